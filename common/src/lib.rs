@@ -1,0 +1,15 @@
+//! What tryst's nodes and its coordinator share: values, time, the model, the messages between
+//! them, and the rules that both apply.
+
+pub mod choice;
+pub mod hash;
+pub mod ladder;
+pub mod mistake;
+pub mod model;
+pub mod results;
+pub mod stats;
+pub mod termination;
+pub mod time;
+pub mod transport;
+pub mod value;
+pub mod wire;

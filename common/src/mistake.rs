@@ -1,0 +1,72 @@
+//! Mistakes in what users type: where they are, and what was probably meant.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Location {
+    pub file: Arc<str>,
+    pub line: u32,
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}:{}", self.file, self.line)
+    }
+}
+
+/// How many names a message lists before it counts the rest.
+const LISTED: usize = 12;
+/// Longer names are not compared, since comparing costs the product of two lengths.
+const LONGEST_COMPARED: usize = 200;
+
+/// The candidate that `name` is most likely a slip for.
+pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    if name.len() > LONGEST_COMPARED {
+        return None;
+    }
+    let name = name.to_lowercase();
+    let scored = candidates.into_iter().filter(|known| known.len() <= LONGEST_COMPARED).filter_map(|known| {
+        let lower = known.to_lowercase();
+        let distance = strsim::osa_distance(&name, &lower);
+        let (shorter, longer) = (name.len().min(lower.len()), name.len().max(lower.len()));
+        let abbreviates = shorter >= 2 && (lower.starts_with(&name) || name.starts_with(&lower));
+        (distance <= (longer + 1) / 3 || abbreviates).then_some((distance, known))
+    });
+    scored.min_by_key(|(distance, _)| *distance).map(|(_, known)| known)
+}
+
+/// A hint for an unknown name: the nearest one, or else those that there are.
+pub fn hint<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str> + Clone) -> String {
+    match (nearest(name, candidates.clone()), candidates.clone().into_iter().next()) {
+        (Some(known), _) => format!("did you mean `{known}`?"),
+        (None, Some(_)) => format!("expected one of {}", list(candidates)),
+        (None, None) => "there are none".to_owned(),
+    }
+}
+
+/// The first few names, quoted.
+pub fn list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let mut names = names.into_iter();
+    let shown: Vec<_> = names.by_ref().take(LISTED).map(|name| format!("`{name}`")).collect();
+    match names.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slips_get_the_nearest_name_and_strangers_get_the_list() {
+        let keys = ["capacity", "latency", "to", "in"];
+        assert_eq!(hint("capacty", keys), "did you mean `capacity`?");
+        assert_eq!(hint("LATENCY", keys), "did you mean `latency`?");
+        assert_eq!(hint("input", keys), "did you mean `in`?");
+        assert_eq!(hint("colour", keys), "expected one of `capacity`, `latency`, `to`, `in`");
+    }
+}

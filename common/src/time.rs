@@ -1,0 +1,123 @@
+//! Model time, counted in whole ticks so that it adds up exactly.
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+
+pub type Ticks = u64;
+
+/// The last tick that a run can reach.
+pub const END_OF_TIME: Ticks = u64::MAX - 1;
+
+/// A stretch of a run between two rungs of the ladder.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Instant {
+    pub time: Ticks,
+    /// Rungs taken since time last advanced.
+    pub step: u64,
+}
+
+impl Instant {
+    /// The first instant at a time.
+    pub fn at(time: Ticks) -> Self {
+        Self { time, step: 0 }
+    }
+
+    /// The following instant at the same time.
+    pub fn next(self) -> Self {
+        Self { step: self.step + 1, ..self }
+    }
+}
+
+/// The length of a tick, kept as a fraction because 1e-10 has no exact binary form and 1e10 has.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Resolution {
+    numerator: f64,
+    denominator: f64,
+}
+
+impl Default for Resolution {
+    fn default() -> Self {
+        Self { numerator: 1.0, denominator: 1e10 }
+    }
+}
+
+impl Resolution {
+    pub fn new(tick: f64) -> Result<Self> {
+        if !(1e-18..=1e18).contains(&tick) {
+            bail!("`resolution` must be between 1e-18 and 1e18, not {tick:?}");
+        }
+        let decimals = tick.to_string().split_once('.').map_or(0, |(_, fraction)| fraction.len());
+        let denominator: f64 = format!("1e{decimals}").parse()?;
+        Ok(Self { numerator: (tick * denominator).round(), denominator })
+    }
+
+    pub fn tick(self) -> f64 {
+        self.numerator / self.denominator
+    }
+
+    /// Rounds a duration that starts at `now` to the nearest tick.
+    #[inline]
+    pub fn ticks(self, duration: f64, now: Ticks) -> Result<Ticks> {
+        let exact = duration * self.denominator / self.numerator;
+        // The cast saturates, so an overflow lands past the end of time.
+        let whole = exact as Ticks;
+        let ticks = whole.saturating_add(Ticks::from(exact - whole as f64 >= 0.5));
+        if duration >= 0.0 && ticks <= END_OF_TIME - now { Ok(ticks) } else { Err(self.refuse(duration)) }
+    }
+
+    #[cold]
+    fn refuse(self, duration: f64) -> anyhow::Error {
+        anyhow::Error::msg(if duration.is_nan() {
+            "a duration is NaN; look for 0/0 in what computes it".to_owned()
+        } else if duration < 0.0 {
+            format!("a duration is negative ({duration:?}); time cannot go back, so clamp it at 0")
+        } else {
+            format!(
+                "a duration of {duration:?} goes past the last model time, {:.3e}; \
+                 shorten it, or set a coarser `resolution` than {:?} in [model]",
+                self.time(END_OF_TIME),
+                self.tick()
+            )
+        })
+    }
+
+    /// A count of ticks in the model's own unit of time.
+    #[inline]
+    pub fn time(self, ticks: Ticks) -> f64 {
+        if ticks < 1 << f64::MANTISSA_DIGITS || self.denominator > 1e18 {
+            return ticks as f64 * self.numerator / self.denominator;
+        }
+        // A float cannot hold this many ticks, so the whole units are taken out first.
+        let (scaled, unit) = (u128::from(ticks) * self.numerator as u128, self.denominator as u128);
+        (scaled / unit) as f64 + (scaled % unit) as f64 / self.denominator
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn decimal_durations_add_up_exactly() {
+        for (tick, a, b, sum) in [(1e-10, 0.1, 0.2, 0.3), (0.3, 0.3, 0.6, 0.9), (1e-10, 1e8, 0.1, 100_000_000.1)] {
+            let resolution = Resolution::new(tick).unwrap();
+            let ticks = resolution.ticks(a, 0).unwrap() + resolution.ticks(b, 0).unwrap();
+            assert_eq!(resolution.time(ticks), sum);
+        }
+    }
+
+    #[test]
+    fn durations_round_to_the_nearest_tick() {
+        let resolution = Resolution::new(10.0).unwrap();
+        assert_eq!([4.9, 5.0, 14.9, 26.0].map(|d| resolution.ticks(d, 0).unwrap()), [0, 1, 1, 3]);
+    }
+
+    #[test]
+    fn impossible_durations_say_why() {
+        let refusal = |duration, now| Resolution::default().ticks(duration, now).unwrap_err().to_string();
+        assert!(refusal(-1e-30, 0).contains("negative"));
+        assert!(refusal(f64::NAN, 0).contains("NaN"));
+        assert!(refusal(f64::INFINITY, 0).contains("resolution"));
+        assert!(refusal(1.0, END_OF_TIME - 5).contains("resolution"));
+    }
+}

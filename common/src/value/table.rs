@@ -1,0 +1,131 @@
+//! Tables in one canonical form, so that equal contents give equal bytes, text and hashes.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{ENTRY_WEIGHT, Value};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Key {
+    Int(i64),
+    Float(f64),
+    Text(Arc<[u8]>),
+    Bool(bool),
+}
+
+impl Key {
+    fn order(&self, other: &Self) -> Ordering {
+        let rank = |key: &Self| match key {
+            Self::Int(_) => 0,
+            Self::Float(_) => 1,
+            Self::Text(_) => 2,
+            Self::Bool(_) => 3,
+        };
+        match (self, other) {
+            (Self::Int(a), Self::Int(b)) => a.cmp(b),
+            (Self::Float(a), Self::Float(b)) => a.total_cmp(b),
+            (Self::Text(a), Self::Text(b)) => a.cmp(b),
+            (Self::Bool(a), Self::Bool(b)) => a.cmp(b),
+            _ => rank(self).cmp(&rank(other)),
+        }
+    }
+}
+
+impl From<i64> for Key {
+    fn from(int: i64) -> Self {
+        Self::Int(int)
+    }
+}
+
+impl From<&str> for Key {
+    fn from(text: &str) -> Self {
+        Self::Text(text.as_bytes().into())
+    }
+}
+
+impl From<Key> for Value {
+    fn from(key: Key) -> Self {
+        match key {
+            Key::Int(int) => Self::Int(int),
+            Key::Float(float) => Self::Float(float),
+            Key::Text(bytes) => Self::Text(bytes),
+            Key::Bool(truth) => Self::Bool(truth),
+        }
+    }
+}
+
+/// As in Lua, no entry is nil.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Table {
+    list: Vec<Value>,
+    /// Sorted by key.
+    fields: Vec<(Key, Value)>,
+    inner_weight: usize,
+    inner_depth: usize,
+}
+
+impl Table {
+    /// The values at the keys 1, 2, 3 and so on, up to the first gap.
+    pub fn list(&self) -> &[Value] {
+        &self.list
+    }
+
+    /// The entries that are not in the list.
+    pub fn fields(&self) -> &[(Key, Value)] {
+        &self.fields
+    }
+
+    /// The entries whose key is a string.
+    pub fn named(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.fields.iter().filter_map(|(key, value)| match key {
+            Key::Text(name) => Some((str::from_utf8(name).ok()?, value)),
+            _ => None,
+        })
+    }
+
+    pub fn get(&self, field: &str) -> Option<&Value> {
+        let found = self.fields.binary_search_by(|(key, _)| match key {
+            Key::Text(name) => (**name).cmp(field.as_bytes()),
+            Key::Bool(_) => Ordering::Greater,
+            Key::Int(_) | Key::Float(_) => Ordering::Less,
+        });
+        found.ok().map(|position| &self.fields[position].1)
+    }
+
+    /// Every key with its value: the list, then the fields.
+    pub fn iter(&self) -> impl Iterator<Item = (Value, &Value)> {
+        let fields = self.fields.iter().map(|(key, value)| (key.clone().into(), value));
+        (1..).map(Value::Int).zip(&self.list).chain(fields)
+    }
+
+    pub(super) fn weight(&self) -> usize {
+        self.inner_weight.saturating_add(ENTRY_WEIGHT)
+    }
+
+    pub(super) fn depth(&self) -> usize {
+        self.inner_depth + 1
+    }
+}
+
+/// Of two entries with one key, the first stays.
+impl FromIterator<(Key, Value)> for Table {
+    fn from_iter<I: IntoIterator<Item = (Key, Value)>>(entries: I) -> Self {
+        let mut entries: Vec<_> = entries.into_iter().filter(|(_, value)| !value.is_nil()).collect();
+        entries.sort_by(|(a, _), (b, _)| a.order(b));
+        entries.dedup_by(|(a, _), (b, _)| a == b);
+        let mut table = Self::default();
+        for (key, value) in entries {
+            let key_weight = ENTRY_WEIGHT + if let Key::Text(name) = &key { name.len() } else { 0 };
+            table.inner_weight = table.inner_weight.saturating_add(key_weight).saturating_add(value.weight());
+            table.inner_depth = table.inner_depth.max(value.depth());
+            if key == Key::Int(table.list.len() as i64 + 1) {
+                table.list.push(value);
+            } else {
+                table.fields.push((key, value));
+            }
+        }
+        table
+    }
+}

@@ -1,0 +1,186 @@
+//! The messages of a run. Those from one sender to one receiver must arrive in order.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use crate::choice::{Policy, Round};
+use crate::ladder::{Pending, Rung};
+use crate::model::{ActorId, ChannelId, Model, NodeId, Side};
+use crate::results::{Closing, Failure, Line};
+use crate::time::{Instant, Ticks};
+use crate::value::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Address {
+    Coordinator,
+    Node(NodeId),
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Coordinator => out.write_str("coordinator"),
+            Self::Node(node) => write!(out, "node-{node}"),
+        }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Message {
+    /// A worker is listening.
+    Hello,
+    Setup(Setup),
+    Command(Command),
+    Batch(Batch),
+    /// Output that has grown too large to wait for a report.
+    Output(Vec<Line>),
+    /// Acknowledges a command, a batch or output. The one that disengages a node carries its report
+    /// and those that it collected.
+    Ack(Vec<Report>),
+    /// The run is over. `orderly` is false after a failure or an interrupt.
+    Close { time: Ticks, orderly: bool },
+    Closed(Box<Closing>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Setup {
+    pub model: Arc<Model>,
+    pub nodes: u32,
+    /// Each actor's node.
+    pub placement: Arc<[NodeId]>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct NodeSet(SmallVec<[u64; 2]>);
+
+impl NodeSet {
+    pub fn insert(&mut self, node: NodeId) {
+        let word = node as usize / 64;
+        while self.0.len() <= word {
+            self.0.push(0);
+        }
+        self.0[word] |= 1 << (node % 64);
+    }
+
+    pub fn contains(&self, node: NodeId) -> bool {
+        self.0.get(node as usize / 64).is_some_and(|word| word >> (node % 64) & 1 == 1)
+    }
+}
+
+/// A node's part in a rung.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Command {
+    pub rung: Rung,
+    pub instant: Instant,
+    pub commanded: NodeSet,
+    pub decisions: Vec<Decision>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Decision {
+    /// The chooser at this end takes this branch.
+    Commit(ChannelEnd),
+    Notify { actor: ActorId, stamp: u64, events: Vec<Notification> },
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct ChannelEnd {
+    pub channel: ChannelId,
+    pub side: Side,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Notification {
+    /// The event's position in the proposal.
+    pub position: u32,
+    pub event: Arc<str>,
+    pub partner: Option<ActorId>,
+    pub value: Value,
+}
+
+/// What one node tells another about the channels between them.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Batch {
+    pub instant: Instant,
+    /// A batch can overtake a command, so it tells its receiver whether one is coming.
+    pub commanded: NodeSet,
+    pub notices: Vec<(ChannelId, Notice)>,
+}
+
+/// What happened at the sender's end of a channel, in the batch's instant.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Notice {
+    /// It waits on a rendezvous and will not withdraw. A receiver's value is nil.
+    Waiting { stamp: u64, value: Value },
+    /// It offers a rendezvous as one branch of a choice.
+    Choosing,
+    Withdrawn,
+    /// It put a value on a buffer or link.
+    Sent { stamp: u64, value: Value },
+    /// It took a value from a bounded buffer.
+    Freed,
+}
+
+/// A node's state as it went idle. A node can be engaged more than once in a rung.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Report {
+    pub node: NodeId,
+    /// Counts the node's reports, which may reach the coordinator by different paths.
+    pub number: u64,
+    pub census: Census,
+    pub pending: Pending,
+    pub news: Option<Box<News>>,
+}
+
+/// How many processes have not finished, and how those are waiting.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Census {
+    pub active: u64,
+    pub blocked: u64,
+    pub delayed: u64,
+}
+
+impl std::iter::Sum for Census {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        parts.fold(Self::default(), |a, b| Self {
+            active: a.active + b.active,
+            blocked: a.blocked + b.blocked,
+            delayed: a.delayed + b.delayed,
+        })
+    }
+}
+
+/// The part of a report that most reports lack.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct News {
+    /// The choosers whose component crosses nodes. A later report replaces them; all else adds up.
+    pub crossing: Round<ActorId, ChannelEnd>,
+    /// Proposals made, and with `None` those that timed out, in order.
+    pub proposals: Vec<(ActorId, Option<Proposed>)>,
+    pub lines: Vec<Line>,
+    pub failure: Option<Failure>,
+    pub stopped: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Proposed {
+    pub events: Vec<ProposedEvent>,
+    pub value: Value,
+    pub several: bool,
+    pub policy: Policy,
+    pub since: Instant,
+    pub stamp: u64,
+    pub tie: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ProposedEvent {
+    pub name: Arc<str>,
+    pub not_before: Ticks,
+    /// It needs a partner even if no constraint names it.
+    pub mapped: bool,
+    pub with: Option<ActorId>,
+}
