@@ -1,0 +1,192 @@
+//! The handle through which an `async fn` is a process.
+
+use std::cell::RefMut;
+use std::future::{pending, poll_fn};
+use std::sync::Arc;
+use std::task::Poll;
+
+use anyhow::Result;
+use tryst_common::results::PRINT;
+use tryst_common::value::Value;
+
+use super::Params;
+use crate::executor::SharedKernel;
+use crate::kernel::{Choice, Chosen, Kernel, Notified, Pid, Port, PortName, Proposal};
+use crate::random::Random;
+
+/// One actor's operations. They mean what a script's calls of the same names do.
+///
+/// A process is sequential: await each operation to its end, and await nothing else. To keep one
+/// result on any number of nodes, share no state with other actors and read no clock or file.
+pub struct Actor {
+    kernel: SharedKernel,
+    pid: Pid,
+    random: Random,
+}
+
+impl Actor {
+    pub(crate) fn new(kernel: SharedKernel, pid: Pid) -> Self {
+        let mut actor = Self { kernel, pid, random: Random::own(0) };
+        actor.random = Random::own(actor.key());
+        actor
+    }
+
+    #[inline]
+    fn kernel(&self) -> RefMut<'_, Kernel> {
+        self.kernel.borrow_mut()
+    }
+
+    fn key(&self) -> u64 {
+        let kernel = self.kernel();
+        kernel.model().actor_key(kernel.actor_of(self.pid))
+    }
+
+    /// Takes fuel, begins an operation, waits for its end, and collects its outcome.
+    #[inline]
+    fn perform<T>(
+        &mut self,
+        begin: impl FnOnce(&mut Kernel, Pid) -> Result<()>,
+        mut outcome: impl FnMut(&mut Kernel, Pid) -> T,
+    ) -> impl Future<Output = Result<T>> {
+        let mut begin = Some(begin);
+        poll_fn(move |_| {
+            let (mut kernel, pid) = (self.kernel(), self.pid);
+            if let Some(begin) = begin.take_if(|_| kernel.start(pid)) {
+                begin(&mut kernel, pid)?;
+            }
+            if kernel.is_waiting(pid) { Poll::Pending } else { Poll::Ready(Ok(outcome(&mut kernel, pid))) }
+        })
+    }
+
+    /// Sends a copy on each of the port's channels, and returns when the last has it.
+    #[inline]
+    pub fn send<'a>(
+        &mut self,
+        port: impl Into<PortName<'a>>,
+        value: impl Into<Value>,
+    ) -> impl Future<Output = Result<()>> {
+        self.perform(move |kernel, pid| kernel.send(pid, port.into(), value.into()), |_, _| ())
+    }
+
+    /// Receives from one of the port's channels.
+    #[inline]
+    pub fn recv<'a>(&mut self, port: impl Into<PortName<'a>>) -> impl Future<Output = Result<Value>> {
+        self.perform(move |kernel, pid| kernel.recv(pid, port.into()), |kernel, pid| kernel.take_received(pid).0)
+    }
+
+    /// As [`Self::recv`], and also gives the channel's number.
+    pub fn recv_numbered<'a>(&mut self, port: impl Into<PortName<'a>>) -> impl Future<Output = Result<(Value, usize)>> {
+        self.perform(move |kernel, pid| kernel.recv(pid, port.into()), Kernel::take_received)
+    }
+
+    /// Takes one branch. Gives `None` on a timeout, and at once if no guard holds and there is no timeout.
+    pub fn choose(&mut self, choice: Choice<'_>) -> impl Future<Output = Result<Option<Chosen>>> {
+        self.perform(move |kernel, pid| kernel.choose(pid, choice), Kernel::take_chosen)
+    }
+
+    /// Proposes events, and gives those notified: none on a timeout, else one unless the proposal
+    /// allows several.
+    pub fn propose<'a>(&mut self, proposal: impl Into<Proposal<'a>>) -> impl Future<Output = Result<Vec<Notified>>> {
+        let begin = move |kernel: &mut Kernel, pid| kernel.propose(pid, proposal.into());
+        self.perform(begin, |kernel, pid| kernel.take_notified(pid).collect())
+    }
+
+    #[inline]
+    pub fn delay(&mut self, duration: f64) -> impl Future<Output = Result<()>> {
+        self.perform(move |kernel, pid| kernel.delay(pid, duration), |_, _| ())
+    }
+
+    /// Waits until nothing else can happen at the present time.
+    pub fn wait_for_deadlock(&mut self) -> impl Future<Output = Result<()>> {
+        let begin = |kernel: &mut Kernel, pid| {
+            kernel.wait_for_deadlock(pid);
+            Ok(())
+        };
+        self.perform(begin, |_, _| ())
+    }
+
+    /// Ends the run. It returns only with an error, if the actor is not declared with `stops = true`.
+    pub async fn stop(&mut self) -> Result<()> {
+        self.perform(Kernel::stop, |_, _| ()).await?;
+        pending().await
+    }
+
+    /// Writes a line of output.
+    pub fn record(&mut self, name: &str, value: impl Into<Value>) -> impl Future<Output = Result<()>> {
+        self.perform(move |kernel, pid| kernel.record(pid, name, value.into()), |_, _| ())
+    }
+
+    pub fn print(&mut self, text: impl ToString) -> impl Future<Output = Result<()>> {
+        self.record(PRINT, text.to_string())
+    }
+
+    /// Adds a sample to a statistic.
+    pub fn observe(&mut self, name: &str, sample: f64) -> Result<()> {
+        self.kernel().observe(self.pid, name, sample)
+    }
+
+    /// Sets a quantity that is weighted by time.
+    pub fn level(&mut self, name: &str, value: f64) -> Result<()> {
+        self.kernel().level(self.pid, name, value)
+    }
+
+    /// Marks the next wait as a proper place for the run to end.
+    #[inline]
+    pub fn idle(&mut self) {
+        self.kernel().idle(self.pid);
+    }
+
+    #[inline]
+    pub fn now(&self) -> f64 {
+        self.kernel().now()
+    }
+
+    /// What was left of the last timeout.
+    pub fn remaining(&self) -> f64 {
+        self.kernel().remaining(self.pid)
+    }
+
+    /// Finds a port once, for use in a loop. It is an error if the port has no channel.
+    pub fn port(&self, name: &str) -> Result<Port> {
+        self.kernel().port(self.pid, name)
+    }
+
+    /// The number of channels on a port.
+    pub fn width(&self, port: &str) -> usize {
+        self.kernel().width(self.pid, port)
+    }
+
+    /// The actor's own random stream.
+    #[inline]
+    pub fn random(&mut self) -> &mut Random {
+        &mut self.random
+    }
+
+    /// A further stream, from its start, independent of all others.
+    pub fn stream(&self, name: &str) -> Random {
+        Random::named(self.key(), name)
+    }
+
+    /// The full name, such as `fork[2]`.
+    pub fn name(&self) -> Arc<str> {
+        let kernel = self.kernel();
+        kernel.model().actor(kernel.actor_of(self.pid)).name.clone()
+    }
+
+    /// The name without an index, such as `fork`.
+    pub fn group(&self) -> Arc<str> {
+        let kernel = self.kernel();
+        kernel.model().group_of(kernel.actor_of(self.pid)).name.clone()
+    }
+
+    /// The actor's place in a `count`, from 0.
+    pub fn index(&self) -> usize {
+        let kernel = self.kernel();
+        kernel.model().actor(kernel.actor_of(self.pid)).index as usize
+    }
+
+    pub fn params(&self) -> Params {
+        let kernel = self.kernel();
+        Params::new(kernel.model().actor(kernel.actor_of(self.pid)).params.clone(), kernel.model().params.clone())
+    }
+}

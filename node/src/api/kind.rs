@@ -1,0 +1,138 @@
+//! Kinds: the actors that a model names with `kind = "..."`.
+
+use std::pin::Pin;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use tryst_common::mistake;
+
+use super::{Actor, Params};
+
+pub(crate) type Task = Pin<Box<dyn Future<Output = Result<()>>>>;
+type Check = dyn Fn(&Params) -> Result<()> + Send + Sync;
+
+/// A sort of actor written in Rust. Whatever it declares (ports, parameters, events) is checked
+/// when a model is loaded; what it does not declare may be anything.
+#[derive(Clone)]
+#[must_use]
+pub struct Kind {
+    name: String,
+    body: Arc<dyn Fn(Actor) -> Task + Send + Sync>,
+    check: Arc<Check>,
+    interface: Interface,
+}
+
+/// What a kind has declared.
+#[derive(Clone, Debug, Default)]
+pub struct Interface {
+    pub ports: Option<Vec<PortRule>>,
+    pub params: Option<Vec<String>>,
+    pub events: Option<Vec<String>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct PortRule {
+    pub name: String,
+    pub is_input: bool,
+    pub required: bool,
+}
+
+impl Kind {
+    /// A kind whose process is an `async fn(Actor) -> Result<()>`.
+    pub fn new<F>(name: &str, body: impl Fn(Actor) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<()>> + 'static,
+    {
+        Self::configured(name, |_| Ok(()), move |actor, ()| body(actor))
+    }
+
+    /// A kind whose parameters `read` turns into settings for its process. `read` also runs when
+    /// the model is loaded, so that a mistake is reported with its line.
+    pub fn configured<S, F>(
+        name: &str,
+        read: impl Fn(&Params) -> Result<S> + Clone + Send + Sync + 'static,
+        body: impl Fn(Actor, S) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<()>> + 'static,
+    {
+        let check = read.clone();
+        Self {
+            name: name.to_owned(),
+            body: Arc::new(move |actor| match read(&actor.params()) {
+                Ok(settings) => Box::pin(body(actor, settings)),
+                Err(error) => Box::pin(std::future::ready(Err(error))),
+            }),
+            check: Arc::new(move |params| check(params).map(drop)),
+            interface: Interface::default(),
+        }
+    }
+
+    fn ports(mut self, names: &[&str], is_input: bool) -> Self {
+        let rules = names.iter().map(|name| {
+            PortRule { name: name.trim_end_matches('?').to_owned(), is_input, required: !name.ends_with('?') }
+        });
+        self.interface.ports.get_or_insert_default().extend(rules);
+        self
+    }
+
+    /// Declares input ports. Each needs a channel, unless written with a final `?`.
+    pub fn inputs(self, names: &[&str]) -> Self {
+        self.ports(names, true)
+    }
+
+    /// Declares output ports. Each needs a channel, unless written with a final `?`.
+    pub fn outputs(self, names: &[&str]) -> Self {
+        self.ports(names, false)
+    }
+
+    /// Declares the parameters that an actor of this kind may be given.
+    pub fn params(mut self, names: &[&str]) -> Self {
+        self.interface.params.get_or_insert_default().extend(names.iter().map(ToString::to_string));
+        self
+    }
+
+    /// Declares the events that a mapping may name.
+    pub fn events(mut self, names: &[&str]) -> Self {
+        self.interface.events.get_or_insert_default().extend(names.iter().map(ToString::to_string));
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn interface(&self) -> &Interface {
+        &self.interface
+    }
+
+    #[doc(hidden)]
+    pub fn check(&self, params: &Params) -> Result<()> {
+        (self.check)(params)
+    }
+
+    pub(crate) fn start(&self, actor: Actor) -> Task {
+        (self.body)(actor)
+    }
+}
+
+/// The kinds that a binary knows.
+#[derive(Clone)]
+#[must_use]
+pub struct Kinds(Vec<Kind>);
+
+impl Kinds {
+    pub fn builtin() -> Self {
+        Self(crate::builtin::kinds())
+    }
+
+    /// Adds a kind. It replaces one of the same name, so a new built-in kind never changes a user's model.
+    pub fn with(mut self, kind: Kind) -> Self {
+        self.0.retain(|known| known.name != kind.name);
+        self.0.push(kind);
+        self
+    }
+
+    pub fn get(&self, name: &str) -> Result<&Kind> {
+        let names = self.0.iter().map(|kind| kind.name.as_str());
+        let found = self.0.iter().find(|kind| kind.name == name);
+        found.ok_or_else(|| anyhow!("unknown kind `{name}`; {}", mistake::hint(name, names)))
+    }
+}

@@ -1,0 +1,143 @@
+//! Kinds where values begin and end.
+
+use anyhow::{Context, Result, bail};
+use tryst_common::value::Value;
+
+use super::{FOREVER, delay_by, optional_port};
+use crate::{Actor, Distribution, Kind, ParamError, Params};
+
+/// When a source or a clock acts.
+struct Schedule {
+    count: u64,
+    period: Option<Distribution>,
+    start: Option<Distribution>,
+}
+
+impl Schedule {
+    fn read(params: &Params) -> Result<Self> {
+        let period = params.get("period")?;
+        Ok(Self { count: params.get("count")?.unwrap_or(FOREVER), period, start: params.get("start")?.or(period) })
+    }
+
+    fn pause_before(&self, turn: u64) -> Option<Distribution> {
+        if turn == 0 { self.start } else { self.period }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Stamp {
+    Number,
+    Time,
+}
+
+enum Payload {
+    Stamp(Stamp),
+    Cycle(Vec<Value>),
+}
+
+pub fn source() -> Kind {
+    fn read(params: &Params) -> Result<(Schedule, Payload)> {
+        let params = params.own();
+        let mut schedule = Schedule::read(&params)?;
+        let stamp = params.word("send", &[("number", Stamp::Number), ("time", Stamp::Time)])?;
+        let payload = match (stamp, params.get::<Vec<Value>>("values")?) {
+            (stamp, None) => Payload::Stamp(stamp.unwrap_or(Stamp::Number)),
+            (None, Some(values)) if !values.is_empty() => {
+                schedule.count = params.get("count")?.unwrap_or(values.len() as u64);
+                Payload::Cycle(values)
+            }
+            (None, Some(_)) => bail!(ParamError::new("values", "the list is empty")),
+            (Some(_), Some(_)) => bail!(ParamError::new("send", "give `send` or `values`, not both")),
+        };
+        Ok((schedule, payload))
+    }
+
+    async fn run(mut actor: Actor, (schedule, payload): (Schedule, Payload)) -> Result<()> {
+        let out = actor.port("out")?;
+        for turn in 0..schedule.count {
+            if let Some(pause) = schedule.pause_before(turn) {
+                delay_by(&mut actor, pause).await?;
+            }
+            let value = match &payload {
+                Payload::Stamp(Stamp::Number) => Value::Int(turn as i64 + 1),
+                Payload::Stamp(Stamp::Time) => actor.now().into(),
+                Payload::Cycle(values) => values[turn as usize % values.len()].clone(),
+            };
+            actor.send(out, value).await?;
+        }
+        Ok(())
+    }
+
+    let params = ["count", "period", "start", "send", "values"];
+    Kind::configured("source", read, run).outputs(&["out"]).params(&params).events(&[])
+}
+
+pub fn clock() -> Kind {
+    fn read(params: &Params) -> Result<Schedule> {
+        params.own().require::<Distribution>("period")?;
+        Schedule::read(&params.own())
+    }
+
+    async fn run(mut actor: Actor, schedule: Schedule) -> Result<()> {
+        let out = optional_port(&actor, "out")?;
+        for turn in 0..schedule.count {
+            if let Some(pause) = schedule.pause_before(turn) {
+                delay_by(&mut actor, pause).await?;
+            }
+            if let Some(out) = out {
+                actor.send(out, actor.now()).await?;
+            }
+        }
+        Ok(())
+    }
+
+    Kind::configured("clock", read, run).outputs(&["out?"]).params(&["count", "period", "start"]).events(&[])
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Measure {
+    Value,
+    Age,
+}
+
+struct Sink {
+    count: u64,
+    measure: Measure,
+    name: Option<String>,
+    record: bool,
+}
+
+pub fn sink() -> Kind {
+    fn read(params: &Params) -> Result<Sink> {
+        let params = params.own();
+        let measure = params.word("observe", &[("value", Measure::Value), ("age", Measure::Age)])?;
+        Ok(Sink {
+            count: params.get("count")?.unwrap_or(FOREVER),
+            measure: measure.unwrap_or(Measure::Value),
+            name: params.get("name")?,
+            record: params.get("record")?.unwrap_or(false),
+        })
+    }
+
+    async fn run(mut actor: Actor, sink: Sink) -> Result<()> {
+        let (input, name) = (actor.port("in")?, sink.name.unwrap_or_else(|| actor.group().to_string()));
+        for _ in 0..sink.count {
+            actor.idle();
+            let value = actor.recv(input).await?;
+            if sink.measure == Measure::Age {
+                let born = value.get("time").unwrap_or(&value).as_float().with_context(|| {
+                    format!("an age needs a time, or a table with a `time`, not {value}; give the source `send = \"time\"`")
+                })?;
+                actor.observe(&name, actor.now() - born)?;
+            } else if let Some(number) = value.as_float() {
+                actor.observe(&name, number)?;
+            }
+            if sink.record {
+                actor.record(&name, value).await?;
+            }
+        }
+        Ok(())
+    }
+
+    Kind::configured("sink", read, run).inputs(&["in"]).params(&["count", "observe", "name", "record"]).events(&[])
+}

@@ -1,0 +1,58 @@
+//! Stopping a run from another thread, even in the middle of a script's endless loop.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+/// Reaches a thread that is running Lua. Its default is to be ignored, and little else uses it.
+pub(crate) const SIGNAL: libc::c_int = libc::SIGURG;
+
+/// Ends a run early, with the output so far. Clones share one flag.
+#[derive(Clone, Debug, Default)]
+pub struct Interrupt(Arc<Shared>);
+
+#[derive(Debug, Default)]
+struct Shared {
+    raised: AtomicBool,
+    script_threads: Mutex<Vec<usize>>,
+}
+
+impl Interrupt {
+    pub fn raise(&self) {
+        self.0.raised.store(true, Ordering::SeqCst);
+        for &thread in self.script_threads().iter() {
+            // SAFETY: a thread takes itself off the list, under this lock, before it ends.
+            unsafe { libc::pthread_kill(thread as libc::pthread_t, SIGNAL) };
+        }
+    }
+
+    #[inline]
+    pub fn is_raised(&self) -> bool {
+        self.0.raised.load(Ordering::Relaxed)
+    }
+
+    fn script_threads(&self) -> MutexGuard<'_, Vec<usize>> {
+        self.0.script_threads.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Has [`SIGNAL`] sent to the calling thread on an interrupt, while the subscription lives.
+    pub(crate) fn subscribe(self) -> Subscription {
+        // SAFETY: `pthread_self` has no preconditions.
+        let thread = unsafe { libc::pthread_self() } as usize;
+        self.script_threads().push(thread);
+        Subscription { interrupt: self, thread }
+    }
+}
+
+pub(crate) struct Subscription {
+    pub interrupt: Interrupt,
+    thread: usize,
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        let mut threads = self.interrupt.script_threads();
+        if let Some(position) = threads.iter().position(|&thread| thread == self.thread) {
+            threads.swap_remove(position);
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Waiting for time: delays, timeouts, link arrivals, and waiting for a deadlock.
+
+use std::cmp::Ordering;
+use std::collections::{BTreeSet, BinaryHeap};
+
+use anyhow::Result;
+use tryst_common::ladder::{Pending, earliest};
+use tryst_common::time::Ticks;
+
+use super::process::{Operation, State};
+use super::{Kernel, Pid};
+
+#[derive(Clone, Copy)]
+enum Due {
+    Delay(Pid),
+    Arrival { channel: u32 },
+}
+
+/// Ordered by time alone, earliest first, since the order of equal times cannot matter.
+struct Alarm {
+    time: Ticks,
+    due: Due,
+}
+
+impl Ord for Alarm {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        other.time.cmp(&self.time)
+    }
+}
+
+impl PartialOrd for Alarm {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Alarm {
+    fn eq(&self, other: &Self) -> bool {
+        self.time == other.time
+    }
+}
+
+impl Eq for Alarm {}
+
+#[derive(Default)]
+pub(super) struct Timers {
+    alarms: BinaryHeap<Alarm>,
+    sleepers: u64,
+    /// Apart from the alarms, because most timeouts are cancelled.
+    timeouts: BTreeSet<(Ticks, Pid)>,
+    awaiting_deadlock: Vec<Pid>,
+}
+
+impl Timers {
+    pub fn expect_arrival(&mut self, time: Ticks, channel: u32) {
+        self.alarms.push(Alarm { time, due: Due::Arrival { channel } });
+    }
+
+    #[inline]
+    pub fn delayed(&self) -> u64 {
+        self.sleepers + (self.timeouts.len() + self.awaiting_deadlock.len()) as u64
+    }
+
+    #[inline]
+    pub fn pending(&self, now: Ticks) -> Pending {
+        let timeout = self.timeouts.first().map(|&(time, _)| time);
+        Pending {
+            round: false,
+            settle: timeout == Some(now) || !self.awaiting_deadlock.is_empty(),
+            wake: earliest(self.alarms.peek().map(|alarm| alarm.time), timeout),
+        }
+    }
+}
+
+impl Kernel {
+    #[inline]
+    pub(super) fn ticks(&mut self, duration: f64) -> Result<Ticks> {
+        let ticks = self.model.resolution.ticks(duration, self.instant.time)?;
+        self.tally.durations += u64::from(duration > 0.0);
+        self.tally.vanished_durations += u64::from(duration > 0.0 && ticks == 0);
+        Ok(ticks)
+    }
+
+    #[inline]
+    pub fn delay(&mut self, pid: Pid, duration: f64) -> Result<()> {
+        let ticks = self.ticks(duration)?;
+        self.tally.delays += 1;
+        let process = self.process_mut(pid);
+        process.note(Operation::Delay as u64);
+        process.state = State::Delayed;
+        if ticks == 0 {
+            self.resume(pid, 0);
+        } else {
+            self.timers.sleepers += 1;
+            self.timers.alarms.push(Alarm { time: self.instant.time + ticks, due: Due::Delay(pid) });
+        }
+        Ok(())
+    }
+
+    pub fn wait_for_deadlock(&mut self, pid: Pid) {
+        let process = self.process_mut(pid);
+        process.note(Operation::WaitForDeadlock as u64);
+        process.state = State::Delayed;
+        self.timers.awaiting_deadlock.push(pid);
+    }
+
+    /// What was left of the process's last timeout when that wait ended.
+    pub fn remaining(&self, pid: Pid) -> f64 {
+        self.model.resolution.time(self.process(pid).extra.as_ref().map_or(0, |extra| extra.remaining))
+    }
+
+    pub(super) fn set_timeout(&mut self, pid: Pid, ticks: Ticks) {
+        let deadline = self.instant.time + ticks;
+        self.process_mut(pid).extra().deadline = Some(deadline);
+        self.timers.timeouts.insert((deadline, pid));
+    }
+
+    pub(super) fn clear_timeout(&mut self, pid: Pid) {
+        let extra = self.processes[pid as usize].extra();
+        if let Some(deadline) = extra.deadline.take() {
+            extra.remaining = deadline - self.instant.time;
+            self.timers.timeouts.remove(&(deadline, pid));
+        }
+    }
+
+    pub(super) fn settle(&mut self) {
+        while let Some(pid) = self.timers.awaiting_deadlock.pop() {
+            self.resume(pid, 0);
+        }
+        while let Some(&(deadline, pid)) = self.timers.timeouts.first()
+            && deadline == self.instant.time
+        {
+            self.clear_timeout(pid);
+            match self.process(pid).state {
+                State::Proposing => self.withdraw_proposal(pid),
+                _ => self.withdraw_branches(pid),
+            }
+            self.resume(pid, 0);
+        }
+    }
+
+    #[inline]
+    pub(super) fn wake_due(&mut self) {
+        while self.timers.alarms.peek().is_some_and(|alarm| alarm.time == self.instant.time)
+            && let Some(alarm) = self.timers.alarms.pop()
+        {
+            match alarm.due {
+                Due::Delay(pid) => {
+                    self.timers.sleepers -= 1;
+                    self.resume(pid, 0);
+                }
+                Due::Arrival { channel } => self.try_take(channel),
+            }
+        }
+    }
+}

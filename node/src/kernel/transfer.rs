@@ -1,0 +1,222 @@
+//! Plain sends and receives, which complete as soon as they can. No order of them changes the outcome.
+
+use std::mem::take;
+
+use anyhow::{Result, ensure};
+use tryst_common::model::{ChannelId, Side, UNBOUNDED};
+use tryst_common::time::{END_OF_TIME, Instant};
+use tryst_common::value::Value;
+use tryst_common::wire::Notice;
+
+use super::channel::{Held, Offer};
+use super::port::Lanes;
+use super::process::{NOBODY, State};
+use super::{Choice, Kernel, Pid, PortName};
+
+impl Kernel {
+    /// Gives a copy of the value to each of the port's channels.
+    #[inline]
+    pub fn send(&mut self, pid: Pid, port: PortName, value: Value) -> Result<()> {
+        let lanes = self.lanes(pid, port, Side::Send)?;
+        self.check_send(lanes, &value)?;
+        let stamp = self.await_transfers(pid, lanes);
+        let last = lanes.first + lanes.count - 1;
+        for lane in lanes.first..last {
+            self.offer_firmly(self.channel_at(lanes.port, lane), Side::Send, stamp, value.clone());
+        }
+        self.offer_firmly(self.channel_at(lanes.port, last), Side::Send, stamp, value);
+        Ok(())
+    }
+
+    #[inline]
+    pub fn recv(&mut self, pid: Pid, port: PortName) -> Result<()> {
+        let lanes = self.lanes(pid, port, Side::Recv)?;
+        if lanes.count > 1 {
+            return self.choose(pid, Choice::new().recv(port));
+        }
+        let stamp = self.await_transfers(pid, lanes);
+        self.offer_firmly(self.channel_at(lanes.port, lanes.first), Side::Recv, stamp, Value::Nil);
+        Ok(())
+    }
+
+    /// The value that the last operation received, and the number of its channel.
+    #[inline]
+    pub fn take_received(&mut self, pid: Pid) -> (Value, usize) {
+        let process = self.process_mut(pid);
+        (take(&mut process.received), process.lane as usize)
+    }
+
+    #[inline]
+    pub(super) fn check_send(&self, lanes: Lanes, value: &Value) -> Result<()> {
+        if self.longest_latency > END_OF_TIME - self.instant.time {
+            self.check_arrivals(lanes)?;
+        }
+        value.check_limits()
+    }
+
+    #[cold]
+    fn check_arrivals(&self, lanes: Lanes) -> Result<()> {
+        for lane in lanes.first..lanes.first + lanes.count {
+            let queue = self.channels[self.channel_at(lanes.port, lane) as usize].queue.as_ref();
+            ensure!(
+                queue.is_none_or(|queue| queue.latency <= END_OF_TIME - self.instant.time),
+                "a value would arrive after the last model time; set a coarser `resolution` in [model]"
+            );
+        }
+        Ok(())
+    }
+
+    /// Blocks a process until each of the lanes has had a transfer. Returns the stamp that it offers.
+    #[inline]
+    pub(super) fn await_transfers(&mut self, pid: Pid, lanes: Lanes) -> u64 {
+        let tag = self.lane_tag(lanes.port, lanes.first);
+        let process = self.process_mut(pid);
+        process.note(tag);
+        process.state = State::Communicating;
+        process.outstanding = lanes.count;
+        process.lane = lanes.first;
+        process.stamp
+    }
+
+    #[inline]
+    fn complete(&mut self, pid: Pid, stamp: u64) {
+        let process = self.process_mut(pid);
+        process.outstanding -= 1;
+        if process.outstanding == 0 {
+            self.resume(pid, stamp);
+        } else {
+            process.stamp = process.stamp.max(stamp);
+        }
+    }
+
+    #[inline]
+    fn deliver(&mut self, pid: Pid, stamp: u64, value: Value, remote: bool) {
+        self.tally.transfers += 1;
+        self.tally.remote_transfers += u64::from(remote);
+        self.process_mut(pid).received = value;
+        self.complete(pid, stamp);
+    }
+
+    /// Makes an end, or the mirror of one, wait for a transfer that it will not give up.
+    #[inline]
+    pub(super) fn offer_firmly(&mut self, index: u32, side: Side, stamp: u64, value: Value) {
+        let channel = &mut self.channels[index as usize];
+        let end = channel.end_mut(side);
+        (end.offer, end.since, end.stamp) = (Offer::Firm, self.instant, stamp);
+        let is_local = end.pid != NOBODY;
+        match channel.peer {
+            Some(peer) if is_local && channel.queue.is_none() => {
+                let id = channel.id;
+                self.tell(peer, id, Notice::Waiting { stamp, value });
+            }
+            _ if side == Side::Send => channel.offered = value,
+            _ => {}
+        }
+        match (&self.channels[index as usize].queue, side) {
+            (None, _) => self.try_meet(index, side.other()),
+            (Some(_), Side::Send) => self.try_put(index),
+            (Some(_), Side::Recv) => self.try_take(index),
+        }
+    }
+
+    /// Whether a transfer that has become possible for this end should happen now. A chooser waits
+    /// for the round.
+    #[inline]
+    fn wants_now(&mut self, index: u32, side: Side) -> bool {
+        let end = self.channels[index as usize].end(side);
+        let (offer, pid) = (end.offer, end.pid);
+        if offer == Offer::Branch {
+            self.reconsider(pid);
+        }
+        offer == Offer::Firm
+    }
+
+    /// Across nodes both ends do this, each on hearing that the other is waiting.
+    #[inline]
+    fn try_meet(&mut self, index: u32, partner: Side) {
+        if !self.wants_now(index, partner) {
+            return;
+        }
+        let channel = &mut self.channels[index as usize];
+        let (sender, send_stamp) = channel.end_mut(Side::Send).transferred();
+        let (receiver, recv_stamp) = channel.end_mut(Side::Recv).transferred();
+        if receiver != NOBODY {
+            let value = take(&mut channel.offered);
+            self.deliver(receiver, send_stamp, value, sender == NOBODY);
+        }
+        if sender != NOBODY {
+            self.complete(sender, recv_stamp);
+        }
+    }
+
+    fn try_put(&mut self, index: u32) {
+        let has_room = self.channels[index as usize].queue.as_ref().is_some_and(|queue| queue.has_room());
+        if !(has_room && self.wants_now(index, Side::Send)) {
+            return;
+        }
+        let channel = &mut self.channels[index as usize];
+        let (sender, offered_stamp) = channel.end_mut(Side::Send).transferred();
+        let (stamp, value, id) = (offered_stamp + 1, take(&mut channel.offered), channel.id);
+        if let Some(queue) = &mut channel.queue {
+            queue.filled += u64::from(queue.capacity != UNBOUNDED);
+            queue.last_send = self.instant;
+        }
+        match channel.peer {
+            Some(peer) => self.tell(peer, id, Notice::Sent { stamp, value }),
+            None => self.hold(index, stamp, value),
+        }
+        self.complete(sender, 0);
+    }
+
+    fn hold(&mut self, index: u32, stamp: u64, value: Value) {
+        let Some(queue) = &mut self.channels[index as usize].queue else { return };
+        if queue.latency == 0 {
+            queue.values.push_back(Held { ready_since: self.instant, stamp, value });
+            return self.try_take(index);
+        }
+        let ready_since = Instant::at(self.instant.time + queue.latency);
+        if queue.values.back().is_none_or(|previous| previous.ready_since != ready_since) {
+            self.timers.expect_arrival(ready_since.time, index);
+        }
+        queue.values.push_back(Held { ready_since, stamp, value });
+    }
+
+    pub(super) fn try_take(&mut self, index: u32) {
+        let queue = self.channels[index as usize].queue.as_ref();
+        if queue.and_then(|queue| queue.head_ready(self.instant)).is_none() || !self.wants_now(index, Side::Recv) {
+            return;
+        }
+        let channel = &mut self.channels[index as usize];
+        let (receiver, _) = channel.end_mut(Side::Recv).transferred();
+        let (peer, id) = (channel.peer, channel.id);
+        let Some(queue) = &mut channel.queue else { return };
+        let Some(held) = queue.values.pop_front() else { return };
+        if queue.capacity != UNBOUNDED {
+            match peer {
+                Some(peer) => self.tell(peer, id, Notice::Freed),
+                None => self.free_slot(index),
+            }
+        }
+        self.deliver(receiver, held.stamp, held.value, peer.is_some());
+    }
+
+    fn free_slot(&mut self, index: u32) {
+        if let Some(queue) = &mut self.channels[index as usize].queue {
+            queue.filled -= 1;
+        }
+        self.try_put(index);
+    }
+
+    /// Applies what happened at the far end of a channel, in the present instant.
+    pub fn hear(&mut self, channel: ChannelId, notice: Notice) {
+        let index = self.channel_index(channel);
+        let side = self.channels[index as usize].remote_side();
+        match notice {
+            Notice::Waiting { stamp, value } => self.offer_firmly(index, side, stamp, value),
+            Notice::Choosing => self.offer_branch(index, side),
+            Notice::Withdrawn => self.channels[index as usize].end_mut(side).offer = Offer::None,
+            Notice::Sent { stamp, value } => self.hold(index, stamp, value),
+            Notice::Freed => self.free_slot(index),
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! A tryst node: the kernel that runs processes, the three ways to write one (Lua, built-in kinds
+//! and Rust), and the worker that serves a run over ZeroMQ.
+
+mod api;
+mod builtin;
+mod executor;
+mod interrupt;
+mod kernel;
+mod lua;
+mod node;
+mod random;
+pub mod worker;
+
+pub use api::{Actor, FromValue, Kind, Kinds, ParamError, Params};
+pub use interrupt::Interrupt;
+pub use kernel::{Choice, Chosen, Notified, Port, PortName, Proposal};
+pub use lua::Evaluator;
+pub use node::Node;
+pub use random::{Distribution, Random};
