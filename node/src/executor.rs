@@ -40,7 +40,8 @@ impl Executor {
             Ok(match &setup.model.group_of(actor).behaviour {
                 Behaviour::Kind(name) => Body::Task(kinds.get(name)?.start(Actor::new(kernel.clone(), pid))),
                 Behaviour::Script(script) => {
-                    let scripts = scripts.get_or_insert_with(|| Scripts::new(kernel.clone(), interrupt.clone()));
+                    let scripts =
+                        scripts.get_or_insert_with(|| Scripts::new(kernel.clone(), interrupt.clone()));
                     Body::Script(Box::new(scripts.start(pid, script)?))
                 }
             })
@@ -108,7 +109,8 @@ impl Executor {
                 body => catch_unwind(AssertUnwindSafe(|| drop(body))).map_err(panicked),
             };
             waits.extend(wait);
-            warnings.extend(unwound.err().map(|error| (self.kernel.borrow().actor_of(pid), error.to_string())));
+            warnings
+                .extend(unwound.err().map(|error| (self.kernel.borrow().actor_of(pid), error.to_string())));
         }
         Closing { waits, warnings, ..self.kernel.borrow_mut().close() }
     }
@@ -122,6 +124,7 @@ fn poll(task: &mut Task) -> Poll<Result<()>> {
 }
 
 fn panicked(payload: Box<dyn Any + Send>) -> anyhow::Error {
-    let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+    let text =
+        payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
     anyhow!("it panicked: {}", text.unwrap_or("no message"))
 }

@@ -11,7 +11,7 @@ mod node;
 mod random;
 pub mod worker;
 
-pub use api::{Actor, FromValue, Kind, Kinds, ParamError, Params};
+pub use api::{Actor, FromValue, Interface, Kind, Kinds, ParamError, Params, PortRule};
 pub use interrupt::Interrupt;
 pub use kernel::{Choice, Chosen, Notified, Port, PortName, Proposal};
 pub use lua::Evaluator;

@@ -163,7 +163,9 @@ impl Node {
         self.closed = true;
         self.executor.kernel.borrow_mut().enter(Instant::at(time));
         let mut closing = self.executor.close(orderly);
-        closing.lines.extend(self.collected.drain(..).filter_map(|report| report.news).flat_map(|news| news.lines));
+        closing
+            .lines
+            .extend(self.collected.drain(..).filter_map(|report| report.news).flat_map(|news| news.lines));
         self.outbox.push_back((Address::Coordinator, Message::Closed(Box::new(closing))));
     }
 }

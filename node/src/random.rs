@@ -65,10 +65,18 @@ impl Random {
 #[non_exhaustive]
 pub enum Distribution {
     Constant(f64),
-    Uniform { low: f64, high: f64 },
-    Exponential { mean: f64 },
+    Uniform {
+        low: f64,
+        high: f64,
+    },
+    Exponential {
+        mean: f64,
+    },
     /// A draw below zero counts as zero.
-    Normal { mean: f64, sd: f64 },
+    Normal {
+        mean: f64,
+        sd: f64,
+    },
 }
 
 impl Distribution {
@@ -106,7 +114,10 @@ impl FromValue for Distribution {
                 ensure!(low <= high, "expected the lower bound first");
                 Ok(Self::Uniform { low, high })
             }
-            _ => bail!("unknown distribution `{name}`; {}", mistake::hint(name, ["exponential", "normal", "uniform"])),
+            _ => bail!(
+                "unknown distribution `{name}`; {}",
+                mistake::hint(name, ["exponential", "normal", "uniform"])
+            ),
         }
     }
 }

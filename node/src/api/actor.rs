@@ -71,11 +71,17 @@ impl Actor {
     /// Receives from one of the port's channels.
     #[inline]
     pub fn recv<'a>(&mut self, port: impl Into<PortName<'a>>) -> impl Future<Output = Result<Value>> {
-        self.perform(move |kernel, pid| kernel.recv(pid, port.into()), |kernel, pid| kernel.take_received(pid).0)
+        self.perform(
+            move |kernel, pid| kernel.recv(pid, port.into()),
+            |kernel, pid| kernel.take_received(pid).0,
+        )
     }
 
     /// As [`Self::recv`], and also gives the channel's number.
-    pub fn recv_numbered<'a>(&mut self, port: impl Into<PortName<'a>>) -> impl Future<Output = Result<(Value, usize)>> {
+    pub fn recv_numbered<'a>(
+        &mut self,
+        port: impl Into<PortName<'a>>,
+    ) -> impl Future<Output = Result<(Value, usize)>> {
         self.perform(move |kernel, pid| kernel.recv(pid, port.into()), Kernel::take_received)
     }
 
@@ -86,7 +92,10 @@ impl Actor {
 
     /// Proposes events, and gives those notified: none on a timeout, else one unless the proposal
     /// allows several.
-    pub fn propose<'a>(&mut self, proposal: impl Into<Proposal<'a>>) -> impl Future<Output = Result<Vec<Notified>>> {
+    pub fn propose<'a>(
+        &mut self,
+        proposal: impl Into<Proposal<'a>>,
+    ) -> impl Future<Output = Result<Vec<Notified>>> {
         let begin = move |kernel: &mut Kernel, pid| kernel.propose(pid, proposal.into());
         self.perform(begin, |kernel, pid| kernel.take_notified(pid).collect())
     }
@@ -187,6 +196,9 @@ impl Actor {
 
     pub fn params(&self) -> Params {
         let kernel = self.kernel();
-        Params::new(kernel.model().actor(kernel.actor_of(self.pid)).params.clone(), kernel.model().params.clone())
+        Params::new(
+            kernel.model().actor(kernel.actor_of(self.pid)).params.clone(),
+            kernel.model().params.clone(),
+        )
     }
 }

@@ -69,8 +69,10 @@ impl Kind {
     }
 
     fn ports(mut self, names: &[&str], is_input: bool) -> Self {
-        let rules = names.iter().map(|name| {
-            PortRule { name: name.trim_end_matches('?').to_owned(), is_input, required: !name.ends_with('?') }
+        let rules = names.iter().map(|name| PortRule {
+            name: name.trim_end_matches('?').to_owned(),
+            is_input,
+            required: !name.ends_with('?'),
         });
         self.interface.ports.get_or_insert_default().extend(rules);
         self

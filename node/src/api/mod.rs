@@ -6,5 +6,5 @@ mod params;
 
 pub use actor::Actor;
 pub(crate) use kind::Task;
-pub use kind::{Kind, Kinds};
+pub use kind::{Interface, Kind, Kinds, PortRule};
 pub use params::{FromValue, ParamError, Params};

@@ -52,19 +52,26 @@ impl Params {
     }
 
     pub fn require<T: FromValue>(&self, name: &str) -> Result<T> {
-        Ok(self.get(name)?.ok_or_else(|| ParamError::new(name, "it is missing; add it to the actor's `params`"))?)
+        Ok(self
+            .get(name)?
+            .ok_or_else(|| ParamError::new(name, "it is missing; add it to the actor's `params`"))?)
     }
 
     /// A parameter that is one of a few words.
     pub fn word<T: Copy>(&self, name: &str, words: &[(&str, T)]) -> Result<Option<T>> {
         let word = self.get::<String>(name)?;
-        Ok(word.map(|word| meaning(&word, words)).transpose().map_err(|problem| ParamError::new(name, problem))?)
+        Ok(word
+            .map(|word| meaning(&word, words))
+            .transpose()
+            .map_err(|problem| ParamError::new(name, problem))?)
     }
 }
 
 fn meaning<T: Copy>(word: &str, words: &[(&str, T)]) -> Result<T> {
     let known = words.iter().find(|(known, _)| *known == word).map(|&(_, meaning)| meaning);
-    known.ok_or_else(|| anyhow!("`{word}` is unknown; {}", mistake::hint(word, words.iter().map(|(known, _)| *known))))
+    known.ok_or_else(|| {
+        anyhow!("`{word}` is unknown; {}", mistake::hint(word, words.iter().map(|(known, _)| *known)))
+    })
 }
 
 /// A type that a parameter can be read as.

@@ -16,7 +16,11 @@ struct Schedule {
 impl Schedule {
     fn read(params: &Params) -> Result<Self> {
         let period = params.get("period")?;
-        Ok(Self { count: params.get("count")?.unwrap_or(FOREVER), period, start: params.get("start")?.or(period) })
+        Ok(Self {
+            count: params.get("count")?.unwrap_or(FOREVER),
+            period,
+            start: params.get("start")?.or(period),
+        })
     }
 
     fn pause_before(&self, turn: u64) -> Option<Distribution> {
@@ -139,5 +143,8 @@ pub fn sink() -> Kind {
         Ok(())
     }
 
-    Kind::configured("sink", read, run).inputs(&["in"]).params(&["count", "observe", "name", "record"]).events(&[])
+    Kind::configured("sink", read, run)
+        .inputs(&["in"])
+        .params(&["count", "observe", "name", "record"])
+        .events(&[])
 }

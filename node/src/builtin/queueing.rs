@@ -52,15 +52,20 @@ struct Queue {
 pub fn queue() -> Kind {
     fn read(params: &Params) -> Result<Queue> {
         let params = params.own();
-        let unbounded = params.get::<Value>("capacity")?.is_none_or(|capacity| capacity == Value::Float(f64::INFINITY));
+        let unbounded =
+            params.get::<Value>("capacity")?.is_none_or(|capacity| capacity == Value::Float(f64::INFINITY));
         let capacity = if unbounded { FOREVER } else { params.require("capacity")? };
         ensure!(capacity > 0, ParamError::new("capacity", "a queue must hold at least 1 value"));
-        Ok(Queue { capacity, drops: params.word("full", &[("block", false), ("drop", true)])?.unwrap_or(false) })
+        Ok(Queue {
+            capacity,
+            drops: params.word("full", &[("block", false), ("drop", true)])?.unwrap_or(false),
+        })
     }
 
     async fn run(mut actor: Actor, queue: Queue) -> Result<()> {
         let (input, out) = (actor.port("in")?, actor.port("out")?);
-        let [length, wait, dropped] = ["length", "wait", "dropped"].map(|figure| format!("{}.{figure}", actor.group()));
+        let [length, wait, dropped] =
+            ["length", "wait", "dropped"].map(|figure| format!("{}.{figure}", actor.group()));
         let mut held = VecDeque::<(Value, f64)>::new();
         loop {
             actor.level(&length, held.len() as f64)?;
@@ -82,7 +87,11 @@ pub fn queue() -> Kind {
         }
     }
 
-    Kind::configured("queue", read, run).inputs(&["in"]).outputs(&["out"]).params(&["capacity", "full"]).events(&[])
+    Kind::configured("queue", read, run)
+        .inputs(&["in"])
+        .outputs(&["out"])
+        .params(&["capacity", "full"])
+        .events(&[])
 }
 
 pub fn server() -> Kind {

@@ -38,16 +38,26 @@ struct Router {
 impl Router {
     fn read(params: &Params) -> Result<Self> {
         let params = params.own();
-        let routes =
-            [("round-robin", Route::RoundRobin), ("random", Route::Random), ("ready", Route::Ready), ("value", Route::Value)];
+        let routes = [
+            ("round-robin", Route::RoundRobin),
+            ("random", Route::Random),
+            ("ready", Route::Ready),
+            ("value", Route::Value),
+        ];
         let route = params.word("route", &routes)?.unwrap_or(Route::RoundRobin);
         let (mut thresholds, field) = (params.get::<Vec<f64>>("weights")?, params.get("field")?);
-        ensure!(field.is_none() || route == Route::Value, ParamError::new("field", "it needs `route = \"value\"`"));
+        ensure!(
+            field.is_none() || route == Route::Value,
+            ParamError::new("field", "it needs `route = \"value\"`")
+        );
         if let Some(weights) = &mut thresholds {
             ensure!(route == Route::Random, ParamError::new("weights", "they need `route = \"random\"`"));
             let mut total = 0.0;
             for weight in weights {
-                ensure!(*weight >= 0.0 && weight.is_finite(), ParamError::new("weights", "each must be 0 or more"));
+                ensure!(
+                    *weight >= 0.0 && weight.is_finite(),
+                    ParamError::new("weights", "each must be 0 or more")
+                );
                 total += *weight;
                 *weight = total;
             }
@@ -77,7 +87,8 @@ pub fn router() -> Kind {
                 Route::Value => {
                     let key = router.field.as_ref().map_or(Some(&value), |field| value.get(field));
                     let number = key.and_then(|key| key.as_int());
-                    let number = number.with_context(|| format!("cannot route {value}: it gives no whole number"))?;
+                    let number =
+                        number.with_context(|| format!("cannot route {value}: it gives no whole number"))?;
                     number.rem_euclid(width as i64) as usize
                 }
                 Route::Ready => {
@@ -91,5 +102,9 @@ pub fn router() -> Kind {
     }
 
     let params = ["route", "weights", "field"];
-    Kind::configured("router", Router::read, run).inputs(&["in"]).outputs(&["out"]).params(&params).events(&[])
+    Kind::configured("router", Router::read, run)
+        .inputs(&["in"])
+        .outputs(&["out"])
+        .params(&params)
+        .events(&[])
 }

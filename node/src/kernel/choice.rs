@@ -216,7 +216,8 @@ impl Kernel {
             let choosing = process.extra.as_ref().filter(|_| process.state == State::Choosing);
             let entered = choosing.is_some_and(|extra| {
                 let Offers { ref entries, since, tie, policy, .. } = extra.offers;
-                let possible = (0..).zip(entries).filter_map(|(number, entry)| self.possible(entry, (pid, number)));
+                let possible =
+                    (0..).zip(entries).filter_map(|(number, entry)| self.possible(entry, (pid, number)));
                 local.enter(Chooser { id: process.actor, since, tie, policy }, possible)
             });
             self.offers(pid).is_candidate = entered;
@@ -237,16 +238,22 @@ impl Kernel {
         let crosses = |branch: &Possible<_, _>| {
             branch.partner.is_some() && self.channels[self.entry(branch.tag).channel as usize].peer.is_some()
         };
-        let mut reached: Vec<_> =
-            round.iter().filter(|(_, branches)| branches.iter().any(crosses)).map(|(chooser, _)| chooser.id).collect();
+        let mut reached: Vec<_> = round
+            .iter()
+            .filter(|(_, branches)| branches.iter().any(crosses))
+            .map(|(chooser, _)| chooser.id)
+            .collect();
         if reached.is_empty() {
             return round;
         }
-        let branches_of: FxHashMap<_, _> = round.iter().map(|(chooser, branches)| (chooser.id, branches)).collect();
+        let branches_of: FxHashMap<_, _> =
+            round.iter().map(|(chooser, branches)| (chooser.id, branches)).collect();
         let mut crossing = FxHashSet::default();
         while let Some(actor) = reached.pop() {
             if crossing.insert(actor) {
-                reached.extend(branches_of.get(&actor).into_iter().flat_map(|all| all.iter().filter_map(|b| b.partner)));
+                reached.extend(
+                    branches_of.get(&actor).into_iter().flat_map(|all| all.iter().filter_map(|b| b.partner)),
+                );
             }
         }
         let (mut local, mut reported) = (Round::default(), Round::default());
@@ -254,7 +261,8 @@ impl Kernel {
             if crossing.contains(&chooser.id) {
                 let by_channel = branches.iter().map(|&Possible { tag, ready_since, tie, partner }| {
                     let entry = self.entry(tag);
-                    let tag = ChannelEnd { channel: self.channels[entry.channel as usize].id, side: entry.side };
+                    let tag =
+                        ChannelEnd { channel: self.channels[entry.channel as usize].id, side: entry.side };
                     Possible { tag, ready_since, tie, partner }
                 });
                 reported.enter(chooser, by_channel);

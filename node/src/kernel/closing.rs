@@ -20,7 +20,8 @@ impl Kernel {
         let (mut operations, mut on) = (Vec::new(), Vec::new());
         for port in process.ports.iter().map(|&port| &self.ports[port as usize]) {
             let channels = port.channels.iter().map(|&index| &self.channels[index as usize]);
-            let offered: Vec<_> = channels.enumerate().filter(|(_, c)| c.end(port.side).offer != Offer::None).collect();
+            let offered: Vec<_> =
+                channels.enumerate().filter(|(_, c)| c.end(port.side).offer != Offer::None).collect();
             on.extend(offered.iter().map(|(_, channel)| channel.end(port.side.other()).actor));
             let verb = if port.side == Side::Send { "send" } else { "recv" };
             if offered.len() == port.channels.len() {
@@ -31,7 +32,13 @@ impl Kernel {
         }
         let only_timeout = process.state == State::Choosing && on.is_empty();
         let operation = operations.join(joint);
-        (!only_timeout).then_some(Wait { actor: process.actor, operation, on, idle: process.idle, location: None })
+        (!only_timeout).then_some(Wait {
+            actor: process.actor,
+            operation,
+            on,
+            idle: process.idle,
+            location: None,
+        })
     }
 
     pub fn close(&mut self) -> Closing {
@@ -41,8 +48,12 @@ impl Kernel {
             let actor = process.actor;
             closing.histories.push((actor, process.history));
             let Some(extra) = process.extra.take() else { continue };
-            closing.stats.extend(extra.samples.into_iter().map(|(name, all)| (actor, name, Statistic::Samples(all))));
-            closing.stats.extend(extra.levels.into_iter().map(|(name, level)| (actor, name, Statistic::Level(level))));
+            closing
+                .stats
+                .extend(extra.samples.into_iter().map(|(name, all)| (actor, name, Statistic::Samples(all))));
+            closing
+                .stats
+                .extend(extra.levels.into_iter().map(|(name, level)| (actor, name, Statistic::Level(level))));
         }
         closing
     }

@@ -24,10 +24,10 @@ use tryst_common::time::{Instant, Ticks};
 use tryst_common::wire::{Census, Decision, News, Notice, Setup};
 
 use self::channel::Channel;
-pub use self::choice::{Choice, Chosen};
 use self::choice::Choosers;
-pub use self::port::{Port, PortName};
+pub use self::choice::{Choice, Chosen};
 use self::port::PortState;
+pub use self::port::{Port, PortName};
 pub use self::process::Pid;
 use self::process::{Process, State};
 pub use self::proposal::{Notified, Proposal};

@@ -115,7 +115,9 @@ impl Kernel {
         let width = state.channels.len() as u32;
         match port.lane {
             None if state.side == side => Ok(Lanes { port: port.index, first: 0, count: width }),
-            Some(lane) if state.side == side && lane < width => Ok(Lanes { port: port.index, first: lane, count: 1 }),
+            Some(lane) if state.side == side && lane < width => {
+                Ok(Lanes { port: port.index, first: lane, count: 1 })
+            }
             _ => Err(self.misused(port, side)),
         }
     }
@@ -135,8 +137,12 @@ impl Kernel {
     fn misused(&self, port: Port, side: Side) -> Error {
         let PortState { name, side: actual, channels, .. } = &self.ports[port.index as usize];
         match (side, actual) {
-            (Side::Send, Side::Recv) => anyhow!("cannot send on `{name}`, which is an input (a channel's `to`)"),
-            (Side::Recv, Side::Send) => anyhow!("cannot receive on `{name}`, which is an output (a channel's `from`)"),
+            (Side::Send, Side::Recv) => {
+                anyhow!("cannot send on `{name}`, which is an input (a channel's `to`)")
+            }
+            (Side::Recv, Side::Send) => {
+                anyhow!("cannot receive on `{name}`, which is an output (a channel's `from`)")
+            }
             _ => anyhow!(
                 "port `{name}` has no channel {}; its channels are numbered 0 to {}",
                 port.lane.unwrap_or(0),

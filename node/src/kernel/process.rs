@@ -203,7 +203,11 @@ impl Kernel {
     /// Ends the run at the next quiescence. The caller runs no further.
     pub fn stop(&mut self, pid: Pid) -> Result<()> {
         let group = self.model.group_of(self.actor_of(pid));
-        ensure!(group.stops, "only an actor declared with `stops = true` may stop the run; add that to [actors.{}]", group.name);
+        ensure!(
+            group.stops,
+            "only an actor declared with `stops = true` may stop the run; add that to [actors.{}]",
+            group.name
+        );
         self.news().stopped = true;
         self.finish(pid);
         Ok(())
@@ -219,6 +223,7 @@ impl Kernel {
     pub fn fail(&mut self, pid: Pid, message: String) {
         self.finish(pid);
         let process = self.process(pid);
-        Failure { stamp: process.stamp + 1, actor: process.actor, message }.keep_first(&mut self.news().failure);
+        Failure { stamp: process.stamp + 1, actor: process.actor, message }
+            .keep_first(&mut self.news().failure);
     }
 }

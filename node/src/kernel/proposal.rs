@@ -121,7 +121,9 @@ impl Kernel {
         process.note(Operation::Propose as u64);
         process.state = State::Proposing;
         let (actor, stamp) = (process.actor, process.stamp);
-        self.news().proposals.push((actor, Some(Proposed { events, value, several, policy, since, stamp, tie })));
+        self.news()
+            .proposals
+            .push((actor, Some(Proposed { events, value, several, policy, since, stamp, tie })));
         if let Some(ticks) = timeout {
             self.set_timeout(pid, ticks);
         }
@@ -133,7 +135,9 @@ impl Kernel {
         if self.actors_by_name.is_empty() {
             self.actors_by_name.extend(actors.iter().map(|actor| actor.name.clone()).zip(0..));
         }
-        let unknown = || anyhow!("no actor is named `{name}`; {}", mistake::hint(name, actors.iter().map(|a| &*a.name)));
+        let unknown = || {
+            anyhow!("no actor is named `{name}`; {}", mistake::hint(name, actors.iter().map(|a| &*a.name)))
+        };
         self.actors_by_name.get(name).copied().ok_or_else(unknown)
     }
 

@@ -183,7 +183,9 @@ impl Kernel {
 
     pub(super) fn try_take(&mut self, index: u32) {
         let queue = self.channels[index as usize].queue.as_ref();
-        if queue.and_then(|queue| queue.head_ready(self.instant)).is_none() || !self.wants_now(index, Side::Recv) {
+        if queue.and_then(|queue| queue.head_ready(self.instant)).is_none()
+            || !self.wants_now(index, Side::Recv)
+        {
             return;
         }
         let channel = &mut self.channels[index as usize];

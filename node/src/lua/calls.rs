@@ -1,0 +1,213 @@
+//! The calls that make a script a process.
+
+use std::ffi::c_int;
+
+use anyhow::{Result, ensure};
+use mlua_sys::*;
+use tryst_common::value::{Table, Value};
+
+use super::process::Runtime;
+use super::requests::{Choose, Propose};
+use super::stack::{Stack, native};
+use crate::kernel::{Kernel, Pid};
+
+pub fn all() -> [(&'static str, lua_CFunction); 14] {
+    [
+        entry::<Send>(),
+        entry::<Recv>(),
+        entry::<Choose>(),
+        entry::<Propose>(),
+        entry::<Delay>(),
+        entry::<WaitForDeadlock>(),
+        entry::<Stop>(),
+        entry::<Record>(),
+        ("now", native!(now)),
+        ("remaining", native!(remaining)),
+        ("idle", native!(idle)),
+        ("width", native!(width)),
+        ("observe", native!(observe)),
+        ("level", native!(level)),
+    ]
+}
+
+/// A call that takes fuel and may suspend the process. Its arguments stay on the stack meanwhile.
+pub trait Operation {
+    const NAME: &str;
+    const WAITS: bool = true;
+
+    unsafe fn begin(stack: Stack, kernel: &mut Kernel, pid: Pid) -> Result<()>;
+
+    /// Pushes the results, and returns their number.
+    unsafe fn finish(_: Stack, _: &mut Kernel, _: Pid) -> Result<c_int> {
+        Ok(0)
+    }
+}
+
+enum Progress {
+    Finished(c_int),
+    Suspended { begun: bool },
+}
+
+fn entry<O: Operation>() -> (&'static str, lua_CFunction) {
+    unsafe extern "C-unwind" fn call<O: Operation>(thread: *mut lua_State) -> c_int {
+        proceed::<O>(thread, LUA_OK, 0)
+    }
+    (O::NAME, call::<O>)
+}
+
+unsafe extern "C-unwind" fn proceed<O: Operation>(thread: *mut lua_State, _: c_int, begun: isize) -> c_int {
+    match advance::<O>(Stack(thread), begun != 0) {
+        Ok(Progress::Finished(results)) => results,
+        Ok(Progress::Suspended { begun }) => {
+            Runtime::of(Stack(thread)).suspending.set(true);
+            lua_yieldk(thread, 0, begun.into(), Some(proceed::<O>))
+        }
+        Err(error) => Stack(thread).raise(error),
+    }
+}
+
+#[inline]
+unsafe fn advance<O: Operation>(stack: Stack, begun: bool) -> Result<Progress> {
+    let runtime = Runtime::of(stack);
+    let (mut kernel, pid) = runtime.kernel();
+    if !begun {
+        // Whether a call would wait depends on who ran first, so it is refused either way.
+        let can_suspend = runtime.can_suspend(stack);
+        ensure!(
+            can_suspend || !O::WAITS,
+            "`{}` cannot wait inside a function that Lua's library calls (such as a sort's comparison), \
+             nor once the actor has ended; call it before or after",
+            O::NAME
+        );
+        if can_suspend && !kernel.start(pid) {
+            return Ok(Progress::Suspended { begun: false });
+        }
+        O::begin(stack, &mut kernel, pid)?;
+        if O::WAITS && kernel.is_waiting(pid) {
+            return Ok(Progress::Suspended { begun: true });
+        }
+    }
+    O::finish(stack, &mut kernel, pid).map(Progress::Finished)
+}
+
+const PORT: &str = "a port's name";
+
+struct Send;
+
+impl Operation for Send {
+    const NAME: &str = "send";
+
+    #[inline]
+    unsafe fn begin(stack: Stack, kernel: &mut Kernel, pid: Pid) -> Result<()> {
+        ensure!(lua_gettop(*stack) <= 2, "`send` takes a port and one value; put several in a table");
+        kernel.send(pid, stack.text(1, PORT)?.into(), stack.value(2)?)
+    }
+}
+
+struct Recv;
+
+impl Operation for Recv {
+    const NAME: &str = "recv";
+
+    #[inline]
+    unsafe fn begin(stack: Stack, kernel: &mut Kernel, pid: Pid) -> Result<()> {
+        ensure!(stack.is_absent(2), "`recv` takes only a port; for a timeout or several ports, use `choose`");
+        kernel.recv(pid, stack.text(1, PORT)?.into())
+    }
+
+    #[inline]
+    unsafe fn finish(stack: Stack, kernel: &mut Kernel, pid: Pid) -> Result<c_int> {
+        let (value, channel) = kernel.take_received(pid);
+        stack.push(&value)?;
+        lua_pushinteger(*stack, channel as i64);
+        Ok(2)
+    }
+}
+
+struct Delay;
+
+impl Operation for Delay {
+    const NAME: &str = "delay";
+
+    #[inline]
+    unsafe fn begin(stack: Stack, kernel: &mut Kernel, pid: Pid) -> Result<()> {
+        kernel.delay(pid, stack.number(1, "a delay")?)
+    }
+}
+
+struct WaitForDeadlock;
+
+impl Operation for WaitForDeadlock {
+    const NAME: &str = "wait_for_deadlock";
+
+    unsafe fn begin(_: Stack, kernel: &mut Kernel, pid: Pid) -> Result<()> {
+        kernel.wait_for_deadlock(pid);
+        Ok(())
+    }
+}
+
+struct Stop;
+
+impl Operation for Stop {
+    const NAME: &str = "stop";
+
+    unsafe fn begin(_: Stack, kernel: &mut Kernel, pid: Pid) -> Result<()> {
+        kernel.stop(pid)
+    }
+}
+
+struct Record;
+
+impl Operation for Record {
+    const NAME: &str = "record";
+    const WAITS: bool = false;
+
+    unsafe fn begin(stack: Stack, kernel: &mut Kernel, pid: Pid) -> Result<()> {
+        kernel.record(pid, stack.text(1, "a record's name")?, stack.value(2)?)
+    }
+}
+
+unsafe fn now(stack: Stack) -> Result<c_int> {
+    lua_pushnumber(*stack, Runtime::of(stack).kernel().0.now());
+    Ok(1)
+}
+
+unsafe fn remaining(stack: Stack) -> Result<c_int> {
+    let (kernel, pid) = Runtime::of(stack).kernel();
+    lua_pushnumber(*stack, kernel.remaining(pid));
+    Ok(1)
+}
+
+unsafe fn idle(stack: Stack) -> Result<c_int> {
+    let (mut kernel, pid) = Runtime::of(stack).kernel();
+    kernel.idle(pid);
+    Ok(0)
+}
+
+unsafe fn width(stack: Stack) -> Result<c_int> {
+    let (kernel, pid) = Runtime::of(stack).kernel();
+    lua_pushinteger(*stack, kernel.width(pid, stack.text(1, PORT)?) as i64);
+    Ok(1)
+}
+
+unsafe fn observe(stack: Stack) -> Result<c_int> {
+    let (mut kernel, pid) = Runtime::of(stack).kernel();
+    kernel.observe(pid, stack.text(1, "a statistic's name")?, stack.number(2, "a sample")?).map(|()| 0)
+}
+
+unsafe fn level(stack: Stack) -> Result<c_int> {
+    let (mut kernel, pid) = Runtime::of(stack).kernel();
+    kernel.level(pid, stack.text(1, "a statistic's name")?, stack.number(2, "a level")?).map(|()| 0)
+}
+
+/// The running actor's `name`, `index` or `params`.
+pub unsafe fn identity(stack: Stack) -> Result<c_int> {
+    let (kernel, pid) = Runtime::of(stack).kernel();
+    let (model, actor) = (kernel.model(), kernel.model().actor(kernel.actor_of(pid)));
+    let value = match stack.text(1, "a name")? {
+        "name" => Value::from(&*actor.name),
+        "index" => actor.index.into(),
+        _ => actor.params.fields().iter().chain(model.params.fields()).cloned().collect::<Table>().into(),
+    };
+    stack.push(&value).map(|()| 1)
+}

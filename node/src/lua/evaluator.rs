@@ -1,0 +1,125 @@
+//! Expressions in a model file, and the syntax of its scripts.
+
+use std::ffi::c_int;
+
+use anyhow::{Result, anyhow, ensure};
+use mlua_sys::*;
+use rustc_hash::FxHashMap;
+use tryst_common::mistake;
+use tryst_common::model::Script;
+use tryst_common::value::Value;
+
+use super::heap::FIRST_OWN_SERIAL;
+use super::stack::{Stack, native};
+use super::vm::Vm;
+
+/// Instructions that one expression may take.
+const PATIENCE: c_int = 20_000_000;
+const FILE: &str = "expression";
+/// The main stack holds the names that every expression sees, and the metatable of a scope.
+const SHARED: c_int = 1;
+const SCOPE_METATABLE: c_int = 2;
+
+const SETUP: &str = "local unknown = ...
+    local shared = { math = math, string = string, table = table, tostring = tostring, tonumber = tonumber,
+                     ipairs = ipairs, pairs = pairs, type = type, inf = math.huge }
+    return shared, { __index = function(scope, name)
+      if shared[name] == nil then unknown(name, scope, shared) end
+      return shared[name]
+    end }";
+
+pub struct Evaluator {
+    vm: Vm,
+    compiled: FxHashMap<String, c_int>,
+}
+
+impl Default for Evaluator {
+    fn default() -> Self {
+        let vm = Vm::new();
+        // SAFETY: the stack is empty, and has room.
+        unsafe {
+            lua_pushcfunction(*vm.main, native!(unknown_name));
+            vm.run_own(SETUP, 1, 2);
+        }
+        vm.serial.set(FIRST_OWN_SERIAL);
+        Self { vm, compiled: FxHashMap::default() }
+    }
+}
+
+impl Evaluator {
+    /// Gives every later expression a name.
+    pub fn define(&mut self, name: &str, value: &Value) -> Result<()> {
+        // SAFETY: `SHARED` is a table.
+        unsafe { set(self.vm.main, SHARED, name, value) }
+    }
+
+    pub fn evaluate(&mut self, expression: &str, scope: &[(&str, i64)]) -> Result<Value> {
+        // SAFETY: user's code runs in a protected call, and the stack is left as it was.
+        let value = unsafe {
+            let value = self.call(expression, scope).and_then(|()| self.vm.main.value(-1));
+            lua_settop(*self.vm.main, SCOPE_METATABLE);
+            value
+        };
+        value.map_err(|error| {
+            let problem = split_line(&error.to_string()).map_or_else(|| error.to_string(), |(_, problem)| problem);
+            anyhow!("in the expression `{:.100}`: {problem}", expression.trim())
+        })
+    }
+
+    unsafe fn call(&mut self, expression: &str, scope: &[(&str, i64)]) -> Result<()> {
+        let lua = self.vm.main;
+        if !self.compiled.contains_key(expression) {
+            ensure!(!expression.trim().is_empty(), "it is empty");
+            self.vm.load(&format!("return {expression}"), FILE, 1)?;
+            self.compiled.insert(expression.to_owned(), luaL_ref(*lua, LUA_REGISTRYINDEX));
+        }
+        lua_rawgeti(*lua, LUA_REGISTRYINDEX, self.compiled[expression].into());
+        lua_createtable(*lua, 0, scope.len() as c_int);
+        for &(name, number) in scope {
+            set(lua, lua_gettop(*lua), name, &number.into())?;
+        }
+        lua_pushvalue(*lua, SCOPE_METATABLE);
+        lua_setmetatable(*lua, -2);
+        lua_sethook(*lua, Some(lose_patience), LUA_MASKCOUNT, PATIENCE);
+        self.vm.call(1, LUA_MULTRET)?;
+        ensure!(lua_gettop(*lua) == SCOPE_METATABLE + 1, "it must give one value; is a `,` meant as a `.`?");
+        Ok(())
+    }
+
+    /// The error is a line and what is wrong there.
+    pub fn check_syntax(&mut self, script: &Script) -> Result<(), (u32, String)> {
+        // SAFETY: compiling is protected, and the function is dropped again.
+        let compiled = unsafe {
+            self.vm.load(&script.source, FILE, script.start.line).map(|()| lua_pop(*self.vm.main, 1))
+        };
+        // Lua names no line when code nests too deeply.
+        let too_deep = || (script.start.line, "the script nests too deeply; flatten it".to_owned());
+        compiled.map_err(|error| split_line(&error.to_string()).unwrap_or_else(too_deep))
+    }
+}
+
+fn split_line(message: &str) -> Option<(u32, String)> {
+    let (line, problem) = message.strip_prefix(FILE)?.strip_prefix(':')?.split_once(": ")?;
+    Some((line.parse().ok()?, problem.to_owned()))
+}
+
+unsafe fn set(lua: Stack, table: c_int, name: &str, value: &Value) -> Result<()> {
+    lua.push_bytes(name);
+    lua.push(value)?;
+    lua_rawset(*lua, table);
+    Ok(())
+}
+
+unsafe fn unknown_name(stack: Stack) -> Result<c_int> {
+    let name = stack.text(1, "a name")?;
+    let mut known = [stack.names(2), stack.names(3)].concat();
+    known.sort_unstable();
+    Err(match mistake::nearest(name, known) {
+        Some(near) => anyhow!("`{name}` is not defined; did you mean `{near}`?"),
+        None => anyhow!("`{name}` is not defined; add it to [params]"),
+    })
+}
+
+unsafe extern "C-unwind" fn lose_patience(lua: *mut lua_State, _: *mut lua_Debug) {
+    Stack(lua).raise(anyhow!("it takes more than {PATIENCE} steps; does it loop forever?"));
+}

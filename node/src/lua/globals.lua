@@ -1,0 +1,72 @@
+-- Makes each actor's globals. They fill on first use, so an actor costs only what it touches.
+
+local calls, own = ...
+local shared = _ENV
+local next, rawset, select, setmetatable, tostring, type = next, rawset, select, setmetatable, tostring, type
+local concat, record = table.concat, calls.record
+
+for name, call in next, calls do
+  shared[name] = call
+end
+math.random, math.randomseed, coroutine.resume, coroutine.yield = own.random, own.randomseed, own.resume, own.yield
+
+function print(...)
+  local parts = { ... }
+  for position = 1, select("#", ...) do
+    parts[position] = tostring(parts[position])
+  end
+  record("print", concat(parts, "\t"))
+end
+
+local create, close, status, resume, error = coroutine.create, coroutine.close, coroutine.status, own.resume, error
+
+local function unwrap(thread, succeeded, ...)
+  if succeeded then
+    return ...
+  end
+  if status(thread) == "dead" then
+    close(thread)
+  end
+  error((...), 0)
+end
+
+function coroutine.wrap(body)
+  local thread = create(body)
+  return function(...)
+    return unwrap(thread, resume(thread, ...))
+  end
+end
+
+local function copy(library)
+  local copied = {}
+  for name, member in next, library do
+    copied[name] = member
+  end
+  return copied
+end
+
+local function first_use(globals, name)
+  local value = shared[name]
+  if type(value) == "table" then
+    value = copy(value)
+  elseif name == "_G" then
+    value = globals
+  elseif name == "params" or name == "index" or name == "name" then
+    value = own.identity(name)
+  end
+  if value ~= nil then
+    rawset(globals, name, value)
+  end
+  return value
+end
+
+-- All strings have one metatable. It falls back on the methods that the running actor has added.
+local strings = getmetatable("")
+strings.__metatable = false
+strings.__index = setmetatable(copy(string), {
+  __index = function(_, name)
+    return own.globals().string[name]
+  end,
+})
+
+return { __index = first_use, __metatable = false }

@@ -1,0 +1,64 @@
+//! Lua's allocator. It numbers each actor's tables, functions and coroutines in the order made,
+//! and that serial number stands in for the address wherever a script could see one.
+
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
+
+use mlua_sys::*;
+
+/// Where each actor's numbering begins. Below it are the objects that all share.
+pub const FIRST_OWN_SERIAL: u64 = 0x1000;
+/// A larger string or table fails with "not enough memory" on every machine alike.
+const LARGEST_BLOCK: usize = 2 << 30;
+
+/// `counter` points to a `Cell<u64>` that holds the next serial number.
+pub unsafe extern "C" fn allocate(
+    counter: *mut c_void,
+    block: *mut c_void,
+    old: usize,
+    size: usize,
+) -> *mut c_void {
+    let header = if block.is_null() { null_mut() } else { block.cast::<u64>().sub(1) };
+    if size == 0 {
+        libc::free(header.cast());
+    }
+    if size == 0 || size > LARGEST_BLOCK {
+        return null_mut();
+    }
+    let header = libc::realloc(header.cast(), size + size_of::<u64>()).cast::<u64>();
+    if header.is_null() {
+        // A script could catch an error, and the machine's memory would then steer the model.
+        eprintln!("tryst: out of memory");
+        libc::_exit(1);
+    }
+    // For a new object Lua passes its type in place of the old size.
+    if block.is_null() && matches!(old as c_int, LUA_TTABLE | LUA_TFUNCTION | LUA_TTHREAD) {
+        let counter = &*counter.cast::<Cell<u64>>();
+        *header = counter.replace(counter.get() + 1);
+    }
+    header.add(1).cast()
+}
+
+unsafe fn serial_before(block: *const c_void) -> u64 {
+    *block.cast::<u64>().sub(1)
+}
+
+pub unsafe fn is_shared(table: *const c_void) -> bool {
+    serial_before(table) < FIRST_OWN_SERIAL
+}
+
+/// 0 for a value that has none.
+pub unsafe fn serial_of(lua: *mut lua_State, index: c_int) -> u64 {
+    match lua_type(lua, index) {
+        LUA_TFUNCTION if is_bare_function(lua, index) => 0,
+        LUA_TTABLE | LUA_TFUNCTION => serial_before(lua_topointer(lua, index)),
+        LUA_TTHREAD => serial_before(lua_getextraspace(lua_tothread(lua, index))),
+        _ => 0,
+    }
+}
+
+/// A C function without upvalues is not allocated, so its pointer is the address of its code.
+unsafe fn is_bare_function(lua: *mut lua_State, index: c_int) -> bool {
+    lua_tocfunction(lua, index).is_some_and(|code| code as *const c_void == lua_topointer(lua, index))
+}

@@ -1,0 +1,45 @@
+/* Included in every file of Lua. Each file defines a macro of its own name, so a function can be
+   renamed for its callers alone. The replacements are in patches.rs. */
+
+#define luai_makeseed(L) 0x7279u
+#define l_randomizePivot() 0x9e3779b9u
+
+#if defined(lapi_c) || defined(lvm_c)
+#define luaH_getn tryst_border
+#endif
+
+#if defined(lauxlib_c) || defined(lstrlib_c)
+#define lua_topointer tryst_identity
+#endif
+
+#if defined(lgc_c)
+#define luaT_gettm tryst_collector_method
+#endif
+
+#if defined(lparser_c)
+#define luaX_setinput tryst_set_input
+#endif
+
+double tryst_pow(double, double);
+#define luai_numpow(L, a, b) ((void)L, (b) == 2 ? (a) * (a) : tryst_pow(a, b))
+
+#if defined(lmathlib_c)
+#include <math.h>
+double tryst_sin(double), tryst_cos(double), tryst_tan(double), tryst_asin(double), tryst_acos(double),
+    tryst_atan2(double, double), tryst_sinh(double), tryst_cosh(double), tryst_tanh(double),
+    tryst_exp(double), tryst_log(double), tryst_log2(double), tryst_log10(double);
+#define sin tryst_sin
+#define cos tryst_cos
+#define tan tryst_tan
+#define asin tryst_asin
+#define acos tryst_acos
+#define atan2 tryst_atan2
+#define sinh tryst_sinh
+#define cosh tryst_cosh
+#define tanh tryst_tanh
+#define exp tryst_exp
+#define log tryst_log
+#define log2 tryst_log2
+#define log10 tryst_log10
+#define pow tryst_pow
+#endif

@@ -1,0 +1,67 @@
+//! Breaks into a running script when the run is interrupted. A standing hook would slow every
+//! instruction, so a signal handler sets one at that moment, as Lua's own interpreter does.
+
+use std::ptr::null_mut;
+use std::sync::Once;
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+use anyhow::anyhow;
+use mlua_sys::*;
+
+use super::stack::Stack;
+use crate::interrupt::{Interrupt, SIGNAL, Subscription};
+
+thread_local! {
+    static RUNNING: AtomicPtr<lua_State> = const { AtomicPtr::new(null_mut()) };
+}
+
+pub struct Preemption(Subscription);
+
+impl Preemption {
+    pub fn new(interrupt: Interrupt) -> Self {
+        static HANDLER: Once = Once::new();
+        HANDLER.call_once(|| {
+            // SAFETY: the handler only reads an atomic and calls `lua_sethook`, which is made for this.
+            let installed = unsafe { signal_hook::low_level::register(SIGNAL, || hook_running()) };
+            installed.expect("any program may handle this signal");
+        });
+        Self(interrupt.subscribe())
+    }
+
+    #[inline]
+    pub fn is_due(&self) -> bool {
+        self.0.interrupt.is_raised()
+    }
+
+    /// This Lua thread runs from now on.
+    #[inline]
+    pub unsafe fn enter(&self, thread: *mut lua_State) {
+        RUNNING.with(|running| running.store(thread, Ordering::Relaxed));
+        std::sync::atomic::compiler_fence(Ordering::SeqCst);
+        if self.is_due() {
+            hook_running();
+        }
+    }
+
+    #[inline]
+    pub fn leave(&self) {
+        RUNNING.with(|running| running.store(null_mut(), Ordering::Relaxed));
+    }
+}
+
+unsafe fn hook_running() {
+    let thread = RUNNING.with(|running| running.load(Ordering::Relaxed));
+    if !thread.is_null() {
+        lua_sethook(thread, Some(break_in), LUA_MASKCOUNT, 1);
+    }
+}
+
+/// Fails every instruction, so `pcall` only postpones the end.
+unsafe extern "C-unwind" fn break_in(thread: *mut lua_State, _: *mut lua_Debug) {
+    let stack = Stack(thread);
+    if super::process::Runtime::of(stack).preemption.is_due() {
+        stack.raise(anyhow!("interrupted"));
+    }
+    // The signal came from elsewhere.
+    lua_sethook(thread, None, 0, 0);
+}

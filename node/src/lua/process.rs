@@ -1,0 +1,232 @@
+//! Starting, resuming and unwinding a script.
+
+use std::cell::{Cell, RefCell, RefMut};
+use std::collections::hash_map::Entry;
+use std::ffi::c_int;
+use std::ptr::null_mut;
+use std::rc::Rc;
+use std::task::Poll;
+
+use anyhow::{Result, anyhow};
+use mlua_sys::*;
+use rustc_hash::FxHashMap;
+use tryst_common::model::Script;
+
+use super::heap::FIRST_OWN_SERIAL;
+use super::preemption::Preemption;
+use super::random::Streams;
+use super::stack::{Stack, native};
+use super::vm::{Vm, number_functions};
+use super::{calls, coroutines, failure, random};
+use crate::executor::SharedKernel;
+use crate::interrupt::Interrupt;
+use crate::kernel::{Kernel, Pid};
+
+/// What the scripts of a node share. Every Lua thread points to it.
+pub struct Runtime {
+    vm: Vm,
+    kernel: SharedKernel,
+    running: Cell<*const ScriptProcess>,
+    pub preemption: Preemption,
+    /// The yield under way is a wait, so it passes through the script's own coroutines.
+    pub suspending: Cell<bool>,
+    /// How many of the callers of the running coroutine cannot be suspended.
+    pub sealed: Cell<u32>,
+}
+
+impl Runtime {
+    #[inline]
+    pub unsafe fn of<'a>(stack: Stack) -> &'a Self {
+        &**lua_getextraspace(*stack).cast::<*const Self>()
+    }
+
+    #[inline]
+    pub unsafe fn running(&self) -> &ScriptProcess {
+        &*self.running.get()
+    }
+
+    #[inline]
+    pub unsafe fn kernel(&self) -> (RefMut<'_, Kernel>, Pid) {
+        (self.kernel.borrow_mut(), self.running().pid)
+    }
+
+    #[inline]
+    pub unsafe fn can_suspend(&self, stack: Stack) -> bool {
+        self.sealed.get() == 0 && lua_isyieldable(*stack) != 0
+    }
+}
+
+pub struct Scripts {
+    runtime: Rc<Runtime>,
+    /// Each group's script, by its place in Lua's registry.
+    compiled: FxHashMap<u32, c_int>,
+}
+
+/// The main stack holds the metatable of all actors' globals.
+const GLOBALS_METATABLE: c_int = 1;
+
+impl Scripts {
+    pub fn new(kernel: SharedKernel, interrupt: Interrupt) -> Self {
+        let runtime = Rc::new(Runtime {
+            vm: Vm::new(),
+            kernel,
+            running: Cell::new(std::ptr::null()),
+            preemption: Preemption::new(interrupt),
+            suspending: Cell::new(false),
+            sealed: Cell::new(0),
+        });
+        let lua = runtime.vm.main;
+        // SAFETY: new threads copy the pointer, and each process keeps the runtime alive.
+        unsafe {
+            *lua_getextraspace(*lua).cast() = Rc::as_ptr(&runtime);
+            push_library(lua, &calls::all());
+            random::push_stream(lua, 0);
+            lua_setfield(*lua, -2, c"rand".as_ptr());
+            let internal = [
+                ("resume", coroutines::resume as lua_CFunction),
+                ("yield", coroutines::yield_values),
+                ("random", native!(random::math_random)),
+                ("randomseed", native!(random::reseed)),
+                ("identity", native!(calls::identity)),
+                ("globals", native!(push_running_globals)),
+            ];
+            push_library(lua, &internal);
+            runtime.vm.run_own(include_str!("globals.lua"), 2, 1);
+        }
+        Self { runtime, compiled: FxHashMap::default() }
+    }
+
+    pub fn start(&mut self, pid: Pid, script: &Script) -> Result<ScriptProcess> {
+        let Runtime { vm, kernel, .. } = &*self.runtime;
+        let (kernel, lua) = (kernel.borrow(), *vm.main);
+        let group = kernel.model().actor(kernel.actor_of(pid)).group;
+        // SAFETY: the registry keeps the thread and its globals, and the main stack is left as it was.
+        unsafe {
+            if let Entry::Vacant(place) = self.compiled.entry(group) {
+                vm.load(&script.source, &script.start.file, script.start.line)?;
+                place.insert(luaL_ref(lua, LUA_REGISTRYINDEX));
+            }
+            vm.serial.set(FIRST_OWN_SERIAL);
+            let thread = Stack(lua_newthread(lua));
+            let anchor = luaL_ref(lua, LUA_REGISTRYINDEX);
+            lua_rawgeti(*thread, LUA_REGISTRYINDEX, self.compiled[&group].into());
+            lua_newtable(lua);
+            lua_pushvalue(lua, GLOBALS_METATABLE);
+            lua_setmetatable(lua, -2);
+            lua_xpush(lua, *thread, -1);
+            Ok(ScriptProcess {
+                runtime: self.runtime.clone(),
+                pid,
+                thread,
+                anchor,
+                globals: luaL_ref(lua, LUA_REGISTRYINDEX),
+                serial: vm.serial.get(),
+                started: false,
+                streams: RefCell::default(),
+            })
+        }
+    }
+}
+
+unsafe fn push_library(lua: Stack, functions: &[(&str, lua_CFunction)]) {
+    lua_newtable(*lua);
+    for &(name, function) in functions {
+        lua.push_bytes(name);
+        lua_pushcfunction(*lua, function);
+        lua_rawset(*lua, -3);
+    }
+    number_functions(lua);
+}
+
+unsafe fn push_running_globals(stack: Stack) -> Result<c_int> {
+    lua_rawgeti(*stack, LUA_REGISTRYINDEX, Runtime::of(stack).running().globals.into());
+    Ok(1)
+}
+
+pub struct ScriptProcess {
+    runtime: Rc<Runtime>,
+    pid: Pid,
+    pub(super) thread: Stack,
+    /// Where Lua's registry keeps the thread and the globals.
+    anchor: c_int,
+    globals: c_int,
+    serial: u64,
+    started: bool,
+    pub(super) streams: RefCell<Streams>,
+}
+
+impl ScriptProcess {
+    /// Gives the result of `run`, which is a status, unless an interrupt cut it short.
+    #[inline]
+    unsafe fn as_running(&mut self, run: impl FnOnce(Stack) -> c_int) -> Option<c_int> {
+        let runtime = &*self.runtime;
+        runtime.running.set(self);
+        runtime.vm.serial.set(self.serial);
+        runtime.preemption.enter(*self.thread);
+        let status = run(self.thread);
+        runtime.preemption.leave();
+        runtime.suspending.set(false);
+        self.serial = runtime.vm.serial.get();
+        (!runtime.preemption.is_due()).then_some(status)
+    }
+
+    #[inline]
+    pub fn resume(&mut self) -> Poll<Result<()>> {
+        let arguments = c_int::from(!std::mem::replace(&mut self.started, true));
+        // SAFETY: the thread is new, with its function and argument, or it is suspended.
+        unsafe {
+            match self.as_running(|thread| lua_resume(*thread, null_mut(), arguments, &mut 0)) {
+                None | Some(LUA_YIELD) => Poll::Pending,
+                Some(LUA_OK) => Poll::Ready(Ok(())),
+                Some(_) => {
+                    let error = self.failure();
+                    // The first error is the one to report.
+                    self.unwind().ok();
+                    Poll::Ready(Err(error))
+                }
+            }
+        }
+    }
+
+    /// The line at which the script waits.
+    pub fn location(&self) -> Option<String> {
+        // SAFETY: the thread is not running.
+        unsafe { self.thread.location() }
+    }
+
+    /// Runs the `__close` handlers of the script's variables.
+    pub fn unwind(&mut self) -> Result<()> {
+        self.runtime.sealed.set(1);
+        // SAFETY: the thread is not running.
+        let status = unsafe { self.as_running(|thread| lua_resetthread(*thread)) };
+        self.runtime.sealed.set(0);
+        // SAFETY: after a failure the error is on top of the thread's stack.
+        if status.is_none_or(|status| status == LUA_OK) { Ok(()) } else { Err(unsafe { self.failure() }) }
+    }
+
+    #[cold]
+    unsafe fn failure(&self) -> anyhow::Error {
+        let (main, kernel) = (self.runtime.vm.main, self.runtime.kernel.borrow());
+        let (model, actor) = (kernel.model(), kernel.actor_of(self.pid));
+        lua_xpush(*self.thread, *main, -1);
+        let location = self.location().unwrap_or_else(|| model.group_of(actor).declared.to_string());
+        let message = failure::describe(main, &location);
+        lua_pushglobaltable(*main);
+        lua_rawgeti(*main, LUA_REGISTRYINDEX, self.globals.into());
+        let top = lua_gettop(*main);
+        let globals = [main.names(top), main.names(top - 1), vec!["params", "index", "name"]].concat();
+        let params = model.actor(actor).params.named().chain(model.params.named()).map(|(name, _)| name);
+        let hint = failure::hint(&message, globals, params.collect());
+        lua_settop(*main, GLOBALS_METATABLE);
+        anyhow!("{message}{}", hint.map(|hint| format!("; {hint}")).unwrap_or_default())
+    }
+}
+
+impl Drop for ScriptProcess {
+    fn drop(&mut self) {
+        for reference in [self.anchor, self.globals] {
+            // SAFETY: the runtime is alive, and the references are this process's own.
+            unsafe { luaL_unref(*self.runtime.vm.main, LUA_REGISTRYINDEX, reference) };
+        }
+    }
+}

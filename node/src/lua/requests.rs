@@ -1,0 +1,192 @@
+//! Reads the tables that `choose` and `propose` take. They are read raw, and stay on the stack,
+//! so their strings can be borrowed.
+
+use std::ffi::c_int;
+
+use anyhow::{Result, bail, ensure};
+use mlua_sys::*;
+use tryst_common::choice::Policy;
+use tryst_common::mistake;
+use tryst_common::value::Value;
+
+use super::calls::Operation;
+use super::order::{Rank, rank};
+use super::stack::Stack;
+use crate::api::FromValue;
+use crate::kernel::{Choice, Kernel, Pid, Proposal};
+
+/// A table's named fields, each in a stack slot of its own, and the length of its list.
+struct Fields<const N: usize> {
+    slots: [c_int; N],
+    length: i64,
+}
+
+unsafe fn spread<const N: usize>(
+    stack: Stack,
+    table: c_int,
+    what: &str,
+    keys: [&str; N],
+) -> Result<Fields<N>> {
+    ensure!(lua_checkstack(*stack, N as c_int + 8) != 0, "stack overflow");
+    let first = lua_gettop(*stack) + 1;
+    lua_settop(*stack, first + N as c_int);
+    let (mut listed, mut length, mut stray) = (0, 0, None);
+    while lua_next(*stack, table) != 0 {
+        let key = rank(stack, -2);
+        match (key, keys.iter().position(|known| key == Rank::Text(known.as_bytes()))) {
+            (_, Some(position)) => lua_copy(*stack, -1, first + position as c_int),
+            (Rank::Natural(position @ 1..), _) => (listed, length) = (listed + 1, length.max(position)),
+            _ => stray = stray.filter(|least| *least < key).or(Some(key)),
+        }
+        lua_pop(*stack, 1);
+    }
+    if let Some(Rank::Text(key)) = stray {
+        let key = String::from_utf8_lossy(key);
+        bail!("{what} has the unknown key `{key}`; {}", mistake::hint(&key, keys));
+    }
+    ensure!(stray.is_none() && listed == length, "{what} must list its items from 1, with no nil among them");
+    Ok(Fields { slots: std::array::from_fn(|position| first + position as c_int), length })
+}
+
+unsafe fn optional<T>(stack: Stack, slot: c_int, read: impl FnOnce(c_int) -> Result<T>) -> Result<Option<T>> {
+    (!stack.is_absent(slot)).then(|| read(slot)).transpose()
+}
+
+unsafe fn flag(stack: Stack, slot: c_int) -> Option<bool> {
+    (!stack.is_absent(slot)).then(|| lua_toboolean(*stack, slot) != 0)
+}
+
+unsafe fn read_policy(stack: Stack, slot: c_int) -> Result<Policy> {
+    Ok(optional(stack, slot, |slot| Policy::from_value(&stack.value(slot)?))?.unwrap_or_default())
+}
+
+/// `timeout = math.huge` is as good as none.
+unsafe fn read_timeout(stack: Stack, slot: c_int) -> Result<Option<f64>> {
+    Ok(optional(stack, slot, |slot| stack.number(slot, "`timeout`"))?
+        .filter(|&timeout| timeout != f64::INFINITY))
+}
+
+pub struct Choose;
+
+impl Operation for Choose {
+    const NAME: &str = "choose";
+
+    unsafe fn begin(stack: Stack, kernel: &mut Kernel, pid: Pid) -> Result<()> {
+        const FORM: &str = r#"as in choose{ {recv = "a"}, {send = "b", value = 1} }"#;
+        ensure!(stack.is_table(1) && lua_gettop(*stack) == 1, "`choose` takes one table of branches, {FORM}");
+        let Fields { slots: [timeout, policy], length } =
+            spread(stack, 1, "a choice", ["timeout", "policy"])?;
+        let mut choice =
+            Choice::new().timeout(read_timeout(stack, timeout)?).policy(read_policy(stack, policy)?);
+        for position in 1..=length {
+            lua_settop(*stack, 1);
+            ensure!(
+                lua_rawgeti(*stack, 1, position) == LUA_TTABLE,
+                "branch {position} must be a table, {FORM}"
+            );
+            let Fields { slots: [recv, send, value, when], length } =
+                spread(stack, 2, "a branch", ["recv", "send", "value", "when"])?;
+            let guard = flag(stack, when).unwrap_or(true);
+            choice = match (stack.is_absent(recv), stack.is_absent(send), length) {
+                (false, true, 0) => choice.recv(stack.text(recv, "`recv`")?),
+                (true, false, 0) if guard => choice.send(stack.text(send, "`send`")?, stack.value(value)?),
+                (true, false, 0) => choice.send(stack.text(send, "`send`")?, ()),
+                _ => bail!("branch {position} must have either `recv` or `send`, {FORM}"),
+            }
+            .when(guard);
+        }
+        kernel.choose(pid, choice)
+    }
+
+    unsafe fn finish(stack: Stack, kernel: &mut Kernel, pid: Pid) -> Result<c_int> {
+        lua_settop(*stack, 0);
+        let Some(chosen) = kernel.take_chosen(pid) else { return stack.push(&Value::Nil).map(|()| 1) };
+        lua_pushinteger(*stack, chosen.branch as i64 + 1);
+        stack.push(&chosen.value)?;
+        lua_pushinteger(*stack, chosen.channel as i64);
+        Ok(3)
+    }
+}
+
+/// What a proposal may say of all its events, and an event of itself.
+#[derive(Clone, Copy, Default)]
+struct Terms<'a> {
+    after: f64,
+    mapped: bool,
+    with: Option<&'a str>,
+}
+
+impl<'a> Terms<'a> {
+    unsafe fn amended(self, stack: Stack, [after, mapped, with]: [c_int; 3]) -> Result<Self> {
+        Ok(Self {
+            after: stack.number_or(after, "`after`", self.after)?,
+            mapped: flag(stack, mapped).unwrap_or(self.mapped),
+            with: optional(stack, with, |slot| stack.text(slot, "`with`"))?.or(self.with),
+        })
+    }
+}
+
+pub struct Propose;
+
+impl Operation for Propose {
+    const NAME: &str = "propose";
+
+    /// Leaves only whether it was `several` on the stack.
+    unsafe fn begin(stack: Stack, kernel: &mut Kernel, pid: Pid) -> Result<()> {
+        const EVENT: &str = "an event's name";
+        ensure!(
+            lua_gettop(*stack) <= 1,
+            r#"`propose` takes a name or one table, as in propose{{ "e", value = 1 }}"#
+        );
+        let (mut proposal, mut is_several) = (Proposal::new(), false);
+        if stack.is_table(1) {
+            let keys = ["value", "timeout", "several", "policy", "after", "mapped", "with"];
+            let Fields { slots: [value, timeout, several, policy, terms @ ..], length } =
+                spread(stack, 1, "a proposal", keys)?;
+            is_several = flag(stack, several).unwrap_or(false);
+            proposal = proposal.value(stack.value(value)?).timeout(read_timeout(stack, timeout)?);
+            proposal = proposal.several(is_several).policy(read_policy(stack, policy)?);
+            let common = Terms::default().amended(stack, terms)?;
+            for position in 1..=length {
+                lua_settop(*stack, 1);
+                let mut terms = common;
+                if lua_rawgeti(*stack, 1, position) == LUA_TTABLE {
+                    let own = spread(stack, 2, "an event", ["after", "mapped", "with"])?;
+                    ensure!(
+                        own.length == 1,
+                        r#"an event's table needs one name, as in {{ "e", after = 2 }}"#
+                    );
+                    terms = common.amended(stack, own.slots)?;
+                    lua_rawgeti(*stack, 2, 1);
+                }
+                proposal = proposal
+                    .event(stack.text(-1, EVENT)?)
+                    .after(terms.after)
+                    .mapped(terms.mapped)
+                    .with(terms.with);
+            }
+        } else {
+            proposal = proposal.event(stack.text(1, EVENT)?);
+        }
+        kernel.propose(pid, proposal)?;
+        lua_settop(*stack, 0);
+        stack.push(&is_several.into())
+    }
+
+    unsafe fn finish(stack: Stack, kernel: &mut Kernel, pid: Pid) -> Result<c_int> {
+        let rows = kernel.take_notified(pid).map(|notified| {
+            [
+                (*notified.event).into(),
+                notified.value,
+                notified.partner.map_or(Value::Nil, |actor| (*actor).into()),
+            ]
+        });
+        let mut rows: Vec<[Value; 3]> = rows.collect();
+        let results = match flag(stack, 1) {
+            _ if rows.is_empty() => return stack.push(&Value::Nil).map(|()| 1),
+            Some(true) => [0, 1, 2].map(|column| Value::list(rows.iter().map(|row| row[column].clone()))),
+            _ => rows.swap_remove(0),
+        };
+        results.iter().try_for_each(|value| stack.push(value)).map(|()| 3)
+    }
+}
