@@ -55,7 +55,11 @@ impl<Id, Tag> Default for Round<Id, Tag> {
 
 impl<Id: Copy + Ord + std::hash::Hash, Tag: Copy> Round<Id, Tag> {
     /// Enters a chooser, if it has a possible branch, and says whether it had.
-    pub fn enter(&mut self, chooser: Chooser<Id>, branches: impl IntoIterator<Item = Possible<Id, Tag>>) -> bool {
+    pub fn enter(
+        &mut self,
+        chooser: Chooser<Id>,
+        branches: impl IntoIterator<Item = Possible<Id, Tag>>,
+    ) -> bool {
         let first = self.branches.len();
         self.branches.extend(branches);
         let entered = self.branches.len() > first;
@@ -81,14 +85,17 @@ impl<Id: Copy + Ord + std::hash::Hash, Tag: Copy> Round<Id, Tag> {
     /// Calls `commit` once for each branch taken, which binds the chooser and its partner, and
     /// leaves the round empty. The outcome does not depend on the order of entry.
     pub fn decide(&mut self, mut commit: impl FnMut(Id, &Possible<Id, Tag>)) {
-        self.choosers.sort_unstable_by_key(|(chooser, range)| (range.len() < 2, chooser.since, chooser.tie, chooser.id));
+        self.choosers.sort_unstable_by_key(|(chooser, range)| {
+            (range.len() < 2, chooser.since, chooser.tie, chooser.id)
+        });
         let mut bound = FxHashSet::default();
         for (chooser, range) in &self.choosers {
             if bound.contains(&chooser.id) {
                 continue;
             }
             let branches = &self.branches[range.clone()];
-            let mut open = branches.iter().filter(|branch| branch.partner.is_none_or(|id| !bound.contains(&id)));
+            let mut open =
+                branches.iter().filter(|branch| branch.partner.is_none_or(|id| !bound.contains(&id)));
             let taken = match chooser.policy {
                 Policy::Priority => open.next(),
                 Policy::Fair => open.min_by_key(|branch| (branch.ready_since, branch.tie)),

@@ -29,7 +29,11 @@ pub struct Pending {
 impl Pending {
     #[inline]
     pub fn join(self, other: Self) -> Self {
-        Self { round: self.round || other.round, settle: self.settle || other.settle, wake: earliest(self.wake, other.wake) }
+        Self {
+            round: self.round || other.round,
+            settle: self.settle || other.settle,
+            wake: earliest(self.wake, other.wake),
+        }
     }
 
     /// The first rung that has work, and the instant that it begins; `None` at a real deadlock.

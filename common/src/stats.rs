@@ -85,7 +85,8 @@ impl Samples {
     /// For each percentage, the least sample that at least so many do not exceed.
     pub fn percentiles<const N: usize>(&self, percentages: [u64; N]) -> [f64; N] {
         let middle = |bucket: u32| f64::from_bits(u64::from(bucket) << DROPPED_BITS);
-        let mut buckets: Vec<_> = self.buckets.iter().map(|(&bucket, &count)| (middle(bucket), count)).collect();
+        let mut buckets: Vec<_> =
+            self.buckets.iter().map(|(&bucket, &count)| (middle(bucket), count)).collect();
         buckets.sort_by(|a, b| a.0.total_cmp(&b.0));
         percentages.map(|percentage| {
             let mut seen = 0;

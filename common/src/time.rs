@@ -99,7 +99,9 @@ mod tests {
 
     #[test]
     fn decimal_durations_add_up_exactly() {
-        for (tick, a, b, sum) in [(1e-10, 0.1, 0.2, 0.3), (0.3, 0.3, 0.6, 0.9), (1e-10, 1e8, 0.1, 100_000_000.1)] {
+        for (tick, a, b, sum) in
+            [(1e-10, 0.1, 0.2, 0.3), (0.3, 0.3, 0.6, 0.9), (1e-10, 1e8, 0.1, 100_000_000.1)]
+        {
             let resolution = Resolution::new(tick).unwrap();
             let ticks = resolution.ticks(a, 0).unwrap() + resolution.ticks(b, 0).unwrap();
             assert_eq!(resolution.time(ticks), sum);

@@ -51,7 +51,10 @@ impl Mailbox {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(unknown) => {
                 let mut socket = PushSocket::new();
-                socket.connect(&endpoint(&self.folder, to)).await.with_context(|| format!("cannot reach {to}"))?;
+                socket
+                    .connect(&endpoint(&self.folder, to))
+                    .await
+                    .with_context(|| format!("cannot reach {to}"))?;
                 unknown.insert(socket)
             }
         };

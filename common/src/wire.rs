@@ -41,7 +41,10 @@ pub enum Message {
     /// and those that it collected.
     Ack(Vec<Report>),
     /// The run is over. `orderly` is false after a failure or an interrupt.
-    Close { time: Ticks, orderly: bool },
+    Close {
+        time: Ticks,
+        orderly: bool,
+    },
     Closed(Box<Closing>),
 }
 
@@ -83,7 +86,11 @@ pub struct Command {
 pub enum Decision {
     /// The chooser at this end takes this branch.
     Commit(ChannelEnd),
-    Notify { actor: ActorId, stamp: u64, events: Vec<Notification> },
+    Notify {
+        actor: ActorId,
+        stamp: u64,
+        events: Vec<Notification>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -114,12 +121,18 @@ pub struct Batch {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Notice {
     /// It waits on a rendezvous and will not withdraw. A receiver's value is nil.
-    Waiting { stamp: u64, value: Value },
+    Waiting {
+        stamp: u64,
+        value: Value,
+    },
     /// It offers a rendezvous as one branch of a choice.
     Choosing,
     Withdrawn,
     /// It put a value on a buffer or link.
-    Sent { stamp: u64, value: Value },
+    Sent {
+        stamp: u64,
+        value: Value,
+    },
     /// It took a value from a bounded buffer.
     Freed,
 }

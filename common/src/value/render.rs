@@ -20,7 +20,9 @@ impl Serialize for Json<'_> {
             Value::Float(float) if float.is_nan() => json.serialize_str("nan"),
             Value::Float(float) => json.collect_str(float),
             Value::Text(bytes) => json.serialize_str(&String::from_utf8_lossy(bytes)),
-            Value::Table(table) if table.fields().is_empty() => json.collect_seq(table.list().iter().map(Json)),
+            Value::Table(table) if table.fields().is_empty() => {
+                json.collect_seq(table.list().iter().map(Json))
+            }
             Value::Table(table) => json.collect_map(table.iter().map(|(key, value)| {
                 let key = match key {
                     Value::Text(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
@@ -49,7 +51,8 @@ mod tests {
 
     #[test]
     fn tables_render_the_same_whatever_order_built_them() {
-        let entries = [(2, Value::from("b")), (7, f64::INFINITY.into()), (1, Value::list([1, 2])), (3, ().into())];
+        let entries =
+            [(2, Value::from("b")), (7, f64::INFINITY.into()), (1, Value::list([1, 2])), (3, ().into())];
         let forward = Value::table(entries.clone());
         assert_eq!(forward, Value::table(entries.into_iter().rev()));
         assert_eq!(forward.to_string(), r#"{"1":[1,2],"2":"b","7":"inf"}"#);
