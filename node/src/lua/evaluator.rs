@@ -61,7 +61,8 @@ impl Evaluator {
             value
         };
         value.map_err(|error| {
-            let problem = split_line(&error.to_string()).map_or_else(|| error.to_string(), |(_, problem)| problem);
+            let problem =
+                split_line(&error.to_string()).map_or_else(|| error.to_string(), |(_, problem)| problem);
             anyhow!("in the expression `{:.100}`: {problem}", expression.trim())
         })
     }
