@@ -58,11 +58,18 @@ impl Resolution {
     /// Rounds a duration that starts at `now` to the nearest tick.
     #[inline]
     pub fn ticks(self, duration: f64, now: Ticks) -> Result<Ticks> {
-        let exact = duration * self.denominator / self.numerator;
+        let scaled = duration * self.denominator;
+        // The usual resolutions are powers of ten, which can do without the slow division.
+        let exact = if self.numerator == 1.0 { scaled } else { self.divide(scaled) };
         // The cast saturates, so an overflow lands past the end of time.
         let whole = exact as Ticks;
         let ticks = whole.saturating_add(Ticks::from(exact - whole as f64 >= 0.5));
         if duration >= 0.0 && ticks <= END_OF_TIME - now { Ok(ticks) } else { Err(self.refuse(duration)) }
+    }
+
+    #[inline(never)]
+    fn divide(self, scaled: f64) -> f64 {
+        scaled / self.numerator
     }
 
     #[cold]

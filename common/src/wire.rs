@@ -4,7 +4,6 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
 
 use crate::choice::{Policy, Round};
 use crate::ladder::{Pending, Rung};
@@ -56,20 +55,21 @@ pub struct Setup {
     pub placement: Arc<[NodeId]>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct NodeSet(SmallVec<[u64; 2]>);
+/// The most nodes that one run can have.
+pub const MOST_NODES: u32 = 128;
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct NodeSet([u64; MOST_NODES as usize / 64]);
 
 impl NodeSet {
-    pub fn insert(&mut self, node: NodeId) {
-        let word = node as usize / 64;
-        while self.0.len() <= word {
-            self.0.push(0);
-        }
-        self.0[word] |= 1 << (node % 64);
+    #[inline]
+    pub fn with(self, node: NodeId) -> Self {
+        Self(std::array::from_fn(|word| self.0[word] | u64::from(word == node as usize / 64) << (node % 64)))
     }
 
-    pub fn contains(&self, node: NodeId) -> bool {
-        self.0.get(node as usize / 64).is_some_and(|word| word >> (node % 64) & 1 == 1)
+    #[inline]
+    pub fn contains(self, node: NodeId) -> bool {
+        self.0[node as usize / 64] >> (node % 64) & 1 == 1
     }
 }
 

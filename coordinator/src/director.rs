@@ -74,7 +74,7 @@ impl Director {
     }
 
     /// The errors are the observer's, and those of sorting output on disk.
-    #[inline]
+    #[inline(always)]
     pub fn handle(&mut self, from: Address, message: Message, observer: &mut dyn Observer) -> io::Result<()> {
         match (message, from) {
             (Message::Ack(mut reports), _) => {
@@ -83,10 +83,11 @@ impl Director {
                         self.output.add(take(&mut news.lines))?;
                     }
                 }
-                self.reports.append(&mut reports);
                 self.deficit -= 1;
                 if self.deficit == 0 && self.end.is_none() {
-                    self.at_quiescence(observer)?;
+                    self.at_quiescence(reports, observer)?;
+                } else {
+                    self.reports.append(&mut reports);
                 }
             }
             (Message::Output(lines), Address::Node(node)) => {
@@ -143,16 +144,15 @@ impl Director {
         self.standings.iter().map(|standing| standing.census).sum()
     }
 
-    #[inline]
-    fn at_quiescence(&mut self, observer: &mut dyn Observer) -> io::Result<()> {
-        let mut reports = take(&mut self.reports);
+    #[inline(always)]
+    fn at_quiescence(&mut self, mut reports: Vec<Report>, observer: &mut dyn Observer) -> io::Result<()> {
+        reports.append(&mut self.reports);
         reports.sort_unstable_by_key(|report| (report.node, report.number));
-        for Report { node, census, pending, news, .. } in reports.drain(..) {
+        for Report { node, census, pending, news, .. } in reports {
             let crossing = news.and_then(|news| self.hear(*news));
             let standing = &mut self.standings[node as usize];
             (standing.census, standing.pending, standing.crossing) = (census, pending, crossing);
         }
-        self.reports = reports;
         self.output.deliver(self.instant.time, observer)?;
         // When only a timed event falls due no node has a part, and all are still quiescent.
         while self.deficit == 0 && self.end.is_none() {
@@ -165,6 +165,7 @@ impl Director {
         Ok(())
     }
 
+    #[inline(never)]
     fn hear(&mut self, news: News) -> Option<Round<ActorId, ChannelEnd>> {
         for (actor, proposal) in news.proposals {
             self.solver.set_proposal(actor, proposal);
@@ -175,7 +176,7 @@ impl Director {
     }
 
     /// Takes the first rung that has work, or says why the run ends.
-    #[inline]
+    #[inline(always)]
     fn climb(&mut self) -> Result<Rung, End> {
         let Setup { model, placement, .. } = &self.setup;
         if self.failure.is_some() {
@@ -206,6 +207,7 @@ impl Director {
         Ok(rung)
     }
 
+    #[inline(never)]
     fn decide_crossing_choices(&mut self) {
         let mut round = Round::default();
         for crossing in self.standings.iter_mut().filter_map(|standing| standing.crossing.take()) {
@@ -226,21 +228,16 @@ impl Director {
     }
 
     /// A node with no part in the rung hears nothing of it.
-    #[inline]
+    #[inline(always)]
     fn command(&mut self, rung: Rung) {
         let (instant, mut commanded) = (self.instant, NodeSet::default());
         for (node, standing) in (0..).zip(&self.standings) {
             if standing.pending.takes_part(rung, instant) || !standing.decisions.is_empty() {
-                commanded.insert(node);
+                commanded = commanded.with(node);
             }
         }
         for (node, standing) in (0..).zip(&mut self.standings).filter(|(node, _)| commanded.contains(*node)) {
-            let command = Command {
-                rung,
-                instant,
-                commanded: commanded.clone(),
-                decisions: take(&mut standing.decisions),
-            };
+            let command = Command { rung, instant, commanded, decisions: take(&mut standing.decisions) };
             self.outbox.push_back((node, Message::Command(command)));
             self.deficit += 1;
         }

@@ -137,6 +137,7 @@ impl Output {
         }
     }
 
+    #[inline(never)]
     fn deliver_some(&mut self, time: Ticks, observer: &mut dyn Observer) -> io::Result<()> {
         if !self.spills.is_empty() {
             self.spill()?;

@@ -50,7 +50,7 @@ impl Node {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn handle(&mut self, from: Address, message: Message) {
         match message {
             _ if self.closed => return,
@@ -68,13 +68,13 @@ impl Node {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn handle_command(&mut self, command: Command) {
         self.enter(command.instant, command.commanded);
         self.executor.kernel.borrow_mut().take_rung(command.rung, command.decisions);
         self.engage(Address::Coordinator);
-        for (from, batch) in take(&mut self.held) {
-            self.handle_batch(from, batch);
+        if !self.held.is_empty() {
+            take(&mut self.held).into_iter().for_each(|(from, batch)| self.handle_batch(from, batch));
         }
     }
 
@@ -143,7 +143,7 @@ impl Node {
         while let Some(&(peer, ..)) = notices.last() {
             let first = notices.partition_point(|&(other, ..)| other < peer);
             let notices = notices.drain(first..).map(|(_, channel, notice)| (channel, notice)).collect();
-            let batch = Batch { instant: kernel.instant(), commanded: self.commanded.clone(), notices };
+            let batch = Batch { instant: kernel.instant(), commanded: self.commanded, notices };
             self.engagement.sent();
             self.outbox.push_back((Address::Node(peer), Message::Batch(batch)));
         }
@@ -159,6 +159,7 @@ impl Node {
         }
     }
 
+    #[cold]
     fn close(&mut self, time: Ticks, orderly: bool) {
         self.closed = true;
         self.executor.kernel.borrow_mut().enter(Instant::at(time));

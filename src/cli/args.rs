@@ -3,12 +3,11 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, value_parser};
+use tryst_common::wire::MOST_NODES;
 use tryst_coordinator::Placement;
 use tryst_node::Kinds;
 
 use crate::{Loader, Mistake, Model};
-
-const MOST_NODES: i64 = 128;
 
 /// Simulates communicating processes in model time. One model and seed give one result.
 #[derive(Parser)]
@@ -39,7 +38,7 @@ pub struct RunArgs {
     #[command(flatten)]
     pub model: ModelArgs,
     /// Run on N worker processes on this machine
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=MOST_NODES))]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MOST_NODES)))]
     pub nodes: Option<u32>,
     /// How actors are shared among nodes: auto, round-robin or random:K
     #[arg(long, default_value_t)]

@@ -21,6 +21,8 @@ pub const ENTRY_WEIGHT: usize = 16;
 
 /// A value cannot change, so sharing one is as good as copying it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+// A tag of a whole word lets a value move as three words; with a byte, each move stalls.
+#[repr(u64)]
 pub enum Value {
     #[default]
     Nil,

@@ -143,6 +143,7 @@ impl Solver {
         !self.fresh.is_empty() && self.iterate(now, decide)
     }
 
+    #[inline(never)]
     fn iterate(&mut self, now: Ticks, mut decide: impl FnMut(ActorId, Decision)) -> bool {
         let notified = self.match_up(now);
         let mut decisions = Vec::new();

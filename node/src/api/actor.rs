@@ -49,13 +49,20 @@ impl Actor {
         mut outcome: impl FnMut(&mut Kernel, Pid) -> T,
     ) -> impl Future<Output = Result<T>> {
         let mut begin = Some(begin);
-        poll_fn(move |_| {
-            let (mut kernel, pid) = (self.kernel(), self.pid);
-            if let Some(begin) = begin.take_if(|_| kernel.start(pid)) {
-                begin(&mut kernel, pid)?;
-            }
-            if kernel.is_waiting(pid) { Poll::Pending } else { Poll::Ready(Ok(outcome(&mut kernel, pid))) }
-        })
+        poll_fn(
+            #[inline(always)]
+            move |_| {
+                let (mut kernel, pid) = (self.kernel(), self.pid);
+                if let Some(begin) = begin.take_if(|_| kernel.start(pid)) {
+                    begin(&mut kernel, pid)?;
+                }
+                if kernel.is_waiting(pid) {
+                    Poll::Pending
+                } else {
+                    Poll::Ready(Ok(outcome(&mut kernel, pid)))
+                }
+            },
+        )
     }
 
     /// Sends a copy on each of the port's channels, and returns when the last has it.
@@ -65,13 +72,18 @@ impl Actor {
         port: impl Into<PortName<'a>>,
         value: impl Into<Value>,
     ) -> impl Future<Output = Result<()>> {
-        self.perform(move |kernel, pid| kernel.send(pid, port.into(), value.into()), |_, _| ())
+        self.perform(
+            #[inline(always)]
+            move |kernel, pid| kernel.send(pid, port.into(), value.into()),
+            |_, _| (),
+        )
     }
 
     /// Receives from one of the port's channels.
     #[inline]
     pub fn recv<'a>(&mut self, port: impl Into<PortName<'a>>) -> impl Future<Output = Result<Value>> {
         self.perform(
+            #[inline(always)]
             move |kernel, pid| kernel.recv(pid, port.into()),
             |kernel, pid| kernel.take_received(pid).0,
         )
@@ -82,7 +94,11 @@ impl Actor {
         &mut self,
         port: impl Into<PortName<'a>>,
     ) -> impl Future<Output = Result<(Value, usize)>> {
-        self.perform(move |kernel, pid| kernel.recv(pid, port.into()), Kernel::take_received)
+        self.perform(
+            #[inline(always)]
+            move |kernel, pid| kernel.recv(pid, port.into()),
+            Kernel::take_received,
+        )
     }
 
     /// Takes one branch. Gives `None` on a timeout, and at once if no guard holds and there is no timeout.

@@ -97,10 +97,12 @@ impl End {
 
 impl Kernel {
     pub(super) fn add_channel(&mut self, id: ChannelId, spec: &ChannelSpec, peer: Option<NodeId>) {
-        let index = self.channels.len() as u32;
+        let (index, mut ports) = (self.channels.len() as u32, [None; 2]);
         let ends = [(&spec.from, Side::Send), (&spec.to, Side::Recv)].map(|(at, side)| {
             let pid = self.pid_of(at.actor);
-            let lane = if pid == NOBODY { 0 } else { self.attach(pid, &at.port, side, index) };
+            let attached = (pid != NOBODY).then(|| self.attach(pid, &at.port, side, index));
+            ports[side as usize] = attached.map(|(port, _)| port);
+            let lane = attached.map_or(0, |(_, lane)| lane);
             let ties = hash::named(hash::absorb(self.model.actor_key(at.actor), lane.into()), &*at.port);
             End { actor: at.actor, pid, offer: Offer::None, since: Instant::default(), stamp: 0, ties }
         });
@@ -114,6 +116,7 @@ impl Kernel {
             Box::new(Queue { capacity, latency, values: VecDeque::new(), filled: 0, last_send: self.instant })
         });
         self.channels.push(Channel { id, peer, ends, offered: Value::Nil, queue });
+        ports.into_iter().flatten().for_each(|port| self.update_shortcut(port));
     }
 
     pub(super) fn channel_index(&self, id: ChannelId) -> u32 {

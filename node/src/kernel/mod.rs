@@ -26,8 +26,8 @@ use tryst_common::wire::{Census, Decision, News, Notice, Setup};
 use self::channel::Channel;
 use self::choice::Choosers;
 pub use self::choice::{Choice, Chosen};
-use self::port::PortState;
 pub use self::port::{Port, PortName};
+use self::port::{PortState, Shortcut};
 pub use self::process::Pid;
 use self::process::{Process, State};
 pub use self::proposal::{Notified, Proposal};
@@ -45,6 +45,7 @@ pub struct Kernel {
     processes: Vec<Process>,
     channels: Vec<Channel>,
     ports: Vec<PortState>,
+    shortcuts: Vec<Option<Shortcut>>,
     running: Pid,
     ready: Vec<Pid>,
     parked: Vec<Pid>,
@@ -70,6 +71,7 @@ impl Kernel {
             processes: Vec::new(),
             channels: Vec::new(),
             ports: Vec::new(),
+            shortcuts: Vec::new(),
             running: process::NOBODY,
             ready: Vec::new(),
             parked: Vec::new(),

@@ -7,19 +7,23 @@ use smallvec::SmallVec;
 use tryst_common::model::Side;
 use tryst_common::{hash, mistake};
 
+use super::channel::Channel;
 use super::{Kernel, Pid};
 
 /// A port, or one of its channels, found once so that a loop need not look up its name.
 #[derive(Clone, Copy, Debug)]
 pub struct Port {
     pub(super) index: u32,
-    pub(super) lane: Option<u32>,
+    /// [`ALL_LANES`] for the whole port. Not an `Option`, so that a port fits one register.
+    lane: u32,
 }
+
+const ALL_LANES: u32 = u32::MAX;
 
 impl Port {
     /// The port's channel with this number, counted from 0.
     pub fn channel(self, number: usize) -> Self {
-        Self { lane: Some(number.try_into().unwrap_or(u32::MAX)), ..self }
+        Self { lane: number.min(ALL_LANES as usize - 1) as u32, ..self }
     }
 }
 
@@ -57,6 +61,14 @@ pub(super) struct PortState {
     pub channels: SmallVec<[u32; 4]>,
 }
 
+/// The commonest port, which has one rendezvous with an actor on the same node, in few bytes.
+#[derive(Clone, Copy)]
+pub(super) struct Shortcut {
+    pub tag: u64,
+    pub channel: u32,
+    pub side: Side,
+}
+
 /// The channels that an operation may use: some lanes of one port.
 #[derive(Clone, Copy)]
 pub(super) struct Lanes {
@@ -78,23 +90,27 @@ impl Kernel {
         self.process(pid).ports.binary_search_by(|&port| (*self.ports[port as usize].name).cmp(name))
     }
 
-    /// Gives a port its next channel, and returns that channel's number.
-    pub(super) fn attach(&mut self, pid: Pid, name: &Arc<str>, side: Side, channel: u32) -> u32 {
+    /// Gives a port its next channel, and returns the port and that channel's number.
+    pub(super) fn attach(&mut self, pid: Pid, name: &Arc<str>, side: Side, channel: u32) -> (u32, u32) {
         let position = self.search_ports(pid, name).unwrap_or_else(|position| {
             self.processes[pid as usize].ports.insert(position, self.ports.len() as u32);
             let tag = hash::named(0, &**name);
             self.ports.push(PortState { name: name.clone(), side, tag, channels: SmallVec::new() });
             position
         });
-        let channels = &mut self.ports[self.processes[pid as usize].ports[position] as usize].channels;
+        let port = self.processes[pid as usize].ports[position];
+        let channels = &mut self.ports[port as usize].channels;
         channels.push(channel);
-        channels.len() as u32 - 1
+        (port, channels.len() as u32 - 1)
     }
 
     pub fn port(&self, pid: Pid, text: &str) -> Result<Port> {
         let (name, lane) = split_lane(text);
         let position = self.search_ports(pid, name).map_err(|_| self.no_such_port(pid, name))?;
-        Ok(Port { index: self.process(pid).ports[position], lane })
+        Ok(Port {
+            index: self.process(pid).ports[position],
+            lane: lane.map_or(ALL_LANES, |lane| lane.min(ALL_LANES - 1)),
+        })
     }
 
     /// The number of channels that a name stands for.
@@ -106,16 +122,39 @@ impl Kernel {
     }
 
     #[inline(always)]
-    pub(super) fn lanes(&self, pid: Pid, name: PortName, side: Side) -> Result<Lanes> {
-        let port = match name {
-            PortName::Text(text) => self.port(pid, text)?,
-            PortName::Found(port) => port,
+    pub(super) fn find_port(&self, pid: Pid, name: PortName) -> Result<Port> {
+        match name {
+            PortName::Text(text) => self.port(pid, text),
+            PortName::Found(port) => Ok(port),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn shortcut(&self, port: Port, side: Side) -> Option<Shortcut> {
+        self.shortcuts[port.index as usize].filter(|shortcut| shortcut.side == side && port.lane == ALL_LANES)
+    }
+
+    /// Call this whenever a port's channels change.
+    pub(super) fn update_shortcut(&mut self, port: u32) {
+        let PortState { side, tag, ref channels, .. } = self.ports[port as usize];
+        let is_local_rendezvous = |channel: &Channel| channel.peer.is_none() && channel.queue.is_none();
+        self.shortcuts.resize(self.ports.len(), None);
+        self.shortcuts[port as usize] = match channels[..] {
+            [channel] if is_local_rendezvous(&self.channels[channel as usize]) => {
+                Some(Shortcut { tag, channel, side })
+            }
+            _ => None,
         };
+    }
+
+    #[inline(always)]
+    pub(super) fn lanes(&self, pid: Pid, name: PortName, side: Side) -> Result<Lanes> {
+        let port = self.find_port(pid, name)?;
         let state = &self.ports[port.index as usize];
         let width = state.channels.len() as u32;
         match port.lane {
-            None if state.side == side => Ok(Lanes { port: port.index, first: 0, count: width }),
-            Some(lane) if state.side == side && lane < width => {
+            ALL_LANES if state.side == side => Ok(Lanes { port: port.index, first: 0, count: width }),
+            lane if state.side == side && lane < width => {
                 Ok(Lanes { port: port.index, first: lane, count: 1 })
             }
             _ => Err(self.misused(port, side)),
@@ -145,7 +184,7 @@ impl Kernel {
             }
             _ => anyhow!(
                 "port `{name}` has no channel {}; its channels are numbered 0 to {}",
-                port.lane.unwrap_or(0),
+                port.lane,
                 channels.len() - 1
             ),
         }

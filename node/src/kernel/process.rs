@@ -88,6 +88,15 @@ impl Process {
     pub fn note(&mut self, word: u64) {
         self.history = hash::absorb(self.history, word);
     }
+
+    /// Its operation is over.
+    #[inline]
+    pub fn proceed(&mut self, stamp: u64, now: Ticks) {
+        self.stamp = self.stamp.max(stamp) + 1;
+        self.note(now);
+        self.state = State::Runnable;
+        self.idle = false;
+    }
 }
 
 impl Kernel {
@@ -162,12 +171,18 @@ impl Kernel {
             process.fuel = self.model.fuel;
         }
         if process.fuel == 0 || self.congested {
-            process.state = State::Paused;
-            if process.fuel == 0 { &mut self.parked } else { &mut self.ready }.push(pid);
+            self.pause(pid);
             return false;
         }
         process.fuel -= 1;
         true
+    }
+
+    #[cold]
+    fn pause(&mut self, pid: Pid) {
+        let process = &mut self.processes[pid as usize];
+        process.state = State::Paused;
+        if process.fuel == 0 { &mut self.parked } else { &mut self.ready }.push(pid);
     }
 
     pub(super) fn release_parked(&mut self) {
@@ -177,11 +192,7 @@ impl Kernel {
     /// Ends a process's wait. `stamp` is what came with the value or from the partner.
     #[inline]
     pub(super) fn resume(&mut self, pid: Pid, stamp: u64) {
-        let process = &mut self.processes[pid as usize];
-        process.stamp = process.stamp.max(stamp) + 1;
-        process.note(self.instant.time);
-        process.state = State::Runnable;
-        process.idle = false;
+        self.processes[pid as usize].proceed(stamp, self.instant.time);
         if pid != self.running {
             self.ready.push(pid);
         }

@@ -9,14 +9,70 @@ use tryst_common::value::Value;
 use tryst_common::wire::Notice;
 
 use super::channel::{Held, Offer};
-use super::port::Lanes;
+use super::port::{Lanes, Shortcut};
 use super::process::{NOBODY, State};
 use super::{Choice, Kernel, Pid, PortName};
 
 impl Kernel {
     /// Gives a copy of the value to each of the port's channels.
-    #[inline]
+    #[inline(always)]
     pub fn send(&mut self, pid: Pid, port: PortName, value: Value) -> Result<()> {
+        let port = self.find_port(pid, port)?;
+        let Some(shortcut) = self.shortcut(port, Side::Send) else {
+            return self.send_to_all(pid, port.into(), value);
+        };
+        value.check_limits()?;
+        match self.arrive(pid, shortcut, Side::Send) {
+            Some((receiver, stamp)) => self.deliver(receiver, stamp, value, false),
+            None => self.channels[shortcut.channel as usize].offered = value,
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn recv(&mut self, pid: Pid, port: PortName) -> Result<()> {
+        let port = self.find_port(pid, port)?;
+        let Some(shortcut) = self.shortcut(port, Side::Recv) else {
+            return self.recv_from_any(pid, port.into());
+        };
+        if let Some((sender, stamp)) = self.arrive(pid, shortcut, Side::Recv) {
+            self.tally.transfers += 1;
+            self.process_mut(pid).received = take(&mut self.channels[shortcut.channel as usize].offered);
+            self.complete(sender, stamp);
+        }
+        Ok(())
+    }
+
+    /// The running process comes to a rendezvous on this node. If its partner is waiting, it is
+    /// through, and gets the partner and the stamp for it. Otherwise it waits.
+    #[inline(always)]
+    fn arrive(
+        &mut self,
+        pid: Pid,
+        Shortcut { tag, channel, .. }: Shortcut,
+        side: Side,
+    ) -> Option<(Pid, u64)> {
+        let (process, ends) = (&mut self.processes[pid as usize], &mut self.channels[channel as usize]);
+        process.note(tag);
+        process.lane = 0;
+        let (stamp, met) = (process.stamp, ends.end(side.other()).offer);
+        if met == Offer::Firm {
+            let (partner, partners_stamp) = ends.end_mut(side.other()).transferred();
+            ends.end_mut(side).transferred();
+            process.proceed(partners_stamp, self.instant.time);
+            return Some((partner, stamp));
+        }
+        (process.state, process.outstanding) = (State::Communicating, 1);
+        let end = ends.end_mut(side);
+        (end.offer, end.since, end.stamp) = (Offer::Firm, self.instant, stamp);
+        if met == Offer::Branch {
+            let chooser = ends.end(side.other()).pid;
+            self.reconsider(chooser);
+        }
+        None
+    }
+
+    fn send_to_all(&mut self, pid: Pid, port: PortName, value: Value) -> Result<()> {
         let lanes = self.lanes(pid, port, Side::Send)?;
         self.check_send(lanes, &value)?;
         let stamp = self.await_transfers(pid, lanes);
@@ -28,8 +84,7 @@ impl Kernel {
         Ok(())
     }
 
-    #[inline]
-    pub fn recv(&mut self, pid: Pid, port: PortName) -> Result<()> {
+    fn recv_from_any(&mut self, pid: Pid, port: PortName) -> Result<()> {
         let lanes = self.lanes(pid, port, Side::Recv)?;
         if lanes.count > 1 {
             return self.choose(pid, Choice::new().recv(port));
@@ -78,7 +133,7 @@ impl Kernel {
         process.stamp
     }
 
-    #[inline]
+    #[inline(always)]
     fn complete(&mut self, pid: Pid, stamp: u64) {
         let process = self.process_mut(pid);
         process.outstanding -= 1;
@@ -89,7 +144,7 @@ impl Kernel {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn deliver(&mut self, pid: Pid, stamp: u64, value: Value, remote: bool) {
         self.tally.transfers += 1;
         self.tally.remote_transfers += u64::from(remote);

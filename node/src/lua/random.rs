@@ -5,6 +5,7 @@ use std::ffi::c_int;
 use anyhow::{Result, ensure};
 use mlua_sys::*;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::process::Runtime;
 use super::stack::{Stack, native};
@@ -15,7 +16,7 @@ pub const NAMES: [&str; 5] = ["uniform", "integer", "exponential", "normal", "st
 /// An actor's own stream, which is number 0, and those that it has named.
 #[derive(Default)]
 pub struct Streams {
-    all: Vec<Random>,
+    all: SmallVec<[Random; 1]>,
     numbers: FxHashMap<String, usize>,
 }
 
