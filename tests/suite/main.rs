@@ -1,0 +1,4 @@
+//! One binary for all the tests that use tryst from outside.
+
+mod network;
+mod random;
