@@ -1,0 +1,100 @@
+//! Interrupts, and the death of a worker or of its parent.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+
+use crate::support::{Desk, Ran, assert_has};
+
+/// A run that has printed its first line and will never end by itself.
+struct Endless {
+    desk: Desk,
+    child: Child,
+}
+
+impl Endless {
+    fn start(code: &str, flags: &str) -> Self {
+        let model = format!(
+            "[model]\nresolution = 1\n[actors.a]\ncount = 2\ncode = '''print('begun') delay(1) {code} '''"
+        );
+        let desk = Desk::new().with("m.toml", model).with("tmp/kept", "");
+        let mut command = desk.command(&format!("run m.toml --json --out out {flags}"));
+        let mut child = command
+            .env("TMPDIR", desk.path("tmp"))
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        BufReader::new(child.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap();
+        Self { desk, child }
+    }
+
+    /// The process id of the worker with this number.
+    fn worker(&self, node: u32) -> u32 {
+        let found = Command::new("pgrep")
+            .args(["-P", &self.child.id().to_string(), "-f", &format!("worker .* {node}$")])
+            .output();
+        Ran::from(found.expect("the tests need `pgrep`")).stdout.trim().parse().unwrap()
+    }
+
+    /// Workers share the parent's standard error, so reading that to its end waits for them all.
+    fn end(self, process: u32, signal: i32) -> (Ran, Desk) {
+        // SAFETY: it only sends a signal, to a process that this test started.
+        assert_eq!(unsafe { libc::kill(process as i32, signal) }, 0);
+        let ran = self.child.wait_with_output().unwrap().into();
+        assert_eq!(self.desk.path("tmp").read_dir().unwrap().count(), 1, "sockets were left behind");
+        (ran, self.desk)
+    }
+}
+
+/// A summary is written only by a run that ends in order, within the second that it is given.
+#[test]
+fn an_interrupt_ends_any_loop_and_keeps_the_output() {
+    let loops = [
+        "while true do end",
+        "while true do pcall(function() while true do end end) end",
+        "while true do coroutine.resume(coroutine.create(function() while true do end end)) end",
+        "table.sort({1, 2}, function() while true do end end)",
+        "while true do delay(1) end",
+    ];
+    for (code, flags) in loops.into_iter().flat_map(|code| [(code, ""), (code, "--nodes 2")]) {
+        let endless = Endless::start(code, flags);
+        let parent = endless.child.id();
+        let (ran, desk) = endless.end(parent, libc::SIGINT);
+        assert_eq!(
+            (ran.status, ran.summary()["end"].as_str()),
+            (Some(130), Some("interrupted")),
+            "{code} {flags}"
+        );
+        assert_eq!(desk.read("out/records.jsonl").lines().count(), 2);
+    }
+}
+
+#[test]
+fn an_interrupt_ends_even_a_loop_inside_luas_library() {
+    let endless = Endless::start("string.find(('a'):rep(60), ('a*'):rep(30) .. 'b')", "--nodes 2");
+    let parent = endless.child.id();
+    let (ran, desk) = endless.end(parent, libc::SIGINT);
+    assert_eq!((ran.status, desk.read("out/records.jsonl").lines().count()), (Some(130), 2));
+}
+
+#[test]
+fn a_dead_worker_ends_the_run_with_its_name() {
+    // Node 2 has no actor, so nothing would ever miss it.
+    for (code, node) in
+        [("while true do delay(1) end", 1), ("while true do end", 0), ("while true do end", 2)]
+    {
+        let endless = Endless::start(code, "--nodes 3 --placement round-robin");
+        let worker = endless.worker(node);
+        let (ran, desk) = endless.end(worker, libc::SIGKILL);
+        assert_eq!((ran.status, ran.summary()["end"].as_str()), (Some(4), Some("error")));
+        assert_has(&ran.stderr, &format!("error: worker node-{node} died"));
+        assert_eq!(desk.read("out/records.jsonl").lines().count(), 2);
+    }
+}
+
+#[test]
+fn no_worker_outlives_a_parent_that_is_killed() {
+    let endless = Endless::start("while true do end", "--nodes 3");
+    let parent = endless.child.id();
+    assert_eq!(endless.end(parent, libc::SIGKILL).0.status, None);
+}

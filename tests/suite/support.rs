@@ -1,0 +1,129 @@
+//! Ways to run a model, shared by the tests.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use serde_json::Value as Json;
+use tempfile::TempDir;
+use tryst::{Loader, Model};
+use tryst_coordinator::Placement;
+
+use crate::network::{Run, across_nodes, in_one_process};
+
+pub fn project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// Runs a model in one process and on several nodes, and insists on one result.
+pub fn everywhere(model: &Model) -> Run {
+    let alone = in_one_process(model);
+    for (nodes, placement) in
+        [(2, Placement::RoundRobin), (3, Placement::Random(1)), (5, Placement::RoundRobin)]
+    {
+        assert_eq!(across_nodes(model, nodes, placement, 1), alone, "differs on {nodes} nodes");
+    }
+    alone
+}
+
+pub fn run(toml: &str) -> Run {
+    everywhere(&Loader::text(toml).load().unwrap())
+}
+
+/// Runs a script beside another that churns the Lua state which they share only in one process.
+pub fn run_script(code: &str) -> Run {
+    let neighbour = "keep = {} for i = 1, 2000 do keep[{}] = 'k' .. i end";
+    run(&format!("[actors.a]\ncode = '''{code} '''\n[actors.b]\ncode = '''{neighbour}'''"))
+}
+
+impl Run {
+    /// Each record as `time actor value`. The run must not have failed.
+    pub fn lines(&self) -> Vec<String> {
+        assert_eq!(self.outcome.error, None);
+        self.transcript
+            .records
+            .iter()
+            .map(|(time, actor, _, value)| format!("{time} {actor} {value}"))
+            .collect()
+    }
+
+    /// The values alone, with strings unquoted.
+    pub fn values(&self) -> Vec<String> {
+        assert_eq!(self.outcome.error, None);
+        let values = self.transcript.records.iter().map(|(.., value)| value);
+        values.map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned)).collect()
+    }
+
+    pub fn error(&self) -> &str {
+        self.outcome.error.as_deref().expect("the run should have failed")
+    }
+
+    pub fn mean(&self, statistic: &str) -> f64 {
+        self.outcome.stats[statistic].mean()
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, wanted: &str) {
+    assert!(text.contains(wanted), "expected {wanted:?} in {text:?}");
+}
+
+/// A folder in which to use the command.
+pub struct Desk(TempDir);
+
+impl Desk {
+    pub fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    pub fn with(self, name: &str, contents: impl AsRef<[u8]>) -> Self {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), contents).unwrap();
+        self
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_tryst"));
+        command.args(line.split_whitespace()).current_dir(self.path(""));
+        command
+    }
+
+    pub fn tryst(&self, line: &str) -> Ran {
+        self.command(line).output().unwrap().into()
+    }
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<Output> for Ran {
+    fn from(Output { status, stdout, stderr }: Output) -> Self {
+        let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self { status: status.code(), stdout, stderr }
+    }
+}
+
+impl Ran {
+    pub fn summary(&self) -> Json {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error} in {self:?}"))
+    }
+
+    /// The summary without what may differ between runs.
+    pub fn result(&self) -> Json {
+        let mut summary = self.summary();
+        summary.as_object_mut().unwrap().shift_remove("run").unwrap();
+        summary
+    }
+}
