@@ -115,7 +115,10 @@ impl<Id: Copy + Ord + std::hash::Hash, Tag: Copy> Round<Id, Tag> {
 mod tests {
     use super::*;
 
-    fn decide(choosers: &[(char, u64, Policy, &[(char, u64)])]) -> Vec<(char, char)> {
+    /// Each partner, and since when it is ready.
+    type Partners<'a> = &'a [(char, u64)];
+
+    fn decide(choosers: &[(char, u64, Policy, Partners)]) -> Vec<(char, char)> {
         let mut round = Round::default();
         for &(id, since, policy, partners) in choosers {
             let branches = partners.iter().map(|&(partner, ready)| Possible {

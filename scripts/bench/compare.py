@@ -38,7 +38,10 @@ def main(tryst: str, systemc: str) -> None:
                 ours.append(tryst_rate(tryst, workload + suffix, counted, operations) / 1e6)
                 theirs.append(float(output(*command, workload, PROCESSES, peer_operations)) / 1e6)
             own, other = statistics.median(ours), statistics.median(theirs)
-            print(f"| {workload} | {actors} | {own:.1f} | {peer} | {other:.2f} | {own / other:.1f} |", flush=True)
+            print(
+                f"| {workload} | {actors} | {own:.1f} | {peer} | {other:.2f} | {own / other:.1f} |",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":
