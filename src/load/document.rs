@@ -137,9 +137,11 @@ pub fn entries(table: Option<&Item>) -> Loaded<&[Item]> {
 
 fn syntax_mistake(source: &Source, error: &de::Error) -> Mistake {
     let at = source.locate(error.span().map_or(0, |span| span.start));
-    let line = source.text.lines().nth(at.line as usize - 1).unwrap_or_default().trim();
+    let line = source.text.lines().nth(at.line as usize - 1).unwrap_or_default();
+    let line = line.split('\r').next().unwrap_or_default().trim();
     let hint = match line {
         _ if line.contains(['“', '”', '‘', '’']) => "; use straight quotes, not curly ones",
+        _ if line.contains('\u{a0}') => "; replace its non-breaking space with a plain one",
         _ if !line.contains(['=', '[', ']', '\'', '"']) && !line.is_empty() => {
             "; start a comment or a title with `#`"
         }

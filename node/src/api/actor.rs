@@ -1,9 +1,10 @@
 //! The handle through which an `async fn` is a process.
 
 use std::cell::RefMut;
-use std::future::{pending, poll_fn};
+use std::future::pending;
+use std::pin::Pin;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Context, Poll};
 
 use anyhow::Result;
 use tryst_common::results::PRINT;
@@ -24,6 +25,36 @@ pub struct Actor {
     random: Random,
 }
 
+/// Takes fuel, begins an operation, waits for its end, and collects its outcome.
+struct Operation<'a, Begin, Outcome> {
+    actor: &'a Actor,
+    begin: Option<Begin>,
+    outcome: Outcome,
+}
+
+impl<Begin, Outcome> Unpin for Operation<'_, Begin, Outcome> {}
+
+impl<T, Begin, Outcome> Future for Operation<'_, Begin, Outcome>
+where
+    Begin: FnOnce(&mut Kernel, Pid) -> Result<()>,
+    Outcome: Fn(&mut Kernel, Pid) -> T,
+{
+    type Output = Result<T>;
+
+    // Inlined into the actor's own future, a value goes from channel to channel in registers.
+    #[inline(always)]
+    fn poll(mut self: Pin<&mut Self>, _: &mut Context) -> Poll<Result<T>> {
+        let (mut kernel, pid) = (self.actor.kernel(), self.actor.pid);
+        if self.begin.is_some()
+            && kernel.start(pid)
+            && let Some(begin) = self.begin.take()
+        {
+            begin(&mut kernel, pid)?;
+        }
+        if kernel.is_waiting(pid) { Poll::Pending } else { Poll::Ready(Ok((self.outcome)(&mut kernel, pid))) }
+    }
+}
+
 impl Actor {
     pub(crate) fn new(kernel: SharedKernel, pid: Pid) -> Self {
         let mut actor = Self { kernel, pid, random: Random::own(0) };
@@ -41,28 +72,13 @@ impl Actor {
         kernel.model().actor_key(kernel.actor_of(self.pid))
     }
 
-    /// Takes fuel, begins an operation, waits for its end, and collects its outcome.
     #[inline]
     fn perform<T>(
         &mut self,
         begin: impl FnOnce(&mut Kernel, Pid) -> Result<()>,
-        mut outcome: impl FnMut(&mut Kernel, Pid) -> T,
+        outcome: impl Fn(&mut Kernel, Pid) -> T,
     ) -> impl Future<Output = Result<T>> {
-        let mut begin = Some(begin);
-        poll_fn(
-            #[inline(always)]
-            move |_| {
-                let (mut kernel, pid) = (self.kernel(), self.pid);
-                if let Some(begin) = begin.take_if(|_| kernel.start(pid)) {
-                    begin(&mut kernel, pid)?;
-                }
-                if kernel.is_waiting(pid) {
-                    Poll::Pending
-                } else {
-                    Poll::Ready(Ok(outcome(&mut kernel, pid)))
-                }
-            },
-        )
+        Operation { actor: self, begin: Some(begin), outcome }
     }
 
     /// Sends a copy on each of the port's channels, and returns when the last has it.

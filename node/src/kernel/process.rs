@@ -190,7 +190,7 @@ impl Kernel {
     }
 
     /// Ends a process's wait. `stamp` is what came with the value or from the partner.
-    #[inline]
+    #[inline(always)]
     pub(super) fn resume(&mut self, pid: Pid, stamp: u64) {
         self.processes[pid as usize].proceed(stamp, self.instant.time);
         if pid != self.running {
