@@ -1,1 +1,68 @@
+//! The examples in the README and in `docs/`.
 
+use std::fs;
+use std::process::Command;
+
+use crate::support::{Desk, Ran, assert_has, project};
+
+/// Every fenced block, with its language.
+fn blocks() -> Vec<(String, String)> {
+    let pages =
+        project("docs").read_dir().unwrap().map(|page| page.unwrap().path()).chain([project("README.md")]);
+    let text: String = pages.map(|page| fs::read_to_string(page).unwrap()).collect();
+    let fenced = text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
+    fenced.map(|(language, body)| (language.to_owned(), body.to_owned())).collect()
+}
+
+/// A `text` block after a model is how its output begins.
+#[test]
+fn the_models_run_and_print_what_is_shown() {
+    let (blocks, mut compared) = (blocks(), 0);
+    for pair in blocks.windows(2).filter(|pair| pair[0].0 == "toml") {
+        let desk = Desk::new().with("model.toml", &pair[0].1);
+        let ran = desk.tryst("run model.toml");
+        assert_eq!(
+            (ran.status, &ran.stdout),
+            (Some(0), &desk.tryst("run model.toml --nodes 2").stdout),
+            "{ran:?}"
+        );
+        if pair[1].0 == "text" {
+            assert!(ran.stdout.starts_with(&pair[1].1), "shown:\n{}printed:\n{}", pair[1].1, ran.stdout);
+            compared += 1;
+        }
+    }
+    assert!(compared >= 3);
+}
+
+/// `...` stands for lines left out.
+#[test]
+fn the_commands_print_what_is_shown() {
+    let sessions: String =
+        blocks().into_iter().filter(|(language, _)| language == "console").map(|(_, body)| body).collect();
+    let commands: Vec<_> =
+        sessions.split("$ tryst ").filter_map(|command| command.split_once('\n')).collect();
+    assert!(commands.len() >= 4);
+    for (line, shown) in commands {
+        let printed = Ran::from(Desk::new().command(line).current_dir(project("")).output().unwrap()).stdout;
+        match shown.contains("...\n") {
+            true => shown.split("...\n").for_each(|part| assert_has(&printed, part)),
+            false => assert_eq!(printed, shown),
+        }
+    }
+}
+
+#[test]
+fn a_binary_with_its_own_kind_runs_it_on_workers() {
+    let [alone, shared] = ["", "--nodes 3"].map(|flags| {
+        let line = format!("run --quiet --example own_kinds -- run examples/own_kinds.toml {flags}");
+        Ran::from(
+            Command::new(env!("CARGO"))
+                .args(line.split_whitespace())
+                .current_dir(project(""))
+                .output()
+                .unwrap(),
+        )
+    });
+    assert_has(&alone.stdout, "[3] batches: batches = [1,2]\n[10] batches: batches = [3,4,5]\n");
+    assert_eq!(alone.stdout, shared.stdout);
+}
