@@ -3,18 +3,21 @@
 mod cli;
 mod engine;
 mod load;
+mod model;
 
 pub use anyhow::{Error, Result, anyhow, bail, ensure};
-pub use cli::main;
-pub use engine::Simulation;
-pub use load::{Loader, Mistake, Model};
+pub use cli::{main, main_with};
+pub use engine::{Pause, Progress, Simulation};
+pub use load::{Loader, Mistake};
+pub use model::Model;
 pub use tryst_common::choice::Policy;
 pub use tryst_common::value::{Key, Table, Value};
 pub use tryst_common::wire::Census;
 pub use tryst_coordinator::{
-    Blocked, Counts, Deadlock, End, Figures, Need, Observer, Outcome, Record, TracedEvent,
+    Blocked, Counts, Deadlock, End, Event, Figures, Iteration, Meeting, Need, Observer, Outcome, Record,
+    Solver, TracedEvent,
 };
 pub use tryst_node::{
-    Actor, Choice, Chosen, Distribution, FromValue, Interrupt, Kind, Kinds, Notified, ParamError, Params,
-    Port, PortName, Proposal, Random,
+    Actor, Choice, Chosen, Connection, Distribution, Fire, Firing, FromValue, Interrupt, Kind, Kinds, Modal,
+    Notified, ParamError, Params, Port, PortName, Proposal, Random,
 };

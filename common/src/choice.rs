@@ -1,11 +1,13 @@
-//! The rule that decides choices. Nodes apply it to their own choosers; the coordinator applies it
-//! to those that meet across nodes, and to proposed events.
+//! The rule that decides choices, as a node applies it to its own choosers. The coordinator extends
+//! it to multiway rendezvous and to proposed events.
 
 use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
+use crate::model::{ActorId, ChannelId};
 use crate::time::Instant;
 
 /// Which of several possible branches a chooser takes.
@@ -30,8 +32,37 @@ pub struct Chooser<Id> {
     pub policy: Policy,
 }
 
+impl<Id: Copy> Chooser<Id> {
+    /// Choosers are visited in this order: first those with several possible branches.
+    pub fn precedence(&self, possible: usize) -> (bool, Instant, u64, Id) {
+        (possible < 2, self.since, self.tie, self.id)
+    }
+}
+
+/// A chooser whose choice the coordinator decides, because it meets one on another node or is part
+/// of a multiway rendezvous.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Contender {
+    pub chooser: Chooser<ActorId>,
+    /// In the order listed.
+    pub alternatives: Vec<Alternative>,
+}
+
+/// A way for a choice to end, on one channel or on several at once, for which every partner is waiting.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Alternative {
+    /// Tells it from the chooser's others.
+    pub number: u32,
+    pub ready_since: Instant,
+    pub tie: u64,
+    /// The partners that are choosers too, and so must take the same channel.
+    pub partners: SmallVec<[(ActorId, ChannelId); 1]>,
+    /// If it passes on what it receives: the chooser that it receives from.
+    pub source: Option<ActorId>,
+}
+
 /// A branch that is possible when the round begins.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct Possible<Id, Tag> {
     pub tag: Tag,
     pub ready_since: Instant,
@@ -41,7 +72,7 @@ pub struct Possible<Id, Tag> {
 }
 
 /// The choosers of one round, each with its possible branches in the order listed.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Round<Id, Tag> {
     choosers: Vec<(Chooser<Id>, Range<usize>)>,
     branches: Vec<Possible<Id, Tag>>,
@@ -85,9 +116,7 @@ impl<Id: Copy + Ord + std::hash::Hash, Tag: Copy> Round<Id, Tag> {
     /// Calls `commit` once for each branch taken, which binds the chooser and its partner, and
     /// leaves the round empty. The outcome does not depend on the order of entry.
     pub fn decide(&mut self, mut commit: impl FnMut(Id, &Possible<Id, Tag>)) {
-        self.choosers.sort_unstable_by_key(|(chooser, range)| {
-            (range.len() < 2, chooser.since, chooser.tie, chooser.id)
-        });
+        self.choosers.sort_unstable_by_key(|(chooser, range)| chooser.precedence(range.len()));
         let mut bound = FxHashSet::default();
         for (chooser, range) in &self.choosers {
             if bound.contains(&chooser.id) {

@@ -12,6 +12,12 @@ pub enum Rung {
     Round,
     /// Notify proposed events.
     Iteration,
+    /// Apply the queued topology changes. Waits that they touch are withdrawn, and no process runs.
+    Change,
+    /// Always follows a change: those waits begin again, and new actors start.
+    Rejoin,
+    /// Start the insides of composites, and end the firings of those that are in real deadlock.
+    Firing,
     /// Wake those that wait for a deadlock, or whose timeout is now.
     Settle,
     Advance,
@@ -37,13 +43,13 @@ impl Pending {
     }
 
     /// The first rung that has work, and the instant that it begins; `None` at a real deadlock.
-    /// `notify` solves the proposed events and says whether it notified one.
+    /// `directed` is a rung between the round and the settling, if the coordinator has work for one.
     #[inline]
-    pub fn climb(self, now: Instant, notify: impl FnOnce() -> bool) -> Option<(Rung, Instant)> {
+    pub fn climb(self, now: Instant, directed: Option<Rung>) -> Option<(Rung, Instant)> {
         if self.round {
             Some((Rung::Round, now.next()))
-        } else if notify() {
-            Some((Rung::Iteration, now.next()))
+        } else if let Some(rung) = directed {
+            Some((rung, now.next()))
         } else if self.settle {
             Some((Rung::Settle, now.next()))
         } else {
@@ -51,13 +57,13 @@ impl Pending {
         }
     }
 
-    /// Whether a node with this work takes part in a rung. The solver says who does in an iteration.
+    /// Whether a node with this work takes part in a rung. So does one that has a decision to apply.
     #[inline]
     pub fn takes_part(self, rung: Rung, instant: Instant) -> bool {
         match rung {
-            Rung::Start => true,
+            Rung::Start | Rung::Change | Rung::Rejoin => true,
             Rung::Round => self.round,
-            Rung::Iteration => false,
+            Rung::Iteration | Rung::Firing => false,
             Rung::Settle => self.settle,
             Rung::Advance => self.wake == Some(instant.time),
         }

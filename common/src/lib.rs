@@ -4,8 +4,10 @@
 pub mod choice;
 pub mod hash;
 pub mod ladder;
+pub mod mapping;
 pub mod mistake;
 pub mod model;
+pub mod ptides;
 pub mod results;
 pub mod stats;
 pub mod termination;

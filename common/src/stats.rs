@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::time::Ticks;
+use crate::time::{Resolution, Ticks};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Statistic {
@@ -105,6 +105,8 @@ pub struct Level {
     pub count: u64,
     pub extremes: Extremes,
     pub last: f64,
+    /// Amounts added at once, beside those that build up over time.
+    spent: f64,
     since: Ticks,
     area: f64,
 }
@@ -115,6 +117,12 @@ impl Level {
         self.count += 1;
         self.last = value;
         self.extremes.cover(value, value);
+    }
+
+    pub fn spend(&mut self, amount: f64) {
+        self.count += 1;
+        self.spent += amount;
+        self.extremes.cover(self.last, self.last);
     }
 
     fn hold_until(&mut self, now: Ticks) {
@@ -130,14 +138,23 @@ impl Level {
         other.hold_until(end);
         self.since = end;
         self.area += other.area;
+        self.spent += other.spent;
         self.last += other.last;
         self.count += other.count;
         self.extremes.cover(other.extremes.min, other.extremes.max);
     }
 
     /// The mean over time; the last value, if no time has passed.
-    pub fn mean(&self) -> f64 {
-        if self.since == 0 { self.last } else { self.area / self.since as f64 }
+    pub fn mean(&self, resolution: Resolution) -> f64 {
+        match self.since {
+            0 => self.last,
+            end => self.area / end as f64 + self.spent / resolution.time(end),
+        }
+    }
+
+    /// The integral over time: energy, if the level is power.
+    pub fn sum(&self, resolution: Resolution) -> f64 {
+        resolution.scale(self.area) + self.spent
     }
 }
 
@@ -164,6 +181,9 @@ mod tests {
         late.set(8, 10.0);
         both.pool(early, 10);
         both.pool(late, 10);
-        assert_eq!((both.mean(), both.extremes.min, both.extremes.max), (5.0, 0.0, 10.0));
+        assert_eq!(
+            (both.mean(Resolution::default()), both.extremes.min, both.extremes.max),
+            (5.0, 0.0, 10.0)
+        );
     }
 }

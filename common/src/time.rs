@@ -55,6 +55,11 @@ impl Resolution {
         self.numerator / self.denominator
     }
 
+    /// Turns a figure in ticks into one in the model's unit of time.
+    pub fn scale(self, in_ticks: f64) -> f64 {
+        in_ticks * self.numerator / self.denominator
+    }
+
     /// Rounds a duration that starts at `now` to the nearest tick.
     #[inline]
     pub fn ticks(self, duration: f64, now: Ticks) -> Result<Ticks> {
@@ -92,7 +97,7 @@ impl Resolution {
     #[inline]
     pub fn time(self, ticks: Ticks) -> f64 {
         if ticks < 1 << f64::MANTISSA_DIGITS || self.denominator > 1e18 {
-            return ticks as f64 * self.numerator / self.denominator;
+            return self.scale(ticks as f64);
         }
         // A float cannot hold this many ticks, so the whole units are taken out first.
         let (scaled, unit) = (u128::from(ticks) * self.numerator as u128, self.denominator as u128);

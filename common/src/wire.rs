@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::choice::{Policy, Round};
+use crate::choice::{Contender, Policy};
 use crate::ladder::{Pending, Rung};
-use crate::model::{ActorId, ChannelId, Model, NodeId, Side};
+use crate::mapping::Terms;
+use crate::model::{ActorId, ActorSpec, ChannelId, ChannelKind, ChannelSpec, Model, NodeId};
 use crate::results::{Closing, Failure, Line};
 use crate::time::{Instant, Ticks};
-use crate::value::Value;
+use crate::value::{Table, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Address {
@@ -84,28 +85,56 @@ pub struct Command {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Decision {
-    /// The chooser at this end takes this branch.
-    Commit(ChannelEnd),
+    Commit {
+        actor: ActorId,
+        alternative: u32,
+    },
     Notify {
         actor: ActorId,
         stamp: u64,
         events: Vec<Notification>,
     },
+    /// Starts an actor inside a composite, or ends the firing of a composite.
+    Wake(ActorId),
+    /// Every node applies every edit.
+    Edit(Box<Edit>),
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct ChannelEnd {
-    pub channel: ChannelId,
-    pub side: Side,
+/// A topology change, as an actor asks for it.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Change {
+    Create { name: String, params: Arc<Table> },
+    Remove { name: String },
+    Connect { from: String, to: String, kind: ChannelKind },
+    Disconnect { from: String, to: String },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct QueuedChange {
+    pub stamp: u64,
+    pub actor: ActorId,
+    /// The line of the script that asked.
+    pub location: Option<String>,
+    pub change: Change,
+}
+
+/// A topology change that the coordinator has found to apply.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Edit {
+    Create { spec: ActorSpec, home: NodeId },
+    Remove(ActorId),
+    Connect(ChannelSpec),
+    Disconnect(ChannelId),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Notification {
-    /// The event's position in the proposal.
-    pub position: u32,
     pub event: Arc<str>,
     pub partner: Option<ActorId>,
     pub value: Value,
+    pub partners_terms: Terms,
+    /// Its own terms, unless a partner serves it: the cost that its actor must now spend.
+    pub charge: Terms,
 }
 
 /// What one node tells another about the channels between them.
@@ -125,8 +154,10 @@ pub enum Notice {
         stamp: u64,
         value: Value,
     },
-    /// It offers a rendezvous as one branch of a choice.
-    Choosing,
+    /// It offers a rendezvous as one branch of a choice, which may be a multiway one.
+    Choosing {
+        joint: bool,
+    },
     Withdrawn,
     /// It put a value on a buffer or link.
     Sent {
@@ -169,10 +200,15 @@ impl std::iter::Sum for Census {
 /// The part of a report that most reports lack.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct News {
-    /// The choosers whose component crosses nodes. A later report replaces them; all else adds up.
-    pub crossing: Round<ActorId, ChannelEnd>,
+    /// A later report replaces these; all else adds up.
+    pub contenders: Vec<Contender>,
     /// Proposals made, and with `None` those that timed out, in order.
     pub proposals: Vec<(ActorId, Option<Proposed>)>,
+    pub changes: Vec<QueuedChange>,
+    /// Composites that now wait for their inside to reach real deadlock.
+    pub firing: Vec<ActorId>,
+    /// For composites, changes in the number of things inside that wait for time.
+    pub holds: Vec<(ActorId, i64)>,
     pub lines: Vec<Line>,
     pub failure: Option<Failure>,
     pub stopped: bool,
@@ -183,6 +219,7 @@ pub struct Proposed {
     pub events: Vec<ProposedEvent>,
     pub value: Value,
     pub several: bool,
+    pub idle: bool,
     pub policy: Policy,
     pub since: Instant,
     pub stamp: u64,
@@ -196,4 +233,7 @@ pub struct ProposedEvent {
     /// It needs a partner even if no constraint names it.
     pub mapped: bool,
     pub with: Option<ActorId>,
+    /// Its actor will spend its partner's cost.
+    pub serves: bool,
+    pub terms: Terms,
 }

@@ -7,13 +7,13 @@ use itertools::Itertools;
 use serde::Serialize;
 use tryst_common::hash;
 use tryst_common::model::{ActorId, Model};
-use tryst_common::results::{Closing, Failure, Tally};
+use tryst_common::results::{Closing, Tally};
 use tryst_common::stats::{Level, Samples, Statistic};
-use tryst_common::time::Ticks;
+use tryst_common::time::{Resolution, Ticks};
 use tryst_common::wire::Census;
 
 use crate::deadlock::find_cycle;
-use crate::metro::Solver;
+use crate::ladder::Ladder;
 
 /// Warnings beyond this many are only counted.
 const MOST_WARNINGS: usize = 100;
@@ -113,7 +113,7 @@ pub enum Figures {
         p99: f64,
     },
     #[non_exhaustive]
-    Level { count: u64, mean: f64, min: f64, max: f64, last: f64 },
+    Level { count: u64, mean: f64, min: f64, max: f64, sum: f64, last: f64 },
 }
 
 impl Figures {
@@ -121,9 +121,24 @@ impl Figures {
         let (Self::Samples { mean, .. } | Self::Level { mean, .. }) = self;
         *mean
     }
+
+    pub fn max(&self) -> f64 {
+        let (Self::Samples { max, .. } | Self::Level { max, .. }) = self;
+        *max
+    }
+
+    /// Of a level, the integral over time.
+    pub fn sum(&self) -> f64 {
+        let (Self::Samples { sum, .. } | Self::Level { sum, .. }) = self;
+        *sum
+    }
 }
 
-fn pool(mut stats: Vec<(ActorId, Arc<str>, Statistic)>, end: Ticks) -> BTreeMap<String, Figures> {
+fn pool(
+    mut stats: Vec<(ActorId, Arc<str>, Statistic)>,
+    resolution: Resolution,
+    end: Ticks,
+) -> BTreeMap<String, Figures> {
     stats.sort_by_key(|&(actor, ..)| actor);
     let (mut samples, mut levels) = (BTreeMap::<_, Samples>::new(), BTreeMap::<_, Level>::new());
     for (_, name, statistic) in stats {
@@ -147,8 +162,9 @@ fn pool(mut stats: Vec<(ActorId, Arc<str>, Statistic)>, end: Ticks) -> BTreeMap<
         while pooled.contains_key(&name) {
             name += " (level)";
         }
-        let (mean, Level { count, extremes, last, .. }) = (level.mean(), level);
-        pooled.insert(name, Figures::Level { count, mean, min: extremes.min, max: extremes.max, last });
+        let (mean, sum, Level { count, extremes, last, .. }) =
+            (level.mean(resolution), level.sum(resolution), level);
+        pooled.insert(name, Figures::Level { count, mean, min: extremes.min, max: extremes.max, sum, last });
     }
     pooled
 }
@@ -161,20 +177,10 @@ fn rounding_warning(model: &Model, tally: Tally) -> Option<String> {
     })
 }
 
-/// All that the director knows once the nodes have closed.
-pub(crate) struct Ending<'a> {
-    pub model: &'a Model,
-    pub end: End,
-    pub time: Ticks,
-    pub failure: Option<Failure>,
-    pub census: Census,
-    pub output_hash: u64,
-    pub solver: &'a Solver,
-    pub closings: Vec<Closing>,
-}
-
-impl From<Ending<'_>> for Outcome {
-    fn from(Ending { model, end, time, failure, census, output_hash, solver, closings }: Ending) -> Self {
+impl Outcome {
+    pub(crate) fn new(end: End, mut ladder: Ladder, output_hash: u64, closings: Vec<Closing>) -> Self {
+        let (failure, census) = (ladder.failure.take(), ladder.census());
+        let (model, metro, time) = (&*ladder.model, &ladder.metro, ladder.instant.time);
         let (now, name) = (model.resolution.time(time), |actor| model.actor(actor).name.to_string());
         let mut all = Closing::default();
         for closing in closings {
@@ -195,7 +201,7 @@ impl From<Ending<'_>> for Outcome {
         let mut blocked = Vec::new();
         for wait in &mut all.waits {
             let mut needs = Vec::new();
-            if let Some(proposal) = solver.describe(wait.actor) {
+            if let Some(proposal) = metro.describe(model, wait.actor) {
                 (wait.operation, wait.on, needs) = proposal;
             }
             let (waits, on) = (wait.operation.clone(), wait.on.iter().copied().unique().map(name).collect());
@@ -215,14 +221,14 @@ impl From<Ending<'_>> for Outcome {
             .iter()
             .map(|(actor, error)| format!("`{}` failed as it was unwound: {error}", name(*actor)));
         let mut causes =
-            rounding_warning(model, all.tally).into_iter().chain(unwinding).chain(solver.warnings());
+            rounding_warning(model, all.tally).into_iter().chain(unwinding).chain(metro.warnings(model));
         let mut warnings: Vec<_> = causes.by_ref().take(MOST_WARNINGS).collect();
         warnings.extend(
             Some(causes.count()).filter(|&more| more > 0).map(|more| format!("and {more} more warnings")),
         );
 
         let Tally { transfers, remote_transfers, choices, delays, .. } = all.tally;
-        let (actors, iterations, events) = (model.actors.len() as u64, solver.iterations(), solver.events());
+        let (actors, iterations, events) = (model.actors.len() as u64, metro.iterations, metro.events);
         Self {
             end,
             deadlock: cycle
@@ -235,7 +241,7 @@ impl From<Ending<'_>> for Outcome {
             digest: format!("{:016x}", hash::scramble(digest)),
             counts: Counts { actors, transfers, choices, delays, iterations, events },
             processes: census,
-            stats: pool(all.stats, time),
+            stats: pool(all.stats, model.resolution, time),
             cycle: cycle.flatten().into_iter().flatten().map(name).collect(),
             blocked,
             warnings,

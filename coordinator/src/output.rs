@@ -2,15 +2,16 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Seek};
-use std::sync::Arc;
 
 use bincode::config::standard;
 use itertools::Itertools;
 use tryst_common::hash;
-use tryst_common::model::Model;
-use tryst_common::results::Line;
+use tryst_common::model::{ActorId, Model};
+use tryst_common::results::{Line, PRINT};
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
+
+use crate::metro::{Status, Transition};
 
 /// A line of output, from `record` or, under the name `print`, from `print`.
 #[derive(Debug)]
@@ -89,7 +90,6 @@ fn merge(spills: impl Iterator<Item = Spill>) -> impl Iterator<Item = io::Result
 }
 
 pub struct Output {
-    model: Arc<Model>,
     lines: Vec<Line>,
     weight: usize,
     in_memory: usize,
@@ -97,11 +97,13 @@ pub struct Output {
     hash: u64,
 }
 
-impl Output {
-    pub fn new(model: Arc<Model>) -> Self {
-        Self { model, lines: Vec::new(), weight: 0, in_memory: IN_MEMORY, spills: Vec::new(), hash: 0 }
+impl Default for Output {
+    fn default() -> Self {
+        Self { lines: Vec::new(), weight: 0, in_memory: IN_MEMORY, spills: Vec::new(), hash: 0 }
     }
+}
 
+impl Output {
     /// A hash of all that has been delivered.
     pub fn hash(&self) -> u64 {
         self.hash
@@ -129,16 +131,16 @@ impl Output {
 
     /// Hands over the lines of an instant that is complete.
     #[inline]
-    pub fn deliver(&mut self, time: Ticks, observer: &mut dyn Observer) -> io::Result<()> {
+    pub fn deliver(&mut self, model: &Model, time: Ticks, observer: &mut dyn Observer) -> io::Result<()> {
         if self.lines.is_empty() && self.spills.is_empty() {
             Ok(())
         } else {
-            self.deliver_some(time, observer)
+            self.deliver_some(model, time, observer)
         }
     }
 
     #[inline(never)]
-    fn deliver_some(&mut self, time: Ticks, observer: &mut dyn Observer) -> io::Result<()> {
+    fn deliver_some(&mut self, model: &Model, time: Ticks, observer: &mut dyn Observer) -> io::Result<()> {
         if !self.spills.is_empty() {
             self.spill()?;
         }
@@ -146,16 +148,62 @@ impl Output {
         self.lines.sort_unstable_by_key(Line::order);
         merge(self.spills.drain(..)).chain(self.lines.drain(..).map(Ok)).try_for_each(|line| {
             let Line { actor, name, value, .. } = &line?;
-            let actor = &*self.model.actor(*actor).name;
-            self.hash =
-                value.absorb_into(hash::named(hash::named(hash::absorb(self.hash, time), actor), &**name));
-            observer.record(Record { time: self.model.resolution.time(time), actor, name, value })
+            observer.record(hashed(&mut self.hash, model, time, *actor, name, value))
         })
     }
+
+    /// Hands over the notified events, and prints those that `print_trace` and `print_debug` ask for.
+    #[inline]
+    pub fn trace(
+        &mut self,
+        model: &Model,
+        time: Ticks,
+        transitions: &mut Vec<Transition>,
+        observer: &mut dyn Observer,
+    ) -> io::Result<()> {
+        if transitions.is_empty() { Ok(()) } else { self.trace_some(model, time, transitions, observer) }
+    }
+
+    #[inline(never)]
+    fn trace_some(
+        &mut self,
+        model: &Model,
+        time: Ticks,
+        transitions: &mut Vec<Transition>,
+        observer: &mut dyn Observer,
+    ) -> io::Result<()> {
+        for (iteration, actor, event, status) in transitions.drain(..) {
+            if model.print_trace || model.print_debug {
+                let word = ["PROPOSED", "WAITING", "NOTIFIED"][status as usize];
+                let text = format!("iteration {iteration}: {event} {word}").into();
+                observer.record(hashed(&mut self.hash, model, time, actor, PRINT, &text))?;
+            }
+            if status == Status::Notified {
+                let (time, actor) = (model.resolution.time(time), &*model.actor(actor).name);
+                observer.event(TracedEvent { iteration, time, actor, event: &event })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn hashed<'a>(
+    running: &mut u64,
+    model: &'a Model,
+    time: Ticks,
+    actor: ActorId,
+    name: &'a str,
+    value: &'a Value,
+) -> Record<'a> {
+    let actor = &*model.actor(actor).name;
+    *running = value.absorb_into(hash::named(hash::named(hash::absorb(*running, time), actor), name));
+    Record { time: model.resolution.time(time), actor, name, value }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use tryst_common::model::ActorSpec;
 
     use super::*;
@@ -172,7 +220,7 @@ mod tests {
         let actor = ActorSpec { name: "a".into(), group: 0, index: 0, params: Arc::default(), pin: None };
         let model = Arc::new(Model { actors: vec![actor], ..Model::default() });
         let hashes = [IN_MEMORY, 200].map(|in_memory| {
-            let (mut output, mut seen) = (Output { in_memory, ..Output::new(model.clone()) }, Vec::new());
+            let (mut output, mut seen) = (Output { in_memory, ..Output::default() }, Vec::new());
             for stamp in (0..4000).map(|n| n * 1777 % 4000) {
                 output
                     .add(vec![Line { stamp, actor: 0, name: "n".into(), value: (stamp as i64).into() }])
@@ -180,7 +228,7 @@ mod tests {
                 assert!(output.spills.len() < 3 * FAN_IN);
             }
             assert_eq!(output.spills.is_empty(), in_memory == IN_MEMORY);
-            output.deliver(0, &mut seen).unwrap();
+            output.deliver(&model, 0, &mut seen).unwrap();
             assert!(seen.into_iter().eq(0..4000));
             output.hash()
         });

@@ -2,19 +2,23 @@
 
 use std::any::Any;
 use std::cell::RefCell;
+use std::mem::{replace, take};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
 use anyhow::{Result, anyhow};
-use tryst_common::model::{Behaviour, NodeId};
-use tryst_common::results::Closing;
-use tryst_common::wire::Setup;
+use rustc_hash::FxHashMap;
+use tryst_common::ladder::Rung;
+use tryst_common::model::{ActorId, Behaviour, NodeId};
+use tryst_common::results::{Closing, Wait};
+use tryst_common::wire::{Decision, Setup};
 
 use crate::api::{Actor, Kinds, Task};
+use crate::composite::{run_enclosure, run_platform};
 use crate::interrupt::Interrupt;
 use crate::kernel::{Kernel, Pid};
-use crate::lua::{ScriptProcess, Scripts};
+use crate::lua::{ScriptError, ScriptFirings, ScriptProcess, Scripts};
 
 pub type SharedKernel = Rc<RefCell<Kernel>>;
 
@@ -27,27 +31,65 @@ enum Body {
 pub struct Executor {
     pub kernel: SharedKernel,
     bodies: Vec<Body>,
+    /// The scripts that have gone on as firing actors, each of which a task now drives.
+    firing_scripts: FxHashMap<Pid, Rc<RefCell<ScriptProcess>>>,
+    kinds: Kinds,
+    scripts: Option<Scripts>,
     interrupt: Interrupt,
+    warnings: Vec<(ActorId, String)>,
 }
 
 impl Executor {
     pub fn new(setup: &Setup, node: NodeId, kinds: &Kinds, interrupt: Interrupt) -> Result<Self> {
-        let kernel = Rc::new(RefCell::new(Kernel::new(setup, node)));
-        let mut scripts = None;
-        let count = kernel.borrow().process_count();
-        let bodies = (0..count).map(|pid| {
-            let actor = kernel.borrow().actor_of(pid);
-            Ok(match &setup.model.group_of(actor).behaviour {
-                Behaviour::Kind(name) => Body::Task(kinds.get(name)?.start(Actor::new(kernel.clone(), pid))),
+        let mut executor = Self {
+            kernel: Rc::new(RefCell::new(Kernel::new(setup, node))),
+            bodies: Vec::new(),
+            firing_scripts: FxHashMap::default(),
+            kinds: kinds.clone(),
+            scripts: None,
+            interrupt,
+            warnings: Vec::new(),
+        };
+        executor.give_bodies().map(|()| executor)
+    }
+
+    /// To the processes that have none yet.
+    fn give_bodies(&mut self) -> Result<()> {
+        let (model, count) = (self.kernel.borrow().model().clone(), self.kernel.borrow().process_count());
+        for pid in self.bodies.len() as Pid..count {
+            let (id, actor) = (self.kernel.borrow().actor_of(pid), || Actor::new(self.kernel.clone(), pid));
+            self.bodies.push(match &model.group_of(id).behaviour {
+                Behaviour::Kind(name) => Body::Task(self.kinds.get(name)?.start(actor())),
+                Behaviour::Enclosure(outputs) => {
+                    Body::Task(Box::pin(run_enclosure(actor(), outputs.clone())))
+                }
+                Behaviour::Platform(platform) => {
+                    Body::Task(Box::pin(run_platform(actor(), platform.clone())))
+                }
                 Behaviour::Script(script) => {
-                    let scripts =
-                        scripts.get_or_insert_with(|| Scripts::new(kernel.clone(), interrupt.clone()));
+                    let scripts = self
+                        .scripts
+                        .get_or_insert_with(|| Scripts::new(self.kernel.clone(), self.interrupt.clone()));
                     Body::Script(Box::new(scripts.start(pid, script)?))
                 }
-            })
-        });
-        let bodies = bodies.collect::<Result<_>>()?;
-        Ok(Self { kernel, bodies, interrupt })
+            });
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn take_rung(&mut self, rung: Rung, decisions: Vec<Decision>) {
+        self.kernel.borrow_mut().take_rung(rung, decisions);
+        if rung == Rung::Change {
+            self.follow_changes();
+        }
+    }
+
+    #[cold]
+    fn follow_changes(&mut self) {
+        self.give_bodies().expect("the model's kinds and scripts were checked when it was loaded");
+        let removed = self.kernel.borrow_mut().take_removed();
+        removed.into_iter().for_each(|pid| self.unwind(pid, true));
     }
 
     #[inline]
@@ -84,35 +126,53 @@ impl Executor {
             Poll::Pending if self.is_interrupted() => return,
             Poll::Pending => Err(anyhow!("it awaited something that is not one of tryst's operations")),
         };
-        let is_task = matches!(std::mem::replace(&mut self.bodies[pid as usize], Body::Gone), Body::Task(_));
+        let body = replace(&mut self.bodies[pid as usize], Body::Gone);
+        if let (Ok(()), Body::Script(script)) = (&result, body)
+            && script.defines_fire()
+        {
+            let (script, actor) = (Rc::new(RefCell::new(*script)), Actor::new(self.kernel.clone(), pid));
+            self.firing_scripts.insert(pid, script.clone());
+            self.bodies[pid as usize] = Body::Task(Box::pin(actor.fire_repeatedly(ScriptFirings(script))));
+            return self.kernel.borrow_mut().run_again(pid);
+        }
+        self.firing_scripts.remove(&pid);
         let mut kernel = self.kernel.borrow_mut();
         match result {
             Ok(()) => kernel.finish(pid),
-            Err(error) if is_task => {
-                let declared = kernel.model().group_of(kernel.actor_of(pid)).declared.clone();
-                kernel.fail(pid, format!("{declared}: {error:#}"));
-            }
-            Err(error) => kernel.fail(pid, error.to_string()),
+            Err(error) if error.is::<ScriptError>() => kernel.fail(pid, error.to_string()),
+            Err(error) => kernel.fail_without_line(pid, error),
         }
     }
 
-    /// Unwinds every process. Scripts' `__close` handlers run only at an orderly end.
-    pub fn close(&mut self, orderly: bool) -> Closing {
-        let (mut waits, mut warnings) = (Vec::new(), Vec::new());
-        for (pid, body) in (0..).zip(std::mem::take(&mut self.bodies)) {
-            let mut wait = self.kernel.borrow().wait_of(pid);
-            let unwound = match body {
-                Body::Script(mut script) => {
-                    wait.iter_mut().for_each(|wait| wait.location = script.location());
-                    if orderly { script.unwind() } else { Ok(()) }
-                }
-                body => catch_unwind(AssertUnwindSafe(|| drop(body))).map_err(panicked),
-            };
-            waits.extend(wait);
-            warnings
-                .extend(unwound.err().map(|error| (self.kernel.borrow().actor_of(pid), error.to_string())));
+    fn with_script<T>(&mut self, pid: Pid, act: impl FnOnce(&mut ScriptProcess) -> T) -> Option<T> {
+        match &mut self.bodies[pid as usize] {
+            Body::Script(script) => Some(act(script)),
+            _ => Some(act(&mut self.firing_scripts.get(&pid)?.borrow_mut())),
         }
-        Closing { waits, warnings, ..self.kernel.borrow_mut().close() }
+    }
+
+    /// A script's `__close` handlers run only at an orderly end.
+    fn unwind(&mut self, pid: Pid, orderly: bool) {
+        let unwound =
+            orderly.then(|| self.with_script(pid, ScriptProcess::unwind)).flatten().unwrap_or(Ok(()));
+        let body = (replace(&mut self.bodies[pid as usize], Body::Gone), self.firing_scripts.remove(&pid));
+        if let Err(error) = unwound.and(catch_unwind(AssertUnwindSafe(|| drop(body))).map_err(panicked)) {
+            self.warnings.push((self.kernel.borrow().actor_of(pid), error.to_string()));
+        }
+    }
+
+    /// Unwinds every process.
+    pub fn close(&mut self, orderly: bool) -> Closing {
+        let mut waits = Vec::new();
+        for pid in 0..self.bodies.len() as Pid {
+            let wait = self.kernel.borrow().wait_of(pid);
+            waits.extend(wait.map(|wait| Wait {
+                location: self.with_script(pid, |script| script.location()).flatten(),
+                ..wait
+            }));
+            self.unwind(pid, orderly);
+        }
+        Closing { waits, warnings: take(&mut self.warnings), ..self.kernel.borrow_mut().close() }
     }
 }
 

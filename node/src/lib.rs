@@ -1,8 +1,11 @@
 //! A tryst node: the kernel that runs processes, the three ways to write one (Lua, built-in kinds
 //! and Rust), and the worker that serves a run over ZeroMQ.
 
+mod annotator;
 mod api;
+mod architecture;
 mod builtin;
+mod composite;
 mod executor;
 mod interrupt;
 mod kernel;
@@ -11,9 +14,9 @@ mod node;
 mod random;
 pub mod worker;
 
-pub use api::{Actor, FromValue, Interface, Kind, Kinds, ParamError, Params, PortRule};
+pub use api::{Actor, Fire, Firing, FromValue, Interface, Kind, Kinds, Modal, ParamError, Params, PortRule};
 pub use interrupt::Interrupt;
-pub use kernel::{Choice, Chosen, Notified, Port, PortName, Proposal};
+pub use kernel::{Choice, Chosen, Connection, Notified, Port, PortName, Proposal};
 pub use lua::Evaluator;
 pub use node::Node;
 pub use random::{Distribution, Random};

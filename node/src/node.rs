@@ -71,7 +71,7 @@ impl Node {
     #[inline(always)]
     fn handle_command(&mut self, command: Command) {
         self.enter(command.instant, command.commanded);
-        self.executor.kernel.borrow_mut().take_rung(command.rung, command.decisions);
+        self.executor.take_rung(command.rung, command.decisions);
         self.engage(Address::Coordinator);
         if !self.held.is_empty() {
             take(&mut self.held).into_iter().for_each(|(from, batch)| self.handle_batch(from, batch));

@@ -31,6 +31,9 @@ pub struct ModelArgs {
     /// Override the model's seed
     #[arg(long, value_name = "S")]
     seed: Option<u64>,
+    /// Override the model's mapping file
+    #[arg(long, value_name = "FILE")]
+    mapping: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -65,6 +68,7 @@ fn split_setting(text: &str) -> Result<(String, String), &'static str> {
 impl ModelArgs {
     pub fn load(&self, kinds: Kinds) -> Result<Model, Mistake> {
         let loader = self.seed.into_iter().fold(Loader::file(&self.model).kinds(kinds), Loader::seed);
+        let loader = self.mapping.iter().fold(loader, Loader::mapping);
         self.set.iter().fold(loader, |loader, (key, value)| loader.set(key, value)).load()
     }
 }

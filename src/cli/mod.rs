@@ -13,6 +13,7 @@ use clap::Parser;
 use tryst_node::Kinds;
 
 use self::args::{Command, ModelArgs};
+use crate::Model;
 use crate::engine::workers;
 
 #[derive(Clone, Copy)]
@@ -35,8 +36,13 @@ impl Status {
 /// All of the `tryst` command, with these kinds. Call it first thing in `main`: workers are copies
 /// of the same binary, and enter here too.
 pub fn main(kinds: Kinds) -> ExitCode {
+    main_with(kinds, |model| model)
+}
+
+/// As [`main`], with a step between loading a model and running it, such as [`Model::with_solver`].
+pub fn main_with(kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> ExitCode {
     let status = match Command::parse() {
-        Command::Run(args) => run::run(&args, kinds),
+        Command::Run(args) => run::run(&args, kinds, prepare),
         Command::Check(args) => check(&args, kinds),
         Command::Worker { folder, id } => match workers::serve(&folder, id, &kinds) {
             Ok(()) => Status::Orderly,

@@ -71,13 +71,13 @@ fn write_waits(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
 fn write_wait(out: &mut impl Write, wait: &Blocked) -> io::Result<()> {
     let Blocked { actor, waits, on, location, idle, needs, .. } = wait;
     let partners = match on.len() {
-        0 => "a partner that no mapping gives it".to_owned(),
+        0 => "nobody".to_owned(),
         1..=LISTED_PARTNERS => on.join(", "),
         all => format!("{} and {} more", on[..LISTED_PARTNERS].join(", "), all - LISTED_PARTNERS),
     };
     let place = location.as_ref().map(|line| format!(" at {line}")).unwrap_or_default();
     writeln!(out, "  {actor} waits for {partners}: {waits}{place}{}", if *idle { " (idle)" } else { "" })?;
-    let mut needs = needs.iter().take(if *idle { 0 } else { LISTED_PARTNERS });
+    let mut needs = needs.iter().take(if *idle && needs.len() > 1 { 0 } else { LISTED_PARTNERS });
     needs.try_for_each(|need| writeln!(out, "    {} needs {} ({})", need.event, need.partner, need.line))
 }
 
@@ -99,13 +99,13 @@ fn write_statistics(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
     let mut row = |name: &str, cells: Vec<String>| {
         writeln!(out, "{name:width$}{}", cells.iter().map(|cell| format!(" {cell:>10}")).collect::<String>())
     };
-    row(HEADING, ["count", "mean", "min", "max", "p50", "p99"].map(String::from).into())?;
+    row(HEADING, ["count", "mean", "min", "max", "sum", "p50", "p99"].map(String::from).into())?;
     outcome.stats.iter().try_for_each(|(name, figures)| {
         let (count, shown) = match *figures {
-            Figures::Samples { count, mean, min, max, p50, p99, .. } => {
-                (count.to_string(), vec![mean, min, max, p50, p99])
+            Figures::Samples { count, mean, min, max, sum, p50, p99, .. } => {
+                (count.to_string(), vec![mean, min, max, sum, p50, p99])
             }
-            Figures::Level { mean, min, max, .. } => ("level".to_owned(), vec![mean, min, max]),
+            Figures::Level { mean, min, max, sum, .. } => ("level".to_owned(), vec![mean, min, max, sum]),
             _ => (String::new(), vec![figures.mean()]),
         };
         row(name, [count].into_iter().chain(shown.into_iter().map(brief)).collect())

@@ -20,13 +20,13 @@ use crate::{Model, Simulation};
 /// How long an interrupted run has to end in order. Rust code that never awaits cannot be broken into.
 const PATIENCE: Duration = Duration::from_millis(800);
 
-pub fn run(args: &RunArgs, kinds: Kinds) -> Status {
+pub fn run(args: &RunArgs, kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> Status {
     let interrupt = Interrupt::default();
     if let Err(error) = watch_signals(interrupt.clone()) {
         return Status::Failed.because(error);
     }
     let model = match args.model.load(kinds) {
-        Ok(model) => model,
+        Ok(model) => prepare(model),
         Err(mistake) => return Status::BadInput.because(mistake),
     };
     let streams = match Streams::open(args) {
@@ -58,7 +58,7 @@ fn simulate(args: &RunArgs, model: &Model, interrupt: Interrupt, mut streams: St
     let started = Instant::now();
     let finish = match args.nodes {
         Some(nodes) => {
-            workers::run(args.placement.place(model.spec.clone(), nodes), &interrupt, &mut streams)?
+            workers::run(model, args.placement.place(model.spec.clone(), nodes), &interrupt, &mut streams)?
         }
         None => Finish::Whole(Simulation::interrupted_by(model, interrupt)?.run(&mut streams)?),
     };

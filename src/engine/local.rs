@@ -1,5 +1,8 @@
 //! A run in one process: the director and one node, on the calling thread.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use anyhow::Result;
 use tryst_common::wire::Address;
 use tryst_coordinator::{Director, Observer, Outcome, Placement};
@@ -7,11 +10,38 @@ use tryst_node::{Interrupt, Node};
 
 use crate::Model;
 
-/// One run of a model, in this process.
+/// One run of a model, in this process. Stepping and pausing change nothing in its result.
+///
+/// An actor's failure is an outcome. The errors of these methods are the observer's.
 pub struct Simulation {
+    model: Model,
     director: Director,
     node: Node,
     interrupt: Interrupt,
+    pause: Pause,
+}
+
+/// Why [`Simulation::step`] or [`Simulation::resume`] has returned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    Paused,
+    /// [`Simulation::run`] now gives the outcome at once.
+    Ended,
+}
+
+/// Pauses a run at its next quiescence, from an observer or from another thread.
+#[derive(Clone, Debug, Default)]
+pub struct Pause(Arc<AtomicBool>);
+
+impl Pause {
+    pub fn request(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    #[inline]
+    fn take(&self) -> bool {
+        self.0.load(Ordering::Relaxed) && self.0.swap(false, Ordering::Relaxed)
+    }
 }
 
 impl Simulation {
@@ -22,26 +52,82 @@ impl Simulation {
     pub(crate) fn interrupted_by(model: &Model, interrupt: Interrupt) -> Result<Self> {
         let setup = Placement::Auto.place(model.spec.clone(), 1);
         let node = Node::new(0, &setup, &model.kinds, interrupt.clone())?;
-        Ok(Self { director: Director::new(setup), node, interrupt })
+        Ok(Self {
+            model: model.clone(),
+            director: model.director(setup),
+            node,
+            interrupt,
+            pause: Pause::default(),
+        })
     }
 
-    /// A handle with which any thread can end the run early.
+    /// A handle with which any thread can end the run early, even in the middle of a script.
     pub fn interrupt(&self) -> Interrupt {
         self.interrupt.clone()
     }
 
-    /// Runs to the end. An actor's failure is an outcome; the errors are the observer's.
+    pub fn pause(&self) -> Pause {
+        self.pause.clone()
+    }
+
+    pub fn time(&self) -> f64 {
+        self.director.time()
+    }
+
+    /// How many Metro II iterations there have been.
+    pub fn iterations(&self) -> u64 {
+        self.director.iterations()
+    }
+
+    /// Runs through the next iteration, until the processes that it resumed have come to wait.
+    pub fn step(&mut self, observer: &mut dyn Observer) -> Result<Progress> {
+        self.advance(self.iterations() + 1, observer)
+    }
+
+    /// Runs until a [`Pause`] is requested, or to the end.
+    pub fn resume(&mut self, observer: &mut dyn Observer) -> Result<Progress> {
+        self.advance(u64::MAX, observer)
+    }
+
+    /// Runs to the end, through any pause.
     pub fn run(mut self, observer: &mut dyn Observer) -> Result<Outcome> {
-        while !self.director.is_over() {
-            self.turn(observer)?;
-        }
+        while self.resume(observer)? == Progress::Paused {}
         Ok(self.director.finish(observer)?)
     }
 
-    #[inline]
+    /// Ends the run where it is, as an actor's `stop()` would.
+    pub fn stop(mut self, observer: &mut dyn Observer) -> Result<Outcome> {
+        if !self.director.is_paused() {
+            self.advance(0, observer)?;
+        }
+        self.director.stop();
+        self.run(observer)
+    }
+
+    /// Starts afresh, from time 0. Handles taken earlier belong to the run that is dropped.
+    pub fn restart(&mut self) -> Result<()> {
+        Self::new(&self.model).map(|fresh| *self = fresh)
+    }
+
+    #[inline(never)]
+    fn advance(&mut self, iterations: u64, observer: &mut dyn Observer) -> Result<Progress> {
+        self.director.pause_at(iterations);
+        self.director.resume(observer)?;
+        while !self.director.is_over() {
+            if self.director.is_paused() {
+                return Ok(Progress::Paused);
+            }
+            self.turn(observer)?;
+        }
+        Ok(Progress::Ended)
+    }
+
+    #[inline(always)]
     fn turn(&mut self, observer: &mut dyn Observer) -> std::io::Result<()> {
         if self.interrupt.is_raised() {
             self.director.interrupt();
+        } else if self.pause.take() {
+            self.director.pause_at(0);
         }
         while let Some((_, message)) = self.director.poll_message() {
             self.node.handle(Address::Coordinator, message);

@@ -3,4 +3,4 @@
 mod local;
 pub mod workers;
 
-pub use local::Simulation;
+pub use local::{Pause, Progress, Simulation};

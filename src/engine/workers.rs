@@ -21,6 +21,8 @@ use tryst_common::wire::{Address, Message, Setup};
 use tryst_coordinator::{Director, Observer, Outcome};
 use tryst_node::{Interrupt, Kinds};
 
+use crate::Model;
+
 /// When a connection breaks, how long a worker's death gets to show as the cause.
 const GRACE: Duration = Duration::from_secs(1);
 const INTERRUPT_CHECK: Duration = Duration::from_millis(25);
@@ -46,8 +48,13 @@ fn runtime() -> io::Result<Runtime> {
     Builder::new_current_thread().enable_all().build()
 }
 
-pub fn run(setup: Setup, interrupt: &Interrupt, observer: &mut dyn Observer) -> io::Result<Finish> {
-    let mut director = Director::new(setup.clone());
+pub fn run(
+    model: &Model,
+    setup: Setup,
+    interrupt: &Interrupt,
+    observer: &mut dyn Observer,
+) -> io::Result<Finish> {
+    let mut director = model.director(setup.clone());
     match runtime()?.block_on(supervise(&mut director, &setup, interrupt, observer)) {
         Ok(()) => director.finish(observer).map(Finish::Whole),
         Err(Fault::Cluster(error)) => Ok(Finish::Broken(director.abandon(format!("{error:#}")))),

@@ -3,86 +3,158 @@
 use std::sync::Arc;
 
 use tryst_common::mistake::{self, Location};
-use tryst_common::model::{ActorId, ActorSpec, Behaviour, Group, Script};
-use tryst_node::{Interface, Kind, ParamError, Params};
+use tryst_common::model::{ActorId, ActorSpec, Behaviour, Group, MOST_ACTORS, Script, Side, is_name};
+use tryst_node::{Kind, ParamError, Params};
 
-use super::Builder;
+use super::builder::{Builder, Context, LevelId, Members};
 use super::document::{Item, entries};
-use super::scope::has_expression;
-use super::source::{Loaded, Mistake, Source};
+use super::scope::{Variables, has_expression};
+use super::source::{Loaded, Mistake};
 
-const MOST_ACTORS: u64 = 10_000_000;
-
-/// The actors of one table.
+/// A table's keys that say how many it makes, and how they differ.
 #[derive(Clone, Copy)]
-pub struct Members {
-    first: ActorId,
-    /// `None` without a `count`.
-    count: Option<u32>,
+pub struct Instances<'a> {
+    pub table: &'a Item,
+    pub count: Option<u32>,
+    pub params: &'a [Item],
+    node: Option<&'a Item>,
 }
 
-pub fn is_name(text: &str) -> bool {
-    !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-')
+impl Instances<'_> {
+    pub fn name(&self, context: &Context, index: u32) -> String {
+        let (prefix, name) = (&context.prefix, &self.table.key);
+        if self.count.is_some() { format!("{prefix}{name}[{index}]") } else { format!("{prefix}{name}") }
+    }
 }
 
 impl<'a> Builder<'a> {
-    pub fn add_actors(&mut self, table: &Item) -> Loaded<()> {
+    pub fn add_actors(&mut self, level: LevelId, table: &Item) -> Loaded<()> {
         let name = table.key.as_str();
         if !is_name(name) {
             return Err(
                 table.mistake(format!("`{name}` cannot name an actor; use letters, digits, `_` and `-`"))
             );
         }
-        let keys = ["kind", "script", "code", "params", "count", "node", "stops"];
-        let [kind, script, code, params, count, node, stops] =
+        let keys = [
+            "kind",
+            "script",
+            "code",
+            "composite",
+            "params",
+            "count",
+            "node",
+            "stops",
+            "rewires",
+            "resumable",
+        ];
+        let [kind, script, code, composite, params, count, node, flags @ ..] =
             table.fields(&format!("[actors.{name}]"), keys)?;
-        let behaviour = match (kind, script, code) {
-            (Some(kind), None, None) => self.kind(kind)?,
-            (None, Some(file), None) => self.script_file(file)?,
-            (None, None, Some(code)) => self.script(code.text()?, code.at.clone())?,
-            _ => {
-                return Err(
-                    table.mistake(format!("`{name}` needs exactly one of `kind`, `script` and `code`"))
-                );
-            }
-        };
-        let (first, group) = (self.model.actors.len() as u64, self.model.groups.len() as u32);
         let count = count.map(|count| self.scope.whole(count, &[])).transpose()?;
-        if count.unwrap_or(1) > MOST_ACTORS - first {
+        if count.unwrap_or(1) > MOST_ACTORS.saturating_sub(self.model.actors.len() as u64) {
             return Err(
                 table.mistake(format!("a model may have at most {MOST_ACTORS} actors; lower the `count`"))
             );
         }
-        self.members.insert(
-            name.to_owned(),
-            Members { first: first as ActorId, count: count.map(|count| count as u32) },
-        );
-        let stops = stops.map_or(Ok(false), Item::flag)?;
-        self.model.groups.push(Group { name: name.into(), behaviour, stops, declared: table.at.clone() });
+        let instances =
+            Instances { table, count: count.map(|count| count as u32), params: entries(params)?, node };
+        let members = match (kind, script, code, composite) {
+            (Some(kind), None, None, None) => self.add_group(level, instances, self.kind(kind)?, flags),
+            (None, Some(file), None, None) => self
+                .script_file(level, file)
+                .and_then(|script| self.add_group(level, instances, script, flags)),
+            (None, None, Some(code), None) => {
+                let script = self.script(code.text()?, code.at.clone())?;
+                self.add_group(level, instances, Behaviour::Script(script), flags)
+            }
+            (None, None, None, Some(composite)) => match flags.into_iter().flatten().next() {
+                Some(flag) => {
+                    Err(flag.mistake(format!("`{}` belongs on the actors inside the composite", flag.key)))
+                }
+                None => self.add_composites(level, instances, composite),
+            },
+            _ => Err(table
+                .mistake(format!("`{name}` needs exactly one of `kind`, `script`, `code` and `composite`"))),
+        }?;
+        self.levels[level].members.insert(name.to_owned(), members);
+        Ok(())
+    }
 
-        let (params, mut own) = (entries(params)?, Arc::default());
-        let varies = params.iter().any(has_expression);
-        for index in 0..count.unwrap_or(1) as u32 {
+    pub fn pin(&mut self, level: LevelId, instances: Instances, variables: Variables) -> Loaded<Option<u32>> {
+        let own = instances.node.map(|node| {
+            self.scope.setting(node, variables, "a node's number", |pin| pin.as_int()?.try_into().ok())
+        });
+        Ok(own.transpose()?.or(self.levels[level].context.pin))
+    }
+
+    pub fn new_group(
+        &mut self,
+        context: &Context,
+        name: &str,
+        behaviour: Behaviour,
+        declared: &Location,
+    ) -> u32 {
+        self.model.groups.push(Group {
+            name: name.into(),
+            behaviour,
+            is_counted: false,
+            stops: false,
+            rewires: false,
+            resumable: false,
+            always_proposes: context.always_proposes,
+            enclosure: context.enclosure,
+            shared: context.shared.clone(),
+            template: Default::default(),
+            ports: None,
+            declared: declared.clone(),
+        });
+        self.model.groups.len() as u32 - 1
+    }
+
+    fn add_group(
+        &mut self,
+        level: LevelId,
+        instances: Instances,
+        behaviour: Behaviour,
+        flags: [Option<&Item>; 3],
+    ) -> Loaded<Members> {
+        let (context, Instances { table, count, params, .. }) =
+            (self.levels[level].context.clone(), instances);
+        let group =
+            self.new_group(&context, &format!("{}{}", context.prefix, table.key), behaviour, &table.at);
+        let (kind, first) = (self.kind_of(group), self.model.actors.len() as ActorId);
+        let (varies, mut own) = (params.iter().any(has_expression), Arc::default());
+        for index in 0..count.unwrap_or(1) {
             let variables = [("index", index.into())];
             if index == 0 || varies {
                 own = Arc::new(self.scope.table(params, &variables)?);
-                if let Some(kind) = self.kind_of(group) {
-                    check_params(kind, &Params::new(own.clone(), self.model.params.clone()), params, table)?;
-                }
+                kind.map_or(Ok(()), |kind| {
+                    check_params(kind, &Params::new(own.clone(), context.shared.clone()), params, table)
+                })?;
             }
-            let pin = node.map(|node| {
-                self.scope.setting(node, &variables, "a node's number", |pin| pin.as_int()?.try_into().ok())
-            });
-            let name = if count.is_some() { format!("{name}[{index}]").into() } else { name.into() };
-            self.model.actors.push(ActorSpec {
-                name,
-                group,
-                index,
-                params: own.clone(),
-                pin: pin.transpose()?,
-            });
+            let (name, pin) =
+                (instances.name(&context, index).into(), self.pin(level, instances, &variables)?);
+            self.model.actors.push(ActorSpec { name, group, index, params: own.clone(), pin });
+            self.board_platform(&context, table)?;
         }
-        Ok(())
+        // What does not depend on `index` also holds for the actors that are created later.
+        let constant: Vec<_> = params
+            .iter()
+            .filter_map(|param| Some((&*param.key, self.scope.value(param, &[]).ok()?)))
+            .collect();
+        let defaults = Arc::new(constant.into_iter().map(|(key, value)| (key.into(), value)).collect());
+        let template = (defaults, self.pin(level, instances, &[]).unwrap_or(context.pin));
+        let [stops, rewires, resumable] = flags.map(|flag| flag.map_or(Ok(false), Item::flag));
+        let rules = kind.and_then(|kind| kind.interface().ports.as_ref());
+        let ports = rules.map(|rules| {
+            rules
+                .iter()
+                .map(|rule| ((*rule.name).into(), if rule.is_input { Side::Recv } else { Side::Send }))
+                .collect()
+        });
+        let made = &mut self.model.groups[group as usize];
+        (made.stops, made.rewires, made.resumable) = (stops?, rewires?, resumable?);
+        (made.is_counted, made.template, made.ports) = (count.is_some(), template, ports);
+        Ok(Members::Actors { group, first, count: count.unwrap_or(1) })
     }
 
     fn kind(&self, item: &Item) -> Loaded<Behaviour> {
@@ -90,47 +162,29 @@ impl<'a> Builder<'a> {
         self.kinds.get(name).map(|_| Behaviour::Kind(name.to_owned())).map_err(|error| item.mistake(error))
     }
 
-    fn script_file(&mut self, item: &Item) -> Loaded<Behaviour> {
-        let file = Source::read(self.folder, item.text()?, &item.at)?;
-        // Lua skips a first line such as `#!/usr/bin/lua`.
-        let comment = if file.text.starts_with("#!") { "--" } else { "" };
-        self.script(&format!("{comment}{}", file.text), file.line(1))
+    fn script_file(&mut self, level: LevelId, item: &Item) -> Loaded<Behaviour> {
+        let path = self.path(level, item)?;
+        if !self.scripts.contains_key(&path) {
+            let file = self.read(level, item)?;
+            // Lua skips a first line such as `#!/usr/bin/lua`.
+            let comment = if file.text.starts_with("#!") { "--" } else { "" };
+            let script = self.script(&format!("{comment}{}", file.text), file.line(1))?;
+            self.scripts.insert(path.clone(), script);
+        }
+        Ok(Behaviour::Script(self.scripts[&path].clone()))
     }
 
-    fn script(&mut self, source: &str, start: Location) -> Loaded<Behaviour> {
+    fn script(&mut self, source: &str, start: Location) -> Loaded<Script> {
         let script = Script { source: source.into(), start };
         match self.scope.evaluator.check_syntax(&script) {
-            Ok(()) => Ok(Behaviour::Script(script)),
+            Ok(()) => Ok(script),
             Err((line, problem)) => Err(Mistake::at(&Location { line, ..script.start }, problem)),
         }
     }
 
-    fn kind_of(&self, group: u32) -> Option<&'a Kind> {
-        match &self.model.groups[group as usize].behaviour {
-            Behaviour::Kind(name) => self.kinds.get(name).ok(),
-            Behaviour::Script(_) => None,
-        }
-    }
-
-    /// What an actor's kind declares. A script declares nothing.
-    pub fn interface_of(&self, actor: ActorId) -> Option<&'a Interface> {
-        self.kind_of(self.model.actor(actor).group).map(Kind::interface)
-    }
-
-    pub fn find_actor(&self, name: &str, index: Option<i64>) -> Result<ActorId, String> {
-        let names = self.model.groups.iter().map(|group| &*group.name);
-        let unknown = || format!("no actor is named `{name}`; {}", mistake::hint(name, names));
-        let Members { first, count } = *self.members.get(name).ok_or_else(unknown)?;
-        match (count, index) {
-            (None, None) => Ok(first),
-            (Some(count), Some(index)) if (0..count.into()).contains(&index) => Ok(first + index as u32),
-            (None, Some(_)) => Err(format!("`{name}` has no `count`, so it takes no index")),
-            (Some(_), None) => Err(format!("`{name}` has a `count`, so say which one, as in `{name}[0]`")),
-            (Some(0), Some(index)) => Err(format!("there is no `{name}[{index}]`, since its `count` is 0")),
-            (Some(count), Some(index)) => {
-                Err(format!("there is no `{name}[{index}]`; its indices are 0 to {}", count - 1))
-            }
-        }
+    pub fn kind_of(&self, group: u32) -> Option<&'a Kind> {
+        let Behaviour::Kind(name) = &self.model.groups[group as usize].behaviour else { return None };
+        self.kinds.get(name).ok()
     }
 }
 

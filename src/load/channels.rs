@@ -3,29 +3,27 @@
 use std::sync::Arc;
 
 use tryst_common::mistake;
-use tryst_common::model::{ChannelKind, ChannelSpec, PortRef, Side, UNBOUNDED};
+use tryst_common::model::{ChannelKind, MOST_CHANNELS, PortRef, Side, inner_port, is_name};
 use tryst_common::value::Value;
 
-use super::Builder;
-use super::actors::is_name;
+use super::builder::{Builder, LevelId};
 use super::document::{Data, Item};
+use super::names::Member;
 use super::scope::{Variables, given};
-use super::source::{Loaded, Mistake};
+use super::source::Loaded;
+use super::wiring::{End, Segment};
 
-/// Counts every repetition, whether or not `when` keeps it.
-const MOST_CHANNELS: u64 = 20_000_000;
-
-/// `actor.port` or `actor[expression].port`.
+/// `actor.port`, `actor[expression].port`, or inside a composite one of its own ports.
 struct Endpoint<'a> {
     item: &'a Item,
     side: Side,
-    actor: &'a str,
+    actor: Option<&'a str>,
     index: Option<&'a str>,
     port: Arc<str>,
 }
 
 impl<'a> Endpoint<'a> {
-    fn parse(item: Option<&'a Item>, side: Side, channel: &Item) -> Loaded<Self> {
+    fn parse(item: Option<&'a Item>, side: Side, channel: &Item, is_inside: bool) -> Loaded<Self> {
         let item = item.ok_or_else(|| channel.mistake("a channel needs both `from` and `to`"))?;
         let text = item.text()?.trim();
         let parts = || {
@@ -34,36 +32,57 @@ impl<'a> Endpoint<'a> {
                 Some((actor, index)) => (actor, Some(index.strip_suffix(']')?)),
                 None => (actor, None),
             };
-            Some(Self { item, side, actor, index, port: port.into() })
+            Some(Self { item, side, actor: Some(actor), index, port: port.into() })
         };
-        parts().ok_or_else(|| item.expected("\"actor.port\" or \"actor[index].port\""))
+        let own = (is_inside && is_name(text)).then(|| Self {
+            item,
+            side,
+            actor: None,
+            index: None,
+            port: text.into(),
+        });
+        own.or_else(parts).ok_or_else(|| item.expected("\"actor.port\" or \"actor[index].port\""))
     }
 }
 
 impl Builder<'_> {
-    pub fn add_channels(&mut self, table: &Item) -> Loaded<()> {
-        let keys = ["from", "to", "capacity", "latency", "each", "when"];
-        let [from, to, capacity, latency, each, when] = table.fields("[[channels]]", keys)?;
-        let (from, to) = (Endpoint::parse(from, Side::Send, table)?, Endpoint::parse(to, Side::Recv, table)?);
+    pub fn add_channels(&mut self, level: LevelId, table: &Item) -> Loaded<()> {
+        let keys = ["from", "to", "capacity", "latency", "each", "when", "delay"];
+        let [from, to, capacity, latency, each, when, delay] = table.fields("[[channels]]", keys)?;
+        let (from, to) = (
+            Endpoint::parse(from, Side::Send, table, level > 0)?,
+            Endpoint::parse(to, Side::Recv, table, level > 0)?,
+        );
+        match (self.levels[level].context.platform, delay, capacity.or(latency)) {
+            (None, Some(delay), _) => {
+                return Err(delay.mistake("`delay` is for a Ptides platform; did you mean `latency`?"));
+            }
+            (Some(_), _, Some(item)) => {
+                return Err(item.mistake("on a Ptides platform a channel has only a model `delay`"));
+            }
+            _ => {}
+        }
         let ranges = each.map_or(Ok(Vec::new()), |each| self.ranges(each))?;
         let repetitions = ranges.iter().fold(1, |product: u64, &(_, size)| product.saturating_mul(size));
+        // Those that `when` drops count too, since they take time.
         self.repetitions = self.repetitions.saturating_add(repetitions);
         if self.repetitions > MOST_CHANNELS {
             return Err(each
                 .unwrap_or(table)
                 .mistake(format!("a model may have at most {MOST_CHANNELS} channels; lower `each`")));
         }
-        let mut variables: Vec<_> = ranges.iter().map(|&(name, _)| (name, 0)).collect();
         for mut rest in 0..repetitions {
+            let mut variables: Vec<_> = ranges.iter().map(|&(name, _)| (name, Value::Nil)).collect();
             for ((_, value), (_, size)) in variables.iter_mut().zip(&ranges).rev() {
-                (*value, rest) = ((rest % size) as i64, rest / size);
+                (*value, rest) = (Value::Int((rest % size) as i64), rest / size);
             }
             if when.map_or(Ok(true), |when| {
                 self.scope.setting(when, &variables, "true or false", Value::as_bool)
             })? {
-                let kind = self.channel_kind(capacity, latency, &variables)?;
-                let (from, to) = (self.connect(&from, &variables)?, self.connect(&to, &variables)?);
-                self.model.channels.push(ChannelSpec { from, to, kind });
+                let (kind, delay) =
+                    (self.channel_kind(capacity, latency, &variables)?, self.duration(delay, &variables)?);
+                let (from, to) = (self.end(level, &from, &variables)?, self.end(level, &to, &variables)?);
+                self.segments.push(Segment { from, to, kind, delay, declared: table.at.clone() });
             }
         }
         Ok(())
@@ -87,14 +106,9 @@ impl Builder<'_> {
     ) -> Loaded<ChannelKind> {
         match (capacity, latency) {
             (None, None) => Ok(ChannelKind::Rendezvous),
-            (Some(item), None) => {
-                self.scope.setting(item, variables, "a whole number or inf", |value| match value.as_int() {
-                    Some(0) => Some(ChannelKind::Rendezvous),
-                    Some(capacity) => Some(ChannelKind::Buffer { capacity: capacity.try_into().ok()? }),
-                    None => (value.as_float()? == f64::INFINITY)
-                        .then_some(ChannelKind::Buffer { capacity: UNBOUNDED }),
-                })
-            }
+            (Some(item), None) => self.scope.setting(item, variables, "a whole number or inf", |value| {
+                ChannelKind::holding(value.as_float()?)
+            }),
             (None, Some(item)) => {
                 let wanted = "above 0 (for none, write `capacity = inf`)";
                 let duration = self
@@ -111,8 +125,14 @@ impl Builder<'_> {
         }
     }
 
-    fn connect(&mut self, end: &Endpoint, variables: Variables) -> Loaded<PortRef> {
+    fn end(&mut self, level: LevelId, end: &Endpoint, variables: Variables) -> Loaded<End> {
         let refuse = |problem: String| end.item.mistake(format!("{problem}{}", given(variables)));
+        let (port, Some(name)) = (end.port.clone(), end.actor) else {
+            // From inside, a composite's input is where a channel begins.
+            check_declared(&self.levels[level].ports, "this composite", end, end.side.other())?;
+            let inner = |actor| End::Port(PortRef { actor, port: inner_port(&end.port).into() });
+            return Ok(self.levels[level].shell.map_or_else(|| End::Through(level, end.port.clone()), inner));
+        };
         let index = end.index.map(|expression| {
             let index = self.scope.evaluate(end.item, expression, variables)?;
             index.as_int().ok_or_else(|| {
@@ -121,42 +141,44 @@ impl Builder<'_> {
                 ))
             })
         });
-        let actor = self.find_actor(end.actor, index.transpose()?).map_err(refuse)?;
-        let (name, port) = (&self.model.actor(actor).name, &*end.port);
-        let (sort, other_key) = if end.side == Side::Send { ("output", "to") } else { ("input", "from") };
-        if let Some(rules) = self.interface_of(actor).and_then(|interface| interface.ports.as_ref()) {
-            let fitting =
-                rules.iter().filter(|rule| rule.is_input == (end.side == Side::Recv)).map(|rule| &*rule.name);
-            if !fitting.clone().any(|known| known == port) {
-                return Err(end.item.mistake(match rules.iter().any(|rule| rule.name == port) {
-                    true => format!("`{name}.{port}` is not an {sort}; it belongs under `{other_key}`"),
-                    false => format!("`{name}` has no {sort} `{port}`; {}", mistake::hint(port, fitting)),
-                }));
+        let actor = match self.member(level, name, index.transpose()?).map_err(refuse)? {
+            Member::Actor(actor) => actor,
+            Member::Composite(inner) => {
+                check_declared(&self.levels[inner].ports, &format!("`{name}`"), end, end.side)?;
+                let Some(shell) = self.levels[inner].shell else { return Ok(End::Through(inner, port)) };
+                shell
+            }
+        };
+        let (at, name) = (PortRef { actor, port }, &self.model.actor(actor).name);
+        match &self.model.group_of(actor).ports {
+            Some(ports) if ports.contains(&(at.port.clone(), end.side)) => {}
+            Some(ports) => check_declared(ports, &format!("`{name}`"), end, end.side)?,
+            None if *self.sides.entry(at.clone()).or_insert(end.side) == end.side => {}
+            None => {
+                return Err(end.item.mistake(format!(
+                    "`{name}.{}` is both an input and an output; give each its own name",
+                    at.port
+                )));
             }
         }
-        if *self.ports.entry((actor, end.port.clone())).or_insert(end.side) != end.side {
-            return Err(end.item.mistake(format!(
-                "`{name}.{port}` is already a channel's `{other_key}`; give the {sort} its own name"
-            )));
-        }
-        Ok(PortRef { actor, port: end.port.clone() })
+        Ok(End::Port(at))
     }
+}
 
-    pub fn check_required_ports(&self) -> Loaded<()> {
-        for (id, actor) in (0..).zip(&self.model.actors) {
-            let rules =
-                self.interface_of(id).into_iter().flat_map(|interface| interface.ports.iter().flatten());
-            if let Some(rule) = rules
-                .filter(|rule| rule.required)
-                .find(|rule| !self.ports.contains_key(&(id, (*rule.name).into())))
-            {
-                let (port, key) =
-                    (format!("{}.{}", actor.name, rule.name), if rule.is_input { "to" } else { "from" });
-                let message =
-                    format!("`{port}` has no channel; add one to [[channels]] with {key} = \"{port}\"");
-                return Err(Mistake::at(&self.model.group_of(id).declared, message));
-            }
+/// `side` is the end of a channel that the port must be from outside.
+fn check_declared(ports: &[(Arc<str>, Side)], owner: &str, end: &Endpoint, side: Side) -> Loaded<()> {
+    let (port, sort) = (&*end.port, if side == Side::Send { "output" } else { "input" });
+    let fitting = ports.iter().filter(|(_, own)| *own == side).map(|(name, _)| &**name);
+    match ports.iter().find(|(name, _)| **name == *port) {
+        Some((_, own)) if *own == side => Ok(()),
+        Some(_) => {
+            let other_key = if end.side == Side::Send { "to" } else { "from" };
+            Err(end.item.mistake(format!(
+                "port `{port}` of {owner} is not an {sort}; it belongs under `{other_key}`"
+            )))
         }
-        Ok(())
+        None => {
+            Err(end.item.mistake(format!("{owner} has no {sort} `{port}`; {}", mistake::hint(port, fitting))))
+        }
     }
 }

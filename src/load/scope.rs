@@ -10,7 +10,7 @@ use super::document::{Data, Item};
 use super::source::{Loaded, Mistake, Source};
 
 /// Names that one expression sees beside the parameters, such as `i` or `index`.
-pub type Variables<'a> = &'a [(&'a str, i64)];
+pub type Variables<'a> = &'a [(&'a str, Value)];
 
 #[derive(Default)]
 pub struct Scope {
@@ -34,14 +34,38 @@ impl Scope {
         }
         let mut table = Vec::new();
         for param in params {
-            let value = match overrides.iter().rfind(|(name, _)| *name == param.key) {
-                Some((_, text)) => self.overridden(param, text)?,
-                None => self.value(param, &[])?,
-            };
-            self.evaluator.define(&param.key, &value).map_err(|error| param.mistake(error))?;
-            table.push((Key::from(&*param.key), value));
+            let set = overrides
+                .iter()
+                .rfind(|(name, _)| *name == param.key)
+                .map(|(_, text)| self.overridden(param, text));
+            let given = set.transpose()?.map(|value| (Key::from(&*param.key), value)).into_iter().collect();
+            table.extend_from_slice(self.enter(std::slice::from_ref(param), &given)?.fields());
         }
         Ok(Arc::new(table.into_iter().collect()))
+    }
+
+    /// Makes a composite's parameters known, each as `given` or else by its default.
+    pub fn enter(&mut self, params: &[Item], given: &Table) -> Loaded<Table> {
+        let defined = params.iter().map(|param| {
+            let value = given.get(&param.key).cloned().map_or_else(|| self.value(param, &[]), Ok)?;
+            self.evaluator.define(&param.key, &value).map_err(|error| param.mistake(error))?;
+            Ok((Key::from(&*param.key), value))
+        });
+        defined.collect()
+    }
+
+    /// Gives those names back the meaning that they have outside the composite.
+    pub fn leave(&mut self, params: &[Item], outer: &Table) -> Loaded<()> {
+        params.iter().try_for_each(|param| {
+            self.evaluator
+                .define(&param.key, outer.get(&param.key).unwrap_or(&Value::Nil))
+                .map_err(|error| param.mistake(error))
+        })
+    }
+
+    /// A string, or with `=` an expression that gives one.
+    pub fn text(&mut self, item: &Item) -> Loaded<String> {
+        self.value(item, &[])?.as_str().map(str::to_owned).ok_or_else(|| item.expected("a string"))
     }
 
     /// The new value is read as TOML, and must be of the sort that it replaces.

@@ -1,23 +1,45 @@
 //! `[model]`.
 
+use tryst_common::mapping::Matching;
 use tryst_common::time::Resolution;
 use tryst_common::value::Value;
 
-use super::Builder;
+use super::builder::Builder;
 use super::document::Item;
-use super::source::{Loaded, Source};
+use super::source::Loaded;
 
 impl Builder<'_> {
-    /// Returns the mapping file, which can be understood only once the actors are known.
-    pub fn read_settings(&mut self, table: &Item) -> Loaded<Option<Source>> {
-        let keys = ["name", "director", "seed", "stop_time", "iterations", "resolution", "mapping"];
-        let [name, director, seed, stop_time, iterations, resolution, mapping] =
+    /// Returns the keys `mapping` and `costs`, whose files can be understood only once the actors are known.
+    pub fn read_settings<'a>(&mut self, table: &'a Item) -> Loaded<[Option<&'a Item>; 2]> {
+        let keys = [
+            "name",
+            "director",
+            "seed",
+            "stop_time",
+            "iterations",
+            "resolution",
+            "matching",
+            "print_trace",
+            "print_debug",
+            "mapping",
+            "costs",
+        ];
+        let [name, director, seed, stop_time, iterations, resolution, matching, trace, debug, files @ ..] =
             table.fields("[model]", keys)?;
         let (model, scope) = (&mut self.model, &mut self.scope);
         if let Some(name) = name {
             model.name = name.text()?.to_owned();
         }
-        director.map(|director| director.word(&[("csp", ())])).transpose()?;
+        if let Some(director) = director {
+            self.levels[0].context.always_proposes = director.word(&[("csp", false), ("metro2", true)])?;
+        }
+        if let Some(matching) = matching {
+            model.matching = matching.word(&[("fair", Matching::Fair), ("ptolemy", Matching::Ptolemy)])?;
+        }
+        let [trace, debug] = [trace, debug].map(|flag| {
+            flag.map_or(Ok(false), |flag| scope.setting(flag, &[], "true or false", Value::as_bool))
+        });
+        (model.print_trace, model.print_debug) = (trace?, debug?);
         if let Some(seed) = seed {
             model.seed = scope.whole(seed, &[])?;
         }
@@ -37,6 +59,6 @@ impl Builder<'_> {
             let limit = scope.setting(item, &[], "a whole number", Value::as_int)?;
             model.iterations = (limit > 0).then_some(limit as u64);
         }
-        mapping.map(|file| Source::read(self.folder, file.text()?, &file.at)).transpose()
+        Ok(files)
     }
 }

@@ -87,7 +87,7 @@ fn a_mistake_in_a_mapping_has_a_line_and_a_hint() {
         ("task.RUN cpu[2].GO", "indices are 0 to 1"),
         ("task.RUN tick.GO", "has no event `GO`"),
         ("task.RUN", "expected two events"),
-        ("task cpu", "is not an event"),
+        ("task.RUN cpu[x].GO", "is not an index"),
         ("task.RUN task.GO", "cannot meet itself"),
     ] {
         let message = refusal(mapped(format!("# first\r\n\r\n{line}")), "");

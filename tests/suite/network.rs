@@ -7,7 +7,7 @@ use fastrand::Rng;
 use tryst::{Interrupt, Model, Observer, Outcome, Record, Simulation, TracedEvent, Value};
 use tryst_common::transport::{decode, encode};
 use tryst_common::wire::{Address, Message};
-use tryst_coordinator::{Director, Placement};
+use tryst_coordinator::Placement;
 use tryst_node::Node;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -82,7 +82,7 @@ pub fn across_nodes(model: &Model, nodes: u32, placement: Placement, seed: u64) 
     let nodes =
         (0..nodes).map(|id| Node::new(id, &setup, &model.kinds, Interrupt::default()).unwrap()).collect();
     let mut network = Network { links: BTreeMap::new(), nodes, random: Rng::with_seed(seed) };
-    let (mut director, mut transcript) = (Director::new(setup), Transcript::default());
+    let (mut director, mut transcript) = (model.director(setup), Transcript::default());
     while !director.is_over() {
         let orders: Vec<_> = std::iter::from_fn(|| director.poll_message()).collect();
         if orders.iter().any(|(_, order)| matches!(order, Message::Command(_) | Message::Close { .. })) {

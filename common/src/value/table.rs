@@ -85,6 +85,13 @@ impl Table {
         })
     }
 
+    /// The value at an integer key.
+    pub fn at(&self, key: i64) -> Option<&Value> {
+        let listed = usize::try_from(key).ok().and_then(|key| self.list.get(key.checked_sub(1)?));
+        let found = || self.fields.binary_search_by(|(other, _)| other.order(&Key::Int(key))).ok();
+        listed.or_else(|| Some(&self.fields[found()?].1))
+    }
+
     pub fn get(&self, field: &str) -> Option<&Value> {
         let found = self.fields.binary_search_by(|(key, _)| match key {
             Key::Text(name) => (**name).cmp(field.as_bytes()),
@@ -98,6 +105,13 @@ impl Table {
     pub fn iter(&self) -> impl Iterator<Item = (Value, &Value)> {
         let fields = self.fields.iter().map(|(key, value)| (key.clone().into(), value));
         (1..).map(Value::Int).zip(&self.list).chain(fields)
+    }
+
+    /// This table's entries, and those of another that it lacks.
+    pub fn over(&self, defaults: &Self) -> Self {
+        let listed = |table: &'_ Self| (1..).map(Key::Int).zip(table.list.clone());
+        let entries = |table: &'_ Self| listed(table).chain(table.fields.clone());
+        entries(self).chain(entries(defaults)).collect()
     }
 
     pub(super) fn weight(&self) -> usize {

@@ -1,290 +1,199 @@
 //! Metro II's phase 2: which of the proposed events are notified.
-//!
-//! An iteration leaves no two events that could meet. So each meeting in the next one involves a
-//! proposal that is new or has fallen due, and the search starts from those alone.
 
+mod board;
+mod chain;
+mod crowds;
+mod describe;
 mod mapping;
+mod matching;
+mod solvers;
 
-use std::collections::BTreeSet;
-use std::io;
 use std::mem::take;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
-use tryst_common::choice::{Chooser, Possible, Round};
-use tryst_common::hash;
+use tryst_common::mapping::RETRY;
 use tryst_common::model::{ActorId, Model};
-use tryst_common::time::{Instant, Ticks};
+use tryst_common::time::Ticks;
 use tryst_common::value::Value;
 use tryst_common::wire::{Decision, Notification, Proposed};
 
-use self::mapping::{EventId, Mapping};
-use crate::outcome::Need;
-use crate::output::{Observer, TracedEvent};
+use self::board::{Board, Place};
+pub use self::chain::{Event, Iteration, Meeting, Solver};
+use self::solvers::{ExclusionSolver, MappingSolver, PrioritySolver, TimeSolver};
 
-const FIRE_BEGIN: &str = "FIRE_BEGIN";
-const FIRE_END: &str = "FIRE_END";
-
-/// An actor, and the position of an event in its proposal.
-type Place = (ActorId, u32);
-
-struct Open {
-    proposed: Proposed,
-    /// For each event, its place in the mapping.
-    ids: SmallVec<[Option<EventId>; 2]>,
-    is_fresh: bool,
+/// An event's state, as `print_debug` shows it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Status {
+    Proposed,
+    Waiting,
+    Notified,
 }
 
-impl Open {
-    /// Who chooses for an event: the whole proposal, or with `several` the event itself.
-    fn chooser(&self, (actor, position): Place) -> Chooser<Place> {
-        let Proposed { since, tie, policy, several, .. } = self.proposed;
-        Chooser { id: (actor, if several { position } else { 0 }), since, tie, policy }
-    }
+/// An event has taken on a status, in the iteration with this number.
+pub type Transition = (u64, ActorId, Arc<str>, Status);
 
-    fn ready_since(&self, position: u32) -> Instant {
-        self.proposed.since.max(Instant::at(self.proposed.events[position as usize].not_before))
-    }
-
-    fn accepts(&self, position: u32, partner: ActorId, now: Ticks) -> bool {
-        let event = &self.proposed.events[position as usize];
-        event.not_before <= now && event.with.is_none_or(|wanted| wanted == partner)
-    }
+pub struct Metro {
+    board: Board,
+    exclusion: ExclusionSolver,
+    custom: Vec<Box<dyn Solver>>,
+    /// Under `print_debug`, the proposals that it has yet to show.
+    unshown: Vec<ActorId>,
+    pub transitions: Vec<Transition>,
+    pub iterations: u64,
+    /// How many have been notified.
+    pub events: u64,
 }
 
-/// An event that could be notified now, alone or with a partner.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Meeting {
-    own: Place,
-    constraint: u32,
-    partner: Option<Place>,
-}
-
-pub struct Solver {
-    model: Arc<Model>,
-    mapping: Mapping,
-    open: FxHashMap<ActorId, Open>,
-    fresh: Vec<ActorId>,
-    timed: BTreeSet<(Ticks, ActorId)>,
-    /// The actor that each actor's last `FIRE_BEGIN` met.
-    began_with: FxHashMap<ActorId, ActorId>,
-    round: Round<Place, Meeting>,
-    untraced: Vec<(ActorId, Arc<str>)>,
-    iterations: u64,
-    events: u64,
-}
-
-impl Solver {
-    pub fn new(model: Arc<Model>) -> Self {
+impl Metro {
+    pub fn new(model: &Model, custom: Vec<Box<dyn Solver>>) -> Self {
         Self {
-            mapping: Mapping::new(&model),
-            model,
-            open: FxHashMap::default(),
-            fresh: Vec::new(),
-            timed: BTreeSet::new(),
-            began_with: FxHashMap::default(),
-            round: Round::default(),
-            untraced: Vec::new(),
+            board: Board::new(model, !custom.is_empty()),
+            exclusion: ExclusionSolver::default(),
+            custom,
+            unshown: Vec::new(),
+            transitions: Vec::new(),
             iterations: 0,
             events: 0,
         }
     }
 
-    #[inline]
-    pub fn iterations(&self) -> u64 {
-        self.iterations
-    }
-
-    /// How many events have been notified.
-    pub fn events(&self) -> u64 {
-        self.events
-    }
-
     /// Opens an actor's proposal, or with `None` withdraws it.
-    pub fn set_proposal(&mut self, actor: ActorId, proposal: Option<Proposed>) {
-        for event in self.open.remove(&actor).iter().flat_map(|open| &open.proposed.events) {
-            self.timed.remove(&(event.not_before, actor));
+    pub fn set_proposal(&mut self, model: &Model, actor: ActorId, proposal: Option<Proposed>) {
+        self.board.withdraw(model, actor);
+        if let Some(proposed) = proposal {
+            self.board.propose(model, actor, proposed);
+            self.unshown.extend(model.print_debug.then_some(actor));
         }
-        let Some(mut proposed) = proposal else { return };
-        let mut ids = SmallVec::new();
-        for event in &mut proposed.events {
-            let id = self.mapping.propose(actor, &event.name);
-            if &*event.name == FIRE_END && event.with.is_none() {
-                let began_with = self.began_with.get(&actor).copied();
-                event.with =
-                    began_with.filter(|&partner| id.is_some_and(|id| self.mapping.reaches(id, partner)));
-            }
-            if event.not_before > proposed.since.time {
-                self.timed.insert((event.not_before, actor));
-            }
-            ids.push(id);
-        }
-        self.open.insert(actor, Open { proposed, ids, is_fresh: false });
-        self.fresh.push(actor);
     }
 
-    /// When the next timed event falls due.
+    /// Takes in the lines that have come with created actors.
+    pub fn extend_mapping(&mut self, model: &Model) {
+        self.board.mapping.extend(model);
+    }
+
     #[inline]
-    pub fn wake_after(&mut self, now: Ticks) -> Option<Ticks> {
-        while let Some(&(time, actor)) = self.timed.first() {
-            if time > now {
-                return Some(time);
-            }
-            self.timed.pop_first();
-            self.fresh.push(actor);
-        }
-        None
+    pub fn wake(&self) -> Option<Ticks> {
+        self.board.wake()
+    }
+
+    #[inline]
+    pub fn advance(&mut self, model: &Model, now: Ticks) {
+        self.board.advance(model, now);
+    }
+
+    /// Changes in what keeps composites firing.
+    #[inline]
+    pub fn take_hold(&mut self) -> Option<(ActorId, i64)> {
+        self.board.holds.pop()
     }
 
     /// Runs an iteration if any event can be notified, and says whether one was.
     #[inline]
-    pub fn solve(&mut self, now: Ticks, decide: impl FnMut(ActorId, Decision)) -> bool {
-        !self.fresh.is_empty() && self.iterate(now, decide)
+    pub fn solve(&mut self, model: &Model, decide: impl FnMut(ActorId, Decision)) -> bool {
+        !self.board.fresh.is_empty() && self.iterate(model, decide)
     }
 
     #[inline(never)]
-    fn iterate(&mut self, now: Ticks, mut decide: impl FnMut(ActorId, Decision)) -> bool {
-        let notified = self.match_up(now);
-        let mut decisions = Vec::new();
-        for events in notified.chunk_by(|(a, _), (b, _)| a.0 == b.0) {
-            let (actor, mut stamp) = (events[0].0.0, 0);
-            let notifications = events.iter().map(|&((_, position), partner)| {
-                let event = self.open[&actor].proposed.events[position as usize].name.clone();
-                let theirs = partner.map(|partner| &self.open[&partner].proposed);
-                stamp = stamp.max(theirs.map_or(0, |theirs| theirs.stamp));
-                if &*event == FIRE_BEGIN {
-                    self.began_with.remove(&actor);
-                    self.began_with.extend(partner.map(|partner| (actor, partner)));
-                }
-                self.untraced.push((actor, event.clone()));
-                Notification {
-                    position,
-                    event,
-                    partner,
-                    value: theirs.map_or(Value::Nil, |theirs| theirs.value.clone()),
-                }
-            });
-            let events = notifications.collect();
-            decisions.push((actor, Decision::Notify { actor, stamp, events }));
+    fn iterate(&mut self, model: &Model, mut decide: impl FnMut(ActorId, Decision)) -> bool {
+        let mut notified = self.run_chain(model);
+        notified.sort_unstable_by_key(|&(place, ..)| place);
+        self.show_new_proposals(|place| notified.binary_search_by_key(&place, |&(place, ..)| place).is_ok());
+        if notified.is_empty() {
+            return false;
         }
-        for (actor, decision) in decisions {
-            self.set_proposal(actor, None);
-            decide(actor, decision);
+        self.iterations += 1;
+        let mut notified = notified.into_iter().peekable();
+        while let Some(&((actor, _), ..)) = notified.peek() {
+            let (mut events, mut stamp) = (Vec::new(), 0);
+            while let Some(((_, position), theirs, notification)) =
+                notified.next_if(|(place, ..)| place.0 == actor)
+            {
+                if let Some(id) = self.board.open[&actor].ids[position as usize] {
+                    self.board.mapping.events[id as usize].last_partner = notification.partner;
+                }
+                if *notification.event != *RETRY {
+                    self.events += 1;
+                    self.transitions.push((
+                        self.iterations,
+                        actor,
+                        notification.event.clone(),
+                        Status::Notified,
+                    ));
+                }
+                stamp = stamp.max(theirs);
+                events.push(notification);
+            }
+            self.board.withdraw(model, actor);
+            decide(actor, Decision::Notify { actor, stamp, events });
         }
-        self.events += notified.len() as u64;
-        self.iterations += u64::from(!notified.is_empty());
-        !notified.is_empty()
+        self.board.release_held();
+        self.exclusion.wake(&mut self.board);
+        true
     }
 
-    /// The events to notify, in actor order, each with its partner.
-    fn match_up(&mut self, now: Ticks) -> Vec<(Place, Option<ActorId>)> {
-        let meetings = self.find_meetings(now);
-        let chooser = |place: Place| self.open[&place.0].chooser(place);
-        for branches in meetings.chunk_by(|a, b| chooser(a.own).id == chooser(b.own).id) {
-            let possible = branches.iter().map(|&meeting| {
-                let (actor, position) = meeting.partner.unwrap_or(meeting.own);
-                let ready = &self.open[&actor];
-                let tie = hash::scramble(ready.proposed.tie.wrapping_add(position.into()));
-                let partner = meeting.partner.map(|place| ready.chooser(place).id);
-                Possible { tag: meeting, ready_since: ready.ready_since(position), tie, partner }
-            });
-            self.round.enter(chooser(branches[0].own), possible);
-        }
-        let mut notified = Vec::new();
-        self.round.decide(|_, &Possible { tag: Meeting { own, partner, .. }, .. }| {
-            notified.push((own, partner.map(|(actor, _)| actor)));
-            notified.extend(partner.map(|partner| (partner, Some(own.0))));
+    /// The events to notify, each with its partners' greatest stamp.
+    fn run_chain(&mut self, model: &Model) -> Vec<(Place, u64, Notification)> {
+        let Self { board, exclusion, custom, .. } = self;
+        let (mut mapping, mut time, mut priority) = (MappingSolver, TimeSolver, PrioritySolver);
+        let standard: [&mut dyn Solver; 4] = [&mut mapping, &mut time, exclusion, &mut priority];
+        let mut chain: smallvec::SmallVec<[_; 6]> =
+            standard.into_iter().chain(custom.iter_mut().map(|solver| &mut **solver as _)).collect();
+        let mut iteration = Iteration { model, board, candidates: Vec::new() };
+        chain.iter_mut().for_each(|solver| solver.resolve(&mut iteration));
+        let (candidates, mut refused) = (iteration.candidates, Vec::new());
+        let taken = matching::pick(model, board, &candidates, |candidate| {
+            let meeting = Meeting { model, board, candidate };
+            let is_admitted = chain.iter_mut().all(|solver| solver.admit(meeting));
+            match is_admitted {
+                true => chain.iter_mut().for_each(|solver| solver.notified(meeting)),
+                false => refused.push(candidate.members[0].0),
+            }
+            is_admitted
         });
-        notified.sort_unstable();
-        notified
+        board.held.append(&mut refused);
+        taken.into_iter().flat_map(|candidate| Meeting { model, board, candidate }.notifications()).collect()
     }
 
-    /// Every possible meeting, from both sides, in the order of actors, events and constraints.
-    fn find_meetings(&mut self, now: Ticks) -> Vec<Meeting> {
-        let (mut fresh, mut meetings) = (take(&mut self.fresh), Vec::new());
-        fresh.retain(|actor| {
-            self.open.get_mut(actor).is_some_and(|open| !std::mem::replace(&mut open.is_fresh, true))
-        });
-        for &actor in &fresh {
-            let open = &self.open[&actor];
-            for ((position, event), id) in (0..).zip(&open.proposed.events).zip(&open.ids) {
-                let own = (actor, position);
-                match id {
-                    _ if event.not_before > now => {}
-                    Some(id) => self.find_partners(open, own, *id, now, &mut meetings),
-                    None if event.mapped || event.with.is_some() => {}
-                    None => meetings.push(Meeting { own, constraint: 0, partner: None }),
-                }
+    fn show_new_proposals(&mut self, is_notified: impl Fn(Place) -> bool) {
+        let mut actors = take(&mut self.unshown);
+        actors.sort_unstable();
+        for status in [Status::Proposed, Status::Waiting] {
+            for (&actor, open) in actors.iter().filter_map(|actor| Some((actor, self.board.open.get(actor)?)))
+            {
+                let events = (0..).zip(&open.proposed.events).filter(|(_, event)| *event.name != *RETRY);
+                let shown = events
+                    .filter(|&(position, _)| status == Status::Proposed || !is_notified((actor, position)));
+                self.transitions
+                    .extend(shown.map(|(_, event)| (self.iterations + 1, actor, event.name.clone(), status)));
             }
         }
-        for actor in fresh.drain(..) {
-            self.open.entry(actor).and_modify(|open| open.is_fresh = false);
-        }
-        self.fresh = fresh;
-        meetings.sort_unstable();
-        meetings
     }
+}
 
-    fn find_partners(&self, open: &Open, own: Place, id: EventId, now: Ticks, meetings: &mut Vec<Meeting>) {
-        for &(wanted, constraint) in &self.mapping.event(id).partners {
-            let actor = self.mapping.event(wanted).name.actor;
-            let Some(other) = self.open.get(&actor).filter(|_| open.accepts(own.1, actor, now)) else {
-                continue;
+impl Meeting<'_> {
+    /// The first event's partner is the second, and every other's is the first. Among several, the
+    /// first gets the others' values as a list.
+    fn notifications(self) -> impl Iterator<Item = (Place, u64, Notification)> {
+        let (members, proposed) =
+            (&self.candidate.members, move |place: &Place| &self.board.open[&place.0].proposed);
+        let stamp = members.iter().map(|place| proposed(place).stamp).max().unwrap_or(0);
+        let is_served = members.iter().any(|&place| self.board.event(place).serves);
+        members.iter().enumerate().map(move |(member, &place)| {
+            let partner = Some(usize::from(member == 0)).filter(|&partner| partner < members.len());
+            let value = match (member, &members[1..]) {
+                (0, others @ [_, _, ..]) => {
+                    Value::list(others.iter().map(|other| proposed(other).value.clone()))
+                }
+                _ => partner.map_or(Value::Nil, |partner| proposed(&members[partner]).value.clone()),
             };
-            for (position, _) in (0..).zip(&other.ids).filter(|(_, id)| **id == Some(wanted)) {
-                if other.accepts(position, own.0, now) {
-                    meetings.push(Meeting { own, constraint, partner: Some((actor, position)) });
-                    // A fresh partner finds this meeting by itself.
-                    meetings.extend((!other.is_fresh).then_some(Meeting {
-                        own: (actor, position),
-                        constraint,
-                        partner: Some(own),
-                    }));
-                }
-            }
-        }
-    }
-
-    /// Hands over the events notified since the last call.
-    #[inline]
-    pub fn trace(&mut self, time: Ticks, observer: &mut dyn Observer) -> io::Result<()> {
-        if self.untraced.is_empty() {
-            return Ok(());
-        }
-        let (iteration, time) = (self.iterations, self.model.resolution.time(time));
-        self.untraced.drain(..).try_for_each(|(actor, event)| {
-            observer.event(TracedEvent {
-                iteration,
-                time,
-                actor: &self.model.actor(actor).name,
-                event: &event,
-            })
+            let notification = Notification {
+                event: self.board.event(place).name.clone(),
+                partner: partner.map(|partner| members[partner].0),
+                value,
+                partners_terms: partner.and_then(|partner| self.terms(partner)),
+                charge: if is_served { None } else { self.terms(member) },
+            };
+            (place, stamp, notification)
         })
-    }
-
-    /// An open proposal in words, the actors that could end it, and the partners that it lacks.
-    pub fn describe(&self, actor: ActorId) -> Option<(String, Vec<ActorId>, Vec<Need>)> {
-        let (open, mut on, mut needs) = (self.open.get(&actor)?, Vec::new(), Vec::new());
-        let full_name = |actor, event| format!("{}.{event}", self.model.actor(actor).name);
-        for (event, id) in open.proposed.events.iter().zip(&open.ids) {
-            for &(partner, constraint) in id.iter().flat_map(|&id| &self.mapping.event(id).partners) {
-                let partner = &self.mapping.event(partner).name;
-                if event.with.is_none_or(|wanted| wanted == partner.actor) {
-                    on.push(partner.actor);
-                    needs.push(Need {
-                        event: full_name(actor, &event.name),
-                        partner: full_name(partner.actor, &partner.event),
-                        line: self.model.mapping[constraint as usize].declared.to_string(),
-                    });
-                }
-            }
-        }
-        let names: Vec<_> = open.proposed.events.iter().map(|event| &*event.name).collect();
-        Some((format!("propose {}", names.join(" or ")), on, needs))
-    }
-
-    pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.mapping.never_proposed(&self.model)
     }
 }

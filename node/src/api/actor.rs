@@ -67,13 +67,17 @@ impl Actor {
         self.kernel.borrow_mut()
     }
 
+    pub(crate) fn kernel_and_pid(&self) -> (RefMut<'_, Kernel>, Pid) {
+        (self.kernel(), self.pid)
+    }
+
     fn key(&self) -> u64 {
         let kernel = self.kernel();
         kernel.model().actor_key(kernel.actor_of(self.pid))
     }
 
     #[inline]
-    fn perform<T>(
+    pub(super) fn perform<T>(
         &mut self,
         begin: impl FnOnce(&mut Kernel, Pid) -> Result<()>,
         outcome: impl Fn(&mut Kernel, Pid) -> T,
@@ -115,6 +119,20 @@ impl Actor {
             move |kernel, pid| kernel.recv(pid, port.into()),
             Kernel::take_received,
         )
+    }
+
+    /// Sends a copy on each of the port's channels in one step, for which all must be ready.
+    pub async fn send_all<'a>(
+        &mut self,
+        port: impl Into<PortName<'a>>,
+        value: impl Into<Value>,
+    ) -> Result<()> {
+        self.choose(Choice::new().send_all(port, value)).await.map(drop)
+    }
+
+    /// Receives on each of the port's channels in one step, and gives the values as a list.
+    pub async fn recv_all<'a>(&mut self, port: impl Into<PortName<'a>>) -> Result<Value> {
+        Ok(self.choose(Choice::new().recv_all(port)).await?.map(|chosen| chosen.value).unwrap_or_default())
     }
 
     /// Takes one branch. Gives `None` on a timeout, and at once if no guard holds and there is no timeout.
@@ -169,6 +187,11 @@ impl Actor {
     /// Sets a quantity that is weighted by time.
     pub fn level(&mut self, name: &str, value: f64) -> Result<()> {
         self.kernel().level(self.pid, name, value)
+    }
+
+    /// Adds an amount at once to the integral of a level, as a job adds energy to that of power.
+    pub fn spend(&mut self, name: &str, amount: f64) -> Result<()> {
+        self.kernel().spend(self.pid, name, amount)
     }
 
     /// Marks the next wait as a proper place for the run to end.
@@ -228,9 +251,7 @@ impl Actor {
 
     pub fn params(&self) -> Params {
         let kernel = self.kernel();
-        Params::new(
-            kernel.model().actor(kernel.actor_of(self.pid)).params.clone(),
-            kernel.model().params.clone(),
-        )
+        let (model, actor) = (kernel.model(), kernel.actor_of(self.pid));
+        Params::new(model.actor(actor).params.clone(), model.group_of(actor).shared.clone())
     }
 }

@@ -1,10 +1,17 @@
-//! Actors in Rust. The built-in kinds use nothing that users cannot.
+//! Actors in Rust.
 
 mod actor;
+mod firing;
+mod internal;
 mod kind;
+mod modal;
 mod params;
+mod topology;
 
 pub use actor::Actor;
+pub(crate) use firing::Exchange;
+pub use firing::{Fire, Firing};
 pub(crate) use kind::Task;
 pub use kind::{Interface, Kind, Kinds, PortRule};
+pub use modal::Modal;
 pub use params::{FromValue, ParamError, Params};

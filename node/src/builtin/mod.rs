@@ -2,6 +2,7 @@
 //! parameter which happens to be called `count` or `delay` does not change them.
 
 mod endpoints;
+mod multiway;
 mod queueing;
 mod routing;
 
@@ -10,7 +11,7 @@ use anyhow::Result;
 use crate::{Actor, Distribution, Kind, Port};
 
 pub fn kinds() -> Vec<Kind> {
-    vec![
+    let flow = [
         endpoints::source(),
         endpoints::clock(),
         endpoints::sink(),
@@ -19,7 +20,10 @@ pub fn kinds() -> Vec<Kind> {
         queueing::server(),
         routing::merge(),
         routing::router(),
-    ]
+        multiway::barrier(),
+        multiway::pool(),
+    ];
+    flow.into_iter().chain(crate::architecture::kinds()).collect()
 }
 
 /// The `count` of an actor that has none.

@@ -6,18 +6,27 @@ use tryst_common::choice::Policy;
 use crate::{Actor, Choice, Kind, ParamError, Params, Random};
 
 pub fn merge() -> Kind {
-    async fn run(mut actor: Actor, policy: Policy) -> Result<()> {
+    async fn run(mut actor: Actor, (policy, is_atomic): (Policy, bool)) -> Result<()> {
         let (input, out) = (actor.port("in")?, actor.port("out")?);
         loop {
             actor.idle();
-            if let Some(chosen) = actor.choose(Choice::new().recv(input).policy(policy)).await? {
+            let choice = Choice::new().policy(policy);
+            let choice = if is_atomic { choice.recv_reserving(input, out) } else { choice.recv(input) };
+            if let Some(chosen) = actor.choose(choice).await? {
                 actor.send(out, chosen.value).await?;
             }
         }
     }
 
-    let read = |params: &Params| Ok(params.own().get("policy")?.unwrap_or_default());
-    Kind::configured("merge", read, run).inputs(&["in"]).outputs(&["out"]).params(&["policy"]).events(&[])
+    fn read(params: &Params) -> Result<(Policy, bool)> {
+        Ok((params.own().get("policy")?.unwrap_or_default(), params.own().get("atomic")?.unwrap_or(false)))
+    }
+
+    Kind::configured("merge", read, run)
+        .inputs(&["in"])
+        .outputs(&["out"])
+        .params(&["policy", "atomic"])
+        .events(&[])
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -14,6 +14,7 @@ pub(super) struct Channel {
     pub id: ChannelId,
     /// The node at the other end, if that is not this one.
     pub peer: Option<NodeId>,
+    pub is_removed: bool,
     ends: [End; 2],
     /// The value of a send that is waiting.
     pub offered: Value,
@@ -24,6 +25,9 @@ pub(super) struct Channel {
 pub(super) struct End {
     pub actor: ActorId,
     pub pid: Pid,
+    /// For a local end: its port, and its number there.
+    pub port: u32,
+    pub lane: u32,
     pub offer: Offer,
     pub since: Instant,
     pub stamp: u64,
@@ -38,6 +42,15 @@ pub(super) enum Offer {
     Firm,
     /// One branch of a choice.
     Branch,
+    /// Part of a choice that has a multiway branch.
+    Joint,
+}
+
+impl Offer {
+    #[inline]
+    pub fn is_choosing(self) -> bool {
+        matches!(self, Self::Branch | Self::Joint)
+    }
 }
 
 pub(super) struct Queue {
@@ -96,16 +109,30 @@ impl End {
 }
 
 impl Kernel {
-    pub(super) fn add_channel(&mut self, id: ChannelId, spec: &ChannelSpec, peer: Option<NodeId>) {
-        let (index, mut ports) = (self.channels.len() as u32, [None; 2]);
+    /// Takes note of the model's next channel, and adds it if it has an end here.
+    pub(super) fn add_channel(&mut self, id: ChannelId, spec: &ChannelSpec) {
+        self.next_channel = id + 1;
+        let homes = [&spec.from, &spec.to].map(|end| self.homes[end.actor as usize]);
+        if !homes.contains(&self.node) {
+            return;
+        }
+        let (index, peer) = (self.channels.len() as u32, homes.into_iter().find(|&home| home != self.node));
         let ends = [(&spec.from, Side::Send), (&spec.to, Side::Recv)].map(|(at, side)| {
             let pid = self.pid_of(at.actor);
-            let attached = (pid != NOBODY).then(|| self.attach(pid, &at.port, side, index));
-            ports[side as usize] = attached.map(|(port, _)| port);
-            let lane = attached.map_or(0, |(_, lane)| lane);
+            let (port, lane) = if pid == NOBODY { (0, 0) } else { self.attach(pid, &at.port, side, index) };
             let ties = hash::named(hash::absorb(self.model.actor_key(at.actor), lane.into()), &*at.port);
-            End { actor: at.actor, pid, offer: Offer::None, since: Instant::default(), stamp: 0, ties }
+            End {
+                actor: at.actor,
+                pid,
+                port,
+                lane,
+                offer: Offer::None,
+                since: Instant::default(),
+                stamp: 0,
+                ties,
+            }
         });
+        let local_ports = ends.each_ref().map(|end| (end.pid != NOBODY).then_some(end.port));
         let limits = match spec.kind {
             ChannelKind::Rendezvous => None,
             ChannelKind::Buffer { capacity } => Some((capacity, 0)),
@@ -115,8 +142,8 @@ impl Kernel {
             self.longest_latency = self.longest_latency.max(latency);
             Box::new(Queue { capacity, latency, values: VecDeque::new(), filled: 0, last_send: self.instant })
         });
-        self.channels.push(Channel { id, peer, ends, offered: Value::Nil, queue });
-        ports.into_iter().flatten().for_each(|port| self.update_shortcut(port));
+        self.channels.push(Channel { id, peer, is_removed: false, ends, offered: Value::Nil, queue });
+        local_ports.into_iter().flatten().for_each(|port| self.update_shortcut(port));
     }
 
     pub(super) fn channel_index(&self, id: ChannelId) -> u32 {

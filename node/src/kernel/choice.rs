@@ -3,19 +3,17 @@
 
 use std::mem::take;
 
-use anyhow::Result;
-use rustc_hash::{FxHashMap, FxHashSet};
+use anyhow::{Result, ensure};
 use smallvec::SmallVec;
-use tryst_common::choice::{Chooser, Policy, Possible, Round};
-use tryst_common::hash;
-use tryst_common::model::{ActorId, Side};
+use tryst_common::choice::Policy;
+use tryst_common::model::Side;
 use tryst_common::time::Instant;
 use tryst_common::value::Value;
-use tryst_common::wire::{ChannelEnd, Notice};
+use tryst_common::wire::Notice;
 
 use super::channel::Offer;
-use super::port::Lanes;
-use super::process::{NOBODY, Operation, State};
+use super::process::{Operation, State};
+use super::request::Request;
 use super::{Kernel, Pid, PortName};
 
 /// The branches of a choice, and how to pick among them.
@@ -33,6 +31,18 @@ struct Branch<'a> {
     side: Side,
     value: Value,
     guard: bool,
+    reach: Reach<PortName<'a>>,
+}
+
+/// How many channels a branch involves.
+#[derive(Clone, Copy, Debug)]
+enum Reach<Port> {
+    One,
+    All {
+        itemised: bool,
+    },
+    /// One, and with it all those of this output.
+    Reserving(Port),
 }
 
 impl<'a> Choice<'a> {
@@ -40,16 +50,41 @@ impl<'a> Choice<'a> {
         Self::default()
     }
 
-    /// Adds a branch that receives from any one of the port's channels.
-    pub fn recv(mut self, port: impl Into<PortName<'a>>) -> Self {
-        self.branches.push(Branch { port: port.into(), side: Side::Recv, value: Value::Nil, guard: true });
+    #[inline]
+    fn branch(mut self, port: PortName<'a>, side: Side, value: Value, reach: Reach<PortName<'a>>) -> Self {
+        self.branches.push(Branch { port, side, value, guard: true, reach });
         self
     }
 
+    /// Adds a branch that receives from any one of the port's channels.
+    pub fn recv(self, port: impl Into<PortName<'a>>) -> Self {
+        self.branch(port.into(), Side::Recv, Value::Nil, Reach::One)
+    }
+
     /// Adds a branch that sends to any one of the port's channels.
-    pub fn send(mut self, port: impl Into<PortName<'a>>, value: impl Into<Value>) -> Self {
-        self.branches.push(Branch { port: port.into(), side: Side::Send, value: value.into(), guard: true });
-        self
+    pub fn send(self, port: impl Into<PortName<'a>>, value: impl Into<Value>) -> Self {
+        self.branch(port.into(), Side::Send, value.into(), Reach::One)
+    }
+
+    /// Adds a branch that receives from all the port's channels in one step, and gives a list.
+    pub fn recv_all(self, port: impl Into<PortName<'a>>) -> Self {
+        self.branch(port.into(), Side::Recv, Value::Nil, Reach::All { itemised: true })
+    }
+
+    /// Adds a branch that sends to all the port's channels in one step.
+    pub fn send_all(self, port: impl Into<PortName<'a>>, value: impl Into<Value>) -> Self {
+        self.branch(port.into(), Side::Send, value.into(), Reach::All { itemised: false })
+    }
+
+    /// As [`Self::send_all`], with a list that has a value for each channel.
+    pub fn send_each(self, port: impl Into<PortName<'a>>, values: impl Into<Value>) -> Self {
+        self.branch(port.into(), Side::Send, values.into(), Reach::All { itemised: true })
+    }
+
+    /// Adds a branch that receives from any one channel of `port`, in a step in which every
+    /// receiver of `output` commits to take the next value that is sent there.
+    pub fn recv_reserving(self, port: impl Into<PortName<'a>>, output: impl Into<PortName<'a>>) -> Self {
+        self.branch(port.into(), Side::Recv, Value::Nil, Reach::Reserving(output.into()))
     }
 
     /// Guards the branch added last.
@@ -81,67 +116,64 @@ pub struct Chosen {
     pub channel: usize,
 }
 
-/// A process's present or last choice, with one entry for each channel end.
+/// A process's present or last choice.
 #[derive(Default)]
 pub(super) struct Offers {
+    pub open: Vec<OpenBranch>,
+    /// The channel ends of each alternative, one alternative after another.
     pub entries: Vec<Entry>,
-    policy: Policy,
-    since: Instant,
-    tie: u64,
-    is_candidate: bool,
-    taken: Option<u32>,
+    /// Some alternative has several ends.
+    pub is_joint: bool,
+    pub policy: Policy,
+    pub since: Instant,
+    pub tie: u64,
+    pub is_candidate: bool,
+    /// The entry that was last found to lack a partner, and most likely still does.
+    pub lacking: usize,
+    taken: Option<(u32, bool)>,
 }
 
+pub(super) struct OpenBranch {
+    position: u32,
+    pub request: Request,
+    reach: Reach<u32>,
+}
+
+impl OpenBranch {
+    pub fn involves(&self, port: u32) -> bool {
+        self.request.port == port || matches!(self.reach, Reach::Reserving(output) if output == port)
+    }
+
+    pub fn passes_on(&self) -> bool {
+        matches!(self.reach, Reach::Reserving(_))
+    }
+}
+
+#[derive(Clone, Copy)]
 pub(super) struct Entry {
-    branch: u32,
-    port: u32,
-    lane: u32,
-    channel: u32,
-    side: Side,
+    /// The position of its alternative's first entry.
+    pub alternative: u32,
+    /// A position in [`Offers::open`].
+    pub branch: u32,
+    pub channel: u32,
+    pub side: Side,
     /// The node at the other end has been told of the offer.
     announced: bool,
-    value: Value,
-}
-
-#[derive(Default)]
-pub(super) struct Choosers {
-    /// Every chooser that may have a possible branch.
-    candidates: Vec<Pid>,
-    /// The choices that this node decides alone. A tag is a process and one of its entries.
-    local: Round<ActorId, (Pid, u32)>,
 }
 
 impl Kernel {
-    pub fn choose(&mut self, pid: Pid, mut choice: Choice) -> Result<()> {
+    pub fn choose(&mut self, pid: Pid, choice: Choice) -> Result<()> {
         let timeout = choice.timeout.map(|duration| self.ticks(duration)).transpose()?;
-        let mut open = SmallVec::<[(u32, Lanes); 4]>::new();
-        for (position, branch) in (0..).zip(&choice.branches).filter(|(_, branch)| branch.guard) {
-            let lanes = self.lanes(pid, branch.port, branch.side)?;
-            if branch.side == Side::Send {
-                self.check_send(lanes, &branch.value)?;
-            }
-            open.push((position, lanes));
+        let mut open = take(&mut self.offers(pid).open);
+        open.clear();
+        for (position, branch) in (0..).zip(choice.branches).filter(|(_, branch)| branch.guard) {
+            open.push(self.open_branch(pid, position, branch)?);
         }
-        let mut entries = take(&mut self.offers(pid).entries);
-        for (position, Lanes { port, first, count }) in open {
-            let branch = &mut choice.branches[position as usize];
-            for lane in first..first + count {
-                let (channel, side) = (self.channel_at(port, lane), branch.side);
-                // Of two branches on one channel end, only the first can ever be taken.
-                if self.channels[channel as usize].end(side).offer == Offer::None {
-                    self.offer_branch(channel, side);
-                    let (announced, value) = (self.announce(channel, side), branch.value.clone());
-                    entries.push(Entry { branch: position, port, lane, channel, side, announced, value });
-                }
-            }
-        }
-        let (since, tie, has_branches) = (self.instant, self.next_tie(pid), !entries.is_empty());
+        let (tie, has_branches) = (self.next_tie(pid), !open.is_empty());
         let offers = self.offers(pid);
-        *offers = Offers { entries, policy: choice.policy, since, tie, taken: None, ..*offers };
-        let process = self.process_mut(pid);
-        process.note(Operation::Choose as u64);
-        process.state = State::Choosing;
-        self.reconsider(pid);
+        (offers.open, offers.policy, offers.tie, offers.taken) = (open, choice.policy, tie, None);
+        self.process_mut(pid).note(Operation::Choose as u64);
+        self.offer_branches(pid);
         match timeout {
             Some(ticks) => self.set_timeout(pid, ticks),
             None if !has_branches => self.resume(pid, 0),
@@ -150,172 +182,128 @@ impl Kernel {
         Ok(())
     }
 
-    /// How the last choice ended; `None` if it took no branch.
-    pub fn take_chosen(&mut self, pid: Pid) -> Option<Chosen> {
-        let branch = self.offers(pid).taken? as usize;
-        let (value, channel) = self.take_received(pid);
-        Some(Chosen { branch, value, channel })
+    #[inline]
+    fn open_branch(&self, pid: Pid, position: u32, branch: Branch) -> Result<OpenBranch> {
+        let mut request = self.request(pid, branch.port, branch.side, branch.value)?;
+        let reach = match branch.reach {
+            Reach::One => Reach::One,
+            Reach::All { itemised } => {
+                request.itemised = itemised;
+                let is_list = branch.side == Side::Recv || request.value.as_table().is_some();
+                ensure!(!itemised || is_list, "`values` must be a list with a value for each channel");
+                Reach::All { itemised }
+            }
+            Reach::Reserving(output) => {
+                let output = self.request(pid, output, Side::Send, Value::Nil)?;
+                ensure!(output.only.is_none(), "a branch reserves a whole port, not one of its channels");
+                Reach::Reserving(output.port)
+            }
+        };
+        Ok(OpenBranch { position, request, reach })
     }
 
-    fn offers(&mut self, pid: Pid) -> &mut Offers {
+    /// Lists the alternatives of the open branches, on the channels that their ports now have, and waits.
+    pub(super) fn offer_branches(&mut self, pid: Pid) {
+        let (open, mut entries) = (take(&mut self.offers(pid).open), take(&mut self.offers(pid).entries));
+        for (branch, OpenBranch { request, reach, .. }) in (0..).zip(&open) {
+            let (side, mut alternative) = (self.ports[request.port as usize].side, entries.len() as u32);
+            for &channel in self.channels_of(request) {
+                if !matches!(reach, Reach::All { .. }) {
+                    alternative = entries.len() as u32;
+                }
+                let entry = Entry { alternative, branch, channel, side, announced: false };
+                entries.push(entry);
+                if let Reach::Reserving(output) = *reach {
+                    let reserved = self.ports[output as usize].channels.iter();
+                    entries.extend(reserved.map(|&channel| Entry { channel, side: Side::Send, ..entry }));
+                }
+            }
+        }
+        let is_joint = open.iter().any(|branch| !matches!(branch.reach, Reach::One));
+        entries.retain_mut(|entry| {
+            let is_new = self.channels[entry.channel as usize].end(entry.side).offer == Offer::None;
+            if is_new {
+                self.offer_branch(entry.channel, entry.side, is_joint);
+                entry.announced = self.announce(entry.channel, entry.side, is_joint);
+            }
+            // Of two simple branches on one channel end, only the first can ever be taken.
+            is_new || is_joint
+        });
+        let (since, offers) = (self.instant, self.offers(pid));
+        (offers.open, offers.entries, offers.is_joint, offers.since, offers.lacking) =
+            (open, entries, is_joint, since, 0);
+        self.process_mut(pid).state = State::Choosing;
+        self.reconsider(pid);
+    }
+
+    /// How the last choice ended; `None` if it took no branch.
+    pub fn take_chosen(&mut self, pid: Pid) -> Option<Chosen> {
+        let (branch, gathered) = self.offers(pid).taken?;
+        let (mut value, channel) = self.take_received(pid);
+        if gathered {
+            value =
+                Value::table(self.take_gathered(pid).map(|(_, lane, value)| (i64::from(lane) + 1, value)));
+        }
+        Some(Chosen { branch: branch as usize, value, channel })
+    }
+
+    #[inline]
+    pub(super) fn offers(&mut self, pid: Pid) -> &mut Offers {
         &mut self.process_mut(pid).extra().offers
     }
 
-    pub(super) fn offer_branch(&mut self, index: u32, side: Side) {
+    pub(super) fn offer_branch(&mut self, index: u32, side: Side, joint: bool) {
         let channel = &mut self.channels[index as usize];
         let end = channel.end_mut(side);
-        (end.offer, end.since) = (Offer::Branch, self.instant);
+        (end.offer, end.since) = (if joint { Offer::Joint } else { Offer::Branch }, self.instant);
         let partner = channel.end(side.other());
-        if channel.queue.is_none() && partner.offer == Offer::Branch {
+        if channel.queue.is_none() && partner.offer.is_choosing() {
             let partner = partner.pid;
             self.reconsider(partner);
         }
     }
 
-    /// Tells a remote partner of an offered rendezvous, unless its own offer is firm: then this
-    /// node can decide alone.
-    fn announce(&mut self, index: u32, side: Side) -> bool {
+    /// Tells a remote partner of an offered rendezvous. If the partner's own offer is firm, a simple
+    /// choice ends in the next round, and this node can decide it alone.
+    fn announce(&mut self, index: u32, side: Side, joint: bool) -> bool {
         let channel = &self.channels[index as usize];
-        let needed = channel.queue.is_none() && channel.end(side.other()).offer != Offer::Firm;
+        let needed = channel.queue.is_none() && (joint || channel.end(side.other()).offer != Offer::Firm);
         let Some(peer) = channel.peer.filter(|_| needed) else { return false };
-        self.tell(peer, channel.id, Notice::Choosing);
+        self.tell(peer, channel.id, Notice::Choosing { joint });
         true
     }
 
-    /// One of a chooser's branches may have become possible.
-    pub(super) fn reconsider(&mut self, pid: Pid) {
-        if pid != NOBODY && !std::mem::replace(&mut self.offers(pid).is_candidate, true) {
-            self.choosers.candidates.push(pid);
-        }
-    }
-
-    fn possible(&self, entry: &Entry, tag: (Pid, u32)) -> Option<Possible<ActorId, (Pid, u32)>> {
-        let channel = &self.channels[entry.channel as usize];
-        let (own, other) = (channel.end(entry.side), channel.end(entry.side.other()));
-        let (ready_since, partner) = match (&channel.queue, entry.side, other.offer) {
-            (Some(queue), Side::Send, _) => (queue.has_room().then_some(queue.last_send)?, None),
-            (Some(queue), Side::Recv, _) => (queue.head_ready(self.instant)?, None),
-            (None, _, Offer::Firm) => (other.since, None),
-            (None, _, Offer::Branch) if other.actor != own.actor => (other.since, Some(other.actor)),
-            (None, ..) => return None,
-        };
-        Some(Possible { tag, ready_since, tie: hash::scramble(own.ties), partner })
-    }
-
-    /// Prepares the next round, and says whether this node has a choice in it.
-    #[inline]
-    pub(super) fn find_possible_choices(&mut self) -> bool {
-        !self.choosers.candidates.is_empty() && self.examine_candidates()
-    }
-
-    fn examine_candidates(&mut self) -> bool {
-        let Choosers { mut candidates, mut local } = take(&mut self.choosers);
-        local.clear();
-        candidates.retain(|&pid| {
-            let process = self.process(pid);
-            let choosing = process.extra.as_ref().filter(|_| process.state == State::Choosing);
-            let entered = choosing.is_some_and(|extra| {
-                let Offers { ref entries, since, tie, policy, .. } = extra.offers;
-                let possible =
-                    (0..).zip(entries).filter_map(|(number, entry)| self.possible(entry, (pid, number)));
-                local.enter(Chooser { id: process.actor, since, tie, policy }, possible)
-            });
-            self.offers(pid).is_candidate = entered;
-            entered
-        });
-        let local = self.hand_over_crossing(local);
-        self.choosers = Choosers { candidates, local };
-        !self.choosers.candidates.is_empty()
-    }
-
-    fn entry(&self, (pid, number): (Pid, u32)) -> &Entry {
-        let extra = self.process(pid).extra.as_ref().expect("a chooser has offers");
-        &extra.offers.entries[number as usize]
-    }
-
-    /// Reports the components that have a chooser on another node, and returns the rest.
-    fn hand_over_crossing(&mut self, round: Round<ActorId, (Pid, u32)>) -> Round<ActorId, (Pid, u32)> {
-        let crosses = |branch: &Possible<_, _>| {
-            branch.partner.is_some() && self.channels[self.entry(branch.tag).channel as usize].peer.is_some()
-        };
-        let mut reached: Vec<_> = round
-            .iter()
-            .filter(|(_, branches)| branches.iter().any(crosses))
-            .map(|(chooser, _)| chooser.id)
-            .collect();
-        if reached.is_empty() {
-            return round;
-        }
-        let branches_of: FxHashMap<_, _> =
-            round.iter().map(|(chooser, branches)| (chooser.id, branches)).collect();
-        let mut crossing = FxHashSet::default();
-        while let Some(actor) = reached.pop() {
-            if crossing.insert(actor) {
-                reached.extend(
-                    branches_of.get(&actor).into_iter().flat_map(|all| all.iter().filter_map(|b| b.partner)),
-                );
-            }
-        }
-        let (mut local, mut reported) = (Round::default(), Round::default());
-        for (chooser, branches) in round.iter() {
-            if crossing.contains(&chooser.id) {
-                let by_channel = branches.iter().map(|&Possible { tag, ready_since, tie, partner }| {
-                    let entry = self.entry(tag);
-                    let tag =
-                        ChannelEnd { channel: self.channels[entry.channel as usize].id, side: entry.side };
-                    Possible { tag, ready_since, tie, partner }
-                });
-                reported.enter(chooser, by_channel);
-            } else {
-                local.enter(chooser, branches.iter().copied());
-            }
-        }
-        self.news().crossing = reported;
-        local
-    }
-
-    pub(super) fn commit_local_choices(&mut self) {
-        while let Some(pid) = self.choosers.candidates.pop() {
-            self.offers(pid).is_candidate = false;
-        }
-        let mut round = take(&mut self.choosers.local);
-        round.decide(|_, branch| {
-            let &Entry { channel, side, .. } = self.entry(branch.tag);
-            self.commit(channel, side);
-            if branch.partner.is_some() {
-                self.commit(channel, side.other());
-            }
-        });
-        self.choosers.local = round;
-    }
-
-    pub(super) fn commit_crossing(&mut self, end: ChannelEnd) {
-        self.commit(self.channel_index(end.channel), end.side);
-    }
-
-    fn commit(&mut self, channel: u32, side: Side) {
-        let pid = self.channels[channel as usize].end(side).pid;
+    /// The chooser takes the alternative that begins at this entry.
+    pub(super) fn commit(&mut self, pid: Pid, entry: u32) {
         let offers = self.offers(pid);
-        let position = offers.entries.iter().position(|entry| entry.channel == channel && entry.side == side);
-        let entry = offers.entries.swap_remove(position.expect("a round commits only what was offered"));
-        offers.taken = Some(entry.branch);
+        let Entry { branch, channel, side, .. } = offers.entries[entry as usize];
+        let OpenBranch { position, mut request, reach } = offers.open.swap_remove(branch as usize);
+        offers.taken = Some((position, request.itemised && side == Side::Recv));
+        if !matches!(reach, Reach::All { .. }) {
+            request.only = Some(channel);
+        }
+        self.tally.choices += 1;
         self.withdraw_branches(pid);
         self.clear_timeout(pid);
-        let stamp = self.await_transfers(pid, Lanes { port: entry.port, first: entry.lane, count: 1 });
-        self.offer_firmly(channel, side, stamp, entry.value);
+        if let Err(error) = self.pursue(pid, request) {
+            self.fail_without_line(pid, error);
+        }
     }
 
-    /// Ends a choice, by a commit or a timeout.
     pub(super) fn withdraw_branches(&mut self, pid: Pid) {
-        self.tally.choices += 1;
         let mut entries = take(&mut self.offers(pid).entries);
         for entry in entries.drain(..) {
-            let channel = &mut self.channels[entry.channel as usize];
-            channel.end_mut(entry.side).offer = Offer::None;
-            if let (true, Some(peer), id) = (entry.announced, channel.peer, channel.id) {
-                self.tell(peer, id, Notice::Withdrawn);
-            }
+            self.withdraw(entry.channel, entry.side, entry.announced);
         }
         self.offers(pid).entries = entries;
+    }
+
+    #[inline]
+    pub(super) fn withdraw(&mut self, index: u32, side: Side, announced: bool) {
+        let channel = &mut self.channels[index as usize];
+        channel.end_mut(side).offer = Offer::None;
+        if let (true, Some(peer), id) = (announced, channel.peer, channel.id) {
+            self.tell(peer, id, Notice::Withdrawn);
+        }
     }
 }

@@ -13,24 +13,32 @@ impl Kernel {
     pub fn wait_of(&self, pid: Pid) -> Option<Wait> {
         let process = self.process(pid);
         let joint = match process.state {
-            State::Communicating => " and ",
+            State::Communicating | State::Gathering => " and ",
             State::Choosing | State::Proposing => " or ",
             _ => return None,
         };
         let (mut operations, mut on) = (Vec::new(), Vec::new());
-        for port in process.ports.iter().map(|&port| &self.ports[port as usize]) {
+        // A port that has lost its channels is known only from what was asked of it.
+        let requested: Vec<_> = match (process.state, &process.extra) {
+            (State::Choosing, Some(extra)) => {
+                extra.offers.open.iter().map(|branch| branch.request.port).collect()
+            }
+            (State::Communicating, Some(extra)) => extra.request.iter().map(|request| request.port).collect(),
+            _ => Vec::new(),
+        };
+        for (id, port) in process.ports.iter().map(|&id| (id, &self.ports[id as usize])) {
             let channels = port.channels.iter().map(|&index| &self.channels[index as usize]);
             let offered: Vec<_> =
                 channels.enumerate().filter(|(_, c)| c.end(port.side).offer != Offer::None).collect();
             on.extend(offered.iter().map(|(_, channel)| channel.end(port.side.other()).actor));
             let verb = if port.side == Side::Send { "send" } else { "recv" };
-            if offered.len() == port.channels.len() {
+            if offered.len() == port.channels.len() && (!offered.is_empty() || requested.contains(&id)) {
                 operations.push(format!("{verb} {}", port.name));
             } else {
                 operations.extend(offered.iter().map(|(lane, _)| format!("{verb} {}[{lane}]", port.name)));
             }
         }
-        let only_timeout = process.state == State::Choosing && on.is_empty();
+        let only_timeout = process.state == State::Choosing && requested.is_empty();
         let operation = operations.join(joint);
         (!only_timeout).then_some(Wait {
             actor: process.actor,

@@ -7,37 +7,53 @@
 mod channel;
 mod choice;
 mod closing;
+mod enclosure;
+mod events;
 mod output;
 mod port;
 mod process;
 mod proposal;
+mod request;
+mod round;
 mod timers;
+mod topology;
 mod transfer;
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
 use tryst_common::ladder::{Pending, Rung};
-use tryst_common::model::{ActorId, ChannelId, Model, NodeId};
+use tryst_common::model::{ChannelId, Model, NodeId};
 use tryst_common::results::Tally;
 use tryst_common::time::{Instant, Ticks};
 use tryst_common::wire::{Census, Decision, News, Notice, Setup};
 
 use self::channel::Channel;
-use self::choice::Choosers;
 pub use self::choice::{Choice, Chosen};
+use self::events::Directory;
 pub use self::port::{Port, PortName};
 use self::port::{PortState, Shortcut};
 pub use self::process::Pid;
 use self::process::{Process, State};
 pub use self::proposal::{Notified, Proposal};
+use self::round::Choosers;
 use self::timers::Timers;
+pub use self::topology::Connection;
+use self::topology::Rewiring;
+use crate::annotator::Annotator;
 
 /// The weight of unsent output, or of unsent notices, at which processes pause so that it can leave.
 const CONGESTED: usize = 256 << 10;
 
+#[derive(Default)]
 pub struct Kernel {
+    /// It gains the actors that are created. Its channels are those that the run began with.
     model: Arc<Model>,
+    node: NodeId,
+    /// Each actor's node.
+    homes: Vec<NodeId>,
+    next_channel: ChannelId,
+    is_rewirable: bool,
+    has_enclosures: bool,
     instant: Instant,
     /// Counts the instants that this node has seen. Fuel is renewed when it changes.
     epoch: u64,
@@ -53,7 +69,9 @@ pub struct Kernel {
     timers: Timers,
     choosers: Choosers,
     longest_latency: Ticks,
-    actors_by_name: FxHashMap<Arc<str>, ActorId>,
+    directory: Directory,
+    annotator: Annotator,
+    rewiring: Rewiring,
     notices: Vec<(NodeId, ChannelId, Notice)>,
     notice_weight: usize,
     news: Option<Box<News>>,
@@ -64,37 +82,23 @@ pub struct Kernel {
 
 impl Kernel {
     pub fn new(setup: &Setup, node: NodeId) -> Self {
+        let model = &setup.model;
         let mut kernel = Self {
-            model: setup.model.clone(),
-            instant: Instant::default(),
-            epoch: 0,
-            processes: Vec::new(),
-            channels: Vec::new(),
-            ports: Vec::new(),
-            shortcuts: Vec::new(),
+            model: model.clone(),
+            node,
+            homes: setup.placement.to_vec(),
+            is_rewirable: model.groups.iter().any(|group| group.rewires),
+            has_enclosures: model.groups.iter().any(|group| group.enclosure.is_some()),
             running: process::NOBODY,
-            ready: Vec::new(),
-            parked: Vec::new(),
-            active: 0,
-            timers: Timers::default(),
-            choosers: Choosers::default(),
-            longest_latency: 0,
-            actors_by_name: FxHashMap::default(),
-            notices: Vec::new(),
-            notice_weight: 0,
-            news: None,
-            line_weight: 0,
-            congested: false,
-            tally: Tally::default(),
+            annotator: Annotator::new(model),
+            ..Self::default()
         };
+        kernel.note_constraints(0);
         for (actor, _) in (0..).zip(setup.placement.iter()).filter(|(_, home)| **home == node) {
             kernel.add_process(actor);
         }
-        for (id, channel) in (0..).zip(&setup.model.channels) {
-            let homes = [&channel.from, &channel.to].map(|end| setup.placement[end.actor as usize]);
-            if homes.contains(&node) {
-                kernel.add_channel(id, channel, homes.into_iter().find(|&home| home != node));
-            }
+        for (id, channel) in (0..).zip(&model.channels) {
+            kernel.add_channel(id, channel);
         }
         kernel
     }
@@ -124,18 +128,21 @@ impl Kernel {
     #[inline]
     pub fn take_rung(&mut self, rung: Rung, decisions: Vec<Decision>) {
         match rung {
-            Rung::Start => self.ready.extend((0..self.processes.len() as Pid).rev()),
+            Rung::Start => self.start_all(),
             Rung::Round => {
                 self.commit_local_choices();
                 self.release_parked();
             }
-            Rung::Iteration => {}
+            Rung::Iteration | Rung::Change | Rung::Firing => {}
+            Rung::Rejoin => self.rejoin(),
             Rung::Settle => self.settle(),
             Rung::Advance => self.wake_due(),
         }
         for decision in decisions {
             match decision {
-                Decision::Commit(end) => self.commit_crossing(end),
+                Decision::Commit { actor, alternative } => self.commit(self.pid_of(actor), alternative),
+                Decision::Wake(actor) => self.wake(actor),
+                Decision::Edit(edit) => self.edit(*edit),
                 Decision::Notify { actor, stamp, events } => self.notify(actor, stamp, events),
             }
         }

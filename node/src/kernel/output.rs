@@ -54,6 +54,12 @@ impl Kernel {
         Ok(())
     }
 
+    pub fn spend(&mut self, pid: Pid, name: &str, amount: f64) -> Result<()> {
+        self.note_figure(pid, Operation::Spend, name, amount)?;
+        update(&mut self.process_mut(pid).extra().levels, name, |level| level.spend(amount));
+        Ok(())
+    }
+
     pub fn level(&mut self, pid: Pid, name: &str, value: f64) -> Result<()> {
         self.note_figure(pid, Operation::Level, name, value)?;
         let now = self.instant.time;

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use anyhow::{Error, Result, anyhow};
 use smallvec::SmallVec;
-use tryst_common::model::Side;
+use tryst_common::model::{HIDDEN, Side};
 use tryst_common::{hash, mistake};
 
 use super::channel::Channel;
 use super::{Kernel, Pid};
 
 /// A port, or one of its channels, found once so that a loop need not look up its name.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Port {
     pub(super) index: u32,
     /// [`ALL_LANES`] for the whole port. Not an `Option`, so that a port fits one register.
@@ -21,6 +21,10 @@ pub struct Port {
 const ALL_LANES: u32 = u32::MAX;
 
 impl Port {
+    pub(super) fn whole(index: u32) -> Self {
+        Self { index, lane: ALL_LANES }
+    }
+
     /// The port's channel with this number, counted from 0.
     pub fn channel(self, number: usize) -> Self {
         Self { lane: number.min(ALL_LANES as usize - 1) as u32, ..self }
@@ -57,6 +61,8 @@ pub(super) struct PortState {
     pub side: Side,
     /// Stands for the name in histories.
     pub tag: u64,
+    /// The mapping or the cost table names it, so each send is an event.
+    pub is_event: bool,
     /// Positions in the kernel's channels.
     pub channels: SmallVec<[u32; 4]>,
 }
@@ -67,14 +73,6 @@ pub(super) struct Shortcut {
     pub tag: u64,
     pub channel: u32,
     pub side: Side,
-}
-
-/// The channels that an operation may use: some lanes of one port.
-#[derive(Clone, Copy)]
-pub(super) struct Lanes {
-    pub port: u32,
-    pub first: u32,
-    pub count: u32,
 }
 
 fn split_lane(text: &str) -> (&str, Option<u32>) {
@@ -95,7 +93,8 @@ impl Kernel {
         let position = self.search_ports(pid, name).unwrap_or_else(|position| {
             self.processes[pid as usize].ports.insert(position, self.ports.len() as u32);
             let tag = hash::named(0, &**name);
-            self.ports.push(PortState { name: name.clone(), side, tag, channels: SmallVec::new() });
+            let is_event = side == Side::Send && self.is_mapped(self.actor_of(pid), name);
+            self.ports.push(PortState { name: name.clone(), side, tag, is_event, channels: SmallVec::new() });
             position
         });
         let port = self.processes[pid as usize].ports[position];
@@ -136,10 +135,11 @@ impl Kernel {
 
     /// Call this whenever a port's channels change.
     pub(super) fn update_shortcut(&mut self, port: u32) {
-        let PortState { side, tag, ref channels, .. } = self.ports[port as usize];
+        let PortState { side, tag, is_event, ref channels, .. } = self.ports[port as usize];
         let is_local_rendezvous = |channel: &Channel| channel.peer.is_none() && channel.queue.is_none();
         self.shortcuts.resize(self.ports.len(), None);
         self.shortcuts[port as usize] = match channels[..] {
+            _ if is_event || self.is_rewirable => None,
             [channel] if is_local_rendezvous(&self.channels[channel as usize]) => {
                 Some(Shortcut { tag, channel, side })
             }
@@ -147,29 +147,27 @@ impl Kernel {
         };
     }
 
-    #[inline(always)]
-    pub(super) fn lanes(&self, pid: Pid, name: PortName, side: Side) -> Result<Lanes> {
-        let port = self.find_port(pid, name)?;
+    /// The channel that a port stands for, if it names one.
+    #[inline]
+    pub(super) fn only_channel(&self, port: Port, side: Side) -> Result<Option<u32>> {
         let state = &self.ports[port.index as usize];
-        let width = state.channels.len() as u32;
-        match port.lane {
-            ALL_LANES if state.side == side => Ok(Lanes { port: port.index, first: 0, count: width }),
-            lane if state.side == side && lane < width => {
-                Ok(Lanes { port: port.index, first: lane, count: 1 })
-            }
+        match state.channels.get(port.lane as usize) {
+            only if state.side == side && (only.is_some() || port.lane == ALL_LANES) => Ok(only.copied()),
             _ => Err(self.misused(port, side)),
         }
     }
 
-    #[inline]
-    pub(super) fn channel_at(&self, port: u32, lane: u32) -> u32 {
-        self.ports[port as usize].channels[lane as usize]
+    pub fn check_output(&self, pid: Pid, text: &str) -> Result<()> {
+        self.only_channel(self.port(pid, text)?, Side::Send).map(drop)
     }
 
-    /// Stands for one channel of one port in a history.
-    #[inline]
-    pub(super) fn lane_tag(&self, port: u32, lane: u32) -> u64 {
-        self.ports[port as usize].tag.wrapping_add(lane.into())
+    /// The inputs that have a channel and that users can name, with their widths, in the order of their names.
+    pub fn inputs(&self, pid: Pid) -> impl Iterator<Item = (&Arc<str>, Port, usize)> {
+        self.process(pid).ports.iter().filter_map(|&index| {
+            let PortState { name, side, channels, .. } = &self.ports[index as usize];
+            let counts = *side == Side::Recv && !channels.is_empty() && !name.starts_with(HIDDEN);
+            counts.then_some((name, Port::whole(index), channels.len()))
+        })
     }
 
     #[cold]
@@ -183,9 +181,9 @@ impl Kernel {
                 anyhow!("cannot receive on `{name}`, which is an output (a channel's `from`)")
             }
             _ => anyhow!(
-                "port `{name}` has no channel {}; its channels are numbered 0 to {}",
+                "port `{name}` has no channel {}; it has {}, numbered from 0",
                 port.lane,
-                channels.len() - 1
+                channels.len()
             ),
         }
     }
@@ -193,6 +191,7 @@ impl Kernel {
     #[cold]
     fn no_such_port(&self, pid: Pid, name: &str) -> Error {
         let names = self.process(pid).ports.iter().map(|&port| &*self.ports[port as usize].name);
+        let names = names.filter(|name| !name.starts_with(HIDDEN));
         let guess = mistake::nearest(name, names.clone()).map(|near| format!("did you mean `{near}`? "));
         let ports = match mistake::list(names) {
             none if none.is_empty() => "This actor has no ports; connect it in [[channels]]".to_owned(),

@@ -11,10 +11,11 @@ use tryst_common::results::Failure;
 use tryst_common::stats::{Level, Samples};
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
-use tryst_common::wire::Notification;
 
 use super::Kernel;
 use super::choice::Offers;
+use super::events::Sequel;
+use super::request::Request;
 
 /// A process's position on its node.
 pub type Pid = u32;
@@ -26,10 +27,16 @@ pub(super) enum State {
     Runnable,
     /// Out of fuel, or making way for messages to leave.
     Paused,
+    /// Inside a composite that has not yet fired.
+    Dormant,
     Communicating,
+    /// Receiving on several channels.
+    Gathering,
     Choosing,
     Proposing,
     Delayed,
+    /// A composite, waiting for its inside.
+    Enclosing,
     Finished,
 }
 
@@ -43,6 +50,9 @@ pub(super) enum Operation {
     Observe,
     Level,
     Finish,
+    Change,
+    AwaitInside,
+    Spend,
 }
 
 pub(super) struct Process {
@@ -73,7 +83,11 @@ pub(super) struct Extra {
     pub ties: Option<u64>,
     pub deadline: Option<Ticks>,
     pub remaining: Ticks,
-    pub notifications: Vec<Notification>,
+    pub sequel: Sequel,
+    /// Its last plain operation, kept only if the topology can change.
+    pub request: Option<Request>,
+    /// Each value with its channel.
+    pub gathered: Vec<(u32, Value)>,
     pub samples: FxHashMap<Arc<str>, Samples>,
     pub levels: FxHashMap<Arc<str>, Level>,
 }
@@ -87,6 +101,11 @@ impl Process {
     #[inline]
     pub fn note(&mut self, word: u64) {
         self.history = hash::absorb(self.history, word);
+    }
+
+    #[cold]
+    pub fn gather(&mut self, channel: u32, value: Value) {
+        self.extra().gathered.push((channel, value));
     }
 
     /// Its operation is over.
@@ -216,8 +235,8 @@ impl Kernel {
         let group = self.model.group_of(self.actor_of(pid));
         ensure!(
             group.stops,
-            "only an actor declared with `stops = true` may stop the run; add that to [actors.{}]",
-            group.name
+            "only an actor declared with `stops = true` may stop the run; add that at {}",
+            group.declared
         );
         self.news().stopped = true;
         self.finish(pid);
@@ -229,6 +248,25 @@ impl Kernel {
         process.state = State::Finished;
         process.note(Operation::Finish as u64);
         self.active -= 1;
+    }
+
+    pub fn run_again(&mut self, pid: Pid) {
+        self.ready.push(pid);
+    }
+
+    /// The line of the actor's declaration stands in.
+    #[cold]
+    pub fn fail_without_line(&mut self, pid: Pid, error: anyhow::Error) {
+        self.fail(pid, format!("{}: {error:#}", self.model.group_of(self.actor_of(pid)).declared));
+    }
+
+    pub(super) fn start_all(&mut self) {
+        for (pid, process) in self.processes.iter_mut().enumerate().rev() {
+            match self.model.group_of(process.actor).enclosure {
+                Some(_) => process.state = State::Dormant,
+                None => self.ready.push(pid as Pid),
+            }
+        }
     }
 
     pub fn fail(&mut self, pid: Pid, message: String) {

@@ -2,9 +2,11 @@
 
 use std::cmp::Ordering;
 use std::collections::{BTreeSet, BinaryHeap};
+use std::mem::take;
 
 use anyhow::Result;
 use tryst_common::ladder::{Pending, earliest};
+use tryst_common::model::Side;
 use tryst_common::time::Ticks;
 
 use super::process::{Operation, State};
@@ -13,7 +15,11 @@ use super::{Kernel, Pid};
 #[derive(Clone, Copy)]
 enum Due {
     Delay(Pid),
-    Arrival { channel: u32 },
+    /// The time that a notified event costs.
+    Cost(Pid),
+    Arrival {
+        channel: u32,
+    },
 }
 
 /// Ordered by time alone, earliest first, since the order of equal times cannot matter.
@@ -54,10 +60,6 @@ pub(super) struct Timers {
 }
 
 impl Timers {
-    pub fn expect_arrival(&mut self, time: Ticks, channel: u32) {
-        self.alarms.push(Alarm { time, due: Due::Arrival { channel } });
-    }
-
     #[inline]
     pub fn delayed(&self) -> u64 {
         self.sleepers + (self.timeouts.len() + self.awaiting_deadlock.len()) as u64
@@ -93,10 +95,61 @@ impl Kernel {
         if ticks == 0 {
             self.resume(pid, 0);
         } else {
-            self.timers.sleepers += 1;
-            self.timers.alarms.push(Alarm { time: self.instant.time + ticks, due: Due::Delay(pid) });
+            self.sleep(pid, ticks, Due::Delay(pid));
         }
         Ok(())
+    }
+
+    #[inline]
+    fn sleep(&mut self, pid: Pid, ticks: Ticks, due: Due) {
+        self.timers.sleepers += 1;
+        self.timers.alarms.push(Alarm { time: self.instant.time + ticks, due });
+        self.hold_open(pid, 1);
+    }
+
+    pub(super) fn spend_time(&mut self, pid: Pid, ticks: Ticks) {
+        self.process_mut(pid).state = State::Delayed;
+        self.sleep(pid, ticks, Due::Cost(pid));
+    }
+
+    pub(super) fn expect_arrival(&mut self, time: Ticks, channel: u32) {
+        self.timers.alarms.push(Alarm { time, due: Due::Arrival { channel } });
+        self.hold_open(self.channels[channel as usize].end(Side::Recv).pid, 1);
+    }
+
+    /// An alarm has rung, or never will.
+    #[inline]
+    fn retire(&mut self, due: Due) {
+        let pid = match due {
+            Due::Delay(pid) | Due::Cost(pid) => {
+                self.timers.sleepers -= 1;
+                pid
+            }
+            Due::Arrival { channel } => self.channels[channel as usize].end(Side::Recv).pid,
+        };
+        self.hold_open(pid, -1);
+    }
+
+    /// Drops the waits of removed processes, and the arrivals on removed links.
+    pub(super) fn cancel_orphaned_timers(&mut self) {
+        let (mut alarms, mut awaiting) =
+            (take(&mut self.timers.alarms), take(&mut self.timers.awaiting_deadlock));
+        alarms.retain(|&Alarm { due, .. }| {
+            let is_orphaned = match due {
+                Due::Delay(pid) | Due::Cost(pid) => self.process(pid).state == State::Finished,
+                Due::Arrival { channel } => self.channels[channel as usize].is_removed,
+            };
+            if is_orphaned {
+                self.retire(due);
+            }
+            !is_orphaned
+        });
+        awaiting.retain(|&pid| {
+            let is_orphaned = self.process(pid).state == State::Finished;
+            self.hold_open(pid, -i64::from(is_orphaned));
+            !is_orphaned
+        });
+        (self.timers.alarms, self.timers.awaiting_deadlock) = (alarms, awaiting);
     }
 
     pub fn wait_for_deadlock(&mut self, pid: Pid) {
@@ -104,6 +157,7 @@ impl Kernel {
         process.note(Operation::WaitForDeadlock as u64);
         process.state = State::Delayed;
         self.timers.awaiting_deadlock.push(pid);
+        self.hold_open(pid, 1);
     }
 
     /// What was left of the process's last timeout when that wait ended.
@@ -115,6 +169,7 @@ impl Kernel {
         let deadline = self.instant.time + ticks;
         self.process_mut(pid).extra().deadline = Some(deadline);
         self.timers.timeouts.insert((deadline, pid));
+        self.hold_open(pid, 1);
     }
 
     pub(super) fn clear_timeout(&mut self, pid: Pid) {
@@ -122,11 +177,13 @@ impl Kernel {
         if let Some(deadline) = extra.deadline.take() {
             extra.remaining = deadline - self.instant.time;
             self.timers.timeouts.remove(&(deadline, pid));
+            self.hold_open(pid, -1);
         }
     }
 
     pub(super) fn settle(&mut self) {
         while let Some(pid) = self.timers.awaiting_deadlock.pop() {
+            self.hold_open(pid, -1);
             self.resume(pid, 0);
         }
         while let Some(&(deadline, pid)) = self.timers.timeouts.first()
@@ -135,7 +192,10 @@ impl Kernel {
             self.clear_timeout(pid);
             match self.process(pid).state {
                 State::Proposing => self.withdraw_proposal(pid),
-                _ => self.withdraw_branches(pid),
+                _ => {
+                    self.tally.choices += 1;
+                    self.withdraw_branches(pid);
+                }
             }
             self.resume(pid, 0);
         }
@@ -146,11 +206,10 @@ impl Kernel {
         while self.timers.alarms.peek().is_some_and(|alarm| alarm.time == self.instant.time)
             && let Some(alarm) = self.timers.alarms.pop()
         {
+            self.retire(alarm.due);
             match alarm.due {
-                Due::Delay(pid) => {
-                    self.timers.sleepers -= 1;
-                    self.resume(pid, 0);
-                }
+                Due::Delay(pid) => self.resume(pid, 0),
+                Due::Cost(pid) => self.follow_up(pid),
                 Due::Arrival { channel } => self.try_take(channel),
             }
         }

@@ -2,14 +2,14 @@
 
 use std::mem::take;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use tryst_common::model::{ChannelId, Side, UNBOUNDED};
-use tryst_common::time::{END_OF_TIME, Instant};
+use tryst_common::time::Instant;
 use tryst_common::value::Value;
 use tryst_common::wire::Notice;
 
 use super::channel::{Held, Offer};
-use super::port::{Lanes, Shortcut};
+use super::port::Shortcut;
 use super::process::{NOBODY, State};
 use super::{Choice, Kernel, Pid, PortName};
 
@@ -23,7 +23,7 @@ impl Kernel {
         };
         value.check_limits()?;
         match self.arrive(pid, shortcut, Side::Send) {
-            Some((receiver, stamp)) => self.deliver(receiver, stamp, value, false),
+            Some((receiver, stamp)) => self.deliver(receiver, shortcut.channel, stamp, value, false),
             None => self.channels[shortcut.channel as usize].offered = value,
         }
         Ok(())
@@ -65,7 +65,7 @@ impl Kernel {
         (process.state, process.outstanding) = (State::Communicating, 1);
         let end = ends.end_mut(side);
         (end.offer, end.since, end.stamp) = (Offer::Firm, self.instant, stamp);
-        if met == Offer::Branch {
+        if met.is_choosing() {
             let chooser = ends.end(side.other()).pid;
             self.reconsider(chooser);
         }
@@ -73,24 +73,15 @@ impl Kernel {
     }
 
     fn send_to_all(&mut self, pid: Pid, port: PortName, value: Value) -> Result<()> {
-        let lanes = self.lanes(pid, port, Side::Send)?;
-        self.check_send(lanes, &value)?;
-        let stamp = self.await_transfers(pid, lanes);
-        let last = lanes.first + lanes.count - 1;
-        for lane in lanes.first..last {
-            self.offer_firmly(self.channel_at(lanes.port, lane), Side::Send, stamp, value.clone());
-        }
-        self.offer_firmly(self.channel_at(lanes.port, last), Side::Send, stamp, value);
-        Ok(())
+        self.pursue(pid, self.request(pid, port, Side::Send, value)?)
     }
 
     fn recv_from_any(&mut self, pid: Pid, port: PortName) -> Result<()> {
-        let lanes = self.lanes(pid, port, Side::Recv)?;
-        if lanes.count > 1 {
+        let request = self.request(pid, port, Side::Recv, Value::Nil)?;
+        if self.channels_of(&request).len() > 1 {
             return self.choose(pid, Choice::new().recv(port));
         }
-        let stamp = self.await_transfers(pid, lanes);
-        self.offer_firmly(self.channel_at(lanes.port, lanes.first), Side::Recv, stamp, Value::Nil);
+        self.carry_out(pid, request, &[]);
         Ok(())
     }
 
@@ -99,38 +90,6 @@ impl Kernel {
     pub fn take_received(&mut self, pid: Pid) -> (Value, usize) {
         let process = self.process_mut(pid);
         (take(&mut process.received), process.lane as usize)
-    }
-
-    #[inline]
-    pub(super) fn check_send(&self, lanes: Lanes, value: &Value) -> Result<()> {
-        if self.longest_latency > END_OF_TIME - self.instant.time {
-            self.check_arrivals(lanes)?;
-        }
-        value.check_limits()
-    }
-
-    #[cold]
-    fn check_arrivals(&self, lanes: Lanes) -> Result<()> {
-        for lane in lanes.first..lanes.first + lanes.count {
-            let queue = self.channels[self.channel_at(lanes.port, lane) as usize].queue.as_ref();
-            ensure!(
-                queue.is_none_or(|queue| queue.latency <= END_OF_TIME - self.instant.time),
-                "a value would arrive after the last model time; set a coarser `resolution` in [model]"
-            );
-        }
-        Ok(())
-    }
-
-    /// Blocks a process until each of the lanes has had a transfer. Returns the stamp that it offers.
-    #[inline]
-    pub(super) fn await_transfers(&mut self, pid: Pid, lanes: Lanes) -> u64 {
-        let tag = self.lane_tag(lanes.port, lanes.first);
-        let process = self.process_mut(pid);
-        process.note(tag);
-        process.state = State::Communicating;
-        process.outstanding = lanes.count;
-        process.lane = lanes.first;
-        process.stamp
     }
 
     #[inline(always)]
@@ -145,10 +104,13 @@ impl Kernel {
     }
 
     #[inline(always)]
-    fn deliver(&mut self, pid: Pid, stamp: u64, value: Value, remote: bool) {
+    fn deliver(&mut self, pid: Pid, channel: u32, stamp: u64, value: Value, remote: bool) {
         self.tally.transfers += 1;
         self.tally.remote_transfers += u64::from(remote);
-        self.process_mut(pid).received = value;
+        match self.process_mut(pid) {
+            process if process.state == State::Gathering => process.gather(channel, value),
+            process => process.received = value,
+        }
         self.complete(pid, stamp);
     }
 
@@ -180,7 +142,7 @@ impl Kernel {
     fn wants_now(&mut self, index: u32, side: Side) -> bool {
         let end = self.channels[index as usize].end(side);
         let (offer, pid) = (end.offer, end.pid);
-        if offer == Offer::Branch {
+        if offer.is_choosing() {
             self.reconsider(pid);
         }
         offer == Offer::Firm
@@ -197,7 +159,7 @@ impl Kernel {
         let (receiver, recv_stamp) = channel.end_mut(Side::Recv).transferred();
         if receiver != NOBODY {
             let value = take(&mut channel.offered);
-            self.deliver(receiver, send_stamp, value, sender == NOBODY);
+            self.deliver(receiver, index, send_stamp, value, sender == NOBODY);
         }
         if sender != NOBODY {
             self.complete(sender, recv_stamp);
@@ -230,10 +192,11 @@ impl Kernel {
             return self.try_take(index);
         }
         let ready_since = Instant::at(self.instant.time + queue.latency);
-        if queue.values.back().is_none_or(|previous| previous.ready_since != ready_since) {
-            self.timers.expect_arrival(ready_since.time, index);
-        }
+        let is_expected = queue.values.back().is_some_and(|previous| previous.ready_since == ready_since);
         queue.values.push_back(Held { ready_since, stamp, value });
+        if !is_expected {
+            self.expect_arrival(ready_since.time, index);
+        }
     }
 
     pub(super) fn try_take(&mut self, index: u32) {
@@ -254,7 +217,7 @@ impl Kernel {
                 None => self.free_slot(index),
             }
         }
-        self.deliver(receiver, held.stamp, held.value, peer.is_some());
+        self.deliver(receiver, index, held.stamp, held.value, peer.is_some());
     }
 
     fn free_slot(&mut self, index: u32) {
@@ -270,7 +233,7 @@ impl Kernel {
         let side = self.channels[index as usize].remote_side();
         match notice {
             Notice::Waiting { stamp, value } => self.offer_firmly(index, side, stamp, value),
-            Notice::Choosing => self.offer_branch(index, side),
+            Notice::Choosing { joint } => self.offer_branch(index, side, joint),
             Notice::Withdrawn => self.channels[index as usize].end_mut(side).offer = Offer::None,
             Notice::Sent { stamp, value } => self.hold(index, stamp, value),
             Notice::Freed => self.free_slot(index),

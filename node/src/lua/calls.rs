@@ -4,14 +4,16 @@ use std::ffi::c_int;
 
 use anyhow::{Result, ensure};
 use mlua_sys::*;
-use tryst_common::value::{Table, Value};
+use tryst_common::value::Value;
 
 use super::process::Runtime;
 use super::requests::{Choose, Propose};
 use super::stack::{Stack, native};
+use super::topology::{Connect, Create, Disconnect, Remove};
+use crate::api::Exchange;
 use crate::kernel::{Kernel, Pid};
 
-pub fn all() -> [(&'static str, lua_CFunction); 14] {
+pub fn all() -> [(&'static str, lua_CFunction); 20] {
     [
         entry::<Send>(),
         entry::<Recv>(),
@@ -21,6 +23,12 @@ pub fn all() -> [(&'static str, lua_CFunction); 14] {
         entry::<WaitForDeadlock>(),
         entry::<Stop>(),
         entry::<Record>(),
+        entry::<Create>(),
+        entry::<Remove>(),
+        entry::<Connect>(),
+        entry::<Disconnect>(),
+        ("timestamp", native!(timestamp)),
+        ("spend", native!(spend)),
         ("now", native!(now)),
         ("remaining", native!(remaining)),
         ("idle", native!(idle)),
@@ -30,10 +38,23 @@ pub fn all() -> [(&'static str, lua_CFunction); 14] {
     ]
 }
 
+#[derive(PartialEq)]
+pub enum Nature {
+    Waiting,
+    /// It suspends the process for good, which even a blocking firing may do.
+    Final,
+    Immediate,
+}
+
 /// A call that takes fuel and may suspend the process. Its arguments stay on the stack meanwhile.
 pub trait Operation {
     const NAME: &str;
-    const WAITS: bool = true;
+    const NATURE: Nature = Nature::Waiting;
+
+    /// What it does in a firing, if that is not the usual: pushes the results and returns their number.
+    unsafe fn in_firing(_: Stack, _: &mut Exchange, _: &Kernel, _: Pid) -> Option<Result<c_int>> {
+        None
+    }
 
     unsafe fn begin(stack: Stack, kernel: &mut Kernel, pid: Pid) -> Result<()>;
 
@@ -71,10 +92,17 @@ unsafe fn advance<O: Operation>(stack: Stack, begun: bool) -> Result<Progress> {
     let runtime = Runtime::of(stack);
     let (mut kernel, pid) = runtime.kernel();
     if !begun {
+        if let Some(exchange) = &mut *runtime.running().exchange.borrow_mut() {
+            if let Some(results) = O::in_firing(stack, exchange, &kernel, pid) {
+                return results.map(Progress::Finished);
+            } else if O::NATURE == Nature::Waiting {
+                exchange.check_resumable()?;
+            }
+        }
         // Whether a call would wait depends on who ran first, so it is refused either way.
         let can_suspend = runtime.can_suspend(stack);
         ensure!(
-            can_suspend || !O::WAITS,
+            can_suspend || O::NATURE == Nature::Immediate,
             "`{}` cannot wait inside a function that Lua's library calls (such as a sort's comparison), \
              nor once the actor has ended; call it before or after",
             O::NAME
@@ -83,7 +111,7 @@ unsafe fn advance<O: Operation>(stack: Stack, begun: bool) -> Result<Progress> {
             return Ok(Progress::Suspended { begun: false });
         }
         O::begin(stack, &mut kernel, pid)?;
-        if O::WAITS && kernel.is_waiting(pid) {
+        if O::NATURE != Nature::Immediate && kernel.is_waiting(pid) {
             return Ok(Progress::Suspended { begun: true });
         }
     }
@@ -97,6 +125,20 @@ struct Send;
 impl Operation for Send {
     const NAME: &str = "send";
 
+    unsafe fn in_firing(
+        stack: Stack,
+        exchange: &mut Exchange,
+        kernel: &Kernel,
+        pid: Pid,
+    ) -> Option<Result<c_int>> {
+        Some(
+            stack
+                .text(1, PORT)
+                .and_then(|port| exchange.output(kernel, pid, port, stack.value(2)?))
+                .map(|()| 0),
+        )
+    }
+
     #[inline]
     unsafe fn begin(stack: Stack, kernel: &mut Kernel, pid: Pid) -> Result<()> {
         ensure!(lua_gettop(*stack) <= 2, "`send` takes a port and one value; put several in a table");
@@ -109,6 +151,15 @@ struct Recv;
 impl Operation for Recv {
     const NAME: &str = "recv";
 
+    unsafe fn in_firing(stack: Stack, exchange: &mut Exchange, _: &Kernel, _: Pid) -> Option<Result<c_int>> {
+        Some(
+            stack
+                .text(1, PORT)
+                .and_then(|port| exchange.input(port))
+                .and_then(|(value, channel)| push_received(stack, value, channel)),
+        )
+    }
+
     #[inline]
     unsafe fn begin(stack: Stack, kernel: &mut Kernel, pid: Pid) -> Result<()> {
         ensure!(stack.is_absent(2), "`recv` takes only a port; for a timeout or several ports, use `choose`");
@@ -118,10 +169,15 @@ impl Operation for Recv {
     #[inline]
     unsafe fn finish(stack: Stack, kernel: &mut Kernel, pid: Pid) -> Result<c_int> {
         let (value, channel) = kernel.take_received(pid);
-        stack.push(&value)?;
-        lua_pushinteger(*stack, channel as i64);
-        Ok(2)
+        push_received(stack, &value, channel)
     }
+}
+
+#[inline]
+unsafe fn push_received(stack: Stack, value: &Value, channel: usize) -> Result<c_int> {
+    stack.push(value)?;
+    lua_pushinteger(*stack, channel as i64);
+    Ok(2)
 }
 
 struct Delay;
@@ -150,6 +206,7 @@ struct Stop;
 
 impl Operation for Stop {
     const NAME: &str = "stop";
+    const NATURE: Nature = Nature::Final;
 
     unsafe fn begin(_: Stack, kernel: &mut Kernel, pid: Pid) -> Result<()> {
         kernel.stop(pid)
@@ -160,7 +217,7 @@ struct Record;
 
 impl Operation for Record {
     const NAME: &str = "record";
-    const WAITS: bool = false;
+    const NATURE: Nature = Nature::Immediate;
 
     unsafe fn begin(stack: Stack, kernel: &mut Kernel, pid: Pid) -> Result<()> {
         kernel.record(pid, stack.text(1, "a record's name")?, stack.value(2)?)
@@ -170,6 +227,17 @@ impl Operation for Record {
 unsafe fn now(stack: Stack) -> Result<c_int> {
     lua_pushnumber(*stack, Runtime::of(stack).kernel().0.now());
     Ok(1)
+}
+
+unsafe fn timestamp(stack: Stack) -> Result<c_int> {
+    let stamped =
+        Runtime::of(stack).running().exchange.borrow().as_ref().and_then(|exchange| exchange.timestamp);
+    stamped.map_or_else(|| now(stack), |time| stack.push(&time.into()).map(|()| 1))
+}
+
+unsafe fn spend(stack: Stack) -> Result<c_int> {
+    let (mut kernel, pid) = Runtime::of(stack).kernel();
+    kernel.spend(pid, stack.text(1, "a statistic's name")?, stack.number(2, "an amount")?).map(|()| 0)
 }
 
 unsafe fn remaining(stack: Stack) -> Result<c_int> {
@@ -207,7 +275,7 @@ pub unsafe fn identity(stack: Stack) -> Result<c_int> {
     let value = match stack.text(1, "a name")? {
         "name" => Value::from(&*actor.name),
         "index" => actor.index.into(),
-        _ => actor.params.fields().iter().chain(model.params.fields()).cloned().collect::<Table>().into(),
+        _ => actor.params.over(&model.groups[actor.group as usize].shared).into(),
     };
     stack.push(&value).map(|()| 1)
 }

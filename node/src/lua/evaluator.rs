@@ -7,7 +7,7 @@ use mlua_sys::*;
 use rustc_hash::FxHashMap;
 use tryst_common::mistake;
 use tryst_common::model::Script;
-use tryst_common::value::Value;
+use tryst_common::value::{Table, Value};
 
 use super::heap::FIRST_OWN_SERIAL;
 use super::stack::{Stack, native};
@@ -31,6 +31,8 @@ const SETUP: &str = "local unknown = ...
 pub struct Evaluator {
     vm: Vm,
     compiled: FxHashMap<String, c_int>,
+    /// Where each expression's numbering of objects begins, if they must not show one another's.
+    first_serial: Option<u64>,
 }
 
 impl Default for Evaluator {
@@ -42,18 +44,28 @@ impl Default for Evaluator {
             vm.run_own(SETUP, 1, 2);
         }
         vm.serial.set(FIRST_OWN_SERIAL);
-        Self { vm, compiled: FxHashMap::default() }
+        Self { vm, compiled: FxHashMap::default(), first_serial: None }
     }
 }
 
 impl Evaluator {
+    /// For expressions that a node's actors share. They must not define functions, and then none can
+    /// leave anything for the next to find.
+    pub(crate) fn stateless(params: &Table) -> Result<Self> {
+        let mut evaluator = Self::default();
+        evaluator.define("table", &Value::Nil)?;
+        params.named().try_for_each(|(name, value)| evaluator.define(name, value))?;
+        evaluator.first_serial = Some(evaluator.vm.serial.get());
+        Ok(evaluator)
+    }
+
     /// Gives every later expression a name.
     pub fn define(&mut self, name: &str, value: &Value) -> Result<()> {
         // SAFETY: `SHARED` is a table.
         unsafe { set(self.vm.main, SHARED, name, value) }
     }
 
-    pub fn evaluate(&mut self, expression: &str, scope: &[(&str, i64)]) -> Result<Value> {
+    pub fn evaluate(&mut self, expression: &str, scope: &[(&str, Value)]) -> Result<Value> {
         // SAFETY: user's code runs in a protected call, and the stack is left as it was.
         let value = unsafe {
             let value = self.call(expression, scope).and_then(|()| self.vm.main.value(-1));
@@ -67,17 +79,18 @@ impl Evaluator {
         })
     }
 
-    unsafe fn call(&mut self, expression: &str, scope: &[(&str, i64)]) -> Result<()> {
+    unsafe fn call(&mut self, expression: &str, scope: &[(&str, Value)]) -> Result<()> {
         let lua = self.vm.main;
         if !self.compiled.contains_key(expression) {
             ensure!(!expression.trim().is_empty(), "it is empty");
             self.vm.load(&format!("return {expression}"), FILE, 1)?;
             self.compiled.insert(expression.to_owned(), luaL_ref(*lua, LUA_REGISTRYINDEX));
         }
+        self.vm.serial.set(self.first_serial.unwrap_or(self.vm.serial.get()));
         lua_rawgeti(*lua, LUA_REGISTRYINDEX, self.compiled[expression].into());
         lua_createtable(*lua, 0, scope.len() as c_int);
-        for &(name, number) in scope {
-            set(lua, lua_gettop(*lua), name, &number.into())?;
+        for (name, value) in scope {
+            set(lua, lua_gettop(*lua), name, value)?;
         }
         lua_pushvalue(*lua, SCOPE_METATABLE);
         lua_setmetatable(*lua, -2);
@@ -85,6 +98,19 @@ impl Evaluator {
         self.vm.call(1, LUA_MULTRET)?;
         ensure!(lua_gettop(*lua) == SCOPE_METATABLE + 1, "it must give one value; is a `,` meant as a `.`?");
         Ok(())
+    }
+
+    /// Refuses what a cost's expression may not be, before any run meets it.
+    pub fn check_cost(&mut self, expression: &str) -> Result<()> {
+        let mut words = expression.split(|c: char| !c.is_alphanumeric() && c != '_');
+        ensure!(
+            words.all(|word| word != "function"),
+            "a cost cannot define a function; compute it in the script, as a term"
+        );
+        let script = Script { source: format!("return ({expression}\n)").into(), start: Default::default() };
+        self.check_syntax(&script).map_err(|(_, problem)| {
+            anyhow!("`{expression:.100}` is not a number or an expression: {problem}")
+        })
     }
 
     /// The error is a line and what is wrong there.

@@ -4,6 +4,18 @@ use tryst_common::mistake;
 
 use super::stack::Stack;
 
+/// An error that already names its line.
+#[derive(Debug)]
+pub struct ScriptError(pub String);
+
+impl std::fmt::Display for ScriptError {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for ScriptError {}
+
 /// Describes the error on top of the stack. `location` is used if the error has none of its own.
 pub unsafe fn describe(stack: Stack, location: &str) -> String {
     let message = match (stack.bytes(-1), stack.value(-1)) {

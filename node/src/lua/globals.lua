@@ -18,6 +18,17 @@ function print(...)
   record("print", concat(parts, "\t"))
 end
 
+local choose = calls.choose
+
+function send_all(port, value)
+  choose{ { send = port, value = value, all = true } }
+end
+
+function recv_all(port)
+  local _, values = choose{ { recv = port, all = true } }
+  return values
+end
+
 local create, close, status, resume, error = coroutine.create, coroutine.close, coroutine.status, own.resume, error
 
 local function unwrap(thread, succeeded, ...)

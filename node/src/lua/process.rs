@@ -2,22 +2,26 @@
 
 use std::cell::{Cell, RefCell, RefMut};
 use std::collections::hash_map::Entry;
-use std::ffi::c_int;
+use std::ffi::{CStr, c_int};
 use std::ptr::null_mut;
 use std::rc::Rc;
 use std::task::Poll;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use mlua_sys::*;
 use rustc_hash::FxHashMap;
+use tryst_common::mistake;
 use tryst_common::model::Script;
+use tryst_common::value::Value;
 
+use super::failure::ScriptError;
 use super::heap::FIRST_OWN_SERIAL;
 use super::preemption::Preemption;
 use super::random::Streams;
 use super::stack::{Stack, native};
 use super::vm::{Vm, number_functions};
 use super::{calls, coroutines, failure, random};
+use crate::api::Exchange;
 use crate::executor::SharedKernel;
 use crate::interrupt::Interrupt;
 use crate::kernel::{Kernel, Pid};
@@ -58,8 +62,9 @@ impl Runtime {
 
 pub struct Scripts {
     runtime: Rc<Runtime>,
-    /// Each group's script, by its place in Lua's registry.
-    compiled: FxHashMap<u32, c_int>,
+    /// Places in Lua's registry, by script and, to spare hashing a script for each actor, by group.
+    compiled: FxHashMap<Script, c_int>,
+    of_group: FxHashMap<u32, c_int>,
 }
 
 /// The main stack holds the metatable of all actors' globals.
@@ -89,11 +94,17 @@ impl Scripts {
                 ("randomseed", native!(random::reseed)),
                 ("identity", native!(calls::identity)),
                 ("globals", native!(push_running_globals)),
+                ("make_resumable", native!(make_resumable)),
+                ("hint", native!(hint)),
             ];
             push_library(lua, &internal);
+            lua_pushvalue(*lua, 2);
+            lua_getfield(*lua, 1, c"propose".as_ptr());
+            runtime.vm.run_own(include_str!("modal.lua"), 2, 1);
+            lua_setfield(*lua, 1, c"modal".as_ptr());
             runtime.vm.run_own(include_str!("globals.lua"), 2, 1);
         }
-        Self { runtime, compiled: FxHashMap::default() }
+        Self { runtime, compiled: FxHashMap::default(), of_group: FxHashMap::default() }
     }
 
     pub fn start(&mut self, pid: Pid, script: &Script) -> Result<ScriptProcess> {
@@ -102,14 +113,17 @@ impl Scripts {
         let group = kernel.model().actor(kernel.actor_of(pid)).group;
         // SAFETY: the registry keeps the thread and its globals, and the main stack is left as it was.
         unsafe {
-            if let Entry::Vacant(place) = self.compiled.entry(group) {
-                vm.load(&script.source, &script.start.file, script.start.line)?;
-                place.insert(luaL_ref(lua, LUA_REGISTRYINDEX));
+            if let Entry::Vacant(place) = self.of_group.entry(group) {
+                if let Entry::Vacant(place) = self.compiled.entry(script.clone()) {
+                    vm.load(&script.source, &script.start.file, script.start.line)?;
+                    place.insert(luaL_ref(lua, LUA_REGISTRYINDEX));
+                }
+                place.insert(self.compiled[script]);
             }
             vm.serial.set(FIRST_OWN_SERIAL);
             let thread = Stack(lua_newthread(lua));
             let anchor = luaL_ref(lua, LUA_REGISTRYINDEX);
-            lua_rawgeti(*thread, LUA_REGISTRYINDEX, self.compiled[&group].into());
+            lua_rawgeti(*thread, LUA_REGISTRYINDEX, self.of_group[&group].into());
             lua_newtable(lua);
             lua_pushvalue(lua, GLOBALS_METATABLE);
             lua_setmetatable(lua, -2);
@@ -121,7 +135,9 @@ impl Scripts {
                 anchor,
                 globals: luaL_ref(lua, LUA_REGISTRYINDEX),
                 serial: vm.serial.get(),
-                started: false,
+                arguments: 1,
+                exchange: RefCell::default(),
+                is_modal: Cell::new(false),
                 streams: RefCell::default(),
             })
         }
@@ -143,6 +159,17 @@ unsafe fn push_running_globals(stack: Stack) -> Result<c_int> {
     Ok(1)
 }
 
+unsafe fn make_resumable(stack: Stack) -> Result<c_int> {
+    Runtime::of(stack).running().is_modal.set(true);
+    Ok(0)
+}
+
+/// Takes an unknown name, and a table whose keys are the known ones.
+unsafe fn hint(stack: Stack) -> Result<c_int> {
+    stack.push_bytes(mistake::hint(stack.text(1, "a name")?, stack.names(2)));
+    Ok(1)
+}
+
 pub struct ScriptProcess {
     runtime: Rc<Runtime>,
     pid: Pid,
@@ -151,7 +178,11 @@ pub struct ScriptProcess {
     anchor: c_int,
     globals: c_int,
     serial: u64,
-    started: bool,
+    /// How many are on the stack for a function that has yet to start.
+    arguments: c_int,
+    /// Set while `prefire`, `fire` or `postfire` runs.
+    pub(super) exchange: RefCell<Option<Box<Exchange>>>,
+    pub(super) is_modal: Cell<bool>,
     pub(super) streams: RefCell<Streams>,
 }
 
@@ -172,7 +203,7 @@ impl ScriptProcess {
 
     #[inline]
     pub fn resume(&mut self) -> Poll<Result<()>> {
-        let arguments = c_int::from(!std::mem::replace(&mut self.started, true));
+        let arguments = std::mem::take(&mut self.arguments);
         // SAFETY: the thread is new, with its function and argument, or it is suspended.
         unsafe {
             match self.as_running(|thread| lua_resume(*thread, null_mut(), arguments, &mut 0)) {
@@ -186,6 +217,40 @@ impl ScriptProcess {
                 }
             }
         }
+    }
+
+    /// Pushes one of the actor's globals onto its thread, and says whether it is set.
+    unsafe fn push_global(&self, name: &CStr) -> bool {
+        lua_settop(*self.thread, 0);
+        lua_rawgeti(*self.thread, LUA_REGISTRYINDEX, self.globals.into());
+        self.thread.push_bytes(name.to_bytes());
+        let is_set = lua_rawget(*self.thread, 1) != LUA_TNIL;
+        lua_remove(*self.thread, 1);
+        is_set
+    }
+
+    /// Call this, and the two below, only once the script's last function has returned.
+    pub fn defines_fire(&self) -> bool {
+        // SAFETY: the thread is not running.
+        unsafe { self.push_global(c"fire") && lua_type(*self.thread, -1) == LUA_TFUNCTION }
+    }
+
+    /// Makes a global function the next that [`Self::resume`] runs, and says whether there is one.
+    pub(super) fn prepare_call(&mut self, function: &CStr, arguments: &[Value]) -> Result<bool> {
+        self.arguments = arguments.len() as c_int;
+        // SAFETY: the thread is not running. What the arguments allocate is numbered as the actor's own.
+        unsafe {
+            self.runtime.vm.serial.set(self.serial);
+            let is_defined = self.push_global(function);
+            arguments.iter().try_for_each(|argument| self.thread.push(argument))?;
+            self.serial = self.runtime.vm.serial.get();
+            Ok(is_defined)
+        }
+    }
+
+    pub(super) fn returned_false(&self) -> bool {
+        // SAFETY: the thread's stack holds only the results.
+        unsafe { lua_type(*self.thread, 1) == LUA_TBOOLEAN && lua_toboolean(*self.thread, 1) == 0 }
     }
 
     /// The line at which the script waits.
@@ -215,10 +280,15 @@ impl ScriptProcess {
         lua_rawgeti(*main, LUA_REGISTRYINDEX, self.globals.into());
         let top = lua_gettop(*main);
         let globals = [main.names(top), main.names(top - 1), vec!["params", "index", "name"]].concat();
-        let params = model.actor(actor).params.named().chain(model.params.named()).map(|(name, _)| name);
+        let params = model
+            .actor(actor)
+            .params
+            .named()
+            .chain(model.group_of(actor).shared.named())
+            .map(|(name, _)| name);
         let hint = failure::hint(&message, globals, params.collect());
         lua_settop(*main, GLOBALS_METATABLE);
-        anyhow!("{message}{}", hint.map(|hint| format!("; {hint}")).unwrap_or_default())
+        ScriptError(message + &hint.map(|hint| format!("; {hint}")).unwrap_or_default()).into()
     }
 }
 

@@ -16,12 +16,12 @@ use crate::api::FromValue;
 use crate::kernel::{Choice, Kernel, Pid, Proposal};
 
 /// A table's named fields, each in a stack slot of its own, and the length of its list.
-struct Fields<const N: usize> {
-    slots: [c_int; N],
-    length: i64,
+pub struct Fields<const N: usize> {
+    pub slots: [c_int; N],
+    pub length: i64,
 }
 
-unsafe fn spread<const N: usize>(
+pub unsafe fn spread<const N: usize>(
     stack: Stack,
     table: c_int,
     what: &str,
@@ -84,13 +84,23 @@ impl Operation for Choose {
                 lua_rawgeti(*stack, 1, position) == LUA_TTABLE,
                 "branch {position} must be a table, {FORM}"
             );
-            let Fields { slots: [recv, send, value, when], length } =
-                spread(stack, 2, "a branch", ["recv", "send", "value", "when"])?;
-            let guard = flag(stack, when).unwrap_or(true);
-            choice = match (stack.is_absent(recv), stack.is_absent(send), length) {
-                (false, true, 0) => choice.recv(stack.text(recv, "`recv`")?),
-                (true, false, 0) if guard => choice.send(stack.text(send, "`send`")?, stack.value(value)?),
-                (true, false, 0) => choice.send(stack.text(send, "`send`")?, ()),
+            let keys = ["recv", "send", "value", "when", "all", "values", "reserve"];
+            let Fields { slots: [recv, send, value, when, all, values, reserve], length } =
+                spread(stack, 2, "a branch", keys)?;
+            let (guard, all) = (flag(stack, when).unwrap_or(true), flag(stack, all).unwrap_or(false));
+            let sent = |slot| if guard { stack.value(slot) } else { Ok(Value::Nil) };
+            let port =
+                stack.text(if stack.is_absent(send) { recv } else { send }, "a branch's `recv` or `send`");
+            choice = match ([recv, send, values, reserve].map(|slot| !stack.is_absent(slot)), all, length) {
+                ([true, false, false, false], false, 0) => choice.recv(port?),
+                ([true, false, false, false], true, 0) => choice.recv_all(port?),
+                ([true, false, false, true], false, 0) => choice.recv_reserving(port?, stack.text(reserve, "`reserve`")?),
+                ([false, true, false, false], false, 0) => choice.send(port?, sent(value)?),
+                ([false, true, false, false], true, 0) => choice.send_all(port?, sent(value)?),
+                ([false, true, true, false], _, 0) => choice.send_each(port?, sent(values)?),
+                ([true, false, ..] | [false, true, ..], _, 0) => {
+                    bail!("in branch {position}, `values` goes only with `send`, and `reserve` only with a `recv` without `all`")
+                }
                 _ => bail!("branch {position} must have either `recv` or `send`, {FORM}"),
             }
             .when(guard);
@@ -109,20 +119,41 @@ impl Operation for Choose {
 }
 
 /// What a proposal may say of all its events, and an event of itself.
-#[derive(Clone, Copy, Default)]
-struct Terms<'a> {
+#[derive(Clone, Default)]
+struct Options<'a> {
     after: f64,
     mapped: bool,
     with: Option<&'a str>,
+    serves: bool,
+    terms: Value,
 }
 
-impl<'a> Terms<'a> {
-    unsafe fn amended(self, stack: Stack, [after, mapped, with]: [c_int; 3]) -> Result<Self> {
+impl<'a> Options<'a> {
+    unsafe fn amended(&self, stack: Stack, [after, mapped, with, serves, terms]: [c_int; 5]) -> Result<Self> {
+        let table = |slot| {
+            if stack.is_table(slot) {
+                stack.value(slot)
+            } else {
+                Err(stack.mistyped(slot, "`terms`", "a table"))
+            }
+        };
         Ok(Self {
             after: stack.number_or(after, "`after`", self.after)?,
             mapped: flag(stack, mapped).unwrap_or(self.mapped),
             with: optional(stack, with, |slot| stack.text(slot, "`with`"))?.or(self.with),
+            serves: flag(stack, serves).unwrap_or(self.serves),
+            terms: optional(stack, terms, table)?.unwrap_or_else(|| self.terms.clone()),
         })
+    }
+
+    fn add(self, proposal: Proposal<'a>, name: &'a str) -> Proposal<'a> {
+        proposal
+            .event(name)
+            .after(self.after)
+            .mapped(self.mapped)
+            .with(self.with)
+            .serves(self.serves)
+            .terms(self.terms)
     }
 }
 
@@ -140,30 +171,27 @@ impl Operation for Propose {
         );
         let (mut proposal, mut is_several) = (Proposal::new(), false);
         if stack.is_table(1) {
-            let keys = ["value", "timeout", "several", "policy", "after", "mapped", "with"];
-            let Fields { slots: [value, timeout, several, policy, terms @ ..], length } =
+            let keys =
+                ["value", "timeout", "several", "policy", "after", "mapped", "with", "serves", "terms"];
+            let Fields { slots: [value, timeout, several, policy, options @ ..], length } =
                 spread(stack, 1, "a proposal", keys)?;
             is_several = flag(stack, several).unwrap_or(false);
             proposal = proposal.value(stack.value(value)?).timeout(read_timeout(stack, timeout)?);
             proposal = proposal.several(is_several).policy(read_policy(stack, policy)?);
-            let common = Terms::default().amended(stack, terms)?;
+            let common = Options::default().amended(stack, options)?;
             for position in 1..=length {
                 lua_settop(*stack, 1);
-                let mut terms = common;
+                let mut options = common.clone();
                 if lua_rawgeti(*stack, 1, position) == LUA_TTABLE {
-                    let own = spread(stack, 2, "an event", ["after", "mapped", "with"])?;
+                    let own = spread(stack, 2, "an event", ["after", "mapped", "with", "serves", "terms"])?;
                     ensure!(
                         own.length == 1,
                         r#"an event's table needs one name, as in {{ "e", after = 2 }}"#
                     );
-                    terms = common.amended(stack, own.slots)?;
+                    options = common.amended(stack, own.slots)?;
                     lua_rawgeti(*stack, 2, 1);
                 }
-                proposal = proposal
-                    .event(stack.text(-1, EVENT)?)
-                    .after(terms.after)
-                    .mapped(terms.mapped)
-                    .with(terms.with);
+                proposal = options.add(proposal, stack.text(-1, EVENT)?);
             }
         } else {
             proposal = proposal.event(stack.text(1, EVENT)?);
@@ -179,14 +207,15 @@ impl Operation for Propose {
                 (*notified.event).into(),
                 notified.value,
                 notified.partner.map_or(Value::Nil, |actor| (*actor).into()),
+                notified.terms,
             ]
         });
-        let mut rows: Vec<[Value; 3]> = rows.collect();
+        let mut rows: Vec<[Value; 4]> = rows.collect();
         let results = match flag(stack, 1) {
             _ if rows.is_empty() => return stack.push(&Value::Nil).map(|()| 1),
-            Some(true) => [0, 1, 2].map(|column| Value::list(rows.iter().map(|row| row[column].clone()))),
+            Some(true) => [0, 1, 2, 3].map(|column| Value::list(rows.iter().map(|row| row[column].clone()))),
             _ => rows.swap_remove(0),
         };
-        results.iter().try_for_each(|value| stack.push(value)).map(|()| 3)
+        results.iter().try_for_each(|value| stack.push(value)).map(|()| 4)
     }
 }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use tryst::{Actor, Choice, Kind, Kinds, Loader, Model, Policy, Proposal, Result, Value, bail};
-use tryst_common::model::{ChannelKind, Constraint, EventRef, Side, UNBOUNDED};
+use tryst_common::mapping::{Constraint, EventRef, Rule};
+use tryst_common::model::{ChannelKind, Side, UNBOUNDED};
 
 use super::plan::{EVENTS, Last, MODULUS, Op, Plan, Program, actor_name, mix};
 
@@ -37,7 +38,12 @@ pub fn model(plan: &Plan) -> Model {
     spec.fuel = plan.fuel;
     for line in &plan.mapping {
         let events = line.map(|(actor, event)| EventRef { actor: actor as u32, event: EVENTS[event].into() });
-        spec.mapping.push(Constraint { events, declared: Default::default() });
+        spec.mapping.push(Constraint {
+            rule: Rule::Together,
+            events: events.into(),
+            terms: None,
+            declared: Default::default(),
+        });
     }
     model
 }

@@ -435,7 +435,7 @@ impl<'a> Reference<'a> {
 
     fn iteration(&mut self) -> bool {
         let mut contenders = Vec::<Contender<_>>::new();
-        let tie = |actor, position: usize| hash::scramble(self.tie(actor).wrapping_add(position as u64));
+        let tie = |actor, position: usize| self.tie(actor).wrapping_add(position as u64);
         for actor in self.everyone() {
             for (position, event, unit, ready_since) in self.due_events(actor) {
                 let (mut options, own, partners) =

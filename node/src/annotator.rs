@@ -1,0 +1,77 @@
+//! Puts the cost table's terms on events as they are proposed.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use rustc_hash::FxHashMap;
+use tryst_common::mapping::{Cost, Terms, check_term, overlay};
+use tryst_common::model::{ActorId, ActorSpec, Model};
+use tryst_common::value::{Key, Value};
+
+use crate::Evaluator;
+
+#[derive(Default)]
+pub struct Annotator {
+    /// Each row's position, by group, index and event.
+    rows: FxHashMap<(u32, Option<u32>, Arc<str>), usize>,
+    evaluator: Option<Evaluator>,
+}
+
+impl Annotator {
+    pub fn new(model: &Model) -> Self {
+        let keys = model.costs.iter().map(|cost| (cost.group, cost.index, cost.event.clone()));
+        Self { rows: keys.zip(0..).collect(), evaluator: None }
+    }
+
+    /// The actor's own row and its group's.
+    fn rows(&self, actor: &ActorSpec, event: &Arc<str>) -> [Option<usize>; 2] {
+        [Some(actor.index), None].map(|index| self.rows.get(&(actor.group, index, event.clone())).copied())
+    }
+
+    pub fn covers(&self, actor: &ActorSpec, event: &Arc<str>) -> bool {
+        !self.rows.is_empty() && self.rows(actor, event) != [None; 2]
+    }
+
+    #[inline]
+    pub fn terms(&mut self, model: &Model, actor: ActorId, event: &Arc<str>, value: &Value) -> Result<Terms> {
+        if self.rows.is_empty() {
+            return Ok(None);
+        }
+        let actor = model.actor(actor);
+        let [own, shared] = self.rows(actor, event).map(|row| {
+            row.map(|row| {
+                let cost = &model.costs[row];
+                let terms = self.evaluate(model, cost, actor.index, value);
+                terms.map_err(|error| {
+                    anyhow!("the cost of `{}.{event}` at {}: {error}", actor.name, cost.declared)
+                })
+            })
+        });
+        Ok(overlay(&own.transpose()?.flatten(), &shared.transpose()?.flatten()))
+    }
+
+    /// An expression sees the event's `value`, that value's fields, `index` and the model's parameters.
+    fn evaluate(&mut self, model: &Model, cost: &Cost, index: u32, value: &Value) -> Result<Terms> {
+        if cost.terms.named().all(|(_, term)| term.as_str().is_none()) {
+            return Ok(Some(cost.terms.clone()));
+        }
+        let evaluator = match &mut self.evaluator {
+            Some(evaluator) => evaluator,
+            none => none.insert(Evaluator::stateless(&model.params)?),
+        };
+        let fields = value
+            .as_table()
+            .into_iter()
+            .flat_map(|table| table.named())
+            .map(|(name, field)| (name, field.clone()));
+        let scope: Vec<_> = fields.chain([("value", value.clone()), ("index", index.into())]).collect();
+        let terms = cost.terms.named().map(|(name, term)| {
+            let figure = term
+                .as_str()
+                .map_or_else(|| Ok(term.clone()), |expression| evaluator.evaluate(expression, &scope))?;
+            check_term(name, &figure).map_err(anyhow::Error::msg)?;
+            Ok((Key::from(name), figure))
+        });
+        Ok(Some(Arc::new(terms.collect::<Result<_>>()?)))
+    }
+}

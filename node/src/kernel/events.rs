@@ -1,0 +1,193 @@
+//! A process's side of Metro II: it proposes events, the coordinator notifies them, and it spends their cost.
+
+use std::mem::take;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, ensure};
+use rustc_hash::{FxHashMap, FxHashSet};
+use tryst_common::mapping::{END_SUFFIX, EventRef, check_term, overlay, term};
+use tryst_common::model::ActorId;
+use tryst_common::value::Value;
+use tryst_common::wire::{Notification, Proposed, ProposedEvent};
+use tryst_common::{hash, mistake};
+
+use super::process::{NOBODY, Operation, State};
+use super::proposal::{Event, Notified, Proposal};
+use super::request::Request;
+use super::{Kernel, Pid};
+
+/// What a node looks up about events.
+#[derive(Default)]
+pub(super) struct Directory {
+    /// This node's events that some constraint names.
+    constrained: FxHashSet<EventRef>,
+    /// For those with a `.end` that some constraint names: its name.
+    endings: FxHashMap<EventRef, Arc<str>>,
+    /// Filled on first use.
+    actors: FxHashMap<Arc<str>, ActorId>,
+}
+
+/// What a process still has to do once its events are notified, before it runs on.
+#[derive(Default)]
+pub(super) struct Sequel {
+    notifications: Vec<Notification>,
+    endings: Vec<Arc<str>>,
+    is_ending: bool,
+    /// The send that the event stands for.
+    send: Option<Request>,
+}
+
+impl Kernel {
+    /// Takes note of the mapping from this line on.
+    pub(super) fn note_constraints(&mut self, first: usize) {
+        let events = self.model.mapping[first..].iter().flat_map(|line| &line.events);
+        for name in events.filter(|name| self.homes[name.actor as usize] == self.node) {
+            self.directory.constrained.insert(name.clone());
+            if let Some(beginning) = name.event.strip_suffix(END_SUFFIX) {
+                self.directory
+                    .endings
+                    .insert(EventRef { actor: name.actor, event: beginning.into() }, name.event.clone());
+            }
+        }
+    }
+
+    pub(super) fn note_actor(&mut self, actor: ActorId) {
+        if !self.directory.actors.is_empty() {
+            self.directory.actors.insert(self.model.actor(actor).name.clone(), actor);
+        }
+    }
+
+    /// Whether the mapping or the cost table names the event.
+    pub fn is_mapped(&self, actor: ActorId, event: &Arc<str>) -> bool {
+        self.directory.constrained.contains(&EventRef { actor, event: event.clone() })
+            || self.annotator.covers(self.model.actor(actor), event)
+    }
+
+    pub fn propose(&mut self, pid: Pid, proposal: Proposal) -> Result<()> {
+        let Proposal { events: listed, value, timeout, several, policy } = proposal;
+        ensure!(!listed.is_empty(), "a proposal needs at least one event");
+        value.check_limits()?;
+        let timeout = timeout.map(|duration| self.ticks(duration)).transpose()?;
+        let events =
+            listed.into_iter().map(|event| self.annotate(pid, event, &value)).collect::<Result<_>>()?;
+        let (since, tie) = (self.instant, self.next_tie(pid));
+        let process = self.process_mut(pid);
+        process.note(Operation::Propose as u64);
+        process.state = State::Proposing;
+        let (actor, stamp, idle) = (process.actor, process.stamp, process.idle);
+        let proposed = Proposed { events, value, several, idle, policy, since, stamp, tie };
+        self.news().proposals.push((actor, Some(proposed)));
+        if let Some(ticks) = timeout {
+            self.set_timeout(pid, ticks);
+        }
+        Ok(())
+    }
+
+    fn annotate(&mut self, pid: Pid, event: Event, value: &Value) -> Result<ProposedEvent> {
+        let Event { name, after, mapped, with, serves, terms } = event;
+        ensure!(
+            !name.is_empty() && !name.contains(|c: char| c.is_whitespace() || ",;#\"=".contains(c)),
+            "{name:?} cannot name an event in a mapping file; use letters, digits and `_`"
+        );
+        let (name, actor) = (Arc::from(name), self.actor_of(pid));
+        let terms = overlay(&self.annotator.terms(&self.model, actor, &name, value)?, &terms);
+        terms
+            .iter()
+            .flat_map(|terms| terms.named())
+            .try_for_each(|(name, value)| check_term(name, value))
+            .map_err(anyhow::Error::msg)?;
+        let not_before = self.instant.time + self.ticks(after)?;
+        let with = with.map(|partner| self.actor_named(actor, partner)).transpose()?;
+        Ok(ProposedEvent { name, not_before, mapped, with, serves, terms })
+    }
+
+    pub(super) fn propose_send(&mut self, pid: Pid, request: Request) -> Result<()> {
+        let event = self.ports[request.port as usize].name.clone();
+        self.propose(pid, Proposal::from(&*event).value(request.value.clone()))?;
+        self.process_mut(pid).extra().sequel.send = Some(request);
+        Ok(())
+    }
+
+    /// A name is that of a neighbour in the asker's composite, or else a full one.
+    fn actor_named(&mut self, asker: ActorId, name: &str) -> Result<ActorId> {
+        let (actors, known) = (&self.model.actors, &mut self.directory.actors);
+        if known.is_empty() {
+            known.extend(actors.iter().map(|actor| actor.name.clone()).zip(0..));
+        }
+        let group = self.model.group_of(asker);
+        let neighbour = group.name.contains('.').then(|| known.get(&*group.neighbour(name))).flatten();
+        let unknown = || {
+            anyhow!("no actor is named `{name}`; {}", mistake::hint(name, actors.iter().map(|a| &*a.name)))
+        };
+        neighbour.or_else(|| known.get(name)).copied().ok_or_else(unknown)
+    }
+
+    /// The events of the last proposal that were notified, in the order listed. None were after a timeout.
+    pub fn take_notified(&mut self, pid: Pid) -> impl Iterator<Item = Notified> {
+        take(&mut self.process_mut(pid).extra().sequel.notifications).into_iter().map(|notification| {
+            Notified {
+                event: notification.event,
+                value: notification.value,
+                partner: notification.partner.map(|actor| self.model.actor(actor).name.clone()),
+                terms: notification.partners_terms.map_or(Value::Nil, Value::Table),
+            }
+        })
+    }
+
+    pub(super) fn notify(&mut self, actor: ActorId, stamp: u64, events: Vec<Notification>) {
+        let pid = self.pid_of(actor);
+        debug_assert_ne!(pid, NOBODY);
+        self.clear_timeout(pid);
+        if let Err(error) = self.accept(pid, stamp, events) {
+            self.fail_without_line(pid, error);
+        }
+    }
+
+    fn accept(&mut self, pid: Pid, stamp: u64, events: Vec<Notification>) -> Result<()> {
+        let (actor, mut time) = (self.actor_of(pid), 0.0);
+        for Notification { event, charge, .. } in &events {
+            self.process_mut(pid).note(hash::named(0, &**event));
+            time = term(charge, "time").map_or(time, |cost| cost.max(time));
+            if let Some(energy) = term(charge, "energy") {
+                let own = format!("{}.energy", self.model.group_of(actor).name);
+                ["energy", &own].iter().try_for_each(|name| self.spend(pid, name, energy))?;
+            }
+        }
+        let process = &mut self.processes[pid as usize];
+        (process.stamp, process.idle) = (process.stamp.max(stamp), false);
+        let sequel = &mut process.extra().sequel;
+        if !take(&mut sequel.is_ending) {
+            let ending = |notified: &Notification| {
+                self.directory.endings.get(&EventRef { actor, event: notified.event.clone() })
+            };
+            sequel.endings.extend(events.iter().rev().filter_map(ending).cloned());
+            sequel.notifications = events;
+        }
+        match self.ticks(time)? {
+            0 => self.follow_up(pid),
+            ticks => self.spend_time(pid, ticks),
+        }
+        Ok(())
+    }
+
+    /// Takes the next step after a notification and its cost.
+    pub(super) fn follow_up(&mut self, pid: Pid) {
+        let sequel = &mut self.process_mut(pid).extra().sequel;
+        if let Some(ending) = sequel.endings.pop() {
+            sequel.is_ending = true;
+            if let Err(error) = self.propose(pid, Proposal::from(&*ending)) {
+                self.fail_without_line(pid, error);
+            }
+        } else if let Some(request) = sequel.send.take() {
+            sequel.notifications.clear();
+            self.carry_out(pid, request, &[]);
+        } else {
+            self.resume(pid, 0);
+        }
+    }
+
+    pub(super) fn withdraw_proposal(&mut self, pid: Pid) {
+        let actor = self.actor_of(pid);
+        self.news().proposals.push((actor, None));
+    }
+}

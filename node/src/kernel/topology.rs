@@ -1,0 +1,208 @@
+//! Topology changes: asking for them, and applying those that the coordinator has accepted.
+//!
+//! They take two rungs. In the first, each wait on a changed port is withdrawn, so that no node
+//! acts on a stale mirror. In the second it begins again, on the channels that the port then has.
+
+use std::mem::take;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use rustc_hash::FxHashMap;
+use tryst_common::model::{ChannelId, ChannelKind, Side};
+use tryst_common::value::Value;
+use tryst_common::wire::{Change, Edit, QueuedChange};
+
+use super::channel::Offer;
+use super::process::{NOBODY, Operation, State};
+use super::request::Request;
+use super::{Choice, Kernel, Pid, Port};
+
+/// The sort of channel that `connect` makes.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub enum Connection {
+    #[default]
+    Rendezvous,
+    /// Holds this many values; `u64::MAX` is unbounded.
+    Buffer(u64),
+    /// Has this latency.
+    Link(f64),
+}
+
+/// What is left to do between the two rungs.
+#[derive(Default)]
+pub(super) struct Rewiring {
+    /// Each withdrawn wait, and for a send the channels that have had their copy, sorted.
+    withdrawn: FxHashMap<Pid, Vec<u32>>,
+    created: Vec<Pid>,
+    removed: Vec<Pid>,
+    lost_links: bool,
+}
+
+impl Kernel {
+    pub fn channel_kind(&mut self, connection: Connection) -> Result<ChannelKind> {
+        Ok(match connection {
+            Connection::Rendezvous | Connection::Buffer(0) => ChannelKind::Rendezvous,
+            Connection::Buffer(capacity) => ChannelKind::Buffer { capacity },
+            Connection::Link(latency) => {
+                let latency = self.ticks(latency)?;
+                ensure!(
+                    latency > 0,
+                    "a `latency` must be at least one tick; for none, give `capacity = math.huge`"
+                );
+                ChannelKind::Link { latency }
+            }
+        })
+    }
+
+    pub fn queue_change(&mut self, pid: Pid, change: Change, location: Option<String>) -> Result<()> {
+        let group = self.model.group_of(self.actor_of(pid));
+        ensure!(
+            group.rewires,
+            "only an actor declared with `rewires = true` may change the topology; add that at {}",
+            group.declared
+        );
+        if let Change::Create { params, .. } = &change {
+            Value::Table(params.clone()).check_limits()?;
+        }
+        let process = self.process_mut(pid);
+        process.stamp += 1;
+        process.note(Operation::Change as u64);
+        let queued = QueuedChange { stamp: process.stamp, actor: process.actor, location, change };
+        self.news().changes.push(queued);
+        Ok(())
+    }
+
+    #[cold]
+    pub(super) fn edit(&mut self, edit: Edit) {
+        match edit {
+            Edit::Create { spec, home } => {
+                let known_lines = self.model.mapping.len();
+                let actor = Arc::make_mut(&mut self.model).create(spec);
+                self.homes.push(home);
+                self.note_actor(actor);
+                self.note_constraints(known_lines);
+                if home == self.node {
+                    self.rewiring.created.push(self.process_count());
+                    self.add_process(actor);
+                }
+            }
+            Edit::Remove(actor) => self.remove(self.pid_of(actor)),
+            Edit::Connect(spec) => {
+                for end in [&spec.from, &spec.to] {
+                    let pid = self.pid_of(end.actor);
+                    if let Some(port) = (pid != NOBODY).then(|| self.port(pid, &end.port).ok()).flatten() {
+                        self.interrupt_wait(pid, port.index);
+                    }
+                }
+                self.add_channel(self.next_channel, &spec);
+            }
+            Edit::Disconnect(id) => self.disconnect(id),
+        }
+    }
+
+    fn disconnect(&mut self, id: ChannelId) {
+        let Ok(index) = self.channels.binary_search_by_key(&id, |channel| channel.id) else { return };
+        for side in [Side::Send, Side::Recv] {
+            let end = self.channels[index].end(side);
+            let (pid, port, lane) = (end.pid, end.port, end.lane as usize);
+            if pid != NOBODY {
+                self.interrupt_wait(pid, port);
+                let channels = &mut self.ports[port as usize].channels;
+                channels.remove(lane);
+                channels[lane..]
+                    .iter()
+                    .for_each(|&later| self.channels[later as usize].end_mut(side).lane -= 1);
+            }
+        }
+        let channel = &mut self.channels[index];
+        channel.is_removed = true;
+        if let Some(queue) = &mut channel.queue {
+            self.rewiring.lost_links |= queue.latency > 0 && !take(&mut queue.values).is_empty();
+        }
+    }
+
+    fn remove(&mut self, pid: Pid) {
+        if pid == NOBODY {
+            return;
+        }
+        self.rewiring.removed.push(pid);
+        self.rewiring.withdrawn.remove(&pid);
+        if self.process(pid).state != State::Finished {
+            self.clear_timeout(pid);
+            self.finish(pid);
+        }
+    }
+
+    /// Withdraws a process's wait, if this port is in it.
+    fn interrupt_wait(&mut self, pid: Pid, port: u32) {
+        let process = self.process(pid);
+        let Some(extra) = process.extra.as_ref().filter(|_| !self.rewiring.withdrawn.contains_key(&pid))
+        else {
+            return;
+        };
+        let is_firm = |port: u32, channel: u32| {
+            self.channels[channel as usize].end(self.ports[port as usize].side).offer == Offer::Firm
+        };
+        let mut served = Vec::new();
+        match (process.state, &extra.request) {
+            (State::Choosing, _) if extra.offers.open.iter().any(|branch| branch.involves(port)) => {
+                self.withdraw_branches(pid)
+            }
+            (State::Communicating, Some(request)) if request.port == port => {
+                served.extend(self.channels_of(request).iter().filter(|&&channel| !is_firm(port, channel)));
+                self.withdraw_firm_offers(pid);
+            }
+            (State::Gathering, _) if self.ports[port as usize].side == Side::Recv => {
+                self.withdraw_firm_offers(pid)
+            }
+            _ => return,
+        }
+        self.rewiring.withdrawn.insert(pid, served);
+    }
+
+    fn withdraw_firm_offers(&mut self, pid: Pid) {
+        for port in self.process(pid).ports.clone() {
+            let side = self.ports[port as usize].side;
+            for index in self.ports[port as usize].channels.clone() {
+                let channel = &self.channels[index as usize];
+                if channel.end(side).offer == Offer::Firm {
+                    self.withdraw(index, side, channel.queue.is_none());
+                }
+            }
+        }
+    }
+
+    /// After the edits: forgets what the removed were waiting for, and gives them up to be unwound.
+    pub fn take_removed(&mut self) -> Vec<Pid> {
+        if take(&mut self.rewiring.lost_links) || !self.rewiring.removed.is_empty() {
+            self.cancel_orphaned_timers();
+        }
+        take(&mut self.rewiring.removed)
+    }
+
+    #[cold]
+    pub(super) fn rejoin(&mut self) {
+        let Rewiring { withdrawn, created, .. } = take(&mut self.rewiring);
+        self.ready
+            .extend(created.into_iter().filter(|&pid| self.processes[pid as usize].state != State::Finished));
+        for (pid, served) in withdrawn {
+            match (self.process(pid).state, self.process_mut(pid).extra().request.take()) {
+                (State::Choosing, _) => self.offer_branches(pid),
+                (State::Communicating, Some(request)) => self.begin_again(pid, request, &served),
+                _ => self.resume(pid, 0),
+            }
+        }
+    }
+
+    fn begin_again(&mut self, pid: Pid, request: Request, served: &[u32]) {
+        let channels = self.channels_of(&request);
+        if self.ports[request.port as usize].side == Side::Recv && channels.len() > 1 {
+            self.choose(pid, Choice::new().recv(Port::whole(request.port))).expect("the port is an input");
+        } else if !served.is_empty() && channels.iter().all(|channel| served.binary_search(channel).is_ok()) {
+            self.resume(pid, 0);
+        } else {
+            self.carry_out(pid, request, served);
+        }
+    }
+}
