@@ -135,6 +135,7 @@ impl Builder<'_> {
         let declared =
             match (&own.behaviour, self.kind_of(group).and_then(|kind| kind.interface().events.as_ref())) {
                 (Behaviour::Enclosure(_), _) => vec![FIRE_BEGIN, FIRE_END],
+                (Behaviour::Platform(_), _) => Vec::new(),
                 (_, Some(events)) => events.iter().map(String::as_str).collect(),
                 _ => return Ok(()),
             };

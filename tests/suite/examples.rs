@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use tryst::{Deadlock, End, Figures, Loader};
 
 use crate::network::{Run, in_one_process};
-use crate::support::{Desk, Ran, everywhere, project};
+use crate::support::{Desk, Ran, assert_has, everywhere, project};
 
 fn example(name: &str) -> Loader {
     Loader::file(project("configs").join(name))
@@ -85,11 +85,49 @@ fn the_token_is_always_on_a_link_or_with_a_sender() {
     }
 }
 
+#[test]
+fn the_sieve_grows_a_stage_for_each_prime() {
+    let primes = in_one_process(&example("sieve.toml").load().unwrap()).values();
+    assert_eq!((primes.len(), &*primes[9591]), (9592, "99991"));
+}
+
+#[test]
+fn the_library_gives_the_textbook_response_times() {
+    for (tasks, worst) in
+        [("[[3,7],[3,12],[5,20]]", [3.0, 6.0, 20.0]), ("[[5,20],[10,40],[40,80]]", [5.0, 15.0, 80.0])]
+    {
+        let stats = run(example("scheduling/priority.toml").set("tasks", tasks)).outcome.stats;
+        assert_eq!([0, 1, 2].map(|task| stats[&format!("task[{task}].response")].max()), worst);
+    }
+    assert_eq!(run(example("scheduling/can.toml")).values(), ["3.0", "3.5", "3.0", "2.5", "3.0"]);
+}
+
+#[test]
+fn the_video_pipeline_has_the_figures_that_its_page_shows() {
+    let page = std::fs::read_to_string(project("docs/video-pipeline.md")).unwrap();
+    for platform in ["big", "little"] {
+        for mapping in ["single", "stages", "branches"] {
+            let ran = run(example("video/model.toml").set("platform", platform).set("mapping", mapping));
+            let [first, second, bus] = ["core[0]", "core[1]", "bus"]
+                .map(|part| 100.0 * ran.mean(&format!("chip.{part}.utilisation")));
+            let (latency, energy) = (ran.outcome.stats["latency"], ran.outcome.stats["energy"].sum());
+            let (mean, worst) = (latency.mean(), latency.max());
+            let row = format!(
+                "| `{platform}` | `{mapping}` | {mean:.1} | {worst:.1} | {first:.0}% | {second:.0}% | {bus:.0}% | {energy:.0} |"
+            );
+            assert_has(&page, &row);
+        }
+    }
+}
+
+/// Composites, which are no models by themselves, are kept in folders named `parts`.
 fn models_in(folder: &Path) -> Vec<PathBuf> {
     let entries = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
     let is_model = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "toml");
     entries
-        .flat_map(|path| if path.is_dir() { models_in(&path) } else { vec![path] })
+        .flat_map(
+            |path| if path.is_dir() && !path.ends_with("parts") { models_in(&path) } else { vec![path] },
+        )
         .filter(is_model)
         .collect()
 }
@@ -99,8 +137,9 @@ fn assert_same_on_workers(nodes: u32) {
     assert!(models.len() >= 10);
     for model in models {
         // Shortened, since each of their instants is a round trip between processes.
-        let shorter =
-            if desk.read(model.to_str().unwrap()).contains("\njobs =") { "--set jobs=300" } else { "" };
+        let text = desk.read(model.to_str().unwrap());
+        let size = ["jobs", "limit"].into_iter().find(|size| text.contains(&format!("\n{size} =")));
+        let shorter = size.map(|size| format!("--set {size}=300")).unwrap_or_default();
         let run = |flags: &str| {
             let line = format!("run --json --trace --out out {shorter} {flags}");
             let ran = Ran::from(desk.command(&line).arg(&model).output().unwrap());

@@ -6,7 +6,7 @@ use std::process::{Command, Output};
 
 use serde_json::Value as Json;
 use tempfile::TempDir;
-use tryst::{Loader, Model};
+use tryst::{Kinds, Loader, Mistake, Model};
 use tryst_coordinator::Placement;
 
 use crate::network::{Run, across_nodes, in_one_process};
@@ -28,6 +28,24 @@ pub fn everywhere(model: &Model) -> Run {
 
 pub fn run(toml: &str) -> Run {
     everywhere(&Loader::text(toml).load().unwrap())
+}
+
+/// A `[[channels]]` table for each `from to [key=value]` of a list that commas separate.
+pub fn wires(list: &str) -> String {
+    let table = |wire: &str| {
+        let words: Vec<_> = wire.split_whitespace().collect();
+        format!("\n[[channels]]\nfrom = '{}'\nto = '{}'\n{}\n", words[0], words[1], words[2..].join("\n"))
+    };
+    list.split(',').map(table).collect()
+}
+
+pub fn load_mapped(toml: &str, mapping: &str, kinds: Kinds) -> Result<Model, Mistake> {
+    let desk = Desk::new().with("m.toml", toml).with("m.map", mapping);
+    desk.loader("m.toml").mapping(desk.path("m.map")).kinds(kinds).load()
+}
+
+pub fn run_mapped(toml: &str, mapping: &str) -> Run {
+    everywhere(&load_mapped(toml, mapping, Kinds::builtin()).unwrap())
 }
 
 /// Runs a script beside another that churns the Lua state which they share only in one process.
@@ -52,6 +70,13 @@ impl Run {
         assert_eq!(self.outcome.error, None);
         let values = self.transcript.records.iter().map(|(.., value)| value);
         values.map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned)).collect()
+    }
+
+    /// Each notified event as `iteration time event`.
+    pub fn events(&self) -> Vec<String> {
+        assert_eq!(self.outcome.error, None);
+        let events = self.transcript.events.iter();
+        events.map(|(iteration, time, event)| format!("{iteration} {time} {event}")).collect()
     }
 
     pub fn error(&self) -> &str {
@@ -84,6 +109,10 @@ impl Desk {
 
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
+    }
+
+    pub fn loader(&self, name: &str) -> Loader {
+        Loader::file(self.path(name))
     }
 
     pub fn read(&self, name: &str) -> String {

@@ -1,12 +1,13 @@
 //! The promise, on random models: one process, a seeded network and the reference all agree.
 
 mod build;
+mod features;
 mod plan;
 mod reference;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use tryst::Figures;
+use tryst::{Figures, Model};
 use tryst_coordinator::Placement;
 
 use self::plan::{Plan, actor_name};
@@ -15,6 +16,19 @@ use crate::network::{Run, across_nodes, in_one_process};
 
 /// `TRYST_MODELS` sets another number.
 const MODELS: u64 = 2400;
+
+fn check_across_nodes(model: &Model, alone: &Run, seed: u64) {
+    let placements = [Placement::Auto, Placement::RoundRobin, Placement::Random(seed)];
+    for (nodes, placement) in
+        [(seed % 8 + 1, placements[seed as usize % 3]), (seed % 3 + 2, Placement::Random(!seed))]
+    {
+        assert_eq!(
+            &across_nodes(model, nodes as u32, placement, seed),
+            alone,
+            "model {seed} differs on {nodes} nodes"
+        );
+    }
+}
 
 fn check(seed: u64) -> Run {
     let plan = Plan::new(seed);
@@ -37,21 +51,16 @@ fn check(seed: u64) -> Run {
             "model {seed}: {error}"
         );
     }
-    let placements = [Placement::Auto, Placement::RoundRobin, Placement::Random(seed)];
-    for (nodes, placement) in
-        [(seed % 8 + 1, placements[seed as usize % 3]), (seed % 3 + 2, Placement::Random(!seed))]
-    {
-        assert_eq!(
-            across_nodes(&model, nodes as u32, placement, seed),
-            alone,
-            "model {seed} differs on {nodes} nodes"
-        );
-    }
+    check_across_nodes(&model, &alone, seed);
     alone
 }
 
+fn model_count() -> u64 {
+    std::env::var("TRYST_MODELS").map_or(MODELS, |count| count.parse().unwrap())
+}
+
 fn check_half(half: u64) {
-    let models = std::env::var("TRYST_MODELS").map_or(MODELS, |count| count.parse().unwrap());
+    let models = model_count();
     let (mut ends, mut transfers, mut events) = (BTreeSet::new(), 0, 0);
     for seed in half * models / 2..(half + 1) * models / 2 {
         let Run { outcome, .. } = check(seed);
@@ -73,4 +82,26 @@ fn the_first_half_of_the_random_models_agree_everywhere() {
 #[test]
 fn the_second_half_of_the_random_models_agree_everywhere() {
     check_half(1);
+}
+
+#[test]
+fn random_models_with_both_directors_features_agree_everywhere() {
+    let (models, mut seen) = (model_count() / 3, BTreeMap::<_, u64>::new());
+    for seed in 0..models {
+        let model = features::model(seed);
+        let alone = in_one_process(&model);
+        check_across_nodes(&model, &alone, seed);
+        let Run { outcome, transcript } = alone;
+        assert!(
+            outcome.error.as_ref().is_none_or(|error| error.contains("planned")),
+            "model {seed}: {outcome:?}"
+        );
+        let names = transcript.records.into_iter().map(|(_, _, name, _)| name);
+        for name in names.chain(outcome.stats.into_keys()).collect::<BTreeSet<_>>() {
+            *seen.entry(name).or_default() += 1;
+        }
+    }
+    for sign in features::SIGNS {
+        assert!(seen.get(sign).is_some_and(|&count| count > models / 25), "too little `{sign}` in {seen:?}");
+    }
 }
