@@ -24,6 +24,26 @@ def tryst_rate(tryst: str, model: str, counted: str, operations: int) -> float:
     return float(summary["counts"][counted] / summary["run"]["wall_seconds"])
 
 
+def iteration_seconds(tryst: str, waiting: int, queued: str) -> float:
+    """The difference of two runs leaves out making the processes."""
+
+    def seconds(iterations: int) -> float:
+        settings = [f"processes={waiting}", f"operations={iterations}", f"queued={queued}"]
+        flags = [word for setting in settings for word in ("--set", setting)]
+        summary = json.loads(output(tryst, "run", HERE / "waiting.toml", "--json", *flags))
+        return float(summary["run"]["wall_seconds"])
+
+    return (seconds(1_000_001) - seconds(1)) / 1_000_000
+
+
+def compare_waiting(tryst: str) -> None:
+    print("\n| they wait | µs with 100 | µs with 100,000 | ratio |\n|---|---|---|---|")
+    for label, queued in [("for a partner that never comes", "false"), ("in turn for one server", "true")]:
+        rounds = [[iteration_seconds(tryst, n, queued) * 1e6 for n in (100, 100_000)] for _ in range(ROUNDS)]
+        few, many = (statistics.median(column) for column in zip(*rounds, strict=True))
+        print(f"| {label} | {few:.1f} | {many:.1f} | {many / few:.1f} |", flush=True)
+
+
 def main(tryst: str, systemc: str) -> None:
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     peers = [
@@ -42,6 +62,7 @@ def main(tryst: str, systemc: str) -> None:
                 f"| {workload} | {actors} | {own:.1f} | {peer} | {other:.2f} | {own / other:.1f} |",
                 flush=True,
             )
+    compare_waiting(tryst)
 
 
 if __name__ == "__main__":
