@@ -1,9 +1,11 @@
 #![doc = include_str!("../docs/rust.md")]
 
 mod cli;
+mod cluster;
 mod engine;
 mod load;
 mod model;
+mod monitor;
 
 pub use anyhow::{Error, Result, anyhow, bail, ensure};
 pub use cli::{main, main_with};

@@ -2,12 +2,17 @@
 
 use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use bincode::config::{Config, standard};
+use bytes::Bytes;
 use rustc_hash::FxHashMap;
-use zeromq::{PullSocket, PushSocket, Socket, SocketRecv, SocketSend};
+use serde::{Deserialize, Serialize};
+use zeromq::{PullSocket, PushSocket, Socket, SocketOptions, SocketRecv, SocketSend, ZmqMessage};
 
+use crate::meters::Meter;
+use crate::seal::{Epoch, Key, LONGEST_PART, Link, MemberId, Seal};
 use crate::wire::{Address, Message};
 
 const MAX_MESSAGE_BYTES: usize = u32::MAX as usize;
@@ -16,54 +21,124 @@ fn encoding() -> impl Config {
     standard().with_limit::<MAX_MESSAGE_BYTES>()
 }
 
-pub fn encode(from: Address, message: &Message) -> Result<Vec<u8>> {
-    Ok(bincode::serde::encode_to_vec((from, message), encoding())?)
+pub fn encode(epoch: Epoch, from: Address, message: &Message) -> Result<Vec<u8>> {
+    Ok(bincode::serde::encode_to_vec((epoch, from, message), encoding())?)
 }
 
-pub fn decode(frame: &[u8]) -> Result<(Address, Message)> {
+pub fn decode(frame: &[u8]) -> Result<(Epoch, Address, Message)> {
     let (envelope, length) = bincode::serde::decode_from_slice(frame, encoding())?;
     ensure!(length == frame.len(), "a message has trailing bytes");
     Ok(envelope)
 }
 
-/// A process's sockets, in a folder that only the run's user can enter.
-pub struct Mailbox {
-    own: Address,
-    folder: PathBuf,
-    inbound: PullSocket,
-    outbound: FxHashMap<Address, PushSocket>,
+/// Where a process of one attempt listens, and how it reaches the others.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Post {
+    pub epoch: Epoch,
+    pub own: Address,
+    /// Only the run's user can enter it.
+    pub folder: PathBuf,
+    /// `None` if all listen in the same folder.
+    pub cluster: Option<Routes>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Routes {
+    pub key: Key,
+    /// Each process's member, and that one's `host:port`.
+    pub members: FxHashMap<Address, (MemberId, String)>,
+    pub patience: Duration,
+}
+
+pub fn socket_path(folder: &Path, address: Address) -> PathBuf {
+    folder.join(address.to_string())
 }
 
 fn endpoint(folder: &Path, address: Address) -> String {
-    format!("ipc://{}/{address}", folder.display())
+    format!("ipc://{}", socket_path(folder, address).display())
+}
+
+pub struct Outlet {
+    socket: PushSocket,
+    seal: Option<Seal>,
+}
+
+impl Outlet {
+    pub async fn over_tcp(address: &str, key: &Key, link: Link, patience: Duration) -> Result<Self> {
+        let ((seal, identity), mut options) = (Seal::offer(key, link), SocketOptions::default());
+        options.peer_identity(identity.try_into()?).connect_timeout(patience);
+        let mut socket = PushSocket::with_options(options);
+        socket.connect(&format!("tcp://{address}")).await?;
+        Ok(Self { socket, seal: Some(seal) })
+    }
+
+    /// Queues bytes, which must not be empty. They leave only while the tokio runtime is driven.
+    pub async fn send(&mut self, bytes: Vec<u8>) -> Result<()> {
+        let Some(seal) = &mut self.seal else { return Ok(self.socket.send(bytes.into()).await?) };
+        let parts = (1..).zip(bytes.chunks(LONGEST_PART));
+        let frames: Vec<Bytes> =
+            parts.map(|(n, part)| seal.close(part, n * LONGEST_PART < bytes.len()).into()).collect();
+        Ok(self.socket.send(ZmqMessage::try_from(frames).map_err(|error| anyhow!("{error}"))?).await?)
+    }
+}
+
+impl Post {
+    async fn connect(&self, to: Address) -> Result<Outlet> {
+        let Some(Routes { key, members, patience }) = &self.cluster else {
+            let mut socket = PushSocket::new();
+            socket.connect(&endpoint(&self.folder, to)).await?;
+            return Ok(Outlet { socket, seal: None });
+        };
+        let (member, address) = members.get(&to).context("it is not in the run")?;
+        let link = Link { from: members[&self.own].0, to: *member, epoch: Some(self.epoch), serial: 1 };
+        Outlet::over_tcp(address, key, link, *patience).await.with_context(|| format!("at {address}"))
+    }
+}
+
+/// A process's sockets. It never listens on TCP itself: its member's front does, and checks each frame.
+pub struct Mailbox {
+    post: Post,
+    inbound: PullSocket,
+    outbound: FxHashMap<Address, Outlet>,
+    pub meter: Meter,
 }
 
 impl Mailbox {
-    pub async fn bind(folder: &Path, own: Address) -> Result<Self> {
-        let (mut inbound, endpoint) = (PullSocket::new(), endpoint(folder, own));
-        inbound.bind(&endpoint).await.with_context(|| format!("cannot listen on {endpoint}"))?;
-        Ok(Self { own, folder: folder.to_owned(), inbound, outbound: FxHashMap::default() })
+    pub async fn bind(post: Post, meter: Meter) -> Result<Self> {
+        let (mut inbound, endpoint) = (PullSocket::new(), endpoint(&post.folder, post.own));
+        inbound
+            .bind(&endpoint)
+            .await
+            .with_context(|| format!("cannot listen on {endpoint}; check TMPDIR"))?;
+        Ok(Self { post, inbound, outbound: FxHashMap::default(), meter })
     }
 
     /// Queues a message. It leaves only while the tokio runtime is driven.
     pub async fn send(&mut self, to: Address, message: &Message) -> Result<()> {
-        let socket = match self.outbound.entry(to) {
+        let outlet = match self.outbound.entry(to) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(unknown) => {
-                let mut socket = PushSocket::new();
-                socket
-                    .connect(&endpoint(&self.folder, to))
-                    .await
-                    .with_context(|| format!("cannot reach {to}"))?;
-                unknown.insert(socket)
+                unknown.insert(self.post.connect(to).await.with_context(|| format!("cannot reach {to}"))?)
             }
         };
-        socket.send(encode(self.own, message)?.into()).await.with_context(|| format!("cannot send to {to}"))
+        let bytes = encode(self.post.epoch, self.post.own, message)?;
+        self.meter.readings().sent_bytes += bytes.len() as u64;
+        if let Message::Batch(batch) = message {
+            self.meter.readings().batch_notices.observe(batch.notices.len() as u64);
+        }
+        outlet.send(bytes).await.with_context(|| format!("cannot send to {to}"))
     }
 
-    /// The next message and its sender. Cancelling this loses nothing.
+    /// The next message of this epoch, and its sender. Cancelling this loses nothing.
     pub async fn recv(&mut self) -> Result<(Address, Message)> {
-        let frames = self.inbound.recv().await.context("a connection broke")?;
-        decode(frames.get(0).context("a message is empty")?)
+        loop {
+            let parts = self.inbound.recv().await.context("a connection broke")?.into_vec();
+            let bytes = if let [whole] = &parts[..] { whole.clone() } else { parts.concat().into() };
+            self.meter.readings().received_bytes += bytes.len() as u64;
+            let (epoch, from, message) = decode(&bytes)?;
+            if epoch == self.post.epoch {
+                return Ok((from, message));
+            }
+        }
     }
 }

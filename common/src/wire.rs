@@ -13,6 +13,10 @@ use crate::results::{Closing, Failure, Line};
 use crate::time::{Instant, Ticks};
 use crate::value::{Table, Value};
 
+/// Processes work together only if this is the same for all. Raise its last number with any change to
+/// a message, or to what a model does.
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+1");
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Address {
     Coordinator,
@@ -40,6 +44,8 @@ pub enum Message {
     /// Acknowledges a command, a batch or output. The one that disengages a node carries its report
     /// and those that it collected.
     Ack(Vec<Report>),
+    /// A node has hit a limit that is its own, and cannot go on.
+    Abort(String),
     /// The run is over. `orderly` is false after a failure or an interrupt.
     Close {
         time: Ticks,
@@ -177,6 +183,10 @@ pub struct Report {
     pub census: Census,
     pub pending: Pending,
     pub news: Option<Box<News>>,
+    /// For monitoring: all its transfers so far, and those from other nodes.
+    pub transfers: [u64; 2],
+    /// For monitoring: how long it ran processes. Whoever carries the message fills it in.
+    pub busy_micros: u32,
 }
 
 /// How many processes have not finished, and how those are waiting.

@@ -5,6 +5,7 @@ use std::io;
 use std::mem::take;
 
 use tryst_common::ladder::Rung;
+use tryst_common::meters::Progress;
 use tryst_common::model::NodeId;
 use tryst_common::results::Closing;
 use tryst_common::wire::{Address, Command, Message, NodeSet, Report, Setup};
@@ -24,6 +25,8 @@ pub struct Director {
     pause_at: u64,
     end: Option<End>,
     closings: Vec<Closing>,
+    /// Why a node cannot go on. The run is then over at once.
+    abort: Option<String>,
     outbox: VecDeque<(NodeId, Message)>,
 }
 
@@ -38,6 +41,7 @@ impl Director {
             pause_at: u64::MAX,
             end: None,
             closings: Vec::new(),
+            abort: None,
             outbox: VecDeque::new(),
         };
         director.command(Rung::Start);
@@ -55,6 +59,16 @@ impl Director {
 
     pub fn iterations(&self) -> u64 {
         self.ladder.metro.iterations
+    }
+
+    /// As of the last quiescence.
+    pub fn progress(&self) -> Progress {
+        self.ladder.progress()
+    }
+
+    /// Has [`Self::progress`] measure the time spent solving.
+    pub fn time_solvers(&mut self) {
+        self.ladder.metro.solving.get_or_insert_default();
     }
 
     /// The errors are the observer's, and those of sorting output on disk.
@@ -80,6 +94,7 @@ impl Director {
                 self.output.add(take(&mut closing.lines))?;
                 self.closings.push(*closing);
             }
+            (Message::Abort(why), _) => self.abort = Some(why),
             _ => {}
         }
         Ok(())
@@ -123,12 +138,28 @@ impl Director {
 
     #[inline]
     pub fn is_over(&self) -> bool {
-        self.closings.len() == self.ladder.standings.len()
+        self.closings.len() == self.ladder.standings.len() || self.abort.is_some()
+    }
+
+    /// Whether it was ended from outside the model, at a point that no other attempt would share.
+    pub fn is_cut_short(&self) -> bool {
+        self.end == Some(End::Interrupted) || self.abort.is_some()
+    }
+
+    /// The part of [`Self::finish`] that hands over the last instant's output.
+    pub fn deliver_rest(&mut self, observer: &mut dyn Observer) -> io::Result<()> {
+        match self.abort {
+            Some(_) => Ok(()),
+            None => self.output.deliver(&self.ladder.model, self.ladder.instant.time, observer),
+        }
     }
 
     /// Call this once the run [`Self::is_over`].
     pub fn finish(mut self, observer: &mut dyn Observer) -> io::Result<Outcome> {
-        self.output.deliver(&self.ladder.model, self.ladder.instant.time, observer)?;
+        if let Some(why) = self.abort.take() {
+            return Ok(self.abandon(why));
+        }
+        self.deliver_rest(observer)?;
         Ok(Outcome::new(self.end.unwrap_or(End::Interrupted), self.ladder, self.output.hash(), self.closings))
     }
 

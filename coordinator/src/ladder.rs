@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tryst_common::choice::Contender;
 use tryst_common::ladder::{Pending, Rung, earliest};
+use tryst_common::meters::Progress;
 use tryst_common::model::{ActorId, Model, NodeId};
 use tryst_common::results::Failure;
 use tryst_common::time::Instant;
@@ -20,6 +21,7 @@ use crate::topology::Topology;
 #[derive(Default)]
 pub struct Standing {
     census: Census,
+    transfers: [u64; 2],
     pub pending: Pending,
     contenders: Vec<Contender>,
     /// Its part in the coming rung.
@@ -42,6 +44,8 @@ pub struct Ladder {
     topology: Option<Topology>,
     pub failure: Option<Failure>,
     stopped: bool,
+    rungs: u64,
+    time_deadlocks: u64,
 }
 
 impl Ladder {
@@ -58,6 +62,8 @@ impl Ladder {
             topology: None,
             failure: None,
             stopped: false,
+            rungs: 0,
+            time_deadlocks: 0,
             model,
         }
     }
@@ -66,10 +72,30 @@ impl Ladder {
         self.standings.iter().map(|standing| standing.census).sum()
     }
 
+    pub fn progress(&self) -> Progress {
+        let Census { active, blocked, delayed } = self.census();
+        let [transfers, remote_transfers] =
+            [0, 1].map(|scope| self.standings.iter().map(|standing| standing.transfers[scope]).sum());
+        Progress {
+            time: self.model.resolution.time(self.instant.time),
+            active,
+            blocked,
+            delayed,
+            rungs: self.rungs,
+            time_deadlocks: self.time_deadlocks,
+            transfers,
+            remote_transfers,
+            proposals: self.metro.proposals,
+            iterations: self.metro.iterations,
+            events: self.metro.events,
+            solve_seconds: self.metro.solving.unwrap_or_default().as_secs_f64(),
+        }
+    }
+
     #[inline(always)]
-    pub fn hear(&mut self, Report { node, census, pending, news, .. }: Report) {
+    pub fn hear(&mut self, Report { node, census, pending, news, transfers, .. }: Report) {
         let standing = &mut self.standings[node as usize];
-        (standing.census, standing.pending) = (census, pending);
+        (standing.census, standing.pending, standing.transfers) = (census, pending, transfers);
         standing.contenders.clear();
         if let Some(news) = news {
             self.hear_news(node, *news);
@@ -120,6 +146,8 @@ impl Ladder {
             self.metro.advance(&self.model, instant.time);
         }
         (self.last_rung, self.instant) = (rung, instant);
+        self.rungs += 1;
+        self.time_deadlocks += u64::from(matches!(rung, Rung::Settle | Rung::Advance));
         Ok(rung)
     }
 

@@ -35,19 +35,30 @@ pub struct Executor {
     firing_scripts: FxHashMap<Pid, Rc<RefCell<ScriptProcess>>>,
     kinds: Kinds,
     scripts: Option<Scripts>,
+    script_memory: usize,
     interrupt: Interrupt,
+    /// Why it has interrupted itself, until that has been told.
+    pub abort: Option<String>,
     warnings: Vec<(ActorId, String)>,
 }
 
 impl Executor {
-    pub fn new(setup: &Setup, node: NodeId, kinds: &Kinds, interrupt: Interrupt) -> Result<Self> {
+    pub fn new(
+        setup: &Setup,
+        node: NodeId,
+        kinds: &Kinds,
+        interrupt: Interrupt,
+        script_memory: usize,
+    ) -> Result<Self> {
         let mut executor = Self {
             kernel: Rc::new(RefCell::new(Kernel::new(setup, node))),
             bodies: Vec::new(),
             firing_scripts: FxHashMap::default(),
             kinds: kinds.clone(),
             scripts: None,
+            script_memory,
             interrupt,
+            abort: None,
             warnings: Vec::new(),
         };
         executor.give_bodies().map(|()| executor)
@@ -67,9 +78,9 @@ impl Executor {
                     Body::Task(Box::pin(run_platform(actor(), platform.clone())))
                 }
                 Behaviour::Script(script) => {
-                    let scripts = self
-                        .scripts
-                        .get_or_insert_with(|| Scripts::new(self.kernel.clone(), self.interrupt.clone()));
+                    let scripts = self.scripts.get_or_insert_with(|| {
+                        Scripts::new(self.kernel.clone(), self.interrupt.clone(), self.script_memory)
+                    });
                     Body::Script(Box::new(scripts.start(pid, script)?))
                 }
             });
@@ -121,6 +132,9 @@ impl Executor {
 
     #[cold]
     fn end(&mut self, pid: Pid, step: Poll<Result<()>>) {
+        if self.scripts.as_ref().is_some_and(Scripts::is_over_cap) {
+            return self.exceed_cap(pid);
+        }
         let result = match step {
             Poll::Ready(result) => result,
             Poll::Pending if self.is_interrupted() => return,
@@ -142,6 +156,17 @@ impl Executor {
             Err(error) if error.is::<ScriptError>() => kernel.fail(pid, error.to_string()),
             Err(error) => kernel.fail_without_line(pid, error),
         }
+    }
+
+    fn exceed_cap(&mut self, pid: Pid) {
+        let kernel = self.kernel.borrow();
+        self.abort = Some(format!(
+            "scripts took more than {} MiB of memory as `{}` ran, at time {}; raise `--script-memory`, or a node's `script_memory`",
+            self.script_memory >> 20,
+            kernel.model().actor(kernel.actor_of(pid)).name,
+            kernel.now()
+        ));
+        self.interrupt.raise();
     }
 
     fn with_script<T>(&mut self, pid: Pid, act: impl FnOnce(&mut ScriptProcess) -> T) -> Option<T> {

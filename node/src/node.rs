@@ -34,11 +34,18 @@ pub struct Node {
 }
 
 impl Node {
-    pub fn new(id: NodeId, setup: &Setup, kinds: &Kinds, interrupt: Interrupt) -> Result<Self> {
+    /// `script_memory` is the bytes that its scripts may take together.
+    pub fn new(
+        id: NodeId,
+        setup: &Setup,
+        kinds: &Kinds,
+        interrupt: Interrupt,
+        script_memory: usize,
+    ) -> Result<Self> {
         Ok(Self {
             id,
             nodes: setup.nodes,
-            executor: Executor::new(setup, id, kinds, interrupt)?,
+            executor: Executor::new(setup, id, kinds, interrupt, script_memory)?,
             engagement: Engagement::default(),
             instant: None,
             commanded: NodeSet::default(),
@@ -61,7 +68,11 @@ impl Node {
                 self.collected.extend(reports);
             }
             Message::Close { time, orderly } => return self.close(time, orderly),
-            Message::Hello | Message::Setup(_) | Message::Output(_) | Message::Closed(_) => return,
+            Message::Hello
+            | Message::Setup(_)
+            | Message::Output(_)
+            | Message::Abort(_)
+            | Message::Closed(_) => return,
         }
         if !self.has_work() {
             self.flush();
@@ -148,13 +159,24 @@ impl Node {
             self.outbox.push_back((Address::Node(peer), Message::Batch(batch)));
         }
         // An interrupted process is neither blocked nor finished, so there is no quiescence to report.
-        if kernel.has_ready() || self.executor.is_interrupted() {
+        if self.executor.is_interrupted() {
+            let abort = self.executor.abort.take();
+            return self.outbox.extend(abort.map(|why| (Address::Coordinator, Message::Abort(why))));
+        } else if kernel.has_ready() {
             return;
         }
         if let Some(parent) = self.engagement.release() {
             let (census, pending, news) = kernel.survey();
             self.reports_made += 1;
-            self.collected.push(Report { node: self.id, number: self.reports_made, census, pending, news });
+            self.collected.push(Report {
+                node: self.id,
+                number: self.reports_made,
+                census,
+                pending,
+                news,
+                transfers: kernel.transfers(),
+                busy_micros: 0,
+            });
             self.outbox.push_back((parent, Message::Ack(take(&mut self.collected))));
         }
     }

@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
 use clap::{Args, Parser, value_parser};
@@ -7,7 +8,7 @@ use tryst_common::wire::MOST_NODES;
 use tryst_coordinator::Placement;
 use tryst_node::Kinds;
 
-use crate::{Loader, Mistake, Model};
+use crate::Loader;
 
 /// Simulates communicating processes in model time. One model and seed give one result.
 #[derive(Parser)]
@@ -17,8 +18,51 @@ pub enum Command {
     Run(RunArgs),
     /// Check a model, its scripts and its mapping, without running it
     Check(ModelArgs),
+    /// Be one of a cluster's coordinators
+    Coordinator(ClusterArgs),
+    /// Be one of a cluster's nodes
+    Node(ClusterArgs),
+    /// List a cluster's coordinators and nodes
+    Status(ListArgs),
+    /// List a cluster's runs
+    Runs(ListArgs),
+    /// Fetch the whole result of a cluster's run, waiting for it if need be
+    Results {
+        /// The run's number
+        id: u64,
+        #[command(flatten)]
+        cluster: ClusterArgs,
+        #[command(flatten)]
+        output: OutputArgs,
+    },
+    /// End a cluster's run, and keep its output so far
+    Cancel {
+        /// The run's number
+        id: u64,
+        #[command(flatten)]
+        cluster: ClusterArgs,
+    },
+    // The epoch is only for `ps` to show.
     #[command(hide = true)]
-    Worker { folder: PathBuf, id: u32 },
+    Worker { epoch: String, id: u32 },
+    #[command(hide = true)]
+    Director { epoch: String },
+}
+
+#[derive(Args)]
+pub struct ClusterArgs {
+    /// The cluster's TOML file
+    #[arg(long, visible_alias = "cluster", value_name = "FILE", env = "TRYST_CONFIG")]
+    pub config: PathBuf,
+}
+
+#[derive(Args)]
+pub struct ListArgs {
+    #[command(flatten)]
+    pub cluster: ClusterArgs,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(Args)]
@@ -40,24 +84,49 @@ pub struct ModelArgs {
 pub struct RunArgs {
     #[command(flatten)]
     pub model: ModelArgs,
-    /// Run on N worker processes on this machine
+    /// Run on N worker processes on this machine, or with --cluster on N of its nodes
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MOST_NODES)))]
     pub nodes: Option<u32>,
     /// How actors are shared among nodes: auto, round-robin or random:K
     #[arg(long, default_value_t)]
     pub placement: Placement,
+    /// List every notified event: in events.jsonl with --out, otherwise among the output
+    #[arg(long)]
+    pub trace: bool,
+    #[command(flatten)]
+    pub output: OutputArgs,
+    /// Serve /metrics for Prometheus on this address while the run lasts, as in 127.0.0.1:9400
+    #[arg(long, value_name = "ADDR", value_parser = resolve, conflicts_with = "cluster")]
+    pub metrics: Option<SocketAddr>,
+    /// The most memory that the scripts of one process may take [default: 4096]
+    #[arg(long, value_name = "MIB", value_parser = value_parser!(u32).range(1..), conflicts_with = "cluster")]
+    pub script_memory: Option<u32>,
+    /// Submit to the standing cluster that this TOML file describes
+    #[arg(long, value_name = "CONFIG")]
+    pub cluster: Option<PathBuf>,
+    /// Print the run's number, and do not wait for it
+    #[arg(long, requires = "cluster", conflicts_with_all = ["out", "fail_on_deadlock"])]
+    pub detach: bool,
+}
+
+#[derive(Args)]
+pub struct OutputArgs {
     /// Write summary.json and records.jsonl to this folder
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
     /// Print the summary as JSON, and nothing else, on standard output
     #[arg(long)]
     pub json: bool,
-    /// List every notified event: in events.jsonl with --out, otherwise among the output
-    #[arg(long)]
-    pub trace: bool,
     /// Exit with status 3 if the run ends in a circle of waits
     #[arg(long)]
     pub fail_on_deadlock: bool,
+}
+
+fn resolve(text: &str) -> Result<SocketAddr, &'static str> {
+    text.to_socket_addrs()
+        .ok()
+        .and_then(|mut all| all.next())
+        .ok_or("expected HOST:PORT, as in 127.0.0.1:9400")
 }
 
 fn split_setting(text: &str) -> Result<(String, String), &'static str> {
@@ -66,9 +135,9 @@ fn split_setting(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl ModelArgs {
-    pub fn load(&self, kinds: Kinds) -> Result<Model, Mistake> {
+    pub fn loader(&self, kinds: Kinds) -> Loader {
         let loader = self.seed.into_iter().fold(Loader::file(&self.model).kinds(kinds), Loader::seed);
         let loader = self.mapping.iter().fold(loader, Loader::mapping);
-        self.set.iter().fold(loader, |loader, (key, value)| loader.set(key, value)).load()
+        self.set.iter().fold(loader, |loader, (key, value)| loader.set(key, value))
     }
 }

@@ -1,12 +1,13 @@
 //! The `tryst` command.
 
 mod args;
-mod report;
+mod cluster;
+pub mod report;
 mod run;
 mod streams;
-mod summary;
+pub mod summary;
 
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -14,6 +15,8 @@ use tryst_node::Kinds;
 
 use self::args::{Command, ModelArgs};
 use crate::Model;
+use crate::cluster::config::Reader;
+use crate::cluster::{coordinator, director, node};
 use crate::engine::workers;
 
 #[derive(Clone, Copy)]
@@ -31,6 +34,29 @@ impl Status {
         writeln!(io::stderr(), "error: {error:#}").ok();
         self
     }
+
+    fn of_output(error: anyhow::Error) -> Self {
+        match error.downcast_ref::<io::Error>() {
+            // Whoever reads the output, such as `head`, has had enough.
+            Some(error) if error.kind() == ErrorKind::BrokenPipe => Self::Orderly,
+            _ => Self::Failed.because(error),
+        }
+    }
+
+    fn of_child(served: anyhow::Result<()>) -> Self {
+        served.map_or_else(|error| Self::ClusterFailed.because(error), |()| Self::Orderly)
+    }
+}
+
+fn note(text: impl std::fmt::Display) {
+    writeln!(io::stderr(), "note: {text}").ok();
+}
+
+/// The status matters even to a reader that has left, so that is no error.
+fn print(text: &str) -> io::Result<()> {
+    io::stdout()
+        .write_all(text.as_bytes())
+        .or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
 }
 
 /// All of the `tryst` command, with these kinds. Call it first thing in `main`: workers are copies
@@ -42,18 +68,25 @@ pub fn main(kinds: Kinds) -> ExitCode {
 /// As [`main`], with a step between loading a model and running it, such as [`Model::with_solver`].
 pub fn main_with(kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> ExitCode {
     let status = match Command::parse() {
-        Command::Run(args) => run::run(&args, kinds, prepare),
-        Command::Check(args) => check(&args, kinds),
-        Command::Worker { folder, id } => match workers::serve(&folder, id, &kinds) {
-            Ok(()) => Status::Orderly,
-            Err(error) => Status::ClusterFailed.because(error.context(format!("node-{id}"))),
+        Command::Run(args) => match &args.cluster {
+            Some(config) => cluster::submit(config, &args, kinds),
+            None => run::run(&args, kinds, prepare),
         },
+        Command::Check(args) => check(&args, kinds),
+        Command::Coordinator(args) => cluster::daemon(&args.config, Reader::Coordinator, coordinator::run),
+        Command::Node(args) => cluster::daemon(&args.config, Reader::Node, node::run),
+        Command::Status(args) => cluster::status(&args.cluster.config, args.json),
+        Command::Runs(args) => cluster::runs(&args.cluster.config, args.json),
+        Command::Results { id, cluster, output } => cluster::results(&cluster.config, id, &output),
+        Command::Cancel { id, cluster } => cluster::cancel(&cluster.config, id),
+        Command::Worker { id, .. } => Status::of_child(workers::serve(id, &kinds)),
+        Command::Director { .. } => Status::of_child(director::serve(kinds, prepare)),
     };
     ExitCode::from(status as u8)
 }
 
 fn check(args: &ModelArgs, kinds: Kinds) -> Status {
-    let model = match args.load(kinds) {
+    let model = match args.loader(kinds).load() {
         Ok(model) => model.spec,
         Err(mistake) => return Status::BadInput.because(mistake),
     };

@@ -1,45 +1,51 @@
-//! `tryst run`.
+//! `tryst run` on this machine.
 
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
+use tryst_common::meters::Meter;
 use tryst_coordinator::{Deadlock, End};
 use tryst_node::{Interrupt, Kinds};
 
 use super::args::RunArgs;
 use super::streams::Streams;
-use super::summary::Summary;
-use super::{Status, report};
-use crate::engine::workers::{self, Finish};
-use crate::{Model, Simulation};
+use super::summary::{Facts, Summary};
+use super::{Status, note, print, report};
+use crate::engine::replay::Finish;
+use crate::engine::runtime;
+use crate::engine::workers::Workers;
+use crate::monitor::{BusyClock, Metrics, Slot, http};
+use crate::{Model, Pause, Simulation};
 
 /// How long an interrupted run has to end in order. Rust code that never awaits cannot be broken into.
 const PATIENCE: Duration = Duration::from_millis(800);
+const READING_INTERVAL: Duration = Duration::from_millis(100);
 
 pub fn run(args: &RunArgs, kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> Status {
     let interrupt = Interrupt::default();
     if let Err(error) = watch_signals(interrupt.clone()) {
         return Status::Failed.because(error);
     }
-    let model = match args.model.load(kinds) {
-        Ok(model) => prepare(model),
+    let model = match args.model.loader(kinds).load() {
+        Ok(model) => prepare(args.script_memory.into_iter().fold(model, Model::with_script_memory)),
         Err(mistake) => return Status::BadInput.because(mistake),
     };
-    let streams = match Streams::open(args) {
-        Ok(streams) => streams,
-        Err(error) => return Status::BadInput.because(error),
-    };
-    simulate(args, &model, interrupt, streams).unwrap_or_else(|error| {
-        match error.downcast_ref::<io::Error>() {
-            // Whoever reads the output, such as `head`, has had enough.
-            Some(error) if error.kind() == ErrorKind::BrokenPipe => Status::Orderly,
-            _ => Status::Failed.because(error.context("cannot write the output")),
-        }
-    })
+    let opened = args
+        .metrics
+        .map(listen)
+        .transpose()
+        .and_then(|port| Ok((port, Streams::open(&args.output, args.trace)?)));
+    match opened {
+        Ok((port, streams)) => simulate(args, &model, interrupt, port, streams)
+            .unwrap_or_else(|error| Status::of_output(error.context("cannot write the output"))),
+        Err(error) => Status::BadInput.because(error),
+    }
 }
 
 fn watch_signals(interrupt: Interrupt) -> io::Result<()> {
@@ -54,29 +60,84 @@ fn watch_signals(interrupt: Interrupt) -> io::Result<()> {
     Ok(())
 }
 
-fn simulate(args: &RunArgs, model: &Model, interrupt: Interrupt, mut streams: Streams) -> Result<Status> {
-    let started = Instant::now();
-    let finish = match args.nodes {
-        Some(nodes) => {
-            workers::run(model, args.placement.place(model.spec.clone(), nodes), &interrupt, &mut streams)?
+fn listen(address: SocketAddr) -> Result<TcpListener> {
+    let port = TcpListener::bind(address).with_context(|| format!("cannot serve --metrics on {address}"))?;
+    port.set_nonblocking(true)?;
+    note(format_args!("metrics are at http://{}/metrics", port.local_addr()?));
+    Ok(port)
+}
+
+/// A run in this process gives its readings when it is paused, so that it pays nothing between them.
+fn serve_metrics(
+    port: TcpListener,
+    metrics: Arc<Metrics>,
+    meter: Meter,
+    pause: Option<Pause>,
+) -> io::Result<()> {
+    runtime()?.block_on(async {
+        tokio::spawn(http::serve(port.try_into()?, metrics.clone(), || Ok(())));
+        metrics.add("recoveries_total", &[], 0.0);
+        let (mut slot, mut clock) = (Slot::new(metrics.clone(), 0, 0), BusyClock::default());
+        loop {
+            if let Some(pause) = &pause {
+                pause.request();
+                metrics.add("busy_seconds_total", &["0"], clock.lap());
+            }
+            tokio::time::sleep(READING_INTERVAL).await;
+            slot.add(&meter.take());
         }
-        None => Finish::Whole(Simulation::interrupted_by(model, interrupt)?.run(&mut streams)?),
+    })
+}
+
+fn simulate(
+    args: &RunArgs,
+    model: &Model,
+    interrupt: Interrupt,
+    port: Option<TcpListener>,
+    mut streams: Streams,
+) -> Result<Status> {
+    let (started, metrics, meter, mut recoveries) =
+        (Instant::now(), Arc::new(Metrics::default()), Meter::default(), 0);
+    let monitor = |pause| {
+        let (metrics, meter) = (metrics.clone(), meter.clone());
+        port.map(|port| thread::spawn(move || serve_metrics(port, metrics, meter, pause))).is_some()
+    };
+    let finish = if let Some(nodes) = args.nodes {
+        monitor(None);
+        let setup = args.placement.place(model.spec.clone(), nodes);
+        Workers { model, setup, interrupt, metrics: &metrics, meter }.run(&mut streams, |fault| {
+            recoveries += 1;
+            metrics.add("recoveries_total", &[], 1.0);
+            note(format_args!("replaying the run: {}", fault.why));
+        })?
+    } else {
+        let simulation = Simulation::interrupted_by(model, interrupt)?;
+        let is_metered = monitor(Some(simulation.pause()));
+        Finish::Whole(if is_metered {
+            simulation.run_metered(&meter, &mut streams)
+        } else {
+            simulation.run(&mut streams)
+        }?)
     };
     let (Finish::Whole(outcome) | Finish::Broken(outcome)) = &finish;
-    let summary = Summary::new(outcome, model, args, started.elapsed());
+    let facts = Facts {
+        id: None,
+        model: model.spec.name.clone(),
+        seed: model.spec.seed,
+        nodes: args.nodes.unwrap_or(1),
+        placement: args.nodes.map(|_| args.placement.to_string()),
+        wall_seconds: started.elapsed().as_secs_f64(),
+        recoveries,
+    };
+    let (summary, mut plain) = (Summary::new(outcome, facts).json(), Vec::new());
     streams.close(&summary)?;
-
-    let mut stdout = BufWriter::new(io::stdout());
-    let printed = if args.json { summary.write(&mut stdout) } else { report::write(&mut stdout, outcome) };
-    // The status matters even to a reader that has left.
-    printed
-        .and_then(|()| stdout.flush())
-        .or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
+    report::write(&mut plain, outcome)?;
+    print(&if args.output.json { summary } else { String::from_utf8(plain)? })?;
     Ok(match (&finish, &outcome.error) {
         (Finish::Broken(_), Some(error)) => Status::ClusterFailed.because(error),
         (_, Some(error)) => Status::Failed.because(error),
         _ if outcome.end == End::Interrupted => Status::Interrupted,
-        _ if outcome.deadlock == Some(Deadlock::Cycle) && args.fail_on_deadlock => Status::Cycle,
+        _ if outcome.deadlock == Some(Deadlock::Cycle) && args.output.fail_on_deadlock => Status::Cycle,
         _ => Status::Orderly,
     })
 }

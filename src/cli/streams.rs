@@ -1,5 +1,6 @@
 //! Where a run's output goes as it comes: the terminal, and the files of `--out`.
 
+use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -13,8 +14,8 @@ use tryst_common::results::PRINT;
 use tryst_common::value::Json;
 use tryst_coordinator::{Observer, Record, TracedEvent};
 
-use super::args::RunArgs;
-use super::summary::Summary;
+use super::args::OutputArgs;
+use crate::cluster::archive::{Line, StoredLine};
 
 const SUMMARY: &str = "summary.json";
 const RECORDS: &str = "records.jsonl";
@@ -61,14 +62,14 @@ fn write_line(file: &mut impl Write, line: &impl Serialize) -> io::Result<()> {
 }
 
 impl Streams {
-    pub fn open(args: &RunArgs) -> Result<Self> {
+    pub fn open(args: &OutputArgs, traces: bool) -> Result<Self> {
         let terminal: Box<dyn Write + Send> =
             if args.json { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
         let mut writers = Writers { terminal: BufWriter::new(terminal), records: None, events: None };
         if let Some(folder) = &args.out {
             let create = |name| File::create(folder.join(name)).map(BufWriter::new);
             let opened = prepare(folder)
-                .and_then(|()| Ok((create(RECORDS)?, args.trace.then(|| create(EVENTS)).transpose()?)));
+                .and_then(|()| Ok((create(RECORDS)?, traces.then(|| create(EVENTS)).transpose()?)));
             let (records, events) =
                 opened.with_context(|| format!("cannot write to the --out folder `{}`", folder.display()))?;
             (writers.records, writers.events) = (Some(records), events);
@@ -85,18 +86,17 @@ impl Streams {
             writers,
             folder: args.out.clone(),
             shows_records: args.out.is_none() && !args.json,
-            traces: args.trace,
+            traces,
         })
     }
 
-    pub fn close(self, summary: &Summary) -> io::Result<()> {
-        let mut writers = lock(&self.writers);
-        if let Some(folder) = &self.folder {
-            let mut file = BufWriter::new(File::create(folder.join(SUMMARY))?);
-            summary.write(&mut file)?;
-            file.flush()?;
-        }
-        self.unless_reader_left(writers.flush())
+    pub fn flush(&self) -> io::Result<()> {
+        self.unless_reader_left(lock(&self.writers).flush())
+    }
+
+    pub fn close(self, summary: &str) -> io::Result<()> {
+        self.flush()?;
+        self.folder.iter().try_for_each(|folder| fs::write(folder.join(SUMMARY), summary))
     }
 
     /// A run that writes files goes on when the terminal's reader leaves.
@@ -106,47 +106,70 @@ impl Streams {
             written => written,
         }
     }
-}
 
-impl Observer for Streams {
-    fn record(&mut self, Record { time, actor, name, value, .. }: Record) -> io::Result<()> {
-        #[derive(Serialize)]
-        struct Line<'a> {
-            time: f64,
-            actor: &'a str,
-            name: &'a str,
-            value: Json<'a>,
-        }
-
+    /// `text` is the value if that is a string, and `shown` how people see it.
+    fn write_record(
+        &self,
+        line: RecordLine<impl Serialize>,
+        text: Option<&str>,
+        shown: impl Display,
+    ) -> io::Result<()> {
         let Writers { terminal, records, .. } = &mut *lock(&self.writers);
-        if let Some(file) = records {
-            write_line(file, &Line { time, actor, name, value: Json(value) })?;
-        }
-        self.unless_reader_left(match (name, value.as_str()) {
+        records.iter_mut().try_for_each(|file| write_line(file, &line))?;
+        let RecordLine { time, actor, name, .. } = line;
+        self.unless_reader_left(match (name, text) {
             (PRINT, Some(text)) => writeln!(terminal, "[{time}] {actor}: {text}"),
             _ if self.shows_records || name == PRINT => {
-                writeln!(terminal, "[{time}] {actor}: {name} = {value}")
+                writeln!(terminal, "[{time}] {actor}: {name} = {shown}")
             }
             _ => Ok(()),
         })
     }
 
-    fn event(&mut self, TracedEvent { iteration, time, actor, event, .. }: TracedEvent) -> io::Result<()> {
-        #[derive(Serialize)]
-        struct Line {
-            iteration: u64,
-            time: f64,
-            event: String,
-        }
-
-        if !self.traces {
-            return Ok(());
-        }
+    fn write_event(&self, iteration: u64, time: f64, event: String) -> io::Result<()> {
         match &mut *lock(&self.writers) {
-            Writers { events: Some(file), .. } => {
-                write_line(file, &Line { iteration, time, event: format!("{actor}.{event}") })
-            }
-            Writers { terminal, .. } => writeln!(terminal, "[{time}] iteration {iteration}: {actor}.{event}"),
+            Writers { events: Some(file), .. } => write_line(file, &EventLine { iteration, time, event }),
+            Writers { terminal, .. } => writeln!(terminal, "[{time}] iteration {iteration}: {event}"),
         }
+    }
+
+    /// Writes a line from a cluster as it would have been written here.
+    pub fn stored(&mut self, line: StoredLine) -> io::Result<()> {
+        match line {
+            Line::Record { time, actor, name, value, shown } => {
+                let text = (name == PRINT && shown.is_none())
+                    .then(|| serde_json::from_str::<String>(value.get()).ok())
+                    .flatten();
+                let line = RecordLine { time, actor: &actor, name: &name, value: &value };
+                self.write_record(line, text.as_deref(), shown.as_deref().unwrap_or(value.get()))
+            }
+            Line::Event { iteration, time, event } => self.write_event(iteration, time, event),
+            Line::End { .. } => Ok(()),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct RecordLine<'a, V> {
+    time: f64,
+    actor: &'a str,
+    name: &'a str,
+    value: V,
+}
+
+#[derive(Serialize)]
+struct EventLine {
+    iteration: u64,
+    time: f64,
+    event: String,
+}
+
+impl Observer for Streams {
+    fn record(&mut self, Record { time, actor, name, value, .. }: Record) -> io::Result<()> {
+        self.write_record(RecordLine { time, actor, name, value: Json(value) }, value.as_str(), value)
+    }
+
+    fn event(&mut self, TracedEvent { iteration, time, actor, event, .. }: TracedEvent) -> io::Result<()> {
+        if self.traces { self.write_event(iteration, time, format!("{actor}.{event}")) } else { Ok(()) }
     }
 }

@@ -1,13 +1,9 @@
 //! The summary as JSON.
 
-use std::io::{self, Write};
-use std::time::Duration;
-
 use serde::Serialize;
 use tryst_coordinator::{End, Outcome};
 
-use super::args::RunArgs;
-use crate::Model;
+use crate::cluster::records::{self, now_in_millis};
 
 /// The version of a result folder's format.
 const FORMAT: u32 = 1;
@@ -16,52 +12,70 @@ const FORMAT: u32 = 1;
 pub struct Summary<'a> {
     #[serde(flatten)]
     result: Body<'a>,
-    run: Run<'a>,
+    run: Run,
 }
 
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Body<'a> {
     Whole(&'a Outcome),
-    Failed { end: End, error: &'a str, time: f64, digest: &'a str },
+    Short { end: End, error: &'a str, time: f64, digest: String },
 }
 
 #[derive(Serialize)]
-struct Run<'a> {
+struct Run {
     format: u32,
     version: &'static str,
-    model: &'a str,
-    seed: u64,
-    nodes: u32,
-    /// `None` in one process.
-    placement: Option<String>,
-    wall_seconds: f64,
+    #[serde(flatten)]
+    facts: Facts,
     remote_transfers: u64,
 }
 
+/// How a run was carried out.
+#[derive(Serialize)]
+pub struct Facts {
+    /// On a cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<u64>,
+    pub model: String,
+    pub seed: u64,
+    pub nodes: u32,
+    /// `None` in one process.
+    pub placement: Option<String>,
+    pub wall_seconds: f64,
+    pub recoveries: u32,
+}
+
+impl Facts {
+    pub fn of(run: &records::Run) -> Self {
+        Self {
+            id: Some(run.id),
+            model: run.model.clone(),
+            seed: run.seed,
+            nodes: run.attempt.as_ref().map_or(0, |attempt| attempt.nodes.len() as u32),
+            placement: None,
+            wall_seconds: run.started.map_or(0, |started| now_in_millis().saturating_sub(started)) as f64
+                / 1e3,
+            recoveries: run.recoveries,
+        }
+    }
+}
+
 impl<'a> Summary<'a> {
-    pub fn new(outcome: &'a Outcome, model: &'a Model, args: &RunArgs, wall: Duration) -> Self {
-        let result = match outcome {
-            Outcome { end, error: Some(error), time, digest, .. } => {
-                Body::Failed { end: *end, error, time: *time, digest }
-            }
-            _ => Body::Whole(outcome),
-        };
-        let run = Run {
-            format: FORMAT,
-            version: env!("CARGO_PKG_VERSION"),
-            model: &model.spec.name,
-            seed: model.spec.seed,
-            nodes: args.nodes.unwrap_or(1),
-            placement: args.nodes.map(|_| args.placement.to_string()),
-            wall_seconds: wall.as_secs_f64(),
-            remote_transfers: outcome.remote_transfers,
-        };
-        Self { result, run }
+    pub fn new(outcome: &'a Outcome, facts: Facts) -> Self {
+        let error = outcome.error.as_deref();
+        let mut summary =
+            Self::short(outcome.end, error.unwrap_or_default(), outcome.time, outcome.digest.clone(), facts);
+        summary.run.remote_transfers = outcome.remote_transfers;
+        if error.is_some() { summary } else { Self { result: Body::Whole(outcome), ..summary } }
     }
 
-    pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        serde_json::to_writer_pretty(&mut *out, self)?;
-        writeln!(out)
+    pub fn short(end: End, error: &'a str, time: f64, digest: String, facts: Facts) -> Self {
+        let run = Run { format: FORMAT, version: env!("CARGO_PKG_VERSION"), facts, remote_transfers: 0 };
+        Self { result: Body::Short { end, error, time, digest }, run }
+    }
+
+    pub fn json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("a summary is plain data") + "\n"
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
+use tryst_common::meters::Meter;
 use tryst_common::wire::Address;
 use tryst_coordinator::{Director, Observer, Outcome, Placement};
 use tryst_node::{Interrupt, Node};
@@ -51,7 +52,7 @@ impl Simulation {
 
     pub(crate) fn interrupted_by(model: &Model, interrupt: Interrupt) -> Result<Self> {
         let setup = Placement::Auto.place(model.spec.clone(), 1);
-        let node = Node::new(0, &setup, &model.kinds, interrupt.clone())?;
+        let node = Node::new(0, &setup, &model.kinds, interrupt.clone(), model.script_memory)?;
         Ok(Self {
             model: model.clone(),
             director: model.director(setup),
@@ -107,6 +108,15 @@ impl Simulation {
     /// Starts afresh, from time 0. Handles taken earlier belong to the run that is dropped.
     pub fn restart(&mut self) -> Result<()> {
         Self::new(&self.model).map(|fresh| *self = fresh)
+    }
+
+    /// Runs to the end, and tells how far it has come at each pause.
+    pub(crate) fn run_metered(mut self, meter: &Meter, observer: &mut dyn Observer) -> Result<Outcome> {
+        self.director.time_solvers();
+        while self.resume(observer)? == Progress::Paused {
+            meter.readings().progress = Some(self.director.progress());
+        }
+        self.run(observer)
     }
 
     #[inline(never)]

@@ -1,6 +1,13 @@
-//! The two ways to carry a run's messages. The director and the nodes are the same in both.
+//! The ways to carry a run's messages. The director and the nodes are the same in all.
 
+pub mod child;
+pub mod direct;
 mod local;
+pub mod replay;
 pub mod workers;
 
 pub use local::{Pause, Progress, Simulation};
+
+pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
+}

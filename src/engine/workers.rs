@@ -1,181 +1,118 @@
-//! A run on worker processes that this one starts, each a copy of the same binary.
-//!
-//! A worker's standard input is its lifeline. A byte on it is an interrupt, and its end, which
-//! comes however the parent ends, makes the worker exit.
+//! A run on worker processes that this one starts, and starts again if one is lost.
 
-use std::io::{self, Read};
-use std::path::Path;
-use std::process::Stdio;
+use std::io;
 use std::time::Duration;
-use std::{fs, thread};
 
-use anyhow::{Context, Result};
-use tokio::io::AsyncWriteExt;
-use tokio::process::{ChildStdin, Command};
-use tokio::runtime::{Builder, Runtime};
-use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
-use tryst_common::model::NodeId;
-use tryst_common::transport::Mailbox;
-use tryst_common::wire::{Address, Message, Setup};
-use tryst_coordinator::{Director, Observer, Outcome};
+use anyhow::Result;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use tokio::time::timeout;
+use tryst_common::meters::Meter;
+use tryst_common::seal::Epoch;
+use tryst_common::transport::{Mailbox, Post};
+use tryst_common::wire::{Address, Setup};
+use tryst_coordinator::{Director, Observer};
 use tryst_node::{Interrupt, Kinds};
 
+use super::child::{Child, Fault, GRACE, Parent, private_folder};
+use super::direct::{Trouble, direct};
+use super::replay::{Finish, Mark, RETRIES, Replay};
+use super::runtime;
 use crate::Model;
+use crate::monitor::Metrics;
 
-/// When a connection breaks, how long a worker's death gets to show as the cause.
-const GRACE: Duration = Duration::from_secs(1);
-const INTERRUPT_CHECK: Duration = Duration::from_millis(25);
+/// How long a worker may be frozen.
+const PATIENCE: Duration = Duration::from_secs(10);
 
-pub enum Finish {
-    Whole(Outcome),
-    /// The workers failed, not the model.
-    Broken(Outcome),
+pub struct Workers<'a> {
+    pub model: &'a Model,
+    pub setup: Setup,
+    pub interrupt: Interrupt,
+    pub metrics: &'a Metrics,
+    /// The director's.
+    pub meter: Meter,
 }
 
-enum Fault {
-    Output(io::Error),
-    Cluster(anyhow::Error),
-}
-
-impl From<anyhow::Error> for Fault {
-    fn from(error: anyhow::Error) -> Self {
-        Self::Cluster(error)
-    }
-}
-
-fn runtime() -> io::Result<Runtime> {
-    Builder::new_current_thread().enable_all().build()
-}
-
-pub fn run(
-    model: &Model,
-    setup: Setup,
-    interrupt: &Interrupt,
-    observer: &mut dyn Observer,
-) -> io::Result<Finish> {
-    let mut director = model.director(setup.clone());
-    match runtime()?.block_on(supervise(&mut director, &setup, interrupt, observer)) {
-        Ok(()) => director.finish(observer).map(Finish::Whole),
-        Err(Fault::Cluster(error)) => Ok(Finish::Broken(director.abandon(format!("{error:#}")))),
-        Err(Fault::Output(error)) => Err(error),
-    }
-}
-
-async fn supervise(
-    director: &mut Director,
-    setup: &Setup,
-    interrupt: &Interrupt,
-    observer: &mut dyn Observer,
-) -> Result<(), Fault> {
-    let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-    let folder = tempfile::Builder::new().prefix("tryst-").permissions(private).tempdir();
-    let folder = folder.context("cannot make a folder for the workers' sockets; check TMPDIR")?;
-    let mut mailbox = Mailbox::bind(folder.path(), Address::Coordinator).await.context("check TMPDIR")?;
-    let (mut deaths, mut lifelines) = (JoinSet::new(), Vec::new());
-    for id in 0..setup.nodes {
-        lifelines.push(start_worker(folder.path(), id, &mut deaths)?);
-    }
-    let ended = tokio::select! {
-        biased;
-        ended = direct(director, setup, &mut mailbox, &mut lifelines, interrupt, observer) => match ended {
-            Err(Fault::Cluster(error)) => {
-                let death = timeout(GRACE, deaths.join_next()).await.ok().flatten().and_then(Result::ok);
-                Err(death.unwrap_or(error).into())
+impl Workers<'_> {
+    /// `on_replay` hears of each fault that the run outlives.
+    pub fn run(&self, observer: &mut dyn Observer, mut on_replay: impl FnMut(&Fault)) -> io::Result<Finish> {
+        let (mut epoch, mut delivered, mut retries) = (Epoch::default(), Mark::default(), 0);
+        loop {
+            epoch.attempt += 1;
+            let (mut director, mut replay) =
+                (self.model.director(self.setup.clone()), Replay::new(observer, delivered));
+            let fault = match runtime()?.block_on(self.attempt(epoch, &mut director, &mut replay)) {
+                Ok(directed) => return replay.finish(director, directed),
+                Err(fault) => fault,
+            };
+            delivered = replay.delivered();
+            retries += u32::from(!fault.is_asked_for);
+            if self.interrupt.is_raised() {
+                return director.finish(&mut ()).map(Finish::Whole);
+            } else if retries > RETRIES {
+                return Ok(Finish::Broken(
+                    director.abandon(format!("{}, and {RETRIES} replays are used up", fault.why)),
+                ));
             }
-            ended => ended,
-        },
-        Some(Ok(death)) = deaths.join_next() => Err(death.into()),
-    };
-    drop(lifelines);
-    // Those that outlast this are killed as their tasks are dropped.
-    timeout(GRACE, deaths.join_all()).await.ok();
-    ended
-}
-
-fn start_worker(folder: &Path, id: NodeId, deaths: &mut JoinSet<anyhow::Error>) -> Result<ChildStdin> {
-    let name = Address::Node(id);
-    let mut command = Command::new(std::env::current_exe()?);
-    command.arg("worker").arg(folder).arg(id.to_string()).stdin(Stdio::piped()).stdout(io::stderr());
-    // In a group of its own, so that Ctrl-C reaches only the parent, which ends the run in order.
-    let mut child = command
-        .process_group(0)
-        .kill_on_drop(true)
-        .spawn()
-        .with_context(|| format!("cannot start {name}"))?;
-    let lifeline = child.stdin.take().context("a worker has no standard input")?;
-    deaths.spawn(async move {
-        match child.wait().await {
-            Ok(status) => anyhow::anyhow!("worker {name} died ({status})"),
-            Err(error) => anyhow::anyhow!("worker {name} is lost ({error})"),
+            on_replay(&fault);
         }
-    });
-    Ok(lifeline)
-}
-
-async fn direct(
-    director: &mut Director,
-    setup: &Setup,
-    mailbox: &mut Mailbox,
-    lifelines: &mut [ChildStdin],
-    interrupt: &Interrupt,
-    observer: &mut dyn Observer,
-) -> Result<(), Fault> {
-    // Every worker listens before any is told to begin.
-    for _hello in 0..setup.nodes {
-        mailbox.recv().await?;
     }
-    for id in 0..setup.nodes {
-        mailbox.send(Address::Node(id), &Message::Setup(setup.clone())).await?;
-    }
-    let mut passed_on = false;
-    let mut raised = std::pin::pin!(async {
-        while !interrupt.is_raised() {
-            sleep(INTERRUPT_CHECK).await;
-        }
-    });
-    while !director.is_over() {
-        while let Some((node, message)) = director.poll_message() {
-            mailbox.send(Address::Node(node), &message).await?;
-        }
-        tokio::select! {
+
+    async fn attempt(
+        &self,
+        epoch: Epoch,
+        director: &mut Director,
+        observer: &mut dyn Observer,
+    ) -> Result<io::Result<()>, Fault> {
+        let folder = private_folder().map_err(Fault::new)?;
+        let post = |own| Post { epoch, own, folder: folder.path().to_owned(), cluster: None };
+        let mut mailbox =
+            Mailbox::bind(post(Address::Coordinator), self.meter.clone()).await.map_err(Fault::new)?;
+        let start = |id| Child::start(&post(Address::Node(id)), &self.model.script_memory, PATIENCE);
+        let mut children =
+            (0..self.setup.nodes).map(start).collect::<Result<Vec<_>>>().map_err(Fault::new)?;
+        let mut faults: FuturesUnordered<_> =
+            (0..).zip(&mut children).map(|(id, child)| self.watch(id, child)).collect();
+        let ended = tokio::select! {
             biased;
-            () = &mut raised, if !passed_on => {
-                passed_on = true;
-                director.interrupt();
-                for lifeline in &mut *lifelines {
-                    lifeline.write_all(b"!").await.context("cannot interrupt a worker")?;
-                }
-            }
-            received = mailbox.recv() => {
-                let (from, message) = received?;
-                director.handle(from, message, observer).map_err(Fault::Output)?;
-            }
-        }
+            ended = direct(director, &self.setup, &mut mailbox, &self.interrupt, observer) => match ended {
+                Ok(()) => Ok(Ok(())),
+                Err(Trouble::Output(error)) => Ok(Err(error)),
+                Err(Trouble::Network(error)) => Err(timeout(GRACE, faults.next()).await.ok().flatten().unwrap_or(Fault::new(error))),
+            },
+            Some(fault) = faults.next() => Err(fault),
+        };
+        drop(faults);
+        futures_util::future::join_all(children.into_iter().map(Child::end)).await;
+        ended
     }
-    Ok(())
+
+    async fn watch(&self, id: u32, child: &mut Child) -> Fault {
+        let node = id.to_string();
+        watch(child, self.metrics, &node, || self.interrupt.is_raised()).await
+    }
 }
 
-/// A worker's whole life. It returns only with an error.
-pub fn serve(folder: &Path, id: NodeId, kinds: &Kinds) -> Result<()> {
-    let interrupt = Interrupt::default();
-    let (raiser, sockets) = (interrupt.clone(), folder.to_owned());
-    thread::spawn(move || {
-        while io::stdin().read_exact(&mut [0]).is_ok() {
-            raiser.raise();
-        }
-        // A parent that was killed could not clear up.
-        for own in [Address::Node(id), Address::Coordinator] {
-            fs::remove_file(sockets.join(own.to_string())).ok();
-        }
-        fs::remove_dir(sockets).ok();
-        // SAFETY: it only ends the process, and runs nothing that the other thread could be using.
-        unsafe { libc::_exit(0) }
-    });
-    let served = runtime()?.block_on(async {
-        tryst_node::worker::serve(Mailbox::bind(folder, Address::Node(id)).await?, id, kinds, interrupt).await
-    });
-    // If a peer has died, that one must be the first that the parent hears of.
-    thread::sleep(GRACE / 2);
-    served
+/// Counts a worker's readings under the name of its node, until it fails.
+pub async fn watch(
+    worker: &mut Child,
+    metrics: &Metrics,
+    node: &str,
+    is_interrupted: impl Fn() -> bool,
+) -> Fault {
+    let on_beat = |readings| {
+        metrics.add_node(node, &readings);
+        is_interrupted()
+    };
+    worker.listen::<()>(on_beat).await.err().unwrap_or_else(|| Fault::new("a worker spoke out of turn"))
+}
+
+/// A worker's whole life.
+pub fn serve(id: u32, kinds: &Kinds) -> Result<()> {
+    Parent::serve(|parent, post, script_memory| {
+        runtime()?.block_on(async {
+            let mailbox = Mailbox::bind(post, parent.meter.clone()).await?;
+            tryst_node::worker::serve(mailbox, id, kinds, parent.interrupt.clone(), script_memory).await
+        })
+    })
 }

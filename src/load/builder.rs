@@ -1,6 +1,6 @@
 //! A model as it is being put together.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use tryst_node::Kinds;
 
 use super::document::Item;
 use super::scope::Scope;
-use super::source::{Loaded, Source};
+use super::source::{Files, Loaded, Source};
 use super::wiring::Segment;
 
 /// A position in [`Builder::levels`]. The model itself is the first.
@@ -59,7 +59,7 @@ pub struct Level {
 }
 
 pub struct Builder<'a> {
-    folder: &'a Path,
+    pub files: Files<'a>,
     pub kinds: &'a Kinds,
     pub scope: Scope,
     pub model: Model,
@@ -77,9 +77,9 @@ pub struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(folder: &'a Path, kinds: &'a Kinds) -> Self {
+    pub fn new(files: Files<'a>, kinds: &'a Kinds) -> Self {
         Self {
-            folder,
+            files,
             kinds,
             scope: Scope::default(),
             model: Model::default(),
@@ -101,6 +101,7 @@ impl<'a> Builder<'a> {
     }
 
     pub fn read(&mut self, level: LevelId, item: &Item) -> Loaded<Source> {
-        Source::read(self.folder, &self.path(level, item)?, &item.at)
+        let path = self.path(level, item)?;
+        self.files.read(&path, &item.at)
     }
 }

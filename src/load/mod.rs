@@ -5,28 +5,29 @@ mod builder;
 mod channels;
 mod composites;
 mod costs;
-mod document;
+pub(crate) mod document;
 mod mapping;
 mod names;
 mod platforms;
 mod scope;
 mod settings;
 mod sheet;
-mod source;
+pub(crate) mod source;
 mod wiring;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use tryst_common::mistake::Location;
-use tryst_common::model;
 use tryst_node::Kinds;
 
 use self::builder::Builder;
 use self::composites::Contents;
 use self::document::{Item, entries};
 pub use self::source::Mistake;
-use self::source::{Loaded, Source};
+use self::source::{Files, Loaded};
 use crate::Model;
 
 /// Reads a model.
@@ -80,24 +81,51 @@ impl Loader {
     }
 
     pub fn load(self) -> Result<Model, Mistake> {
-        let folder = self.path.parent().unwrap_or(Path::new(""));
-        let spec =
-            self.build(folder).map_err(|mistake| Mistake { file: folder.join(&mistake.file), ..mistake })?;
-        Ok(Model::new(Arc::new(spec), self.kinds))
+        self.freeze().map(|(model, _)| model)
     }
 
-    fn build(&self, folder: &Path) -> Loaded<model::Model> {
-        let name = self.path.strip_prefix(folder).unwrap_or(&self.path).to_string_lossy();
-        let file = match &self.text {
-            Some(text) => Source::new(&name, text.clone()),
-            None => Source::read(folder, &name, &Location { file: (*name).into(), line: 0 })?,
+    /// Also gives all that it took to load the model.
+    pub(crate) fn freeze(self) -> Result<(Model, Frozen), Mistake> {
+        let folder = self.path.parent().unwrap_or(Path::new(""));
+        let name = self.path.strip_prefix(folder).unwrap_or(&self.path).to_string_lossy().into_owned();
+        let mut frozen = Frozen {
+            files: self.text.map(|text| (name.clone(), text)).into_iter().collect(),
+            name,
+            seed: self.seed,
+            mapping: self.mapping.map(|path| from_folder(folder, &path).to_string_lossy().into_owned()),
+            overrides: self.overrides,
         };
+        let model = frozen.build(Some(folder), self.kinds);
+        Ok((model.map_err(|mistake| Mistake { file: folder.join(&mistake.file), ..mistake })?, frozen))
+    }
+}
+
+/// A model as its user wrote it, so that any later version can load it again. It is stored in etcd.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Frozen {
+    name: String,
+    /// By their paths from the model's folder.
+    files: BTreeMap<String, String>,
+    seed: Option<u64>,
+    mapping: Option<String>,
+    overrides: Vec<(String, String)>,
+}
+
+impl Frozen {
+    pub fn load(mut self, kinds: Kinds) -> Result<Model, Mistake> {
+        self.build(None, kinds)
+    }
+
+    fn build(&mut self, folder: Option<&Path>, kinds: Kinds) -> Loaded<Model> {
+        let mut files = Files { folder, texts: std::mem::take(&mut self.files) };
+        let file = files.read(&self.name, &Location { file: (*self.name).into(), line: 0 })?;
         let root = Item::parse(&file)?;
         let keys = ["model", "params", "composites", "actors", "channels"];
         let [settings, params, composites, actors, channels] = root.fields("the model", keys)?;
 
-        let mut builder = Builder::new(folder, &self.kinds);
-        builder.model.name = self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let mut builder = Builder::new(files, &kinds);
+        builder.model.name =
+            Path::new(&self.name).file_stem().unwrap_or_default().to_string_lossy().into_owned();
         builder.model.params = builder.scope.define(entries(params)?, &self.overrides, &file)?;
         builder.levels[0].context.shared = builder.model.params.clone();
         let [mapping, costs] = settings.map_or(Ok([None; 2]), |settings| builder.read_settings(settings))?;
@@ -108,14 +136,13 @@ impl Loader {
         builder.add_contents(0, Contents { composites, actors, channels })?;
         builder.join_segments()?;
         let mapping = match &self.mapping {
-            Some(path) => {
-                Some(Source::read(folder, &from_folder(folder, path).to_string_lossy(), &file.line(0)))
-            }
+            Some(name) => Some(builder.files.read(name, &file.line(0))),
             None => mapping.map(|item| builder.read(0, item)),
         };
         mapping.map_or(Ok(()), |file| builder.add_mapping(0, &file?))?;
         costs.map_or(Ok(()), |item| builder.read(0, item).and_then(|file| builder.add_costs(0, &file)))?;
-        Ok(builder.model)
+        self.files = builder.files.texts;
+        Ok(Model::new(Arc::new(builder.model), kinds))
     }
 }
 

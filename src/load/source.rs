@@ -1,5 +1,6 @@
 //! The files of a model, and mistakes in them.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::File;
 use std::io::Read;
@@ -43,6 +44,25 @@ impl fmt::Display for Mistake {
 
 impl std::error::Error for Mistake {}
 
+/// Where a model's files come from. Each is read once, so the texts are all that a run depends on.
+pub struct Files<'a> {
+    /// `None` if only the texts count.
+    pub folder: Option<&'a Path>,
+    pub texts: BTreeMap<String, String>,
+}
+
+impl Files<'_> {
+    /// `wanted_at` is where a missing file is reported.
+    pub fn read(&mut self, name: &str, wanted_at: &Location) -> Loaded<Source> {
+        match (self.texts.get(name), self.folder) {
+            (Some(text), _) => Ok(Source::new(name, text.clone())),
+            (None, Some(folder)) => Source::read(folder, name, wanted_at)
+                .inspect(|source| drop(self.texts.insert(name.to_owned(), source.text.clone()))),
+            (None, None) => Err(Mistake::at(wanted_at, format!("`{name}` was not submitted with the model"))),
+        }
+    }
+}
+
 pub struct Source {
     /// Relative to the model's folder, so that results do not depend on where a run starts.
     pub name: Arc<str>,
@@ -56,7 +76,6 @@ impl Source {
         Self { name: name.into(), line_starts: [0].into_iter().chain(breaks).collect(), text }
     }
 
-    /// `wanted_at` is where a missing file is reported.
     pub fn read(folder: &Path, name: &str, wanted_at: &Location) -> Loaded<Self> {
         let (path, mut bytes) = (folder.join(name), Vec::new());
         let read = File::open(&path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));

@@ -120,14 +120,18 @@ fn the_video_pipeline_has_the_figures_that_its_page_shows() {
     }
 }
 
-/// Composites, which are no models by themselves, are kept in folders named `parts`.
+/// Folders named `parts` hold composites, and `cluster` configs, which are no models.
 fn models_in(folder: &Path) -> Vec<PathBuf> {
     let entries = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
     let is_model = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "toml");
     entries
-        .flat_map(
-            |path| if path.is_dir() && !path.ends_with("parts") { models_in(&path) } else { vec![path] },
-        )
+        .flat_map(|path| {
+            if path.is_dir() && !path.ends_with("parts") && !path.ends_with("cluster") {
+                models_in(&path)
+            } else {
+                vec![path]
+            }
+        })
         .filter(is_model)
         .collect()
 }

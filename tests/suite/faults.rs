@@ -1,9 +1,9 @@
 //! Interrupts, and the death of a worker or of its parent.
 
 use std::io::{BufRead, BufReader};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 
-use crate::support::{Desk, Ran, assert_has};
+use crate::support::{Desk, Ran, assert_has, child_of, project, signal, until};
 
 /// A run that has printed its first line and will never end by itself.
 struct Endless {
@@ -28,18 +28,14 @@ impl Endless {
         Self { desk, child }
     }
 
-    /// The process id of the worker with this number.
-    fn worker(&self, node: u32) -> u32 {
-        let found = Command::new("pgrep")
-            .args(["-P", &self.child.id().to_string(), "-f", &format!("worker .* {node}$")])
-            .output();
-        Ran::from(found.expect("the tests need `pgrep`")).stdout.trim().parse().unwrap()
+    /// The process id of the worker with this number, in this attempt at the run.
+    fn worker(&self, attempt: u32, node: u32) -> u32 {
+        child_of(self.child.id(), &format!("worker 0.{attempt} {node}$"))
     }
 
     /// Workers share the parent's standard error, so reading that to its end waits for them all.
-    fn end(self, process: u32, signal: i32) -> (Ran, Desk) {
-        // SAFETY: it only sends a signal, to a process that this test started.
-        assert_eq!(unsafe { libc::kill(process as i32, signal) }, 0);
+    fn end(self, process: u32, number: i32) -> (Ran, Desk) {
+        signal(process, number);
         let ran = self.child.wait_with_output().unwrap().into();
         assert_eq!(self.desk.path("tmp").read_dir().unwrap().count(), 1, "sockets were left behind");
         (ran, self.desk)
@@ -78,17 +74,42 @@ fn an_interrupt_ends_even_a_loop_inside_luas_library() {
 }
 
 #[test]
-fn a_dead_worker_ends_the_run_with_its_name() {
+fn a_worker_that_keeps_dying_ends_the_run_with_its_name() {
     // Node 2 has no actor, so nothing would ever miss it.
     for (code, node) in
         [("while true do delay(1) end", 1), ("while true do end", 0), ("while true do end", 2)]
     {
         let endless = Endless::start(code, "--nodes 3 --placement round-robin");
-        let worker = endless.worker(node);
+        // The first uses up no retry.
+        for (attempt, number) in (1..).zip([libc::SIGTERM, libc::SIGKILL, libc::SIGKILL, libc::SIGKILL]) {
+            signal(endless.worker(attempt, node), number);
+        }
+        let worker = endless.worker(5, node);
         let (ran, desk) = endless.end(worker, libc::SIGKILL);
         assert_eq!((ran.status, ran.summary()["end"].as_str()), (Some(4), Some("error")));
         assert_has(&ran.stderr, &format!("error: worker node-{node} died"));
         assert_eq!(desk.read("out/records.jsonl").lines().count(), 2);
+    }
+}
+
+#[test]
+fn a_run_outlives_a_killed_and_a_frozen_worker() {
+    let desk = Desk::new().with("m.toml", std::fs::read(project("tests/cluster/busy.toml")).unwrap());
+    let alone = desk.tryst("run m.toml --set n=5000 --json --trace --out alone");
+    let mut command =
+        desk.command("run m.toml --set n=5000 --json --trace --out out --nodes 3 --placement round-robin");
+    let run = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let written = || desk.path("out/records.jsonl").metadata().map_or(0, |file| file.len());
+    for (attempt, number) in [(1, libc::SIGKILL), (2, libc::SIGSTOP)] {
+        let (worker, before) = (child_of(run.id(), &format!("worker 0.{attempt} 1$")), written());
+        until("new records", || (written() > before + 20_000).then_some(()));
+        signal(worker, number);
+    }
+    let ran = Ran::from(run.wait_with_output().unwrap());
+    assert_eq!((ran.result(), ran.summary()["run"]["recoveries"].as_u64()), (alone.result(), Some(2)));
+    assert_has(&ran.stderr, "replaying the run: worker node-1 has been frozen");
+    for file in ["records.jsonl", "events.jsonl"] {
+        assert!(desk.read(&format!("out/{file}")) == desk.read(&format!("alone/{file}")), "{file} differs");
     }
 }
 

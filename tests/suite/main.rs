@@ -1,14 +1,18 @@
 //! One binary for all the tests that use tryst from outside.
 
 mod architecture;
+mod cluster_config;
 mod command;
 mod composites;
 mod constraints;
+mod desk;
 mod examples;
 mod faults;
 mod firing;
 mod kinds;
 mod manual;
+mod memory;
+mod metrics;
 mod mistakes;
 mod multiway;
 mod network;

@@ -55,13 +55,13 @@ fn the_commands_print_what_is_shown() {
 fn a_binary_with_its_own_kind_runs_it_on_workers() {
     let [alone, shared] = ["", "--nodes 3"].map(|flags| {
         let line = format!("run --quiet --example own_kinds -- run examples/own_kinds.toml {flags}");
-        Ran::from(
-            Command::new(env!("CARGO"))
-                .args(line.split_whitespace())
-                .current_dir(project(""))
-                .output()
-                .unwrap(),
-        )
+        let mut cargo = Command::new(env!("CARGO"));
+        // Build scripts watch these, and would run again.
+        let is_for_tests = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+        for (name, _) in std::env::vars().filter(|(name, _)| is_for_tests(name)) {
+            cargo.env_remove(name);
+        }
+        Ran::from(cargo.args(line.split_whitespace()).current_dir(project("")).output().unwrap())
     });
     assert_has(&alone.stdout, "[3] batches: batches = [1,2]\n[10] batches: batches = [3,4,5]\n");
     assert_eq!(alone.stdout, shared.stdout);

@@ -62,7 +62,11 @@ enum Move {
 impl Network {
     fn post(&mut self, from: Address, to: Address, message: &Message) {
         let new = || Link { frames: VecDeque::new(), speed: [1, 8, 64][self.random.usize(..3)] };
-        self.links.entry((from, to)).or_insert_with(new).frames.push_back(encode(from, message).unwrap());
+        self.links
+            .entry((from, to))
+            .or_insert_with(new)
+            .frames
+            .push_back(encode(Default::default(), from, message).unwrap());
     }
 
     /// `None` exactly when the run is quiescent.
@@ -79,8 +83,9 @@ impl Network {
 
 pub fn across_nodes(model: &Model, nodes: u32, placement: Placement, seed: u64) -> Run {
     let setup = placement.place(model.spec.clone(), nodes);
-    let nodes =
-        (0..nodes).map(|id| Node::new(id, &setup, &model.kinds, Interrupt::default()).unwrap()).collect();
+    let nodes = (0..nodes)
+        .map(|id| Node::new(id, &setup, &model.kinds, Interrupt::default(), model.script_memory).unwrap())
+        .collect();
     let mut network = Network { links: BTreeMap::new(), nodes, random: Rng::with_seed(seed) };
     let (mut director, mut transcript) = (model.director(setup), Transcript::default());
     while !director.is_over() {
@@ -98,7 +103,7 @@ pub fn across_nodes(model: &Model, nodes: u32, placement: Placement, seed: u64) 
             }
             Move::Deliver(from, to) => {
                 let frame = network.links.get_mut(&(from, to)).unwrap().frames.pop_front().unwrap();
-                let (from, message) = decode(&frame).unwrap();
+                let (_, from, message) = decode(&frame).unwrap();
                 let Address::Node(node) = to else {
                     director.handle(from, message, &mut transcript).unwrap();
                     continue;

@@ -1,19 +1,10 @@
 //! Ways to run a model, shared by the tests.
 
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
-
-use serde_json::Value as Json;
-use tempfile::TempDir;
 use tryst::{Kinds, Loader, Mistake, Model};
 use tryst_coordinator::Placement;
 
+pub use crate::desk::*;
 use crate::network::{Run, across_nodes, in_one_process};
-
-pub fn project(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}
 
 /// Runs a model in one process and on several nodes, and insists on one result.
 pub fn everywhere(model: &Model) -> Run {
@@ -85,74 +76,5 @@ impl Run {
 
     pub fn mean(&self, statistic: &str) -> f64 {
         self.outcome.stats[statistic].mean()
-    }
-}
-
-#[track_caller]
-pub fn assert_has(text: &str, wanted: &str) {
-    assert!(text.contains(wanted), "expected {wanted:?} in {text:?}");
-}
-
-/// A folder in which to use the command.
-pub struct Desk(TempDir);
-
-impl Desk {
-    pub fn new() -> Self {
-        Self(TempDir::new().unwrap())
-    }
-
-    pub fn with(self, name: &str, contents: impl AsRef<[u8]>) -> Self {
-        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
-        fs::write(self.path(name), contents).unwrap();
-        self
-    }
-
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    pub fn loader(&self, name: &str) -> Loader {
-        Loader::file(self.path(name))
-    }
-
-    pub fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.path(name)).unwrap()
-    }
-
-    pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_tryst"));
-        command.args(line.split_whitespace()).current_dir(self.path(""));
-        command
-    }
-
-    pub fn tryst(&self, line: &str) -> Ran {
-        self.command(line).output().unwrap().into()
-    }
-}
-
-#[derive(Debug)]
-pub struct Ran {
-    pub status: Option<i32>,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-impl From<Output> for Ran {
-    fn from(Output { status, stdout, stderr }: Output) -> Self {
-        let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Self { status: status.code(), stdout, stderr }
-    }
-}
-
-impl Ran {
-    pub fn summary(&self) -> Json {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error} in {self:?}"))
-    }
-
-    /// The summary without what may differ between runs.
-    pub fn result(&self) -> Json {
-        let mut summary = self.summary();
-        summary.as_object_mut().unwrap().shift_remove("run").unwrap();
-        summary
     }
 }

@@ -10,6 +10,7 @@ mod solvers;
 
 use std::mem::take;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use tryst_common::mapping::RETRY;
 use tryst_common::model::{ActorId, Model};
@@ -42,6 +43,9 @@ pub struct Metro {
     pub iterations: u64,
     /// How many have been notified.
     pub events: u64,
+    pub proposals: u64,
+    /// The wall time spent, if that is being measured.
+    pub solving: Option<Duration>,
 }
 
 impl Metro {
@@ -54,6 +58,8 @@ impl Metro {
             transitions: Vec::new(),
             iterations: 0,
             events: 0,
+            proposals: 0,
+            solving: None,
         }
     }
 
@@ -61,6 +67,7 @@ impl Metro {
     pub fn set_proposal(&mut self, model: &Model, actor: ActorId, proposal: Option<Proposed>) {
         self.board.withdraw(model, actor);
         if let Some(proposed) = proposal {
+            self.proposals += 1;
             self.board.propose(model, actor, proposed);
             self.unshown.extend(model.print_debug.then_some(actor));
         }
@@ -90,7 +97,13 @@ impl Metro {
     /// Runs an iteration if any event can be notified, and says whether one was.
     #[inline]
     pub fn solve(&mut self, model: &Model, decide: impl FnMut(ActorId, Decision)) -> bool {
-        !self.board.fresh.is_empty() && self.iterate(model, decide)
+        if self.board.fresh.is_empty() {
+            return false;
+        }
+        let started = self.solving.map(|before| (before, Instant::now()));
+        let has_notified = self.iterate(model, decide);
+        self.solving = started.map(|(before, started)| before + started.elapsed());
+        has_notified
     }
 
     #[inline(never)]

@@ -159,6 +159,11 @@ impl Kernel {
         (census, pending, self.news.take())
     }
 
+    #[inline]
+    pub fn transfers(&self) -> [u64; 2] {
+        [self.tally.transfers, self.tally.remote_transfers]
+    }
+
     fn news(&mut self) -> &mut News {
         self.news.get_or_insert_default()
     }

@@ -27,6 +27,9 @@ unsafe extern "C-unwind" fn run(caller: *mut lua_State, _: c_int, arguments: isi
     let status = lua_resume(thread, caller, arguments as c_int, &mut results);
     runtime.preemption.enter(caller);
     runtime.sealed.set(sealed);
+    if runtime.must_break() {
+        super::preemption::hook_running();
+    }
     if status == LUA_YIELD && runtime.suspending.get() {
         return lua_yieldk(caller, 0, 0, Some(run));
     }

@@ -9,12 +9,15 @@ use tryst_common::mistake;
 use tryst_common::model::Script;
 use tryst_common::value::{Table, Value};
 
-use super::heap::FIRST_OWN_SERIAL;
+use super::heap::{FIRST_OWN_SERIAL, Heap};
 use super::stack::{Stack, native};
 use super::vm::Vm;
 
 /// Instructions that one expression may take.
 const PATIENCE: c_int = 20_000_000;
+const MEMORY: usize = 1 << 30;
+/// Instructions between two looks at both.
+const STRIDE: c_int = 20;
 const FILE: &str = "expression";
 /// The main stack holds the names that every expression sees, and the metatable of a scope.
 const SHARED: c_int = 1;
@@ -37,13 +40,13 @@ pub struct Evaluator {
 
 impl Default for Evaluator {
     fn default() -> Self {
-        let vm = Vm::new();
+        let vm = Vm::new(MEMORY);
         // SAFETY: the stack is empty, and has room.
         unsafe {
             lua_pushcfunction(*vm.main, native!(unknown_name));
             vm.run_own(SETUP, 1, 2);
         }
-        vm.serial.set(FIRST_OWN_SERIAL);
+        vm.heap.serial.set(FIRST_OWN_SERIAL);
         Self { vm, compiled: FxHashMap::default(), first_serial: None }
     }
 }
@@ -55,7 +58,7 @@ impl Evaluator {
         let mut evaluator = Self::default();
         evaluator.define("table", &Value::Nil)?;
         params.named().try_for_each(|(name, value)| evaluator.define(name, value))?;
-        evaluator.first_serial = Some(evaluator.vm.serial.get());
+        evaluator.first_serial = Some(evaluator.vm.heap.serial.get());
         Ok(evaluator)
     }
 
@@ -86,7 +89,7 @@ impl Evaluator {
             self.vm.load(&format!("return {expression}"), FILE, 1)?;
             self.compiled.insert(expression.to_owned(), luaL_ref(*lua, LUA_REGISTRYINDEX));
         }
-        self.vm.serial.set(self.first_serial.unwrap_or(self.vm.serial.get()));
+        self.vm.heap.serial.set(self.first_serial.unwrap_or(self.vm.heap.serial.get()));
         lua_rawgeti(*lua, LUA_REGISTRYINDEX, self.compiled[expression].into());
         lua_createtable(*lua, 0, scope.len() as c_int);
         for (name, value) in scope {
@@ -94,8 +97,11 @@ impl Evaluator {
         }
         lua_pushvalue(*lua, SCOPE_METATABLE);
         lua_setmetatable(*lua, -2);
-        lua_sethook(*lua, Some(lose_patience), LUA_MASKCOUNT, PATIENCE);
-        self.vm.call(1, LUA_MULTRET)?;
+        *lua_getextraspace(*lua).cast::<c_int>() = 0;
+        lua_sethook(*lua, Some(check_limits), LUA_MASKCOUNT, STRIDE);
+        let called = self.vm.call(1, LUA_MULTRET);
+        ensure!(!self.vm.heap.is_over_cap.get(), "expressions take more than {} MiB of memory", MEMORY >> 20);
+        called?;
         ensure!(lua_gettop(*lua) == SCOPE_METATABLE + 1, "it must give one value; is a `,` meant as a `.`?");
         Ok(())
     }
@@ -147,6 +153,12 @@ unsafe fn unknown_name(stack: Stack) -> Result<c_int> {
     })
 }
 
-unsafe extern "C-unwind" fn lose_patience(lua: *mut lua_State, _: *mut lua_Debug) {
-    Stack(lua).raise(anyhow!("it takes more than {PATIENCE} steps; does it loop forever?"));
+/// The state's extra space counts the steps.
+unsafe extern "C-unwind" fn check_limits(lua: *mut lua_State, _: *mut lua_Debug) {
+    let (steps, mut heap) = (lua_getextraspace(lua).cast::<c_int>(), std::ptr::null_mut());
+    *steps += STRIDE;
+    lua_getallocf(lua, &mut heap);
+    if *steps >= PATIENCE || (*heap.cast::<Heap>()).is_over_cap.get() {
+        Stack(lua).raise(anyhow!("it takes more than {PATIENCE} steps; does it loop forever?"));
+    }
 }

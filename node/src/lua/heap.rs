@@ -1,5 +1,6 @@
 //! Lua's allocator. It numbers each actor's tables, functions and coroutines in the order made,
-//! and that serial number stands in for the address wherever a script could see one.
+//! and that serial number stands in for the address wherever a script could see one. It also keeps
+//! the cap on memory.
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
@@ -11,21 +12,49 @@ use mlua_sys::*;
 pub const FIRST_OWN_SERIAL: u64 = 0x1000;
 /// A larger string or table fails with "not enough memory" on every machine alike.
 const LARGEST_BLOCK: usize = 2 << 30;
+/// Only Lua's library asks for so much at once, and it can take a refusal. tryst's own calls cannot.
+const REFUSABLE_BLOCK: usize = 256 << 20;
 
-/// `counter` points to a `Cell<u64>` that holds the next serial number.
+pub struct Heap {
+    /// That of the next object.
+    pub serial: Cell<u64>,
+    /// Garbage counts, until it is collected.
+    bytes: Cell<usize>,
+    cap: usize,
+    pub is_over_cap: Cell<bool>,
+}
+
+impl Heap {
+    pub fn new(cap: usize) -> Self {
+        Self { serial: Cell::new(1), bytes: Cell::new(0), cap, is_over_cap: Cell::new(false) }
+    }
+}
+
+/// `heap` points to a [`Heap`].
 pub unsafe extern "C" fn allocate(
-    counter: *mut c_void,
+    heap: *mut c_void,
     block: *mut c_void,
     old: usize,
     size: usize,
 ) -> *mut c_void {
     let header = if block.is_null() { null_mut() } else { block.cast::<u64>().sub(1) };
+    let heap = &*heap.cast::<Heap>();
+    let others = heap.bytes.get() - if block.is_null() { 0 } else { old };
     if size == 0 {
         libc::free(header.cast());
+        heap.bytes.set(others);
     }
     if size == 0 || size > LARGEST_BLOCK {
         return null_mut();
     }
+    if others + size > heap.cap {
+        heap.is_over_cap.set(true);
+        super::preemption::hook_running();
+        if size > REFUSABLE_BLOCK {
+            return null_mut();
+        }
+    }
+    heap.bytes.set(others + size);
     let header = libc::realloc(header.cast(), size + size_of::<u64>()).cast::<u64>();
     if header.is_null() {
         // A script could catch an error, and the machine's memory would then steer the model.
@@ -34,8 +63,7 @@ pub unsafe extern "C" fn allocate(
     }
     // For a new object Lua passes its type in place of the old size.
     if block.is_null() && matches!(old as c_int, LUA_TTABLE | LUA_TFUNCTION | LUA_TTHREAD) {
-        let counter = &*counter.cast::<Cell<u64>>();
-        *header = counter.replace(counter.get() + 1);
+        *header = heap.serial.replace(heap.serial.get() + 1);
     }
     header.add(1).cast()
 }

@@ -49,7 +49,7 @@ impl Preemption {
     }
 }
 
-unsafe fn hook_running() {
+pub unsafe fn hook_running() {
     let thread = RUNNING.with(|running| running.load(Ordering::Relaxed));
     if !thread.is_null() {
         lua_sethook(thread, Some(break_in), LUA_MASKCOUNT, 1);
@@ -59,7 +59,7 @@ unsafe fn hook_running() {
 /// Fails every instruction, so `pcall` only postpones the end.
 unsafe extern "C-unwind" fn break_in(thread: *mut lua_State, _: *mut lua_Debug) {
     let stack = Stack(thread);
-    if super::process::Runtime::of(stack).preemption.is_due() {
+    if super::process::Runtime::of(stack).must_break() {
         stack.raise(anyhow!("interrupted"));
     }
     // The signal came from elsewhere.

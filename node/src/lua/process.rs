@@ -55,6 +55,11 @@ impl Runtime {
     }
 
     #[inline]
+    pub fn must_break(&self) -> bool {
+        self.preemption.is_due() || self.vm.heap.is_over_cap.get()
+    }
+
+    #[inline]
     pub unsafe fn can_suspend(&self, stack: Stack) -> bool {
         self.sealed.get() == 0 && lua_isyieldable(*stack) != 0
     }
@@ -71,9 +76,9 @@ pub struct Scripts {
 const GLOBALS_METATABLE: c_int = 1;
 
 impl Scripts {
-    pub fn new(kernel: SharedKernel, interrupt: Interrupt) -> Self {
+    pub fn new(kernel: SharedKernel, interrupt: Interrupt, memory: usize) -> Self {
         let runtime = Rc::new(Runtime {
-            vm: Vm::new(),
+            vm: Vm::new(memory),
             kernel,
             running: Cell::new(std::ptr::null()),
             preemption: Preemption::new(interrupt),
@@ -107,6 +112,10 @@ impl Scripts {
         Self { runtime, compiled: FxHashMap::default(), of_group: FxHashMap::default() }
     }
 
+    pub fn is_over_cap(&self) -> bool {
+        self.runtime.vm.heap.is_over_cap.get()
+    }
+
     pub fn start(&mut self, pid: Pid, script: &Script) -> Result<ScriptProcess> {
         let Runtime { vm, kernel, .. } = &*self.runtime;
         let (kernel, lua) = (kernel.borrow(), *vm.main);
@@ -120,7 +129,7 @@ impl Scripts {
                 }
                 place.insert(self.compiled[script]);
             }
-            vm.serial.set(FIRST_OWN_SERIAL);
+            vm.heap.serial.set(FIRST_OWN_SERIAL);
             let thread = Stack(lua_newthread(lua));
             let anchor = luaL_ref(lua, LUA_REGISTRYINDEX);
             lua_rawgeti(*thread, LUA_REGISTRYINDEX, self.of_group[&group].into());
@@ -134,7 +143,7 @@ impl Scripts {
                 thread,
                 anchor,
                 globals: luaL_ref(lua, LUA_REGISTRYINDEX),
-                serial: vm.serial.get(),
+                serial: vm.heap.serial.get(),
                 arguments: 1,
                 exchange: RefCell::default(),
                 is_modal: Cell::new(false),
@@ -187,18 +196,18 @@ pub struct ScriptProcess {
 }
 
 impl ScriptProcess {
-    /// Gives the result of `run`, which is a status, unless an interrupt cut it short.
+    /// Gives the result of `run`, which is a status, unless an interrupt or the cap on memory cut it short.
     #[inline]
     unsafe fn as_running(&mut self, run: impl FnOnce(Stack) -> c_int) -> Option<c_int> {
         let runtime = &*self.runtime;
         runtime.running.set(self);
-        runtime.vm.serial.set(self.serial);
+        runtime.vm.heap.serial.set(self.serial);
         runtime.preemption.enter(*self.thread);
         let status = run(self.thread);
         runtime.preemption.leave();
         runtime.suspending.set(false);
-        self.serial = runtime.vm.serial.get();
-        (!runtime.preemption.is_due()).then_some(status)
+        self.serial = runtime.vm.heap.serial.get();
+        (!runtime.must_break()).then_some(status)
     }
 
     #[inline]
@@ -240,10 +249,10 @@ impl ScriptProcess {
         self.arguments = arguments.len() as c_int;
         // SAFETY: the thread is not running. What the arguments allocate is numbered as the actor's own.
         unsafe {
-            self.runtime.vm.serial.set(self.serial);
+            self.runtime.vm.heap.serial.set(self.serial);
             let is_defined = self.push_global(function);
             arguments.iter().try_for_each(|argument| self.thread.push(argument))?;
-            self.serial = self.runtime.vm.serial.get();
+            self.serial = self.runtime.vm.heap.serial.get();
             Ok(is_defined)
         }
     }

@@ -1,28 +1,30 @@
 //! A Lua state with the libraries that can neither reach outside it nor vary from run to run.
 
-use std::cell::Cell;
 use std::ffi::{CStr, CString, c_int};
 
 use anyhow::{Result, anyhow};
 use mlua_sys::*;
 
+use super::heap::Heap;
 use super::patches::FIRST_LINE;
 use super::stack::{OWN_CHUNK, Stack, native};
 use super::{heap, order};
 
 pub struct Vm {
     pub main: Stack,
-    /// The serial number of the next object.
-    pub serial: Box<Cell<u64>>,
+    pub heap: Box<Heap>,
 }
 
 impl Vm {
     /// Lua's globals hold the libraries. Users' code never sees that table, only copies.
-    pub fn new() -> Self {
-        let serial = Box::new(Cell::new(1));
-        // SAFETY: the counter outlives the state, and nothing below can raise an error.
+    pub fn new(memory: usize) -> Self {
+        let heap = Box::new(Heap::new(memory));
+        // SAFETY: the heap outlives the state, and nothing below can raise an error.
         unsafe {
-            let vm = Self { main: Stack(lua_newstate(heap::allocate, serial.as_ptr().cast())), serial };
+            let vm = Self {
+                main: Stack(lua_newstate(heap::allocate, (&raw const *heap).cast_mut().cast())),
+                heap,
+            };
             let lua = *vm.main;
             let libraries: [(&CStr, lua_CFunction); 6] = [
                 (c"_G", luaopen_base),

@@ -1,0 +1,32 @@
+# This etcd has no password, so these rules are all that guard it.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: only-inside-and-dns}
+spec:
+  podSelector: {}
+  policyTypes: [Ingress, Egress]
+  egress:
+    - to: [{podSelector: {}}]
+    - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: etcd}
+spec:
+  podSelector: {matchLabels: {app.kubernetes.io/name: etcd}}
+  ingress:
+    - from: [{podSelector: {matchLabels: {app.kubernetes.io/name: tryst}}}]
+      ports: [{port: 2379}]
+    - from: [{podSelector: {matchLabels: {app.kubernetes.io/name: etcd}}}]
+      ports: [{port: 2380}]
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: tryst}
+spec:
+  podSelector: {matchLabels: {app.kubernetes.io/name: tryst}}
+  ingress:
+    - from: [{podSelector: {matchLabels: {app.kubernetes.io/name: tryst}}}]
+      ports: [{port: 7400}]
+    - from: [{namespaceSelector: {}, podSelector: {matchLabels: {app.kubernetes.io/name: prometheus}}}]
+      ports: [{port: 7401}]

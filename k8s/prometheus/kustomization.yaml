@@ -1,0 +1,6 @@
+namespace: tryst
+resources: [prometheus.yaml, ../../configs/monitoring]
+
+configMapGenerator:
+  - name: prometheus
+    files: [prometheus.yml=scrape.yml]

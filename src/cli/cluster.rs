@@ -1,0 +1,197 @@
+//! The commands that talk to a cluster.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
+
+use anyhow::{Context, Result};
+use serde_json::{Value as Json, json};
+use tokio::signal::unix::{SignalKind, signal};
+use tryst_node::Kinds;
+
+use super::args::{OutputArgs, RunArgs};
+use super::streams::Streams;
+use super::{Status, note, print};
+use crate::cluster::archive::{Line, StoredLine};
+use crate::cluster::client::{BadRequest, Client};
+use crate::cluster::config::{Config, Reader};
+use crate::cluster::records::{Member, Phase, Role, Run, State, Submission};
+use crate::cluster::view::View;
+
+pub fn daemon(config: &Path, reader: Reader, run: fn(Config) -> Result<()>) -> Status {
+    match Config::read(config, reader).map(run) {
+        Ok(Ok(())) => Status::Orderly,
+        Ok(Err(error)) => Status::ClusterFailed.because(error),
+        Err(mistake) => Status::BadInput.because(mistake),
+    }
+}
+
+fn with_client(config: &Path, work: impl AsyncFnOnce(&Client) -> Result<Status>) -> Status {
+    match Config::read(config, Reader::Client).map(|config| Client::with(config, work)) {
+        Ok(Ok(status)) => status,
+        Ok(Err(error)) if error.is::<BadRequest>() => Status::BadInput.because(error),
+        Ok(Err(error)) if error.is::<io::Error>() => Status::of_output(error),
+        Ok(Err(error)) => Status::ClusterFailed.because(error),
+        Err(mistake) => Status::BadInput.because(mistake),
+    }
+}
+
+pub fn submit(config: &Path, args: &RunArgs, kinds: Kinds) -> Status {
+    let (model, frozen) = match args.model.loader(kinds).freeze() {
+        Ok(loaded) => loaded,
+        Err(mistake) => return Status::BadInput.because(mistake),
+    };
+    let submission = Submission { model: frozen, placement: args.placement.to_string() };
+    with_client(config, async |client| {
+        let streams = match Streams::open(&args.output, args.trace) {
+            Ok(streams) => streams,
+            Err(error) => return Ok(Status::BadInput.because(error)),
+        };
+        let id = client.submit(&model, &submission, args.nodes.unwrap_or(1), args.trace).await?;
+        drop((model, submission));
+        if args.detach {
+            print(&format!("{}\n", if args.output.json { json!({ "id": id }) } else { json!(id) }))?;
+            return Ok(Status::Orderly);
+        }
+        note(format_args!("submitted as run {id}"));
+        follow(client, id, &args.output, streams).await
+    })
+}
+
+pub fn results(config: &Path, id: u64, output: &OutputArgs) -> Status {
+    with_client(config, async |client| {
+        let traces = client.record(id).await?.trace;
+        match Streams::open(output, traces) {
+            Ok(streams) => follow(client, id, output, streams).await,
+            Err(error) => Ok(Status::BadInput.because(error)),
+        }
+    })
+}
+
+async fn follow(client: &Client, id: u64, output: &OutputArgs, mut streams: Streams) -> Result<Status> {
+    let (mut terminate, mut interrupt, mut last) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, None);
+    let take = |line: StoredLine| match line {
+        Line::End { summary, report } => {
+            last = Some((summary, report));
+            Ok(())
+        }
+        line => streams.stored(line),
+    };
+    let run = tokio::select! {
+        run = client.follow(id, take, |text| note(text)) => Some(run?),
+        _ = terminate.recv() => None,
+        _ = interrupt.recv() => None,
+    };
+    let Some(run) = run else {
+        streams.flush()?;
+        note(format_args!(
+            "run {id} goes on; `tryst results {id}` fetches it, and `tryst cancel {id}` ends it"
+        ));
+        return Ok(Status::Interrupted);
+    };
+    let (summary, report) = last.context("the stored output has no summary")?;
+    streams.close(&summary)?;
+    print(if output.json { &summary } else { &report })?;
+    let status = match run.state {
+        State::Done if run.cycle && output.fail_on_deadlock => Status::Cycle,
+        State::Done => Status::Orderly,
+        State::Failed => Status::Failed,
+        State::Refused => Status::BadInput,
+        State::Cancelled => Status::Interrupted,
+        _ => Status::ClusterFailed,
+    };
+    Ok(run.error.map_or(status, |error| status.because(error)))
+}
+
+pub fn cancel(config: &Path, id: u64) -> Status {
+    with_client(config, async |client| {
+        print(&match client.cancel(id).await? {
+            State::Cancelled => format!("run {id} is cancelled\n"),
+            state if state.has_ended() => format!("run {id} had already ended: {}\n", state.name()),
+            _ => format!("run {id} will be cancelled as soon as a leader takes it up\n"),
+        })?;
+        Ok(Status::Orderly)
+    })
+}
+
+/// Each row is an object with the same keys. Users' text cannot break a line or steer the terminal.
+fn table(rows: &[Json], empty: &str) -> String {
+    let Some(first) = rows.first().and_then(Json::as_object) else { return format!("{empty}\n") };
+    let cell = |value: &Json| match value {
+        Json::String(text) => text.chars().map(|c| if c.is_control() { ' ' } else { c }).collect(),
+        Json::Null => String::new(),
+        other => other.to_string(),
+    };
+    let mut lines = vec![first.keys().cloned().collect::<Vec<_>>()];
+    lines.extend(rows.iter().map(|row| first.keys().map(|key| cell(&row[key])).collect()));
+    let widths: Vec<_> = (0..first.len())
+        .map(|n| lines.iter().map(|line| line[n].chars().count()).max().unwrap_or(0))
+        .collect();
+    let padded = |line: Vec<String>| {
+        line.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>()
+    };
+    lines.into_iter().map(|line| padded(line).trim_end().to_owned() + "\n").collect()
+}
+
+fn show(rows: &[Json], as_json: bool, empty: &str) -> io::Result<()> {
+    if as_json { writeln!(io::stdout(), "{:#}", json!(rows)) } else { print(&table(rows, empty)) }
+}
+
+fn describe_member(view: &View, config: &Config, member: &Member) -> Json {
+    let (state, why) = match member.role {
+        Role::Node => view.standing(member, &config.key),
+        _ if member.phase != Phase::Serving => ("draining", None),
+        _ if view.leader.is_some_and(|leader| leader.id == member.id) => {
+            ("leader", member.mismatch(&config.key))
+        }
+        _ => ("standby", member.mismatch(&config.key)),
+    };
+    let runs = view
+        .attempts()
+        .filter(|(_, attempt)| attempt.leader == member.id || attempt.nodes.contains(&member.id));
+    json!({
+        "role": member.role, "name": member.name, "state": state, "runs": runs.count(), "slots": (member.slots > 0).then_some(member.slots),
+        "address": member.address, "metrics": member.metrics, "version": member.version, "note": why,
+    })
+}
+
+pub fn status(config: &Path, as_json: bool) -> Status {
+    with_client(config, async |client| {
+        client.look(|view, config| {
+            let mut members: Vec<_> = view.members.values().collect();
+            members.sort_by_key(|member| (member.role == Role::Node, &member.name));
+            let rows: Vec<_> =
+                members.into_iter().map(|member| describe_member(view, config, member)).collect();
+            show(&rows, as_json, "no coordinator or node is registered")?;
+            view.leader.map(|_| Status::Orderly).context("no coordinator leads")
+        })
+    })
+}
+
+fn describe_run(view: &View, run: &Run) -> Json {
+    let waiting =
+        || view.why_waiting(run).filter(|_| !run.state.has_ended()).map(|what| format!("waits for {what}"));
+    json!({
+        "id": run.id, "model": run.model, "state": run.state, "nodes": run.nodes,
+        "submitted": humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(run.submitted.min(1 << 47))).to_string(),
+        "time": run.progress.time, "recoveries": run.recoveries, "retries": run.retries,
+        "note": run.error.clone().or_else(waiting).or_else(|| run.last_fault.clone()),
+    })
+}
+
+pub fn runs(config: &Path, as_json: bool) -> Status {
+    with_client(config, async |client| {
+        client.look(|view, _| {
+            view.unreadable
+                .iter()
+                .for_each(|id| note(format_args!("a later version of tryst stored run {id}")));
+            show(
+                &view.runs.values().map(|run| describe_run(view, run)).collect::<Vec<_>>(),
+                as_json,
+                "there are no runs",
+            )
+        })?;
+        Ok(Status::Orderly)
+    })
+}

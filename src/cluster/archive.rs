@@ -1,0 +1,115 @@
+//! A run's output as etcd holds it: lines of JSON, gzipped a batch at a time.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use flate2::Compression;
+use flate2::write::{GzEncoder, MultiGzDecoder};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use tryst_common::value::{Json, Value};
+use tryst_coordinator::{Record, TracedEvent};
+
+use crate::cli::summary::Summary;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Line<'a, V> {
+    Record {
+        time: f64,
+        actor: Cow<'a, str>,
+        name: Cow<'a, str>,
+        value: V,
+        /// How people see the value, where its JSON does not tell.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        shown: Option<String>,
+    },
+    Event {
+        iteration: u64,
+        time: f64,
+        event: String,
+    },
+    /// The last: `summary.json`, and the summary for people.
+    End {
+        summary: String,
+        report: String,
+    },
+}
+
+pub type StoredLine<'a> = Line<'a, Box<RawValue>>;
+
+impl<'a> Line<'a, Json<'a>> {
+    pub fn record(Record { time, actor, name, value, .. }: Record<'a>) -> Self {
+        let is_plain = match value {
+            Value::Nil => false,
+            Value::Float(float) => float.is_finite(),
+            Value::Text(_) => value.as_str().is_some(),
+            _ => true,
+        };
+        Self::Record {
+            time,
+            actor: actor.into(),
+            name: name.into(),
+            value: Json(value),
+            shown: (!is_plain).then(|| value.to_string()),
+        }
+    }
+
+    pub fn event(TracedEvent { iteration, time, actor, event, .. }: TracedEvent) -> Self {
+        Self::Event { iteration, time, event: format!("{actor}.{event}") }
+    }
+
+    pub fn append_to(&self, lines: &mut Vec<u8>) {
+        serde_json::to_writer(&mut *lines, self).expect("a line is plain data");
+        lines.push(b'\n');
+    }
+}
+
+pub fn pack(bytes: &[u8]) -> Vec<u8> {
+    if bytes.is_empty() {
+        return Vec::new();
+    }
+    let mut packer = GzEncoder::new(Vec::new(), Compression::new(2));
+    packer.write_all(bytes).and_then(|()| packer.finish()).expect("it writes to memory")
+}
+
+/// Packed.
+pub fn closing_lines(summary: &Summary, report: &str) -> Vec<u8> {
+    let mut line = Vec::new();
+    Line::End { summary: summary.json(), report: report.to_owned() }.append_to(&mut line);
+    pack(&line)
+}
+
+/// Takes the pieces in order, wherever they were cut.
+pub struct Unpacker(MultiGzDecoder<Vec<u8>>);
+
+impl Default for Unpacker {
+    fn default() -> Self {
+        Self(MultiGzDecoder::new(Vec::new()))
+    }
+}
+
+impl Unpacker {
+    pub fn feed(
+        &mut self,
+        piece: &[u8],
+        mut take: impl FnMut(StoredLine) -> io::Result<()>,
+    ) -> io::Result<()> {
+        // A little at a time, since it may swell a thousandfold.
+        for part in piece.chunks(16 << 10) {
+            let searched = self.0.get_ref().len();
+            self.0.write_all(part)?;
+            self.0.flush()?;
+            let text = self.0.get_mut();
+            let whole = text[searched..]
+                .iter()
+                .rposition(|&byte| byte == b'\n')
+                .map_or(0, |last| searched + last + 1);
+            serde_json::Deserializer::from_slice(&text[..whole])
+                .into_iter()
+                .try_for_each(|line| take(line?))?;
+            text.drain(..whole);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,118 @@
+//! The leader's side of one attempt at a run: it starts a director, stores what that delivers, and
+//! watches for faults.
+
+use std::time::Duration;
+
+use tokio::time::sleep;
+use tracing::info;
+use tryst_common::transport::{Post, socket_path};
+use tryst_common::wire::Address;
+
+use super::director::{Delivery, Job};
+use super::ledger::Ledger;
+use super::records::{Attempt, Run, State, now_in_millis};
+use super::store::{Data, PAUSE_AFTER_ERROR, Store};
+use crate::engine::child::{Child, Fault, private_folder};
+use crate::monitor::Slot;
+
+/// How long a cancelled run has to end in order.
+const CANCELLING: Duration = Duration::from_secs(2);
+
+/// Returns with the run ended or queued again. The record is written first, so even an attempt that
+/// kills this process uses up a retry.
+pub async fn make(ledger: Ledger<'_>, run: &mut Run, attempt: Attempt, slot: usize) {
+    let (daemon, is_replay) = (ledger.daemon, run.attempt.is_some());
+    let submission = fetch_submission(&daemon.store, run.id).await;
+    if Run::prove(run.id, &submission, &daemon.store.config.key) != run.proof {
+        return ledger
+            .cut_short(run, State::Refused, "the run was submitted with another shared key than the leader's")
+            .await;
+    }
+    run.recoveries += u32::from(is_replay);
+    daemon.metrics.add("recoveries_total", &[], is_replay.into());
+    (run.state, run.attempt, run.started) =
+        (State::Running, Some(attempt.clone()), run.started.or(Some(now_in_millis())));
+    ledger.save(run, &[]).await;
+    info!(run = run.id, epoch = %attempt.epoch, nodes = attempt.nodes.len(), is_replay, "began");
+    let slot = Slot::new(daemon.metrics.clone(), slot, run.id);
+    if let Err(fault) = supervise(ledger, run, &attempt, submission, slot).await {
+        let is_cancelled = daemon.store.view.borrow().cancelled.contains(&run.id);
+        if is_cancelled { ledger.cancel(run).await } else { ledger.set_back(run, fault).await }
+    }
+}
+
+async fn fetch_submission(store: &Store, run: u64) -> Vec<u8> {
+    let mut pieces = Vec::new();
+    loop {
+        match store.pieces(run, Data::Submission, pieces.len() as u64..u64::MAX).await {
+            Ok(more) if more.is_empty() => return pieces.concat(),
+            Ok(more) => pieces.extend(more),
+            Err(_) => sleep(PAUSE_AFTER_ERROR).await,
+        }
+    }
+}
+
+async fn supervise(
+    ledger: Ledger<'_>,
+    run: &mut Run,
+    attempt: &Attempt,
+    submission: Vec<u8>,
+    mut slot: Slot,
+) -> Result<(), Fault> {
+    let (daemon, id) = (ledger.daemon, run.id);
+    let (store, config) = (&daemon.store, &daemon.store.config);
+    let folder = private_folder().map_err(Fault::new)?;
+    let routes = store
+        .until(|view| view.fault_in(attempt).map(Err).or_else(|| view.routes(attempt, config).map(Ok)))
+        .await?;
+    let post = Post {
+        epoch: attempt.epoch,
+        own: Address::Coordinator,
+        folder: folder.path().to_owned(),
+        cluster: Some(routes),
+    };
+    let mut door = daemon.front.open(post.epoch, socket_path(&post.folder, post.own));
+    let mut director =
+        Child::start(&post, &Job { submission, run: run.clone() }, config.timeout).map_err(Fault::new)?;
+    let mut fault = std::pin::pin!(async {
+        let overdue = async {
+            store.until(|view| view.cancelled.contains(&id).then_some(())).await;
+            sleep(CANCELLING).await;
+        };
+        tokio::select! {
+            fault = store.until(|view| view.fault_in(attempt)) => fault,
+            fault = door.fault() => fault,
+            () = overdue => Fault::new("it was cancelled"),
+        }
+    });
+    loop {
+        let on_beat = |readings| {
+            slot.add(&readings);
+            run.progress = readings.progress.unwrap_or(run.progress);
+            store.view.borrow().cancelled.contains(&id)
+        };
+        let Delivery { output, mark, ending } = tokio::select! {
+            biased;
+            fault = &mut fault => return Err(fault),
+            delivery = director.listen(on_beat) => delivery?,
+        };
+        if run.bytes + output.len() as u64 > config.largest_run {
+            let why = format!(
+                "the run takes more than {} MiB in etcd; record less, or raise `largest_run`",
+                config.largest_run >> 20
+            );
+            ledger.cut_short(run, State::Failed, &why).await;
+            return Ok(());
+        }
+        run.mark = mark;
+        let Some(ending) = ending else {
+            ledger.save(run, &output).await;
+            continue;
+        };
+        slot.show(ending.progress);
+        (run.progress, run.cycle) = (ending.progress, ending.deadlock.as_deref() == Some("cycle"));
+        ending.deadlock.iter().for_each(|kind| daemon.metrics.add("deadlocks_total", &[kind], 1.0));
+        ledger.end(run, ending.state, ending.error.as_deref(), &output).await;
+        return Ok(());
+    }
+}

@@ -1,0 +1,182 @@
+//! What etcd holds, as JSON. Later versions must read it, so only add fields, each with a default.
+
+use std::collections::BTreeSet;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize};
+use tryst_common::meters::Progress;
+use tryst_common::seal::{Epoch, Key, MemberId};
+use tryst_common::wire::VERSION;
+
+use crate::engine::child::Fault;
+use crate::engine::replay::Mark;
+use crate::load::Frozen;
+
+/// That of a run's record, its submission and its output.
+pub const FORMAT: u32 = 1;
+/// Of a name or an error in a record. The summary has them whole.
+const LONGEST_TEXT: usize = 600;
+
+pub fn brief(text: &str) -> String {
+    text.chars().take(LONGEST_TEXT).collect()
+}
+
+/// Since 1970.
+pub fn now_in_millis() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Coordinator,
+    #[default]
+    Node,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    #[default]
+    Serving,
+    /// It takes no new work.
+    Draining,
+    /// It gives up the work that it has.
+    Leaving,
+}
+
+/// A coordinator or a node. The record lasts as long as its lease.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Member {
+    pub id: MemberId,
+    pub role: Role,
+    pub name: String,
+    pub address: String,
+    pub metrics: String,
+    pub version: String,
+    /// Shows which key it has, to those that have the same.
+    pub proof: String,
+    pub slots: u32,
+    pub phase: Phase,
+    /// The members whose probes reach it.
+    pub hears: BTreeSet<MemberId>,
+    pub faults: Vec<(Epoch, Fault)>,
+}
+
+impl Member {
+    pub fn prove(id: MemberId, key: &Key) -> String {
+        key.sign("member", &[&id.to_le_bytes()]).to_string()
+    }
+
+    /// Why this process cannot work with it.
+    pub fn mismatch(&self, key: &Key) -> Option<String> {
+        if self.version != VERSION {
+            Some(format!(
+                "{} is tryst {} and this is tryst {VERSION}; install the same on both",
+                self.name, self.version
+            ))
+        } else {
+            (self.proof != Self::prove(self.id, key))
+                .then(|| format!("{} has another shared key than this process", self.name))
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    #[default]
+    Uploading,
+    Queued,
+    Running,
+    Done,
+    /// An actor failed, or a limit was hit.
+    Failed,
+    /// The cluster could not load the model.
+    Refused,
+    /// The cluster failed.
+    Abandoned,
+    Cancelled,
+}
+
+impl State {
+    pub const ALL: [Self; 8] = [
+        Self::Uploading,
+        Self::Queued,
+        Self::Running,
+        Self::Done,
+        Self::Failed,
+        Self::Refused,
+        Self::Abandoned,
+        Self::Cancelled,
+    ];
+
+    pub fn has_ended(self) -> bool {
+        !matches!(self, Self::Uploading | Self::Queued | Self::Running)
+    }
+
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Run {
+    pub format: u32,
+    pub id: u64,
+    pub model: String,
+    pub seed: u64,
+    /// How many it asked for.
+    pub nodes: u32,
+    pub trace: bool,
+    /// Signs its number and its submission.
+    pub proof: String,
+    pub state: State,
+    pub submitted: u64,
+    pub started: Option<u64>,
+    pub ended: Option<u64>,
+    /// The latest.
+    pub attempt: Option<Attempt>,
+    pub retries: u32,
+    pub recoveries: u32,
+    pub last_fault: Option<String>,
+    pub output_pieces: u64,
+    /// What its submission and output take.
+    pub bytes: u64,
+    /// Where the stored output ends.
+    pub mark: Mark,
+    pub progress: Progress,
+    /// It ended in a circle of waits.
+    pub cycle: bool,
+    pub error: Option<String>,
+    /// etcd's count of the writes to this record.
+    #[serde(skip)]
+    pub writes: i64,
+}
+
+impl Run {
+    pub fn prove(id: u64, submission: &[u8], key: &Key) -> String {
+        key.sign("run", &[&id.to_le_bytes(), submission]).to_string()
+    }
+
+    /// A replay makes do with the nodes that are left.
+    pub fn least_nodes(&self) -> usize {
+        if self.attempt.is_some() { 1 } else { self.nodes as usize }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Attempt {
+    pub epoch: Epoch,
+    pub leader: MemberId,
+    pub nodes: Vec<MemberId>,
+}
+
+/// Stored gzipped, in pieces.
+#[derive(Serialize, Deserialize)]
+pub struct Submission {
+    pub model: Frozen,
+    pub placement: String,
+}

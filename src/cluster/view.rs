@@ -1,0 +1,214 @@
+//! The cluster as etcd last showed it, and what follows from that. Nothing here does I/O.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use tryst_common::seal::{Key, MemberId};
+use tryst_common::transport::Routes;
+use tryst_common::wire::Address;
+
+use super::config::Config;
+use super::records::{Attempt, FORMAT, Member, Phase, Role, Run, State};
+use crate::engine::child::Fault;
+
+const REMEMBERED_DEPARTURES: usize = 1024;
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Leader {
+    pub id: MemberId,
+    /// The revision of etcd at which it was elected.
+    pub term: i64,
+}
+
+#[derive(Default)]
+pub struct View {
+    /// Why etcd is not answering; `None` while all this is current.
+    pub trouble: Option<String>,
+    pub leader: Option<Leader>,
+    pub members: BTreeMap<MemberId, Member>,
+    pub runs: BTreeMap<u64, Run>,
+    /// Runs that a later version stored. They are left alone.
+    pub unreadable: BTreeSet<u64>,
+    pub cancelled: BTreeSet<u64>,
+    /// Members that are gone, with their last records.
+    pub departed: VecDeque<Member>,
+}
+
+impl View {
+    /// `key` is what follows `live/`. `entry` is the value, the revision that created it, and its count of writes.
+    pub fn apply(&mut self, key: &str, entry: Option<(&[u8], i64, i64)>) {
+        let (folder, id) =
+            key.split_once('/').map_or((key, 0), |(folder, id)| (folder, id.parse().unwrap_or(0)));
+        match (folder, entry) {
+            ("leader", _) => {
+                self.leader = entry.and_then(|(value, term, _)| {
+                    Some(Leader { id: serde_json::from_slice(value).ok()?, term })
+                });
+            }
+            ("members", Some((value, ..))) => {
+                self.members.extend(serde_json::from_slice(value).ok().map(|member| (id, member)))
+            }
+            ("members", None) => {
+                self.departed.truncate(REMEMBERED_DEPARTURES);
+                self.members.remove(&id).into_iter().for_each(|member| self.departed.push_front(member));
+            }
+            ("runs", Some((value, _, writes))) => match serde_json::from_slice::<Run>(value) {
+                Ok(run) if run.format <= FORMAT => drop(self.runs.insert(id, Run { id, writes, ..run })),
+                _ => drop(self.unreadable.insert(id)),
+            },
+            ("runs", None) => drop((self.runs.remove(&id), self.unreadable.remove(&id))),
+            ("cancel", Some(_)) => drop(self.cancelled.insert(id)),
+            ("cancel", None) => drop(self.cancelled.remove(&id)),
+            _ => {}
+        }
+    }
+
+    pub fn leading(&self) -> Option<&Member> {
+        self.members.get(&self.leader?.id)
+    }
+
+    fn last_seen(&self, id: MemberId) -> Option<&Member> {
+        self.members.get(&id).or_else(|| self.departed.iter().find(|member| member.id == id))
+    }
+
+    pub fn name(&self, id: MemberId) -> String {
+        self.last_seen(id).map_or_else(|| format!("member {id}"), |member| member.name.clone())
+    }
+
+    pub fn was_told_to_go(&self, id: MemberId) -> bool {
+        self.last_seen(id).is_some_and(|member| member.phase != Phase::Serving)
+    }
+
+    pub fn hears(&self, listener: MemberId, speaker: MemberId) -> bool {
+        self.members.get(&listener).is_some_and(|listener| listener.hears.contains(&speaker))
+    }
+
+    pub fn are_in_touch(&self, one: MemberId, other: MemberId) -> bool {
+        self.hears(one, other) && self.hears(other, one)
+    }
+
+    pub fn with_role(&self, role: Role) -> impl Iterator<Item = &Member> {
+        self.members.values().filter(move |member| member.role == role)
+    }
+
+    /// The nodes that a coordinator could give work to.
+    pub fn ready_for(&self, coordinator: MemberId) -> impl Iterator<Item = &Member> {
+        self.with_role(Role::Node)
+            .filter(move |node| node.phase == Phase::Serving && self.are_in_touch(coordinator, node.id))
+    }
+
+    /// A coordinator that is cut off from every node makes way for one that is not.
+    pub fn should_make_way(&self, coordinator: MemberId) -> bool {
+        let has_nodes = |id| self.with_role(Role::Node).any(|node| self.are_in_touch(id, node.id));
+        !has_nodes(coordinator)
+            && self
+                .with_role(Role::Coordinator)
+                .any(|other| other.phase == Phase::Serving && has_nodes(other.id))
+    }
+
+    /// A node's state in a word, and the reason if it is not ready.
+    pub fn standing(&self, node: &Member, key: &Key) -> (&'static str, Option<String>) {
+        let Some(leader) = self.leading() else {
+            return ("unreachable", Some("no coordinator leads".to_owned()));
+        };
+        let unheard = |from: &Member, to: &Member| {
+            Some(format!("{} cannot reach {} at {}", from.name, to.name, to.address))
+        };
+        if node.phase != Phase::Serving {
+            ("draining", Some("it has been told to stop".to_owned()))
+        } else if self.are_in_touch(leader.id, node.id) {
+            ("ready", None)
+        } else if let Some(mismatch) = node.mismatch(key).or_else(|| leader.mismatch(key)) {
+            ("refused", Some(mismatch))
+        } else {
+            (
+                "unreachable",
+                if self.hears(node.id, leader.id) { unheard(node, leader) } else { unheard(leader, node) },
+            )
+        }
+    }
+
+    /// Up to `wanted` of the candidates that are all in touch, preferring the earlier.
+    pub fn pick(&self, candidates: &[MemberId], wanted: usize) -> Vec<MemberId> {
+        let mut best = Vec::new();
+        for first in 0..candidates.len() {
+            let mut picked = Vec::new();
+            for &node in candidates[first..].iter().chain(&candidates[..first]) {
+                if picked.len() < wanted && picked.iter().all(|&other| self.are_in_touch(node, other)) {
+                    picked.push(node);
+                }
+            }
+            if picked.len() == wanted.min(candidates.len()) {
+                return picked;
+            } else if picked.len() > best.len() {
+                best = picked;
+            }
+        }
+        best
+    }
+
+    pub fn fault_in(&self, attempt: &Attempt) -> Option<Fault> {
+        let all = || attempt.nodes.iter().copied().chain([attempt.leader]);
+        let present = || all().filter_map(|id| self.members.get(&id));
+        let blame = |id, what: &str| Fault {
+            why: format!("{} {what}", self.name(id)),
+            is_asked_for: self.was_told_to_go(id),
+        };
+        let leaving = present()
+            .filter(|member| member.phase == Phase::Leaving)
+            .map(|member| blame(member.id, "was told to stop"));
+        let gone = all().filter(|id| !self.members.contains_key(id)).map(|id| blame(id, "is gone"));
+        let silent = present().flat_map(|listener| {
+            let unheard = all().filter(|id| *id != listener.id && !listener.hears.contains(id));
+            unheard.map(|id| blame(id, &format!("is no longer heard by {}", listener.name)))
+        });
+        let reported = present().flat_map(|member| {
+            let own = member.faults.iter().filter(|(epoch, _)| *epoch == attempt.epoch);
+            own.map(|(_, fault)| Fault { why: format!("on {}, {}", member.name, fault.why), ..*fault })
+        });
+        leaving.chain(gone).chain(silent).chain(reported).min_by_key(|fault| !fault.is_asked_for)
+    }
+
+    /// `None` if one of its members is gone.
+    pub fn routes(&self, attempt: &Attempt, config: &Config) -> Option<Routes> {
+        let all =
+            (0..).map(Address::Node).zip(&attempt.nodes).chain([(Address::Coordinator, &attempt.leader)]);
+        let members = all.map(|(process, id)| Some((process, (*id, self.members.get(id)?.address.clone()))));
+        // Longer than a probe's, so that the probes say first who is cut off.
+        Some(Routes {
+            key: config.key,
+            members: members.collect::<Option<_>>()?,
+            patience: 2 * config.timeout,
+        })
+    }
+
+    /// The runs under way, unless their leader has been deposed.
+    pub fn attempts(&self) -> impl Iterator<Item = (u64, &Attempt)> {
+        let running = self.runs.values().filter(|run| run.state == State::Running);
+        let attempts = running.filter_map(|run| Some((run.id, run.attempt.as_ref()?)));
+        attempts.filter(|(_, attempt)| self.leader.is_some_and(|leader| leader.term == attempt.epoch.term))
+    }
+
+    pub fn why_waiting(&self, run: &Run) -> Option<String> {
+        let Some(leader) = self.leading() else { return Some("a coordinator".to_owned()) };
+        let ready: Vec<_> = self.ready_for(leader.id).map(|node| node.id).collect();
+        (run.state == State::Queued).then(|| {
+            match (run.least_nodes(), self.pick(&ready, run.least_nodes()).len()) {
+                (1, 0) => "a node".to_owned(),
+                (least, usable) if usable < least => format!("{least} nodes, with {usable} ready"),
+                _ => "its turn".to_owned(),
+            }
+        })
+    }
+
+    /// The ended runs beyond those that are kept. The one that ended last always is.
+    pub fn prunable(&self, keep_runs: usize, keep_bytes: u64) -> Vec<u64> {
+        let mut ended: Vec<_> = self.runs.values().filter(|run| run.state.has_ended()).collect();
+        ended.sort_by_key(|run| std::cmp::Reverse((run.ended, run.id)));
+        let mut bytes = 0;
+        let beyond = ended.into_iter().enumerate().filter(|(newer, run)| {
+            bytes += run.bytes;
+            *newer > 0 && (*newer >= keep_runs || bytes > keep_bytes)
+        });
+        beyond.map(|(_, run)| run.id).collect()
+    }
+}

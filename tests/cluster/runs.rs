@@ -1,0 +1,178 @@
+//! Submitting runs, and getting them back.
+
+use std::fs;
+use std::path::Path;
+
+use crate::desk::{assert_has, project, until};
+use crate::rig::{Cluster, LONG};
+
+const ENDLESS: &str = "m.toml --set n=1000000000";
+
+#[test]
+fn members_may_start_in_any_order_and_a_run_says_what_it_waits_for() {
+    let mut cluster = Cluster::plan("");
+    cluster.spawn("n1", &mut cluster.member("n1", &[]));
+    cluster.await_log("n1", "cannot use etcd");
+    cluster.start_etcd("http", "");
+    cluster.await_state("n1", &["unreachable"]);
+    cluster
+        .spawn("client", &mut cluster.command("run m.toml --cluster c.toml --nodes 2 --json --out out", &[]));
+    cluster.await_log("client", "run 1 waits for a coordinator");
+    cluster.join("c1", &[]);
+    cluster.await_log("client", "run 1 waits for 2 nodes, with 1 ready");
+    assert_eq!(cluster.tryst("run m.toml --cluster c.toml").status, Some(0), "a smaller run is not held up");
+    cluster.join("n2", &[]);
+    let ran = cluster.wait("client");
+    cluster.assert_same_as_alone(&ran, "m.toml");
+}
+
+#[test]
+fn every_sort_of_model_gives_what_it_gives_in_one_process() {
+    let cluster = Cluster::start("", "c1 n1 n2 n3");
+    let odd = r#"print("é\n\255", 1) record("a", nil) record("b", 1/0) record("c", "\255") record("d", {0.1, x = {}, [5] = 2^63})"#;
+    fs::write(cluster.desk.path("odd.toml"), format!("[actors.a]\ncode = '''{odd} '''")).unwrap();
+    fs::write(cluster.desk.path("fails.toml"), "[actors.a]\ncode = 'print(1) delay(1) error(\"no\")'")
+        .unwrap();
+    std::os::unix::fs::symlink(project("configs"), cluster.desk.path("configs")).unwrap();
+    for model in [
+        "odd.toml",
+        "fails.toml",
+        "configs/philosophers.toml --fail-on-deadlock --seed 18446744073709551615",
+        "configs/sieve.toml --set limit=300",
+        "configs/thermostat.toml",
+        "configs/video/model.toml --set platform=little",
+        "configs/scheduling/can.toml",
+        "configs/token-ring.toml",
+    ] {
+        let (model, on_cluster) =
+            (format!("{model} --trace"), "--cluster c.toml --nodes 3 --placement round-robin");
+        cluster.assert_same_as_alone(
+            &cluster.tryst(&format!("run {model} {on_cluster} --json --out out")),
+            &model,
+        );
+        assert_eq!(
+            cluster.tryst(&format!("run {model} {on_cluster}")).stdout,
+            cluster.tryst(&format!("run {model}")).stdout
+        );
+    }
+}
+
+#[test]
+fn a_model_a_value_and_a_record_may_each_exceed_an_etcd_request() {
+    let cluster = Cluster::start("", "c1 n1 n2");
+    let mut random = fastrand::Rng::with_seed(1);
+    let text: String = (0..5_000_000).map(|_| random.alphanumeric()).collect();
+    fs::write(cluster.desk.path("big.lua"), format!("send('out', '{text}')")).unwrap();
+    let model = "[actors.a]\nscript = 'big.lua'\n[actors.b]\ncode = 'record(\"got\", recv(\"in\"))'\n\
+                 [[channels]]\nfrom = 'a.out'\nto = 'b.in'";
+    fs::write(cluster.desk.path("big.toml"), model).unwrap();
+    let ran =
+        cluster.tryst("run big.toml --cluster c.toml --nodes 2 --placement round-robin --json --out out");
+    cluster.assert_same_as_alone(&ran, "big.toml");
+}
+
+#[test]
+fn a_run_outlives_its_client_its_files_and_the_whole_cluster() {
+    let mut cluster = Cluster::start("", "c1 n1 n2");
+    cluster.begin(2);
+    cluster.signal("client", libc::SIGINT);
+    assert_has(&cluster.wait("client").stderr, "run 1 goes on");
+    fs::rename(cluster.desk.path("m.toml"), cluster.desk.path("kept.toml")).unwrap();
+    for name in ["c1", "n1", "n2", "etcd"] {
+        cluster.signal(name, libc::SIGKILL);
+        cluster.wait(name);
+    }
+    cluster.start_etcd("http", "");
+    ["c2", "n3"].iter().for_each(|name| cluster.join(name, &[]));
+    let ran = cluster.tryst("results 1 --json --out out");
+    fs::rename(cluster.desk.path("kept.toml"), cluster.desk.path("m.toml")).unwrap();
+    cluster.assert_same_as_alone(&ran, &format!("m.toml --set n={LONG} --trace"));
+}
+
+#[test]
+fn runs_share_a_node_queue_in_order_and_can_be_cancelled() {
+    let mut cluster = Cluster::start("", "c1");
+    cluster.join("n1", &[("NODE_SLOTS", "2")]);
+    assert_eq!(
+        [ENDLESS, ENDLESS, ENDLESS, ENDLESS, "m.toml"].map(|line| cluster.detach(line)),
+        [1, 2, 3, 4, 5]
+    );
+    until("progress", || (cluster.await_run(1, "running")["time"] != 0.0).then_some(()));
+    cluster.await_run(2, "running");
+    assert_eq!(cluster.await_run(5, "queued")["note"], "waits for its turn");
+    for id in [3, 1] {
+        assert_eq!(cluster.tryst(&format!("cancel {id}")).stdout, format!("run {id} is cancelled\n"));
+    }
+    cluster.await_run(4, "running");
+    cluster.await_run(5, "queued");
+    cluster.tryst("cancel 2");
+    cluster.await_run(5, "done");
+    assert_has(&cluster.tryst("cancel 5").stdout, "had already ended");
+    let ran = cluster.tryst("results 1 --json --out out");
+    assert_eq!((ran.status, ran.summary()["end"].as_str()), (Some(130), Some("interrupted")));
+    assert_has(&cluster.desk.read("out/records.jsonl"), "got");
+    assert_eq!(
+        ["results 3", "results 9", "cancel 9"].map(|line| cluster.tryst(line).status),
+        [130, 2, 2].map(Some)
+    );
+}
+
+#[test]
+fn old_runs_are_pruned_and_large_ones_ended() {
+    let cluster = Cluster::start("keep_runs = 2\nlargest_run = 1", "c1 n1");
+    let flood = "[actors.a]\ncode = 'while true do record(\"r\", rand.uniform(0, 1)) end'";
+    fs::write(cluster.desk.path("flood.toml"), flood).unwrap();
+    let ran = cluster.tryst("run flood.toml --cluster c.toml --out out");
+    assert_eq!(ran.status, Some(1));
+    assert_has(&ran.stderr, "raise `largest_run`");
+    (0..2).for_each(|_| assert_eq!(cluster.tryst("run m.toml --cluster c.toml").status, Some(0)));
+    until("pruning", || cluster.tryst("results 1 --json").stderr.contains("pruned").then_some(()));
+    assert_eq!(cluster.tryst("runs").stdout.lines().count(), 3);
+    assert_eq!(cluster.etcdctl("get --prefix tryst/default/data/1/").output().unwrap().stdout, b"");
+}
+
+fn restore(cluster: &Cluster, root: &Path, folder: &Path) {
+    for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+        match path.is_dir() {
+            true => restore(cluster, root, &path),
+            false => {
+                cluster.put(path.strip_prefix(root).unwrap().to_str().unwrap(), fs::read(&path).unwrap())
+            }
+        }
+    }
+}
+
+/// `format-1` has a file for each key that version 0.1.0 left in etcd: one run done, and one queued.
+#[test]
+fn runs_stored_in_format_1_still_open() {
+    let (mut cluster, stored) = (Cluster::start("", ""), project("tests/cluster/format-1"));
+    restore(&cluster, &stored, &stored);
+    cluster.put("live/runs/3", r#"{"format": 99, "state": "queued"}"#);
+    cluster.assert_same_as_alone(&cluster.tryst("results 1 --json --out out"), "m.toml --set n=3 --trace");
+    ["c1", "n1"].iter().for_each(|name| cluster.join(name, &[]));
+    cluster.assert_same_as_alone(&cluster.tryst("results 2 --json --out out"), "m.toml --set n=4 --trace");
+    assert_has(&cluster.tryst("results 3").stderr, "a later version of tryst stored run 3");
+}
+
+#[test]
+fn the_script_starts_and_stops_a_local_cluster() {
+    let cluster = Cluster::plan("");
+    let script = |word| {
+        let mut command = cluster.program(project("scripts/cluster.sh").to_str().unwrap(), word);
+        command
+            .env("TRYST", env!("CARGO_BIN_EXE_tryst"))
+            .env("TRYST_STATE", cluster.desk.path("state"))
+            .output()
+            .unwrap()
+    };
+    fs::copy(project("configs/cluster/local.toml"), cluster.desk.path("c.toml")).unwrap();
+    let up = script("up");
+    let ran =
+        up.status.success().then(|| cluster.tryst("run m.toml --cluster c.toml --nodes 3 --json --out out"));
+    let down = script("down");
+    assert!(up.status.success() && down.status.success(), "{up:?} {down:?}");
+    cluster.assert_same_as_alone(&ran.unwrap(), "m.toml");
+    for port in [7379, 7390, 7401, 7402, 7411, 7412, 7413] {
+        assert!(std::net::TcpStream::connect(("127.0.0.1", port)).is_err(), "{port} is still open");
+    }
+}

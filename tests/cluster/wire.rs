@@ -1,0 +1,66 @@
+//! A TCP relay between a test's own processes, which can be cut and which keeps what crossed it.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+const KEPT: usize = 2000;
+
+#[derive(Clone, Default)]
+pub struct Wire {
+    pub address: String,
+    is_cut: Arc<AtomicBool>,
+    /// The first bytes that each connection sent.
+    openings: Arc<Mutex<Vec<Vec<u8>>>>,
+}
+
+impl Wire {
+    pub fn to(target: String) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let wire = Self { address: listener.local_addr().unwrap().to_string(), ..Self::default() };
+        let own = wire.clone();
+        thread::spawn(move || {
+            for (near, far) in listener
+                .incoming()
+                .flatten()
+                .filter_map(|near| Some((near, TcpStream::connect(&target).ok()?)))
+            {
+                let mut openings = own.openings.lock().unwrap();
+                own.carry(&near, &far, Some(openings.len()));
+                own.carry(&far, &near, None);
+                openings.push(Vec::new());
+            }
+        });
+        wire
+    }
+
+    fn carry(&self, from: &TcpStream, to: &TcpStream, kept_as: Option<usize>) {
+        let (wire, mut from, mut to) = (self.clone(), from.try_clone().unwrap(), to.try_clone().unwrap());
+        to.set_nodelay(true).unwrap();
+        thread::spawn(move || {
+            let mut buffer = vec![0; 1 << 16];
+            while let Ok(length @ 1..) = from.read(&mut buffer) {
+                // As in TCP, a cut holds bytes up and loses none.
+                while wire.is_cut.load(Ordering::Relaxed) {
+                    thread::sleep(std::time::Duration::from_millis(20));
+                }
+                if let Some(number) = kept_as {
+                    let kept = &mut wire.openings.lock().unwrap()[number];
+                    kept.extend(buffer[..length].iter().take(KEPT - kept.len()));
+                }
+                to.write_all(&buffer[..length]).ok();
+            }
+            to.shutdown(Shutdown::Both).ok();
+        });
+    }
+
+    pub fn set_cut(&self, is_cut: bool) {
+        self.is_cut.store(is_cut, Ordering::Relaxed);
+    }
+
+    pub fn openings(&self) -> Vec<Vec<u8>> {
+        self.openings.lock().unwrap().clone()
+    }
+}

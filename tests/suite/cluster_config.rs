@@ -1,0 +1,39 @@
+//! Mistakes in a cluster's config. They are found before anything is contacted.
+
+use crate::support::{Desk, assert_has};
+
+#[test]
+fn a_mistake_has_its_line_and_never_shows_a_secret() {
+    for (config, wanted) in [
+        ("[node]\nbind = '0.0.0.0:7400'", "c.toml:2: an address other than loopback needs a shared key"),
+        ("[node]\nadvertise = 'a.example'", "c.toml:2: an address other than loopback needs a shared key"),
+        ("[cluster]\nkey_file = 'long'\n[node]\nbind = '0.0.0.0:7400'", "c.toml:4: others cannot connect"),
+        ("[cluster]\nkey_file = 'short'", "c.toml:2: the key needs at least 32 characters"),
+        ("[cluster]\nkey_file = 'hunter2'", "c.toml:2: `key_file` must be the path"),
+        ("[cluster]\nkey = 'hunter2'", "c.toml:2: "),
+        ("[cluster]\nkey = hunter2", "c.toml:2: "),
+        ("[cluster]\ntimeout = 1", "from 2 to 3600"),
+        ("[cluster]\nname = 'a/b'", "c.toml:2: "),
+        ("[node]\nbind = '7400'", "an address and a port"),
+        ("[node]\nslot = 2", "slots"),
+        ("[etcd]\nendpoints = ['http://me:hunter2@127.0.0.1:1']", "c.toml:2: write each endpoint"),
+        ("[etcd]\nendpoints = ['https://127.0.0.1:1']", "https goes with `ca_file`"),
+        ("[etcd]\nendpoints = []", "c.toml:2: write each endpoint"),
+        ("[etcd]\nuser = 'me'", "`user` goes with a password"),
+        ("[actors.a]\ncode = ''", "a cluster's config"),
+    ] {
+        let desk =
+            Desk::new().with("c.toml", config).with("short", "hunter2").with("long", "hunter2".repeat(5));
+        let ran = desk.tryst("node --config c.toml");
+        assert_eq!(ran.status, Some(2), "{config}: {ran:?}");
+        assert_has(&ran.stderr, wanted);
+        assert!(!ran.stderr.contains("hunter2"), "{ran:?}");
+    }
+}
+
+#[test]
+fn a_variable_overrides_the_file_and_is_named_in_its_mistake() {
+    let desk = Desk::new().with("c.toml", "[node]\nslots = 2");
+    let output = desk.command("node").env("TRYST_CONFIG", "c.toml").env("TRYST_NODE_SLOTS", "many").output();
+    assert_has(&String::from_utf8(output.unwrap().stderr).unwrap(), "TRYST_NODE_SLOTS");
+}

@@ -1,0 +1,126 @@
+//! Using the command as a user would.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::time::{Duration, Instant};
+
+use serde_json::Value as Json;
+use tempfile::TempDir;
+use tryst::Loader;
+
+pub fn project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, wanted: &str) {
+    assert!(text.contains(wanted), "expected {wanted:?} in {text:?}");
+}
+
+/// A folder in which to use the command.
+pub struct Desk(TempDir);
+
+impl Desk {
+    pub fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    pub fn with(self, name: &str, contents: impl AsRef<[u8]>) -> Self {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), contents).unwrap();
+        self
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn loader(&self, name: &str) -> Loader {
+        Loader::file(self.path(name))
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_tryst"));
+        command.args(line.split_whitespace()).current_dir(self.path(""));
+        command
+    }
+
+    pub fn tryst(&self, line: &str) -> Ran {
+        self.command(line).output().unwrap().into()
+    }
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<Output> for Ran {
+    fn from(Output { status, stdout, stderr }: Output) -> Self {
+        let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self { status: status.code(), stdout, stderr }
+    }
+}
+
+impl Ran {
+    pub fn summary(&self) -> Json {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error} in {self:?}"))
+    }
+
+    /// The summary without what may differ between runs.
+    pub fn result(&self) -> Json {
+        let mut summary = self.summary();
+        summary.as_object_mut().unwrap().shift_remove("run").unwrap();
+        summary
+    }
+}
+
+/// The process id of the child whose command line matches, once there is one.
+pub fn child_of(parent: u32, pattern: &str) -> u32 {
+    until(pattern, || {
+        let found = Command::new("pgrep").args(["-P", &parent.to_string(), "-f", pattern]).output();
+        Ran::from(found.expect("the tests need `pgrep`")).stdout.trim().parse().ok()
+    })
+}
+
+pub fn signal(process: u32, signal: i32) {
+    // SAFETY: it only sends a signal, to a process that this test started.
+    assert_eq!(unsafe { libc::kill(process as i32, signal) }, 0);
+}
+
+/// Waits for a condition. The deadline only keeps a failure from hanging.
+#[track_caller]
+pub fn until<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(began.elapsed() < Duration::from_secs(90), "waited in vain for {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// The status and the body.
+pub fn http_get(address: &str, path: &str) -> Option<(u16, String)> {
+    let (mut stream, mut reply) = (TcpStream::connect(address).ok()?, String::new());
+    write!(stream, "GET {path} HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut reply)).ok()?;
+    Some((reply.get(9..12)?.parse().ok()?, reply.split_once("\r\n\r\n")?.1.to_owned()))
+}
+
+/// A series is a metric's name with its labels, as `/metrics` writes them.
+pub fn metric(address: &str, series: &str) -> Option<f64> {
+    http_get(address, "/metrics")?
+        .1
+        .lines()
+        .find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+}
