@@ -16,6 +16,7 @@ spec:
           labelSelector: {matchLabels: {app.kubernetes.io/component: coordinator}}
       containers:
         - name: tryst
+          image: tryst
           args: [coordinator]
           env:
             - {name: TRYST_COORDINATOR_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}

@@ -15,7 +15,6 @@ spec:
       securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
       containers:
         - name: tryst
-          image: tryst
           env:
             - {name: TRYST_CONFIG, value: /etc/tryst/cluster.toml}
             - {name: TRYST_CLUSTER_KEY, valueFrom: {secretKeyRef: {name: tryst-key, key: key}}}

@@ -16,6 +16,7 @@ spec:
           labelSelector: {matchLabels: {app.kubernetes.io/component: node}}
       containers:
         - name: tryst
+          image: tryst
           args: [node]
           env:
             - {name: TRYST_NODE_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
