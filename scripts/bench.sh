@@ -1,13 +1,17 @@
 #!/usr/bin/env bash
-# Compares tryst with SystemC and SimPy. On Debian it needs g++, libsystemc-dev and python3-venv.
+# Compares tryst with its peers, on the rows whose names hold one of the arguments, or on all.
+# On Debian it needs g++, golang-go, libsystemc-dev and python3-venv.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 target=${CARGO_TARGET_DIR:-target}
 peers=$target/peers
 mkdir -p "$peers"
-cargo build --release --locked --quiet
-g++ -O2 -std=c++17 scripts/bench/peer.cpp -lsystemc -o "$peers/systemc"
+cargo build --release --locked --quiet --bins --example round_trip
+for source in peer noc; do
+  g++ -O2 -std=c++17 "scripts/bench/$source.cpp" -lsystemc -o "$peers/systemc-$source"
+done
+go build -o "$peers/go" scripts/bench/peer.go
 python3 -m venv "$peers/python"
 "$peers/python/bin/pip" install --quiet 'simpy==4.1.*'
-"$peers/python/bin/python" scripts/bench/compare.py "$target/release/tryst" "$peers/systemc"
+"$peers/python/bin/python" -B scripts/bench/compare.py "$target" "$@"

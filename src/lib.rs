@@ -13,6 +13,7 @@ pub use engine::{Pause, Progress, Simulation};
 pub use load::{Loader, Mistake};
 pub use model::Model;
 pub use tryst_common::choice::Policy;
+pub use tryst_common::mapping::Name;
 pub use tryst_common::value::{Key, Table, Value};
 pub use tryst_common::wire::Census;
 pub use tryst_coordinator::{

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use tryst_common::model;
-use tryst_common::wire::Setup;
-use tryst_coordinator::{Director, Solver};
+use tryst_common::setup::Setup;
+use tryst_coordinator::{Director, Placement, Profile, Solver, set_up};
 use tryst_node::Kinds;
 
 /// In MiB.
@@ -26,11 +26,22 @@ pub struct Model {
     solvers: Vec<Arc<MakeSolver>>,
     #[doc(hidden)]
     pub script_memory: usize,
+    /// An earlier run's, for placing it.
+    pub(crate) profile: Option<Arc<Profile>>,
+    /// Whether its runs make one.
+    pub(crate) profiles: bool,
 }
 
 impl Model {
     pub(crate) fn new(spec: Arc<model::Model>, kinds: Kinds) -> Self {
-        Self { spec, kinds, solvers: Vec::new(), script_memory: mebibytes(SCRIPT_MEMORY) }
+        Self {
+            spec,
+            kinds,
+            solvers: Vec::new(),
+            script_memory: mebibytes(SCRIPT_MEMORY),
+            profile: None,
+            profiles: false,
+        }
     }
 
     /// Caps what the scripts of one process may take together, in place of 4,096 MiB.
@@ -47,7 +58,22 @@ impl Model {
     }
 
     #[doc(hidden)]
-    pub fn director(&self, setup: Setup) -> Director {
+    pub fn place(&self, placement: Placement, nodes: u32) -> Setup {
+        let homes = placement.homes(&self.spec, nodes, self.profile.as_deref());
+        // Only the coordinator has the user's solvers.
+        Setup { profiles: self.profiles, ..set_up(self.spec.clone(), nodes, homes, self.solvers.is_empty()) }
+    }
+
+    /// What limits its parallel speed, with its actors on these nodes.
+    pub(crate) fn advice(&self, homes: &[model::NodeId]) -> String {
+        match self.solvers.is_empty() {
+            true => tryst_coordinator::advise(&self.spec, homes),
+            false => "nodes must keep in step at every instant, because a solver of your own sees every event; use the mapping's constraints instead".to_owned(),
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn director(&self, setup: &Setup) -> Director {
         Director::new(setup, self.solvers.iter().map(|make| make()).collect())
     }
 }

@@ -22,6 +22,19 @@ pub enum Policy {
 
 impl Policy {
     pub const NAMES: [(&str, Self); 2] = [("fair", Self::Fair), ("priority", Self::Priority)];
+
+    /// The branches come in the order listed.
+    #[doc(hidden)]
+    #[inline]
+    pub fn prefer<'a, Id, Tag>(
+        self,
+        mut branches: impl Iterator<Item = &'a Possible<Id, Tag>>,
+    ) -> Option<&'a Possible<Id, Tag>> {
+        match self {
+            Self::Priority => branches.next(),
+            Self::Fair => branches.min_by_key(|branch| (branch.ready_since, branch.tie)),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -123,13 +136,8 @@ impl<Id: Copy + Ord + std::hash::Hash, Tag: Copy> Round<Id, Tag> {
                 continue;
             }
             let branches = &self.branches[range.clone()];
-            let mut open =
-                branches.iter().filter(|branch| branch.partner.is_none_or(|id| !bound.contains(&id)));
-            let taken = match chooser.policy {
-                Policy::Priority => open.next(),
-                Policy::Fair => open.min_by_key(|branch| (branch.ready_since, branch.tie)),
-            };
-            let Some(taken) = taken else { continue };
+            let open = branches.iter().filter(|branch| branch.partner.is_none_or(|id| !bound.contains(&id)));
+            let Some(taken) = chooser.policy.prefer(open) else { continue };
             if branches.iter().any(|branch| branch.partner.is_some()) {
                 bound.insert(chooser.id);
                 bound.extend(taken.partner);

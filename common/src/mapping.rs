@@ -8,6 +8,9 @@ use crate::mistake::Location;
 use crate::model::ActorId;
 use crate::value::{Table, Value};
 
+/// The name of an event, a record or an actor. It derefs to `str`, and a short one is not allocated.
+pub type Name = smol_str::SmolStr;
+
 pub const FIRE_BEGIN: &str = "FIRE_BEGIN";
 pub const FIRE_END: &str = "FIRE_END";
 /// What a firing actor proposes to sit out an iteration. No trace or count shows it.
@@ -80,7 +83,7 @@ pub struct Constraint {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct EventRef {
     pub actor: ActorId,
-    pub event: Arc<str>,
+    pub event: Name,
 }
 
 /// A line for a whole group, which thus also covers the actors that are created in it.
@@ -98,7 +101,7 @@ pub struct Cost {
     pub group: u32,
     /// `None` for the whole group.
     pub index: Option<u32>,
-    pub event: Arc<str>,
+    pub event: Name,
     /// A string is an expression.
     pub terms: Arc<Table>,
     pub declared: Location,

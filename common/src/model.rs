@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
 use crate::hash;
@@ -16,6 +18,8 @@ pub type ActorId = u32;
 /// A position in [`Model::channels`].
 pub type ChannelId = u32;
 pub type NodeId = u32;
+/// A position in [`Model::port_names`].
+pub type PortId = u32;
 
 /// Operations that a process may start between two rungs.
 pub const FUEL: u32 = 65_536;
@@ -34,6 +38,8 @@ pub struct Model {
     pub params: Arc<Table>,
     pub groups: Vec<Group>,
     pub actors: Vec<ActorSpec>,
+    pub traits: Vec<Traits>,
+    pub port_names: IndexSet<Arc<str>, FxBuildHasher>,
     pub channels: Vec<ChannelSpec>,
     pub mapping: Vec<Constraint>,
     pub open_lines: Vec<OpenLine>,
@@ -52,6 +58,8 @@ impl Default for Model {
             params: Arc::default(),
             groups: Vec::new(),
             actors: Vec::new(),
+            traits: Vec::new(),
+            port_names: IndexSet::default(),
             channels: Vec::new(),
             mapping: Vec::new(),
             open_lines: Vec::new(),
@@ -72,22 +80,68 @@ impl Model {
         &self.groups[self.actor(actor).group as usize]
     }
 
+    /// The first time that a run does not reach.
+    pub fn horizon(&self) -> Ticks {
+        self.stop_time.map_or(Ticks::MAX, |time| time + 1)
+    }
+
+    pub fn traits_of(&self, actor: ActorId) -> &Traits {
+        &self.traits[self.actor(actor).traits as usize]
+    }
+
+    /// The full name, such as `fork[2]`.
+    pub fn name(&self, actor: ActorId) -> String {
+        self.name_in(actor, &mut String::new()).to_owned()
+    }
+
+    /// As [`Self::name`], with a buffer that can be used again.
+    pub fn name_in<'a>(&'a self, actor: ActorId, buffer: &'a mut String) -> &'a str {
+        let group = self.group_of(actor);
+        if !group.is_counted {
+            return &group.name;
+        }
+        buffer.clear();
+        buffer.reserve(group.name.len() + 12);
+        buffer.extend([&group.name, "[", itoa::Buffer::new().format(self.actor(actor).index), "]"]);
+        buffer
+    }
+
+    pub fn port_name(&self, port: PortId) -> &Arc<str> {
+        &self.port_names[port as usize]
+    }
+
+    pub fn intern_port(&mut self, name: &str) -> PortId {
+        self.port_names.get_index_of(name).unwrap_or_else(|| self.port_names.insert_full(name.into()).0)
+            as PortId
+    }
+
+    /// As a model file writes it.
+    pub fn describe_port(&self, end: PortRef) -> String {
+        format!("{}.{}", self.name(end.actor), self.port_name(end.port))
+    }
+
+    pub fn add_actor(&mut self, group: u32, index: u32, params: &Arc<Table>, pin: Option<u32>) {
+        if self.traits.last().is_none_or(|last| !Arc::ptr_eq(&last.params, params) || last.pin != pin) {
+            self.traits.push(Traits { params: params.clone(), pin });
+        }
+        self.actors.push(ActorSpec { group, index, traits: self.traits.len() as u32 - 1 });
+    }
+
     /// Adds an actor to a running model, and the mapping lines that cover its whole group.
-    pub fn create(&mut self, spec: ActorSpec) -> ActorId {
+    pub fn create(&mut self, group: u32, index: u32, params: &Arc<Table>) -> ActorId {
         let actor = self.actors.len() as ActorId;
-        for OpenLine { constraint, position, .. } in
-            self.open_lines.iter().filter(|line| line.group == spec.group)
+        for OpenLine { constraint, position, .. } in self.open_lines.iter().filter(|line| line.group == group)
         {
             self.mapping.push(constraint.clone());
             self.mapping.last_mut().into_iter().for_each(|line| line.events[*position].actor = actor);
         }
-        self.actors.push(spec);
+        self.add_actor(group, index, params, None);
         actor
     }
 
     /// The root of an actor's random streams and ties. It depends on no other actor.
     pub fn actor_key(&self, actor: ActorId) -> u64 {
-        hash::named(self.seed, &*self.actor(actor).name)
+        hash::named(self.seed, self.name_in(actor, &mut String::new()))
     }
 }
 
@@ -118,6 +172,23 @@ pub struct Group {
 }
 
 impl Group {
+    pub fn new(name: &str, behaviour: Behaviour, declared: Location) -> Self {
+        Self {
+            name: name.into(),
+            behaviour,
+            is_counted: false,
+            stops: false,
+            rewires: false,
+            resumable: false,
+            always_proposes: false,
+            enclosure: None,
+            shared: Arc::default(),
+            template: Default::default(),
+            ports: None,
+            declared,
+        }
+    }
+
     /// A name as its actors would write that of a neighbour in the same composite, in full.
     pub fn neighbour(&self, name: &str) -> String {
         format!("{}{name}", &self.name[..self.name.rfind('.').map_or(0, |dot| dot + 1)])
@@ -160,28 +231,33 @@ pub struct Script {
     pub start: Location,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct ActorSpec {
-    pub name: Arc<str>,
     pub group: u32,
     /// Its place in a `count`; 0 without one.
     pub index: u32,
+    /// A position in [`Model::traits`], which neighbours that are alike share.
+    pub traits: u32,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Traits {
     pub params: Arc<Table>,
     /// The node that it must run on, modulo the node count.
     pub pin: Option<u32>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct ChannelSpec {
     pub from: PortRef,
     pub to: PortRef,
     pub kind: ChannelKind,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct PortRef {
     pub actor: ActorId,
-    pub port: Arc<str>,
+    pub port: PortId,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -220,5 +296,21 @@ impl Side {
             Self::Send => Self::Recv,
             Self::Recv => Self::Send,
         }
+    }
+}
+
+impl<T> std::ops::Index<Side> for [T; 2] {
+    type Output = T;
+
+    #[inline(always)]
+    fn index(&self, side: Side) -> &T {
+        &self[side as usize]
+    }
+}
+
+impl<T> std::ops::IndexMut<Side> for [T; 2] {
+    #[inline(always)]
+    fn index_mut(&mut self, side: Side) -> &mut T {
+        &mut self[side as usize]
     }
 }

@@ -4,30 +4,36 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::ActorId;
+use crate::ladder::Stage;
+use crate::mapping::Name;
+use crate::model::{ActorId, ChannelId};
 use crate::stats::Statistic;
+use crate::time::Ticks;
 use crate::value::{ENTRY_WEIGHT, Value};
 
 /// The name under which `print` records its text.
 pub const PRINT: &str = "print";
 
-/// One `record` or `print` of the current instant.
+/// One `record` or `print`. With a stamp of 0 it is an event that an island has notified.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Line {
+    pub stage: Stage,
     pub stamp: u64,
     pub actor: ActorId,
-    pub name: Arc<str>,
+    pub name: Name,
     pub value: Value,
 }
 
 impl Line {
-    /// Output order within an instant.
-    pub fn order(&self) -> (u64, ActorId) {
-        (self.stamp, self.actor)
+    /// Output order.
+    #[inline]
+    pub fn order(&self) -> (Stage, u64, ActorId) {
+        (self.stage, self.stamp, self.actor)
     }
 
+    #[inline]
     pub fn weight(&self) -> usize {
-        4 * ENTRY_WEIGHT + self.name.len() + self.value.weight()
+        6 * ENTRY_WEIGHT + self.name.len() + self.value.weight()
     }
 }
 
@@ -50,6 +56,8 @@ impl Failure {
 /// A node's last message.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Closing {
+    /// How far the node had come.
+    pub time: Ticks,
     pub lines: Vec<Line>,
     pub tally: Tally,
     /// The hash of each actor's operations.
@@ -58,6 +66,27 @@ pub struct Closing {
     pub waits: Vec<Wait>,
     /// Errors raised while unwinding.
     pub warnings: Vec<(ActorId, String)>,
+    /// Warnings of events that were never proposed, each with its place in the mapping.
+    pub unproposed: Vec<(u32, String)>,
+    /// In a profiled run, each actor's seconds and each channel's transfers.
+    pub seconds: Vec<(ActorId, f64)>,
+    pub traffic: Vec<(ChannelId, u64)>,
+}
+
+impl Closing {
+    #[must_use]
+    pub fn join(mut self, other: Self) -> Self {
+        self.time = self.time.max(other.time);
+        self.tally += other.tally;
+        self.histories.extend(other.histories);
+        self.stats.extend(other.stats);
+        self.waits.extend(other.waits);
+        self.warnings.extend(other.warnings);
+        self.unproposed.extend(other.unproposed);
+        self.seconds.extend(other.seconds);
+        self.traffic.extend(other.traffic);
+        self
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -92,4 +121,27 @@ pub struct Wait {
     pub idle: bool,
     /// The line of its script.
     pub location: Option<String>,
+    pub needs: Vec<Need>,
+}
+
+/// A waiting event, a partner that it lacks, and the line of the mapping that joins them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Need {
+    pub event: String,
+    pub partner: String,
+    pub line: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum End {
+    Finished,
+    Deadlock,
+    StopTime,
+    Iterations,
+    Stopped,
+    Interrupted,
+    Error,
 }

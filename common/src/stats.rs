@@ -25,6 +25,7 @@ impl Default for Extremes {
 
 impl Extremes {
     /// Not `f64::min`, which may take either of 0 and -0.
+    #[inline]
     fn cover(&mut self, min: f64, max: f64) {
         if min < self.min {
             self.min = min;
@@ -49,6 +50,7 @@ pub struct Samples {
 }
 
 impl Samples {
+    #[inline]
     pub fn add(&mut self, sample: f64) {
         self.count += 1;
         self.sum += sample;
@@ -112,6 +114,7 @@ pub struct Level {
 }
 
 impl Level {
+    #[inline]
     pub fn set(&mut self, now: Ticks, value: f64) {
         self.hold_until(now);
         self.count += 1;
@@ -125,6 +128,7 @@ impl Level {
         self.extremes.cover(self.last, self.last);
     }
 
+    #[inline]
     fn hold_until(&mut self, now: Ticks) {
         if now > self.since {
             self.area += self.last * (now - self.since) as f64;

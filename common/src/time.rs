@@ -21,11 +21,6 @@ impl Instant {
     pub fn at(time: Ticks) -> Self {
         Self { time, step: 0 }
     }
-
-    /// The following instant at the same time.
-    pub fn next(self) -> Self {
-        Self { step: self.step + 1, ..self }
-    }
 }
 
 /// The length of a tick, kept as a fraction because 1e-10 has no exact binary form and 1e10 has.
@@ -56,6 +51,7 @@ impl Resolution {
     }
 
     /// Turns a figure in ticks into one in the model's unit of time.
+    #[inline]
     pub fn scale(self, in_ticks: f64) -> f64 {
         in_ticks * self.numerator / self.denominator
     }
@@ -65,16 +61,21 @@ impl Resolution {
     pub fn ticks(self, duration: f64, now: Ticks) -> Result<Ticks> {
         let scaled = duration * self.denominator;
         // The usual resolutions are powers of ten, which can do without the slow division.
-        let exact = if self.numerator == 1.0 { scaled } else { self.divide(scaled) };
+        if self.numerator == 1.0 && (0.0..1e18).contains(&scaled) && duration >= 0.0 && now < 1 << 63 {
+            // SAFETY: it is within the range of the type.
+            let whole = unsafe { scaled.to_int_unchecked::<i64>() };
+            return Ok(whole as Ticks + Ticks::from(scaled - whole as f64 >= 0.5));
+        }
+        self.unusual_ticks(duration, now)
+    }
+
+    #[inline(never)]
+    fn unusual_ticks(self, duration: f64, now: Ticks) -> Result<Ticks> {
+        let exact = duration * self.denominator / self.numerator;
         // The cast saturates, so an overflow lands past the end of time.
         let whole = exact as Ticks;
         let ticks = whole.saturating_add(Ticks::from(exact - whole as f64 >= 0.5));
         if duration >= 0.0 && ticks <= END_OF_TIME - now { Ok(ticks) } else { Err(self.refuse(duration)) }
-    }
-
-    #[inline(never)]
-    fn divide(self, scaled: f64) -> f64 {
-        scaled / self.numerator
     }
 
     #[cold]
@@ -97,9 +98,13 @@ impl Resolution {
     #[inline]
     pub fn time(self, ticks: Ticks) -> f64 {
         if ticks < 1 << f64::MANTISSA_DIGITS || self.denominator > 1e18 {
-            return self.scale(ticks as f64);
+            return self.scale(ticks as i64 as f64);
         }
         // A float cannot hold this many ticks, so the whole units are taken out first.
+        if self.numerator == 1.0 {
+            let unit = self.denominator as i64 as u64;
+            return (ticks / unit) as f64 + (ticks % unit) as i64 as f64 / self.denominator;
+        }
         let (scaled, unit) = (u128::from(ticks) * self.numerator as u128, self.denominator as u128);
         (scaled / unit) as f64 + (scaled % unit) as f64 / self.denominator
     }

@@ -4,10 +4,11 @@ use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 use bincode::config::{Config, standard};
-use bytes::Bytes;
-use rustc_hash::FxHashMap;
+use bytes::{Buf, Bytes};
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
 use zeromq::{PullSocket, PushSocket, Socket, SocketOptions, SocketRecv, SocketSend, ZmqMessage};
 
@@ -21,13 +22,15 @@ fn encoding() -> impl Config {
     standard().with_limit::<MAX_MESSAGE_BYTES>()
 }
 
-pub fn encode(epoch: Epoch, from: Address, message: &Message) -> Result<Vec<u8>> {
-    Ok(bincode::serde::encode_to_vec((epoch, from, message), encoding())?)
+/// A frame has messages one after another, each with its epoch and its sender.
+pub fn encode(epoch: Epoch, from: Address, message: &Message, frame: &mut Vec<u8>) -> Result<()> {
+    Ok(bincode::serde::encode_into_std_write((epoch, from, message), frame, encoding()).map(drop)?)
 }
 
-pub fn decode(frame: &[u8]) -> Result<(Epoch, Address, Message)> {
+/// Takes the first message off a frame.
+pub fn decode(frame: &mut &[u8]) -> Result<(Epoch, Address, Message)> {
     let (envelope, length) = bincode::serde::decode_from_slice(frame, encoding())?;
-    ensure!(length == frame.len(), "a message has trailing bytes");
+    *frame = &frame[length..];
     Ok(envelope)
 }
 
@@ -100,6 +103,8 @@ pub struct Mailbox {
     post: Post,
     inbound: PullSocket,
     outbound: FxHashMap<Address, Outlet>,
+    unsent: IndexMap<Address, Vec<u8>, FxBuildHasher>,
+    unread: Bytes,
     pub meter: Meter,
 }
 
@@ -110,35 +115,65 @@ impl Mailbox {
             .bind(&endpoint)
             .await
             .with_context(|| format!("cannot listen on {endpoint}; check TMPDIR"))?;
-        Ok(Self { post, inbound, outbound: FxHashMap::default(), meter })
+        Ok(Self {
+            post,
+            inbound,
+            outbound: FxHashMap::default(),
+            unsent: IndexMap::default(),
+            unread: Bytes::new(),
+            meter,
+        })
     }
 
-    /// Queues a message. It leaves only while the tokio runtime is driven.
-    pub async fn send(&mut self, to: Address, message: &Message) -> Result<()> {
-        let outlet = match self.outbound.entry(to) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(unknown) => {
-                unknown.insert(self.post.connect(to).await.with_context(|| format!("cannot reach {to}"))?)
-            }
-        };
-        let bytes = encode(self.post.epoch, self.post.own, message)?;
-        self.meter.readings().sent_bytes += bytes.len() as u64;
+    /// Keeps a message for the next [`Self::flush`], which sends each receiver one frame.
+    pub fn post(&mut self, to: Address, message: &Message) -> Result<()> {
         if let Message::Batch(batch) = message {
             self.meter.readings().batch_notices.observe(batch.notices.len() as u64);
         }
-        outlet.send(bytes).await.with_context(|| format!("cannot send to {to}"))
+        encode(
+            self.post.epoch,
+            self.post.own,
+            message,
+            self.unsent.entry(to).or_insert_with(|| Vec::with_capacity(256)),
+        )
+    }
+
+    pub async fn flush(&mut self) -> Result<()> {
+        while let Some((to, frame)) = self.unsent.pop() {
+            let outlet = match self.outbound.entry(to) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(unknown) => {
+                    unknown.insert(self.post.connect(to).await.with_context(|| format!("cannot reach {to}"))?)
+                }
+            };
+            self.meter.readings().sent_bytes += frame.len() as u64;
+            outlet.send(frame).await.with_context(|| format!("cannot send to {to}"))?;
+        }
+        Ok(())
+    }
+
+    /// The next message of this epoch, if it came in a frame that has been read.
+    pub fn at_hand(&mut self) -> Result<Option<(Address, Message)>> {
+        while !self.unread.is_empty() {
+            let mut rest = &self.unread[..];
+            let (epoch, from, message) = decode(&mut rest)?;
+            self.unread.advance(self.unread.len() - rest.len());
+            if epoch == self.post.epoch {
+                return Ok(Some((from, message)));
+            }
+        }
+        Ok(None)
     }
 
     /// The next message of this epoch, and its sender. Cancelling this loses nothing.
     pub async fn recv(&mut self) -> Result<(Address, Message)> {
         loop {
-            let parts = self.inbound.recv().await.context("a connection broke")?.into_vec();
-            let bytes = if let [whole] = &parts[..] { whole.clone() } else { parts.concat().into() };
-            self.meter.readings().received_bytes += bytes.len() as u64;
-            let (epoch, from, message) = decode(&bytes)?;
-            if epoch == self.post.epoch {
-                return Ok((from, message));
+            if let Some(received) = self.at_hand()? {
+                return Ok(received);
             }
+            let parts = self.inbound.recv().await.context("a connection broke")?.into_vec();
+            self.unread = if let [whole] = &parts[..] { whole.clone() } else { parts.concat().into() };
+            self.meter.readings().received_bytes += self.unread.len() as u64;
         }
     }
 }

@@ -4,18 +4,20 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use crate::choice::{Contender, Policy};
-use crate::ladder::{Pending, Rung};
-use crate::mapping::Terms;
-use crate::model::{ActorId, ActorSpec, ChannelId, ChannelKind, ChannelSpec, Model, NodeId};
-use crate::results::{Closing, Failure, Line};
+use crate::ladder::{Leave, Moment, Pending, Rung, Stage};
+use crate::mapping::{Name, Terms};
+use crate::model::{ActorId, ChannelId, ChannelKind, NodeId};
+use crate::results::{Closing, End, Failure, Line};
+use crate::setup::Setup;
 use crate::time::{Instant, Ticks};
 use crate::value::{Table, Value};
 
 /// Processes work together only if this is the same for all. Raise its last number with any change to
 /// a message, or to what a model does.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+1");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+2");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Address {
@@ -36,11 +38,16 @@ impl fmt::Display for Address {
 pub enum Message {
     /// A worker is listening.
     Hello,
-    Setup(Setup),
+    /// A worker begins afresh with each.
+    Setup(Box<Setup>),
+    /// Asks a worker for its [`Self::Load`].
+    Poll,
+    /// The microseconds for which it has run processes.
+    Load(u64),
     Command(Command),
     Batch(Batch),
-    /// Output that has grown too large to wait for a report.
-    Output(Vec<Line>),
+    /// Output that is too large or too old to wait for a report, and the stage that its node is at.
+    Output(Vec<Line>, Stage),
     /// Acknowledges a command, a batch or output. The one that disengages a node carries its report
     /// and those that it collected.
     Ack(Vec<Report>),
@@ -54,39 +61,66 @@ pub enum Message {
     Closed(Box<Closing>),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Setup {
-    pub model: Arc<Model>,
-    pub nodes: u32,
-    /// Each actor's node.
-    pub placement: Arc<[NodeId]>,
-}
-
-/// The most nodes that one run can have.
+/// The most nodes that a user can ask for.
 pub const MOST_NODES: u32 = 128;
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct NodeSet([u64; MOST_NODES as usize / 64]);
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct NodeSet(SmallVec<[u64; 2]>);
 
 impl NodeSet {
     #[inline]
-    pub fn with(self, node: NodeId) -> Self {
-        Self(std::array::from_fn(|word| self.0[word] | u64::from(word == node as usize / 64) << (node % 64)))
+    pub fn insert(&mut self, node: NodeId) {
+        let word = node as usize / 64;
+        while self.0.len() <= word {
+            self.0.push(0);
+        }
+        self.0[word] |= 1 << (node % 64);
     }
 
     #[inline]
-    pub fn contains(self, node: NodeId) -> bool {
-        self.0[node as usize / 64] >> (node % 64) & 1 == 1
+    pub fn contains(&self, node: NodeId) -> bool {
+        self.0.get(node as usize / 64).is_some_and(|word| word >> (node % 64) & 1 == 1)
     }
 }
 
-/// A node's part in a rung.
+/// How many nodes the coordinator commands itself, and each of those in turn.
+const FAN_OUT: usize = 4;
+
+/// A node's part in a rung or a window.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Command {
-    pub rung: Rung,
-    pub instant: Instant,
+    pub task: Task,
     pub commanded: NodeSet,
     pub decisions: Vec<Decision>,
+    /// The nodes to which it passes the task on.
+    pub relayed: Vec<(NodeId, Vec<Decision>)>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Task {
+    Rung(Rung, Moment, Option<Leave>),
+    /// Its islands climb alone, at times before this one.
+    Window(Ticks),
+}
+
+impl Task {
+    /// Takes the nodes that have a part, and sends a few commands from which a tree reaches them all.
+    #[inline]
+    pub fn spread(
+        self,
+        commanded: &NodeSet,
+        parts: &mut Vec<(NodeId, Vec<Decision>)>,
+        mut send: impl FnMut(NodeId, Message),
+    ) {
+        for branches in (1..=FAN_OUT.min(parts.len())).rev() {
+            let relayed = parts.split_off(parts.len() - (parts.len() / branches - 1));
+            let Some((node, decisions)) = parts.pop() else { return };
+            send(
+                node,
+                Message::Command(Command { task: self, commanded: commanded.clone(), decisions, relayed }),
+            );
+        }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -127,15 +161,15 @@ pub struct QueuedChange {
 /// A topology change that the coordinator has found to apply.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Edit {
-    Create { spec: ActorSpec, home: NodeId },
+    Create { group: u32, index: u32, params: Arc<Table>, home: NodeId },
     Remove(ActorId),
-    Connect(ChannelSpec),
+    Connect { ends: [(ActorId, Arc<str>); 2], kind: ChannelKind },
     Disconnect(ChannelId),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Notification {
-    pub event: Arc<str>,
+    pub event: Name,
     pub partner: Option<ActorId>,
     pub value: Value,
     pub partners_terms: Terms,
@@ -146,13 +180,13 @@ pub struct Notification {
 /// What one node tells another about the channels between them.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Batch {
-    pub instant: Instant,
+    pub moment: Moment,
     /// A batch can overtake a command, so it tells its receiver whether one is coming.
     pub commanded: NodeSet,
     pub notices: Vec<(ChannelId, Notice)>,
 }
 
-/// What happened at the sender's end of a channel, in the batch's instant.
+/// What happened at the sender's end of a channel, at the batch's moment.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Notice {
     /// It waits on a rendezvous and will not withdraw. A receiver's value is nil.
@@ -165,8 +199,9 @@ pub enum Notice {
         joint: bool,
     },
     Withdrawn,
-    /// It put a value on a buffer or link.
+    /// It put a value on a buffer or link. Islands do not share moments, so this has its own time.
     Sent {
+        time: Ticks,
         stamp: u64,
         value: Value,
     },
@@ -180,13 +215,31 @@ pub struct Report {
     pub node: NodeId,
     /// Counts the node's reports, which may reach the coordinator by different paths.
     pub number: u64,
+    pub survey: Survey,
+    pub lines: Vec<Line>,
+    pub totals: Totals,
+    /// For monitoring: how long it ran processes. Whoever carries the message fills it in.
+    pub busy_micros: u32,
+}
+
+/// What a ladder must know of a node. Of islands, a pending round stands for any work at their time.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Survey {
+    pub moment: Moment,
     pub census: Census,
     pub pending: Pending,
     pub news: Option<Box<News>>,
-    /// For monitoring: all its transfers so far, and those from other nodes.
-    pub transfers: [u64; 2],
-    /// For monitoring: how long it ran processes. Whoever carries the message fills it in.
-    pub busy_micros: u32,
+}
+
+/// For monitoring: all that a node has done so far. Rungs and events are those that it decided itself.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Totals {
+    pub transfers: u64,
+    pub remote_transfers: u64,
+    pub rungs: u64,
+    pub time_deadlocks: u64,
+    pub proposals: u64,
+    pub solve_micros: u64,
 }
 
 /// How many processes have not finished, and how those are waiting.
@@ -207,7 +260,7 @@ impl std::iter::Sum for Census {
     }
 }
 
-/// The part of a report that most reports lack.
+/// What a node cannot act on without a ladder.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct News {
     /// A later report replaces these; all else adds up.
@@ -219,9 +272,8 @@ pub struct News {
     pub firing: Vec<ActorId>,
     /// For composites, changes in the number of things inside that wait for time.
     pub holds: Vec<(ActorId, i64)>,
-    pub lines: Vec<Line>,
     pub failure: Option<Failure>,
-    pub stopped: bool,
+    pub end: Option<End>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -238,7 +290,7 @@ pub struct Proposed {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ProposedEvent {
-    pub name: Arc<str>,
+    pub name: Name,
     pub not_before: Ticks,
     /// It needs a partner even if no constraint names it.
     pub mapped: bool,

@@ -4,25 +4,36 @@ use std::collections::VecDeque;
 use std::io;
 use std::mem::take;
 
-use tryst_common::ladder::Rung;
+use tryst_common::ladder::{Halt, Ladder, Leave, Moment, Rung, Stage};
 use tryst_common::meters::Progress;
+use tryst_common::metro::Solver;
 use tryst_common::model::NodeId;
-use tryst_common::results::Closing;
-use tryst_common::wire::{Address, Command, Message, NodeSet, Report, Setup};
+use tryst_common::results::{Closing, End};
+use tryst_common::setup::Setup;
+use tryst_common::time::Ticks;
+use tryst_common::wire::{Address, Census, Decision, Message, NodeSet, Report, Task, Totals};
 
-use crate::ladder::Ladder;
-use crate::metro::Solver;
-use crate::outcome::{End, Outcome};
+use crate::outcome::{Ending, Outcome};
 use crate::output::{Observer, Output};
+use crate::windows::Windows;
 
 pub struct Director {
     ladder: Ladder,
+    /// If the nodes are islands, these take the ladder's place.
+    windows: Option<Windows>,
     /// Commands not yet acknowledged. At zero, every node is idle and no message is travelling.
     deficit: usize,
+    /// The only node that was commanded.
+    alone: Option<NodeId>,
+    parts: Vec<(NodeId, Vec<Decision>)>,
     reports: Vec<Report>,
+    totals: Vec<Totals>,
     output: Output,
+    /// Output before this stage can be delivered.
+    watermark: Stage,
     /// It pauses at the first quiescence with at least this many iterations.
     pause_at: u64,
+    is_prompt: bool,
     end: Option<End>,
     closings: Vec<Closing>,
     /// Why a node cannot go on. The run is then over at once.
@@ -31,20 +42,29 @@ pub struct Director {
 }
 
 impl Director {
-    /// The nodes must have been given the same setup.
-    pub fn new(setup: Setup, solvers: Vec<Box<dyn Solver>>) -> Self {
+    /// The nodes must have been given the same setup. Islands cannot have solvers of the user's own.
+    pub fn new(setup: &Setup, solvers: Vec<Box<dyn Solver>>) -> Self {
         let mut director = Self {
-            ladder: Ladder::new(setup, solvers),
+            ladder: Ladder::new(setup.model.clone(), setup.nodes, &setup.placement, solvers),
+            windows: setup.lookahead.map(|lookahead| Windows::new(setup.nodes, lookahead)),
             deficit: 0,
+            alone: None,
+            parts: Vec::new(),
             reports: Vec::new(),
+            totals: vec![Totals::default(); setup.nodes as usize],
             output: Output::default(),
+            watermark: Stage::default(),
             pause_at: u64::MAX,
+            is_prompt: false,
             end: None,
             closings: Vec::new(),
             abort: None,
             outbox: VecDeque::new(),
         };
-        director.command(Rung::Start);
+        match director.windows {
+            Some(_) => director.open_window(),
+            None => director.take_rung(Rung::Start),
+        }
         director
     }
 
@@ -54,16 +74,36 @@ impl Director {
     }
 
     pub fn time(&self) -> f64 {
-        self.ladder.model.resolution.time(self.ladder.instant.time)
+        self.ladder.model.resolution.time(self.ladder.moment.time())
     }
 
     pub fn iterations(&self) -> u64 {
-        self.ladder.metro.iterations
+        self.ladder.metro.iterations + self.output.island_iterations
+    }
+
+    fn census(&self) -> Census {
+        self.windows.as_ref().map_or_else(|| self.ladder.census(), Windows::census)
     }
 
     /// As of the last quiescence.
     pub fn progress(&self) -> Progress {
-        self.ladder.progress()
+        let (Census { active, blocked, delayed }, ladder) = (self.census(), &self.ladder);
+        let sum = |figure: fn(&Totals) -> u64| self.totals.iter().map(figure).sum::<u64>();
+        Progress {
+            time: self.time(),
+            active,
+            blocked,
+            delayed,
+            rungs: ladder.rungs + sum(|totals| totals.rungs),
+            time_deadlocks: ladder.time_deadlocks + sum(|totals| totals.time_deadlocks),
+            transfers: sum(|totals| totals.transfers),
+            remote_transfers: sum(|totals| totals.remote_transfers),
+            proposals: ladder.metro.proposals + sum(|totals| totals.proposals),
+            iterations: self.iterations(),
+            events: self.output.events,
+            solve_seconds: ladder.metro.solving.unwrap_or_default().as_secs_f64()
+                + sum(|totals| totals.solve_micros) as f64 / 1e6,
+        }
     }
 
     /// Has [`Self::progress`] measure the time spent solving.
@@ -71,23 +111,28 @@ impl Director {
         self.ladder.metro.solving.get_or_insert_default();
     }
 
+    /// Has a node that goes on by itself come back with any output, so that an observer can pause the run there.
+    pub fn be_prompt(&mut self) {
+        self.is_prompt = true;
+    }
+
     /// The errors are the observer's, and those of sorting output on disk.
-    #[inline(always)]
+    #[inline]
     pub fn handle(&mut self, from: Address, message: Message, observer: &mut dyn Observer) -> io::Result<()> {
         match (message, from) {
             (Message::Ack(mut reports), _) => {
-                for news in reports.iter_mut().filter_map(|report| report.news.as_mut()) {
-                    self.output.add(take(&mut news.lines))?;
-                }
+                reports.iter_mut().try_for_each(|report| self.output.add(take(&mut report.lines)))?;
+                self.reports.append(&mut reports);
                 self.deficit -= 1;
-                if self.deficit == 0 && self.end.is_none() {
-                    self.at_quiescence(reports, observer)?;
-                } else {
-                    self.reports.append(&mut reports);
+                if self.is_paused() {
+                    self.at_quiescence(observer)?;
                 }
             }
-            (Message::Output(lines), Address::Node(node)) => {
+            (Message::Output(lines, stage), Address::Node(node)) => {
                 self.output.add(lines)?;
+                if self.alone == Some(node) && self.windows.is_none() {
+                    self.watermark = self.watermark.max(stage);
+                }
                 self.outbox.push_back((node, Message::Ack(Vec::new())));
             }
             (Message::Closed(mut closing), _) => {
@@ -98,6 +143,16 @@ impl Director {
             _ => {}
         }
         Ok(())
+    }
+
+    pub fn has_output(&self) -> bool {
+        self.output.has_any_before(self.watermark)
+    }
+
+    /// Hands over the output that is complete. If its messages are sent first, the nodes work meanwhile.
+    #[inline]
+    pub fn deliver(&mut self, observer: &mut dyn Observer) -> io::Result<()> {
+        self.output.deliver(&self.ladder.model, self.watermark, observer)
     }
 
     /// Has it pause at the first quiescence after this many iterations: with 0 the next, with `u64::MAX` never.
@@ -111,15 +166,23 @@ impl Director {
     }
 
     /// Takes the next rung, if it is paused.
-    #[inline(always)]
+    #[inline]
     pub fn resume(&mut self, observer: &mut dyn Observer) -> io::Result<()> {
+        if self.is_paused() && self.windows.is_some() {
+            self.open_window();
+        }
         // When only a timed event falls due no node has a part, and all are still quiescent.
         while self.is_paused() {
-            let (time, rung) = (self.ladder.instant.time, self.ladder.climb());
-            self.output.trace(&self.ladder.model, time, &mut self.ladder.metro.transitions, observer)?;
+            let (time, horizon) = (self.ladder.moment.time(), self.ladder.model.horizon());
+            let rung = self.ladder.climb(horizon);
+            if !self.ladder.metro.transitions.is_empty() {
+                self.deliver(observer)?;
+                self.output.trace(&self.ladder.model, time, &mut self.ladder.metro.transitions, observer)?;
+            }
             match rung {
-                Ok(rung) => self.command(rung),
-                Err(end) => self.close(end),
+                Ok(rung) => self.take_rung(rung),
+                Err(Halt::End(end)) => self.close(end, time),
+                Err(Halt::Horizon(_)) => self.close(End::StopTime, horizon - 1),
             }
         }
         Ok(())
@@ -127,18 +190,26 @@ impl Director {
 
     /// Ends the run: in order if it is paused, and otherwise without waiting for quiescence.
     pub fn stop(&mut self) {
-        if self.is_paused() { self.close(End::Stopped) } else { self.interrupt() }
+        if self.is_paused() { self.close(End::Stopped, self.ladder.moment.time()) } else { self.interrupt() }
     }
 
     pub fn interrupt(&mut self) {
         if self.end.is_none() {
-            self.close(End::Interrupted);
+            self.close(End::Interrupted, self.ladder.moment.time());
         }
     }
 
     #[inline]
     pub fn is_over(&self) -> bool {
-        self.closings.len() == self.ladder.standings.len() || self.abort.is_some()
+        self.closings.len() == self.totals.len() || self.abort.is_some()
+    }
+
+    pub fn is_aborted(&self) -> bool {
+        self.abort.is_some()
+    }
+
+    pub fn is_closing(&self) -> bool {
+        self.end.is_some()
     }
 
     /// Whether it was ended from outside the model, at a point that no other attempt would share.
@@ -146,66 +217,124 @@ impl Director {
         self.end == Some(End::Interrupted) || self.abort.is_some()
     }
 
-    /// The part of [`Self::finish`] that hands over the last instant's output.
+    /// The part of [`Self::finish`] that hands over the last output. What islands did beyond a failure is dropped.
     pub fn deliver_rest(&mut self, observer: &mut dyn Observer) -> io::Result<()> {
-        match self.abort {
-            Some(_) => Ok(()),
-            None => self.output.deliver(&self.ladder.model, self.ladder.instant.time, observer),
+        if self.abort.is_none() && self.end != Some(End::Error) {
+            self.watermark = Stage::NEVER;
         }
+        self.deliver(observer)
     }
 
     /// Call this once the run [`Self::is_over`].
     pub fn finish(mut self, observer: &mut dyn Observer) -> io::Result<Outcome> {
+        self.deliver_rest(observer)?;
         if let Some(why) = self.abort.take() {
             return Ok(self.abandon(why));
         }
-        self.deliver_rest(observer)?;
-        Ok(Outcome::new(self.end.unwrap_or(End::Interrupted), self.ladder, self.output.hash(), self.closings))
+        let (mut ending, failure) = (self.ending(), self.windows.as_mut().and_then(Windows::take_failure));
+        let model = &self.ladder.model;
+        if let Some(failure) = failure.or(self.ladder.failure) {
+            let (actor, now) = (model.name(failure.actor), model.resolution.time(ending.time));
+            return Ok(Outcome::failed(
+                model,
+                ending,
+                format!("`{actor}` failed at time {now}: {}", failure.message),
+            ));
+        }
+        let mut all = self.closings.into_iter().reduce(Closing::join).unwrap_or_default();
+        if self.windows.is_none() {
+            self.ladder.metro.complete(model, &mut all, |_| true);
+        }
+        // An interrupt finds nodes wherever they have come to.
+        ending.time = ending.time.max(all.time);
+        Ok(Outcome::new(model, ending, all))
     }
 
     /// Ends a run whose nodes can no longer finish it. The unfinished instant's output is dropped.
     pub fn abandon(self, error: String) -> Outcome {
-        Outcome {
-            error: Some(error),
-            ..Outcome::new(End::Error, self.ladder, self.output.hash(), self.closings)
+        Outcome::failed(&self.ladder.model, self.ending(), error)
+    }
+
+    fn ending(&self) -> Ending {
+        Ending {
+            end: self.end.unwrap_or(End::Interrupted),
+            time: self.ladder.moment.time(),
+            output_hash: self.output.hash(),
+            census: self.census(),
+            iterations: self.iterations(),
+            events: self.output.events,
         }
     }
 
-    #[inline(always)]
-    fn at_quiescence(&mut self, mut reports: Vec<Report>, observer: &mut dyn Observer) -> io::Result<()> {
-        reports.append(&mut self.reports);
-        reports.sort_unstable_by_key(|report| (report.node, report.number));
-        for report in reports {
-            self.ladder.hear(report);
+    #[inline]
+    fn at_quiescence(&mut self, observer: &mut dyn Observer) -> io::Result<()> {
+        self.reports.sort_unstable_by_key(|report| (report.node, report.number));
+        for Report { node, survey, totals, .. } in self.reports.drain(..) {
+            self.totals[node as usize] = totals;
+            match &mut self.windows {
+                Some(windows) => windows.hear(node, survey),
+                None => self.ladder.hear(node, survey),
+            }
         }
-        self.output.deliver(&self.ladder.model, self.ladder.instant.time, observer)?;
+        match &self.windows {
+            Some(windows) => {
+                (self.watermark, self.ladder.moment) = (windows.watermark(), Moment::at(windows.time()))
+            }
+            None => self.watermark = self.ladder.moment.stage.next(),
+        }
+        // What unwinding actors record comes last, from all nodes together.
+        self.watermark = self.watermark.min(Moment::closing(self.ladder.moment.time()).stage);
         if self.iterations() < self.pause_at { self.resume(observer) } else { Ok(()) }
     }
 
     /// A node with no part in the rung hears nothing of it.
-    #[inline(always)]
-    fn command(&mut self, rung: Rung) {
-        let (instant, mut commanded) = (self.ladder.instant, NodeSet::default());
-        for (node, standing) in (0..).zip(&self.ladder.standings) {
-            if standing.pending.takes_part(rung, instant) || !standing.decisions.is_empty() {
-                commanded = commanded.with(node);
+    #[inline]
+    fn take_rung(&mut self, rung: Rung) {
+        let moment = self.ladder.moment;
+        for (node, standing) in (0..).zip(&mut self.ladder.standings) {
+            if standing.pending.takes_part(rung, moment.time()) || !standing.decisions.is_empty() {
+                self.parts.push((node, take(&mut standing.decisions)));
             }
         }
-        for (node, standing) in
-            (0..).zip(&mut self.ladder.standings).filter(|(node, _)| commanded.contains(*node))
+        let leave = match self.parts[..] {
+            [(node, _)] if rung != Rung::Start && self.iterations() < self.pause_at => {
+                self.ladder.leave(node, self.ladder.model.horizon())
+            }
+            _ => None,
+        };
+        self.command(Task::Rung(
+            rung,
+            moment,
+            leave.map(|leave| Leave { until_output: self.is_prompt, ..leave }),
+        ));
+    }
+
+    fn open_window(&mut self) {
+        let Some(windows) = &self.windows else { return };
+        match windows
+            .open(&self.ladder.model, self.output.is_backlogged(), |node| self.parts.push((node, Vec::new())))
         {
-            let command = Command { rung, instant, commanded, decisions: take(&mut standing.decisions) };
-            self.outbox.push_back((node, Message::Command(command)));
-            self.deficit += 1;
+            Ok(end) => self.command(Task::Window(end)),
+            Err((end, time)) => self.close(end, time),
         }
     }
 
+    #[inline]
+    fn command(&mut self, task: Task) {
+        let mut commanded = NodeSet::default();
+        self.parts.iter().for_each(|&(node, _)| commanded.insert(node));
+        self.alone = if let [(node, _)] = self.parts[..] { Some(node) } else { None };
+        task.spread(&commanded, &mut self.parts, |node, command| {
+            self.outbox.push_back((node, command));
+            self.deficit += 1;
+        });
+    }
+
     #[cold]
-    fn close(&mut self, end: End) {
-        self.end = Some(end);
-        let (time, orderly) = (self.ladder.instant.time, !matches!(end, End::Error | End::Interrupted));
-        self.outbox.extend(
-            (0..self.ladder.standings.len() as NodeId).map(|node| (node, Message::Close { time, orderly })),
-        );
+    fn close(&mut self, end: End, time: Ticks) {
+        (self.end, self.ladder.moment) = (Some(end), Moment::closing(time));
+        let orderly = !matches!(end, End::Error | End::Interrupted);
+        self.outbox
+            .extend((0..self.totals.len() as NodeId).map(|node| (node, Message::Close { time, orderly })));
     }
 }

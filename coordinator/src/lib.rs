@@ -1,19 +1,16 @@
-//! The director of a tryst run: it finds quiescence, climbs the ladder, solves Metro II's
-//! constraints, and puts the output in order.
+//! The director of a tryst run: it places the actors, finds quiescence, commands each rung or window,
+//! and puts the output in order.
 
-mod crossing;
 mod deadlock;
 mod director;
-mod enclosures;
-mod ladder;
-mod metro;
 mod outcome;
 mod output;
 mod placement;
-mod topology;
+mod windows;
 
 pub use director::Director;
-pub use metro::{Event, Iteration, Meeting, Solver};
-pub use outcome::{Blocked, Counts, Deadlock, End, Figures, Need, Outcome};
+pub use outcome::{Blocked, Counts, Deadlock, Figures, Outcome};
 pub use output::{Observer, Record, TracedEvent};
-pub use placement::Placement;
+pub use placement::{Placement, Profile, advise, set_up};
+pub use tryst_common::metro::{Event, Iteration, Meeting, Solver};
+pub use tryst_common::results::{End, Need};

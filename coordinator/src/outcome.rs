@@ -7,29 +7,16 @@ use itertools::Itertools;
 use serde::Serialize;
 use tryst_common::hash;
 use tryst_common::model::{ActorId, Model};
-use tryst_common::results::{Closing, Tally};
+use tryst_common::results::{Closing, End, Need, Tally};
 use tryst_common::stats::{Level, Samples, Statistic};
 use tryst_common::time::{Resolution, Ticks};
 use tryst_common::wire::Census;
 
 use crate::deadlock::find_cycle;
-use crate::ladder::Ladder;
+use crate::placement::Profile;
 
 /// Warnings beyond this many are only counted.
 const MOST_WARNINGS: usize = 100;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum End {
-    Finished,
-    Deadlock,
-    StopTime,
-    Iterations,
-    Stopped,
-    Interrupted,
-    Error,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -45,7 +32,7 @@ pub enum Deadlock {
 pub struct Outcome {
     pub end: End,
     pub deadlock: Option<Deadlock>,
-    /// Which actor failed, when, where and why.
+    /// Which actor failed, when, where and why. There are then no other figures than `time` and `digest`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     pub time: f64,
@@ -59,9 +46,12 @@ pub struct Outcome {
     pub warnings: Vec<String>,
     #[serde(skip)]
     pub remote_transfers: u64,
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub profile: Option<Profile>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Counts {
     pub actors: u64,
@@ -84,15 +74,6 @@ pub struct Blocked {
     pub idle: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<Need>,
-}
-
-/// A waiting event, a partner that it lacks, and the line of the mapping that joins them.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Need {
-    pub event: String,
-    pub partner: String,
-    pub line: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -177,75 +158,97 @@ fn rounding_warning(model: &Model, tally: Tally) -> Option<String> {
     })
 }
 
+/// What the director knows of a run's end.
+pub(crate) struct Ending {
+    pub end: End,
+    pub time: Ticks,
+    pub output_hash: u64,
+    pub census: Census,
+    pub iterations: u64,
+    pub events: u64,
+}
+
+fn show(digest: u64) -> String {
+    format!("{:016x}", hash::scramble(digest))
+}
+
 impl Outcome {
-    pub(crate) fn new(end: End, mut ladder: Ladder, output_hash: u64, closings: Vec<Closing>) -> Self {
-        let (failure, census) = (ladder.failure.take(), ladder.census());
-        let (model, metro, time) = (&*ladder.model, &ladder.metro, ladder.instant.time);
-        let (now, name) = (model.resolution.time(time), |actor| model.actor(actor).name.to_string());
-        let mut all = Closing::default();
-        for closing in closings {
-            all.tally += closing.tally;
-            all.histories.extend(closing.histories);
-            all.stats.extend(closing.stats);
-            all.waits.extend(closing.waits);
-            all.warnings.extend(closing.warnings);
+    /// Islands may have gone beyond a failure, so only the output up to it is the same everywhere.
+    pub(crate) fn failed(model: &Model, ending: Ending, error: String) -> Self {
+        Self {
+            end: End::Error,
+            deadlock: None,
+            error: Some(error),
+            time: model.resolution.time(ending.time),
+            digest: show(ending.output_hash),
+            counts: Counts::default(),
+            processes: Census::default(),
+            stats: BTreeMap::new(),
+            cycle: Vec::new(),
+            blocked: Vec::new(),
+            warnings: Vec::new(),
+            remote_transfers: 0,
+            profile: None,
         }
+    }
+
+    pub(crate) fn new(model: &Model, ending: Ending, mut all: Closing) -> Self {
+        let (Ending { end, time, output_hash, census, iterations, events }, name) =
+            (ending, |actor| model.name(actor));
         all.histories.sort_unstable();
         all.waits.sort_by_key(|wait| wait.actor);
         all.warnings.sort();
-
-        let histories = all.histories.iter().filter(|_| end != End::Error);
-        let digest = histories
+        all.unproposed.sort();
+        let digest = all
+            .histories
+            .iter()
             .fold(output_hash, |digest, &(_, history)| hash::absorb(digest, hash::scramble(history)));
-
-        let mut blocked = Vec::new();
-        for wait in &mut all.waits {
-            let mut needs = Vec::new();
-            if let Some(proposal) = metro.describe(model, wait.actor) {
-                (wait.operation, wait.on, needs) = proposal;
-            }
-            let (waits, on) = (wait.operation.clone(), wait.on.iter().copied().unique().map(name).collect());
-            blocked.push(Blocked {
-                actor: name(wait.actor),
-                waits,
-                on,
-                location: wait.location.take(),
-                idle: wait.idle,
-                needs,
-            });
-        }
-        let cycle = (end == End::Deadlock).then(|| find_cycle(&all.waits));
+        let (cycle, profile) =
+            ((end == End::Deadlock).then(|| find_cycle(&all.waits)), Profile::of(model, &all));
+        let blocked = all.waits.into_iter().map(|wait| Blocked {
+            actor: name(wait.actor),
+            waits: wait.operation,
+            on: wait.on.into_iter().unique().map(name).collect(),
+            location: wait.location,
+            idle: wait.idle,
+            needs: wait.needs,
+        });
 
         let unwinding = all
             .warnings
             .iter()
             .map(|(actor, error)| format!("`{}` failed as it was unwound: {error}", name(*actor)));
-        let mut causes =
-            rounding_warning(model, all.tally).into_iter().chain(unwinding).chain(metro.warnings(model));
+        let unproposed = all.unproposed.into_iter().map(|(_, warning)| warning);
+        let mut causes = rounding_warning(model, all.tally).into_iter().chain(unwinding).chain(unproposed);
         let mut warnings: Vec<_> = causes.by_ref().take(MOST_WARNINGS).collect();
         warnings.extend(
             Some(causes.count()).filter(|&more| more > 0).map(|more| format!("and {more} more warnings")),
         );
 
         let Tally { transfers, remote_transfers, choices, delays, .. } = all.tally;
-        let (actors, iterations, events) = (model.actors.len() as u64, metro.iterations, metro.events);
         Self {
             end,
             deadlock: cycle
                 .as_ref()
                 .map(|cycle| if cycle.is_some() { Deadlock::Cycle } else { Deadlock::Drained }),
-            error: failure.map(|failure| {
-                format!("`{}` failed at time {now}: {}", name(failure.actor), failure.message)
-            }),
-            time: now,
-            digest: format!("{:016x}", hash::scramble(digest)),
-            counts: Counts { actors, transfers, choices, delays, iterations, events },
+            error: None,
+            time: model.resolution.time(time),
+            digest: show(digest),
+            counts: Counts {
+                actors: model.actors.len() as u64,
+                transfers,
+                choices,
+                delays,
+                iterations,
+                events,
+            },
             processes: census,
             stats: pool(all.stats, model.resolution, time),
             cycle: cycle.flatten().into_iter().flatten().map(name).collect(),
-            blocked,
+            blocked: blocked.collect(),
             warnings,
             remote_transfers,
+            profile,
         }
     }
 }

@@ -1,17 +1,20 @@
-//! Puts each instant's output in order, on disk if there is much of it, and hands it over.
+//! Puts output in order, on disk if there is much of it, and hands it over.
 
-use std::fs::File;
+use std::collections::VecDeque;
 use std::io::{self, BufReader, BufWriter, Seek};
+use std::iter::Peekable;
+use std::mem::take;
 
 use bincode::config::standard;
 use itertools::Itertools;
 use tryst_common::hash;
+use tryst_common::ladder::Stage;
+use tryst_common::mapping::RETRY;
+use tryst_common::metro::{Status, Transition};
 use tryst_common::model::{ActorId, Model};
 use tryst_common::results::{Line, PRINT};
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
-
-use crate::metro::{Status, Transition};
 
 /// A line of output, from `record` or, under the name `print`, from `print`.
 #[derive(Debug)]
@@ -44,10 +47,19 @@ pub trait Observer {
     fn event(&mut self, _event: TracedEvent) -> io::Result<()> {
         Ok(())
     }
+
+    /// With `false` it is given no events, which saves naming them.
+    fn wants_events(&self) -> bool {
+        true
+    }
 }
 
 /// Drops the output.
-impl Observer for () {}
+impl Observer for () {
+    fn wants_events(&self) -> bool {
+        false
+    }
+}
 
 /// The weight of lines that are sorted in memory.
 const IN_MEMORY: usize = 32 << 20;
@@ -56,50 +68,70 @@ const FAN_IN: usize = 32;
 
 /// Sorted lines in a file that has no name.
 struct Spill {
-    file: File,
-    lines: usize,
+    lines: Peekable<Box<dyn Iterator<Item = io::Result<Line>>>>,
     merges: u32,
 }
 
-type Lines = Box<dyn Iterator<Item = io::Result<Line>>>;
-
 impl Spill {
     fn write(lines: impl Iterator<Item = io::Result<Line>>, merges: u32) -> io::Result<Self> {
-        let (mut file, mut count) = (BufWriter::new(tempfile::tempfile()?), 0);
+        let (mut file, mut count) = (BufWriter::new(tempfile::tempfile()?), 0u64);
         for line in lines {
             bincode::serde::encode_into_std_write(line?, &mut file, standard()).map_err(io::Error::other)?;
             count += 1;
         }
-        let mut file = file.into_inner()?;
+        let mut file = BufReader::new(file.into_inner()?);
         file.rewind()?;
-        Ok(Self { file, lines: count, merges })
-    }
-
-    fn read(self) -> Lines {
-        let mut file = BufReader::new(self.file);
         let next =
             move |_| bincode::serde::decode_from_std_read(&mut file, standard()).map_err(io::Error::other);
-        Box::new((0..self.lines).map(next))
+        let lines: Box<dyn Iterator<Item = _>> = Box::new((0..count).map(next));
+        Ok(Self { lines: lines.peekable(), merges })
     }
 }
 
 /// An error sorts first, so it comes out at once.
-fn merge(spills: impl Iterator<Item = Spill>) -> impl Iterator<Item = io::Result<Line>> {
-    let order = |line: &io::Result<Line>| line.as_ref().ok().map(Line::order);
-    spills.map(Spill::read).kmerge_by(move |a, b| order(a) < order(b))
+fn is_before(a: &io::Result<Line>, b: &io::Result<Line>) -> bool {
+    a.as_ref().ok().map(Line::order) < b.as_ref().ok().map(Line::order)
+}
+
+/// The lines before a stage.
+fn merge(spills: &mut [Spill], stage: Stage) -> impl Iterator<Item = io::Result<Line>> {
+    let is_due = move |line: &io::Result<Line>| line.as_ref().map_or(true, |line| line.stage < stage);
+    spills.iter_mut().map(move |spill| spill.lines.peeking_take_while(is_due)).kmerge_by(is_before)
 }
 
 pub struct Output {
-    lines: Vec<Line>,
+    lines: VecDeque<Line>,
+    is_sorted: bool,
+    /// No line that it holds is earlier.
+    earliest: Stage,
     weight: usize,
     in_memory: usize,
     spills: Vec<Spill>,
     hash: u64,
+    /// Kept for its room.
+    name: String,
+    /// How many have been delivered.
+    pub events: u64,
+    /// An iteration's number is the rank of its stage among those of all islands.
+    pub island_iterations: u64,
+    last_iteration: Option<Stage>,
 }
 
 impl Default for Output {
     fn default() -> Self {
-        Self { lines: Vec::new(), weight: 0, in_memory: IN_MEMORY, spills: Vec::new(), hash: 0 }
+        Self {
+            lines: VecDeque::new(),
+            is_sorted: true,
+            earliest: Stage::NEVER,
+            weight: 0,
+            in_memory: IN_MEMORY,
+            spills: Vec::new(),
+            hash: 0,
+            name: String::new(),
+            events: 0,
+            island_iterations: 0,
+            last_iteration: None,
+        }
     }
 }
 
@@ -109,51 +141,81 @@ impl Output {
         self.hash
     }
 
+    pub fn is_backlogged(&self) -> bool {
+        !self.spills.is_empty()
+    }
+
+    #[inline]
     pub fn add(&mut self, lines: Vec<Line>) -> io::Result<()> {
-        self.weight += lines.iter().map(Line::weight).sum::<usize>();
-        self.lines.extend(lines);
+        for line in lines {
+            (self.weight, self.earliest, self.is_sorted) =
+                (self.weight + line.weight(), self.earliest.min(line.stage), false);
+            self.lines.push_back(line);
+        }
         if self.weight > self.in_memory { self.spill() } else { Ok(()) }
+    }
+
+    /// It is stable, which keeps one actor's events of an iteration as they were listed.
+    fn sort(&mut self) {
+        if !std::mem::replace(&mut self.is_sorted, true) {
+            self.lines.make_contiguous().sort_by_key(Line::order);
+        }
     }
 
     fn spill(&mut self) -> io::Result<()> {
         self.weight = 0;
-        self.lines.sort_unstable_by_key(Line::order);
+        self.sort();
         self.spills.push(Spill::write(self.lines.drain(..).map(Ok), 0)?);
         while let Some(first) = self.spills.len().checked_sub(FAN_IN)
             && self.spills[first..].iter().map(|spill| spill.merges).all_equal()
         {
-            let merges = self.spills[first].merges + 1;
-            let merged = Spill::write(merge(self.spills.drain(first..)), merges)?;
-            self.spills.push(merged);
+            let mut last = self.spills.split_off(first);
+            let merges = last[0].merges + 1;
+            self.spills.push(Spill::write(merge(&mut last, Stage::NEVER), merges)?);
         }
         Ok(())
     }
 
-    /// Hands over the lines of an instant that is complete.
     #[inline]
-    pub fn deliver(&mut self, model: &Model, time: Ticks, observer: &mut dyn Observer) -> io::Result<()> {
-        if self.lines.is_empty() && self.spills.is_empty() {
-            Ok(())
-        } else {
-            self.deliver_some(model, time, observer)
-        }
+    pub fn has_any_before(&self, stage: Stage) -> bool {
+        self.earliest < stage
+    }
+
+    /// Hands over the lines before a stage.
+    #[inline]
+    pub fn deliver(&mut self, model: &Model, stage: Stage, observer: &mut dyn Observer) -> io::Result<()> {
+        if self.has_any_before(stage) { self.deliver_some(model, stage, observer) } else { Ok(()) }
     }
 
     #[inline(never)]
-    fn deliver_some(&mut self, model: &Model, time: Ticks, observer: &mut dyn Observer) -> io::Result<()> {
-        if !self.spills.is_empty() {
-            self.spill()?;
+    fn deliver_some(&mut self, model: &Model, stage: Stage, observer: &mut dyn Observer) -> io::Result<()> {
+        self.sort();
+        let (mut lines, mut spills) = (take(&mut self.lines), take(&mut self.spills));
+        let due = lines.partition_point(|line| line.stage < stage);
+        self.weight -= lines.range(..due).map(Line::weight).sum::<usize>();
+        if spills.is_empty() {
+            lines.drain(..due).try_for_each(|line| self.hand_over(model, &line, observer))?;
+        } else {
+            let mut all = lines.drain(..due).map(Ok).merge_by(merge(&mut spills, stage), is_before);
+            all.try_for_each(|line| self.hand_over(model, &line?, observer))?;
         }
-        self.weight = 0;
-        self.lines.sort_unstable_by_key(Line::order);
-        merge(self.spills.drain(..)).chain(self.lines.drain(..).map(Ok)).try_for_each(|line| {
-            let Line { actor, name, value, .. } = &line?;
-            observer.record(hashed(&mut self.hash, model, time, *actor, name, value))
-        })
+        spills.retain_mut(|spill| spill.lines.peek().is_some());
+        self.earliest =
+            if spills.is_empty() { lines.front().map_or(Stage::NEVER, |line| line.stage) } else { stage };
+        (self.lines, self.spills) = (lines, spills);
+        Ok(())
     }
 
-    /// Hands over the notified events, and prints those that `print_trace` and `print_debug` ask for.
-    #[inline]
+    fn hand_over(&mut self, model: &Model, line: &Line, observer: &mut dyn Observer) -> io::Result<()> {
+        let Line { stage, stamp, actor, name, value } = line;
+        if *stamp > 0 {
+            return self.record(model, stage.time, *actor, name, value, observer);
+        }
+        self.island_iterations += u64::from(self.last_iteration.replace(*stage) != Some(*stage));
+        self.event(model, stage.time, (self.island_iterations, *actor, name, Status::Notified), observer)
+    }
+
+    /// Hands over the events that the coordinator has notified.
     pub fn trace(
         &mut self,
         model: &Model,
@@ -161,50 +223,60 @@ impl Output {
         transitions: &mut Vec<Transition>,
         observer: &mut dyn Observer,
     ) -> io::Result<()> {
-        if transitions.is_empty() { Ok(()) } else { self.trace_some(model, time, transitions, observer) }
+        transitions.drain(..).try_for_each(|(iteration, actor, event, status)| {
+            self.event(model, time, (iteration, actor, &event, status), observer)
+        })
     }
 
-    #[inline(never)]
-    fn trace_some(
+    /// It also prints what `print_trace` and `print_debug` ask for.
+    #[inline]
+    fn event(
         &mut self,
         model: &Model,
         time: Ticks,
-        transitions: &mut Vec<Transition>,
+        (iteration, actor, event, status): (u64, ActorId, &str, Status),
         observer: &mut dyn Observer,
     ) -> io::Result<()> {
-        for (iteration, actor, event, status) in transitions.drain(..) {
-            if model.print_trace || model.print_debug {
-                let word = ["PROPOSED", "WAITING", "NOTIFIED"][status as usize];
-                let text = format!("iteration {iteration}: {event} {word}").into();
-                observer.record(hashed(&mut self.hash, model, time, actor, PRINT, &text))?;
-            }
-            if status == Status::Notified {
-                let (time, actor) = (model.resolution.time(time), &*model.actor(actor).name);
-                observer.event(TracedEvent { iteration, time, actor, event: &event })?;
-            }
+        if event == RETRY {
+            return Ok(());
+        } else if model.print_trace || model.print_debug {
+            let word = ["PROPOSED", "WAITING", "NOTIFIED"][status as usize];
+            self.record(
+                model,
+                time,
+                actor,
+                PRINT,
+                &format!("iteration {iteration}: {event} {word}").into(),
+                observer,
+            )?;
         }
-        Ok(())
+        self.events += u64::from(status == Status::Notified);
+        if status != Status::Notified || !observer.wants_events() {
+            return Ok(());
+        }
+        let (time, actor) = (model.resolution.time(time), model.name_in(actor, &mut self.name));
+        observer.event(TracedEvent { iteration, time, actor, event })
     }
-}
 
-fn hashed<'a>(
-    running: &mut u64,
-    model: &'a Model,
-    time: Ticks,
-    actor: ActorId,
-    name: &'a str,
-    value: &'a Value,
-) -> Record<'a> {
-    let actor = &*model.actor(actor).name;
-    *running = value.absorb_into(hash::named(hash::named(hash::absorb(*running, time), actor), name));
-    Record { time: model.resolution.time(time), actor, name, value }
+    fn record(
+        &mut self,
+        model: &Model,
+        time: Ticks,
+        actor: ActorId,
+        name: &str,
+        value: &Value,
+        observer: &mut dyn Observer,
+    ) -> io::Result<()> {
+        let actor = model.name_in(actor, &mut self.name);
+        self.hash = value.absorb_into(hash::named(hash::named(hash::absorb(self.hash, time), actor), name));
+        observer.record(Record { time: model.resolution.time(time), actor, name, value })
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
-    use tryst_common::model::ActorSpec;
+    use tryst_common::ladder::Moment;
+    use tryst_common::model::{Behaviour, Group};
 
     use super::*;
 
@@ -217,19 +289,24 @@ mod tests {
 
     #[test]
     fn lines_sorted_on_disk_come_out_as_those_sorted_in_memory() {
-        let actor = ActorSpec { name: "a".into(), group: 0, index: 0, params: Arc::default(), pin: None };
-        let model = Arc::new(Model { actors: vec![actor], ..Model::default() });
+        let group = Group::new("a", Behaviour::Kind(String::new()), Default::default());
+        let mut model = Model { groups: vec![group], ..Model::default() };
+        model.add_actor(0, 0, &Default::default(), None);
         let hashes = [IN_MEMORY, 200].map(|in_memory| {
             let (mut output, mut seen) = (Output { in_memory, ..Output::default() }, Vec::new());
-            for stamp in (0..4000).map(|n| n * 1777 % 4000) {
+            for number in (0..4000).map(|n| n * 1777 % 4000) {
+                let (stage, value) = (Moment::at(number / 100).stage, (number as i64).into());
                 output
-                    .add(vec![Line { stamp, actor: 0, name: "n".into(), value: (stamp as i64).into() }])
+                    .add(vec![Line { stage, stamp: number + 1, actor: 0, name: "n".into(), value }])
                     .unwrap();
                 assert!(output.spills.len() < 3 * FAN_IN);
             }
-            assert_eq!(output.spills.is_empty(), in_memory == IN_MEMORY);
-            output.deliver(&model, 0, &mut seen).unwrap();
-            assert!(seen.into_iter().eq(0..4000));
+            assert_eq!(output.is_backlogged(), in_memory != IN_MEMORY);
+            for time in [0, 7, 8, 40] {
+                output.deliver(&model, Moment::at(time).stage, &mut seen).unwrap();
+                assert!(seen.iter().copied().eq(0..100 * time as i64));
+            }
+            assert!(!output.is_backlogged());
             output.hash()
         });
         assert_eq!(hashes[0], hashes[1]);

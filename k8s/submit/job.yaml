@@ -15,7 +15,7 @@ spec:
       containers:
         - name: tryst
           image: tryst
-          args: [run, /model/model.toml, --cluster, /etc/tryst/cluster.toml, --nodes, "3"]
+          args: [run, /model/model.toml, --cluster, /etc/tryst/cluster.toml, --nodes=3, --placement=round-robin]
           env:
             - {name: TRYST_CLUSTER_KEY, valueFrom: {secretKeyRef: {name: tryst-key, key: key}}}
           resources: {requests: {cpu: 50m, memory: 64Mi}, limits: {memory: 2Gi}}

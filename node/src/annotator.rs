@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use rustc_hash::FxHashMap;
-use tryst_common::mapping::{Cost, Terms, check_term, overlay};
+use tryst_common::mapping::{Cost, Name, Terms, check_term, overlay};
 use tryst_common::model::{ActorId, ActorSpec, Model};
 use tryst_common::value::{Key, Value};
 
@@ -13,7 +13,7 @@ use crate::Evaluator;
 #[derive(Default)]
 pub struct Annotator {
     /// Each row's position, by group, index and event.
-    rows: FxHashMap<(u32, Option<u32>, Arc<str>), usize>,
+    rows: FxHashMap<(u32, Option<u32>, Name), usize>,
     evaluator: Option<Evaluator>,
 }
 
@@ -24,26 +24,26 @@ impl Annotator {
     }
 
     /// The actor's own row and its group's.
-    fn rows(&self, actor: &ActorSpec, event: &Arc<str>) -> [Option<usize>; 2] {
+    fn rows(&self, actor: &ActorSpec, event: &Name) -> [Option<usize>; 2] {
         [Some(actor.index), None].map(|index| self.rows.get(&(actor.group, index, event.clone())).copied())
     }
 
-    pub fn covers(&self, actor: &ActorSpec, event: &Arc<str>) -> bool {
-        !self.rows.is_empty() && self.rows(actor, event) != [None; 2]
+    pub fn covers(&self, actor: &ActorSpec, event: &str) -> bool {
+        !self.rows.is_empty() && self.rows(actor, &event.into()) != [None; 2]
     }
 
     #[inline]
-    pub fn terms(&mut self, model: &Model, actor: ActorId, event: &Arc<str>, value: &Value) -> Result<Terms> {
+    pub fn terms(&mut self, model: &Model, actor: ActorId, event: &Name, value: &Value) -> Result<Terms> {
         if self.rows.is_empty() {
             return Ok(None);
         }
-        let actor = model.actor(actor);
+        let (id, actor) = (actor, model.actor(actor));
         let [own, shared] = self.rows(actor, event).map(|row| {
             row.map(|row| {
                 let cost = &model.costs[row];
                 let terms = self.evaluate(model, cost, actor.index, value);
                 terms.map_err(|error| {
-                    anyhow!("the cost of `{}.{event}` at {}: {error}", actor.name, cost.declared)
+                    anyhow!("the cost of `{}.{event}` at {}: {error}", model.name(id), cost.declared)
                 })
             })
         });

@@ -6,15 +6,17 @@ use std::mem::{replace, take};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
+use std::time::Instant;
 
 use anyhow::{Result, anyhow};
 use rustc_hash::FxHashMap;
 use tryst_common::ladder::Rung;
 use tryst_common::model::{ActorId, Behaviour, NodeId};
 use tryst_common::results::{Closing, Wait};
-use tryst_common::wire::{Decision, Setup};
+use tryst_common::setup::Setup;
+use tryst_common::wire::Decision;
 
-use crate::api::{Actor, Kinds, Task};
+use crate::api::{Actor, Kind, Kinds, Task, unawaited};
 use crate::composite::{run_enclosure, run_platform};
 use crate::interrupt::Interrupt;
 use crate::kernel::{Kernel, Pid};
@@ -40,6 +42,8 @@ pub struct Executor {
     /// Why it has interrupted itself, until that has been told.
     pub abort: Option<String>,
     warnings: Vec<(ActorId, String)>,
+    /// In a profiled run, each process's.
+    seconds: Option<Vec<f64>>,
 }
 
 impl Executor {
@@ -60,6 +64,7 @@ impl Executor {
             interrupt,
             abort: None,
             warnings: Vec::new(),
+            seconds: setup.profiles.then(Vec::new),
         };
         executor.give_bodies().map(|()| executor)
     }
@@ -67,10 +72,23 @@ impl Executor {
     /// To the processes that have none yet.
     fn give_bodies(&mut self) -> Result<()> {
         let (model, count) = (self.kernel.borrow().model().clone(), self.kernel.borrow().process_count());
+        self.seconds.iter_mut().for_each(|seconds| seconds.resize(count as usize, 0.0));
+        self.bodies.reserve(count as usize - self.bodies.len());
+        let mut last: Option<((u32, u32), &Kind, _)> = None;
         for pid in self.bodies.len() as Pid..count {
             let (id, actor) = (self.kernel.borrow().actor_of(pid), || Actor::new(self.kernel.clone(), pid));
             self.bodies.push(match &model.group_of(id).behaviour {
-                Behaviour::Kind(name) => Body::Task(self.kinds.get(name)?.start(actor())),
+                Behaviour::Kind(name) => {
+                    let sort = (model.actor(id).group, model.actor(id).traits);
+                    let (_, kind, mut settings) = last
+                        .take()
+                        .filter(|(known, ..)| *known == sort)
+                        .map_or_else(|| self.kinds.get(name).map(|kind| (sort, kind, None)), Ok)?;
+
+                    let task = kind.start(actor(), &mut settings);
+                    last = Some((sort, kind, settings));
+                    Body::Task(task)
+                }
                 Behaviour::Enclosure(outputs) => {
                     Body::Task(Box::pin(run_enclosure(actor(), outputs.clone())))
                 }
@@ -108,26 +126,57 @@ impl Executor {
         self.interrupt.is_raised()
     }
 
-    /// Resumes at most `budget` processes.
+    /// Resumes processes, and with leave takes rungs. Each counts against the budget, and the rest is returned.
     #[inline]
-    pub fn run(&mut self, budget: usize) {
-        for _ in 0..budget {
-            if self.is_interrupted() {
-                return;
-            }
-            let Some(pid) = self.kernel.borrow_mut().next_ready() else { return };
+    pub fn run(&mut self, budget: usize) -> usize {
+        let left = if self.seconds.is_some() {
+            self.run_with::<true>(budget)
+        } else {
+            self.run_with::<false>(budget)
+        };
+        if !self.interrupt.is_set() {
+            return left;
+        }
+        self.interrupt.forget_nudge();
+        0
+    }
+
+    #[inline(never)]
+    fn run_with<const IS_TIMED: bool>(&mut self, mut budget: usize) -> usize {
+        let shared = self.kernel.clone();
+        let mut kernel = shared.borrow_mut();
+        while budget > 0 && !self.interrupt.is_set() {
+            budget -= 1;
+            let Some(pid) = kernel.next_ready() else {
+                if kernel.is_congested() {
+                    return 0;
+                } else if kernel.climb_alone() {
+                    continue;
+                }
+                break;
+            };
+            drop(kernel);
+            let began = IS_TIMED.then(Instant::now);
             let step = match &mut self.bodies[pid as usize] {
                 Body::Task(task) => poll(task),
                 Body::Script(script) => script.resume(),
-                Body::Gone => continue,
+                Body::Gone => {
+                    kernel = shared.borrow_mut();
+                    continue;
+                }
             };
-            let mut kernel = self.kernel.borrow_mut();
+            if let Some((began, seconds)) = began.zip(self.seconds.as_mut()) {
+                seconds[pid as usize] += began.elapsed().as_secs_f64();
+            }
+            kernel = shared.borrow_mut();
             kernel.suspended();
             if step.is_ready() || !kernel.is_waiting(pid) {
                 drop(kernel);
                 self.end(pid, step);
+                kernel = shared.borrow_mut();
             }
         }
+        budget
     }
 
     #[cold]
@@ -136,6 +185,7 @@ impl Executor {
             return self.exceed_cap(pid);
         }
         let result = match step {
+            Poll::Ready(Ok(())) if *self.kernel.borrow_mut().is_unawaited(pid) => Err(unawaited()),
             Poll::Ready(result) => result,
             Poll::Pending if self.is_interrupted() => return,
             Poll::Pending => Err(anyhow!("it awaited something that is not one of tryst's operations")),
@@ -163,7 +213,7 @@ impl Executor {
         self.abort = Some(format!(
             "scripts took more than {} MiB of memory as `{}` ran, at time {}; raise `--script-memory`, or a node's `script_memory`",
             self.script_memory >> 20,
-            kernel.model().actor(kernel.actor_of(pid)).name,
+            kernel.model().name(kernel.actor_of(pid)),
             kernel.now()
         ));
         self.interrupt.raise();
@@ -197,7 +247,15 @@ impl Executor {
             }));
             self.unwind(pid, orderly);
         }
-        Closing { waits, warnings: take(&mut self.warnings), ..self.kernel.borrow_mut().close() }
+        let mut kernel = self.kernel.borrow_mut();
+        let mut closing = Closing { waits, warnings: take(&mut self.warnings), ..kernel.close() };
+        if let Some(seconds) = self.seconds.take() {
+            (closing.seconds, closing.traffic) = (
+                (0..).map(|pid| kernel.actor_of(pid)).take(seconds.len()).zip(seconds).collect(),
+                kernel.traffic(),
+            );
+        }
+        closing
     }
 }
 

@@ -1,10 +1,13 @@
 //! Stopping a run from another thread, even in the middle of a script's endless loop.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// Reaches a thread that is running Lua. Its default is to be ignored, and little else uses it.
 pub(crate) const SIGNAL: libc::c_int = libc::SIGURG;
+
+const RAISED: u8 = 1;
+const NUDGED: u8 = 2;
 
 /// Ends a run early, with the output so far. Clones share one flag.
 #[derive(Clone, Debug, Default)]
@@ -12,13 +15,32 @@ pub struct Interrupt(Arc<Shared>);
 
 #[derive(Debug, Default)]
 struct Shared {
-    raised: AtomicBool,
+    flags: AtomicU8,
     script_threads: Mutex<Vec<usize>>,
 }
 
 impl Interrupt {
     pub fn raise(&self) {
-        self.0.raised.store(true, Ordering::SeqCst);
+        self.set(RAISED);
+    }
+
+    /// Makes the node hand its thread back soon, even from inside a script. The run goes on unchanged.
+    #[doc(hidden)]
+    pub fn nudge(&self) {
+        self.set(NUDGED);
+    }
+
+    #[inline]
+    pub(crate) fn is_set(&self) -> bool {
+        self.0.flags.load(Ordering::Relaxed) != 0
+    }
+
+    pub(crate) fn forget_nudge(&self) {
+        self.0.flags.fetch_and(!NUDGED, Ordering::Relaxed);
+    }
+
+    fn set(&self, flag: u8) {
+        self.0.flags.fetch_or(flag, Ordering::SeqCst);
         for &thread in self.script_threads().iter() {
             // SAFETY: a thread takes itself off the list, under this lock, before it ends.
             unsafe { libc::pthread_kill(thread as libc::pthread_t, SIGNAL) };
@@ -27,7 +49,7 @@ impl Interrupt {
 
     #[inline]
     pub fn is_raised(&self) -> bool {
-        self.0.raised.load(Ordering::Relaxed)
+        self.0.flags.load(Ordering::Relaxed) & RAISED != 0
     }
 
     fn script_threads(&self) -> MutexGuard<'_, Vec<usize>> {

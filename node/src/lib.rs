@@ -8,6 +8,7 @@ mod builtin;
 mod composite;
 mod executor;
 mod interrupt;
+mod island;
 mod kernel;
 mod lua;
 mod node;

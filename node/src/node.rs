@@ -4,14 +4,17 @@ use std::collections::VecDeque;
 use std::mem::take;
 
 use anyhow::Result;
+use tryst_common::ladder::{Leave, Moment};
 use tryst_common::model::NodeId;
+use tryst_common::setup::Setup;
 use tryst_common::termination::Engagement;
-use tryst_common::time::{Instant, Ticks};
-use tryst_common::wire::{Address, Batch, Command, Message, NodeSet, Report, Setup};
+use tryst_common::time::Ticks;
+use tryst_common::wire::{Address, Batch, Command, Message, NodeSet, Report, Task};
 
 use crate::api::Kinds;
 use crate::executor::Executor;
 use crate::interrupt::Interrupt;
+use crate::island::Island;
 
 /// Unacknowledged messages, beyond one for each peer, at which processes wait for the network.
 const CREDIT: usize = 16;
@@ -21,8 +24,10 @@ pub struct Node {
     nodes: u32,
     executor: Executor,
     engagement: Engagement,
-    /// `None` until the run starts.
-    instant: Option<Instant>,
+    island: Option<Box<Island>>,
+    /// It reports its next output before it goes on by itself, in case it then gets stuck.
+    pub is_prompt: bool,
+    has_started: bool,
     commanded: NodeSet,
     /// Batches that overtook this node's command.
     held: Vec<(Address, Batch)>,
@@ -47,7 +52,9 @@ impl Node {
             nodes: setup.nodes,
             executor: Executor::new(setup, id, kinds, interrupt, script_memory)?,
             engagement: Engagement::default(),
-            instant: None,
+            island: setup.lookahead.map(|_| Box::new(Island::new(setup))),
+            is_prompt: false,
+            has_started: false,
             commanded: NodeSet::default(),
             held: Vec::new(),
             collected: Vec::new(),
@@ -61,18 +68,14 @@ impl Node {
     pub fn handle(&mut self, from: Address, message: Message) {
         match message {
             _ if self.closed => return,
-            Message::Command(command) => self.handle_command(command),
+            Message::Command(command) => self.handle_command(from, command),
             Message::Batch(batch) => self.handle_batch(from, batch),
             Message::Ack(reports) => {
                 self.engagement.acknowledged();
                 self.collected.extend(reports);
             }
             Message::Close { time, orderly } => return self.close(time, orderly),
-            Message::Hello
-            | Message::Setup(_)
-            | Message::Output(_)
-            | Message::Abort(_)
-            | Message::Closed(_) => return,
+            _ => return,
         }
         if !self.has_work() {
             self.flush();
@@ -80,33 +83,52 @@ impl Node {
     }
 
     #[inline(always)]
-    fn handle_command(&mut self, command: Command) {
-        self.enter(command.instant, command.commanded);
-        self.executor.take_rung(command.rung, command.decisions);
-        self.engage(Address::Coordinator);
+    fn handle_command(
+        &mut self,
+        from: Address,
+        Command { task, commanded, decisions, mut relayed }: Command,
+    ) {
+        self.engage(from);
+        task.spread(&commanded, &mut relayed, |node, command| {
+            self.engagement.sent();
+            self.outbox.push_back((Address::Node(node), command));
+        });
+        match task {
+            Task::Rung(rung, moment, leave) => {
+                self.enter(moment, commanded);
+                self.executor.kernel.borrow_mut().leave =
+                    leave.map(|leave| Leave { until_output: leave.until_output || self.is_prompt, ..leave });
+                self.executor.take_rung(rung, decisions);
+            }
+            Task::Window(end) => {
+                self.island.iter_mut().for_each(|island| island.open_window(&mut self.executor, end))
+            }
+        }
         if !self.held.is_empty() {
             take(&mut self.held).into_iter().for_each(|(from, batch)| self.handle_batch(from, batch));
         }
     }
 
     fn handle_batch(&mut self, from: Address, batch: Batch) {
-        if self.instant != Some(batch.instant) {
+        if self.island.is_none()
+            && !(self.has_started && *self.executor.kernel.borrow().moment() == batch.moment)
+        {
             // A round is decided on the state at quiescence, which this batch would change.
             if batch.commanded.contains(self.id) {
                 return self.held.push((from, batch));
             }
-            self.enter(batch.instant, batch.commanded);
+            self.enter(batch.moment, batch.commanded);
         }
-        for (channel, notice) in batch.notices {
-            self.executor.kernel.borrow_mut().hear(channel, notice);
-        }
+        let mut kernel = self.executor.kernel.borrow_mut();
+        batch.notices.into_iter().for_each(|(channel, notice)| kernel.hear(channel, notice));
+        drop(kernel);
         self.engage(from);
     }
 
     #[inline]
-    fn enter(&mut self, instant: Instant, commanded: NodeSet) {
-        (self.instant, self.commanded) = (Some(instant), commanded);
-        self.executor.kernel.borrow_mut().enter(instant);
+    fn enter(&mut self, moment: Moment, commanded: NodeSet) {
+        (self.has_started, self.commanded) = (true, commanded);
+        self.executor.kernel.borrow_mut().enter(moment);
     }
 
     #[inline]
@@ -116,10 +138,17 @@ impl Node {
         }
     }
 
-    /// Whether [`Self::work`] would run a process.
+    #[inline]
+    fn is_idle(&self) -> bool {
+        self.island
+            .as_ref()
+            .map_or_else(|| !self.executor.kernel.borrow().has_work(), |island| !island.is_climbing)
+    }
+
+    /// Whether [`Self::work`] would do anything.
     #[inline]
     pub fn has_work(&self) -> bool {
-        self.executor.kernel.borrow().has_ready()
+        !self.is_idle()
             && self.engagement.deficit() < self.nodes as usize + CREDIT
             && !self.executor.is_interrupted()
             && !self.closed
@@ -128,13 +157,42 @@ impl Node {
     /// Resumes at most `budget` processes, so that messages get their turn.
     #[inline]
     pub fn work(&mut self, budget: usize) {
-        self.executor.run(budget);
+        match &mut self.island {
+            Some(island) => island.work(&mut self.executor, budget, self.is_prompt),
+            None => _ = self.executor.run(budget),
+        }
         self.flush();
+    }
+
+    /// Stops it going on by itself, so that the coordinator sees how far it has come. An island stops
+    /// where it is, even in the middle of a script.
+    pub fn recall(&mut self) {
+        self.executor.kernel.borrow_mut().leave = None;
+        match &mut self.island {
+            _ if self.closed => return,
+            Some(island) => island.is_climbing = false,
+            // It may be long before it is quiescent.
+            None if self.executor.kernel.borrow().has_output() => self.send_output(),
+            None => {}
+        }
+        self.flush();
+    }
+
+    fn send_output(&mut self) {
+        let mut kernel = self.executor.kernel.borrow_mut();
+        self.engagement.sent();
+        self.outbox
+            .push_back((Address::Coordinator, Message::Output(kernel.take_lines(), kernel.moment().stage)));
     }
 
     #[inline]
     pub fn poll_message(&mut self) -> Option<(Address, Message)> {
         self.outbox.pop_front()
+    }
+
+    /// Whether other nodes wait for what it has to pass on.
+    pub fn has_commands(&self) -> bool {
+        self.outbox.iter().any(|(_, message)| matches!(message, Message::Command(_)))
     }
 
     pub fn is_closed(&self) -> bool {
@@ -144,17 +202,17 @@ impl Node {
     /// Sends what has piled up and, if that leaves nothing to do or to wait for, reports.
     #[inline]
     fn flush(&mut self) {
-        let mut kernel = self.executor.kernel.borrow_mut();
-        if let Some(lines) = kernel.take_heavy_output() {
-            self.engagement.sent();
-            self.outbox.push_back((Address::Coordinator, Message::Output(lines)));
+        if self.executor.kernel.borrow().has_heavy_output() {
+            self.send_output();
         }
+        let is_idle = self.is_idle();
+        let mut kernel = self.executor.kernel.borrow_mut();
         let mut notices = kernel.take_notices();
         notices.sort_by_key(|&(peer, ..)| peer);
         while let Some(&(peer, ..)) = notices.last() {
             let first = notices.partition_point(|&(other, ..)| other < peer);
             let notices = notices.drain(first..).map(|(_, channel, notice)| (channel, notice)).collect();
-            let batch = Batch { instant: kernel.instant(), commanded: self.commanded, notices };
+            let batch = Batch { moment: *kernel.moment(), commanded: self.commanded.clone(), notices };
             self.engagement.sent();
             self.outbox.push_back((Address::Node(peer), Message::Batch(batch)));
         }
@@ -162,21 +220,20 @@ impl Node {
         if self.executor.is_interrupted() {
             let abort = self.executor.abort.take();
             return self.outbox.extend(abort.map(|why| (Address::Coordinator, Message::Abort(why))));
-        } else if kernel.has_ready() {
+        } else if !is_idle {
             return;
         }
         if let Some(parent) = self.engagement.release() {
-            let (census, pending, news) = kernel.survey();
+            let mut totals = kernel.totals();
+            self.island.iter().for_each(|island| island.add_to(&mut totals));
+            let survey = match &self.island {
+                Some(island) => island.survey(&kernel),
+                None => kernel.survey(),
+            };
             self.reports_made += 1;
-            self.collected.push(Report {
-                node: self.id,
-                number: self.reports_made,
-                census,
-                pending,
-                news,
-                transfers: kernel.transfers(),
-                busy_micros: 0,
-            });
+            let (node, number, lines) = (self.id, self.reports_made, kernel.take_lines());
+            self.is_prompt &= lines.is_empty();
+            self.collected.push(Report { node, number, survey, lines, totals, busy_micros: 0 });
             self.outbox.push_back((parent, Message::Ack(take(&mut self.collected))));
         }
     }
@@ -184,11 +241,12 @@ impl Node {
     #[cold]
     fn close(&mut self, time: Ticks, orderly: bool) {
         self.closed = true;
-        self.executor.kernel.borrow_mut().enter(Instant::at(time));
+        let time = time.max(self.executor.kernel.borrow().moment().time());
+        self.executor.kernel.borrow_mut().enter(Moment::closing(time));
         let mut closing = self.executor.close(orderly);
-        closing
-            .lines
-            .extend(self.collected.drain(..).filter_map(|report| report.news).flat_map(|news| news.lines));
+        closing.time = time;
+        closing.lines.extend(self.collected.drain(..).flat_map(|report| report.lines));
+        self.island.iter().for_each(|island| island.complete(&self.executor.kernel.borrow(), &mut closing));
         self.outbox.push_back((Address::Coordinator, Message::Closed(Box::new(closing))));
     }
 }

@@ -1,69 +1,159 @@
-"""Runs each workload in tryst and in a peer, in turns on one core, and prints their ratio."""
+"""Measures each row's two sides in turns, on the same cores, and prints the table of docs/performance.md."""
 
-import json
 import os
 import statistics
-import subprocess
 import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
-HERE = Path(__file__).parent
-PROCESSES = 1000
+from programs import Programs
+
 ROUNDS = 5
+MILLION = 1_000_000
+NS, US, MS, BYTES = ("ns", 1e9), ("µs", 1e6), ("ms", 1e3), ("B", 1.0)
+
+Cost = Callable[[], float]
+PROGRAMS = Programs(Path(sys.argv[1]))
+tryst = PROGRAMS.tryst
 
 
-def output(*command: object) -> str:
-    quiet = {**os.environ, "SYSTEMC_DISABLE_COPYRIGHT_MESSAGE": "1"}
-    return subprocess.check_output([str(word) for word in command], env=quiet, text=True)
+@dataclass
+class Row:
+    """Both sides are costs. A target of `≥` is for the yardstick's over tryst's, one of `≤` for the inverse."""
+
+    name: str
+    own: Cost
+    yardstick: str
+    other: Cost
+    target: str
+    unit: tuple[str, float] = NS
+    cores: int = 1
 
 
-def tryst_rate(tryst: str, model: str, counted: str, operations: int) -> float:
-    """Unlike the peers' figures, this includes making the processes."""
-    settings = ["--set", f"processes={PROCESSES}", "--set", f"operations={operations}"]
-    summary = json.loads(output(tryst, "run", HERE / f"{model}.toml", "--json", *settings))
-    return float(summary["counts"][counted] / summary["run"]["wall_seconds"])
+def each(counted: str, model: str, nodes: int | None = None, **params: object) -> Cost:
+    def cost() -> float:
+        run = tryst(model, nodes, **params)
+        return run.seconds / run.counts[counted]
+
+    return cost
 
 
-def iteration_seconds(tryst: str, waiting: int, queued: str) -> float:
-    """The difference of two runs leaves out making the processes."""
+def further(model: str, size: str, count: int, nodes: int | None = None, **params: object) -> Cost:
+    """The difference of two runs leaves out starting workers and making processes."""
 
-    def seconds(iterations: int) -> float:
-        settings = [f"processes={waiting}", f"operations={iterations}", f"queued={queued}"]
-        flags = [word for setting in settings for word in ("--set", setting)]
-        summary = json.loads(output(tryst, "run", HERE / "waiting.toml", "--json", *flags))
-        return float(summary["run"]["wall_seconds"])
+    def seconds(value: int) -> float:
+        return tryst(model, nodes, **params, **{size: value}).seconds
 
-    return (seconds(1_000_001) - seconds(1)) / 1_000_000
+    return lambda: (seconds(count + 1000) - seconds(1000)) / count
 
 
-def compare_waiting(tryst: str) -> None:
-    print("\n| they wait | µs with 100 | µs with 100,000 | ratio |\n|---|---|---|---|")
-    for label, queued in [("for a partner that never comes", "false"), ("in turn for one server", "true")]:
-        rounds = [[iteration_seconds(tryst, n, queued) * 1e6 for n in (100, 100_000)] for _ in range(ROUNDS)]
-        few, many = (statistics.median(column) for column in zip(*rounds, strict=True))
-        print(f"| {label} | {few:.1f} | {many:.1f} | {many / few:.1f} |", flush=True)
+def whole(model: str, nodes: int | None = None, **params: object) -> Cost:
+    return lambda: tryst(model, nodes, **params).seconds
 
 
-def main(tryst: str, systemc: str) -> None:
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    peers = [
-        ("built-in", "", 10_000_000, "SystemC", [systemc], 10_000_000),
-        ("Lua", "-lua", 3_000_000, "SimPy", [sys.executable, str(HERE / "peer.py")], 300_000),
+def inverse(rate: Callable[..., float], *arguments: object) -> Cost:
+    return lambda: 1 / rate(*arguments)
+
+
+def bytes_each(model: str) -> float:
+    return tryst(model, n=MILLION, operations=MILLION).peak_bytes / MILLION
+
+
+def noc_cycle() -> float:
+    """It also checks that the two are the same model."""
+    rate, latency = PROGRAMS.systemc_noc(8, 50_000)
+    own = tryst("noc", cycles=10_000).means["router.latency"]
+    if abs(own / latency - 1) > 0.01:
+        raise RuntimeError(f"the mean latency is {own} in tryst and {latency} in SystemC")
+    return 1 / rate
+
+
+@cache
+def turns_in_ten_microseconds() -> int:
+    run = tryst("phold", n=20, duration=2, work=MILLION)
+    return round(10e-6 * MILLION * (run.counts["choices"] - run.counts["transfers"]) / run.seconds)
+
+
+def phold(nodes: int | None, has_work: bool) -> Cost:
+    """Without the start, as the peers' figures are."""
+
+    def seconds(duration: float) -> float:
+        return tryst("phold", nodes, duration=duration, work=has_work * turns_in_ten_microseconds()).seconds
+
+    return lambda: seconds(10 if has_work else 20) - seconds(0)
+
+
+def rows() -> list[Row]:
+    systemc, simpy = partial(inverse, PROGRAMS.systemc), partial(inverse, PROGRAMS.simpy)
+    ring, trip = each("transfers", "ring"), inverse(PROGRAMS.zeromq, 30_000)
+    choice, pair = each("transfers", "choice"), further("pairs", "operations", 30_000, 2)
+    waiting = partial(further, "waiting", "operations", MILLION)
+    # fmt: off
+    return [
+        Row("ring of 1,000", ring, "SystemC", systemc("ring", 1000, 20 * MILLION), "≥ 2"),
+        Row("ring of 20,000", each("transfers", "ring", n=20_000),
+            "SystemC", systemc("ring", 20_000, 3 * MILLION), "≥ 10"),
+        Row("hold, 1,000", each("delays", "hold"), "SystemC", systemc("hold", 1000, 3 * MILLION), "≥ 3"),
+        Row("hold, 20,000", each("delays", "hold", n=20_000),
+            "SystemC", systemc("hold", 20_000, MILLION), "≥ 10"),
+        Row("choice among 8", choice, "Go", inverse(PROGRAMS.go, 3 * MILLION), "≥ 3"),
+        Row("choice among 10,000", each("transfers", "choice", n=10_000), "among 8", choice, "≤ 3"),
+        Row("mm1", each("transfers", "mm1"), "SimPy", simpy("mm1", 1, 200_000), "≥ 70"),
+        Row("ring in Lua", each("transfers", "ring-lua"), "SimPy", simpy("ring", 1000, 200_000), "≥ 8"),
+        Row("hold in Lua", each("delays", "hold-lua"), "SimPy", simpy("hold", 1000, 500_000), "≥ 4"),
+        Row("metro: a notified event", each("events", "metro"), "a local rendezvous", ring, "≤ 3"),
+        Row("metro: the same", each("events", "metro"), "a rendezvous in Lua", each("transfers", "ring-lua"), "≤"),
+        Row("waiting: an iteration while 100,000 wait in vain", waiting(n=100_000),
+            "while 100 do", waiting(), "≤"),
+        Row("waiting: an iteration while 100,000 queue", waiting(n=100_000, queued="true"),
+            "while 100 do", waiting(queued="true"), "≤"),
+        Row("noc: a cycle of 8 by 8", further("noc", "cycles", 100_000), "SystemC", noc_cycle, "≥ 2", US),
+        Row("ring of 1,000,000: start, one lap, end", whole("ring", n=MILLION, operations=MILLION),
+            "30M local rendezvous", whole("ring", operations=30 * MILLION), "≤ 1", MS),
+        Row("ring of 1,000,000: memory an actor", partial(bytes_each, "ring"),
+            "the limit", lambda: 400, "≤ 1", BYTES),
+        Row("ring of 1,000,000 in Lua: memory an actor", partial(bytes_each, "ring-lua"),
+            "the limit", lambda: 2500, "≤ 1", BYTES),
+        Row("pairs: a rendezvous across nodes", pair, "a ZeroMQ round trip", trip, "≤ 1.5", US, 2),
+        Row("pairs: 1,000 at once", further("pairs", "operations", 3 * MILLION, 2, n=1000),
+            "one pair", pair, "≥ 50", US, 2),
+        Row("stream: a value through a buffer of 1,000", further("stream", "operations", 3 * MILLION, 2),
+            "a ZeroMQ round trip", trip, "≥", US, 2),
+        Row("steps: a time step across nodes", further("steps", "n", 30_000, 2),
+            "a ZeroMQ round trip", trip, "≤ 2", US, 2),
+        Row("phold on 2 nodes", phold(2, False), "one process", phold(None, False), "≥ 1.6", MS, 2),
+        Row("phold on 2 nodes, 10 µs an event", phold(2, True),
+            "one process", phold(None, True), "≥ 1.85", MS, 2),
+        Row("tight: mm1 with `--nodes 2`", whole("mm1", 2, n=20 * MILLION),
+            "one process", whole("mm1", n=20 * MILLION), "≥ 0.9", MS, 2),
+        Row("tight: ring with `--nodes 2`", whole("ring", 2, operations=100 * MILLION),
+            "one process", whole("ring", operations=100 * MILLION), "≥ 0.9", MS, 2),
     ]
-    print("| workload | actors | tryst, M/s | peer | peer, M/s | ratio |\n|---|---|---|---|---|---|")
-    for actors, suffix, operations, peer, command, peer_operations in peers:
-        for workload, counted in [("ring", "transfers"), ("hold", "delays")]:
-            ours, theirs = [], []
-            for _ in range(ROUNDS):
-                ours.append(tryst_rate(tryst, workload + suffix, counted, operations) / 1e6)
-                theirs.append(float(output(*command, workload, PROCESSES, peer_operations)) / 1e6)
-            own, other = statistics.median(ours), statistics.median(theirs)
-            print(
-                f"| {workload} | {actors} | {own:.1f} | {peer} | {other:.2f} | {own / other:.1f} |",
-                flush=True,
-            )
-    compare_waiting(tryst)
+    # fmt: on
+
+
+def measure(row: Row) -> str:
+    turns = [(row.own(), row.other()) for _ in range(ROUNDS)]
+    own, other = (statistics.median(side) for side in zip(*turns, strict=True))
+    sign, bound = row.target[0], row.target[2:]
+    ratio = other / own if sign == "≥" else own / other
+    is_met = not bound or (ratio >= float(bound) if sign == "≥" else ratio <= float(bound))
+    unit, scale = row.unit
+    figures = [f"{float(f'{cost * scale:.3g}'):,g} {unit}" for cost in (own, other)]
+    cells = [row.name, figures[0], f"{row.yardstick}: {figures[1]}", f"{ratio:.3g}", bound and row.target]
+    return f"| {' | '.join(cells)}{'' if is_met else ', missed'} |"
+
+
+def main(wanted: list[str]) -> None:
+    cores = sorted(os.sched_getaffinity(0))
+    print("| workload | tryst | yardstick | ratio | target |\n|---|---|---|---|---|")
+    for row in rows():
+        if not wanted or any(word in row.name for word in wanted):
+            os.sched_setaffinity(0, cores[-row.cores :])
+            print(measure(row), flush=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(sys.argv[2:])

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, value_parser};
 use tryst_common::wire::MOST_NODES;
-use tryst_coordinator::Placement;
+use tryst_coordinator::{Placement, Profile};
 use tryst_node::Kinds;
 
 use crate::Loader;
@@ -15,7 +15,7 @@ use crate::Loader;
 #[command(name = "tryst", version)]
 pub enum Command {
     /// Run a model
-    Run(RunArgs),
+    Run(Box<RunArgs>),
     /// Check a model, its scripts and its mapping, without running it
     Check(ModelArgs),
     /// Be one of a cluster's coordinators
@@ -90,6 +90,12 @@ pub struct RunArgs {
     /// How actors are shared among nodes: auto, round-robin or random:K
     #[arg(long, default_value_t)]
     pub placement: Placement,
+    /// Balance `auto` by the work that an earlier run measured
+    #[arg(long, value_name = "FILE", value_parser = super::profile::read)]
+    pub profile: Option<Profile>,
+    /// Measure each actor's work and each channel's traffic, for --profile
+    #[arg(long, value_name = "FILE", conflicts_with = "cluster")]
+    pub save_profile: Option<PathBuf>,
     /// List every notified event: in events.jsonl with --out, otherwise among the output
     #[arg(long)]
     pub trace: bool,

@@ -41,7 +41,8 @@ pub fn submit(config: &Path, args: &RunArgs, kinds: Kinds) -> Status {
         Ok(loaded) => loaded,
         Err(mistake) => return Status::BadInput.because(mistake),
     };
-    let submission = Submission { model: frozen, placement: args.placement.to_string() };
+    let submission =
+        Submission { model: frozen, placement: args.placement.to_string(), profile: args.profile.clone() };
     with_client(config, async |client| {
         let streams = match Streams::open(&args.output, args.trace) {
             Ok(streams) => streams,
@@ -93,6 +94,12 @@ async fn follow(client: &Client, id: u64, output: &OutputArgs, mut streams: Stre
     let (summary, report) = last.context("the stored output has no summary")?;
     streams.close(&summary)?;
     print(if output.json { &summary } else { &report })?;
+    if let Some(advice) = serde_json::from_str::<Json>(&summary)?["run"]["parallel"]
+        .as_str()
+        .filter(|_| !output.json && run.state == State::Done)
+    {
+        note(advice);
+    }
     let status = match run.state {
         State::Done if run.cycle && output.fail_on_deadlock => Status::Cycle,
         State::Done => Status::Orderly,

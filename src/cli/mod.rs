@@ -2,6 +2,7 @@
 
 mod args;
 mod cluster;
+mod profile;
 pub mod report;
 mod run;
 mod streams;
@@ -11,6 +12,7 @@ use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
+use tryst_coordinator::Placement;
 use tryst_node::Kinds;
 
 use self::args::{Command, ModelArgs};
@@ -72,7 +74,7 @@ pub fn main_with(kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> ExitCode
             Some(config) => cluster::submit(config, &args, kinds),
             None => run::run(&args, kinds, prepare),
         },
-        Command::Check(args) => check(&args, kinds),
+        Command::Check(args) => check(&args, kinds, prepare),
         Command::Coordinator(args) => cluster::daemon(&args.config, Reader::Coordinator, coordinator::run),
         Command::Node(args) => cluster::daemon(&args.config, Reader::Node, node::run),
         Command::Status(args) => cluster::status(&args.cluster.config, args.json),
@@ -85,17 +87,19 @@ pub fn main_with(kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> ExitCode
     ExitCode::from(status as u8)
 }
 
-fn check(args: &ModelArgs, kinds: Kinds) -> Status {
+fn check(args: &ModelArgs, kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> Status {
     let model = match args.loader(kinds).load() {
-        Ok(model) => model.spec,
+        Ok(model) => prepare(model),
         Err(mistake) => return Status::BadInput.because(mistake),
     };
+    let (advice, model) = (model.advice(&Placement::Auto.homes(&model.spec, 2, None)), model.spec);
     let parts = [
         (model.actors.len(), "actor"),
         (model.channels.len(), "channel"),
         (model.mapping.len(), "constraint"),
     ];
     let parts = parts.map(|(count, noun)| report::counted(count as u64, noun));
-    writeln!(io::stdout(), "{} is sound: {}", args.model.display(), parts.join(", ")).ok();
+    writeln!(io::stdout(), "{} is sound: {}\nOn two nodes: {advice}", args.model.display(), parts.join(", "))
+        .ok();
     Status::Orderly
 }

@@ -16,7 +16,8 @@ use tryst_node::{Interrupt, Kinds};
 use super::args::RunArgs;
 use super::streams::Streams;
 use super::summary::{Facts, Summary};
-use super::{Status, note, print, report};
+use super::{Status, note, print, profile, report};
+use crate::engine::direct::Plan;
 use crate::engine::replay::Finish;
 use crate::engine::runtime;
 use crate::engine::workers::Workers;
@@ -32,10 +33,11 @@ pub fn run(args: &RunArgs, kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -
     if let Err(error) = watch_signals(interrupt.clone()) {
         return Status::Failed.because(error);
     }
-    let model = match args.model.loader(kinds).load() {
+    let mut model = match args.model.loader(kinds).load() {
         Ok(model) => prepare(args.script_memory.into_iter().fold(model, Model::with_script_memory)),
         Err(mistake) => return Status::BadInput.because(mistake),
     };
+    (model.profile, model.profiles) = (args.profile.clone().map(Arc::new), args.save_profile.is_some());
     let opened = args
         .metrics
         .map(listen)
@@ -102,14 +104,19 @@ fn simulate(
         let (metrics, meter) = (metrics.clone(), meter.clone());
         port.map(|port| thread::spawn(move || serve_metrics(port, metrics, meter, pause))).is_some()
     };
+    let mut parallel = None;
     let finish = if let Some(nodes) = args.nodes {
         monitor(None);
-        let setup = args.placement.place(model.spec.clone(), nodes);
-        Workers { model, setup, interrupt, metrics: &metrics, meter }.run(&mut streams, |fault| {
-            recoveries += 1;
-            metrics.add("recoveries_total", &[], 1.0);
-            note(format_args!("replaying the run: {}", fault.why));
-        })?
+        let mut plan = Plan::new(model, args.placement, nodes);
+        let finish =
+            Workers { count: nodes, script_memory: model.script_memory, interrupt, metrics: &metrics, meter }
+                .run(&mut plan, &mut streams, |fault| {
+                    recoveries += 1;
+                    metrics.add("recoveries_total", &[], 1.0);
+                    note(format_args!("replaying the run: {}", fault.why));
+                })?;
+        parallel = plan.advice;
+        finish
     } else {
         let simulation = Simulation::interrupted_by(model, interrupt)?;
         let is_metered = monitor(Some(simulation.pause()));
@@ -126,6 +133,7 @@ fn simulate(
         seed: model.spec.seed,
         nodes: args.nodes.unwrap_or(1),
         placement: args.nodes.map(|_| args.placement.to_string()),
+        parallel: parallel.clone(),
         wall_seconds: started.elapsed().as_secs_f64(),
         recoveries,
     };
@@ -133,6 +141,14 @@ fn simulate(
     streams.close(&summary)?;
     report::write(&mut plain, outcome)?;
     print(&if args.output.json { summary } else { String::from_utf8(plain)? })?;
+    parallel
+        .filter(|_| !args.output.json && !matches!(outcome.end, End::Error | End::Interrupted))
+        .into_iter()
+        .for_each(note);
+    args.save_profile
+        .iter()
+        .zip(&outcome.profile)
+        .try_for_each(|(path, measured)| profile::write(path, measured))?;
     Ok(match (&finish, &outcome.error) {
         (Finish::Broken(_), Some(error)) => Status::ClusterFailed.because(error),
         (_, Some(error)) => Status::Failed.because(error),

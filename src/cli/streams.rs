@@ -165,6 +165,10 @@ struct EventLine {
 }
 
 impl Observer for Streams {
+    fn wants_events(&self) -> bool {
+        self.traces
+    }
+
     fn record(&mut self, Record { time, actor, name, value, .. }: Record) -> io::Result<()> {
         self.write_record(RecordLine { time, actor, name, value: Json(value) }, value.as_str(), value)
     }

@@ -42,6 +42,9 @@ pub struct Facts {
     pub nodes: u32,
     /// `None` in one process.
     pub placement: Option<String>,
+    /// On several nodes: what limits their speed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parallel: Option<String>,
     pub wall_seconds: f64,
     pub recoveries: u32,
 }
@@ -54,6 +57,7 @@ impl Facts {
             seed: run.seed,
             nodes: run.attempt.as_ref().map_or(0, |attempt| attempt.nodes.len() as u32),
             placement: None,
+            parallel: None,
             wall_seconds: run.started.map_or(0, |started| now_in_millis().saturating_sub(started)) as f64
                 / 1e3,
             recoveries: run.recoveries,

@@ -20,7 +20,7 @@ use crate::Model;
 use crate::cli::report;
 use crate::cli::summary::{Facts, Summary};
 use crate::engine::child::Parent;
-use crate::engine::direct::{Trouble, direct};
+use crate::engine::direct::{Plan, Trouble};
 use crate::engine::replay::{Finish, Mark, Replay};
 use crate::engine::runtime;
 
@@ -121,20 +121,19 @@ pub fn serve(kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> Result<()> {
         let mut courier = Courier { batch, traces: run.trace };
         let (closing, ending) = match submission.model.load(kinds) {
             Ok(model) => {
-                let (model, placement) = (
-                    prepare(model),
-                    submission.placement.parse::<Placement>().map_err(|error| anyhow!(error))?,
-                );
-                let setup = placement.place(
-                    model.spec.clone(),
+                let placement = submission.placement.parse::<Placement>().map_err(|error| anyhow!(error))?;
+                let mut model = prepare(model);
+                model.profile = submission.profile.map(Arc::new);
+                let mut plan = Plan::new(
+                    &model,
+                    placement,
                     run.attempt.as_ref().context("no attempt")?.nodes.len() as u32,
                 );
-                let (mut director, rounds) = (model.director(setup.clone()), courier.clone());
+                let (mut director, rounds) = (plan.director(), courier.clone());
                 thread::spawn(move || rounds.make_rounds());
                 let mut replay = Replay::new(&mut courier, run.mark);
-                let directed = match runtime.block_on(direct(
+                let directed = match runtime.block_on(plan.direct(
                     &mut director,
-                    &setup,
                     &mut mailbox,
                     &parent.interrupt,
                     &mut replay,
@@ -147,7 +146,7 @@ pub fn serve(kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> Result<()> {
                 sum_up(
                     &replay.finish(director, directed)?,
                     progress,
-                    Facts { placement: Some(submission.placement), ..Facts::of(&run) },
+                    Facts { placement: Some(submission.placement), parallel: plan.advice, ..Facts::of(&run) },
                 )?
             }
             Err(mistake) => {

@@ -179,4 +179,6 @@ pub struct Attempt {
 pub struct Submission {
     pub model: Frozen,
     pub placement: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<tryst_coordinator::Profile>,
 }

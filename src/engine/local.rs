@@ -5,11 +5,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 use tryst_common::meters::Meter;
+use tryst_common::setup::Setup;
 use tryst_common::wire::Address;
-use tryst_coordinator::{Director, Observer, Outcome, Placement};
+use tryst_coordinator::{Director, Observer, Outcome, set_up};
 use tryst_node::{Interrupt, Node};
 
 use crate::Model;
+
+/// Processes resumed between two looks for a pause.
+const SLICE: usize = 4096;
 
 /// One run of a model, in this process. Stepping and pausing change nothing in its result.
 ///
@@ -51,15 +55,15 @@ impl Simulation {
     }
 
     pub(crate) fn interrupted_by(model: &Model, interrupt: Interrupt) -> Result<Self> {
-        let setup = Placement::Auto.place(model.spec.clone(), 1);
+        // The director is at hand, so it climbs the ladder itself and can pause at any rung.
+        let setup = Setup {
+            profiles: model.profiles,
+            ..set_up(model.spec.clone(), 1, vec![0; model.spec.actors.len()], false)
+        };
+        let mut director = model.director(&setup);
+        director.be_prompt();
         let node = Node::new(0, &setup, &model.kinds, interrupt.clone(), model.script_memory)?;
-        Ok(Self {
-            model: model.clone(),
-            director: model.director(setup),
-            node,
-            interrupt,
-            pause: Pause::default(),
-        })
+        Ok(Self { model: model.clone(), director, node, interrupt, pause: Pause::default() })
     }
 
     /// A handle with which any thread can end the run early, even in the middle of a script.
@@ -134,20 +138,24 @@ impl Simulation {
 
     #[inline(always)]
     fn turn(&mut self, observer: &mut dyn Observer) -> std::io::Result<()> {
+        let is_pausing = self.pause.take();
         if self.interrupt.is_raised() {
             self.director.interrupt();
-        } else if self.pause.take() {
+        } else if is_pausing {
             self.director.pause_at(0);
         }
         while let Some((_, message)) = self.director.poll_message() {
             self.node.handle(Address::Coordinator, message);
         }
+        if is_pausing {
+            self.node.recall();
+        }
         if self.node.has_work() {
-            self.node.work(usize::MAX);
+            self.node.work(SLICE);
         }
         while let Some((_, message)) = self.node.poll_message() {
             self.director.handle(Address::Node(0), message, observer)?;
         }
-        Ok(())
+        self.director.deliver(observer)
     }
 }

@@ -4,6 +4,7 @@ pub mod child;
 pub mod direct;
 mod local;
 pub mod replay;
+mod trial;
 pub mod workers;
 
 pub use local::{Pause, Progress, Simulation};

@@ -58,6 +58,11 @@ impl<'a> Replay<'a> {
         if self.reached.count > self.delivered.count { self.reached } else { self.delivered }
     }
 
+    /// For another attempt.
+    pub fn rewind(&mut self) {
+        (self.delivered, self.reached) = (self.delivered(), Mark::default());
+    }
+
     fn is_new(&mut self) -> io::Result<bool> {
         self.has_diverged = self.reached.count == self.delivered.count && self.reached != self.delivered;
         if self.has_diverged {

@@ -10,23 +10,22 @@ use tokio::time::timeout;
 use tryst_common::meters::Meter;
 use tryst_common::seal::Epoch;
 use tryst_common::transport::{Mailbox, Post};
-use tryst_common::wire::{Address, Setup};
+use tryst_common::wire::Address;
 use tryst_coordinator::{Director, Observer};
 use tryst_node::{Interrupt, Kinds};
 
 use super::child::{Child, Fault, GRACE, Parent, private_folder};
-use super::direct::{Trouble, direct};
+use super::direct::{Plan, Trouble};
 use super::replay::{Finish, Mark, RETRIES, Replay};
 use super::runtime;
-use crate::Model;
 use crate::monitor::Metrics;
 
 /// How long a worker may be frozen.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Workers<'a> {
-    pub model: &'a Model,
-    pub setup: Setup,
+    pub count: u32,
+    pub script_memory: usize,
     pub interrupt: Interrupt,
     pub metrics: &'a Metrics,
     /// The director's.
@@ -35,13 +34,17 @@ pub struct Workers<'a> {
 
 impl Workers<'_> {
     /// `on_replay` hears of each fault that the run outlives.
-    pub fn run(&self, observer: &mut dyn Observer, mut on_replay: impl FnMut(&Fault)) -> io::Result<Finish> {
+    pub fn run(
+        &self,
+        plan: &mut Plan,
+        observer: &mut dyn Observer,
+        mut on_replay: impl FnMut(&Fault),
+    ) -> io::Result<Finish> {
         let (mut epoch, mut delivered, mut retries) = (Epoch::default(), Mark::default(), 0);
         loop {
             epoch.attempt += 1;
-            let (mut director, mut replay) =
-                (self.model.director(self.setup.clone()), Replay::new(observer, delivered));
-            let fault = match runtime()?.block_on(self.attempt(epoch, &mut director, &mut replay)) {
+            let (mut director, mut replay) = (plan.director(), Replay::new(observer, delivered));
+            let fault = match runtime()?.block_on(self.attempt(epoch, plan, &mut director, &mut replay)) {
                 Ok(directed) => return replay.finish(director, directed),
                 Err(fault) => fault,
             };
@@ -61,21 +64,21 @@ impl Workers<'_> {
     async fn attempt(
         &self,
         epoch: Epoch,
+        plan: &mut Plan<'_>,
         director: &mut Director,
-        observer: &mut dyn Observer,
+        replay: &mut Replay<'_>,
     ) -> Result<io::Result<()>, Fault> {
         let folder = private_folder().map_err(Fault::new)?;
         let post = |own| Post { epoch, own, folder: folder.path().to_owned(), cluster: None };
         let mut mailbox =
             Mailbox::bind(post(Address::Coordinator), self.meter.clone()).await.map_err(Fault::new)?;
-        let start = |id| Child::start(&post(Address::Node(id)), &self.model.script_memory, PATIENCE);
-        let mut children =
-            (0..self.setup.nodes).map(start).collect::<Result<Vec<_>>>().map_err(Fault::new)?;
+        let start = |id| Child::start(&post(Address::Node(id)), &self.script_memory, PATIENCE);
+        let mut children = (0..self.count).map(start).collect::<Result<Vec<_>>>().map_err(Fault::new)?;
         let mut faults: FuturesUnordered<_> =
             (0..).zip(&mut children).map(|(id, child)| self.watch(id, child)).collect();
         let ended = tokio::select! {
             biased;
-            ended = direct(director, &self.setup, &mut mailbox, &self.interrupt, observer) => match ended {
+            ended = plan.direct(director, &mut mailbox, &self.interrupt, replay) => match ended {
                 Ok(()) => Ok(Ok(())),
                 Err(Trouble::Output(error)) => Ok(Err(error)),
                 Err(Trouble::Network(error)) => Err(timeout(GRACE, faults.next()).await.ok().flatten().unwrap_or(Fault::new(error))),

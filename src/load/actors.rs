@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use tryst_common::mistake::{self, Location};
-use tryst_common::model::{ActorId, ActorSpec, Behaviour, Group, MOST_ACTORS, Script, Side, is_name};
+use tryst_common::model::{ActorId, Behaviour, Group, MOST_ACTORS, Script, Side, is_name};
 use tryst_node::{Kind, ParamError, Params};
 
 use super::builder::{Builder, Context, LevelId, Members};
 use super::document::{Item, entries};
-use super::scope::{Variables, has_expression};
+use super::scope::{Variables, names_index};
 use super::source::{Loaded, Mistake};
 
 /// A table's keys that say how many it makes, and how they differ.
@@ -94,18 +94,10 @@ impl<'a> Builder<'a> {
         declared: &Location,
     ) -> u32 {
         self.model.groups.push(Group {
-            name: name.into(),
-            behaviour,
-            is_counted: false,
-            stops: false,
-            rewires: false,
-            resumable: false,
             always_proposes: context.always_proposes,
             enclosure: context.enclosure,
             shared: context.shared.clone(),
-            template: Default::default(),
-            ports: None,
-            declared: declared.clone(),
+            ..Group::new(name, behaviour, declared.clone())
         });
         self.model.groups.len() as u32 - 1
     }
@@ -122,7 +114,9 @@ impl<'a> Builder<'a> {
         let group =
             self.new_group(&context, &format!("{}{}", context.prefix, table.key), behaviour, &table.at);
         let (kind, first) = (self.kind_of(group), self.model.actors.len() as ActorId);
-        let (varies, mut own) = (params.iter().any(has_expression), Arc::default());
+        self.model.groups[group as usize].is_counted = count.is_some();
+        self.model.actors.reserve(count.unwrap_or(1) as usize);
+        let (varies, mut own) = (params.iter().any(names_index), Arc::default());
         for index in 0..count.unwrap_or(1) {
             let variables = [("index", index.into())];
             if index == 0 || varies {
@@ -131,9 +125,8 @@ impl<'a> Builder<'a> {
                     check_params(kind, &Params::new(own.clone(), context.shared.clone()), params, table)
                 })?;
             }
-            let (name, pin) =
-                (instances.name(&context, index).into(), self.pin(level, instances, &variables)?);
-            self.model.actors.push(ActorSpec { name, group, index, params: own.clone(), pin });
+            let pin = self.pin(level, instances, &variables)?;
+            self.model.add_actor(group, index, &own, pin);
             self.board_platform(&context, table)?;
         }
         // What does not depend on `index` also holds for the actors that are created later.
@@ -153,7 +146,7 @@ impl<'a> Builder<'a> {
         });
         let made = &mut self.model.groups[group as usize];
         (made.stops, made.rewires, made.resumable) = (stops?, rewires?, resumable?);
-        (made.is_counted, made.template, made.ports) = (count.is_some(), template, ports);
+        (made.template, made.ports) = (template, ports);
         Ok(Members::Actors { group, first, count: count.unwrap_or(1) })
     }
 

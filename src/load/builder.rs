@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use tryst_common::mistake::Location;
 use tryst_common::model::{ActorId, Model, PortRef, Script, Side};
 use tryst_common::ptides::Platform;
 use tryst_common::value::Table;
@@ -65,6 +66,8 @@ pub struct Builder<'a> {
     pub model: Model,
     pub levels: Vec<Level>,
     pub segments: Vec<Segment>,
+    /// Where each `[[channels]]` table is.
+    pub declarations: Vec<Location>,
     /// The end of a channel that each script's port is.
     pub sides: FxHashMap<PortRef, Side>,
     pub repetitions: u64,
@@ -85,6 +88,7 @@ impl<'a> Builder<'a> {
             model: Model::default(),
             levels: vec![Level::default()],
             segments: Vec::new(),
+            declarations: Vec::new(),
             sides: FxHashMap::default(),
             repetitions: 0,
             platforms: FxHashMap::default(),

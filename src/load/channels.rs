@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use tryst_common::mistake;
-use tryst_common::model::{ChannelKind, MOST_CHANNELS, PortRef, Side, inner_port, is_name};
+use tryst_common::model::{ActorId, ChannelKind, MOST_CHANNELS, PortId, PortRef, Side, inner_port, is_name};
 use tryst_common::value::Value;
 
-use super::builder::{Builder, LevelId};
+use super::builder::{Builder, LevelId, Members};
 use super::document::{Data, Item};
 use super::names::Member;
 use super::scope::{Variables, given};
@@ -19,7 +19,18 @@ struct Endpoint<'a> {
     side: Side,
     actor: Option<&'a str>,
     index: Option<&'a str>,
-    port: Arc<str>,
+    port: &'a str,
+    /// The group that it has been found sound for, if each of its actors is alike in that.
+    known: Option<Known>,
+}
+
+#[derive(Clone, Copy)]
+struct Known {
+    first: ActorId,
+    count: u32,
+    port: PortId,
+    /// Its ports are not declared, so each must be checked against its other uses.
+    is_open: bool,
 }
 
 impl<'a> Endpoint<'a> {
@@ -32,14 +43,15 @@ impl<'a> Endpoint<'a> {
                 Some((actor, index)) => (actor, Some(index.strip_suffix(']')?)),
                 None => (actor, None),
             };
-            Some(Self { item, side, actor: Some(actor), index, port: port.into() })
+            Some(Self { item, side, actor: Some(actor), index, port, known: None })
         };
         let own = (is_inside && is_name(text)).then(|| Self {
             item,
             side,
             actor: None,
             index: None,
-            port: text.into(),
+            port: text,
+            known: None,
         });
         own.or_else(parts).ok_or_else(|| item.expected("\"actor.port\" or \"actor[index].port\""))
     }
@@ -49,7 +61,7 @@ impl Builder<'_> {
     pub fn add_channels(&mut self, level: LevelId, table: &Item) -> Loaded<()> {
         let keys = ["from", "to", "capacity", "latency", "each", "when", "delay"];
         let [from, to, capacity, latency, each, when, delay] = table.fields("[[channels]]", keys)?;
-        let (from, to) = (
+        let (mut from, mut to) = (
             Endpoint::parse(from, Side::Send, table, level > 0)?,
             Endpoint::parse(to, Side::Recv, table, level > 0)?,
         );
@@ -71,18 +83,34 @@ impl Builder<'_> {
                 .unwrap_or(table)
                 .mistake(format!("a model may have at most {MOST_CHANNELS} channels; lower `each`")));
         }
+        let mut variables: Vec<_> = ranges.iter().map(|&(name, _)| (name, Value::Nil)).collect();
+        let (declared, varies) = (
+            self.declarations.len() as u32,
+            [capacity, latency, delay].into_iter().flatten().any(|item| item.text().is_ok()),
+        );
+        let mut last = None;
+        self.declarations.push(table.at.clone());
         for mut rest in 0..repetitions {
-            let mut variables: Vec<_> = ranges.iter().map(|&(name, _)| (name, Value::Nil)).collect();
             for ((_, value), (_, size)) in variables.iter_mut().zip(&ranges).rev() {
-                (*value, rest) = (Value::Int((rest % size) as i64), rest / size);
+                (*value, rest) = if rest < *size {
+                    (Value::Int(rest as i64), 0)
+                } else {
+                    (Value::Int((rest % size) as i64), rest / size)
+                };
             }
             if when.map_or(Ok(true), |when| {
                 self.scope.setting(when, &variables, "true or false", Value::as_bool)
             })? {
-                let (kind, delay) =
-                    (self.channel_kind(capacity, latency, &variables)?, self.duration(delay, &variables)?);
-                let (from, to) = (self.end(level, &from, &variables)?, self.end(level, &to, &variables)?);
-                self.segments.push(Segment { from, to, kind, delay, declared: table.at.clone() });
+                let (kind, delay) = match last {
+                    Some(same) if !varies => same,
+                    _ => *last.insert((
+                        self.channel_kind(capacity, latency, &variables)?,
+                        self.duration(delay, &variables)?,
+                    )),
+                };
+                let (from, to) =
+                    (self.end(level, &mut from, &variables)?, self.end(level, &mut to, &variables)?);
+                self.add_segment(Segment { from, to, kind, delay, declared });
             }
         }
         Ok(())
@@ -125,49 +153,70 @@ impl Builder<'_> {
         }
     }
 
-    fn end(&mut self, level: LevelId, end: &Endpoint, variables: Variables) -> Loaded<End> {
-        let refuse = |problem: String| end.item.mistake(format!("{problem}{}", given(variables)));
-        let (port, Some(name)) = (end.port.clone(), end.actor) else {
+    fn end(&mut self, level: LevelId, end: &mut Endpoint, variables: Variables) -> Loaded<End> {
+        let item = end.item;
+        let refuse = |problem: String| item.mistake(format!("{problem}{}", given(variables)));
+        let Some(name) = end.actor else {
             // From inside, a composite's input is where a channel begins.
             check_declared(&self.levels[level].ports, "this composite", end, end.side.other())?;
-            let inner = |actor| End::Port(PortRef { actor, port: inner_port(&end.port).into() });
-            return Ok(self.levels[level].shell.map_or_else(|| End::Through(level, end.port.clone()), inner));
+            return Ok(match self.levels[level].shell {
+                Some(actor) => {
+                    End::Port(PortRef { actor, port: self.model.intern_port(&inner_port(end.port)) })
+                }
+                None => End::Through(level as u32, self.model.intern_port(end.port)),
+            });
         };
         let index = end.index.map(|expression| {
-            let index = self.scope.evaluate(end.item, expression, variables)?;
+            let index = self.scope.evaluate(item, expression, variables)?;
             index.as_int().ok_or_else(|| {
                 refuse(format!(
                     "an index must be a whole number (`//` divides to one), but `{expression}` is {index}"
                 ))
             })
         });
-        let actor = match self.member(level, name, index.transpose()?).map_err(refuse)? {
+        let index = index.transpose()?;
+        if let Some((known, index)) =
+            end.known.zip(index).filter(|(known, index)| (0..known.count.into()).contains(index))
+        {
+            let at = PortRef { actor: known.first + index as ActorId, port: known.port };
+            return if known.is_open { self.take_side(at, end) } else { Ok(End::Port(at)) };
+        }
+        let port = self.model.intern_port(end.port);
+        let actor = match self.member(level, name, index).map_err(refuse)? {
             Member::Actor(actor) => actor,
             Member::Composite(inner) => {
                 check_declared(&self.levels[inner].ports, &format!("`{name}`"), end, end.side)?;
-                let Some(shell) = self.levels[inner].shell else { return Ok(End::Through(inner, port)) };
+                let Some(shell) = self.levels[inner].shell else {
+                    return Ok(End::Through(inner as u32, port));
+                };
                 shell
             }
         };
-        let (at, name) = (PortRef { actor, port }, &self.model.actor(actor).name);
-        match &self.model.group_of(actor).ports {
-            Some(ports) if ports.contains(&(at.port.clone(), end.side)) => {}
-            Some(ports) => check_declared(ports, &format!("`{name}`"), end, end.side)?,
-            None if *self.sides.entry(at.clone()).or_insert(end.side) == end.side => {}
-            None => {
-                return Err(end.item.mistake(format!(
-                    "`{name}.{}` is both an input and an output; give each its own name",
-                    at.port
-                )));
-            }
+        let ports = &self.model.group_of(actor).ports;
+        if let Members::Actors { first, count, .. } = self.levels[level].members[name] {
+            end.known = Some(Known { first, count, port, is_open: ports.is_none() });
         }
-        Ok(End::Port(at))
+        match ports {
+            Some(ports) => check_declared(ports, &format!("`{}`", self.model.name(actor)), end, end.side)
+                .map(|()| End::Port(PortRef { actor, port })),
+            None => self.take_side(PortRef { actor, port }, end),
+        }
+    }
+
+    fn take_side(&mut self, at: PortRef, end: &Endpoint) -> Loaded<End> {
+        match *self.sides.entry(at).or_insert(end.side) == end.side {
+            true => Ok(End::Port(at)),
+            false => Err(end.item.mistake(format!(
+                "`{}` is both an input and an output; give each its own name",
+                self.model.describe_port(at)
+            ))),
+        }
     }
 }
 
 /// `side` is the end of a channel that the port must be from outside.
 fn check_declared(ports: &[(Arc<str>, Side)], owner: &str, end: &Endpoint, side: Side) -> Loaded<()> {
-    let (port, sort) = (&*end.port, if side == Side::Send { "output" } else { "input" });
+    let (port, sort) = (end.port, if side == Side::Send { "output" } else { "input" });
     let fitting = ports.iter().filter(|(_, own)| *own == side).map(|(name, _)| &**name);
     match ports.iter().find(|(name, _)| **name == *port) {
         Some((_, own)) if *own == side => Ok(()),

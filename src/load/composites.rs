@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use tryst_common::mistake;
-use tryst_common::model::{ActorId, ActorSpec, Behaviour, Side, is_name};
+use tryst_common::model::{ActorId, Behaviour, Side, is_name};
 use tryst_common::value::Table;
 
 use super::actors::Instances;
@@ -157,13 +157,7 @@ impl Builder<'_> {
         let outputs = ports.iter().filter(|(_, side)| *side == Side::Send).map(|(port, _)| port.to_string());
         let group = self.new_group(&context, name, Behaviour::Enclosure(outputs.collect()), &table.at);
         self.model.groups[group as usize].ports = Some(ports);
-        self.model.actors.push(ActorSpec {
-            name: name.into(),
-            group,
-            index: 0,
-            params: Arc::default(),
-            pin: context.pin,
-        });
+        self.model.add_actor(group, 0, &Arc::default(), context.pin);
         let Level { context, shell: own, .. } = &mut self.levels[level];
         *own = Some(shell);
         if director == Director::Ptides {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use tryst_common::mapping::{Cost, FIRE_BEGIN, KNOWN_TERMS, check_term};
+use tryst_common::mapping::{Cost, FIRE_BEGIN, KNOWN_TERMS, Name, check_term};
 use tryst_common::mistake::Location;
 use tryst_common::value::{Key, Table, Value};
 
@@ -85,7 +85,7 @@ impl Builder<'_> {
             let refuse = |problem| Mistake::at(&row.at, problem);
             let (target, terms) =
                 (self.target(level, &row.name).map_err(refuse)?, Arc::new(self.terms(row).map_err(refuse)?));
-            let event = Arc::<str>::from(target.event.unwrap_or(FIRE_BEGIN));
+            let event = Name::from(target.event.unwrap_or(FIRE_BEGIN));
             let single = target
                 .actors
                 .iter()

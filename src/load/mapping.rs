@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use tryst_common::mapping::{
-    Constraint, END_SUFFIX, EventRef, FIRE_BEGIN, FIRE_END, KNOWN_TERMS, OpenLine, Rule, Terms, check_term,
+    Constraint, END_SUFFIX, EventRef, FIRE_BEGIN, FIRE_END, KNOWN_TERMS, Name, OpenLine, Rule, Terms,
+    check_term,
 };
 use tryst_common::mistake::{self, Location};
 use tryst_common::model::{ActorId, MOST_CHANNELS, is_name};
@@ -25,7 +26,7 @@ struct Line<'a> {
 }
 
 /// The events that begin and end what a target stands for: a firing, or one event.
-fn span(target: &Target) -> [Arc<str>; 2] {
+fn span(target: &Target) -> [Name; 2] {
     match target.event {
         None | Some(FIRE_BEGIN) => [FIRE_BEGIN.into(), FIRE_END.into()],
         Some(event) => [event.into(), format!("{event}{END_SUFFIX}").into()],
@@ -117,7 +118,7 @@ impl Builder<'_> {
                 self.attributes(line, Some(index))?,
             );
             if actors[0] == actors[1] {
-                return Err(format!("`{}` cannot meet itself", self.model.actor(actors[0]).name));
+                return Err(format!("`{}` cannot meet itself", self.model.name(actors[0])));
             }
             (0..stages).try_for_each(|stage| self.add_constraint(pair(stage, actors, &terms)))?;
         }
@@ -143,7 +144,7 @@ impl Builder<'_> {
                 .map_or((*name, None), |(name, end)| (name, Some(end)));
             let target = self.target(line.level, name)?;
             let [beginning, usual_end] = span(&target);
-            let own = [beginning, end.map_or(usual_end, Arc::from)]
+            let own = [beginning, end.map_or(usual_end, Name::from)]
                 .into_iter()
                 .take(if rule == Rule::Exclusive { 2 } else { 1 });
             events.extend(
@@ -160,7 +161,7 @@ impl Builder<'_> {
         } else if let Some(twice) =
             actors.windows(2).find(|pair| rule == Rule::Together && pair[0] == pair[1])
         {
-            Err(format!("`{}` cannot meet itself", self.model.actor(twice[0]).name))
+            Err(format!("`{}` cannot meet itself", self.model.name(twice[0])))
         } else if rule != Rule::Together && !line.attributes.is_empty() {
             Err("only a line that makes events meet takes attributes".to_owned())
         } else {

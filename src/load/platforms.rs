@@ -100,26 +100,24 @@ impl Builder<'_> {
                 table.mistake(format!("a Ptides platform may have at most {MOST_VERTICES} actors and ports"))
             );
         }
-        platform.actors.push(self.model.actor(actor).name.clone());
+        platform.actors.push(self.model.name(actor).into());
         self.vertices.insert(actor, (shell, vertex));
-        let (at, kind) = (
-            |actor, port: &str| PortRef { actor, port: port.into() },
-            ChannelKind::Buffer { capacity: UNBOUNDED },
-        );
-        self.model.channels.push(ChannelSpec { from: at(shell, DISPATCH), to: at(actor, DISPATCH), kind });
-        self.model.channels.push(ChannelSpec { from: at(actor, DONE), to: at(shell, DONE), kind });
+        let [dispatch, done] = [DISPATCH, DONE].map(|name| self.model.intern_port(name));
+        let (at, kind) = (|actor, port| PortRef { actor, port }, ChannelKind::Buffer { capacity: UNBOUNDED });
+        self.model.channels.push(ChannelSpec { from: at(shell, dispatch), to: at(actor, dispatch), kind });
+        self.model.channels.push(ChannelSpec { from: at(actor, done), to: at(shell, done), kind });
         Ok(())
     }
 
     /// The platform, vertex and port that a channel's end is, if it is inside a platform.
     fn vertex(&self, end: &PortRef) -> Option<(ActorId, (usize, Arc<str>))> {
         if let Some(&(shell, vertex)) = self.vertices.get(&end.actor) {
-            return Some((shell, (vertex, end.port.clone())));
+            return Some((shell, (vertex, self.model.port_name(end.port).clone())));
         }
         let platform = self.platforms.get(&end.actor)?;
         let mut devices = platform.inputs.iter().chain(&platform.outputs).enumerate();
         devices
-            .find(|(_, device)| *inner_port(&device.port) == *end.port)
+            .find(|(_, device)| *inner_port(&device.port) == **self.model.port_name(end.port))
             .map(|(vertex, device)| (end.actor, (vertex, device.port.clone())))
     }
 

@@ -135,10 +135,13 @@ impl Scope {
     }
 }
 
-pub fn has_expression(item: &Item) -> bool {
+/// Whether it may differ among the actors of a `count`.
+pub fn names_index(item: &Item) -> bool {
     match &item.data {
-        Data::Plain(value) => value.as_str().is_some_and(|text| text.starts_with('=')),
-        Data::List(items) | Data::Table(items) => items.iter().any(has_expression),
+        Data::Plain(value) => {
+            value.as_str().is_some_and(|text| text.starts_with('=') && text.contains("index"))
+        }
+        Data::List(items) | Data::Table(items) => items.iter().any(names_index),
     }
 }
 

@@ -1,23 +1,21 @@
 //! Joins the channels that meet at plain composites' ports into channels between actors.
 
-use std::sync::Arc;
-
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use tryst_common::mistake::Location;
-use tryst_common::model::{ChannelKind, ChannelSpec, HIDDEN, MOST_CHANNELS, PortRef, UNBOUNDED};
+use tryst_common::model::{ChannelKind, ChannelSpec, HIDDEN, MOST_CHANNELS, PortId, PortRef, UNBOUNDED};
 use tryst_common::time::Ticks;
 
-use super::builder::{Builder, LevelId};
+use super::builder::Builder;
 use super::source::{Loaded, Mistake};
 
 /// The most ports of composites that one channel may pass through.
 const LONGEST_PATH: usize = 256;
 
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum End {
     Port(PortRef),
-    /// A port of a composite that is only structure.
-    Through(LevelId, Arc<str>),
+    /// A port of a composite that is only structure, by its level.
+    Through(u32, PortId),
 }
 
 /// A channel as it is written.
@@ -26,13 +24,24 @@ pub struct Segment {
     pub to: End,
     pub kind: ChannelKind,
     pub delay: Ticks,
-    pub declared: Location,
+    /// A position in the builder's declarations.
+    pub declared: u32,
 }
 
 /// Positions of segments, from an actor's port to another's.
 type Path = smallvec::SmallVec<[usize; 2]>;
 
 impl Builder<'_> {
+    /// In a model without composites each segment is a channel.
+    pub fn add_segment(&mut self, segment: Segment) {
+        match segment {
+            Segment { from: End::Port(from), to: End::Port(to), kind, .. } if self.levels.len() == 1 => {
+                self.model.channels.push(ChannelSpec { from, to, kind });
+            }
+            _ => self.segments.push(segment),
+        }
+    }
+
     pub fn join_segments(&mut self) -> Loaded<()> {
         let segments = std::mem::take(&mut self.segments);
         let mut paths = self.paths(&segments)?;
@@ -48,9 +57,10 @@ impl Builder<'_> {
             if self.platforms.is_empty() || !self.add_edge(from, to, delay) {
                 let kind = kind_of(
                     path.iter().map(|&step| &segments[step]),
-                    from.port.starts_with(HIDDEN) || to.port.starts_with(HIDDEN),
+                    [from, to].iter().any(|end| self.model.port_name(end.port).starts_with(HIDDEN)),
+                    &self.declarations,
                 )?;
-                self.model.channels.push(ChannelSpec { from: from.clone(), to: to.clone(), kind });
+                self.model.channels.push(ChannelSpec { from: *from, to: *to, kind });
             }
         }
         self.finish_platforms()?;
@@ -69,7 +79,8 @@ impl Builder<'_> {
         let mut steps = 0..2 * MOST_CHANNELS;
         while let Some(path) = unfinished.pop() {
             let last = &segments[path[path.len() - 1]];
-            let refuse = |problem: &str| Err(Mistake::at(&last.declared, problem));
+            let refuse =
+                |problem: &str| Err(Mistake::at(&self.declarations[last.declared as usize], problem));
             match (&last.to, leaving.get(&last.to)) {
                 _ if path.len() > LONGEST_PATH => {
                     return refuse("this channel runs in a circle through composites' ports");
@@ -82,7 +93,7 @@ impl Builder<'_> {
                     unfinished.extend(onward.iter().map(|&next| path.iter().copied().chain([next]).collect()))
                 }
                 (End::Through(level, port), None) => {
-                    let level = &self.levels[*level];
+                    let (level, port) = (&self.levels[*level as usize], self.model.port_name(*port));
                     if level.ports.contains(&(port.clone(), tryst_common::model::Side::Recv)) {
                         return refuse(&format!(
                             "no channel inside the composite comes from `{}{port}`; add one there",
@@ -96,18 +107,40 @@ impl Builder<'_> {
     }
 
     fn check_required_ports(&self) -> Loaded<()> {
-        let ends = self.model.channels.iter().flat_map(|channel| [&channel.from, &channel.to]);
-        let connected: FxHashSet<_> = ends.map(|end| (end.actor, &*end.port)).collect();
-        for (id, actor) in (0..).zip(&self.model.actors).filter(|(id, _)| !self.vertices.contains_key(id)) {
-            let mut rules = self
-                .kind_of(actor.group)
-                .into_iter()
-                .flat_map(|kind| kind.interface().ports.iter().flatten());
-            if let Some(rule) = rules.find(|rule| rule.required && !connected.contains(&(id, &*rule.name))) {
-                let (port, key) =
-                    (format!("{}.{}", actor.name, rule.name), if rule.is_input { "to" } else { "from" });
+        let model = &self.model;
+        let required = |group| {
+            let rules =
+                self.kind_of(group).into_iter().flat_map(|kind| kind.interface().ports.iter().flatten());
+            rules
+                .filter(|rule| rule.required)
+                .map(|rule| (model.port_names.get_index_of(&*rule.name), rule))
+                .collect::<Vec<_>>()
+        };
+        let rules: Vec<_> = (0..model.groups.len() as u32).map(required).collect();
+        // One flag for each actor and rule.
+        let (mut firsts, mut count) = (Vec::with_capacity(model.actors.len()), 0);
+        for actor in &model.actors {
+            firsts.push(count);
+            count += rules[actor.group as usize].len();
+        }
+        let mut connected = vec![false; count];
+        for end in model.channels.iter().flat_map(|channel| [channel.from, channel.to]) {
+            let position = rules[model.actor(end.actor).group as usize]
+                .iter()
+                .position(|(port, _)| *port == Some(end.port as usize));
+            position.into_iter().for_each(|position| connected[firsts[end.actor as usize] + position] = true);
+        }
+        for (actor, spec) in (0..).zip(&model.actors) {
+            let mut own = rules[spec.group as usize].iter().zip(&connected[firsts[actor as usize]..]);
+            if let Some(((_, rule), _)) =
+                own.find(|(_, is_connected)| !**is_connected).filter(|_| !self.vertices.contains_key(&actor))
+            {
+                let (port, key) = (
+                    format!("{}.{}", model.name(actor), rule.name),
+                    if rule.is_input { "to" } else { "from" },
+                );
                 let message = format!("`{port}` has no channel; add one to [[channels]] with it as `{key}`");
-                return Err(Mistake::at(&self.model.group_of(id).declared, message));
+                return Err(Mistake::at(&model.group_of(actor).declared, message));
             }
         }
         Ok(())
@@ -116,11 +149,15 @@ impl Builder<'_> {
 
 /// Along a path, capacities add up and so do latencies. At the port of a composite that has a
 /// director, values wait between its firings, so that stretch is unbounded.
-fn kind_of<'a>(path: impl Iterator<Item = &'a Segment>, is_at_director: bool) -> Loaded<ChannelKind> {
+fn kind_of<'a>(
+    path: impl Iterator<Item = &'a Segment>,
+    is_at_director: bool,
+    declarations: &[Location],
+) -> Loaded<ChannelKind> {
     use ChannelKind::{Buffer, Link, Rendezvous};
     let mut kind = Rendezvous;
     for segment in path.filter(|segment| segment.kind != Rendezvous) {
-        let refuse = |problem| Err(Mistake::at(&segment.declared, problem));
+        let refuse = |problem| Err(Mistake::at(&declarations[segment.declared as usize], problem));
         kind = match (kind, segment.kind) {
             _ if is_at_director => {
                 return refuse(

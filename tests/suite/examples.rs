@@ -142,8 +142,14 @@ fn assert_same_on_workers(nodes: u32) {
     for model in models {
         // Shortened, since each of their instants is a round trip between processes.
         let text = desk.read(model.to_str().unwrap());
-        let size = ["jobs", "limit"].into_iter().find(|size| text.contains(&format!("\n{size} =")));
-        let shorter = size.map(|size| format!("--set {size}=300")).unwrap_or_default();
+        let sizes =
+            [("jobs", 300), ("limit", 300), ("operations", 300), ("cycles", 50), ("duration", 2), ("n", 6)];
+        let is_size = |name| text.contains(&format!("\n{name} ="));
+        let shorter: String = sizes
+            .iter()
+            .filter(|(name, _)| is_size(*name))
+            .map(|(name, size)| format!("--set {name}={size} "))
+            .collect();
         let run = |flags: &str| {
             let line = format!("run --json --trace --out out {shorter} {flags}");
             let ran = Ran::from(desk.command(&line).arg(&model).output().unwrap());

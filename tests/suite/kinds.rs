@@ -3,7 +3,7 @@
 use tryst::{Actor, Kind, Kinds, Loader, Result};
 
 use crate::network::Run;
-use crate::support::{assert_has, everywhere, run};
+use crate::support::{assert_has, everywhere, run, wires};
 
 /// `actors` are `name = { ... }` lines; `channels` are `from>to` words.
 fn model(actors: &str, channels: &str) -> String {
@@ -95,4 +95,18 @@ fn a_rust_actor_that_panics_or_awaits_a_stranger_fails_in_order() {
     };
     assert_eq!(run("panics").error(), "`a` failed at time 1: model.toml:1: it panicked: boom");
     assert_has(run("strays").error(), "not one of tryst's operations");
+}
+
+#[test]
+fn an_operation_that_is_not_awaited_is_an_error_whoever_runs_first() {
+    for goes_on in [false, true] {
+        let hasty = Kind::new("hasty", move |mut actor| async move {
+            drop(actor.send("out", 1));
+            if goes_on { actor.delay(1.0).await } else { Ok(()) }
+        });
+        let actors = "[actors.a]\nkind = 'hasty'\n[actors.b]\ncode = 'recv(\"in\")'";
+        let model =
+            Loader::text(actors.to_owned() + &wires("a.out b.in")).kinds(Kinds::builtin().with(hasty));
+        assert_has(everywhere(&model.load().unwrap()).error(), "add `.await`");
+    }
 }

@@ -62,11 +62,9 @@ enum Move {
 impl Network {
     fn post(&mut self, from: Address, to: Address, message: &Message) {
         let new = || Link { frames: VecDeque::new(), speed: [1, 8, 64][self.random.usize(..3)] };
-        self.links
-            .entry((from, to))
-            .or_insert_with(new)
-            .frames
-            .push_back(encode(Default::default(), from, message).unwrap());
+        let mut frame = Vec::new();
+        encode(Default::default(), from, message, &mut frame).unwrap();
+        self.links.entry((from, to)).or_insert_with(new).frames.push_back(frame);
     }
 
     /// `None` exactly when the run is quiescent.
@@ -82,13 +80,16 @@ impl Network {
 }
 
 pub fn across_nodes(model: &Model, nodes: u32, placement: Placement, seed: u64) -> Run {
-    let setup = placement.place(model.spec.clone(), nodes);
+    let setup = model.place(placement, nodes);
     let nodes = (0..nodes)
-        .map(|id| Node::new(id, &setup, &model.kinds, Interrupt::default(), model.script_memory).unwrap())
+        .map(|id| {
+            Node::new(id, &setup.share(id), &model.kinds, Interrupt::default(), model.script_memory).unwrap()
+        })
         .collect();
     let mut network = Network { links: BTreeMap::new(), nodes, random: Rng::with_seed(seed) };
-    let (mut director, mut transcript) = (model.director(setup), Transcript::default());
+    let (mut director, mut transcript) = (model.director(&setup), Transcript::default());
     while !director.is_over() {
+        director.deliver(&mut transcript).unwrap();
         let orders: Vec<_> = std::iter::from_fn(|| director.poll_message()).collect();
         if orders.iter().any(|(_, order)| matches!(order, Message::Command(_) | Message::Close { .. })) {
             assert!(network.pick_move().is_none(), "quiescence was declared early");
@@ -99,11 +100,15 @@ pub fn across_nodes(model: &Model, nodes: u32, placement: Placement, seed: u64) 
         let node = match network.pick_move().expect("quiescence was never declared") {
             Move::Work(node) => {
                 network.nodes[node].work(network.random.usize(1..4));
+                network.nodes[node].is_prompt |= network.random.u8(..64) == 0;
+                if network.random.u8(..16) == 0 {
+                    network.nodes[node].recall();
+                }
                 node
             }
             Move::Deliver(from, to) => {
                 let frame = network.links.get_mut(&(from, to)).unwrap().frames.pop_front().unwrap();
-                let (_, from, message) = decode(&frame).unwrap();
+                let (_, from, message) = decode(&mut &*frame).unwrap();
                 let Address::Node(node) = to else {
                     director.handle(from, message, &mut transcript).unwrap();
                     continue;

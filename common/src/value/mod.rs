@@ -44,6 +44,7 @@ impl Value {
         entries.into_iter().map(|(key, value)| (key.into(), value.into())).collect::<Table>().into()
     }
 
+    #[inline]
     pub fn is_nil(&self) -> bool {
         matches!(self, Self::Nil)
     }
@@ -53,6 +54,7 @@ impl Value {
     }
 
     /// The value as an integer, if it is one or is a float with no fraction.
+    #[inline]
     pub fn as_int(&self) -> Option<i64> {
         match *self {
             Self::Int(int) => Some(int),
@@ -62,6 +64,7 @@ impl Value {
     }
 
     /// Any number, as a float.
+    #[inline]
     pub fn as_float(&self) -> Option<f64> {
         match *self {
             Self::Int(int) => Some(int as f64),
@@ -74,6 +77,7 @@ impl Value {
         if let Self::Text(bytes) = self { str::from_utf8(bytes).ok() } else { None }
     }
 
+    #[inline]
     pub fn as_table(&self) -> Option<&Table> {
         if let Self::Table(table) = self { Some(table) } else { None }
     }
@@ -93,6 +97,7 @@ impl Value {
         }
     }
 
+    #[inline]
     fn depth(&self) -> usize {
         self.as_table().map_or(0, Table::depth)
     }

@@ -114,10 +114,12 @@ impl Table {
         entries(self).chain(entries(defaults)).collect()
     }
 
+    #[inline]
     pub(super) fn weight(&self) -> usize {
         self.inner_weight.saturating_add(ENTRY_WEIGHT)
     }
 
+    #[inline]
     pub(super) fn depth(&self) -> usize {
         self.inner_depth + 1
     }

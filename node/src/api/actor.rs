@@ -2,64 +2,37 @@
 
 use std::cell::RefMut;
 use std::future::pending;
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 
 use anyhow::Result;
 use tryst_common::results::PRINT;
 use tryst_common::value::Value;
 
 use super::Params;
+use super::operation::Operation;
 use crate::executor::SharedKernel;
-use crate::kernel::{Choice, Chosen, Kernel, Notified, Pid, Port, PortName, Proposal};
+use crate::kernel::{Choice, Chosen, Kernel, Notified, Parcel, Pid, Port, PortName, Proposal};
 use crate::random::Random;
 
 /// One actor's operations. They mean what a script's calls of the same names do.
 ///
-/// A process is sequential: await each operation to its end, and await nothing else. To keep one
+/// A process is sequential: an operation begins when it is called, so await each at once and to its end, and await nothing else. To keep one
 /// result on any number of nodes, share no state with other actors and read no clock or file.
 pub struct Actor {
     kernel: SharedKernel,
     pid: Pid,
-    random: Random,
+    /// Many actors never draw.
+    random: Option<Box<Random>>,
 }
 
-/// Takes fuel, begins an operation, waits for its end, and collects its outcome.
-struct Operation<'a, Begin, Outcome> {
-    actor: &'a Actor,
-    begin: Option<Begin>,
-    outcome: Outcome,
-}
-
-impl<Begin, Outcome> Unpin for Operation<'_, Begin, Outcome> {}
-
-impl<T, Begin, Outcome> Future for Operation<'_, Begin, Outcome>
-where
-    Begin: FnOnce(&mut Kernel, Pid) -> Result<()>,
-    Outcome: Fn(&mut Kernel, Pid) -> T,
-{
-    type Output = Result<T>;
-
-    // Inlined into the actor's own future, a value goes from channel to channel in registers.
-    #[inline(always)]
-    fn poll(mut self: Pin<&mut Self>, _: &mut Context) -> Poll<Result<T>> {
-        let (mut kernel, pid) = (self.actor.kernel(), self.actor.pid);
-        if self.begin.is_some()
-            && kernel.start(pid)
-            && let Some(begin) = self.begin.take()
-        {
-            begin(&mut kernel, pid)?;
-        }
-        if kernel.is_waiting(pid) { Poll::Pending } else { Poll::Ready(Ok((self.outcome)(&mut kernel, pid))) }
-    }
+#[cold]
+fn first_draw(kernel: &Kernel, pid: Pid) -> Box<Random> {
+    Box::new(Random::own(kernel.model().actor_key(kernel.actor_of(pid))))
 }
 
 impl Actor {
     pub(crate) fn new(kernel: SharedKernel, pid: Pid) -> Self {
-        let mut actor = Self { kernel, pid, random: Random::own(0) };
-        actor.random = Random::own(actor.key());
-        actor
+        Self { kernel, pid, random: None }
     }
 
     #[inline]
@@ -67,8 +40,17 @@ impl Actor {
         self.kernel.borrow_mut()
     }
 
+    #[inline]
     pub(crate) fn kernel_and_pid(&self) -> (RefMut<'_, Kernel>, Pid) {
         (self.kernel(), self.pid)
+    }
+
+    /// As [`Self::kernel_and_pid`], without the cost of a borrow. `act` must run no code of a user's.
+    #[inline(always)]
+    pub(super) fn with_kernel<T>(&self, act: impl FnOnce(&mut Kernel, Pid) -> T) -> T {
+        debug_assert!(self.kernel.try_borrow_mut().is_ok());
+        // SAFETY: nothing borrows the kernel while an actor's own code runs.
+        act(unsafe { &mut *self.kernel.as_ptr() }, self.pid)
     }
 
     fn key(&self) -> u64 {
@@ -76,35 +58,38 @@ impl Actor {
         kernel.model().actor_key(kernel.actor_of(self.pid))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn perform<T>(
         &mut self,
         begin: impl FnOnce(&mut Kernel, Pid) -> Result<()>,
         outcome: impl Fn(&mut Kernel, Pid) -> T,
     ) -> impl Future<Output = Result<T>> {
-        Operation { actor: self, begin: Some(begin), outcome }
+        Operation::begin(self, begin, outcome)
     }
 
     /// Sends a copy on each of the port's channels, and returns when the last has it.
-    #[inline]
+    #[inline(always)]
     pub fn send<'a>(
         &mut self,
         port: impl Into<PortName<'a>>,
         value: impl Into<Value>,
     ) -> impl Future<Output = Result<()>> {
+        let (port, value) = (port.into(), Parcel::from(value.into()));
         self.perform(
             #[inline(always)]
-            move |kernel, pid| kernel.send(pid, port.into(), value.into()),
+            move |kernel, pid| kernel.send(pid, port, value),
             |_, _| (),
         )
     }
 
     /// Receives from one of the port's channels.
-    #[inline]
+    #[inline(always)]
     pub fn recv<'a>(&mut self, port: impl Into<PortName<'a>>) -> impl Future<Output = Result<Value>> {
+        let port = port.into();
         self.perform(
             #[inline(always)]
-            move |kernel, pid| kernel.recv(pid, port.into()),
+            move |kernel, pid| kernel.recv(pid, port),
+            #[inline(always)]
             |kernel, pid| kernel.take_received(pid).0,
         )
     }
@@ -114,11 +99,8 @@ impl Actor {
         &mut self,
         port: impl Into<PortName<'a>>,
     ) -> impl Future<Output = Result<(Value, usize)>> {
-        self.perform(
-            #[inline(always)]
-            move |kernel, pid| kernel.recv(pid, port.into()),
-            Kernel::take_received,
-        )
+        let port = port.into();
+        self.perform(move |kernel, pid| kernel.recv(pid, port), Kernel::take_received)
     }
 
     /// Sends a copy on each of the port's channels in one step, for which all must be ready.
@@ -136,8 +118,9 @@ impl Actor {
     }
 
     /// Takes one branch. Gives `None` on a timeout, and at once if no guard holds and there is no timeout.
-    pub fn choose(&mut self, choice: Choice<'_>) -> impl Future<Output = Result<Option<Chosen>>> {
-        self.perform(move |kernel, pid| kernel.choose(pid, choice), Kernel::take_chosen)
+    #[inline]
+    pub fn choose(&mut self, mut choice: Choice<'_>) -> impl Future<Output = Result<Option<Chosen>>> {
+        self.perform(move |kernel, pid| kernel.choose(pid, &mut choice), Kernel::take_chosen)
     }
 
     /// Proposes events, and gives those notified: none on a timeout, else one unless the proposal
@@ -146,13 +129,18 @@ impl Actor {
         &mut self,
         proposal: impl Into<Proposal<'a>>,
     ) -> impl Future<Output = Result<Vec<Notified>>> {
-        let begin = move |kernel: &mut Kernel, pid| kernel.propose(pid, proposal.into());
+        let proposal = proposal.into();
+        let begin = move |kernel: &mut Kernel, pid| kernel.propose(pid, proposal);
         self.perform(begin, |kernel, pid| kernel.take_notified(pid).collect())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn delay(&mut self, duration: f64) -> impl Future<Output = Result<()>> {
-        self.perform(move |kernel, pid| kernel.delay(pid, duration), |_, _| ())
+        self.perform(
+            #[inline(always)]
+            move |kernel, pid| kernel.delay(pid, duration),
+            |_, _| (),
+        )
     }
 
     /// Waits until nothing else can happen at the present time.
@@ -172,7 +160,8 @@ impl Actor {
 
     /// Writes a line of output.
     pub fn record(&mut self, name: &str, value: impl Into<Value>) -> impl Future<Output = Result<()>> {
-        self.perform(move |kernel, pid| kernel.record(pid, name, value.into()), |_, _| ())
+        let value = value.into();
+        self.perform(move |kernel, pid| kernel.record(pid, name, value), |_, _| ())
     }
 
     pub fn print(&mut self, text: impl ToString) -> impl Future<Output = Result<()>> {
@@ -197,12 +186,12 @@ impl Actor {
     /// Marks the next wait as a proper place for the run to end.
     #[inline]
     pub fn idle(&mut self) {
-        self.kernel().idle(self.pid);
+        self.with_kernel(Kernel::idle);
     }
 
     #[inline]
     pub fn now(&self) -> f64 {
-        self.kernel().now()
+        self.with_kernel(|kernel, _| kernel.now())
     }
 
     /// What was left of the last timeout.
@@ -223,7 +212,8 @@ impl Actor {
     /// The actor's own random stream.
     #[inline]
     pub fn random(&mut self) -> &mut Random {
-        &mut self.random
+        let (kernel, pid) = (&self.kernel, self.pid);
+        self.random.get_or_insert_with(|| first_draw(&kernel.borrow(), pid))
     }
 
     /// A further stream, from its start, independent of all others.
@@ -234,7 +224,7 @@ impl Actor {
     /// The full name, such as `fork[2]`.
     pub fn name(&self) -> Arc<str> {
         let kernel = self.kernel();
-        kernel.model().actor(kernel.actor_of(self.pid)).name.clone()
+        kernel.model().name(kernel.actor_of(self.pid)).into()
     }
 
     /// The name without an index, such as `fork`.
@@ -252,6 +242,6 @@ impl Actor {
     pub fn params(&self) -> Params {
         let kernel = self.kernel();
         let (model, actor) = (kernel.model(), kernel.actor_of(self.pid));
-        Params::new(model.actor(actor).params.clone(), model.group_of(actor).shared.clone())
+        Params::new(model.traits_of(actor).params.clone(), model.group_of(actor).shared.clone())
     }
 }

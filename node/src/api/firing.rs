@@ -10,7 +10,7 @@ use tryst_common::model::{DISPATCH, DONE};
 use tryst_common::value::Value;
 
 use super::{Actor, Params};
-use crate::kernel::{Kernel, Notified, Proposal};
+use crate::kernel::{Kernel, Notified};
 use crate::random::Random;
 
 /// What a firing actor does. Run one with [`Actor::fire_repeatedly`].
@@ -57,7 +57,7 @@ impl Exchange {
     pub fn output(&mut self, kernel: &Kernel, pid: u32, port: &str, value: Value) -> Result<()> {
         // A platform's actors have no channels of their own, so the platform checks their ports.
         if self.timestamp.is_none() {
-            kernel.check_output(pid, port)?;
+            kernel.output(pid, port)?;
         }
         self.queued.push((port.to_owned(), value));
         Ok(())
@@ -193,7 +193,7 @@ impl Actor {
         let (is_resumable, [begins, ends]) = {
             let (kernel, pid) = self.kernel_and_pid();
             let (actor, group) = (kernel.actor_of(pid), kernel.model().group_of(kernel.actor_of(pid)));
-            let proposes = |event: &str| group.always_proposes || kernel.is_mapped(actor, &event.into());
+            let proposes = |event: &str| group.always_proposes || kernel.is_mapped(actor, event);
             (group.resumable || body.is_resumable(), [FIRE_BEGIN, FIRE_END].map(proposes))
         };
         let is_dispatched = self.width(DISPATCH) > 0;
@@ -205,11 +205,13 @@ impl Actor {
         loop {
             let terms = if is_dispatched {
                 firing.take_dispatch().await?
-            } else {
+            } else if firing.actor.has_ports() {
                 firing.take_inputs().await?.into()
+            } else {
+                Value::Nil
             };
             while !body.prefire(firing).await? {
-                firing.actor.propose(RETRY).await?;
+                firing.actor.propose_one(RETRY, Value::Nil, Value::Nil).await?;
             }
             if begins {
                 if firing.exchange.taken.is_empty() {
@@ -218,12 +220,11 @@ impl Actor {
                 let inputs = Value::table(
                     firing.exchange.taken.iter().map(|(port, value, _)| (&**port, value.clone())),
                 );
-                firing.partner =
-                    firing.actor.propose(Proposal::from(FIRE_BEGIN).terms(terms).value(inputs)).await?.pop();
+                firing.partner = firing.actor.propose_one(FIRE_BEGIN, terms, inputs).await?;
             }
             body.fire(firing).await?;
             if ends {
-                firing.actor.propose(FIRE_END).await?;
+                firing.actor.propose_one(FIRE_END, Value::Nil, Value::Nil).await?;
             }
             if !is_dispatched {
                 firing.send_outputs().await?;

@@ -1,15 +1,15 @@
-//! What only tryst's own actors can do: count in ticks, gather inputs, and wait for a composite's inside.
+//! What only tryst's own actors can do: count in ticks, hold on to statistics, gather inputs, and wait for a composite's inside.
 
 use anyhow::Result;
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
 
 use super::Actor;
-use crate::kernel::{Kernel, Port};
+use crate::kernel::{Kernel, LevelId, Notified, Port, Proposal, SamplesId};
 
 impl Actor {
     pub(crate) fn ticks_now(&self) -> Ticks {
-        self.kernel_and_pid().0.instant().time
+        self.kernel_and_pid().0.moment().time()
     }
 
     pub(crate) fn ticks(&self, duration: f64) -> Result<Ticks> {
@@ -42,12 +42,50 @@ impl Actor {
         .await
     }
 
+    pub(crate) fn has_ports(&self) -> bool {
+        let (kernel, pid) = self.kernel_and_pid();
+        kernel.has_ports(pid)
+    }
+
+    pub(crate) fn propose_one(
+        &mut self,
+        event: &str,
+        terms: Value,
+        value: Value,
+    ) -> impl Future<Output = Result<Option<Notified>>> {
+        let begin = |kernel: &mut Kernel, pid| {
+            kernel.propose(pid, Proposal::new().event(event).terms(terms).value(value))
+        };
+        self.perform(begin, |kernel, pid| kernel.take_notified(pid).next())
+    }
+
     pub(crate) async fn await_inside(&mut self) -> Result<()> {
         let begin = |kernel: &mut Kernel, pid| {
             kernel.await_inside(pid);
             Ok(())
         };
         self.perform(begin, |_, _| ()).await
+    }
+
+    pub(crate) fn level_id(&self, name: &str) -> LevelId {
+        let (mut kernel, pid) = self.kernel_and_pid();
+        kernel.level_id(pid, name)
+    }
+
+    pub(crate) fn samples_id(&self, name: &str) -> SamplesId {
+        let (mut kernel, pid) = self.kernel_and_pid();
+        kernel.samples_id(pid, name)
+    }
+
+    #[inline(always)]
+    pub(crate) fn set_level(&self, level: LevelId, finite: f64) {
+        self.with_kernel(|kernel, pid| kernel.set_level(pid, level, finite));
+    }
+
+    #[inline]
+    pub(crate) fn add_sample(&self, samples: SamplesId, finite: f64) {
+        let (mut kernel, pid) = self.kernel_and_pid();
+        kernel.add_sample(pid, samples, finite);
     }
 
     pub(crate) fn backlog(&self, port: &str) -> usize {

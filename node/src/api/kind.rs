@@ -1,6 +1,8 @@
 //! Kinds: the actors that a model names with `kind = "..."`.
 
+use std::any::Any;
 use std::pin::Pin;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
@@ -9,6 +11,9 @@ use tryst_common::mistake;
 use super::{Actor, Params};
 
 pub(crate) type Task = Pin<Box<dyn Future<Output = Result<()>>>>;
+/// What was read of the parameters of the actor before, if those were the same.
+pub(crate) type Settings = Option<Rc<dyn Any>>;
+type Start = dyn Fn(Actor, &mut Settings) -> Task + Send + Sync;
 type Check = dyn Fn(&Params) -> Result<()> + Send + Sync;
 
 /// A sort of actor written in Rust. Whatever it declares (ports, parameters, events) is checked
@@ -17,7 +22,7 @@ type Check = dyn Fn(&Params) -> Result<()> + Send + Sync;
 #[must_use]
 pub struct Kind {
     name: String,
-    body: Arc<dyn Fn(Actor) -> Task + Send + Sync>,
+    body: Arc<Start>,
     check: Arc<Check>,
     interface: Interface,
 }
@@ -59,13 +64,35 @@ impl Kind {
         let check = read.clone();
         Self {
             name: name.to_owned(),
-            body: Arc::new(move |actor| match read(&actor.params()) {
+            body: Arc::new(move |actor, _| match read(&actor.params()) {
                 Ok(settings) => Box::pin(body(actor, settings)),
                 Err(error) => Box::pin(std::future::ready(Err(error))),
             }),
             check: Arc::new(move |params| check(params).map(drop)),
             interface: Interface::default(),
         }
+    }
+
+    /// As [`Self::configured`], but actors that are alike share their settings.
+    pub(crate) fn sharing<S: 'static, F>(
+        name: &str,
+        read: fn(&Params) -> Result<S>,
+        body: impl Fn(Actor, Rc<S>) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<()>> + 'static,
+    {
+        let start = move |actor: Actor, last: &mut Settings| -> Task {
+            let known = last.clone().and_then(|settings| settings.downcast().ok());
+            match known.map_or_else(|| read(&actor.params()).map(Rc::new), Ok) {
+                Ok(settings) => {
+                    last.get_or_insert_with(|| settings.clone());
+                    Box::pin(body(actor, settings))
+                }
+                Err(error) => Box::pin(std::future::ready(Err(error))),
+            }
+        };
+        Self { body: Arc::new(start), ..Self::configured(name, read, async |_, _| Ok(())) }
     }
 
     fn ports(mut self, names: &[&str], is_input: bool) -> Self {
@@ -110,8 +137,8 @@ impl Kind {
         (self.check)(params)
     }
 
-    pub(crate) fn start(&self, actor: Actor) -> Task {
-        (self.body)(actor)
+    pub(crate) fn start(&self, actor: Actor, settings: &mut Settings) -> Task {
+        (self.body)(actor, settings)
     }
 }
 

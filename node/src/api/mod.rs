@@ -5,6 +5,7 @@ mod firing;
 mod internal;
 mod kind;
 mod modal;
+mod operation;
 mod params;
 mod topology;
 
@@ -14,4 +15,5 @@ pub use firing::{Fire, Firing};
 pub(crate) use kind::Task;
 pub use kind::{Interface, Kind, Kinds, PortRule};
 pub use modal::Modal;
+pub(crate) use operation::unawaited;
 pub use params::{FromValue, ParamError, Params};

@@ -1,10 +1,8 @@
 //! Processors, buses and memories. Each accepts a job at its `FIRE_BEGIN`, at once, and proposes
 //! `FIRE_END` with the job's actor when the work is done.
 
-use std::sync::Arc;
-
 use anyhow::{Context, Result, ensure};
-use tryst_common::mapping::{FIRE_BEGIN, FIRE_END};
+use tryst_common::mapping::{FIRE_BEGIN, FIRE_END, Name};
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
 
@@ -87,7 +85,7 @@ impl Resource {
         })
     }
 
-    fn job(&self, actor: &Actor, task: Arc<str>, Notified { value, terms, .. }: &Notified) -> Result<Job> {
+    fn job(&self, actor: &Actor, task: Name, Notified { value, terms, .. }: &Notified) -> Result<Job> {
         let term = |name| terms.get(name).and_then(Value::as_float);
         let lacks =
             |name| format!("`{task}` has no `{name}`; add one to its mapping line or to the cost table");
@@ -154,7 +152,7 @@ impl Meters {
 /// before each decision, and sees every job that arrives at the same time.
 async fn serve(mut actor: Actor, resource: Resource) -> Result<()> {
     let (mut scheduler, meters) = (Scheduler::new(resource.rules(&actor)?), Meters::new(&actor.name()));
-    let (mut finished, mut is_settled) = (Vec::<Arc<str>>::new(), true);
+    let (mut finished, mut is_settled) = (Vec::<Name>::new(), true);
     loop {
         if is_settled {
             scheduler.dispatch();

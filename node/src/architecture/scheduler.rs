@@ -1,10 +1,9 @@
 //! Which job runs on which core, and until when. It knows nothing of events.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use tryst_common::mapping::priority_rank;
+use tryst_common::mapping::{Name, priority_rank};
 use tryst_common::time::Ticks;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -28,7 +27,7 @@ pub struct Rules {
 }
 
 pub struct Job {
-    pub task: Arc<str>,
+    pub task: Name,
     pub left: Ticks,
     pub arrived: Ticks,
     pub priority: f64,
@@ -50,7 +49,7 @@ struct Running {
 #[derive(Default)]
 struct Core {
     running: Option<Running>,
-    last_task: Option<Arc<str>>,
+    last_task: Option<Name>,
 }
 
 pub struct Scheduler {
@@ -60,7 +59,7 @@ pub struct Scheduler {
     /// One for each slot, or just one.
     queues: Vec<BTreeMap<Place, Job>>,
     serial: u64,
-    last_turns: FxHashMap<Arc<str>, u64>,
+    last_turns: FxHashMap<Name, u64>,
 }
 
 impl Scheduler {

@@ -1,9 +1,11 @@
 //! Kinds where values begin and end.
 
+use std::rc::Rc;
+
 use anyhow::{Context, Result, bail};
 use tryst_common::value::Value;
 
-use super::{FOREVER, delay_by, optional_port};
+use super::{Durations, FOREVER, delay_by, optional_port};
 use crate::{Actor, Distribution, Kind, ParamError, Params};
 
 /// When a source or a clock acts.
@@ -57,15 +59,23 @@ pub fn source() -> Kind {
     }
 
     async fn run(mut actor: Actor, (schedule, payload): (Schedule, Payload)) -> Result<()> {
-        let out = actor.port("out")?;
+        let (out, mut periods) = (actor.port("out")?, schedule.period.map(Durations::new));
+        let mut position = 0;
         for turn in 0..schedule.count {
-            if let Some(pause) = schedule.pause_before(turn) {
-                delay_by(&mut actor, pause).await?;
+            let pause = match turn {
+                0 => schedule.start.map(|start| start.draw(actor.random())),
+                _ => periods.as_mut().map(|periods| periods.next(&mut actor)),
+            };
+            if let Some(pause) = pause {
+                actor.delay(pause).await?;
             }
             let value = match &payload {
                 Payload::Stamp(Stamp::Number) => Value::Int(turn as i64 + 1),
                 Payload::Stamp(Stamp::Time) => actor.now().into(),
-                Payload::Cycle(values) => values[turn as usize % values.len()].clone(),
+                Payload::Cycle(values) => {
+                    position = if position == values.len() { 1 } else { position + 1 };
+                    values[position - 1].clone()
+                }
             };
             actor.send(out, value).await?;
         }
@@ -82,7 +92,7 @@ pub fn clock() -> Kind {
         Schedule::read(&params.own())
     }
 
-    async fn run(mut actor: Actor, schedule: Schedule) -> Result<()> {
+    let run = |mut actor: Actor, schedule: Rc<Schedule>| async move {
         let out = optional_port(&actor, "out")?;
         for turn in 0..schedule.count {
             if let Some(pause) = schedule.pause_before(turn) {
@@ -93,9 +103,9 @@ pub fn clock() -> Kind {
             }
         }
         Ok(())
-    }
+    };
 
-    Kind::configured("clock", read, run).outputs(&["out?"]).params(&["count", "period", "start"]).events(&[])
+    Kind::sharing("clock", read, run).outputs(&["out?"]).params(&["count", "period", "start"]).events(&[])
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -125,6 +135,14 @@ pub fn sink() -> Kind {
 
     async fn run(mut actor: Actor, sink: Sink) -> Result<()> {
         let (input, name) = (actor.port("in")?, sink.name.unwrap_or_else(|| actor.group().to_string()));
+        let samples = actor.samples_id(&name);
+        let observe = |actor: &mut Actor, sample: f64| {
+            if !sample.is_finite() {
+                return actor.observe(&name, sample);
+            }
+            actor.add_sample(samples, sample);
+            Ok(())
+        };
         for _ in 0..sink.count {
             actor.idle();
             let value = actor.recv(input).await?;
@@ -132,9 +150,10 @@ pub fn sink() -> Kind {
                 let born = value.get("time").unwrap_or(&value).as_float().with_context(|| {
                     format!("an age needs a time, or a table with a `time`, not {value}; give the source `send = \"time\"`")
                 })?;
-                actor.observe(&name, actor.now() - born)?;
+                let age = actor.now() - born;
+                observe(&mut actor, age)?;
             } else if let Some(number) = value.as_float() {
-                actor.observe(&name, number)?;
+                observe(&mut actor, number)?;
             }
             if sink.record {
                 actor.record(&name, value).await?;

@@ -2,6 +2,7 @@
 //! parameter which happens to be called `count` or `delay` does not change them.
 
 mod endpoints;
+mod mesh;
 mod multiway;
 mod queueing;
 mod routing;
@@ -20,6 +21,7 @@ pub fn kinds() -> Vec<Kind> {
         queueing::server(),
         routing::merge(),
         routing::router(),
+        mesh::mesh_router(),
         multiway::barrier(),
         multiway::pool(),
     ];
@@ -33,6 +35,30 @@ fn optional_port(actor: &Actor, name: &str) -> Result<Option<Port>> {
     (actor.width(name) > 0).then(|| actor.port(name)).transpose()
 }
 
+/// Durations for an actor that draws nothing else. Drawn several at a time, they overlap in the processor.
+struct Durations {
+    distribution: Distribution,
+    drawn: [f64; 8],
+    next: usize,
+}
+
+impl Durations {
+    fn new(distribution: Distribution) -> Self {
+        Self { distribution, drawn: [0.0; 8], next: usize::MAX }
+    }
+
+    #[inline(always)]
+    fn next(&mut self, actor: &mut Actor) -> f64 {
+        if self.next >= self.drawn.len() {
+            let random = actor.random();
+            (self.drawn, self.next) = (std::array::from_fn(|_| self.distribution.draw(random)), 0);
+        }
+        self.next += 1;
+        self.drawn[self.next - 1]
+    }
+}
+
+#[inline(always)]
 fn delay_by(actor: &mut Actor, distribution: Distribution) -> impl Future<Output = Result<()>> {
     let duration = distribution.draw(actor.random());
     actor.delay(duration)

@@ -1,11 +1,12 @@
 //! Kinds that hold values for a while.
 
 use std::collections::VecDeque;
+use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 use tryst_common::value::Value;
 
-use super::{FOREVER, delay_by, optional_port};
+use super::{Durations, FOREVER, delay_by, optional_port};
 use crate::{Actor, Choice, Distribution, Kind, ParamError, Params};
 
 struct Relay {
@@ -24,12 +25,15 @@ pub fn relay() -> Kind {
         })
     }
 
-    async fn run(mut actor: Actor, relay: Relay) -> Result<()> {
+    // An `async fn` would keep its arguments twice, and a model may have millions of these.
+    let run = |mut actor: Actor, relay: Rc<Relay>| async move {
         let (input, out) = (actor.port("in")?, actor.port("out")?);
-        for value in relay.initial {
-            actor.send(out, value).await?;
+        for position in 0..relay.initial.len() {
+            actor.send(out, relay.initial[position].clone()).await?;
         }
-        for _ in 0..relay.count {
+        let mut left = relay.count;
+        while left > 0 {
+            left -= 1;
             actor.idle();
             let value = actor.recv(input).await?;
             if let Some(delay) = relay.delay {
@@ -38,10 +42,10 @@ pub fn relay() -> Kind {
             actor.send(out, value).await?;
         }
         Ok(())
-    }
+    };
 
     let params = ["count", "delay", "initial"];
-    Kind::configured("relay", read, run).inputs(&["in"]).outputs(&["out"]).params(&params).events(&[])
+    Kind::sharing("relay", read, run).inputs(&["in"]).outputs(&["out"]).params(&params).events(&[])
 }
 
 struct Queue {
@@ -66,9 +70,11 @@ pub fn queue() -> Kind {
         let (input, out) = (actor.port("in")?, actor.port("out")?);
         let [length, wait, dropped] =
             ["length", "wait", "dropped"].map(|figure| format!("{}.{figure}", actor.group()));
+        let (length, wait, dropped) =
+            (actor.level_id(&length), actor.samples_id(&wait), actor.samples_id(&dropped));
         let mut held = VecDeque::<(Value, f64)>::new();
         loop {
-            actor.level(&length, held.len() as f64)?;
+            actor.set_level(length, held.len() as f64);
             let has_room = (held.len() as u64) < queue.capacity;
             let mut choice = Choice::new().recv(input).when(has_room || queue.drops);
             match held.front() {
@@ -78,11 +84,11 @@ pub fn queue() -> Kind {
             let Some(chosen) = actor.choose(choice).await? else { continue };
             if chosen.branch == 0 {
                 if queue.drops {
-                    actor.observe(&dropped, f64::from(u8::from(!has_room)))?;
+                    actor.add_sample(dropped, f64::from(u8::from(!has_room)));
                 }
                 held.extend(has_room.then_some((chosen.value, actor.now())));
             } else if let Some((_, arrived)) = held.pop_front() {
-                actor.observe(&wait, actor.now() - arrived)?;
+                actor.add_sample(wait, actor.now() - arrived);
             }
         }
     }
@@ -97,13 +103,15 @@ pub fn queue() -> Kind {
 pub fn server() -> Kind {
     async fn run(mut actor: Actor, service: Distribution) -> Result<()> {
         let (input, out) = (actor.port("in")?, optional_port(&actor, "out")?);
-        let busy = format!("{}.busy", actor.group());
+        let busy = actor.level_id(&format!("{}.busy", actor.group()));
+        let mut services = Durations::new(service);
         loop {
             actor.idle();
             let job = actor.recv(input).await?;
-            actor.level(&busy, 1.0)?;
-            delay_by(&mut actor, service).await?;
-            actor.level(&busy, 0.0)?;
+            actor.set_level(busy, 1.0);
+            let service = services.next(&mut actor);
+            actor.delay(service).await?;
+            actor.set_level(busy, 0.0);
             if let Some(out) = out {
                 actor.send(out, job).await?;
             }

@@ -3,36 +3,36 @@
 use std::collections::VecDeque;
 
 use tryst_common::hash;
+use tryst_common::ladder::Moment;
 use tryst_common::model::{ActorId, ChannelId, ChannelKind, ChannelSpec, NodeId, Side, UNBOUNDED};
 use tryst_common::time::{Instant, Ticks};
-use tryst_common::value::Value;
 
-use super::process::NOBODY;
-use super::{Kernel, Pid};
+use super::process::{NOBODY, Process, State};
+use super::{Kernel, Parcel, Pid};
 
+const NO_QUEUE: u32 = u32::MAX;
+const NO_PEER: u16 = u16::MAX;
+
+/// Each pair has one item for each side. At most one end is firm, so they share what a firm offer has.
 pub(super) struct Channel {
-    pub id: ChannelId,
-    /// The node at the other end, if that is not this one.
-    pub peer: Option<NodeId>,
-    pub is_removed: bool,
-    ends: [End; 2],
     /// The value of a send that is waiting.
-    pub offered: Value,
-    /// `None` for a rendezvous.
-    pub queue: Option<Box<Queue>>,
-}
-
-pub(super) struct End {
-    pub actor: ActorId,
-    pub pid: Pid,
-    /// For a local end: its port, and its number there.
-    pub port: u32,
-    pub lane: u32,
-    pub offer: Offer,
-    pub since: Instant,
+    pub offered: Parcel,
     pub stamp: u64,
-    /// The source of its ties: its key plus the number of its transfers.
-    pub ties: u64,
+    /// That of the firm offer, or across nodes that of the mirror's.
+    pub since: Instant,
+    /// How many values have been received.
+    pub transfers: u64,
+    pub pids: [Pid; 2],
+    pub offers: [Offer; 2],
+    /// Whether the end's port has a fan that must hear of every change.
+    pub watched: [bool; 2],
+    peer: u16,
+    pub is_removed: bool,
+    queue: u32,
+    /// For a local end: its port, and its number there.
+    pub ports: [u32; 2],
+    pub lanes: [u32; 2],
+    pub id: ChannelId,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,95 +59,162 @@ pub(super) struct Queue {
     pub latency: Ticks,
     /// The receiver's view.
     pub values: VecDeque<Held>,
-    /// The sender's view: slots that it has filled and not heard to be free.
+    /// The sender's view: slots that it has filled and not heard to be free. They are its credit.
     pub filled: u64,
+    pub sends: u64,
     pub last_send: Instant,
 }
 
 pub(super) struct Held {
     pub ready_since: Instant,
     pub stamp: u64,
-    pub value: Value,
+    pub value: Parcel,
 }
 
 impl Queue {
+    #[inline]
     pub fn has_room(&self) -> bool {
         self.filled < self.capacity
     }
 
     /// When the next value became ready, if it has by `now`.
-    pub fn head_ready(&self, now: Instant) -> Option<Instant> {
-        self.values.front().map(|held| held.ready_since).filter(|&ready| ready <= now)
+    #[inline]
+    pub fn head_ready(&self, now: Ticks) -> Option<Instant> {
+        self.values.front().map(|held| held.ready_since).filter(|ready| ready.time <= now)
     }
 }
 
 impl Channel {
+    /// A position in the kernel's queues; `None` for a rendezvous.
     #[inline]
-    pub fn end(&self, side: Side) -> &End {
-        &self.ends[side as usize]
+    pub fn queue(&self) -> Option<usize> {
+        (self.queue != NO_QUEUE).then_some(self.queue as usize)
     }
 
+    /// The node at the other end, if that is not this one.
     #[inline]
-    pub fn end_mut(&mut self, side: Side) -> &mut End {
-        &mut self.ends[side as usize]
+    pub fn peer(&self) -> Option<NodeId> {
+        (self.peer != NO_PEER).then_some(self.peer.into())
+    }
+
+    /// Whether a chooser at this end must hear of changes.
+    #[inline(always)]
+    pub fn is_watched(&self, side: Side) -> bool {
+        self.watched[side] | self.offers[side].is_choosing()
+    }
+
+    /// The running process comes to a rendezvous on this node. If its partner is waiting, it is
+    /// through, and gets the stamp for the partner. Otherwise it waits.
+    #[inline(always)]
+    pub fn arrive(&mut self, process: &mut Process, tag: u64, side: Side, now: &Moment) -> Option<u64> {
+        process.note(tag);
+        process.lane = 0;
+        let stamp = process.stamp;
+        if self.offers[side.other()] == Offer::Firm {
+            self.offers[side.other()] = Offer::None;
+            self.transfers += 1;
+            process.proceed(self.stamp, now.time());
+            return Some(stamp);
+        }
+        (process.state, process.outstanding) = (State::Communicating, 1);
+        (self.offers[side], self.since, self.stamp) = (Offer::Firm, now.instant(), stamp);
+        None
     }
 
     /// For a channel that crosses nodes: the end that is on the other one.
     pub fn remote_side(&self) -> Side {
-        if self.end(Side::Send).pid == NOBODY { Side::Send } else { Side::Recv }
-    }
-}
-
-impl End {
-    /// Its part in a transfer is over. Returns its process and the stamp that it offered.
-    #[inline]
-    pub fn transferred(&mut self) -> (Pid, u64) {
-        self.offer = Offer::None;
-        self.ties = self.ties.wrapping_add(1);
-        (self.pid, self.stamp)
+        if self.pids[Side::Send] == NOBODY { Side::Send } else { Side::Recv }
     }
 }
 
 impl Kernel {
-    /// Takes note of the model's next channel, and adds it if it has an end here.
-    pub(super) fn add_channel(&mut self, id: ChannelId, spec: &ChannelSpec) {
-        self.next_channel = id + 1;
-        let homes = [&spec.from, &spec.to].map(|end| self.homes[end.actor as usize]);
-        if !homes.contains(&self.node) {
-            return;
-        }
-        let (index, peer) = (self.channels.len() as u32, homes.into_iter().find(|&home| home != self.node));
-        let ends = [(&spec.from, Side::Send), (&spec.to, Side::Recv)].map(|(at, side)| {
-            let pid = self.pid_of(at.actor);
-            let (port, lane) = if pid == NOBODY { (0, 0) } else { self.attach(pid, &at.port, side, index) };
-            let ties = hash::named(hash::absorb(self.model.actor_key(at.actor), lane.into()), &*at.port);
-            End {
-                actor: at.actor,
-                pid,
-                port,
-                lane,
-                offer: Offer::None,
-                since: Instant::default(),
-                stamp: 0,
-                ties,
+    /// `pids` are those of its ends, and one at least is on this node.
+    pub(super) fn add_channel(&mut self, id: ChannelId, spec: &ChannelSpec, pids: [Pid; 2]) {
+        let (index, mut peer, mut ports, mut lanes) = (self.channels.len() as u32, NO_PEER, [0; 2], [0; 2]);
+        for (end, side) in [(spec.from, Side::Send), (spec.to, Side::Recv)] {
+            if pids[side] == NOBODY {
+                peer = self.homes[end.actor as usize] as u16;
+                self.crossing.insert(id, (index, end.actor));
+            } else {
+                (ports[side], lanes[side]) = self.attach(pids[side], end.port, side, index);
             }
-        });
-        let local_ports = ends.each_ref().map(|end| (end.pid != NOBODY).then_some(end.port));
+        }
         let limits = match spec.kind {
             ChannelKind::Rendezvous => None,
             ChannelKind::Buffer { capacity } => Some((capacity, 0)),
             ChannelKind::Link { latency } => Some((UNBOUNDED, latency)),
         };
-        let queue = limits.map(|(capacity, latency)| {
+        let queue = limits.map_or(NO_QUEUE, |(capacity, latency)| {
             self.longest_latency = self.longest_latency.max(latency);
-            Box::new(Queue { capacity, latency, values: VecDeque::new(), filled: 0, last_send: self.instant })
+            let last_send = self.moment.instant();
+            self.queues.push(Queue {
+                capacity,
+                latency,
+                values: VecDeque::new(),
+                filled: 0,
+                sends: 0,
+                last_send,
+            });
+            self.queues.len() as u32 - 1
         });
-        self.channels.push(Channel { id, peer, is_removed: false, ends, offered: Value::Nil, queue });
-        local_ports.into_iter().flatten().for_each(|port| self.update_shortcut(port));
+        self.channels.push(Channel {
+            offered: Parcel::default(),
+            stamp: 0,
+            since: Instant::default(),
+            transfers: 0,
+            pids,
+            offers: [Offer::None; 2],
+            watched: [false; 2],
+            peer,
+            is_removed: false,
+            queue,
+            ports,
+            lanes,
+            id,
+        });
+        [Side::Send, Side::Recv]
+            .into_iter()
+            .filter(|&side| pids[side] != NOBODY)
+            .for_each(|side| self.review_form(ports[side]));
     }
 
-    pub(super) fn channel_index(&self, id: ChannelId) -> u32 {
-        let found = self.channels.binary_search_by_key(&id, |channel| channel.id);
-        found.expect("messages name only this node's channels") as u32
+    pub(super) fn actor_at(&self, channel: &Channel, side: Side) -> ActorId {
+        if channel.pids[side] == NOBODY {
+            self.crossing[&channel.id].1
+        } else {
+            self.actor_of(channel.pids[side])
+        }
+    }
+
+    #[inline]
+    pub(super) fn transfers_at(&self, channel: &Channel, side: Side) -> u64 {
+        match (channel.queue(), side) {
+            (Some(queue), Side::Send) => self.queues[queue].sends,
+            _ => channel.transfers,
+        }
+    }
+
+    /// An end's ties derive from a key. Call this before it is first in a choice, or changes its number.
+    #[inline]
+    pub(super) fn fix_tie_key(&mut self, index: u32, side: Side) {
+        if self.tie_keys.get(index as usize).is_none_or(|keys| keys[side].is_none()) {
+            self.make_tie_key(index, side);
+        }
+    }
+
+    #[cold]
+    fn make_tie_key(&mut self, index: u32, side: Side) {
+        let channel = &self.channels[index as usize];
+        let key =
+            hash::absorb(self.model.actor_key(self.actor_of(channel.pids[side])), channel.lanes[side].into());
+        let key = hash::named(key, &**self.port_name(channel.ports[side]));
+        self.tie_keys.resize(self.channels.len(), [None; 2]);
+        self.tie_keys[index as usize][side] = Some(key);
+    }
+
+    #[inline]
+    pub(super) fn tie(&self, index: u32, side: Side) -> u64 {
+        let key = self.tie_keys[index as usize][side].unwrap_or_default();
+        hash::scramble(key.wrapping_add(self.transfers_at(&self.channels[index as usize], side)))
     }
 }

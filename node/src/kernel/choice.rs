@@ -46,6 +46,7 @@ enum Reach<Port> {
 }
 
 impl<'a> Choice<'a> {
+    #[inline]
     pub fn new() -> Self {
         Self::default()
     }
@@ -57,11 +58,13 @@ impl<'a> Choice<'a> {
     }
 
     /// Adds a branch that receives from any one of the port's channels.
+    #[inline]
     pub fn recv(self, port: impl Into<PortName<'a>>) -> Self {
         self.branch(port.into(), Side::Recv, Value::Nil, Reach::One)
     }
 
     /// Adds a branch that sends to any one of the port's channels.
+    #[inline]
     pub fn send(self, port: impl Into<PortName<'a>>, value: impl Into<Value>) -> Self {
         self.branch(port.into(), Side::Send, value.into(), Reach::One)
     }
@@ -88,6 +91,7 @@ impl<'a> Choice<'a> {
     }
 
     /// Guards the branch added last.
+    #[inline]
     pub fn when(mut self, guard: bool) -> Self {
         if let Some(branch) = self.branches.last_mut() {
             branch.guard = guard;
@@ -95,10 +99,12 @@ impl<'a> Choice<'a> {
         self
     }
 
+    #[inline]
     pub fn timeout(self, duration: impl Into<Option<f64>>) -> Self {
         Self { timeout: duration.into(), ..self }
     }
 
+    #[inline]
     pub fn policy(self, policy: Policy) -> Self {
         Self { policy, ..self }
     }
@@ -122,6 +128,10 @@ pub(super) struct Offers {
     pub open: Vec<OpenBranch>,
     /// The channel ends of each alternative, one alternative after another.
     pub entries: Vec<Entry>,
+    /// How many of them were offered one by one. The rest are those that a round has found in fans.
+    pub offered: usize,
+    /// Each branch that is offered through a fan, with that fan and its side.
+    pub fans: Vec<(u32, u32, Side)>,
     /// Some alternative has several ends.
     pub is_joint: bool,
     pub policy: Policy,
@@ -158,22 +168,20 @@ pub(super) struct Entry {
     pub channel: u32,
     pub side: Side,
     /// The node at the other end has been told of the offer.
-    announced: bool,
+    pub announced: bool,
 }
 
 impl Kernel {
-    pub fn choose(&mut self, pid: Pid, choice: Choice) -> Result<()> {
+    /// It takes the values out of the choice.
+    pub fn choose(&mut self, pid: Pid, choice: &mut Choice) -> Result<()> {
         let timeout = choice.timeout.map(|duration| self.ticks(duration)).transpose()?;
         let mut open = take(&mut self.offers(pid).open);
         open.clear();
-        for (position, branch) in (0..).zip(choice.branches).filter(|(_, branch)| branch.guard) {
+        for (position, branch) in (0..).zip(&mut choice.branches).filter(|(_, branch)| branch.guard) {
             open.push(self.open_branch(pid, position, branch)?);
         }
-        let (tie, has_branches) = (self.next_tie(pid), !open.is_empty());
-        let offers = self.offers(pid);
-        (offers.open, offers.policy, offers.tie, offers.taken) = (open, choice.policy, tie, None);
-        self.process_mut(pid).note(Operation::Choose as u64);
-        self.offer_branches(pid);
+        let has_branches = !open.is_empty();
+        self.begin_choice(pid, choice.policy, open);
         match timeout {
             Some(ticks) => self.set_timeout(pid, ticks),
             None if !has_branches => self.resume(pid, 0),
@@ -182,9 +190,26 @@ impl Kernel {
         Ok(())
     }
 
+    /// A receive on a port of several channels.
     #[inline]
-    fn open_branch(&self, pid: Pid, position: u32, branch: Branch) -> Result<OpenBranch> {
-        let mut request = self.request(pid, branch.port, branch.side, branch.value)?;
+    pub(super) fn choose_among(&mut self, pid: Pid, request: Request) {
+        let mut open = take(&mut self.offers(pid).open);
+        open.clear();
+        open.push(OpenBranch { position: 0, request, reach: Reach::One });
+        self.begin_choice(pid, Policy::Fair, open);
+    }
+
+    #[inline(always)]
+    fn begin_choice(&mut self, pid: Pid, policy: Policy, open: Vec<OpenBranch>) {
+        let (tie, offers) = (self.next_tie(pid), self.offers(pid));
+        (offers.policy, offers.tie, offers.taken) = (policy, tie, None);
+        self.process_mut(pid).note(Operation::Choose as u64);
+        self.offer_branches(pid, open);
+    }
+
+    #[inline]
+    fn open_branch(&self, pid: Pid, position: u32, branch: &mut Branch) -> Result<OpenBranch> {
+        let mut request = self.request(pid, branch.port, branch.side, take(&mut branch.value))?;
         let reach = match branch.reach {
             Reach::One => Reach::One,
             Reach::All { itemised } => {
@@ -203,40 +228,56 @@ impl Kernel {
     }
 
     /// Lists the alternatives of the open branches, on the channels that their ports now have, and waits.
-    pub(super) fn offer_branches(&mut self, pid: Pid) {
-        let (open, mut entries) = (take(&mut self.offers(pid).open), take(&mut self.offers(pid).entries));
+    #[inline]
+    pub(super) fn offer_branches(&mut self, pid: Pid, open: Vec<OpenBranch>) {
+        let is_joint = open.iter().any(|branch| !matches!(branch.reach, Reach::One));
+        let mut entries = take(&mut self.offers(pid).entries);
         for (branch, OpenBranch { request, reach, .. }) in (0..).zip(&open) {
             let (side, mut alternative) = (self.ports[request.port as usize].side, entries.len() as u32);
-            for &channel in self.channels_of(request) {
+            let has_port_to_itself =
+                || open.iter().filter(|other| other.request.port == request.port).count() == 1;
+            let is_whole = request.only.is_none() && self.bundle(request.port).is_some() && !is_joint;
+            let fan = (is_whole && has_port_to_itself()).then(|| self.fan_of(request.port)).flatten();
+            if let Some(fan) = fan {
+                self.fans[fan as usize].is_offered = true;
+                self.offers(pid).fans.push((branch, fan, side));
+            }
+            for &channel in
+                fan.map_or_else(|| self.channels_of(request), |fan| &self.fans[fan as usize].exposed)
+            {
                 if !matches!(reach, Reach::All { .. }) {
                     alternative = entries.len() as u32;
                 }
                 let entry = Entry { alternative, branch, channel, side, announced: false };
                 entries.push(entry);
                 if let Reach::Reserving(output) = *reach {
-                    let reserved = self.ports[output as usize].channels.iter();
-                    entries.extend(reserved.map(|&channel| Entry { channel, side: Side::Send, ..entry }));
+                    entries.extend(self.channels_at(output).iter().map(|&channel| Entry {
+                        channel,
+                        side: Side::Send,
+                        ..entry
+                    }));
                 }
             }
         }
-        let is_joint = open.iter().any(|branch| !matches!(branch.reach, Reach::One));
         entries.retain_mut(|entry| {
-            let is_new = self.channels[entry.channel as usize].end(entry.side).offer == Offer::None;
+            let is_new = self.channels[entry.channel as usize].offers[entry.side] == Offer::None;
             if is_new {
+                self.fix_tie_key(entry.channel, entry.side);
                 self.offer_branch(entry.channel, entry.side, is_joint);
                 entry.announced = self.announce(entry.channel, entry.side, is_joint);
             }
             // Of two simple branches on one channel end, only the first can ever be taken.
             is_new || is_joint
         });
-        let (since, offers) = (self.instant, self.offers(pid));
-        (offers.open, offers.entries, offers.is_joint, offers.since, offers.lacking) =
-            (open, entries, is_joint, since, 0);
+        let (since, offers) = (self.moment.instant(), self.offers(pid));
+        (offers.offered, offers.is_joint, offers.since, offers.lacking) = (entries.len(), is_joint, since, 0);
+        (offers.open, offers.entries) = (open, entries);
         self.process_mut(pid).state = State::Choosing;
         self.reconsider(pid);
     }
 
     /// How the last choice ended; `None` if it took no branch.
+    #[inline]
     pub fn take_chosen(&mut self, pid: Pid) -> Option<Chosen> {
         let (branch, gathered) = self.offers(pid).taken?;
         let (mut value, channel) = self.take_received(pid);
@@ -252,14 +293,12 @@ impl Kernel {
         &mut self.process_mut(pid).extra().offers
     }
 
+    #[inline]
     pub(super) fn offer_branch(&mut self, index: u32, side: Side, joint: bool) {
         let channel = &mut self.channels[index as usize];
-        let end = channel.end_mut(side);
-        (end.offer, end.since) = (if joint { Offer::Joint } else { Offer::Branch }, self.instant);
-        let partner = channel.end(side.other());
-        if channel.queue.is_none() && partner.offer.is_choosing() {
-            let partner = partner.pid;
-            self.reconsider(partner);
+        channel.offers[side] = if joint { Offer::Joint } else { Offer::Branch };
+        if channel.queue().is_none() {
+            self.stir(index, side.other());
         }
     }
 
@@ -267,8 +306,8 @@ impl Kernel {
     /// choice ends in the next round, and this node can decide it alone.
     fn announce(&mut self, index: u32, side: Side, joint: bool) -> bool {
         let channel = &self.channels[index as usize];
-        let needed = channel.queue.is_none() && (joint || channel.end(side.other()).offer != Offer::Firm);
-        let Some(peer) = channel.peer.filter(|_| needed) else { return false };
+        let needed = channel.queue().is_none() && (joint || channel.offers[side.other()] != Offer::Firm);
+        let Some(peer) = channel.peer().filter(|_| needed) else { return false };
         self.tell(peer, channel.id, Notice::Choosing { joint });
         true
     }
@@ -285,24 +324,30 @@ impl Kernel {
         self.tally.choices += 1;
         self.withdraw_branches(pid);
         self.clear_timeout(pid);
-        if let Err(error) = self.pursue(pid, request) {
+        if request.only.is_some() && !request.itemised && self.is_direct(request.port) {
+            self.use_channel(pid, channel, side, request.value.into());
+        } else if let Err(error) = self.pursue(pid, request) {
             self.fail_without_line(pid, error);
         }
     }
 
+    #[inline]
     pub(super) fn withdraw_branches(&mut self, pid: Pid) {
-        let mut entries = take(&mut self.offers(pid).entries);
-        for entry in entries.drain(..) {
+        let offers = &mut self.processes[pid as usize].extra().offers;
+        while let Some((_, fan, _)) = offers.fans.pop() {
+            self.fans[fan as usize].is_offered = false;
+        }
+        offers.entries.truncate(offers.offered);
+        while let Some(entry) = self.offers(pid).entries.pop() {
             self.withdraw(entry.channel, entry.side, entry.announced);
         }
-        self.offers(pid).entries = entries;
     }
 
     #[inline]
     pub(super) fn withdraw(&mut self, index: u32, side: Side, announced: bool) {
         let channel = &mut self.channels[index as usize];
-        channel.end_mut(side).offer = Offer::None;
-        if let (true, Some(peer), id) = (announced, channel.peer, channel.id) {
+        channel.offers[side] = Offer::None;
+        if let (true, Some(peer), id) = (announced, channel.peer(), channel.id) {
             self.tell(peer, id, Notice::Withdrawn);
         }
     }

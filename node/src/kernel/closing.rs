@@ -1,11 +1,13 @@
 //! What is left when a run ends: who waits for whom, and each actor's figures.
 
-use tryst_common::model::Side;
+use std::mem::take;
+
+use tryst_common::model::{ChannelId, Side};
 use tryst_common::results::{Closing, Wait};
 use tryst_common::stats::Statistic;
 
 use super::channel::Offer;
-use super::process::State;
+use super::process::{NOBODY, State};
 use super::{Kernel, Pid};
 
 impl Kernel {
@@ -26,16 +28,24 @@ impl Kernel {
             (State::Communicating, Some(extra)) => extra.request.iter().map(|request| request.port).collect(),
             _ => Vec::new(),
         };
-        for (id, port) in process.ports.iter().map(|&id| (id, &self.ports[id as usize])) {
-            let channels = port.channels.iter().map(|&index| &self.channels[index as usize]);
-            let offered: Vec<_> =
-                channels.enumerate().filter(|(_, c)| c.end(port.side).offer != Offer::None).collect();
-            on.extend(offered.iter().map(|(_, channel)| channel.end(port.side.other()).actor));
-            let verb = if port.side == Side::Send { "send" } else { "recv" };
-            if offered.len() == port.channels.len() && (!offered.is_empty() || requested.contains(&id)) {
-                operations.push(format!("{verb} {}", port.name));
+        for port in self.ports_of(pid) {
+            let (side, name, channels) =
+                (self.ports[port as usize].side, self.port_name(port), self.channels_at(port));
+            let offered: Vec<_> = channels
+                .iter()
+                .enumerate()
+                .filter(|&(_, &index)| self.offer_at(index, side) != Offer::None)
+                .collect();
+            on.extend(
+                offered
+                    .iter()
+                    .map(|&(_, &index)| self.actor_at(&self.channels[index as usize], side.other())),
+            );
+            let verb = if side == Side::Send { "send" } else { "recv" };
+            if offered.len() == channels.len() && (!offered.is_empty() || requested.contains(&port)) {
+                operations.push(format!("{verb} {name}"));
             } else {
-                operations.extend(offered.iter().map(|(lane, _)| format!("{verb} {}[{lane}]", port.name)));
+                operations.extend(offered.iter().map(|(lane, _)| format!("{verb} {name}[{lane}]")));
             }
         }
         let only_timeout = process.state == State::Choosing && requested.is_empty();
@@ -46,22 +56,37 @@ impl Kernel {
             on,
             idle: process.idle,
             location: None,
+            needs: Vec::new(),
         })
     }
 
+    /// How many values each channel has brought to this node.
+    pub fn traffic(&self) -> Vec<(ChannelId, u64)> {
+        let own = self.channels.iter().filter(|channel| channel.pids[Side::Recv] != NOBODY);
+        own.map(|channel| (channel.id, channel.transfers)).collect()
+    }
+
     pub fn close(&mut self) -> Closing {
-        let lines = self.news.take().map(|news| news.lines).unwrap_or_default();
-        let mut closing = Closing { lines, tally: self.tally, ..Closing::default() };
-        for process in &mut self.processes {
-            let actor = process.actor;
-            closing.histories.push((actor, process.history));
+        let mut closing = Closing { lines: self.take_lines(), tally: self.tally, ..Closing::default() };
+        closing.histories = self.processes.iter().map(|process| (process.actor, process.history)).collect();
+        for process in self.processes.iter_mut() {
             let Some(extra) = process.extra.take() else { continue };
-            closing
-                .stats
-                .extend(extra.samples.into_iter().map(|(name, all)| (actor, name, Statistic::Samples(all))));
-            closing
-                .stats
-                .extend(extra.levels.into_iter().map(|(name, level)| (actor, name, Statistic::Level(level))));
+            for (name, position) in extra.samples {
+                let all = take(&mut self.samples[position as usize]);
+                closing.stats.extend((all.count > 0).then_some((
+                    process.actor,
+                    name,
+                    Statistic::Samples(all),
+                )));
+            }
+            for (name, position) in extra.levels {
+                let level = take(&mut self.levels[position as usize]);
+                closing.stats.extend((level.count > 0).then_some((
+                    process.actor,
+                    name,
+                    Statistic::Level(level),
+                )));
+            }
         }
         closing
     }

@@ -35,7 +35,7 @@ impl Kernel {
     }
 
     pub(super) fn wake(&mut self, actor: ActorId) {
-        let pid = self.pid_of(actor);
+        let pid = self.own_pid(actor);
         match self.process(pid).state {
             State::Dormant => self.ready.push(pid),
             State::Enclosing => {
@@ -48,9 +48,13 @@ impl Kernel {
 
     /// How many values an input's buffers hold. Only at quiescence is that the same on every placement.
     pub fn backlog(&self, port: Port) -> usize {
-        let port = &self.ports[port.index as usize];
-        let queues =
-            port.channels.iter().filter_map(|&channel| self.channels[channel as usize].queue.as_ref());
-        queues.filter(|_| port.side == Side::Recv).map(|queue| queue.values.len()).sum()
+        let queues = self
+            .channels_at(port.index)
+            .iter()
+            .filter_map(|&channel| self.channels[channel as usize].queue());
+        queues
+            .filter(|_| self.ports[port.index as usize].side == Side::Recv)
+            .map(|queue| self.queues[queue].values.len())
+            .sum()
     }
 }

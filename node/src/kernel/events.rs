@@ -1,17 +1,16 @@
 //! A process's side of Metro II: it proposes events, the coordinator notifies them, and it spends their cost.
 
 use std::mem::take;
-use std::sync::Arc;
 
 use anyhow::{Result, anyhow, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
-use tryst_common::mapping::{END_SUFFIX, EventRef, check_term, overlay, term};
+use tryst_common::mapping::{END_SUFFIX, EventRef, Name, check_term, overlay, term};
 use tryst_common::model::ActorId;
 use tryst_common::value::Value;
 use tryst_common::wire::{Notification, Proposed, ProposedEvent};
 use tryst_common::{hash, mistake};
 
-use super::process::{NOBODY, Operation, State};
+use super::process::{Operation, State};
 use super::proposal::{Event, Notified, Proposal};
 use super::request::Request;
 use super::{Kernel, Pid};
@@ -22,19 +21,32 @@ pub(super) struct Directory {
     /// This node's events that some constraint names.
     constrained: FxHashSet<EventRef>,
     /// For those with a `.end` that some constraint names: its name.
-    endings: FxHashMap<EventRef, Arc<str>>,
+    endings: FxHashMap<EventRef, Name>,
     /// Filled on first use.
-    actors: FxHashMap<Arc<str>, ActorId>,
+    actors: FxHashMap<Name, ActorId>,
+    /// Kept for its room.
+    name: String,
 }
 
 /// What a process still has to do once its events are notified, before it runs on.
 #[derive(Default)]
 pub(super) struct Sequel {
     notifications: Vec<Notification>,
-    endings: Vec<Arc<str>>,
+    endings: Vec<Name>,
     is_ending: bool,
     /// The send that the event stands for.
     send: Option<Request>,
+}
+
+fn can_be_mapped(name: &str) -> bool {
+    !name.is_empty()
+        && !name.contains(|c: char| c.is_whitespace() || matches!(c, ',' | ';' | '#' | '"' | '='))
+}
+
+fn in_order(actors: &FxHashMap<Name, ActorId>) -> impl Iterator<Item = &str> + Clone {
+    let mut names: Vec<_> = actors.iter().map(|(name, &actor)| (actor, &**name)).collect();
+    names.sort_unstable();
+    names.into_iter().map(|(_, name)| name)
 }
 
 impl Kernel {
@@ -53,13 +65,14 @@ impl Kernel {
 
     pub(super) fn note_actor(&mut self, actor: ActorId) {
         if !self.directory.actors.is_empty() {
-            self.directory.actors.insert(self.model.actor(actor).name.clone(), actor);
+            self.directory.actors.insert(self.model.name(actor).into(), actor);
         }
     }
 
     /// Whether the mapping or the cost table names the event.
-    pub fn is_mapped(&self, actor: ActorId, event: &Arc<str>) -> bool {
-        self.directory.constrained.contains(&EventRef { actor, event: event.clone() })
+    pub fn is_mapped(&self, actor: ActorId, event: &str) -> bool {
+        !self.directory.constrained.is_empty()
+            && self.directory.constrained.contains(&EventRef { actor, event: event.into() })
             || self.annotator.covers(self.model.actor(actor), event)
     }
 
@@ -68,9 +81,11 @@ impl Kernel {
         ensure!(!listed.is_empty(), "a proposal needs at least one event");
         value.check_limits()?;
         let timeout = timeout.map(|duration| self.ticks(duration)).transpose()?;
-        let events =
-            listed.into_iter().map(|event| self.annotate(pid, event, &value)).collect::<Result<_>>()?;
-        let (since, tie) = (self.instant, self.next_tie(pid));
+        let mut events = Vec::with_capacity(listed.len());
+        for event in listed {
+            events.push(self.annotate(pid, event, &value)?);
+        }
+        let (since, tie) = (self.moment.instant(), self.next_tie(pid));
         let process = self.process_mut(pid);
         process.note(Operation::Propose as u64);
         process.state = State::Proposing;
@@ -86,23 +101,23 @@ impl Kernel {
     fn annotate(&mut self, pid: Pid, event: Event, value: &Value) -> Result<ProposedEvent> {
         let Event { name, after, mapped, with, serves, terms } = event;
         ensure!(
-            !name.is_empty() && !name.contains(|c: char| c.is_whitespace() || ",;#\"=".contains(c)),
+            can_be_mapped(name),
             "{name:?} cannot name an event in a mapping file; use letters, digits and `_`"
         );
-        let (name, actor) = (Arc::from(name), self.actor_of(pid));
+        let (name, actor) = (Name::new(name), self.actor_of(pid));
         let terms = overlay(&self.annotator.terms(&self.model, actor, &name, value)?, &terms);
         terms
             .iter()
             .flat_map(|terms| terms.named())
             .try_for_each(|(name, value)| check_term(name, value))
             .map_err(anyhow::Error::msg)?;
-        let not_before = self.instant.time + self.ticks(after)?;
+        let not_before = self.moment.time() + if after == 0.0 { 0 } else { self.ticks(after)? };
         let with = with.map(|partner| self.actor_named(actor, partner)).transpose()?;
         Ok(ProposedEvent { name, not_before, mapped, with, serves, terms })
     }
 
     pub(super) fn propose_send(&mut self, pid: Pid, request: Request) -> Result<()> {
-        let event = self.ports[request.port as usize].name.clone();
+        let event = self.port_name(request.port).clone();
         self.propose(pid, Proposal::from(&*event).value(request.value.clone()))?;
         self.process_mut(pid).extra().sequel.send = Some(request);
         Ok(())
@@ -110,15 +125,13 @@ impl Kernel {
 
     /// A name is that of a neighbour in the asker's composite, or else a full one.
     fn actor_named(&mut self, asker: ActorId, name: &str) -> Result<ActorId> {
-        let (actors, known) = (&self.model.actors, &mut self.directory.actors);
+        let (actors, known) = (0..self.model.actors.len() as ActorId, &mut self.directory.actors);
         if known.is_empty() {
-            known.extend(actors.iter().map(|actor| actor.name.clone()).zip(0..));
+            known.extend(actors.map(|actor| (self.model.name(actor).into(), actor)));
         }
         let group = self.model.group_of(asker);
         let neighbour = group.name.contains('.').then(|| known.get(&*group.neighbour(name))).flatten();
-        let unknown = || {
-            anyhow!("no actor is named `{name}`; {}", mistake::hint(name, actors.iter().map(|a| &*a.name)))
-        };
+        let unknown = || anyhow!("no actor is named `{name}`; {}", mistake::hint(name, in_order(known)));
         neighbour.or_else(|| known.get(name)).copied().ok_or_else(unknown)
     }
 
@@ -128,15 +141,16 @@ impl Kernel {
             Notified {
                 event: notification.event,
                 value: notification.value,
-                partner: notification.partner.map(|actor| self.model.actor(actor).name.clone()),
+                partner: notification
+                    .partner
+                    .map(|actor| self.model.name_in(actor, &mut self.directory.name).into()),
                 terms: notification.partners_terms.map_or(Value::Nil, Value::Table),
             }
         })
     }
 
     pub(super) fn notify(&mut self, actor: ActorId, stamp: u64, events: Vec<Notification>) {
-        let pid = self.pid_of(actor);
-        debug_assert_ne!(pid, NOBODY);
+        let pid = self.own_pid(actor);
         self.clear_timeout(pid);
         if let Err(error) = self.accept(pid, stamp, events) {
             self.fail_without_line(pid, error);
@@ -160,7 +174,9 @@ impl Kernel {
             let ending = |notified: &Notification| {
                 self.directory.endings.get(&EventRef { actor, event: notified.event.clone() })
             };
-            sequel.endings.extend(events.iter().rev().filter_map(ending).cloned());
+            if !self.directory.endings.is_empty() {
+                sequel.endings.extend(events.iter().rev().filter_map(ending).cloned());
+            }
             sequel.notifications = events;
         }
         match self.ticks(time)? {

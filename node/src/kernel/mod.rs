@@ -1,41 +1,54 @@
 //! The state of one node's processes, channels and timers, and the operations on them.
 //!
-//! An operation takes three steps, the same from Lua and from Rust: [`Kernel::start`] takes fuel,
+//! An operation takes three steps, the same from Lua and from Rust: [`Kernel::take_fuel`] takes fuel,
 //! a call such as [`Kernel::send`] does what can be done at once, and if the process
 //! [`Kernel::is_waiting`] then, it suspends until the kernel makes it ready.
 
+mod agenda;
+mod alone;
 mod channel;
 mod choice;
 mod closing;
 mod enclosure;
 mod events;
+mod fan;
 mod output;
+mod parcel;
 mod port;
 mod process;
 mod proposal;
 mod request;
 mod round;
+mod slab;
 mod timers;
 mod topology;
 mod transfer;
+mod wheel;
 
 use std::sync::Arc;
 
-use tryst_common::ladder::{Pending, Rung};
-use tryst_common::model::{ChannelId, Model, NodeId};
-use tryst_common::results::Tally;
-use tryst_common::time::{Instant, Ticks};
-use tryst_common::wire::{Census, Decision, News, Notice, Setup};
+use rustc_hash::FxHashMap;
+use tryst_common::ladder::{Leave, Moment, Pending, Rung};
+use tryst_common::model::{ActorId, ChannelId, Model, NodeId, PortId};
+use tryst_common::results::{Line, Tally};
+use tryst_common::setup::Setup;
+use tryst_common::stats::{Level, Samples};
+use tryst_common::time::Ticks;
+use tryst_common::wire::{Census, Decision, News, Notice, Survey, Totals};
 
-use self::channel::Channel;
+use self::channel::{Channel, Queue};
 pub use self::choice::{Choice, Chosen};
 use self::events::Directory;
+use self::fan::Fan;
+pub use self::output::{LevelId, SamplesId};
+pub use self::parcel::Parcel;
+use self::port::{Bundle, PortState};
 pub use self::port::{Port, PortName};
-use self::port::{PortState, Shortcut};
 pub use self::process::Pid;
-use self::process::{Process, State};
+use self::process::{NOBODY, Process, State};
 pub use self::proposal::{Notified, Proposal};
 use self::round::Choosers;
+use self::slab::Slab;
 use self::timers::Timers;
 pub use self::topology::Connection;
 use self::topology::Rewiring;
@@ -50,18 +63,31 @@ pub struct Kernel {
     model: Arc<Model>,
     node: NodeId,
     /// Each actor's node.
-    homes: Vec<NodeId>,
+    homes: Arc<Vec<NodeId>>,
     next_channel: ChannelId,
     is_rewirable: bool,
     has_enclosures: bool,
-    instant: Instant,
-    /// Counts the instants that this node has seen. Fuel is renewed when it changes.
-    epoch: u64,
+    moment: Moment,
+    /// Fuel is counted on a scale that never goes back. This stretch of it is the present instant's.
+    fuel: std::ops::Range<u64>,
+    pub leave: Option<Leave>,
+    /// Both are for a node that is an island.
+    lookahead: Option<Ticks>,
+    pub window_end: Ticks,
     /// Both in the model's order, which lets a binary search find them by id.
-    processes: Vec<Process>,
-    channels: Vec<Channel>,
+    processes: Slab<Process>,
+    channels: Slab<Channel>,
+    queues: Slab<Queue>,
+    /// Each channel that crosses nodes: its position, and the actor at its far end.
+    crossing: FxHashMap<ChannelId, (u32, ActorId)>,
+    tie_keys: Vec<[Option<u64>; 2]>,
     ports: Vec<PortState>,
-    shortcuts: Vec<Option<Shortcut>>,
+    bundles: Slab<Bundle>,
+    fans: Slab<Fan>,
+    /// The ports that are too far down their process's list to be searched for there.
+    further_ports: FxHashMap<(Pid, PortId), u32>,
+    /// Each port's name, and what stands for that in histories.
+    port_names: Slab<(Arc<str>, u64)>,
     running: Pid,
     ready: Vec<Pid>,
     parked: Vec<Pid>,
@@ -75,30 +101,46 @@ pub struct Kernel {
     notices: Vec<(NodeId, ChannelId, Notice)>,
     notice_weight: usize,
     news: Option<Box<News>>,
+    lines: Vec<Line>,
     line_weight: usize,
+    samples: Vec<Samples>,
+    levels: Vec<Level>,
     congested: bool,
     tally: Tally,
+    /// Those that it took alone.
+    rungs: u64,
+    time_deadlocks: u64,
 }
 
 impl Kernel {
     pub fn new(setup: &Setup, node: NodeId) -> Self {
-        let model = &setup.model;
+        let (model, own) = (&setup.model, setup.placement.iter().filter(|&&home| home == node).count());
+        let id =
+            |position: usize| setup.channel_ids.as_ref().map_or(position as ChannelId, |ids| ids[position]);
         let mut kernel = Self {
             model: model.clone(),
             node,
-            homes: setup.placement.to_vec(),
+            homes: setup.placement.clone(),
+            next_channel: id(model.channels.len()),
             is_rewirable: model.groups.iter().any(|group| group.rewires),
             has_enclosures: model.groups.iter().any(|group| group.enclosure.is_some()),
-            running: process::NOBODY,
+            lookahead: setup.lookahead,
+            processes: Slab::with_capacity(own),
+            channels: Slab::with_capacity(model.channels.len()),
+            ports: Vec::with_capacity(2 * model.channels.len()),
+            running: NOBODY,
             annotator: Annotator::new(model),
             ..Self::default()
         };
         kernel.note_constraints(0);
-        for (actor, _) in (0..).zip(setup.placement.iter()).filter(|(_, home)| **home == node) {
-            kernel.add_process(actor);
-        }
-        for (id, channel) in (0..).zip(&model.channels) {
-            kernel.add_channel(id, channel);
+        kernel.note_port_names();
+        let pid = |(actor, &home)| if home == node { kernel.add_process(actor) } else { NOBODY };
+        let pids: Vec<_> = (0..).zip(setup.placement.iter()).map(pid).collect();
+        for (position, channel) in model.channels.iter().enumerate() {
+            let ends = [channel.from, channel.to].map(|end| pids[end.actor as usize]);
+            if ends != [NOBODY; 2] {
+                kernel.add_channel(id(position), channel, ends);
+            }
         }
         kernel
     }
@@ -107,21 +149,25 @@ impl Kernel {
         &self.model
     }
 
+    pub fn is_own(&self, actor: ActorId) -> bool {
+        self.homes[actor as usize] == self.node
+    }
+
     #[inline]
-    pub fn instant(&self) -> Instant {
-        self.instant
+    pub fn moment(&self) -> &Moment {
+        &self.moment
     }
 
     /// Model time, in the model's unit.
     #[inline]
     pub fn now(&self) -> f64 {
-        self.model.resolution.time(self.instant.time)
+        self.model.resolution.time(self.moment.time())
     }
 
-    #[inline]
-    pub fn enter(&mut self, instant: Instant) {
-        self.instant = instant;
-        self.epoch += 1;
+    #[inline(always)]
+    pub fn enter(&mut self, moment: Moment) {
+        self.moment = moment;
+        self.fuel = self.fuel.end..self.fuel.end + u64::from(self.model.fuel);
     }
 
     /// Does this node's part of a rung. No process runs until all of it is done.
@@ -129,10 +175,7 @@ impl Kernel {
     pub fn take_rung(&mut self, rung: Rung, decisions: Vec<Decision>) {
         match rung {
             Rung::Start => self.start_all(),
-            Rung::Round => {
-                self.commit_local_choices();
-                self.release_parked();
-            }
+            Rung::Round => self.take_round(),
             Rung::Iteration | Rung::Change | Rung::Firing => {}
             Rung::Rejoin => self.rejoin(),
             Rung::Settle => self.settle(),
@@ -140,7 +183,7 @@ impl Kernel {
         }
         for decision in decisions {
             match decision {
-                Decision::Commit { actor, alternative } => self.commit(self.pid_of(actor), alternative),
+                Decision::Commit { actor, alternative } => self.commit(self.own_pid(actor), alternative),
                 Decision::Wake(actor) => self.wake(actor),
                 Decision::Edit(edit) => self.edit(*edit),
                 Decision::Notify { actor, stamp, events } => self.notify(actor, stamp, events),
@@ -150,18 +193,30 @@ impl Kernel {
 
     /// With nothing to run: what this node would do if the others were quiescent too.
     #[inline]
-    pub fn survey(&mut self) -> (Census, Pending, Option<Box<News>>) {
+    pub fn survey(&mut self) -> Survey {
+        let round = self.has_round();
+        let glance = self.glance();
+        Survey { pending: Pending { round, ..glance.pending }, news: self.news.take(), ..glance }
+    }
+
+    /// The part of a survey that can be taken at any time.
+    #[inline]
+    pub fn glance(&self) -> Survey {
         let delayed = self.timers.delayed();
         let census = Census { active: self.active, blocked: self.active - delayed, delayed };
-        let round = self.find_possible_choices() || !self.parked.is_empty();
-        let pending = Pending { round, ..self.timers.pending(self.instant.time) };
-        self.line_weight = 0;
-        (census, pending, self.news.take())
+        Survey { moment: self.moment, census, pending: self.timers.pending(self.moment.time()), news: None }
     }
 
     #[inline]
-    pub fn transfers(&self) -> [u64; 2] {
-        [self.tally.transfers, self.tally.remote_transfers]
+    pub fn totals(&self) -> Totals {
+        let Tally { transfers, remote_transfers, .. } = self.tally;
+        Totals {
+            transfers,
+            remote_transfers,
+            rungs: self.rungs,
+            time_deadlocks: self.time_deadlocks,
+            ..Totals::default()
+        }
     }
 
     fn news(&mut self) -> &mut News {
@@ -169,6 +224,7 @@ impl Kernel {
     }
 
     fn tell(&mut self, node: NodeId, channel: ChannelId, notice: Notice) {
+        self.leave.take_if(|_| self.lookahead.is_none());
         self.notice_weight += size_of::<Notice>();
         if let Notice::Waiting { value, .. } | Notice::Sent { value, .. } = &notice {
             self.notice_weight += value.weight();
@@ -183,6 +239,11 @@ impl Kernel {
         self.notice_weight = 0;
         self.congested = self.line_weight >= CONGESTED;
         std::mem::take(&mut self.notices)
+    }
+
+    #[inline]
+    pub fn is_congested(&self) -> bool {
+        self.congested
     }
 
     #[inline]

@@ -5,17 +5,31 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
+use tryst_common::mapping::Name;
+use tryst_common::model::ActorId;
 use tryst_common::results::Line;
 use tryst_common::value::Value;
 
 use super::process::Operation;
 use super::{CONGESTED, Kernel, Pid};
 
-fn update<T: Default>(named: &mut FxHashMap<Arc<str>, T>, name: &str, change: impl FnOnce(&mut T)) {
-    match named.get_mut(name) {
-        Some(known) => change(known),
-        None => change(named.entry(name.into()).or_default()),
-    }
+/// A process's statistic, found once so that a loop need not look up its name.
+#[derive(Clone, Copy)]
+pub struct SamplesId(u32);
+#[derive(Clone, Copy)]
+pub struct LevelId(u32);
+
+#[inline]
+fn find<T: Default>(named: &mut FxHashMap<Arc<str>, u32>, name: &str, all: &mut Vec<T>) -> u32 {
+    named.get(name).copied().unwrap_or_else(|| {
+        all.push(T::default());
+        *named.entry(name.into()).or_insert(all.len() as u32 - 1)
+    })
+}
+
+fn check(name: &str, figure: f64) -> Result<()> {
+    ensure!(figure.is_finite(), "statistic `{name}` needs a finite number, not {figure}");
+    Ok(())
 }
 
 impl Kernel {
@@ -24,46 +38,80 @@ impl Kernel {
         let process = self.process_mut(pid);
         process.stamp += 1;
         process.note(Operation::Record as u64);
-        let line = Line { stamp: process.stamp, actor: process.actor, name: name.into(), value };
-        self.line_weight += line.weight();
-        self.congested |= self.line_weight >= CONGESTED;
-        self.news().lines.push(line);
+        let (stamp, actor) = (process.stamp, process.actor);
+        self.add_line(stamp, actor, name.into(), value);
         Ok(())
     }
 
-    /// The lines so far, if they are too many to wait for the next report.
     #[inline]
-    pub fn take_heavy_output(&mut self) -> Option<Vec<Line>> {
-        (self.line_weight >= CONGESTED).then(|| {
-            self.line_weight = 0;
-            take(&mut self.news().lines)
-        })
+    pub fn add_line(&mut self, stamp: u64, actor: ActorId, name: Name, value: Value) {
+        let line = Line { stage: self.moment.stage, stamp, actor, name, value };
+        self.line_weight += line.weight();
+        self.congested |= self.line_weight >= CONGESTED;
+        self.lines.push(line);
     }
 
-    fn note_figure(&mut self, pid: Pid, operation: Operation, name: &str, figure: f64) -> Result<()> {
-        ensure!(figure.is_finite(), "statistic `{name}` needs a finite number, not {figure}");
+    pub fn has_output(&self) -> bool {
+        !self.lines.is_empty()
+    }
+
+    /// Whether the lines so far are too many to wait for the next report.
+    #[inline]
+    pub fn has_heavy_output(&self) -> bool {
+        self.line_weight >= CONGESTED
+    }
+
+    #[inline]
+    pub fn take_lines(&mut self) -> Vec<Line> {
+        (self.line_weight, self.congested) = (0, self.notice_weight >= CONGESTED);
+        take(&mut self.lines)
+    }
+
+    #[inline]
+    fn note_figure(&mut self, pid: Pid, operation: Operation, figure: f64) {
         let process = self.process_mut(pid);
         process.note(operation as u64);
         process.note(figure.to_bits());
-        Ok(())
+    }
+
+    pub fn samples_id(&mut self, pid: Pid, name: &str) -> SamplesId {
+        SamplesId(find(&mut self.processes[pid as usize].extra().samples, name, &mut self.samples))
+    }
+
+    pub fn level_id(&mut self, pid: Pid, name: &str) -> LevelId {
+        LevelId(find(&mut self.processes[pid as usize].extra().levels, name, &mut self.levels))
+    }
+
+    /// The sample must be finite.
+    #[inline]
+    pub fn add_sample(&mut self, pid: Pid, SamplesId(position): SamplesId, sample: f64) {
+        self.note_figure(pid, Operation::Observe, sample);
+        self.samples[position as usize].add(sample);
+    }
+
+    /// The value must be finite.
+    #[inline]
+    pub fn set_level(&mut self, pid: Pid, LevelId(position): LevelId, value: f64) {
+        self.note_figure(pid, Operation::Level, value);
+        self.levels[position as usize].set(self.moment.time(), value);
     }
 
     pub fn observe(&mut self, pid: Pid, name: &str, sample: f64) -> Result<()> {
-        self.note_figure(pid, Operation::Observe, name, sample)?;
-        update(&mut self.process_mut(pid).extra().samples, name, |samples| samples.add(sample));
-        Ok(())
-    }
-
-    pub fn spend(&mut self, pid: Pid, name: &str, amount: f64) -> Result<()> {
-        self.note_figure(pid, Operation::Spend, name, amount)?;
-        update(&mut self.process_mut(pid).extra().levels, name, |level| level.spend(amount));
+        let id = check(name, sample).map(|()| self.samples_id(pid, name))?;
+        self.add_sample(pid, id, sample);
         Ok(())
     }
 
     pub fn level(&mut self, pid: Pid, name: &str, value: f64) -> Result<()> {
-        self.note_figure(pid, Operation::Level, name, value)?;
-        let now = self.instant.time;
-        update(&mut self.process_mut(pid).extra().levels, name, |level| level.set(now, value));
+        let id = check(name, value).map(|()| self.level_id(pid, name))?;
+        self.set_level(pid, id, value);
+        Ok(())
+    }
+
+    pub fn spend(&mut self, pid: Pid, name: &str, amount: f64) -> Result<()> {
+        let LevelId(position) = check(name, amount).map(|()| self.level_id(pid, name))?;
+        self.note_figure(pid, Operation::Spend, amount);
+        self.levels[position as usize].spend(amount);
         Ok(())
     }
 }

@@ -3,11 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::{Error, Result, anyhow};
-use smallvec::SmallVec;
-use tryst_common::model::{HIDDEN, Side};
+use tryst_common::model::{HIDDEN, PortId, Side};
 use tryst_common::{hash, mistake};
 
-use super::channel::Channel;
 use super::{Kernel, Pid};
 
 /// A port, or one of its channels, found once so that a loop need not look up its name.
@@ -56,25 +54,31 @@ impl From<Port> for PortName<'_> {
     }
 }
 
-pub(super) struct PortState {
-    pub name: Arc<str>,
-    pub side: Side,
-    /// Stands for the name in histories.
-    pub tag: u64,
-    /// The mapping or the cost table names it, so each send is an event.
-    pub is_event: bool,
-    /// Positions in the kernel's channels.
-    pub channels: SmallVec<[u32; 4]>,
-}
+pub(super) const NO_PORT: u32 = u32::MAX;
+/// How many of a process's ports are searched one by one.
+const SEARCHED: usize = 8;
 
-/// The commonest port, which has one rendezvous with an actor on the same node, in few bytes.
-#[derive(Clone, Copy)]
-pub(super) struct Shortcut {
-    pub tag: u64,
+pub(super) struct PortState {
+    name: PortId,
+    /// Its process's next.
+    next: u32,
+    /// A position in the kernel's channels, or in its bundles.
     pub channel: u32,
     pub side: Side,
+    is_bundle: bool,
+    /// The mapping or the cost table names it, so each send is an event.
+    pub is_event: bool,
+    /// Its side, if it is the commonest port: one rendezvous with an actor on the same node.
+    shortcut: Option<Side>,
 }
 
+/// The channels of a port that has other than one.
+pub(super) struct Bundle {
+    channels: Vec<u32>,
+    pub fan: Option<u32>,
+}
+
+#[inline]
 fn split_lane(text: &str) -> (&str, Option<u32>) {
     let indexed = || {
         let (name, number) = text.strip_suffix(']')?.split_once('[')?;
@@ -84,39 +88,110 @@ fn split_lane(text: &str) -> (&str, Option<u32>) {
 }
 
 impl Kernel {
-    fn search_ports(&self, pid: Pid, name: &str) -> Result<usize, usize> {
-        self.process(pid).ports.binary_search_by(|&port| (*self.ports[port as usize].name).cmp(name))
+    /// Takes note of the model's names that are new.
+    pub(super) fn note_port_names(&mut self) {
+        let new = self.model.port_names.iter().skip(self.port_names.len());
+        new.for_each(|name| self.port_names.push((name.clone(), hash::named(0, &**name))));
+    }
+
+    #[inline]
+    pub(super) fn port_name(&self, port: u32) -> &Arc<str> {
+        &self.port_names[self.ports[port as usize].name as usize].0
+    }
+
+    #[inline]
+    pub(super) fn tag(&self, port: u32) -> u64 {
+        self.port_names[self.ports[port as usize].name as usize].1
+    }
+
+    #[inline]
+    fn listed_ports(&self, pid: Pid) -> impl Iterator<Item = u32> {
+        let some = |port| Some(port).filter(|&port| port != NO_PORT);
+        std::iter::successors(some(self.process(pid).first_port), move |&port| {
+            some(self.ports[port as usize].next)
+        })
+    }
+
+    pub fn has_ports(&self, pid: Pid) -> bool {
+        self.process(pid).first_port != NO_PORT
+    }
+
+    /// In the order of their names.
+    pub(super) fn ports_of(&self, pid: Pid) -> Vec<u32> {
+        let mut ports: Vec<_> = self.listed_ports(pid).collect();
+        ports.sort_unstable_by_key(|&port| self.port_name(port));
+        ports
+    }
+
+    #[inline]
+    pub(super) fn search_ports(&self, pid: Pid, name: &str) -> Option<u32> {
+        let is_named = |port: &u32| {
+            let own = self.port_name(*port).as_bytes();
+            // For names so short, a call of `memcmp` would cost more.
+            own.len() == name.len() && own.iter().zip(name.bytes()).all(|(a, b)| *a == b)
+        };
+        let further =
+            || self.further_ports.get(&(pid, self.model.port_names.get_index_of(name)? as PortId)).copied();
+        self.listed_ports(pid).take(SEARCHED).find(is_named).or_else(further)
+    }
+
+    #[inline]
+    pub(super) fn bundle(&self, port: u32) -> Option<&Bundle> {
+        let state = &self.ports[port as usize];
+        state.is_bundle.then(|| &self.bundles[state.channel as usize])
+    }
+
+    /// Positions in the kernel's channels.
+    #[inline]
+    pub(super) fn channels_at(&self, port: u32) -> &[u32] {
+        self.bundle(port)
+            .map_or(std::slice::from_ref(&self.ports[port as usize].channel), |bundle| &bundle.channels)
+    }
+
+    pub(super) fn channels_at_mut(&mut self, port: u32) -> &mut Vec<u32> {
+        let state = &mut self.ports[port as usize];
+        if !std::mem::replace(&mut state.is_bundle, true) {
+            let only = std::mem::replace(&mut state.channel, self.bundles.len() as u32);
+            self.bundles.push(Bundle { channels: vec![only], fan: None });
+        }
+        &mut self.bundles[state.channel as usize].channels
     }
 
     /// Gives a port its next channel, and returns the port and that channel's number.
-    pub(super) fn attach(&mut self, pid: Pid, name: &Arc<str>, side: Side, channel: u32) -> (u32, u32) {
-        let position = self.search_ports(pid, name).unwrap_or_else(|position| {
-            self.processes[pid as usize].ports.insert(position, self.ports.len() as u32);
-            let tag = hash::named(0, &**name);
-            let is_event = side == Side::Send && self.is_mapped(self.actor_of(pid), name);
-            self.ports.push(PortState { name: name.clone(), side, tag, is_event, channels: SmallVec::new() });
-            position
+    pub(super) fn attach(&mut self, pid: Pid, name: PortId, side: Side, channel: u32) -> (u32, u32) {
+        let (mut last, mut count) = (None, 0);
+        let known = self.listed_ports(pid).take(SEARCHED).find(|&port| {
+            (last, count) = (Some(port), count + 1);
+            self.ports[port as usize].name == name
         });
-        let port = self.processes[pid as usize].ports[position];
-        let channels = &mut self.ports[port as usize].channels;
-        channels.push(channel);
-        (port, channels.len() as u32 - 1)
+        if let Some(port) = known.or_else(|| self.further_ports.get(&(pid, name)).copied()) {
+            let channels = self.channels_at_mut(port);
+            channels.push(channel);
+            return (port, channels.len() as u32 - 1);
+        }
+        let is_event = side == Side::Send && self.is_mapped(self.actor_of(pid), self.model.port_name(name));
+        let port = self.ports.len() as u32;
+        let link = last
+            .map_or(&mut self.processes[pid as usize].first_port, |last| &mut self.ports[last as usize].next);
+        let next = std::mem::replace(link, port);
+        self.ports.push(PortState { name, next, channel, side, is_bundle: false, is_event, shortcut: None });
+        if count == SEARCHED {
+            self.further_ports.insert((pid, name), port);
+        }
+        (port, 0)
     }
 
+    #[inline]
     pub fn port(&self, pid: Pid, text: &str) -> Result<Port> {
         let (name, lane) = split_lane(text);
-        let position = self.search_ports(pid, name).map_err(|_| self.no_such_port(pid, name))?;
-        Ok(Port {
-            index: self.process(pid).ports[position],
-            lane: lane.map_or(ALL_LANES, |lane| lane.min(ALL_LANES - 1)),
-        })
+        let index = self.search_ports(pid, name).ok_or_else(|| self.no_such_port(pid, name))?;
+        Ok(Port { index, lane: lane.map_or(ALL_LANES, |lane| lane.min(ALL_LANES - 1)) })
     }
 
     /// The number of channels that a name stands for.
     pub fn width(&self, pid: Pid, text: &str) -> usize {
         let (name, lane) = split_lane(text);
-        let Ok(position) = self.search_ports(pid, name) else { return 0 };
-        let width = self.ports[self.process(pid).ports[position] as usize].channels.len();
+        let width = self.search_ports(pid, name).map_or(0, |port| self.channels_at(port).len());
         lane.map_or(width, |lane| usize::from((lane as usize) < width))
     }
 
@@ -128,51 +203,74 @@ impl Kernel {
         }
     }
 
+    /// The channel and the tag of the commonest port.
     #[inline(always)]
-    pub(super) fn shortcut(&self, port: Port, side: Side) -> Option<Shortcut> {
-        self.shortcuts[port.index as usize].filter(|shortcut| shortcut.side == side && port.lane == ALL_LANES)
+    pub(super) fn shortcut(&self, port: Port, side: Side) -> Option<(u32, u64)> {
+        let state = &self.ports[port.index as usize];
+        (state.shortcut == Some(side) && port.lane == ALL_LANES)
+            .then(|| (state.channel, self.port_names[state.name as usize].1))
     }
 
-    /// Call this whenever a port's channels change.
-    pub(super) fn update_shortcut(&mut self, port: u32) {
-        let PortState { side, tag, is_event, ref channels, .. } = self.ports[port as usize];
-        let is_local_rendezvous = |channel: &Channel| channel.peer.is_none() && channel.queue.is_none();
-        self.shortcuts.resize(self.ports.len(), None);
-        self.shortcuts[port as usize] = match channels[..] {
-            _ if is_event || self.is_rewirable => None,
-            [channel] if is_local_rendezvous(&self.channels[channel as usize]) => {
-                Some(Shortcut { tag, channel, side })
-            }
-            _ => None,
-        };
+    /// Call this whenever a port gains a channel.
+    pub(super) fn review_form(&mut self, port: u32) {
+        let state = &mut self.ports[port as usize];
+        let is_local_rendezvous =
+            |channel: &super::Channel| channel.peer().is_none() && channel.queue().is_none();
+        let is_plain = !(state.is_event || state.is_bundle || self.is_rewirable);
+        state.shortcut =
+            (is_plain && is_local_rendezvous(&self.channels[state.channel as usize])).then_some(state.side);
+    }
+
+    /// Whether an operation on this port needs no [`super::request::Request`] kept for it.
+    #[inline]
+    pub(super) fn is_direct(&self, port: u32) -> bool {
+        !self.ports[port as usize].is_event && !self.is_rewirable
+    }
+
+    /// The one channel that a port stands for, if an operation can go straight to it.
+    #[inline(always)]
+    pub(super) fn sole_channel(&self, port: Port, side: Side) -> Option<u32> {
+        let state = &self.ports[port.index as usize];
+        match (state.is_bundle, port.lane) {
+            _ if state.side != side || !self.is_direct(port.index) => None,
+            (false, 0 | ALL_LANES) => Some(state.channel),
+            _ => self.channels_at(port.index).get(port.lane as usize).copied(),
+        }
     }
 
     /// The channel that a port stands for, if it names one.
     #[inline]
     pub(super) fn only_channel(&self, port: Port, side: Side) -> Result<Option<u32>> {
-        let state = &self.ports[port.index as usize];
-        match state.channels.get(port.lane as usize) {
-            only if state.side == side && (only.is_some() || port.lane == ALL_LANES) => Ok(only.copied()),
-            _ => Err(self.misused(port, side)),
+        match port.lane {
+            _ if self.ports[port.index as usize].side != side => Err(self.misused(port, side)),
+            ALL_LANES => Ok(None),
+            lane => self
+                .channels_at(port.index)
+                .get(lane as usize)
+                .map(|&only| Some(only))
+                .ok_or_else(|| self.misused(port, side)),
         }
     }
 
-    pub fn check_output(&self, pid: Pid, text: &str) -> Result<()> {
-        self.only_channel(self.port(pid, text)?, Side::Send).map(drop)
+    pub fn output(&self, pid: Pid, text: &str) -> Result<Port> {
+        let port = self.port(pid, text)?;
+        self.only_channel(port, Side::Send).map(|_| port)
     }
 
     /// The inputs that have a channel and that users can name, with their widths, in the order of their names.
     pub fn inputs(&self, pid: Pid) -> impl Iterator<Item = (&Arc<str>, Port, usize)> {
-        self.process(pid).ports.iter().filter_map(|&index| {
-            let PortState { name, side, channels, .. } = &self.ports[index as usize];
-            let counts = *side == Side::Recv && !channels.is_empty() && !name.starts_with(HIDDEN);
-            counts.then_some((name, Port::whole(index), channels.len()))
+        self.ports_of(pid).into_iter().filter_map(|index| {
+            let (name, width) = (self.port_name(index), self.channels_at(index).len());
+            let counts =
+                self.ports[index as usize].side == Side::Recv && width > 0 && !name.starts_with(HIDDEN);
+            counts.then_some((name, Port::whole(index), width))
         })
     }
 
     #[cold]
     fn misused(&self, port: Port, side: Side) -> Error {
-        let PortState { name, side: actual, channels, .. } = &self.ports[port.index as usize];
+        let (name, actual, channels) =
+            (self.port_name(port.index), self.ports[port.index as usize].side, self.channels_at(port.index));
         match (side, actual) {
             (Side::Send, Side::Recv) => {
                 anyhow!("cannot send on `{name}`, which is an input (a channel's `to`)")
@@ -190,7 +288,7 @@ impl Kernel {
 
     #[cold]
     fn no_such_port(&self, pid: Pid, name: &str) -> Error {
-        let names = self.process(pid).ports.iter().map(|&port| &*self.ports[port as usize].name);
+        let names = self.ports_of(pid).into_iter().map(|port| &**self.port_name(port));
         let names = names.filter(|name| !name.starts_with(HIDDEN));
         let guess = mistake::nearest(name, names.clone()).map(|near| format!("did you mean `{near}`? "));
         let ports = match mistake::list(names) {

@@ -4,18 +4,16 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 use tryst_common::hash;
 use tryst_common::model::ActorId;
-use tryst_common::results::Failure;
-use tryst_common::stats::{Level, Samples};
+use tryst_common::results::{End, Failure};
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
 
-use super::Kernel;
 use super::choice::Offers;
 use super::events::Sequel;
 use super::request::Request;
+use super::{Kernel, Parcel};
 
 /// A process's position on its node.
 pub type Pid = u32;
@@ -60,8 +58,9 @@ pub(super) struct Process {
     pub state: State,
     /// Its next or present wait is a proper place for the run to end.
     pub idle: bool,
-    fuel: u32,
-    fuelled_in: u64,
+    is_unawaited: bool,
+    /// How far it has come on the kernel's scale.
+    fuel: u64,
     pub stamp: u64,
     /// A hash of its operations and their times.
     pub history: u64,
@@ -69,9 +68,9 @@ pub(super) struct Process {
     pub outstanding: u32,
     /// The number, within its port, of the channel last used.
     pub lane: u32,
-    pub received: Value,
-    /// Sorted by name.
-    pub ports: SmallVec<[u32; 4]>,
+    pub received: Parcel,
+    /// The head of a list.
+    pub first_port: u32,
     pub extra: Option<Box<Extra>>,
 }
 
@@ -88,8 +87,9 @@ pub(super) struct Extra {
     pub request: Option<Request>,
     /// Each value with its channel.
     pub gathered: Vec<(u32, Value)>,
-    pub samples: FxHashMap<Arc<str>, Samples>,
-    pub levels: FxHashMap<Arc<str>, Level>,
+    /// Positions in the kernel's.
+    pub samples: FxHashMap<Arc<str>, u32>,
+    pub levels: FxHashMap<Arc<str>, u32>,
 }
 
 impl Process {
@@ -104,8 +104,25 @@ impl Process {
     }
 
     #[cold]
-    pub fn gather(&mut self, channel: u32, value: Value) {
-        self.extra().gathered.push((channel, value));
+    fn gather(&mut self, channel: u32, value: Parcel) {
+        self.extra().gathered.push((channel, value.open()));
+    }
+
+    #[inline(always)]
+    pub fn accept(&mut self, channel: u32, value: Parcel) {
+        if self.state == State::Gathering { self.gather(channel, value) } else { self.received.fill(value) }
+    }
+
+    /// Says whether it was the last that its operation waited for.
+    #[inline(always)]
+    pub fn count_transfer(&mut self, stamp: u64, now: Ticks) -> bool {
+        self.outstanding -= 1;
+        if self.outstanding == 0 {
+            self.proceed(stamp, now)
+        } else {
+            self.stamp = self.stamp.max(stamp)
+        }
+        self.outstanding == 0
     }
 
     /// Its operation is over.
@@ -119,22 +136,23 @@ impl Process {
 }
 
 impl Kernel {
-    pub(super) fn add_process(&mut self, actor: ActorId) {
+    pub(super) fn add_process(&mut self, actor: ActorId) -> Pid {
         self.active += 1;
         self.processes.push(Process {
             actor,
             state: State::Runnable,
             idle: false,
-            fuel: self.model.fuel,
-            fuelled_in: self.epoch,
+            is_unawaited: false,
+            fuel: 0,
             stamp: 0,
             history: 0,
             outstanding: 0,
             lane: 0,
-            received: Value::Nil,
-            ports: SmallVec::new(),
+            received: Parcel::default(),
+            first_port: super::port::NO_PORT,
             extra: None,
         });
+        self.process_count() - 1
     }
 
     #[inline]
@@ -147,10 +165,21 @@ impl Kernel {
         &mut self.processes[pid as usize]
     }
 
+    #[inline]
     pub(super) fn pid_of(&self, actor: ActorId) -> Pid {
+        if self.processes.get(actor as usize).is_some_and(|process| process.actor == actor) {
+            return actor;
+        }
         self.processes.binary_search_by_key(&actor, |process| process.actor).map_or(NOBODY, |pid| pid as Pid)
     }
 
+    /// For an actor that a message names.
+    #[inline]
+    pub(super) fn own_pid(&self, actor: ActorId) -> Pid {
+        Some(self.pid_of(actor)).filter(|&pid| pid != NOBODY).expect("a decision goes to its actor's node")
+    }
+
+    #[inline]
     pub fn actor_of(&self, pid: Pid) -> ActorId {
         self.process(pid).actor
     }
@@ -160,8 +189,8 @@ impl Kernel {
     }
 
     #[inline]
-    pub fn has_ready(&self) -> bool {
-        !self.ready.is_empty()
+    pub fn has_work(&self) -> bool {
+        !self.ready.is_empty() || self.leave.is_some()
     }
 
     /// The next process to run, unless messages must leave first. Any order gives the same result.
@@ -181,42 +210,48 @@ impl Kernel {
         self.running = NOBODY;
     }
 
-    /// Takes fuel for one operation. On `false` the process must suspend, and then ask again.
-    #[inline]
-    pub fn start(&mut self, pid: Pid) -> bool {
+    /// Takes fuel for one operation. On `false`, call [`Self::wait_for_fuel`].
+    #[inline(always)]
+    pub fn take_fuel(&mut self, pid: Pid) -> bool {
         let process = &mut self.processes[pid as usize];
-        if process.fuelled_in != self.epoch {
-            process.fuelled_in = self.epoch;
-            process.fuel = self.model.fuel;
-        }
-        if process.fuel == 0 || self.congested {
-            self.pause(pid);
+        let fuel = process.fuel.max(self.fuel.start);
+        if fuel == self.fuel.end || self.congested {
             return false;
         }
-        process.fuel -= 1;
+        process.fuel = fuel + 1;
         true
     }
 
+    /// The process must suspend, and then ask again.
     #[cold]
-    fn pause(&mut self, pid: Pid) {
+    pub fn wait_for_fuel(&mut self, pid: Pid) {
         let process = &mut self.processes[pid as usize];
         process.state = State::Paused;
-        if process.fuel == 0 { &mut self.parked } else { &mut self.ready }.push(pid);
+        if process.fuel == self.fuel.end { &mut self.parked } else { &mut self.ready }.push(pid);
     }
 
-    pub(super) fn release_parked(&mut self) {
-        self.ready.append(&mut self.parked);
+    /// Whether a Rust actor has begun an operation and not yet awaited its end.
+    #[inline(always)]
+    pub fn is_unawaited(&mut self, pid: Pid) -> &mut bool {
+        &mut self.process_mut(pid).is_unawaited
+    }
+
+    /// The running script makes way for messages, between two of its instructions.
+    pub fn set_aside(&mut self, pid: Pid) {
+        self.process_mut(pid).state = State::Paused;
+        self.ready.push(pid);
     }
 
     /// Ends a process's wait. `stamp` is what came with the value or from the partner.
     #[inline(always)]
     pub(super) fn resume(&mut self, pid: Pid, stamp: u64) {
-        self.processes[pid as usize].proceed(stamp, self.instant.time);
+        self.processes[pid as usize].proceed(stamp, self.moment.time());
         if pid != self.running {
             self.ready.push(pid);
         }
     }
 
+    #[inline]
     pub(super) fn next_tie(&mut self, pid: Pid) -> u64 {
         let process = &mut self.processes[pid as usize];
         let actor = process.actor;
@@ -238,7 +273,7 @@ impl Kernel {
             "only an actor declared with `stops = true` may stop the run; add that at {}",
             group.declared
         );
-        self.news().stopped = true;
+        self.news().end = Some(End::Stopped);
         self.finish(pid);
         Ok(())
     }

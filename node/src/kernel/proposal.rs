@@ -1,10 +1,8 @@
 //! Proposals, as an actor makes them and learns their outcome.
 
-use std::sync::Arc;
-
 use smallvec::SmallVec;
 use tryst_common::choice::Policy;
-use tryst_common::mapping::Terms;
+use tryst_common::mapping::{Name, Terms};
 use tryst_common::value::Value;
 
 /// Events to propose together. Of these one is notified, or with [`Self::several`] all that can be.
@@ -101,11 +99,11 @@ impl<'a> From<&'a str> for Proposal<'a> {
 #[non_exhaustive]
 pub struct Notified {
     /// Its short name.
-    pub event: Arc<str>,
+    pub event: Name,
     /// The partner's value; nil without a partner.
     pub value: Value,
     /// The partner actor's name.
-    pub partner: Option<Arc<str>>,
+    pub partner: Option<Name>,
     /// The terms of the partner's event: a table, or nil.
     pub terms: Value,
 }

@@ -26,12 +26,12 @@ impl Kernel {
         let request =
             Request { port: port.index, only: self.only_channel(port, side)?, value, itemised: false };
         request.value.check_limits()?;
-        let time_left = END_OF_TIME - self.instant.time;
+        let time_left = END_OF_TIME - self.moment.time();
         if side == Side::Send && self.longest_latency > time_left {
             let mut queues =
-                self.channels_of(&request).iter().filter_map(|&c| self.channels[c as usize].queue.as_ref());
+                self.channels_of(&request).iter().filter_map(|&c| self.channels[c as usize].queue());
             ensure!(
-                queues.all(|queue| queue.latency <= time_left),
+                queues.all(|queue| self.queues[queue].latency <= time_left),
                 "a value would arrive after the last model time; set a coarser `resolution` in [model]"
             );
         }
@@ -43,7 +43,7 @@ impl Kernel {
         match &request.only {
             Some(only) if self.channels[*only as usize].is_removed => &[],
             Some(only) => std::slice::from_ref(only),
-            None => &self.ports[request.port as usize].channels,
+            None => self.channels_at(request.port),
         }
     }
 
@@ -62,10 +62,10 @@ impl Kernel {
     pub(super) fn carry_out(&mut self, pid: Pid, request: Request, served: &[u32]) {
         let mut channels = SmallVec::<[u32; 4]>::from_slice(self.channels_of(&request));
         channels.retain(|channel| served.binary_search(channel).is_err());
-        let port = &self.ports[request.port as usize];
-        let (side, process) = (port.side, &mut self.processes[pid as usize]);
-        process.lane = channels.first().map_or(0, |&first| self.channels[first as usize].end(side).lane);
-        process.note(port.tag.wrapping_add(process.lane.into()));
+        let tag = self.tag(request.port);
+        let (side, process) = (self.ports[request.port as usize].side, &mut self.processes[pid as usize]);
+        process.lane = channels.first().map_or(0, |&first| self.channels[first as usize].lanes[side]);
+        process.note(tag.wrapping_add(process.lane.into()));
         process.state =
             if request.itemised && side == Side::Recv { State::Gathering } else { State::Communicating };
         process.outstanding = channels.len() as u32;
@@ -76,12 +76,12 @@ impl Kernel {
         for channel in channels {
             let value = match request.value.as_table().filter(|_| request.itemised) {
                 Some(items) => items
-                    .at(self.channels[channel as usize].end(side).lane as i64 + 1)
+                    .at(self.channels[channel as usize].lanes[side] as i64 + 1)
                     .cloned()
                     .unwrap_or_default(),
                 None => request.value.clone(),
             };
-            self.offer_firmly(channel, side, stamp, value);
+            self.offer_firmly(channel, side, stamp, value.into());
         }
     }
 
@@ -93,17 +93,17 @@ impl Kernel {
         process.extra().request = None;
         let stamp = process.stamp;
         for port in ports {
-            let port = &self.ports[port.index as usize];
-            self.processes[pid as usize].note(port.tag);
-            self.offer_firmly(port.channels[0], Side::Recv, stamp, Value::Nil);
+            let tag = self.tag(port.index);
+            self.processes[pid as usize].note(tag);
+            self.offer_firmly(self.channels_at(port.index)[0], Side::Recv, stamp, Value::Nil.into());
         }
     }
 
     /// What was gathered: each value with its port and its channel's number.
     pub fn take_gathered(&mut self, pid: Pid) -> impl Iterator<Item = (Port, u32, Value)> {
         std::mem::take(&mut self.process_mut(pid).extra().gathered).into_iter().map(|(channel, value)| {
-            let end = self.channels[channel as usize].end(Side::Recv);
-            (Port::whole(end.port), end.lane, value)
+            let channel = &self.channels[channel as usize];
+            (Port::whole(channel.ports[Side::Recv]), channel.lanes[Side::Recv], value)
         })
     }
 }

@@ -3,11 +3,11 @@
 use std::mem::take;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tryst_common::choice::{Alternative, Chooser, Contender, Possible, Round};
-use tryst_common::hash;
+use tryst_common::choice::{Alternative, Chooser, Contender, Policy, Possible, Round};
 use tryst_common::model::{ActorId, Side};
+use tryst_common::time::Instant;
 
-use super::channel::Offer;
+use super::channel::{Channel, Offer};
 use super::choice::{Entry, Offers};
 use super::process::{NOBODY, State};
 use super::{Kernel, Pid};
@@ -19,67 +19,138 @@ type Tag = (Pid, u32);
 pub(super) struct Choosers {
     /// Every chooser that may have a possible branch.
     candidates: Vec<Pid>,
-    /// The choices that this node decides alone.
+    /// Those that have no chooser for a partner, and so depend on no other.
+    decided: Vec<Tag>,
+    /// The other choices that this node decides alone.
     local: Round<ActorId, Tag>,
+    /// One chooser's, kept for its room.
+    possible: Vec<Possible<ActorId, Tag>>,
 }
 
 impl Kernel {
     /// One of a chooser's branches may have become possible.
+    #[inline]
     pub(super) fn reconsider(&mut self, pid: Pid) {
         if pid != NOBODY && !std::mem::replace(&mut self.offers(pid).is_candidate, true) {
             self.choosers.candidates.push(pid);
         }
     }
 
+    #[inline]
     fn offers_of(&self, pid: Pid) -> &Offers {
         &self.process(pid).extra.as_ref().expect("a chooser has offers").offers
     }
 
+    #[inline]
     fn entry(&self, (pid, number): Tag) -> Entry {
         self.offers_of(pid).entries[number as usize]
     }
 
-    #[inline]
-    fn possible(&self, entry: &Entry, tag: Tag) -> Option<Possible<ActorId, Tag>> {
-        let channel = &self.channels[entry.channel as usize];
-        let (own, other) = (channel.end(entry.side), channel.end(entry.side.other()));
-        let (ready_since, partner) = match (&channel.queue, entry.side, other.offer) {
-            (Some(queue), Side::Send, _) => (queue.has_room().then_some(queue.last_send)?, None),
-            (Some(queue), Side::Recv, _) => (queue.head_ready(self.instant)?, None),
-            (None, _, Offer::Firm) => (other.since, None),
-            (None, _, Offer::Branch | Offer::Joint) if other.actor != own.actor => {
-                (other.since, Some(other.actor))
+    /// Since when a transfer has been possible for this end, if it is without any other choice.
+    #[inline(always)]
+    pub(super) fn ready_since(&self, channel: &Channel, side: Side) -> Option<Instant> {
+        match (channel.queue().map(|queue| &self.queues[queue]), side) {
+            (Some(queue), Side::Send) => queue.has_room().then_some(queue.last_send),
+            (Some(queue), Side::Recv) => queue.head_ready(self.moment.time()),
+            (None, _) => (channel.offers[side.other()] == Offer::Firm).then_some(channel.since),
+        }
+    }
+
+    #[inline(always)]
+    fn possible(
+        &self,
+        &Entry { channel: index, side, .. }: &Entry,
+        tag: Tag,
+    ) -> Option<Possible<ActorId, Tag>> {
+        let channel = &self.channels[index as usize];
+        let (ready_since, partner) = match (self.ready_since(channel, side), channel.pids[side.other()]) {
+            (Some(since), _) => (since, None),
+            (None, other)
+                if channel.queue().is_none()
+                    && self.offer_at(index, side.other()).is_choosing()
+                    && other != tag.0 =>
+            {
+                let since = if other == NOBODY { channel.since } else { self.offers_of(other).since };
+                (since, Some(self.actor_at(channel, side.other())))
             }
-            (None, ..) => return None,
+            _ => return None,
         };
-        Some(Possible { tag, ready_since, tie: hash::scramble(own.ties), partner })
+        Some(Possible { tag, ready_since, tie: self.tie(index, side), partner })
     }
 
-    /// Prepares the next round, and says whether this node has a choice of its own to decide in it.
-    #[inline]
-    pub(super) fn find_possible_choices(&mut self) -> bool {
-        !self.choosers.candidates.is_empty() && self.examine_candidates()
+    /// Prepares the next round, and says whether this node has work of its own in it.
+    #[inline(always)]
+    pub(super) fn has_round(&mut self) -> bool {
+        !self.choosers.candidates.is_empty() && self.examine_candidates() || !self.parked.is_empty()
     }
 
+    #[inline(never)]
     fn examine_candidates(&mut self) -> bool {
-        let Choosers { mut candidates, mut local } = take(&mut self.choosers);
-        local.clear();
-        candidates.retain(|&pid| {
-            let Offers { ref entries, since, tie, policy, is_joint, .. } = *self.offers_of(pid);
-            let chooser = Chooser { id: self.actor_of(pid), since, tie, policy };
-            let entered = match self.process(pid).state {
-                State::Choosing if is_joint => self.hand_over_joint(pid, chooser),
-                State::Choosing => local.enter(
-                    chooser,
-                    (0..).zip(entries).filter_map(|(number, entry)| self.possible(entry, (pid, number))),
-                ),
-                _ => false,
-            };
-            self.offers(pid).is_candidate = entered;
-            entered
-        });
-        self.choosers = Choosers { candidates, local: self.hand_over_crossing(local) };
-        !self.choosers.local.is_empty()
+        self.news.iter_mut().for_each(|news| news.contenders.clear());
+        self.choosers.local.clear();
+        self.choosers.decided.clear();
+        // Looking into a fan can add candidates.
+        let (mut kept, mut next) = (0, 0);
+        while let Some(&pid) = self.choosers.candidates.get(next) {
+            let is_entered = self.process(pid).state == State::Choosing && self.examine(pid);
+            self.offers(pid).is_candidate = is_entered;
+            self.choosers.candidates[kept] = pid;
+            (kept, next) = (kept + usize::from(is_entered), next + 1);
+        }
+        self.choosers.candidates.truncate(kept);
+        if !self.choosers.local.is_empty() {
+            let round = take(&mut self.choosers.local);
+            self.choosers.local = self.hand_over_crossing(round);
+        }
+        !(self.choosers.local.is_empty() && self.choosers.decided.is_empty())
+    }
+
+    /// Says whether the chooser has a possible branch.
+    #[inline(always)]
+    fn examine(&mut self, pid: Pid) -> bool {
+        let Offers { since, tie, policy, is_joint, offered, ref fans, .. } = *self.offers_of(pid);
+        let (chooser, fans) = (Chooser { id: self.actor_of(pid), since, tie, policy }, fans.len());
+        if is_joint {
+            return self.hand_over_joint(pid, chooser);
+        }
+        let mut has_suitor = false;
+        self.offers(pid).entries.truncate(offered);
+        for position in 0..fans {
+            let (branch, fan, side) = self.offers_of(pid).fans[position];
+            let entry = |channel| Entry { alternative: 0, branch, channel, side, announced: false };
+            let best = self.look_into_fan(fan, side, policy, |kernel, channel| {
+                has_suitor = true;
+                kernel.offers(pid).entries.push(entry(channel));
+                kernel.reconsider(kernel.channels[channel as usize].pids[side.other()]);
+            });
+            if let Some(best) = best {
+                self.offers(pid).entries.push(entry(best));
+            }
+        }
+        if offered == 0 && !has_suitor && self.offers_of(pid).entries.len() == 1 {
+            self.choosers.decided.push((pid, 0));
+            return true;
+        }
+        let mut possible = take(&mut self.choosers.possible);
+        possible.clear();
+        possible.extend(
+            (0..)
+                .zip(&self.offers_of(pid).entries)
+                .filter_map(|(number, entry)| self.possible(entry, (pid, number))),
+        );
+        if fans > 0 && policy == Policy::Priority {
+            possible.sort_unstable_by_key(|one| {
+                let Entry { branch, channel, side, .. } = self.entry(one.tag);
+                (branch, self.channels[channel as usize].lanes[side])
+            });
+        }
+        if possible.iter().any(|one| one.partner.is_some()) {
+            self.choosers.local.enter(chooser, possible.iter().copied());
+        } else if let Some(taken) = policy.prefer(possible.iter()) {
+            self.choosers.decided.push(taken.tag);
+        }
+        self.choosers.possible = possible;
+        !self.choosers.possible.is_empty()
     }
 
     /// An alternative is ready since the last of its ends is.
@@ -129,7 +200,7 @@ impl Kernel {
             branch.partner.is_some() && {
                 let Entry { channel, side, .. } = self.entry(branch.tag);
                 let channel = &self.channels[channel as usize];
-                channel.peer.is_some() || channel.end(side.other()).offer == Offer::Joint
+                channel.peer().is_some() || channel.offers[side.other()] == Offer::Joint
             }
         };
         let seeds = round.iter().filter(|(_, branches)| branches.iter().any(crosses));
@@ -159,13 +230,27 @@ impl Kernel {
         local
     }
 
-    pub(super) fn commit_local_choices(&mut self) {
+    /// Commits the choices that this node decides, and releases the processes that ran out of fuel.
+    #[inline(never)]
+    pub(super) fn take_round(&mut self) {
+        while let Some((pid, entry)) = self.choosers.decided.pop() {
+            self.commit(pid, entry);
+        }
+        if !self.choosers.local.is_empty() {
+            self.commit_rivals();
+        }
+        if !self.parked.is_empty() {
+            self.ready.append(&mut self.parked);
+        }
+    }
+
+    fn commit_rivals(&mut self) {
         let mut round = take(&mut self.choosers.local);
         round.decide(|_, &Possible { tag: (pid, number), partner, .. }| {
             let Entry { channel, side, .. } = self.entry((pid, number));
             self.commit(pid, number);
             if partner.is_some() {
-                let partner = self.channels[channel as usize].end(side.other()).pid;
+                let partner = self.channels[channel as usize].pids[side.other()];
                 let theirs =
                     self.offers_of(partner).entries.iter().position(|entry| entry.channel == channel);
                 self.commit(partner, theirs.expect("a round commits only what was offered") as u32);

@@ -1,7 +1,6 @@
 //! Waiting for time: delays, timeouts, link arrivals, and waiting for a deadlock.
 
-use std::cmp::Ordering;
-use std::collections::{BTreeSet, BinaryHeap};
+use std::collections::BTreeSet;
 use std::mem::take;
 
 use anyhow::Result;
@@ -10,6 +9,7 @@ use tryst_common::model::Side;
 use tryst_common::time::Ticks;
 
 use super::process::{Operation, State};
+use super::wheel::{Alarm, Wheel};
 use super::{Kernel, Pid};
 
 #[derive(Clone, Copy)]
@@ -22,37 +22,9 @@ enum Due {
     },
 }
 
-/// Ordered by time alone, earliest first, since the order of equal times cannot matter.
-struct Alarm {
-    time: Ticks,
-    due: Due,
-}
-
-impl Ord for Alarm {
-    #[inline]
-    fn cmp(&self, other: &Self) -> Ordering {
-        other.time.cmp(&self.time)
-    }
-}
-
-impl PartialOrd for Alarm {
-    #[inline]
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Alarm {
-    fn eq(&self, other: &Self) -> bool {
-        self.time == other.time
-    }
-}
-
-impl Eq for Alarm {}
-
 #[derive(Default)]
 pub(super) struct Timers {
-    alarms: BinaryHeap<Alarm>,
+    alarms: Wheel<Due>,
     sleepers: u64,
     /// Apart from the alarms, because most timeouts are cancelled.
     timeouts: BTreeSet<(Ticks, Pid)>,
@@ -65,27 +37,27 @@ impl Timers {
         self.sleepers + (self.timeouts.len() + self.awaiting_deadlock.len()) as u64
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pending(&self, now: Ticks) -> Pending {
         let timeout = self.timeouts.first().map(|&(time, _)| time);
         Pending {
             round: false,
             settle: timeout == Some(now) || !self.awaiting_deadlock.is_empty(),
-            wake: earliest(self.alarms.peek().map(|alarm| alarm.time), timeout),
+            wake: earliest(self.alarms.first().map(|alarm| alarm.time), timeout),
         }
     }
 }
 
 impl Kernel {
-    #[inline]
+    #[inline(always)]
     pub(super) fn ticks(&mut self, duration: f64) -> Result<Ticks> {
-        let ticks = self.model.resolution.ticks(duration, self.instant.time)?;
+        let ticks = self.model.resolution.ticks(duration, self.moment.time())?;
         self.tally.durations += u64::from(duration > 0.0);
         self.tally.vanished_durations += u64::from(duration > 0.0 && ticks == 0);
         Ok(ticks)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn delay(&mut self, pid: Pid, duration: f64) -> Result<()> {
         let ticks = self.ticks(duration)?;
         self.tally.delays += 1;
@@ -100,10 +72,10 @@ impl Kernel {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn sleep(&mut self, pid: Pid, ticks: Ticks, due: Due) {
         self.timers.sleepers += 1;
-        self.timers.alarms.push(Alarm { time: self.instant.time + ticks, due });
+        self.timers.alarms.push(Alarm { time: self.moment.time() + ticks, due });
         self.hold_open(pid, 1);
     }
 
@@ -114,7 +86,7 @@ impl Kernel {
 
     pub(super) fn expect_arrival(&mut self, time: Ticks, channel: u32) {
         self.timers.alarms.push(Alarm { time, due: Due::Arrival { channel } });
-        self.hold_open(self.channels[channel as usize].end(Side::Recv).pid, 1);
+        self.hold_open(self.channels[channel as usize].pids[Side::Recv], 1);
     }
 
     /// An alarm has rung, or never will.
@@ -125,31 +97,27 @@ impl Kernel {
                 self.timers.sleepers -= 1;
                 pid
             }
-            Due::Arrival { channel } => self.channels[channel as usize].end(Side::Recv).pid,
+            Due::Arrival { channel } => self.channels[channel as usize].pids[Side::Recv],
         };
         self.hold_open(pid, -1);
     }
 
     /// Drops the waits of removed processes, and the arrivals on removed links.
     pub(super) fn cancel_orphaned_timers(&mut self) {
-        let (mut alarms, mut awaiting) =
-            (take(&mut self.timers.alarms), take(&mut self.timers.awaiting_deadlock));
-        alarms.retain(|&Alarm { due, .. }| {
+        let mut awaiting = take(&mut self.timers.awaiting_deadlock);
+        for alarm @ Alarm { due, .. } in take(&mut self.timers.alarms).into_items() {
             let is_orphaned = match due {
                 Due::Delay(pid) | Due::Cost(pid) => self.process(pid).state == State::Finished,
                 Due::Arrival { channel } => self.channels[channel as usize].is_removed,
             };
-            if is_orphaned {
-                self.retire(due);
-            }
-            !is_orphaned
-        });
+            if is_orphaned { self.retire(due) } else { self.timers.alarms.push(alarm) }
+        }
         awaiting.retain(|&pid| {
             let is_orphaned = self.process(pid).state == State::Finished;
             self.hold_open(pid, -i64::from(is_orphaned));
             !is_orphaned
         });
-        (self.timers.alarms, self.timers.awaiting_deadlock) = (alarms, awaiting);
+        self.timers.awaiting_deadlock = awaiting;
     }
 
     pub fn wait_for_deadlock(&mut self, pid: Pid) {
@@ -166,16 +134,17 @@ impl Kernel {
     }
 
     pub(super) fn set_timeout(&mut self, pid: Pid, ticks: Ticks) {
-        let deadline = self.instant.time + ticks;
+        let deadline = self.moment.time() + ticks;
         self.process_mut(pid).extra().deadline = Some(deadline);
         self.timers.timeouts.insert((deadline, pid));
         self.hold_open(pid, 1);
     }
 
+    #[inline]
     pub(super) fn clear_timeout(&mut self, pid: Pid) {
         let extra = self.processes[pid as usize].extra();
         if let Some(deadline) = extra.deadline.take() {
-            extra.remaining = deadline - self.instant.time;
+            extra.remaining = deadline - self.moment.time();
             self.timers.timeouts.remove(&(deadline, pid));
             self.hold_open(pid, -1);
         }
@@ -187,7 +156,7 @@ impl Kernel {
             self.resume(pid, 0);
         }
         while let Some(&(deadline, pid)) = self.timers.timeouts.first()
-            && deadline == self.instant.time
+            && deadline == self.moment.time()
         {
             self.clear_timeout(pid);
             match self.process(pid).state {
@@ -201,16 +170,16 @@ impl Kernel {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn wake_due(&mut self) {
-        while self.timers.alarms.peek().is_some_and(|alarm| alarm.time == self.instant.time)
+        while self.timers.alarms.first().is_some_and(|alarm| alarm.time == self.moment.time())
             && let Some(alarm) = self.timers.alarms.pop()
         {
             self.retire(alarm.due);
             match alarm.due {
                 Due::Delay(pid) => self.resume(pid, 0),
                 Due::Cost(pid) => self.follow_up(pid),
-                Due::Arrival { channel } => self.try_take(channel),
+                Due::Arrival { channel } => self.offer_head(channel),
             }
         }
     }

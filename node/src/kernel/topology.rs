@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
-use tryst_common::model::{ChannelId, ChannelKind, Side};
+use tryst_common::model::{ChannelId, ChannelKind, ChannelSpec, PortRef, Side};
 use tryst_common::value::Value;
 use tryst_common::wire::{Change, Edit, QueuedChange};
 
@@ -76,26 +76,32 @@ impl Kernel {
     #[cold]
     pub(super) fn edit(&mut self, edit: Edit) {
         match edit {
-            Edit::Create { spec, home } => {
+            Edit::Create { group, index, params, home } => {
                 let known_lines = self.model.mapping.len();
-                let actor = Arc::make_mut(&mut self.model).create(spec);
-                self.homes.push(home);
+                let actor = Arc::make_mut(&mut self.model).create(group, index, &params);
+                Arc::make_mut(&mut self.homes).push(home);
                 self.note_actor(actor);
                 self.note_constraints(known_lines);
                 if home == self.node {
-                    self.rewiring.created.push(self.process_count());
-                    self.add_process(actor);
+                    let pid = self.add_process(actor);
+                    self.rewiring.created.push(pid);
                 }
             }
             Edit::Remove(actor) => self.remove(self.pid_of(actor)),
-            Edit::Connect(spec) => {
-                for end in [&spec.from, &spec.to] {
-                    let pid = self.pid_of(end.actor);
-                    if let Some(port) = (pid != NOBODY).then(|| self.port(pid, &end.port).ok()).flatten() {
-                        self.interrupt_wait(pid, port.index);
-                    }
+            Edit::Connect { ends, kind } => {
+                let pids = ends.each_ref().map(|(actor, _)| self.pid_of(*actor));
+                for (pid, (_, name)) in pids.into_iter().zip(&ends).filter(|(pid, _)| *pid != NOBODY) {
+                    self.search_ports(pid, name).into_iter().for_each(|port| self.interrupt_wait(pid, port));
                 }
-                self.add_channel(self.next_channel, &spec);
+                let [from, to] = ends.map(|(actor, name)| PortRef {
+                    actor,
+                    port: Arc::make_mut(&mut self.model).intern_port(&name),
+                });
+                self.note_port_names();
+                if pids != [NOBODY; 2] {
+                    self.add_channel(self.next_channel, &ChannelSpec { from, to, kind }, pids);
+                }
+                self.next_channel += 1;
             }
             Edit::Disconnect(id) => self.disconnect(id),
         }
@@ -104,20 +110,21 @@ impl Kernel {
     fn disconnect(&mut self, id: ChannelId) {
         let Ok(index) = self.channels.binary_search_by_key(&id, |channel| channel.id) else { return };
         for side in [Side::Send, Side::Recv] {
-            let end = self.channels[index].end(side);
-            let (pid, port, lane) = (end.pid, end.port, end.lane as usize);
+            let channel = &self.channels[index];
+            let (pid, port, lane) = (channel.pids[side], channel.ports[side], channel.lanes[side] as usize);
             if pid != NOBODY {
                 self.interrupt_wait(pid, port);
-                let channels = &mut self.ports[port as usize].channels;
-                channels.remove(lane);
-                channels[lane..]
-                    .iter()
-                    .for_each(|&later| self.channels[later as usize].end_mut(side).lane -= 1);
+                self.channels_at_mut(port).remove(lane);
+                for position in lane..self.channels_at(port).len() {
+                    let later = self.channels_at(port)[position];
+                    self.fix_tie_key(later, side);
+                    self.channels[later as usize].lanes[side] -= 1;
+                }
             }
         }
         let channel = &mut self.channels[index];
         channel.is_removed = true;
-        if let Some(queue) = &mut channel.queue {
+        if let Some(queue) = channel.queue().map(|queue| &mut self.queues[queue]) {
             self.rewiring.lost_links |= queue.latency > 0 && !take(&mut queue.values).is_empty();
         }
     }
@@ -142,7 +149,7 @@ impl Kernel {
             return;
         };
         let is_firm = |port: u32, channel: u32| {
-            self.channels[channel as usize].end(self.ports[port as usize].side).offer == Offer::Firm
+            self.channels[channel as usize].offers[self.ports[port as usize].side] == Offer::Firm
         };
         let mut served = Vec::new();
         match (process.state, &extra.request) {
@@ -162,12 +169,15 @@ impl Kernel {
     }
 
     fn withdraw_firm_offers(&mut self, pid: Pid) {
-        for port in self.process(pid).ports.clone() {
+        for port in self.ports_of(pid) {
             let side = self.ports[port as usize].side;
-            for index in self.ports[port as usize].channels.clone() {
+            for index in self.channels_at(port).to_vec() {
                 let channel = &self.channels[index as usize];
-                if channel.end(side).offer == Offer::Firm {
-                    self.withdraw(index, side, channel.queue.is_none());
+                if channel.offers[side] == Offer::Firm {
+                    self.withdraw(index, side, channel.queue().is_none());
+                    if side == Side::Send {
+                        self.channels[index as usize].offered = Value::Nil.into();
+                    }
                 }
             }
         }
@@ -188,7 +198,10 @@ impl Kernel {
             .extend(created.into_iter().filter(|&pid| self.processes[pid as usize].state != State::Finished));
         for (pid, served) in withdrawn {
             match (self.process(pid).state, self.process_mut(pid).extra().request.take()) {
-                (State::Choosing, _) => self.offer_branches(pid),
+                (State::Choosing, _) => {
+                    let open = take(&mut self.offers(pid).open);
+                    self.offer_branches(pid, open);
+                }
                 (State::Communicating, Some(request)) => self.begin_again(pid, request, &served),
                 _ => self.resume(pid, 0),
             }
@@ -198,7 +211,8 @@ impl Kernel {
     fn begin_again(&mut self, pid: Pid, request: Request, served: &[u32]) {
         let channels = self.channels_of(&request);
         if self.ports[request.port as usize].side == Side::Recv && channels.len() > 1 {
-            self.choose(pid, Choice::new().recv(Port::whole(request.port))).expect("the port is an input");
+            self.choose(pid, &mut Choice::new().recv(Port::whole(request.port)))
+                .expect("the port is an input");
         } else if !served.is_empty() && channels.iter().all(|channel| served.binary_search(channel).is_ok()) {
             self.resume(pid, 0);
         } else {

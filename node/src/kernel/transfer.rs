@@ -4,27 +4,38 @@ use std::mem::take;
 
 use anyhow::Result;
 use tryst_common::model::{ChannelId, Side, UNBOUNDED};
-use tryst_common::time::Instant;
+use tryst_common::time::{END_OF_TIME, Instant, Ticks};
 use tryst_common::value::Value;
 use tryst_common::wire::Notice;
 
 use super::channel::{Held, Offer};
-use super::port::Shortcut;
 use super::process::{NOBODY, State};
-use super::{Choice, Kernel, Pid, PortName};
+use super::request::Request;
+use super::{Kernel, Parcel, Pid, Port, PortName};
 
 impl Kernel {
     /// Gives a copy of the value to each of the port's channels.
     #[inline(always)]
-    pub fn send(&mut self, pid: Pid, port: PortName, value: Value) -> Result<()> {
+    pub fn send(&mut self, pid: Pid, port: PortName, value: Parcel) -> Result<()> {
         let port = self.find_port(pid, port)?;
-        let Some(shortcut) = self.shortcut(port, Side::Send) else {
-            return self.send_to_all(pid, port.into(), value);
-        };
         value.check_limits()?;
-        match self.arrive(pid, shortcut, Side::Send) {
-            Some((receiver, stamp)) => self.deliver(receiver, shortcut.channel, stamp, value, false),
-            None => self.channels[shortcut.channel as usize].offered = value,
+        let Some((index, tag)) = self.shortcut(port, Side::Send) else {
+            return self.send_otherwise(pid, port, value);
+        };
+        let (processes, channel) = (&mut self.processes, &mut self.channels[index as usize]);
+        let Some(stamp) = channel.arrive(&mut processes[pid as usize], tag, Side::Send, &self.moment) else {
+            channel.offered.fill(value);
+            if channel.is_watched(Side::Recv) {
+                self.stir_chooser(index, Side::Recv);
+            }
+            return Ok(());
+        };
+        self.tally.transfers += 1;
+        let (partner, now) = (channel.pids[Side::Recv], self.moment.time());
+        let receiver = &mut processes[partner as usize];
+        receiver.accept(index, value);
+        if receiver.count_transfer(stamp, now) {
+            self.ready.push(partner);
         }
         Ok(())
     }
@@ -32,211 +43,231 @@ impl Kernel {
     #[inline(always)]
     pub fn recv(&mut self, pid: Pid, port: PortName) -> Result<()> {
         let port = self.find_port(pid, port)?;
-        let Some(shortcut) = self.shortcut(port, Side::Recv) else {
-            return self.recv_from_any(pid, port.into());
+        let Some((index, tag)) = self.shortcut(port, Side::Recv) else {
+            return self.recv_otherwise(pid, port);
         };
-        if let Some((sender, stamp)) = self.arrive(pid, shortcut, Side::Recv) {
-            self.tally.transfers += 1;
-            self.process_mut(pid).received = take(&mut self.channels[shortcut.channel as usize].offered);
-            self.complete(sender, stamp);
+        let (processes, channel) = (&mut self.processes, &mut self.channels[index as usize]);
+        let process = &mut processes[pid as usize];
+        let Some(stamp) = channel.arrive(process, tag, Side::Recv, &self.moment) else {
+            if channel.is_watched(Side::Send) {
+                self.stir_chooser(index, Side::Send);
+            }
+            return Ok(());
+        };
+        self.tally.transfers += 1;
+        process.received.fill(take(&mut channel.offered));
+        let partner = channel.pids[Side::Send];
+        if processes[partner as usize].count_transfer(stamp, self.moment.time()) {
+            self.ready.push(partner);
         }
         Ok(())
     }
 
-    /// The running process comes to a rendezvous on this node. If its partner is waiting, it is
-    /// through, and gets the partner and the stamp for it. Otherwise it waits.
+    #[inline(never)]
+    fn send_otherwise(&mut self, pid: Pid, port: Port, value: Parcel) -> Result<()> {
+        let is_usual = self.longest_latency <= END_OF_TIME - self.moment.time();
+        let Some(index) = self.sole_channel(port, Side::Send).filter(|_| is_usual) else {
+            return self.send_on_several(pid, port, value);
+        };
+        self.use_channel(pid, index, Side::Send, value);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn send_on_several(&mut self, pid: Pid, port: Port, value: Parcel) -> Result<()> {
+        self.pursue(pid, self.request(pid, port.into(), Side::Send, value.open())?)
+    }
+
+    #[inline(never)]
+    fn recv_otherwise(&mut self, pid: Pid, port: Port) -> Result<()> {
+        let Some(index) = self.sole_channel(port, Side::Recv) else { return self.recv_on_several(pid, port) };
+        self.use_channel(pid, index, Side::Recv, Parcel::default());
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn recv_on_several(&mut self, pid: Pid, port: Port) -> Result<()> {
+        let only = self.only_channel(port, Side::Recv)?;
+        let request = Request { port: port.index, only, value: Value::Nil, itemised: false };
+        match self.channels_of(&request).len() {
+            0 | 1 => self.carry_out(pid, request, &[]),
+            _ => self.choose_among(pid, request),
+        }
+        Ok(())
+    }
+
+    /// Blocks a process until one channel has had a transfer.
     #[inline(always)]
-    fn arrive(
-        &mut self,
-        pid: Pid,
-        Shortcut { tag, channel, .. }: Shortcut,
-        side: Side,
-    ) -> Option<(Pid, u64)> {
-        let (process, ends) = (&mut self.processes[pid as usize], &mut self.channels[channel as usize]);
-        process.note(tag);
-        process.lane = 0;
-        let (stamp, met) = (process.stamp, ends.end(side.other()).offer);
-        if met == Offer::Firm {
-            let (partner, partners_stamp) = ends.end_mut(side.other()).transferred();
-            ends.end_mut(side).transferred();
-            process.proceed(partners_stamp, self.instant.time);
-            return Some((partner, stamp));
-        }
-        (process.state, process.outstanding) = (State::Communicating, 1);
-        let end = ends.end_mut(side);
-        (end.offer, end.since, end.stamp) = (Offer::Firm, self.instant, stamp);
-        if met.is_choosing() {
-            let chooser = ends.end(side.other()).pid;
-            self.reconsider(chooser);
-        }
-        None
-    }
-
-    fn send_to_all(&mut self, pid: Pid, port: PortName, value: Value) -> Result<()> {
-        self.pursue(pid, self.request(pid, port, Side::Send, value)?)
-    }
-
-    fn recv_from_any(&mut self, pid: Pid, port: PortName) -> Result<()> {
-        let request = self.request(pid, port, Side::Recv, Value::Nil)?;
-        if self.channels_of(&request).len() > 1 {
-            return self.choose(pid, Choice::new().recv(port));
-        }
-        self.carry_out(pid, request, &[]);
-        Ok(())
+    pub(super) fn use_channel(&mut self, pid: Pid, index: u32, side: Side, value: Parcel) {
+        let channel = &self.channels[index as usize];
+        let (tag, process) = (self.tag(channel.ports[side]), &mut self.processes[pid as usize]);
+        (process.lane, process.state, process.outstanding) = (channel.lanes[side], State::Communicating, 1);
+        process.note(tag.wrapping_add(process.lane.into()));
+        let stamp = process.stamp;
+        self.offer_firmly(index, side, stamp, value);
     }
 
     /// The value that the last operation received, and the number of its channel.
-    #[inline]
+    #[inline(always)]
     pub fn take_received(&mut self, pid: Pid) -> (Value, usize) {
         let process = self.process_mut(pid);
-        (take(&mut process.received), process.lane as usize)
+        (take(&mut process.received).open(), process.lane as usize)
     }
 
     #[inline(always)]
     fn complete(&mut self, pid: Pid, stamp: u64) {
-        let process = self.process_mut(pid);
-        process.outstanding -= 1;
-        if process.outstanding == 0 {
-            self.resume(pid, stamp);
-        } else {
-            process.stamp = process.stamp.max(stamp);
+        if self.processes[pid as usize].count_transfer(stamp, self.moment.time()) && pid != self.running {
+            self.ready.push(pid);
         }
     }
 
     #[inline(always)]
-    fn deliver(&mut self, pid: Pid, channel: u32, stamp: u64, value: Value, remote: bool) {
+    fn deliver(&mut self, pid: Pid, channel: u32, stamp: u64, value: Parcel) {
         self.tally.transfers += 1;
-        self.tally.remote_transfers += u64::from(remote);
-        match self.process_mut(pid) {
-            process if process.state == State::Gathering => process.gather(channel, value),
-            process => process.received = value,
+        let process = &mut self.processes[pid as usize];
+        process.accept(channel, value);
+        if process.count_transfer(stamp, self.moment.time()) && pid != self.running {
+            self.ready.push(pid);
         }
-        self.complete(pid, stamp);
     }
 
     /// Makes an end, or the mirror of one, wait for a transfer that it will not give up.
-    #[inline]
-    pub(super) fn offer_firmly(&mut self, index: u32, side: Side, stamp: u64, value: Value) {
+    #[inline(always)]
+    pub(super) fn offer_firmly(&mut self, index: u32, side: Side, stamp: u64, value: Parcel) {
         let channel = &mut self.channels[index as usize];
-        let end = channel.end_mut(side);
-        (end.offer, end.since, end.stamp) = (Offer::Firm, self.instant, stamp);
-        let is_local = end.pid != NOBODY;
-        match channel.peer {
-            Some(peer) if is_local && channel.queue.is_none() => {
-                let id = channel.id;
-                self.tell(peer, id, Notice::Waiting { stamp, value });
+        match (channel.queue(), side) {
+            (None, _) => self.meet(index, side, stamp, value),
+            (Some(queue), Side::Send) if self.queues[queue].has_room() => {
+                self.put(index, queue, stamp, value)
             }
-            _ if side == Side::Send => channel.offered = value,
-            _ => {}
-        }
-        match (&self.channels[index as usize].queue, side) {
-            (None, _) => self.try_meet(index, side.other()),
-            (Some(_), Side::Send) => self.try_put(index),
-            (Some(_), Side::Recv) => self.try_take(index),
+            (Some(_), Side::Send) => {
+                (channel.offers[side], channel.stamp, channel.offered) = (Offer::Firm, stamp, value)
+            }
+            (Some(queue), Side::Recv) if self.queues[queue].head_ready(self.moment.time()).is_some() => {
+                self.take(index, queue)
+            }
+            (Some(_), Side::Recv) => channel.offers[side] = Offer::Firm,
         }
     }
 
-    /// Whether a transfer that has become possible for this end should happen now. A chooser waits
-    /// for the round.
-    #[inline]
-    fn wants_now(&mut self, index: u32, side: Side) -> bool {
-        let end = self.channels[index as usize].end(side);
-        let (offer, pid) = (end.offer, end.pid);
-        if offer.is_choosing() {
-            self.reconsider(pid);
-        }
-        offer == Offer::Firm
-    }
-
-    /// Across nodes both ends do this, each on hearing that the other is waiting.
-    #[inline]
-    fn try_meet(&mut self, index: u32, partner: Side) {
-        if !self.wants_now(index, partner) {
-            return;
+    /// Across nodes both ends complete it, each on hearing that the other is waiting.
+    fn meet(&mut self, index: u32, side: Side, stamp: u64, mut value: Parcel) {
+        let channel = &self.channels[index as usize];
+        let peer = channel.peer().filter(|_| channel.pids[side] != NOBODY);
+        if let Some(peer) = peer {
+            self.tell(peer, channel.id, Notice::Waiting { stamp, value: take(&mut value).open() });
         }
         let channel = &mut self.channels[index as usize];
-        let (sender, send_stamp) = channel.end_mut(Side::Send).transferred();
-        let (receiver, recv_stamp) = channel.end_mut(Side::Recv).transferred();
+        if side == Side::Send {
+            channel.offered = value;
+        }
+        if channel.offers[side.other()] != Offer::Firm {
+            (channel.offers[side], channel.stamp) = (Offer::Firm, stamp);
+            if peer.is_none() {
+                channel.since = self.moment.instant();
+            }
+            return self.stir(index, side.other());
+        }
+        let ([sender, receiver], mut stamps) = (channel.pids, [channel.stamp; 2]);
+        (stamps[side], channel.offers) = (stamp, [Offer::None; 2]);
+        channel.transfers += 1;
         if receiver != NOBODY {
             let value = take(&mut channel.offered);
-            self.deliver(receiver, index, send_stamp, value, sender == NOBODY);
+            self.tally.remote_transfers += u64::from(sender == NOBODY);
+            self.deliver(receiver, index, stamps[Side::Send], value);
         }
         if sender != NOBODY {
-            self.complete(sender, recv_stamp);
+            self.complete(sender, stamps[Side::Recv]);
         }
     }
 
-    fn try_put(&mut self, index: u32) {
-        let has_room = self.channels[index as usize].queue.as_ref().is_some_and(|queue| queue.has_room());
-        if !(has_room && self.wants_now(index, Side::Send)) {
-            return;
+    #[inline(always)]
+    fn put(&mut self, index: u32, number: usize, offered_stamp: u64, value: Parcel) {
+        let (channel, queue, now) =
+            (&self.channels[index as usize], &mut self.queues[number], self.moment.instant());
+        queue.filled += u64::from(queue.capacity != UNBOUNDED);
+        queue.sends += 1;
+        queue.last_send = now;
+        let (sender, stamp, arrival) =
+            (channel.pids[Side::Send], offered_stamp + 1, now.time + queue.latency);
+        match channel.peer() {
+            Some(peer) => {
+                self.tell(peer, channel.id, Notice::Sent { time: arrival, stamp, value: value.open() });
+                self.expect_echo(arrival);
+            }
+            None => self.hold(index, number, arrival, stamp, value),
         }
-        let channel = &mut self.channels[index as usize];
-        let (sender, offered_stamp) = channel.end_mut(Side::Send).transferred();
-        let (stamp, value, id) = (offered_stamp + 1, take(&mut channel.offered), channel.id);
-        if let Some(queue) = &mut channel.queue {
-            queue.filled += u64::from(queue.capacity != UNBOUNDED);
-            queue.last_send = self.instant;
-        }
-        match channel.peer {
-            Some(peer) => self.tell(peer, id, Notice::Sent { stamp, value }),
-            None => self.hold(index, stamp, value),
-        }
+        self.stir(index, Side::Send);
         self.complete(sender, 0);
     }
 
-    fn hold(&mut self, index: u32, stamp: u64, value: Value) {
-        let Some(queue) = &mut self.channels[index as usize].queue else { return };
+    #[inline(always)]
+    fn hold(&mut self, index: u32, number: usize, arrival: Ticks, stamp: u64, value: Parcel) {
+        let queue = &mut self.queues[number];
         if queue.latency == 0 {
-            queue.values.push_back(Held { ready_since: self.instant, stamp, value });
-            return self.try_take(index);
+            queue.values.push_back(Held { ready_since: self.moment.instant(), stamp, value });
+            return self.offer_head(index);
         }
-        let ready_since = Instant::at(self.instant.time + queue.latency);
-        let is_expected = queue.values.back().is_some_and(|previous| previous.ready_since == ready_since);
-        queue.values.push_back(Held { ready_since, stamp, value });
+        let is_expected = queue.values.back().is_some_and(|previous| previous.ready_since.time == arrival);
+        queue.values.push_back(Held { ready_since: Instant::at(arrival), stamp, value });
         if !is_expected {
-            self.expect_arrival(ready_since.time, index);
+            self.expect_arrival(arrival, index);
         }
     }
 
-    pub(super) fn try_take(&mut self, index: u32) {
-        let queue = self.channels[index as usize].queue.as_ref();
-        if queue.and_then(|queue| queue.head_ready(self.instant)).is_none()
-            || !self.wants_now(index, Side::Recv)
-        {
-            return;
+    /// A value has become ready. A chooser waits for the round.
+    #[inline(always)]
+    pub(super) fn offer_head(&mut self, index: u32) {
+        let channel = &self.channels[index as usize];
+        match channel.queue().filter(|_| channel.offers[Side::Recv] == Offer::Firm) {
+            Some(queue) => self.take(index, queue),
+            None => self.stir(index, Side::Recv),
         }
-        let channel = &mut self.channels[index as usize];
-        let (receiver, _) = channel.end_mut(Side::Recv).transferred();
-        let (peer, id) = (channel.peer, channel.id);
-        let Some(queue) = &mut channel.queue else { return };
+    }
+
+    #[inline(always)]
+    fn take(&mut self, index: u32, number: usize) {
+        let (channel, queue) = (&mut self.channels[index as usize], &mut self.queues[number]);
         let Some(held) = queue.values.pop_front() else { return };
-        if queue.capacity != UNBOUNDED {
-            match peer {
-                Some(peer) => self.tell(peer, id, Notice::Freed),
-                None => self.free_slot(index),
-            }
+        channel.offers[Side::Recv] = Offer::None;
+        channel.transfers += 1;
+        let (receiver, peer, id) = (channel.pids[Side::Recv], channel.peer(), channel.id);
+        self.tally.remote_transfers += u64::from(peer.is_some());
+        match peer {
+            _ if queue.capacity == UNBOUNDED => {}
+            Some(peer) => self.tell(peer, id, Notice::Freed),
+            None => self.free_slot(index, number),
         }
-        self.deliver(receiver, index, held.stamp, held.value, peer.is_some());
+        self.stir(index, Side::Recv);
+        self.deliver(receiver, index, held.stamp, held.value);
     }
 
-    fn free_slot(&mut self, index: u32) {
-        if let Some(queue) = &mut self.channels[index as usize].queue {
-            queue.filled -= 1;
+    #[inline(never)]
+    fn free_slot(&mut self, index: u32, number: usize) {
+        self.queues[number].filled -= 1;
+        let channel = &mut self.channels[index as usize];
+        if channel.offers[Side::Send] != Offer::Firm {
+            return self.stir(index, Side::Send);
         }
-        self.try_put(index);
+        channel.offers[Side::Send] = Offer::None;
+        let (stamp, value) = (channel.stamp, take(&mut channel.offered));
+        self.put(index, number, stamp, value);
     }
 
-    /// Applies what happened at the far end of a channel, in the present instant.
-    pub fn hear(&mut self, channel: ChannelId, notice: Notice) {
-        let index = self.channel_index(channel);
-        let side = self.channels[index as usize].remote_side();
+    /// Applies what happened at the far end of a channel.
+    pub fn hear(&mut self, id: ChannelId, notice: Notice) {
+        let index = self.crossing[&id].0;
+        let channel = &mut self.channels[index as usize];
+        let (side, queue) = (channel.remote_side(), channel.queue().unwrap_or_default());
         match notice {
-            Notice::Waiting { stamp, value } => self.offer_firmly(index, side, stamp, value),
-            Notice::Choosing { joint } => self.offer_branch(index, side, joint),
-            Notice::Withdrawn => self.channels[index as usize].end_mut(side).offer = Offer::None,
-            Notice::Sent { stamp, value } => self.hold(index, stamp, value),
-            Notice::Freed => self.free_slot(index),
+            Notice::Waiting { stamp, value } => self.meet(index, side, stamp, value.into()),
+            Notice::Choosing { joint } => {
+                channel.since = self.moment.instant();
+                self.offer_branch(index, side, joint);
+            }
+            Notice::Withdrawn => channel.offers[side] = Offer::None,
+            Notice::Sent { time, stamp, value } => self.hold(index, queue, time, stamp, value.into()),
+            Notice::Freed => self.free_slot(index, queue),
         }
     }
 }

@@ -107,7 +107,8 @@ unsafe fn advance<O: Operation>(stack: Stack, begun: bool) -> Result<Progress> {
              nor once the actor has ended; call it before or after",
             O::NAME
         );
-        if can_suspend && !kernel.start(pid) {
+        if can_suspend && !kernel.take_fuel(pid) {
+            kernel.wait_for_fuel(pid);
             return Ok(Progress::Suspended { begun: false });
         }
         O::begin(stack, &mut kernel, pid)?;
@@ -142,7 +143,7 @@ impl Operation for Send {
     #[inline]
     unsafe fn begin(stack: Stack, kernel: &mut Kernel, pid: Pid) -> Result<()> {
         ensure!(lua_gettop(*stack) <= 2, "`send` takes a port and one value; put several in a table");
-        kernel.send(pid, stack.text(1, PORT)?.into(), stack.value(2)?)
+        kernel.send(pid, stack.text(1, PORT)?.into(), stack.value(2)?.into())
     }
 }
 
@@ -273,9 +274,11 @@ pub unsafe fn identity(stack: Stack) -> Result<c_int> {
     let (kernel, pid) = Runtime::of(stack).kernel();
     let (model, actor) = (kernel.model(), kernel.model().actor(kernel.actor_of(pid)));
     let value = match stack.text(1, "a name")? {
-        "name" => Value::from(&*actor.name),
+        "name" => model.name(kernel.actor_of(pid)).into(),
         "index" => actor.index.into(),
-        _ => actor.params.over(&model.groups[actor.group as usize].shared).into(),
+        _ => {
+            model.traits[actor.traits as usize].params.over(&model.groups[actor.group as usize].shared).into()
+        }
     };
     stack.push(&value).map(|()| 1)
 }

@@ -9,6 +9,7 @@ use tryst_common::mistake;
 use tryst_common::model::Script;
 use tryst_common::value::{Table, Value};
 
+use super::arithmetic::Term;
 use super::heap::{FIRST_OWN_SERIAL, Heap};
 use super::stack::{Stack, native};
 use super::vm::Vm;
@@ -33,7 +34,9 @@ const SETUP: &str = "local unknown = ...
 
 pub struct Evaluator {
     vm: Vm,
-    compiled: FxHashMap<String, c_int>,
+    compiled: FxHashMap<String, (c_int, Option<Term>)>,
+    /// The defined names that stand for whole numbers.
+    integers: FxHashMap<String, i64>,
     /// Where each expression's numbering of objects begins, if they must not show one another's.
     first_serial: Option<u64>,
 }
@@ -47,7 +50,7 @@ impl Default for Evaluator {
             vm.run_own(SETUP, 1, 2);
         }
         vm.heap.serial.set(FIRST_OWN_SERIAL);
-        Self { vm, compiled: FxHashMap::default(), first_serial: None }
+        Self { vm, compiled: FxHashMap::default(), integers: FxHashMap::default(), first_serial: None }
     }
 }
 
@@ -64,11 +67,25 @@ impl Evaluator {
 
     /// Gives every later expression a name.
     pub fn define(&mut self, name: &str, value: &Value) -> Result<()> {
+        match value {
+            Value::Int(int) => self.integers.insert(name.to_owned(), *int),
+            _ => self.integers.remove(name),
+        };
         // SAFETY: `SHARED` is a table.
         unsafe { set(self.vm.main, SHARED, name, value) }
     }
 
     pub fn evaluate(&mut self, expression: &str, scope: &[(&str, Value)]) -> Result<Value> {
+        let look_up = |name: &str| match scope.iter().rfind(|(known, _)| *known == name) {
+            Some((_, Value::Int(int))) => Some(*int),
+            Some(_) => None,
+            None => self.integers.get(name).copied(),
+        };
+        if let Some(int) =
+            self.compiled.get(expression).and_then(|(_, term)| term.as_ref()?.evaluate(&look_up))
+        {
+            return Ok(int.into());
+        }
         // SAFETY: user's code runs in a protected call, and the stack is left as it was.
         let value = unsafe {
             let value = self.call(expression, scope).and_then(|()| self.vm.main.value(-1));
@@ -87,10 +104,11 @@ impl Evaluator {
         if !self.compiled.contains_key(expression) {
             ensure!(!expression.trim().is_empty(), "it is empty");
             self.vm.load(&format!("return {expression}"), FILE, 1)?;
-            self.compiled.insert(expression.to_owned(), luaL_ref(*lua, LUA_REGISTRYINDEX));
+            self.compiled
+                .insert(expression.to_owned(), (luaL_ref(*lua, LUA_REGISTRYINDEX), Term::parse(expression)));
         }
         self.vm.heap.serial.set(self.first_serial.unwrap_or(self.vm.heap.serial.get()));
-        lua_rawgeti(*lua, LUA_REGISTRYINDEX, self.compiled[expression].into());
+        lua_rawgeti(*lua, LUA_REGISTRYINDEX, self.compiled[expression].0.into());
         lua_createtable(*lua, 0, scope.len() as c_int);
         for (name, value) in scope {
             set(lua, lua_gettop(*lua), name, value)?;

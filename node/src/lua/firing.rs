@@ -7,7 +7,6 @@ use std::mem::take;
 use std::rc::Rc;
 
 use anyhow::Result;
-use tryst_common::value::Value;
 
 use super::ScriptProcess;
 use crate::api::{Fire, Firing};
@@ -17,8 +16,9 @@ pub struct ScriptFirings(pub Rc<RefCell<ScriptProcess>>);
 
 impl ScriptFirings {
     /// A function that is not defined, or that returns nothing, says yes.
-    async fn call(&self, function: &CStr, arguments: &[Value], firing: &mut Firing) -> Result<bool> {
-        if !self.0.borrow_mut().prepare_call(function, arguments)? {
+    async fn call(&self, function: &CStr, firing: &mut Firing) -> Result<bool> {
+        let met = firing.partner().filter(|_| function == c"fire");
+        if !self.0.borrow_mut().prepare_call(function, met)? {
             return Ok(true);
         }
         self.0.borrow().exchange.replace(Some(Box::new(take(&mut firing.exchange))));
@@ -35,17 +35,14 @@ impl Fire for ScriptFirings {
     }
 
     async fn prefire(&mut self, firing: &mut Firing) -> Result<bool> {
-        self.call(c"prefire", &[], firing).await
+        self.call(c"prefire", firing).await
     }
 
     async fn fire(&mut self, firing: &mut Firing) -> Result<()> {
-        let met = firing
-            .partner()
-            .and_then(|met| Some([met.value.clone(), (**met.partner.as_ref()?).into(), met.terms.clone()]));
-        self.call(c"fire", met.as_ref().map_or(&[], |met| met), firing).await.map(drop)
+        self.call(c"fire", firing).await.map(drop)
     }
 
     async fn postfire(&mut self, firing: &mut Firing) -> Result<bool> {
-        self.call(c"postfire", &[], firing).await
+        self.call(c"postfire", firing).await
     }
 }

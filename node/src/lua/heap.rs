@@ -2,6 +2,7 @@
 //! and that serial number stands in for the address wherever a script could see one. It also keeps
 //! the cap on memory.
 
+use std::alloc::{Layout, alloc, dealloc, realloc};
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
@@ -30,6 +31,11 @@ impl Heap {
     }
 }
 
+/// With room for a serial number.
+unsafe fn layout(size: usize) -> Layout {
+    Layout::from_size_align_unchecked(size + size_of::<u64>(), align_of::<u64>())
+}
+
 /// `heap` points to a [`Heap`].
 pub unsafe extern "C" fn allocate(
     heap: *mut c_void,
@@ -40,8 +46,8 @@ pub unsafe extern "C" fn allocate(
     let header = if block.is_null() { null_mut() } else { block.cast::<u64>().sub(1) };
     let heap = &*heap.cast::<Heap>();
     let others = heap.bytes.get() - if block.is_null() { 0 } else { old };
-    if size == 0 {
-        libc::free(header.cast());
+    if size == 0 && !block.is_null() {
+        dealloc(header.cast(), layout(old));
         heap.bytes.set(others);
     }
     if size == 0 || size > LARGEST_BLOCK {
@@ -55,7 +61,12 @@ pub unsafe extern "C" fn allocate(
         }
     }
     heap.bytes.set(others + size);
-    let header = libc::realloc(header.cast(), size + size_of::<u64>()).cast::<u64>();
+    let header = if block.is_null() {
+        alloc(layout(size))
+    } else {
+        realloc(header.cast(), layout(old), layout(size).size())
+    };
+    let header = header.cast::<u64>();
     if header.is_null() {
         // A script could catch an error, and the machine's memory would then steer the model.
         eprintln!("tryst: out of memory");

@@ -6,6 +6,7 @@
 //! frames that own nothing may do either; all others return a `Result`.
 #![allow(unsafe_op_in_unsafe_fn)]
 
+mod arithmetic;
 mod calls;
 mod coroutines;
 mod evaluator;

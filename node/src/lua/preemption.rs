@@ -1,4 +1,4 @@
-//! Breaks into a running script when the run is interrupted. A standing hook would slow every
+//! Breaks into a running script when the run is interrupted, or the node is nudged. A standing hook would slow every
 //! instruction, so a signal handler sets one at that moment, as Lua's own interpreter does.
 
 use std::ptr::null_mut;
@@ -33,12 +33,17 @@ impl Preemption {
         self.0.interrupt.is_raised()
     }
 
+    #[inline]
+    fn is_wanted(&self) -> bool {
+        self.0.interrupt.is_set()
+    }
+
     /// This Lua thread runs from now on.
     #[inline]
     pub unsafe fn enter(&self, thread: *mut lua_State) {
         RUNNING.with(|running| running.store(thread, Ordering::Relaxed));
         std::sync::atomic::compiler_fence(Ordering::SeqCst);
-        if self.is_due() {
+        if self.is_wanted() {
             hook_running();
         }
     }
@@ -59,9 +64,17 @@ pub unsafe fn hook_running() {
 /// Fails every instruction, so `pcall` only postpones the end.
 unsafe extern "C-unwind" fn break_in(thread: *mut lua_State, _: *mut lua_Debug) {
     let stack = Stack(thread);
-    if super::process::Runtime::of(stack).must_break() {
+    let runtime = super::process::Runtime::of(stack);
+    if runtime.must_break() {
         stack.raise(anyhow!("interrupted"));
     }
-    // The signal came from elsewhere.
+    // Where it cannot be suspended, the next nudge tries again.
     lua_sethook(thread, None, 0, 0);
+    if runtime.preemption.is_wanted() && runtime.can_suspend(stack) {
+        let (mut kernel, pid) = runtime.kernel();
+        kernel.set_aside(pid);
+        runtime.suspending.set(true);
+        // In a hook this returns, and Lua yields afterwards.
+        lua_yield(thread, 0);
+    }
 }

@@ -12,7 +12,6 @@ use mlua_sys::*;
 use rustc_hash::FxHashMap;
 use tryst_common::mistake;
 use tryst_common::model::Script;
-use tryst_common::value::Value;
 
 use super::failure::ScriptError;
 use super::heap::FIRST_OWN_SERIAL;
@@ -24,7 +23,7 @@ use super::{calls, coroutines, failure, random};
 use crate::api::Exchange;
 use crate::executor::SharedKernel;
 use crate::interrupt::Interrupt;
-use crate::kernel::{Kernel, Pid};
+use crate::kernel::{Kernel, Notified, Pid};
 
 /// What the scripts of a node share. Every Lua thread points to it.
 pub struct Runtime {
@@ -232,7 +231,7 @@ impl ScriptProcess {
     unsafe fn push_global(&self, name: &CStr) -> bool {
         lua_settop(*self.thread, 0);
         lua_rawgeti(*self.thread, LUA_REGISTRYINDEX, self.globals.into());
-        self.thread.push_bytes(name.to_bytes());
+        lua_pushstring(*self.thread, name.as_ptr());
         let is_set = lua_rawget(*self.thread, 1) != LUA_TNIL;
         lua_remove(*self.thread, 1);
         is_set
@@ -245,14 +244,21 @@ impl ScriptProcess {
     }
 
     /// Makes a global function the next that [`Self::resume`] runs, and says whether there is one.
-    pub(super) fn prepare_call(&mut self, function: &CStr, arguments: &[Value]) -> Result<bool> {
-        self.arguments = arguments.len() as c_int;
+    /// Its arguments, if it takes any, are the value, name and terms of the partner that was `met`.
+    pub(super) fn prepare_call(&mut self, function: &CStr, met: Option<&Notified>) -> Result<bool> {
+        self.arguments = 0;
         // SAFETY: the thread is not running. What the arguments allocate is numbered as the actor's own.
         unsafe {
-            self.runtime.vm.heap.serial.set(self.serial);
             let is_defined = self.push_global(function);
-            arguments.iter().try_for_each(|argument| self.thread.push(argument))?;
-            self.serial = self.runtime.vm.heap.serial.get();
+            if let Some(Notified { value, partner: Some(partner), terms, .. }) = met
+                && self.thread.takes_arguments()
+            {
+                self.runtime.vm.heap.serial.set(self.serial);
+                self.thread.push(value)?;
+                self.thread.push_bytes(partner.as_bytes());
+                self.thread.push(terms)?;
+                (self.arguments, self.serial) = (3, self.runtime.vm.heap.serial.get());
+            }
             Ok(is_defined)
         }
     }
@@ -290,7 +296,7 @@ impl ScriptProcess {
         let top = lua_gettop(*main);
         let globals = [main.names(top), main.names(top - 1), vec!["params", "index", "name"]].concat();
         let params = model
-            .actor(actor)
+            .traits_of(actor)
             .params
             .named()
             .chain(model.group_of(actor).shared.named())

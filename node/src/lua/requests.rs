@@ -6,6 +6,7 @@ use std::ffi::c_int;
 use anyhow::{Result, bail, ensure};
 use mlua_sys::*;
 use tryst_common::choice::Policy;
+use tryst_common::mapping::Name;
 use tryst_common::mistake;
 use tryst_common::value::Value;
 
@@ -13,7 +14,7 @@ use super::calls::Operation;
 use super::order::{Rank, rank};
 use super::stack::Stack;
 use crate::api::FromValue;
-use crate::kernel::{Choice, Kernel, Pid, Proposal};
+use crate::kernel::{Choice, Kernel, Notified, Pid, Proposal};
 
 /// A table's named fields, each in a stack slot of its own, and the length of its list.
 pub struct Fields<const N: usize> {
@@ -105,7 +106,7 @@ impl Operation for Choose {
             }
             .when(guard);
         }
-        kernel.choose(pid, choice)
+        kernel.choose(pid, &mut choice)
     }
 
     unsafe fn finish(stack: Stack, kernel: &mut Kernel, pid: Pid) -> Result<c_int> {
@@ -202,20 +203,23 @@ impl Operation for Propose {
     }
 
     unsafe fn finish(stack: Stack, kernel: &mut Kernel, pid: Pid) -> Result<c_int> {
-        let rows = kernel.take_notified(pid).map(|notified| {
-            [
-                (*notified.event).into(),
-                notified.value,
-                notified.partner.map_or(Value::Nil, |actor| (*actor).into()),
-                notified.terms,
-            ]
-        });
-        let mut rows: Vec<[Value; 4]> = rows.collect();
-        let results = match flag(stack, 1) {
-            _ if rows.is_empty() => return stack.push(&Value::Nil).map(|()| 1),
-            Some(true) => [0, 1, 2, 3].map(|column| Value::list(rows.iter().map(|row| row[column].clone()))),
-            _ => rows.swap_remove(0),
+        let mut notified = kernel.take_notified(pid).peekable();
+        let Some(first) = notified.peek() else { return stack.push(&Value::Nil).map(|()| 1) };
+        if flag(stack, 1) != Some(true) {
+            stack.push_bytes(first.event.as_bytes());
+            stack.push(&first.value)?;
+            first
+                .partner
+                .as_ref()
+                .map_or_else(|| lua_pushnil(*stack), |actor| stack.push_bytes(actor.as_bytes()));
+            return stack.push(&first.terms).map(|()| 4);
+        }
+        let row = |Notified { event, value, partner, terms }| {
+            [(*event).into(), value, partner.map_or(Value::Nil, |actor: Name| (*actor).into()), terms]
         };
-        results.iter().try_for_each(|value| stack.push(value)).map(|()| 4)
+        let rows: Vec<[Value; 4]> = notified.map(row).collect();
+        (0..4)
+            .try_for_each(|column| stack.push(&Value::list(rows.iter().map(|row| row[column].clone()))))
+            .map(|()| 4)
     }
 }

@@ -89,6 +89,17 @@ impl Stack {
         lua_pushlstring(*self, bytes.as_ref().as_ptr().cast(), bytes.as_ref().len());
     }
 
+    /// Whether what is on top could use any, if it were called.
+    pub unsafe fn takes_arguments(self) -> bool {
+        let mut function = std::mem::zeroed::<lua_Debug>();
+        if lua_type(*self, -1) != LUA_TFUNCTION {
+            return true;
+        }
+        lua_pushvalue(*self, -1);
+        lua_getinfo(*self, c">u".as_ptr(), &mut function);
+        function.nparams > 0 || function.isvararg != 0
+    }
+
     /// The file and line of the innermost call that is in a user's script.
     pub unsafe fn location(self) -> Option<String> {
         let mut frame = std::mem::zeroed::<lua_Debug>();

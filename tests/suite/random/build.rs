@@ -20,7 +20,8 @@ pub fn model(plan: &Plan) -> Model {
         } else {
             format!("kind = '{name}'")
         };
-        text += &format!("[actors.{name}]\nstops = true\n{body}\n");
+        text += &format!("[actors.{name}]\nstops = {}\n{body}\n", program.last == Last::Stop);
+        text.extend(plan.islands.as_ref().map(|islands| format!("node = {}\n", islands[number])));
         kinds = kinds.with(Kind::new(&name, move |actor| interpret(actor, program.clone())));
     }
     for channel in &plan.channels {

@@ -30,20 +30,26 @@ fn check_across_nodes(model: &Model, alone: &Run, seed: u64) {
     }
 }
 
-fn check(seed: u64) -> Run {
-    let plan = Plan::new(seed);
-    let model = build::model(&plan);
+fn check(plan: &Plan) -> Run {
+    let (seed, model) = (plan.seed, build::model(plan));
+    if plan.islands.is_some() {
+        assert!(model.place(Placement::Auto, 3).lookahead.is_some(), "model {seed} has no islands");
+    }
     let alone = in_one_process(&model);
-    let (outcome, (end, reference)) = (&alone.outcome, Reference::run(&plan));
+    let (outcome, (end, reference)) = (&alone.outcome, Reference::run(plan));
     assert_eq!(alone.transcript, reference.transcript, "model {seed} differs from the reference");
     let observed =
         if let Some(&Figures::Samples { count, .. }) = outcome.stats.get("seen") { count } else { 0 };
     assert_eq!(
-        (outcome.end, outcome.time, outcome.counts.transfers, outcome.counts.iterations, observed),
-        (end, reference.now[0] as f64, reference.transfers, reference.iterations, reference.observed),
-        "model {seed} ends otherwise than the reference: {:?}",
+        (outcome.end, outcome.time),
+        (end, reference.now[0] as f64),
+        "model {seed}: {:?}",
         outcome.error
     );
+    if outcome.error.is_none() {
+        let expected = (reference.transfers, reference.iterations, reference.observed);
+        assert_eq!((outcome.counts.transfers, outcome.counts.iterations, observed), expected, "model {seed}");
+    }
     if let Some(&(_, first)) = reference.failures.iter().min() {
         let error = outcome.error.as_ref().unwrap();
         assert!(
@@ -63,7 +69,7 @@ fn check_half(half: u64) {
     let models = model_count();
     let (mut ends, mut transfers, mut events) = (BTreeSet::new(), 0, 0);
     for seed in half * models / 2..(half + 1) * models / 2 {
-        let Run { outcome, .. } = check(seed);
+        let Run { outcome, .. } = check(&Plan::new(seed));
         ends.insert(format!("{:?} {:?}", outcome.end, outcome.deadlock));
         (transfers, events) = (transfers + outcome.counts.transfers, events + outcome.counts.events);
     }
@@ -82,6 +88,17 @@ fn the_first_half_of_the_random_models_agree_everywhere() {
 #[test]
 fn the_second_half_of_the_random_models_agree_everywhere() {
     check_half(1);
+}
+
+#[test]
+fn random_models_with_islands_agree_everywhere() {
+    let (models, mut ends) = (model_count() / 2, BTreeMap::<_, u64>::new());
+    for seed in 0..models {
+        *ends.entry(format!("{:?}", check(&Plan::with_islands(seed)).outcome.end)).or_default() += 1;
+    }
+    for end in ["Deadlock", "Error", "Finished", "StopTime"] {
+        assert!(ends.get(end).is_some_and(|&count| count > models / 50), "too little `{end}` in {ends:?}");
+    }
 }
 
 #[test]

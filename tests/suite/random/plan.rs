@@ -25,6 +25,8 @@ pub struct Plan {
     pub channels: Vec<Channel>,
     /// Pairs of an actor and a position in [`EVENTS`].
     pub mapping: Vec<[(usize, usize); 2]>,
+    /// Each actor's island, if only links join those.
+    pub islands: Option<Vec<usize>>,
 }
 
 #[derive(Clone, Debug)]
@@ -107,6 +109,7 @@ impl Plan {
             actors: Vec::new(),
             channels: Vec::new(),
             mapping: Vec::new(),
+            islands: None,
         };
         for _ in 0..random.usize(count..=3 * count) {
             let from = random.usize(..count);
@@ -136,6 +139,24 @@ impl Plan {
             plan.actors.push(Program { in_lua: random.bool(), steps: random.i64(15..60), ops, last });
         }
         plan
+    }
+
+    /// A plan in which nothing but links joins a few groups, and failures are common.
+    pub fn with_islands(seed: u64) -> Self {
+        let (mut plan, random) = (Self::new(seed), &mut Rng::with_seed(!seed));
+        let (count, least) = (random.usize(2..=4), one_of(random, &[1, 1, 3, 20]));
+        let island: Vec<_> = (0..plan.actors.len()).map(|actor| actor % count).collect();
+        for Channel { ends: [(from, _), (to, _)], kind } in &mut plan.channels {
+            if island[*from] != island[*to] {
+                *kind = ChannelKind::Link { latency: least + random.u64(..3) };
+            }
+        }
+        plan.mapping.retain(|[(first, _), (second, _)]| island[*first] == island[*second]);
+        for program in &mut plan.actors {
+            program.last = if random.u8(..8) == 0 { Last::Fail } else { Last::Return };
+            program.steps -= random.i64(0..15);
+        }
+        Self { iterations: None, islands: Some(island), ..plan }
     }
 
     /// The channels that a target stands for, each with its number in the port.

@@ -1,0 +1,37 @@
+//! The benchmark's yardstick: bare ZeroMQ round trips a second, between two processes, on the sockets
+//! that workers use. Takes an empty folder and a count.
+
+use std::env;
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::{Result, bail};
+use zeromq::{PullSocket, PushSocket, Socket, SocketRecv, SocketSend};
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let arguments: Vec<_> = env::args().skip(1).collect();
+    let [folder, count, echo @ ..] = &arguments[..] else { bail!("usage: round_trip FOLDER COUNT") };
+    let (trips, endpoint) = (count.parse::<u32>()?, |name| format!("ipc://{folder}/{name}"));
+    let (mut inbound, mut outbound) = (PullSocket::new(), PushSocket::new());
+    if !echo.is_empty() {
+        inbound.bind(&endpoint("echo")).await?;
+        outbound.connect(&endpoint("first")).await?;
+        outbound.send("listening".into()).await?;
+        loop {
+            outbound.send(inbound.recv().await?).await?;
+        }
+    }
+    inbound.bind(&endpoint("first")).await?;
+    let mut partner = Command::new(env::current_exe()?).args([folder, count, "echo"]).spawn()?;
+    inbound.recv().await?;
+    outbound.connect(&endpoint("echo")).await?;
+    let began = Instant::now();
+    for _ in 0..trips {
+        outbound.send(vec![0; 32].into()).await?;
+        inbound.recv().await?;
+    }
+    println!("{}", f64::from(trips) / began.elapsed().as_secs_f64());
+    partner.kill()?;
+    Ok(partner.wait().map(drop)?)
+}

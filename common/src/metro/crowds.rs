@@ -1,0 +1,78 @@
+//! Who waits for each hub, so that an iteration's cost does not grow with a queue's length.
+//!
+//! Plain waiters that have the same partners differ only in their order, and no more of them can be
+//! notified than they have partners. So the first few of each such class stand for it.
+
+use std::collections::BTreeSet;
+
+use crate::model::{ActorId, Model};
+use crate::time::Instant;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::board::{Open, Place, Urgency, urgency};
+use super::mapping::{EventId, FEW, Line, Mapping};
+
+/// The hubs and other partners that its members have, and the actor that they insist on. `None` is
+/// for the waiters that no other can stand for.
+type Class = Option<(SmallVec<[EventId; 4]>, Option<ActorId>)>;
+type Turn = (Urgency, Instant, u64, Place, Line);
+
+pub struct Seat {
+    hub: EventId,
+    class: Class,
+    turn: Turn,
+}
+
+#[derive(Default)]
+pub struct Crowds(FxHashMap<EventId, FxHashMap<Class, BTreeSet<Turn>>>);
+
+impl Crowds {
+    pub fn join(&mut self, model: &Model, mapping: &Mapping, actor: ActorId, open: &Open) -> Vec<Seat> {
+        let (mut seats, proposed) = (Vec::new(), &open.proposed);
+        for ((position, event), id) in (0..).zip(&proposed.events).zip(&open.ids) {
+            let Some(mapped) = id
+                .map(|id| mapping.event(id))
+                .filter(|mapped| !mapped.is_hub && !mapped.hub_partners.is_empty())
+            else {
+                continue;
+            };
+            let own = urgency(model, Some(mapped.partners[0].1));
+            let is_plain = proposed.events.len() == 1
+                && event.not_before <= proposed.since.time
+                && mapped.parties.is_empty()
+                && mapped.rules.is_empty()
+                && mapped.partners.iter().all(|&(_, line)| urgency(model, Some(line)) == own);
+            let class =
+                is_plain.then(|| (mapped.partners.iter().map(|&(partner, _)| partner).collect(), event.with));
+            for &(hub, line) in &mapped.hub_partners {
+                if event.with.is_none_or(|wanted| wanted == mapping.event(hub).name.actor) {
+                    let turn = (own, proposed.since, proposed.tie, (actor, position), line);
+                    self.0.entry(hub).or_default().entry(class.clone()).or_default().insert(turn);
+                    seats.push(Seat { hub, class: class.clone(), turn });
+                }
+            }
+        }
+        seats
+    }
+
+    pub fn leave(&mut self, Seat { hub, class, turn }: Seat) {
+        let Some(classes) = self.0.get_mut(&hub) else { return };
+        if classes.get_mut(&class).is_some_and(|turns| turns.remove(&turn) && turns.is_empty()) {
+            classes.remove(&class);
+            // Going through a table costs its capacity.
+            if classes.capacity() > 8 * classes.len() + 32 {
+                classes.shrink_to_fit();
+            }
+        }
+    }
+
+    /// The waiters that could meet a hub in this iteration, or with `everyone` all that wait.
+    pub fn front(&self, hub: EventId, everyone: bool) -> impl Iterator<Item = (Place, Line)> {
+        let classes = self.0.get(&hub).into_iter().flatten();
+        let turns = classes.flat_map(move |(class, turns)| {
+            turns.iter().take(if everyone || class.is_none() { usize::MAX } else { FEW + 1 })
+        });
+        turns.map(|&(.., place, line)| (place, line))
+    }
+}

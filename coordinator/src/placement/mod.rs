@@ -1,0 +1,83 @@
+//! Which node runs which actor. It changes a run's speed and nothing else.
+
+mod advice;
+mod bonds;
+mod partition;
+mod profile;
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use tryst_common::model::{ActorId, Model, NodeId};
+use tryst_common::setup::Setup;
+use tryst_common::time::Ticks;
+use tryst_common::{hash, mistake};
+
+pub use self::advice::advise;
+use self::bonds::{Slack, global_obstacle, tightest_cut};
+pub use self::profile::Profile;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Placement {
+    /// Equal shares, with few and loose bonds between them.
+    #[default]
+    Auto,
+    RoundRobin,
+    Random(u64),
+}
+
+impl Placement {
+    /// An actor with a pin goes where that says, under every placement.
+    pub fn homes(self, model: &Model, nodes: u32, profile: Option<&Profile>) -> Vec<NodeId> {
+        let home = |actor: ActorId| match (model.traits_of(actor).pin, self) {
+            (Some(pin), _) => pin % nodes,
+            (None, Self::Random(seed)) => (hash::named(seed, model.name(actor)) % u64::from(nodes)) as NodeId,
+            _ => actor % nodes,
+        };
+        match self {
+            _ if nodes == 1 => vec![0; model.actors.len()],
+            Self::Auto => partition::partition(model, nodes, profile),
+            _ => (0..model.actors.len() as ActorId).map(home).collect(),
+        }
+    }
+}
+
+/// The nodes are islands if they can be, and `allows_islands`.
+pub fn set_up(model: Arc<Model>, nodes: u32, homes: Vec<NodeId>, allows_islands: bool) -> Setup {
+    let is_spread = homes.iter().any(|&home| home != homes[0]);
+    let lookahead = || match tightest_cut(&model, &homes).map(|bond| bond.slack) {
+        None => Some(Ticks::MAX),
+        Some(Slack::Link(latency)) => Some(latency),
+        Some(_) => None,
+    };
+    let lookahead =
+        (allows_islands && global_obstacle(&model, is_spread).is_none()).then(lookahead).flatten();
+    Setup { model, nodes, placement: Arc::new(homes), lookahead, profiles: false, channel_ids: None }
+}
+
+impl FromStr for Placement {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match (text, text.strip_prefix("random:")) {
+            ("auto", _) => Ok(Self::Auto),
+            ("round-robin", _) => Ok(Self::RoundRobin),
+            (_, Some(seed)) => {
+                seed.parse().map(Self::Random).map_err(|_| "expected a whole number, as in `random:7`".into())
+            }
+            _ => Err(mistake::hint(text, ["auto", "round-robin", "random:1"])),
+        }
+    }
+}
+
+impl fmt::Display for Placement {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Auto => out.write_str("auto"),
+            Self::RoundRobin => out.write_str("round-robin"),
+            Self::Random(seed) => write!(out, "random:{seed}"),
+        }
+    }
+}

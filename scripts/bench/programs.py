@@ -1,0 +1,64 @@
+"""Runs tryst and its peers, and reads their figures."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).parent
+MODELS = HERE.parent.parent / "configs" / "bench"
+
+
+def output(*command: object) -> str:
+    quiet = {**os.environ, "SYSTEMC_DISABLE_COPYRIGHT_MESSAGE": "1"}
+    return subprocess.check_output([str(word) for word in command], env=quiet, text=True)
+
+
+@dataclass
+class Run:
+    counts: dict[str, int]
+    means: dict[str, float]
+    digest: str
+    seconds: float
+    """Of the whole command, from its start to its exit."""
+    peak_bytes: int
+
+
+@dataclass
+class Programs:
+    target: Path
+
+    def tryst(self, model: str, nodes: int | None = None, **params: object) -> Run:
+        command = [f"{self.target}/release/tryst", "run", f"{MODELS}/{model}.toml", "--json"]
+        command += [f"--set={name}={value}" for name, value in params.items()]
+        command += [f"--nodes={nodes}"] if nodes else []
+        with tempfile.TemporaryFile() as printed:
+            began = time.perf_counter()
+            _, status, usage = os.wait4(subprocess.Popen(command, stdout=printed).pid, 0)
+            seconds = time.perf_counter() - began
+            if status != 0:
+                raise RuntimeError(f"{' '.join(command)} failed")
+            printed.seek(0)
+            summary = json.load(printed)
+        means = {name: figures["mean"] for name, figures in summary["stats"].items()}
+        return Run(summary["counts"], means, summary["digest"], seconds, usage.ru_maxrss * 1024)
+
+    def systemc(self, workload: str, processes: int, operations: int) -> float:
+        return float(output(self.target / "peers/systemc-peer", workload, processes, operations))
+
+    def systemc_noc(self, side: int, cycles: int) -> list[float]:
+        return [float(word) for word in output(self.target / "peers/systemc-noc", side, cycles).split()]
+
+    def simpy(self, workload: str, processes: int, operations: int) -> float:
+        return float(output(sys.executable, HERE / "peer.py", workload, processes, operations))
+
+    def go(self, operations: int) -> float:
+        return float(output(self.target / "peers/go", operations))
+
+    def zeromq(self, trips: int) -> float:
+        with tempfile.TemporaryDirectory() as folder:
+            return float(output(self.target / "release/examples/round_trip", folder, trips))
