@@ -26,9 +26,11 @@ pub type SharedKernel = Rc<RefCell<Kernel>>;
 
 enum Body {
     Task(Task),
-    Script(Box<ScriptProcess>),
-    Gone,
+    Script(Option<Box<ScriptProcess>>),
 }
+
+/// Not a variant, which would make every body a word longer.
+const GONE: Body = Body::Script(None);
 
 pub struct Executor {
     pub kernel: SharedKernel,
@@ -99,7 +101,7 @@ impl Executor {
                     let scripts = self.scripts.get_or_insert_with(|| {
                         Scripts::new(self.kernel.clone(), self.interrupt.clone(), self.script_memory)
                     });
-                    Body::Script(Box::new(scripts.start(pid, script)?))
+                    Body::Script(Some(Box::new(scripts.start(pid, script)?)))
                 }
             });
         }
@@ -159,8 +161,8 @@ impl Executor {
             let began = IS_TIMED.then(Instant::now);
             let step = match &mut self.bodies[pid as usize] {
                 Body::Task(task) => poll(task),
-                Body::Script(script) => script.resume(),
-                Body::Gone => {
+                Body::Script(Some(script)) => script.resume(),
+                Body::Script(None) => {
                     kernel = shared.borrow_mut();
                     continue;
                 }
@@ -190,8 +192,8 @@ impl Executor {
             Poll::Pending if self.is_interrupted() => return,
             Poll::Pending => Err(anyhow!("it awaited something that is not one of tryst's operations")),
         };
-        let body = replace(&mut self.bodies[pid as usize], Body::Gone);
-        if let (Ok(()), Body::Script(script)) = (&result, body)
+        let body = replace(&mut self.bodies[pid as usize], GONE);
+        if let (Ok(()), Body::Script(Some(script))) = (&result, body)
             && script.defines_fire()
         {
             let (script, actor) = (Rc::new(RefCell::new(*script)), Actor::new(self.kernel.clone(), pid));
@@ -221,7 +223,7 @@ impl Executor {
 
     fn with_script<T>(&mut self, pid: Pid, act: impl FnOnce(&mut ScriptProcess) -> T) -> Option<T> {
         match &mut self.bodies[pid as usize] {
-            Body::Script(script) => Some(act(script)),
+            Body::Script(Some(script)) => Some(act(script)),
             _ => Some(act(&mut self.firing_scripts.get(&pid)?.borrow_mut())),
         }
     }
@@ -230,7 +232,7 @@ impl Executor {
     fn unwind(&mut self, pid: Pid, orderly: bool) {
         let unwound =
             orderly.then(|| self.with_script(pid, ScriptProcess::unwind)).flatten().unwrap_or(Ok(()));
-        let body = (replace(&mut self.bodies[pid as usize], Body::Gone), self.firing_scripts.remove(&pid));
+        let body = (replace(&mut self.bodies[pid as usize], GONE), self.firing_scripts.remove(&pid));
         if let Err(error) = unwound.and(catch_unwind(AssertUnwindSafe(|| drop(body))).map_err(panicked)) {
             self.warnings.push((self.kernel.borrow().actor_of(pid), error.to_string()));
         }

@@ -89,6 +89,10 @@ impl Builder<'_> {
             [capacity, latency, delay].into_iter().flatten().any(|item| item.text().is_ok()),
         );
         let mut last = None;
+        if level == 0 && when.is_none() {
+            // With room to spare for short tables that follow, each of which could otherwise double it.
+            self.model.channels.reserve(repetitions as usize + repetitions as usize / 16);
+        }
         self.declarations.push(table.at.clone());
         for mut rest in 0..repetitions {
             for ((_, value), (_, size)) in variables.iter_mut().zip(&ranges).rev() {

@@ -58,8 +58,9 @@ pub fn source() -> Kind {
         Ok((schedule, payload))
     }
 
-    async fn run(mut actor: Actor, (schedule, payload): (Schedule, Payload)) -> Result<()> {
-        let (out, mut periods) = (actor.port("out")?, schedule.period.map(Durations::new));
+    let run = |mut actor: Actor, settings: Rc<(Schedule, Payload)>| async move {
+        let (schedule, payload) = &*settings;
+        let (out, mut periods) = (actor.port("out")?, schedule.period.map(Durations::new).map(Box::new));
         let mut position = 0;
         for turn in 0..schedule.count {
             let pause = match turn {
@@ -69,7 +70,7 @@ pub fn source() -> Kind {
             if let Some(pause) = pause {
                 actor.delay(pause).await?;
             }
-            let value = match &payload {
+            let value = match payload {
                 Payload::Stamp(Stamp::Number) => Value::Int(turn as i64 + 1),
                 Payload::Stamp(Stamp::Time) => actor.now().into(),
                 Payload::Cycle(values) => {
@@ -80,10 +81,10 @@ pub fn source() -> Kind {
             actor.send(out, value).await?;
         }
         Ok(())
-    }
+    };
 
     let params = ["count", "period", "start", "send", "values"];
-    Kind::configured("source", read, run).outputs(&["out"]).params(&params).events(&[])
+    Kind::sharing("source", read, run).outputs(&["out"]).params(&params).events(&[])
 }
 
 pub fn clock() -> Kind {

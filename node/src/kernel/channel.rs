@@ -63,6 +63,8 @@ pub(super) struct Queue {
     pub filled: u64,
     pub sends: u64,
     pub last_send: Instant,
+    /// Only a plain receive looks at its values, so an arrival needs an alarm only once one waits for it.
+    pub is_quiet: bool,
 }
 
 pub(super) struct Held {
@@ -154,6 +156,7 @@ impl Kernel {
                 filled: 0,
                 sends: 0,
                 last_send,
+                is_quiet: !(self.is_rewirable || self.has_enclosures),
             });
             self.queues.len() as u32 - 1
         });
@@ -210,6 +213,9 @@ impl Kernel {
         let key = hash::named(key, &**self.port_name(channel.ports[side]));
         self.tie_keys.resize(self.channels.len(), [None; 2]);
         self.tie_keys[index as usize][side] = Some(key);
+        if let Some(queue) = channel.queue().filter(|_| side == Side::Recv) {
+            self.expect_every_arrival(index, queue);
+        }
     }
 
     #[inline]

@@ -25,6 +25,8 @@ enum Due {
 #[derive(Default)]
 pub(super) struct Timers {
     alarms: Wheel<Due>,
+    /// Time will advance to this one, if it has not yet.
+    pub last_arrival: Ticks,
     sleepers: u64,
     /// Apart from the alarms, because most timeouts are cancelled.
     timeouts: BTreeSet<(Ticks, Pid)>,
@@ -84,7 +86,18 @@ impl Kernel {
         self.sleep(pid, ticks, Due::Cost(pid));
     }
 
+    /// A link's receiver begins to choose.
+    pub(super) fn expect_every_arrival(&mut self, channel: u32, queue: usize) {
+        let (queue, now) = (&mut self.queues[queue], self.moment.time());
+        if take(&mut queue.is_quiet) {
+            let times: Vec<_> = queue.values.iter().map(|held| held.ready_since.time).collect();
+            times.into_iter().filter(|&time| time > now).for_each(|time| self.expect_arrival(time, channel));
+        }
+    }
+
+    #[inline]
     pub(super) fn expect_arrival(&mut self, time: Ticks, channel: u32) {
+        self.timers.last_arrival = time;
         self.timers.alarms.push(Alarm { time, due: Due::Arrival { channel } });
         self.hold_open(self.channels[channel as usize].pids[Side::Recv], 1);
     }

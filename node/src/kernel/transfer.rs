@@ -146,7 +146,13 @@ impl Kernel {
             (Some(queue), Side::Recv) if self.queues[queue].head_ready(self.moment.time()).is_some() => {
                 self.take(index, queue)
             }
-            (Some(_), Side::Recv) => channel.offers[side] = Offer::Firm,
+            (Some(queue), Side::Recv) => {
+                channel.offers[side] = Offer::Firm;
+                if let Some(head) = self.queues[queue].values.front().filter(|_| self.queues[queue].is_quiet)
+                {
+                    self.expect_arrival(head.ready_since.time, index);
+                }
+            }
         }
     }
 
@@ -208,7 +214,12 @@ impl Kernel {
             queue.values.push_back(Held { ready_since: self.moment.instant(), stamp, value });
             return self.offer_head(index);
         }
-        let is_expected = queue.values.back().is_some_and(|previous| previous.ready_since.time == arrival);
+        let is_awaited =
+            queue.values.is_empty() && self.channels[index as usize].offers[Side::Recv] == Offer::Firm;
+        let is_expected = match queue.is_quiet {
+            true => !is_awaited && self.timers.last_arrival == arrival,
+            false => queue.values.back().is_some_and(|previous| previous.ready_since.time == arrival),
+        };
         queue.values.push_back(Held { ready_since: Instant::at(arrival), stamp, value });
         if !is_expected {
             self.expect_arrival(arrival, index);
