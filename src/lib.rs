@@ -17,10 +17,11 @@ pub use tryst_common::mapping::Name;
 pub use tryst_common::value::{Key, Table, Value};
 pub use tryst_common::wire::Census;
 pub use tryst_coordinator::{
-    Blocked, Counts, Deadlock, End, Event, Figures, Iteration, Meeting, Need, Observer, Outcome, Record,
-    Solver, TracedEvent,
+    ActorFigures, Blocked, Counts, Deadlock, End, Event, Figures, Histogram, Iteration, Meeting, Need,
+    Observer, Outcome, Record, Solver, TracedEvent,
 };
 pub use tryst_node::{
-    Actor, Choice, Chosen, Connection, Distribution, Fire, Firing, FromValue, Interrupt, Kind, Kinds, Modal,
-    Notified, ParamError, Params, Port, PortName, Proposal, Random,
+    Actor, Choice, Chosen, Claim, Connection, Distribution, Finish, Fire, Firing, FromValue, Interrupt,
+    Interrupted, Kind, Kinds, Modal, Notified, ParamError, Params, Port, PortName, Proposal, Random, Signal,
+    Task,
 };

@@ -1,5 +1,6 @@
 //! A model with every file read and every expression evaluated: all that a node needs to run it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
@@ -30,6 +31,8 @@ pub struct Model {
     pub seed: u64,
     pub resolution: Resolution,
     pub stop_time: Option<Ticks>,
+    /// Statistics begin at this time.
+    pub warmup: Ticks,
     pub iterations: Option<u64>,
     pub fuel: u32,
     pub matching: Matching,
@@ -44,6 +47,21 @@ pub struct Model {
     pub mapping: Vec<Constraint>,
     pub open_lines: Vec<OpenLine>,
     pub costs: Vec<Cost>,
+    /// What scripts can `require`, by name.
+    pub modules: BTreeMap<String, Script>,
+    /// By a statistic's name, or by [`EVERY_STATISTIC`].
+    pub details: BTreeMap<String, Detail>,
+}
+
+pub const EVERY_STATISTIC: &str = "*";
+
+/// What is wanted of a statistic beyond its pooled figures.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Detail {
+    /// Its edges, rising.
+    pub histogram: Option<Arc<[f64]>>,
+    pub per_actor: Option<bool>,
+    pub declared: Location,
 }
 
 impl Default for Model {
@@ -53,6 +71,9 @@ impl Default for Model {
             seed: 1,
             resolution: Resolution::default(),
             stop_time: None,
+            warmup: 0,
+            modules: BTreeMap::new(),
+            details: BTreeMap::new(),
             iterations: None,
             fuel: FUEL,
             params: Arc::default(),
@@ -83,6 +104,18 @@ impl Model {
     /// The first time that a run does not reach.
     pub fn horizon(&self) -> Ticks {
         self.stop_time.map_or(Ticks::MAX, |time| time + 1)
+    }
+
+    fn details_of(&self, statistic: &str) -> impl Iterator<Item = &Detail> {
+        [statistic, EVERY_STATISTIC].map(|name| self.details.get(name)).into_iter().flatten()
+    }
+
+    pub fn histogram(&self, statistic: &str) -> Option<&Arc<[f64]>> {
+        self.details_of(statistic).find_map(|detail| detail.histogram.as_ref())
+    }
+
+    pub fn is_per_actor(&self, statistic: &str) -> bool {
+        self.details_of(statistic).find_map(|detail| detail.per_actor).unwrap_or(false)
     }
 
     pub fn traits_of(&self, actor: ActorId) -> &Traits {
@@ -200,6 +233,12 @@ pub const HIDDEN: char = '(';
 /// The ports between a Ptides platform and each of its actors.
 pub const DISPATCH: &str = "(dispatch)";
 pub const DONE: &str = "(done)";
+
+/// A shared resource's ports, and how those of its clients begin: they end with their name for it.
+pub const ASKS: &str = "(asks)";
+pub const ANSWERS: &str = "(answers)";
+pub const USED_ASKS: &str = "(to)";
+pub const USED_ANSWERS: &str = "(from)";
 
 /// The inner side of a composite's port.
 pub fn inner_port(port: &str) -> String {

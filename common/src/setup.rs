@@ -45,6 +45,8 @@ impl Setup {
             port_names: whole.port_names.clone(),
             mapping: whole.mapping.clone(),
             open_lines: whole.open_lines.clone(),
+            modules: whole.modules.clone(),
+            details: whole.details.clone(),
             costs: whole.costs.clone(),
             ..*whole
         };

@@ -1,5 +1,7 @@
 //! Statistics, kept for each actor and pooled in actor order so that rounding is the same everywhere.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -36,6 +38,32 @@ impl Extremes {
     }
 }
 
+/// How many samples, or for a level how many ticks, fall below the first edge, from each edge up to
+/// the next, and from the last on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Bins {
+    pub edges: Arc<[f64]>,
+    pub weights: Vec<u128>,
+}
+
+impl Bins {
+    fn new(edges: &Arc<[f64]>) -> Box<Self> {
+        Box::new(Self { edges: edges.clone(), weights: vec![0; edges.len() + 1] })
+    }
+
+    #[inline(never)]
+    fn add(&mut self, figure: f64, weight: u64) {
+        self.weights[self.edges.partition_point(|&edge| edge <= figure)] += u128::from(weight);
+    }
+
+    fn pool(own: &mut Option<Box<Self>>, other: &Option<Box<Self>>) {
+        if let Some(other) = other {
+            let own = own.get_or_insert_with(|| Self::new(&other.edges));
+            own.weights.iter_mut().zip(&other.weights).for_each(|(own, other)| *own += other);
+        }
+    }
+}
+
 /// A bucket is a float cut to 9 significant bits, so quantiles are within 0.2% and need no logarithm.
 const DROPPED_BITS: u32 = 44;
 
@@ -47,9 +75,14 @@ pub struct Samples {
     running_mean: f64,
     squared_deviations: f64,
     buckets: FxHashMap<u32, u64>,
+    pub bins: Option<Box<Bins>>,
 }
 
 impl Samples {
+    pub fn new(edges: Option<&Arc<[f64]>>) -> Self {
+        Self { bins: edges.map(Bins::new), ..Self::default() }
+    }
+
     #[inline]
     pub fn add(&mut self, sample: f64) {
         self.count += 1;
@@ -60,6 +93,7 @@ impl Samples {
         self.squared_deviations += deviation * (sample - self.running_mean);
         let bucket = (sample.to_bits() + (1 << (DROPPED_BITS - 1))) >> DROPPED_BITS;
         *self.buckets.entry(bucket as u32).or_default() += 1;
+        self.bins.iter_mut().for_each(|bins| bins.add(sample, 1));
     }
 
     pub fn pool(&mut self, other: &Self) {
@@ -70,6 +104,7 @@ impl Samples {
         self.count += other.count;
         self.sum += other.sum;
         self.extremes.cover(other.extremes.min, other.extremes.max);
+        Bins::pool(&mut self.bins, &other.bins);
         for (&bucket, count) in &other.buckets {
             *self.buckets.entry(bucket).or_default() += count;
         }
@@ -101,7 +136,7 @@ impl Samples {
     }
 }
 
-/// A quantity that is 0 until it is first set, and keeps each value until the next.
+/// A quantity that is 0 until it is first set, and keeps each value until the next. It is measured from a start.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Level {
     pub count: u64,
@@ -109,23 +144,35 @@ pub struct Level {
     pub last: f64,
     /// Amounts added at once, beside those that build up over time.
     spent: f64,
+    start: Ticks,
     since: Ticks,
     area: f64,
+    pub is_set: bool,
+    pub bins: Option<Box<Bins>>,
 }
 
 impl Level {
+    pub fn new(start: Ticks, edges: Option<&Arc<[f64]>>) -> Self {
+        Self { start, since: start, bins: edges.map(Bins::new), ..Self::default() }
+    }
+
     #[inline]
     pub fn set(&mut self, now: Ticks, value: f64) {
         self.hold_until(now);
-        self.count += 1;
-        self.last = value;
-        self.extremes.cover(value, value);
+        (self.last, self.is_set) = (value, true);
+        if now >= self.start {
+            self.count += 1;
+            self.extremes.cover(value, value);
+        }
     }
 
-    pub fn spend(&mut self, amount: f64) {
-        self.count += 1;
-        self.spent += amount;
-        self.extremes.cover(self.last, self.last);
+    pub fn spend(&mut self, now: Ticks, amount: f64) {
+        self.is_set = true;
+        if now >= self.start {
+            self.count += 1;
+            self.spent += amount;
+            self.extremes.cover(self.last, self.last);
+        }
     }
 
     #[inline]
@@ -133,6 +180,7 @@ impl Level {
         if now > self.since {
             self.area += self.last * (now - self.since) as f64;
             self.extremes.cover(self.last, self.last);
+            self.bins.iter_mut().for_each(|bins| bins.add(self.last, now - self.since));
             self.since = now;
         }
     }
@@ -140,7 +188,9 @@ impl Level {
     /// Adds another actor's level to this one, both held until the run's end.
     pub fn pool(&mut self, mut other: Self, end: Ticks) {
         other.hold_until(end);
-        self.since = end;
+        other.extremes.cover(other.last, other.last);
+        (self.start, self.since) = (other.start, other.since);
+        Bins::pool(&mut self.bins, &other.bins);
         self.area += other.area;
         self.spent += other.spent;
         self.last += other.last;
@@ -150,9 +200,9 @@ impl Level {
 
     /// The mean over time; the last value, if no time has passed.
     pub fn mean(&self, resolution: Resolution) -> f64 {
-        match self.since {
+        match self.since - self.start {
             0 => self.last,
-            end => self.area / end as f64 + self.spent / resolution.time(end),
+            span => self.area / span as f64 + self.spent / resolution.time(span),
         }
     }
 

@@ -17,7 +17,7 @@ use crate::value::{Table, Value};
 
 /// Processes work together only if this is the same for all. Raise its last number with any change to
 /// a message, or to what a model does.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+2");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+3");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Address {
@@ -170,6 +170,8 @@ pub enum Edit {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Notification {
     pub event: Name,
+    /// In its proposal.
+    pub position: u32,
     pub partner: Option<ActorId>,
     pub value: Value,
     pub partners_terms: Terms,
@@ -279,7 +281,6 @@ pub struct News {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Proposed {
     pub events: Vec<ProposedEvent>,
-    pub value: Value,
     pub several: bool,
     pub idle: bool,
     pub policy: Policy,
@@ -288,9 +289,10 @@ pub struct Proposed {
     pub tie: u64,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ProposedEvent {
     pub name: Name,
+    pub value: Value,
     pub not_before: Ticks,
     /// It needs a partner even if no constraint names it.
     pub mapped: bool,

@@ -6,11 +6,13 @@ mod director;
 mod outcome;
 mod output;
 mod placement;
+mod statistics;
 mod windows;
 
 pub use director::Director;
-pub use outcome::{Blocked, Counts, Deadlock, Figures, Outcome};
+pub use outcome::{Blocked, Counts, Deadlock, Outcome};
 pub use output::{Observer, Record, TracedEvent};
 pub use placement::{Placement, Profile, advise, set_up};
+pub use statistics::{ActorFigures, Figures, Histogram};
 pub use tryst_common::metro::{Event, Iteration, Meeting, Solver};
 pub use tryst_common::results::{End, Need};

@@ -1,19 +1,18 @@
 //! What a run comes to. All of it is the same on any number of nodes, but for `remote_transfers`.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use itertools::Itertools;
 use serde::Serialize;
 use tryst_common::hash;
-use tryst_common::model::{ActorId, Model};
+use tryst_common::model::Model;
 use tryst_common::results::{Closing, End, Need, Tally};
-use tryst_common::stats::{Level, Samples, Statistic};
-use tryst_common::time::{Resolution, Ticks};
+use tryst_common::time::Ticks;
 use tryst_common::wire::Census;
 
 use crate::deadlock::find_cycle;
 use crate::placement::Profile;
+use crate::statistics::{ActorFigures, Figures, Histogram, Pooled};
 
 /// Warnings beyond this many are only counted.
 const MOST_WARNINGS: usize = 100;
@@ -40,6 +39,11 @@ pub struct Outcome {
     pub counts: Counts,
     pub processes: Census,
     pub stats: BTreeMap<String, Figures>,
+    /// Both are for the statistics that the model names in `[statistics]`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub histograms: BTreeMap<String, Histogram>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub actor_stats: BTreeMap<String, Vec<ActorFigures>>,
     /// The actors of one circle of waits: each waits for the next, and the last for the first.
     pub cycle: Vec<String>,
     pub blocked: Vec<Blocked>,
@@ -76,80 +80,6 @@ pub struct Blocked {
     pub needs: Vec<Need>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Figures {
-    #[non_exhaustive]
-    Samples {
-        count: u64,
-        mean: f64,
-        min: f64,
-        max: f64,
-        sum: f64,
-        sd: f64,
-        p50: f64,
-        p90: f64,
-        p95: f64,
-        p99: f64,
-    },
-    #[non_exhaustive]
-    Level { count: u64, mean: f64, min: f64, max: f64, sum: f64, last: f64 },
-}
-
-impl Figures {
-    pub fn mean(&self) -> f64 {
-        let (Self::Samples { mean, .. } | Self::Level { mean, .. }) = self;
-        *mean
-    }
-
-    pub fn max(&self) -> f64 {
-        let (Self::Samples { max, .. } | Self::Level { max, .. }) = self;
-        *max
-    }
-
-    /// Of a level, the integral over time.
-    pub fn sum(&self) -> f64 {
-        let (Self::Samples { sum, .. } | Self::Level { sum, .. }) = self;
-        *sum
-    }
-}
-
-fn pool(
-    mut stats: Vec<(ActorId, Arc<str>, Statistic)>,
-    resolution: Resolution,
-    end: Ticks,
-) -> BTreeMap<String, Figures> {
-    stats.sort_by_key(|&(actor, ..)| actor);
-    let (mut samples, mut levels) = (BTreeMap::<_, Samples>::new(), BTreeMap::<_, Level>::new());
-    for (_, name, statistic) in stats {
-        match statistic {
-            Statistic::Samples(some) => samples.entry(name).or_default().pool(&some),
-            Statistic::Level(level) => levels.entry(name).or_default().pool(level, end),
-        }
-    }
-    let mut pooled = BTreeMap::new();
-    for (name, all) in samples {
-        let ([p50, p90, p95, p99], mean, sd) =
-            (all.percentiles([50, 90, 95, 99]), all.mean(), all.deviation());
-        let (count, sum, min, max) = (all.count, all.sum, all.extremes.min, all.extremes.max);
-        pooled.insert(
-            name.to_string(),
-            Figures::Samples { count, mean, min, max, sum, sd, p50, p90, p95, p99 },
-        );
-    }
-    for (name, level) in levels {
-        let mut name = name.to_string();
-        while pooled.contains_key(&name) {
-            name += " (level)";
-        }
-        let (mean, sum, Level { count, extremes, last, .. }) =
-            (level.mean(resolution), level.sum(resolution), level);
-        pooled.insert(name, Figures::Level { count, mean, min: extremes.min, max: extremes.max, sum, last });
-    }
-    pooled
-}
-
 fn rounding_warning(model: &Model, tally: Tally) -> Option<String> {
     let Tally { durations, vanished_durations: vanished, .. } = tally;
     (vanished > 0 && vanished >= durations / 100).then(|| {
@@ -184,6 +114,8 @@ impl Outcome {
             counts: Counts::default(),
             processes: Census::default(),
             stats: BTreeMap::new(),
+            histograms: BTreeMap::new(),
+            actor_stats: BTreeMap::new(),
             cycle: Vec::new(),
             blocked: Vec::new(),
             warnings: Vec::new(),
@@ -217,9 +149,15 @@ impl Outcome {
         let unwinding = all
             .warnings
             .iter()
-            .map(|(actor, error)| format!("`{}` failed as it was unwound: {error}", name(*actor)));
+            .map(|(actor, error)| format!("`{}` failed as the run ended: {error}", name(*actor)));
         let unproposed = all.unproposed.into_iter().map(|(_, warning)| warning);
-        let mut causes = rounding_warning(model, all.tally).into_iter().chain(unwinding).chain(unproposed);
+        let Pooled { stats, histograms, actor_stats, warnings: unobserved } =
+            Pooled::new(model, all.stats, time);
+        let mut causes = rounding_warning(model, all.tally)
+            .into_iter()
+            .chain(unwinding)
+            .chain(unproposed)
+            .chain(unobserved);
         let mut warnings: Vec<_> = causes.by_ref().take(MOST_WARNINGS).collect();
         warnings.extend(
             Some(causes.count()).filter(|&more| more > 0).map(|more| format!("and {more} more warnings")),
@@ -243,7 +181,9 @@ impl Outcome {
                 events,
             },
             processes: census,
-            stats: pool(all.stats, model.resolution, time),
+            stats,
+            histograms,
+            actor_stats,
             cycle: cycle.flatten().into_iter().flatten().map(name).collect(),
             blocked: blocked.collect(),
             warnings,

@@ -16,7 +16,7 @@ use tryst_common::results::{Closing, Wait};
 use tryst_common::setup::Setup;
 use tryst_common::wire::Decision;
 
-use crate::api::{Actor, Kind, Kinds, Task, unawaited};
+use crate::api::{Actor, Coroutine, Crew, Finish, Kind, Kinds, unawaited};
 use crate::composite::{run_enclosure, run_platform};
 use crate::interrupt::Interrupt;
 use crate::kernel::{Kernel, Pid};
@@ -25,7 +25,7 @@ use crate::lua::{ScriptError, ScriptFirings, ScriptProcess, Scripts};
 pub type SharedKernel = Rc<RefCell<Kernel>>;
 
 enum Body {
-    Task(Task),
+    Task(Coroutine),
     Script(Option<Box<ScriptProcess>>),
 }
 
@@ -35,8 +35,8 @@ const GONE: Body = Body::Script(None);
 pub struct Executor {
     pub kernel: SharedKernel,
     bodies: Vec<Body>,
-    /// The scripts that have gone on as firing actors, each of which a task now drives.
-    firing_scripts: FxHashMap<Pid, Rc<RefCell<ScriptProcess>>>,
+    /// The scripts whose bodies have returned, but that go on as firing actors or have a `finish`.
+    returned_scripts: FxHashMap<Pid, Rc<RefCell<ScriptProcess>>>,
     kinds: Kinds,
     scripts: Option<Scripts>,
     script_memory: usize,
@@ -59,7 +59,7 @@ impl Executor {
         let mut executor = Self {
             kernel: Rc::new(RefCell::new(Kernel::new(setup, node))),
             bodies: Vec::new(),
-            firing_scripts: FxHashMap::default(),
+            returned_scripts: FxHashMap::default(),
             kinds: kinds.clone(),
             scripts: None,
             script_memory,
@@ -172,7 +172,7 @@ impl Executor {
             }
             kernel = shared.borrow_mut();
             kernel.suspended();
-            if step.is_ready() || !kernel.is_waiting(pid) {
+            if step.is_ready() || !kernel.is_suspended(pid) {
                 drop(kernel);
                 self.end(pid, step);
                 kernel = shared.borrow_mut();
@@ -187,27 +187,48 @@ impl Executor {
             return self.exceed_cap(pid);
         }
         let result = match step {
+            Poll::Pending | Poll::Ready(Ok(())) if self.gather_tasks(pid, step.is_ready()) => return,
             Poll::Ready(Ok(())) if *self.kernel.borrow_mut().is_unawaited(pid) => Err(unawaited()),
             Poll::Ready(result) => result,
             Poll::Pending if self.is_interrupted() => return,
             Poll::Pending => Err(anyhow!("it awaited something that is not one of tryst's operations")),
         };
         let body = replace(&mut self.bodies[pid as usize], GONE);
-        if let (Ok(()), Body::Script(Some(script))) = (&result, body)
-            && script.defines_fire()
-        {
-            let (script, actor) = (Rc::new(RefCell::new(*script)), Actor::new(self.kernel.clone(), pid));
-            self.firing_scripts.insert(pid, script.clone());
-            self.bodies[pid as usize] = Body::Task(Box::pin(actor.fire_repeatedly(ScriptFirings(script))));
-            return self.kernel.borrow_mut().run_again(pid);
+        if let (Ok(()), Body::Script(Some(script))) = (&result, body) {
+            self.returned_scripts.insert(pid, Rc::new(RefCell::new(*script)));
+            if self.returned_scripts[&pid].borrow().defines(c"fire") {
+                let (firings, actor) = (
+                    ScriptFirings(self.returned_scripts[&pid].clone()),
+                    Actor::new(self.kernel.clone(), pid),
+                );
+                self.bodies[pid as usize] = Body::Task(Box::pin(actor.fire_repeatedly(firings)));
+                return self.kernel.borrow_mut().run_again(pid);
+            }
         }
-        self.firing_scripts.remove(&pid);
+        if result.is_err() || self.with_script(pid, |script| script.defines(c"finish")) == Some(false) {
+            self.returned_scripts.remove(&pid);
+        }
         let mut kernel = self.kernel.borrow_mut();
         match result {
             Ok(()) => kernel.finish(pid),
             Err(error) if error.is::<ScriptError>() => kernel.fail(pid, error.to_string()),
             Err(error) => kernel.fail_without_line(pid, error),
         }
+    }
+
+    /// When a Rust actor with tasks first makes way for them, its body becomes one that runs them all.
+    fn gather_tasks(&mut self, pid: Pid, has_returned: bool) -> bool {
+        let mut kernel = self.kernel.borrow_mut();
+        let makes_way = if has_returned { !*kernel.is_unawaited(pid) } else { kernel.is_switching(pid) };
+        let Body::Task(body) = &mut self.bodies[pid as usize] else { return false };
+        if !makes_way || !kernel.take_over_tasks(pid) {
+            return false;
+        }
+        let main = replace(body, Box::pin(std::future::pending()));
+        let main: Coroutine = if has_returned { Box::pin(std::future::ready(Ok(()))) } else { main };
+        *body = Box::pin(Crew::new(self.kernel.clone(), pid, main));
+        kernel.run_again(pid);
+        true
     }
 
     fn exceed_cap(&mut self, pid: Pid) {
@@ -224,15 +245,23 @@ impl Executor {
     fn with_script<T>(&mut self, pid: Pid, act: impl FnOnce(&mut ScriptProcess) -> T) -> Option<T> {
         match &mut self.bodies[pid as usize] {
             Body::Script(Some(script)) => Some(act(script)),
-            _ => Some(act(&mut self.firing_scripts.get(&pid)?.borrow_mut())),
+            _ => Some(act(&mut self.returned_scripts.get(&pid)?.borrow_mut())),
         }
     }
 
-    /// A script's `__close` handlers run only at an orderly end.
+    /// An actor's `finish`, and a script's `__close` handlers, run only at an orderly end.
     fn unwind(&mut self, pid: Pid, orderly: bool) {
-        let unwound =
-            orderly.then(|| self.with_script(pid, ScriptProcess::unwind)).flatten().unwrap_or(Ok(()));
-        let body = (replace(&mut self.bodies[pid as usize], GONE), self.firing_scripts.remove(&pid));
+        let report = self.kernel.borrow_mut().take_on_finish(pid).filter(|_| orderly);
+        let unwound = match report {
+            Some(report) => {
+                catch_unwind(AssertUnwindSafe(|| report(&mut Finish::new(self.kernel.clone(), pid))))
+                    .unwrap_or_else(|payload| Err(panicked(payload)))
+            }
+            None => orderly.then(|| self.with_script(pid, ScriptProcess::finish)).flatten().unwrap_or(Ok(())),
+        };
+        let newborn: Vec<_> = std::iter::from_fn(|| self.kernel.borrow_mut().take_newborn(pid)).collect();
+        let body =
+            (replace(&mut self.bodies[pid as usize], GONE), self.returned_scripts.remove(&pid), newborn);
         if let Err(error) = unwound.and(catch_unwind(AssertUnwindSafe(|| drop(body))).map_err(panicked)) {
             self.warnings.push((self.kernel.borrow().actor_of(pid), error.to_string()));
         }
@@ -263,7 +292,7 @@ impl Executor {
 
 /// The kernel knows who is ready, so the waker is never used.
 #[inline]
-fn poll(task: &mut Task) -> Poll<Result<()>> {
+fn poll(task: &mut Coroutine) -> Poll<Result<()>> {
     catch_unwind(AssertUnwindSafe(|| task.as_mut().poll(&mut Context::from_waker(Waker::noop()))))
         .unwrap_or_else(|payload| Poll::Ready(Err(panicked(payload))))
 }

@@ -6,6 +6,7 @@ mod api;
 mod architecture;
 mod builtin;
 mod composite;
+mod distribution;
 mod executor;
 mod interrupt;
 mod island;
@@ -13,11 +14,16 @@ mod kernel;
 mod lua;
 mod node;
 mod random;
+mod resources;
 pub mod worker;
 
-pub use api::{Actor, Fire, Firing, FromValue, Interface, Kind, Kinds, Modal, ParamError, Params, PortRule};
+pub use api::{
+    Actor, Finish, Fire, Firing, FromValue, Interface, Kind, Kinds, Modal, ParamError, Params, PortRule,
+    Signal, Task,
+};
+pub use distribution::Distribution;
 pub use interrupt::Interrupt;
-pub use kernel::{Choice, Chosen, Connection, Notified, Port, PortName, Proposal};
+pub use kernel::{Choice, Chosen, Claim, Connection, Interrupted, Notified, Port, PortName, Proposal};
 pub use lua::Evaluator;
 pub use node::Node;
-pub use random::{Distribution, Random};
+pub use random::Random;

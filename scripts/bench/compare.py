@@ -4,6 +4,7 @@ import os
 import statistics
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -40,13 +41,15 @@ def each(counted: str, model: str, nodes: int | None = None, **params: object) -
     return cost
 
 
-def further(model: str, size: str, count: int, nodes: int | None = None, **params: object) -> Cost:
+def further(
+    model: str, size: str, count: int, nodes: int | None = None, start: int = 1000, **params: object
+) -> Cost:
     """The difference of two runs leaves out starting workers and making processes."""
 
     def seconds(value: int) -> float:
         return tryst(model, nodes, **params, **{size: value}).seconds
 
-    return lambda: (seconds(count + 1000) - seconds(1000)) / count
+    return lambda: (seconds(start + count) - seconds(start)) / count
 
 
 def whole(model: str, nodes: int | None = None, **params: object) -> Cost:
@@ -58,7 +61,8 @@ def inverse(rate: Callable[..., float], *arguments: object) -> Cost:
 
 
 def bytes_each(model: str) -> float:
-    return tryst(model, n=MILLION, operations=MILLION).peak_bytes / MILLION
+    few, many = (tryst(model, n=n, operations=n).peak_bytes for n in (1000, MILLION + 1000))
+    return (many - few) / MILLION
 
 
 def noc_cycle() -> float:
@@ -85,11 +89,22 @@ def phold(nodes: int | None, has_work: bool) -> Cost:
     return lambda: seconds(10 if has_work else 20) - seconds(0)
 
 
+def two_at_once() -> float:
+    """What the machine's two cores can do at best: half the time of two runs that share nothing."""
+    with ThreadPoolExecutor() as threads:
+        return max(threads.map(lambda _: phold(None, True)(), range(2))) / 2
+
+
+def gallery(model: str, horizon: int) -> tuple[Cost, str, Cost, str, tuple[str, float]]:
+    own = whole(f"../gallery/{model}", horizon=horizon)
+    return own, "SimPy", partial(PROGRAMS.simpy_gallery, model, horizon), "≥ 3", MS
+
+
 def rows() -> list[Row]:
     systemc, simpy = partial(inverse, PROGRAMS.systemc), partial(inverse, PROGRAMS.simpy)
     ring, trip = each("transfers", "ring"), inverse(PROGRAMS.zeromq, 30_000)
     choice, pair = each("transfers", "choice"), further("pairs", "operations", 30_000, 2)
-    waiting = partial(further, "waiting", "operations", MILLION)
+    waiting = partial(further, "waiting", "operations", MILLION, None, 1000)
     # fmt: off
     return [
         Row("ring of 1,000", ring, "SystemC", systemc("ring", 1000, 20 * MILLION), "≥ 2"),
@@ -103,6 +118,10 @@ def rows() -> list[Row]:
         Row("mm1", each("transfers", "mm1"), "SimPy", simpy("mm1", 1, 200_000), "≥ 70"),
         Row("ring in Lua", each("transfers", "ring-lua"), "SimPy", simpy("ring", 1000, 200_000), "≥ 8"),
         Row("hold in Lua", each("delays", "hold-lua"), "SimPy", simpy("hold", 1000, 500_000), "≥ 4"),
+        Row("gallery: the bank", *gallery("bank", MILLION)),
+        Row("gallery: the machine shop", *gallery("shop", MILLION)),
+        Row("tasks: a turn among 100,000", further("tasks", "operations", MILLION // 2, n=100_000, start=100_000),
+            "among 100", further("tasks", "operations", MILLION // 2), "≤"),
         Row("metro: a notified event", each("events", "metro"), "a local rendezvous", ring, "≤ 3"),
         Row("metro: the same", each("events", "metro"), "a rendezvous in Lua", each("transfers", "ring-lua"), "≤"),
         Row("waiting: an iteration while 100,000 wait in vain", waiting(n=100_000),
@@ -126,6 +145,8 @@ def rows() -> list[Row]:
         Row("phold on 2 nodes", phold(2, False), "one process", phold(None, False), "≥ 1.6", MS, 2),
         Row("phold on 2 nodes, 10 µs an event", phold(2, True),
             "one process", phold(None, True), "≥ 1.85", MS, 2),
+        Row("phold twice over, 10 µs an event: the machine's limit", two_at_once,
+            "one process", phold(None, True), "≥", MS, 2),
         Row("tight: mm1 with `--nodes 2`", whole("mm1", 2, n=20 * MILLION),
             "one process", whole("mm1", n=20 * MILLION), "≥ 0.9", MS, 2),
         Row("tight: ring with `--nodes 2`", whole("ring", 2, operations=100 * MILLION),

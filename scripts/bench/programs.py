@@ -56,6 +56,11 @@ class Programs:
     def simpy(self, workload: str, processes: int, operations: int) -> float:
         return float(output(sys.executable, HERE / "peer.py", workload, processes, operations))
 
+    def simpy_gallery(self, model: str, horizon: int) -> float:
+        return float(
+            output(sys.executable, "-B", HERE.parent.parent / "tests/gallery/run.py", model, horizon)
+        )
+
     def go(self, operations: int) -> float:
         return float(output(self.target / "peers/go", operations))
 

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
-use tryst_coordinator::{Blocked, Counts, Deadlock, End, Figures, Outcome};
+use tryst_coordinator::{Blocked, Counts, Deadlock, End, Figures, Histogram, Outcome};
 
 /// How many waiting actors, and how many of one's partners, are named. `--json` has them all.
 const LISTED_ACTORS: usize = 20;
@@ -31,6 +31,7 @@ pub fn write(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
         write_waits(out, outcome)?;
     }
     write_statistics(out, outcome)?;
+    outcome.histograms.iter().try_for_each(|(name, histogram)| write_histogram(out, name, histogram))?;
     for warning in &outcome.warnings {
         writeln!(out, "warning: {warning}")?;
     }
@@ -93,14 +94,18 @@ fn brief(figure: f64) -> String {
 
 fn write_statistics(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
     const HEADING: &str = "statistic";
-    let Some(width) = outcome.stats.keys().map(|name| name.chars().count().max(HEADING.len())).max() else {
+    let rows = outcome.stats.iter().flat_map(|(name, pooled)| {
+        let each = outcome.actor_stats.get(name).into_iter().flatten().take(LISTED_ACTORS);
+        [(name.clone(), pooled)].into_iter().chain(each.map(|own| (format!("  {}", own.actor), &own.figures)))
+    });
+    let Some(width) = rows.clone().map(|(name, _)| name.chars().count().max(HEADING.len())).max() else {
         return Ok(());
     };
     let mut row = |name: &str, cells: Vec<String>| {
         writeln!(out, "{name:width$}{}", cells.iter().map(|cell| format!(" {cell:>10}")).collect::<String>())
     };
     row(HEADING, ["count", "mean", "min", "max", "sum", "p50", "p99"].map(String::from).into())?;
-    outcome.stats.iter().try_for_each(|(name, figures)| {
+    rows.into_iter().try_for_each(|(name, figures)| {
         let (count, shown) = match *figures {
             Figures::Samples { count, mean, min, max, sum, p50, p99, .. } => {
                 (count.to_string(), vec![mean, min, max, sum, p50, p99])
@@ -108,6 +113,31 @@ fn write_statistics(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
             Figures::Level { mean, min, max, sum, .. } => ("level".to_owned(), vec![mean, min, max, sum]),
             _ => (String::new(), vec![figures.mean()]),
         };
-        row(name, [count].into_iter().chain(shown.into_iter().map(brief)).collect())
+        row(&name, [count].into_iter().chain(shown.into_iter().map(brief)).collect())
     })
+}
+
+fn write_histogram(
+    out: &mut impl Write,
+    name: &str,
+    Histogram { edges, weights, .. }: &Histogram,
+) -> io::Result<()> {
+    const LONGEST_BAR: f64 = 40.0;
+    let most = weights.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
+    writeln!(out, "{name}")?;
+    weights.iter().enumerate().filter(|&(bin, &weight)| bin > 0 || weight > 0.0).try_for_each(
+        |(bin, &weight)| {
+            let range = if bin == 0 {
+                format!("below {}", brief(edges[0]))
+            } else {
+                format!("from {}", brief(edges[bin - 1]))
+            };
+            let row = format!(
+                "  {range:16} {:>10} {}",
+                brief(weight),
+                "#".repeat((LONGEST_BAR * weight / most).ceil() as usize)
+            );
+            writeln!(out, "{}", row.trim_end())
+        },
+    )
 }

@@ -9,7 +9,7 @@ use tryst_node::{Kind, ParamError, Params};
 use super::builder::{Builder, Context, LevelId, Members};
 use super::document::{Item, entries};
 use super::scope::{Variables, names_index};
-use super::source::{Loaded, Mistake};
+use super::source::{Loaded, Mistake, Source};
 
 /// A table's keys that say how many it makes, and how they differ.
 #[derive(Clone, Copy)]
@@ -43,11 +43,12 @@ impl<'a> Builder<'a> {
             "params",
             "count",
             "node",
+            "uses",
             "stops",
             "rewires",
             "resumable",
         ];
-        let [kind, script, code, composite, params, count, node, flags @ ..] =
+        let [kind, script, code, composite, params, count, node, uses, flags @ ..] =
             table.fields(&format!("[actors.{name}]"), keys)?;
         let count = count.map(|count| self.scope.whole(count, &[])).transpose()?;
         if count.unwrap_or(1) > MOST_ACTORS.saturating_sub(self.model.actors.len() as u64) {
@@ -75,6 +76,7 @@ impl<'a> Builder<'a> {
             _ => Err(table
                 .mistake(format!("`{name}` needs exactly one of `kind`, `script`, `code` and `composite`"))),
         }?;
+        uses.map_or(Ok(()), |uses| self.note_uses(level, &members, uses))?;
         self.levels[level].members.insert(name.to_owned(), members);
         Ok(())
     }
@@ -159,12 +161,16 @@ impl<'a> Builder<'a> {
         let path = self.path(level, item)?;
         if !self.scripts.contains_key(&path) {
             let file = self.read(level, item)?;
-            // Lua skips a first line such as `#!/usr/bin/lua`.
-            let comment = if file.text.starts_with("#!") { "--" } else { "" };
-            let script = self.script(&format!("{comment}{}", file.text), file.line(1))?;
+            let script = self.whole_script(&file)?;
             self.scripts.insert(path.clone(), script);
         }
         Ok(Behaviour::Script(self.scripts[&path].clone()))
+    }
+
+    pub fn whole_script(&mut self, file: &Source) -> Loaded<Script> {
+        // Lua skips a first line such as `#!/usr/bin/lua`.
+        let comment = if file.text.starts_with("#!") { "--" } else { "" };
+        self.script(&format!("{comment}{}", file.text), file.line(1))
     }
 
     fn script(&mut self, source: &str, start: Location) -> Loaded<Script> {

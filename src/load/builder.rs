@@ -14,6 +14,7 @@ use tryst_node::Kinds;
 use super::document::Item;
 use super::scope::Scope;
 use super::source::{Files, Loaded, Source};
+use super::uses::Use;
 use super::wiring::Segment;
 
 /// A position in [`Builder::levels`]. The model itself is the first.
@@ -57,6 +58,7 @@ pub struct Level {
     pub ports: Vec<(Arc<str>, Side)>,
     /// The actor that stands for it, if it has a director.
     pub shell: Option<ActorId>,
+    pub outer: Option<LevelId>,
 }
 
 pub struct Builder<'a> {
@@ -71,6 +73,7 @@ pub struct Builder<'a> {
     /// The end of a channel that each script's port is.
     pub sides: FxHashMap<PortRef, Side>,
     pub repetitions: u64,
+    pub uses: Vec<Use>,
     pub platforms: FxHashMap<ActorId, Platform>,
     /// Each actor that is on a platform: the platform, and its vertex there.
     pub vertices: FxHashMap<ActorId, (ActorId, usize)>,
@@ -91,6 +94,7 @@ impl<'a> Builder<'a> {
             declarations: Vec::new(),
             sides: FxHashMap::default(),
             repetitions: 0,
+            uses: Vec::new(),
             platforms: FxHashMap::default(),
             vertices: FxHashMap::default(),
             scripts: FxHashMap::default(),

@@ -45,7 +45,7 @@ impl<'a> Endpoint<'a> {
             };
             Some(Self { item, side, actor: Some(actor), index, port, known: None })
         };
-        let own = (is_inside && is_name(text)).then(|| Self {
+        let own = (is_inside && is_name(text)).then_some(Self {
             item,
             side,
             actor: None,

@@ -73,7 +73,7 @@ impl Builder<'_> {
                 ..context.clone()
             };
             levels.push(self.levels.len());
-            self.levels.push(Level { context, ..Level::default() });
+            self.levels.push(Level { context, outer: Some(level), ..Level::default() });
             self.instantiate(&definition, instances, &given)?;
         }
         Ok(Members::Composites { levels, is_counted: instances.count.is_some() })

@@ -108,6 +108,10 @@ impl Item {
         if let Data::Table(entries) = &self.data { Ok(entries) } else { Err(self.expected("a table")) }
     }
 
+    pub fn list(&self) -> Loaded<&[Item]> {
+        if let Data::List(items) = &self.data { Ok(items) } else { Err(self.expected("a list")) }
+    }
+
     /// The tables of a `[[list]]`.
     pub fn tables(&self) -> Loaded<&[Item]> {
         let Data::List(items) = &self.data else {

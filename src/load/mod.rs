@@ -7,12 +7,15 @@ mod composites;
 mod costs;
 pub(crate) mod document;
 mod mapping;
+mod modules;
 mod names;
 mod platforms;
 mod scope;
 mod settings;
 mod sheet;
 pub(crate) mod source;
+mod statistics;
+mod uses;
 mod wiring;
 
 use std::collections::BTreeMap;
@@ -120,8 +123,8 @@ impl Frozen {
         let mut files = Files { folder, texts: std::mem::take(&mut self.files) };
         let file = files.read(&self.name, &Location { file: (*self.name).into(), line: 0 })?;
         let root = Item::parse(&file)?;
-        let keys = ["model", "params", "composites", "actors", "channels"];
-        let [settings, params, composites, actors, channels] = root.fields("the model", keys)?;
+        let keys = ["model", "params", "composites", "actors", "channels", "statistics"];
+        let [settings, params, composites, actors, channels, statistics] = root.fields("the model", keys)?;
 
         let mut builder = Builder::new(files, &kinds);
         builder.model.name =
@@ -135,6 +138,9 @@ impl Frozen {
         }
         builder.add_contents(0, Contents { composites, actors, channels })?;
         builder.join_segments()?;
+        builder.connect_uses()?;
+        builder.add_required_modules()?;
+        entries(statistics)?.iter().try_for_each(|statistic| builder.add_detail(statistic))?;
         let mapping = match &self.mapping {
             Some(name) => Some(builder.files.read(name, &file.line(0))),
             None => mapping.map(|item| builder.read(0, item)),

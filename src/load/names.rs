@@ -22,7 +22,7 @@ pub struct Target<'a> {
 }
 
 impl Builder<'_> {
-    fn members(&self, level: LevelId, name: &str) -> Result<(&Members, Option<usize>), String> {
+    pub fn members(&self, level: LevelId, name: &str) -> Result<(&Members, Option<usize>), String> {
         let known = &self.levels[level].members;
         let members = known.get(name).ok_or_else(|| {
             let mut names: Vec<_> = known.keys().map(String::as_str).collect();

@@ -21,11 +21,25 @@ impl Builder<'_> {
             "matching",
             "print_trace",
             "print_debug",
+            "warmup",
+            "modules",
             "mapping",
             "costs",
         ];
-        let [name, director, seed, stop_time, iterations, resolution, matching, trace, debug, files @ ..] =
-            table.fields("[model]", keys)?;
+        let [
+            name,
+            director,
+            seed,
+            stop_time,
+            iterations,
+            resolution,
+            matching,
+            trace,
+            debug,
+            warmup,
+            modules,
+            files @ ..,
+        ] = table.fields("[model]", keys)?;
         let (model, scope) = (&mut self.model, &mut self.scope);
         if let Some(name) = name {
             model.name = name.text()?.to_owned();
@@ -55,10 +69,23 @@ impl Builder<'_> {
             model.stop_time =
                 ticks.transpose().map_err(|error| item.mistake(format!("`stop_time`: {error}")))?;
         }
+        if let Some(item) = warmup {
+            let time = scope.setting(item, &[], "a time, 0 or more", |time| {
+                time.as_float().filter(|&time| time >= 0.0)
+            })?;
+            model.warmup = model
+                .resolution
+                .ticks(time, 0)
+                .map_err(|error| item.mistake(format!("`warmup`: {error}")))?;
+        }
         if let Some(item) = iterations {
             let limit = scope.setting(item, &[], "a whole number", Value::as_int)?;
             model.iterations = (limit > 0).then_some(limit as u64);
         }
+        modules
+            .map_or(Ok(&[][..]), Item::list)?
+            .iter()
+            .try_for_each(|module| self.add_listed_module(module))?;
         Ok(files)
     }
 }

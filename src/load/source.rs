@@ -52,6 +52,10 @@ pub struct Files<'a> {
 }
 
 impl Files<'_> {
+    pub fn has(&self, name: &str) -> bool {
+        self.texts.contains_key(name) || self.folder.is_some_and(|folder| folder.join(name).is_file())
+    }
+
     /// `wanted_at` is where a missing file is reported.
     pub fn read(&mut self, name: &str, wanted_at: &Location) -> Loaded<Source> {
         match (self.texts.get(name), self.folder) {

@@ -142,8 +142,15 @@ fn assert_same_on_workers(nodes: u32) {
     for model in models {
         // Shortened, since each of their instants is a round trip between processes.
         let text = desk.read(model.to_str().unwrap());
-        let sizes =
-            [("jobs", 300), ("limit", 300), ("operations", 300), ("cycles", 50), ("duration", 2), ("n", 6)];
+        let sizes = [
+            ("jobs", 300),
+            ("limit", 300),
+            ("operations", 300),
+            ("cycles", 50),
+            ("duration", 2),
+            ("horizon", 60),
+            ("n", 6),
+        ];
         let is_size = |name| text.contains(&format!("\n{name} ="));
         let shorter: String = sizes
             .iter()

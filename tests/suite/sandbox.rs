@@ -55,7 +55,8 @@ fn the_collector_does_not_show() {
 
 #[test]
 fn nothing_outside_can_be_reached() {
-    let names = "io, os, debug, package, require, load, loadfile, dofile, collectgarbage, warn, string.dump, ('').dump";
+    let names =
+        "io, os, debug, package, load, loadfile, dofile, collectgarbage, warn, string.dump, ('').dump";
     assert_eq!(run_script(&format!("record('found', {{{names}}})")).values(), ["[]"]);
 }
 

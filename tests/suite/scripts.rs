@@ -107,7 +107,7 @@ fn every_process_is_unwound_at_the_end() {
     let guard = "local _ <close> = setmetatable({}, { __close = function() print('closed') end })";
     assert_eq!(run(&pair("delay(4)", &format!("{guard} recv('in')"), "")).lines(), [r#"4 b "closed""#]);
     let waiting = "local _ <close> = setmetatable({}, { __close = function() delay(1) end }) recv('in')";
-    assert_has(&run(&pair("", waiting, "")).outcome.warnings[0], "`b` failed as it was unwound");
+    assert_has(&run(&pair("", waiting, "")).outcome.warnings[0], "`b` failed as the run ended");
 }
 
 #[test]

@@ -90,7 +90,7 @@ impl<'a> Meeting<'a> {
             Event {
                 actor: &self.board.names[place.0 as usize],
                 name: &self.board.event(place).name,
-                value: &proposed.value,
+                value: &self.board.event(place).value,
                 terms: self.terms(member).map_or(Value::Nil, Value::Table),
                 since: self.model.resolution.time(proposed.since.time),
             }

@@ -10,8 +10,11 @@ impl Metro {
     /// Adds what only the solvers know of these actors.
     pub fn complete(&self, model: &Model, closing: &mut Closing, is_own: impl Fn(ActorId) -> bool) {
         for wait in &mut closing.waits {
-            if let Some(proposal) = self.describe(model, wait.actor) {
-                (wait.operation, wait.on, wait.needs) = proposal;
+            if let Some((operation, on, needs)) = self.describe(model, wait.actor) {
+                wait.operation += if wait.operation.is_empty() { "" } else { " or " };
+                wait.operation += &operation;
+                wait.on.extend(on);
+                wait.needs = needs;
             }
         }
         closing.unproposed.extend(self.board.mapping.never_proposed(model, is_own));

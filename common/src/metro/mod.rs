@@ -205,10 +205,11 @@ impl Meeting<'_> {
     /// first gets the others' values as a list.
     fn notification(self, (member, stamp, is_served): Member) -> (u64, Notification) {
         let (members, value) =
-            (&self.candidate.members, |place: &Place| self.board.open[&place.0].proposed.value.clone());
+            (&self.candidate.members, |place: &Place| self.board.event(*place).value.clone());
         let partner = Some(usize::from(member == 0)).filter(|&partner| partner < members.len());
         let notification = Notification {
             event: self.board.event(members[member]).name.clone(),
+            position: members[member].1,
             partner: partner.map(|partner| members[partner].0),
             value: match (member, &members[1..]) {
                 (0, others @ [_, _, ..]) => Value::list(others.iter().map(value)),

@@ -1,6 +1,6 @@
 //! Tells the user what limits a model's parallel speed, and what would lift that.
 
-use tryst_common::model::{Model, NodeId};
+use tryst_common::model::{ASKS, Model, NodeId};
 
 use super::bonds::{Bond, Cause, Slack, global_obstacle, tightest_cut};
 
@@ -30,6 +30,15 @@ pub fn advise(model: &Model, homes: &[NodeId]) -> String {
             model.resolution.time(latency),
             channel(position)
         ),
+        (Cause::Channel(position), _)
+            if model.port_name(model.channels[position].to.port).as_ref() == ASKS =>
+        {
+            let [client, shared] =
+                [model.channels[position].from, model.channels[position].to].map(|end| model.name(end.actor));
+            format!(
+                "{IN_STEP} `{client}` uses `{shared}`; give each part its own resources, and join the parts by links"
+            )
+        }
         (Cause::Channel(position), Slack::Buffer) => {
             format!(
                 "{IN_STEP} the buffer {} joins them; give it a `latency` in place of its `capacity`",

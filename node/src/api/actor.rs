@@ -5,13 +5,14 @@ use std::future::pending;
 use std::sync::Arc;
 
 use anyhow::Result;
+use tryst_common::hash;
 use tryst_common::results::PRINT;
 use tryst_common::value::Value;
 
 use super::Params;
 use super::operation::Operation;
 use crate::executor::SharedKernel;
-use crate::kernel::{Choice, Chosen, Kernel, Notified, Parcel, Pid, Port, PortName, Proposal};
+use crate::kernel::{Choice, Chosen, Kernel, Notified, Parcel, Pid, Port, PortName, Proposal, Serial};
 use crate::random::Random;
 
 /// One actor's operations. They mean what a script's calls of the same names do.
@@ -21,18 +22,25 @@ use crate::random::Random;
 pub struct Actor {
     kernel: SharedKernel,
     pid: Pid,
+    /// It tells a task's random stream from the others'.
+    task: u32,
     /// Many actors never draw.
     random: Option<Box<Random>>,
 }
 
 #[cold]
-fn first_draw(kernel: &Kernel, pid: Pid) -> Box<Random> {
-    Box::new(Random::own(kernel.model().actor_key(kernel.actor_of(pid))))
+fn first_draw(kernel: &Kernel, pid: Pid, task: u32) -> Box<Random> {
+    let key = kernel.model().actor_key(kernel.actor_of(pid));
+    Box::new(if task == 0 { Random::own(key) } else { Random::own(hash::absorb(key, task.into())) })
 }
 
 impl Actor {
     pub(crate) fn new(kernel: SharedKernel, pid: Pid) -> Self {
-        Self { kernel, pid, random: None }
+        Self { kernel, pid, task: 0, random: None }
+    }
+
+    pub(super) fn for_task(&self, task: Serial) -> Self {
+        Self { task: task as u32, ..Self::new(self.kernel.clone(), self.pid) }
     }
 
     #[inline]
@@ -47,7 +55,7 @@ impl Actor {
 
     /// As [`Self::kernel_and_pid`], without the cost of a borrow. `act` must run no code of a user's.
     #[inline(always)]
-    pub(super) fn with_kernel<T>(&self, act: impl FnOnce(&mut Kernel, Pid) -> T) -> T {
+    pub(crate) fn with_kernel<T>(&self, act: impl FnOnce(&mut Kernel, Pid) -> T) -> T {
         debug_assert!(self.kernel.try_borrow_mut().is_ok());
         // SAFETY: nothing borrows the kernel while an actor's own code runs.
         act(unsafe { &mut *self.kernel.as_ptr() }, self.pid)
@@ -145,11 +153,7 @@ impl Actor {
 
     /// Waits until nothing else can happen at the present time.
     pub fn wait_for_deadlock(&mut self) -> impl Future<Output = Result<()>> {
-        let begin = |kernel: &mut Kernel, pid| {
-            kernel.wait_for_deadlock(pid);
-            Ok(())
-        };
-        self.perform(begin, |_, _| ())
+        self.perform(Kernel::wait_for_deadlock, |_, _| ())
     }
 
     /// Ends the run. It returns only with an error, if the actor is not declared with `stops = true`.
@@ -204,16 +208,21 @@ impl Actor {
         self.kernel().port(self.pid, name)
     }
 
+    /// How many values have arrived on a port's links, so that as many receives will not wait.
+    pub fn available<'a>(&self, port: impl Into<PortName<'a>>) -> Result<usize> {
+        let port = port.into();
+        self.kernel().available(self.pid, port)
+    }
+
     /// The number of channels on a port.
     pub fn width(&self, port: &str) -> usize {
         self.kernel().width(self.pid, port)
     }
 
-    /// The actor's own random stream.
+    /// The actor's own random stream; in a task, that task's own.
     #[inline]
     pub fn random(&mut self) -> &mut Random {
-        let (kernel, pid) = (&self.kernel, self.pid);
-        self.random.get_or_insert_with(|| first_draw(&kernel.borrow(), pid))
+        self.random.get_or_insert_with(|| first_draw(&self.kernel.borrow(), self.pid, self.task))
     }
 
     /// A further stream, from its start, independent of all others.

@@ -10,10 +10,10 @@ use tryst_common::mistake;
 
 use super::{Actor, Params};
 
-pub(crate) type Task = Pin<Box<dyn Future<Output = Result<()>>>>;
+pub(crate) type Coroutine = Pin<Box<dyn Future<Output = Result<()>>>>;
 /// What was read of the parameters of the actor before, if those were the same.
 pub(crate) type Settings = Option<Rc<dyn Any>>;
-type Start = dyn Fn(Actor, &mut Settings) -> Task + Send + Sync;
+type Start = dyn Fn(Actor, &mut Settings) -> Coroutine + Send + Sync;
 type Check = dyn Fn(&Params) -> Result<()> + Send + Sync;
 
 /// A sort of actor written in Rust. Whatever it declares (ports, parameters, events) is checked
@@ -82,7 +82,7 @@ impl Kind {
     where
         F: Future<Output = Result<()>> + 'static,
     {
-        let start = move |actor: Actor, last: &mut Settings| -> Task {
+        let start = move |actor: Actor, last: &mut Settings| -> Coroutine {
             let known = last.clone().and_then(|settings| settings.downcast().ok());
             match known.map_or_else(|| read(&actor.params()).map(Rc::new), Ok) {
                 Ok(settings) => {
@@ -137,7 +137,7 @@ impl Kind {
         (self.check)(params)
     }
 
-    pub(crate) fn start(&self, actor: Actor, settings: &mut Settings) -> Task {
+    pub(crate) fn start(&self, actor: Actor, settings: &mut Settings) -> Coroutine {
         (self.body)(actor, settings)
     }
 }

@@ -48,7 +48,10 @@ impl<Begin: FnOnce(&mut Kernel, Pid) -> Result<()>> Hitch<Begin> {
         while let Some(present) = hitch.take() {
             *hitch = match *present {
                 Self::Refused(error) => return Err(error),
-                Self::AwaitsFuel(_) if kernel.is_waiting(pid) => return Ok(*hitch = Some(present)),
+                Self::AwaitsFuel(_) if kernel.is_waiting(pid) => {
+                    *hitch = Some(present);
+                    break;
+                }
                 Self::AwaitsFuel(begin) => Self::attempt(kernel, pid, begin),
             };
         }
@@ -97,7 +100,11 @@ where
                     Hitch::overcome(hitch, kernel, pid)?;
                 }
                 if kernel.is_waiting(pid) {
-                    return Poll::Pending;
+                    return if kernel.is_troubled(pid) {
+                        Poll::Ready(Err(kernel.take_trouble(pid).into()))
+                    } else {
+                        Poll::Pending
+                    };
                 }
                 *kernel.is_unawaited(pid) = false;
                 Poll::Ready(Ok(outcome(kernel, pid)))

@@ -42,10 +42,10 @@ async fn release(mut actor: Actor, task: Task) -> Result<()> {
     let mut released = actor.signed_ticks(task.offset)?;
     let since = |actor: &Actor, released| i128::from(actor.ticks_now()) - released;
     for _ in 0..task.count {
-        let gap = task.gap.map_or(0.0, |gap| gap.draw(actor.random()));
+        let gap = task.gap.as_ref().map_or(0.0, |gap| gap.draw(actor.random()));
         released += actor.signed_ticks(gap)?;
         actor.delay(actor.duration(-since(&actor, released).min(0))).await?;
-        let cost = task.cost.map(|cost| cost.draw(actor.random()));
+        let cost = task.cost.as_ref().map(|cost| cost.draw(actor.random()));
         let terms = [
             ("time", cost),
             ("priority", task.priority),

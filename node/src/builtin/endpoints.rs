@@ -17,16 +17,16 @@ struct Schedule {
 
 impl Schedule {
     fn read(params: &Params) -> Result<Self> {
-        let period = params.get("period")?;
+        let period = params.get::<Distribution>("period")?;
         Ok(Self {
             count: params.get("count")?.unwrap_or(FOREVER),
+            start: params.get("start")?.or(period.clone()),
             period,
-            start: params.get("start")?.or(period),
         })
     }
 
-    fn pause_before(&self, turn: u64) -> Option<Distribution> {
-        if turn == 0 { self.start } else { self.period }
+    fn pause_before(&self, turn: u64) -> Option<&Distribution> {
+        if turn == 0 { &self.start } else { &self.period }.as_ref()
     }
 }
 
@@ -60,11 +60,12 @@ pub fn source() -> Kind {
 
     let run = |mut actor: Actor, settings: Rc<(Schedule, Payload)>| async move {
         let (schedule, payload) = &*settings;
-        let (out, mut periods) = (actor.port("out")?, schedule.period.map(Durations::new).map(Box::new));
+        let (out, mut periods) =
+            (actor.port("out")?, schedule.period.clone().map(Durations::new).map(Box::new));
         let mut position = 0;
         for turn in 0..schedule.count {
             let pause = match turn {
-                0 => schedule.start.map(|start| start.draw(actor.random())),
+                0 => schedule.start.as_ref().map(|start| start.draw(actor.random())),
                 _ => periods.as_mut().map(|periods| periods.next(&mut actor)),
             };
             if let Some(pause) = pause {

@@ -25,7 +25,7 @@ pub fn kinds() -> Vec<Kind> {
         multiway::barrier(),
         multiway::pool(),
     ];
-    flow.into_iter().chain(crate::architecture::kinds()).collect()
+    flow.into_iter().chain(crate::architecture::kinds()).chain(crate::resources::server::kinds()).collect()
 }
 
 /// The `count` of an actor that has none.
@@ -59,7 +59,10 @@ impl Durations {
 }
 
 #[inline(always)]
-fn delay_by(actor: &mut Actor, distribution: Distribution) -> impl Future<Output = Result<()>> {
+fn delay_by<'a>(
+    actor: &'a mut Actor,
+    distribution: &Distribution,
+) -> impl Future<Output = Result<()>> + use<'a> {
     let duration = distribution.draw(actor.random());
     actor.delay(duration)
 }

@@ -36,7 +36,7 @@ pub fn relay() -> Kind {
             left -= 1;
             actor.idle();
             let value = actor.recv(input).await?;
-            if let Some(delay) = relay.delay {
+            if let Some(delay) = &relay.delay {
                 delay_by(&mut actor, delay).await?;
             }
             actor.send(out, value).await?;

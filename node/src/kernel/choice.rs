@@ -4,122 +4,32 @@
 use std::mem::take;
 
 use anyhow::{Result, ensure};
-use smallvec::SmallVec;
 use tryst_common::choice::Policy;
 use tryst_common::model::Side;
-use tryst_common::time::Instant;
+use tryst_common::time::{Instant, Ticks};
 use tryst_common::value::Value;
-use tryst_common::wire::Notice;
+use tryst_common::wire::{Notice, Notification, ProposedEvent};
 
+use super::branches::{Action, Choice, Chosen, Reach};
 use super::channel::Offer;
 use super::process::{Operation, State};
 use super::request::Request;
+use super::team::{Timer, Want};
 use super::{Kernel, Pid, PortName};
+use crate::resources::Ask;
 
-/// The branches of a choice, and how to pick among them.
-#[derive(Debug, Default)]
-#[must_use]
-pub struct Choice<'a> {
-    branches: SmallVec<[Branch<'a>; 2]>,
-    timeout: Option<f64>,
-    policy: Policy,
-}
-
-#[derive(Debug)]
-struct Branch<'a> {
-    port: PortName<'a>,
-    side: Side,
-    value: Value,
-    guard: bool,
-    reach: Reach<PortName<'a>>,
-}
-
-/// How many channels a branch involves.
-#[derive(Clone, Copy, Debug)]
-enum Reach<Port> {
-    One,
-    All {
-        itemised: bool,
-    },
-    /// One, and with it all those of this output.
-    Reserving(Port),
-}
-
-impl<'a> Choice<'a> {
-    #[inline]
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    #[inline]
-    fn branch(mut self, port: PortName<'a>, side: Side, value: Value, reach: Reach<PortName<'a>>) -> Self {
-        self.branches.push(Branch { port, side, value, guard: true, reach });
-        self
-    }
-
-    /// Adds a branch that receives from any one of the port's channels.
-    #[inline]
-    pub fn recv(self, port: impl Into<PortName<'a>>) -> Self {
-        self.branch(port.into(), Side::Recv, Value::Nil, Reach::One)
-    }
-
-    /// Adds a branch that sends to any one of the port's channels.
-    #[inline]
-    pub fn send(self, port: impl Into<PortName<'a>>, value: impl Into<Value>) -> Self {
-        self.branch(port.into(), Side::Send, value.into(), Reach::One)
-    }
-
-    /// Adds a branch that receives from all the port's channels in one step, and gives a list.
-    pub fn recv_all(self, port: impl Into<PortName<'a>>) -> Self {
-        self.branch(port.into(), Side::Recv, Value::Nil, Reach::All { itemised: true })
-    }
-
-    /// Adds a branch that sends to all the port's channels in one step.
-    pub fn send_all(self, port: impl Into<PortName<'a>>, value: impl Into<Value>) -> Self {
-        self.branch(port.into(), Side::Send, value.into(), Reach::All { itemised: false })
-    }
-
-    /// As [`Self::send_all`], with a list that has a value for each channel.
-    pub fn send_each(self, port: impl Into<PortName<'a>>, values: impl Into<Value>) -> Self {
-        self.branch(port.into(), Side::Send, values.into(), Reach::All { itemised: true })
-    }
-
-    /// Adds a branch that receives from any one channel of `port`, in a step in which every
-    /// receiver of `output` commits to take the next value that is sent there.
-    pub fn recv_reserving(self, port: impl Into<PortName<'a>>, output: impl Into<PortName<'a>>) -> Self {
-        self.branch(port.into(), Side::Recv, Value::Nil, Reach::Reserving(output.into()))
-    }
-
-    /// Guards the branch added last.
-    #[inline]
-    pub fn when(mut self, guard: bool) -> Self {
-        if let Some(branch) = self.branches.last_mut() {
-            branch.guard = guard;
-        }
-        self
-    }
-
-    #[inline]
-    pub fn timeout(self, duration: impl Into<Option<f64>>) -> Self {
-        Self { timeout: duration.into(), ..self }
-    }
-
-    #[inline]
-    pub fn policy(self, policy: Policy) -> Self {
-        Self { policy, ..self }
-    }
-}
-
-/// The branch that a choice took.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Chosen {
-    /// Its position among the branches, from 0.
-    pub branch: usize,
-    /// The value received; nil for a send.
+/// How a choice has ended, in a form that can wait for its task's turn.
+pub(super) struct Outcome {
+    pub position: u32,
     pub value: Value,
-    /// The channel's number within its port.
-    pub channel: usize,
+    lane: u32,
+    notifications: Vec<Notification>,
+}
+
+impl Outcome {
+    pub fn at(position: u32, value: Value) -> Self {
+        Self { position, value, lane: 0, notifications: Vec::new() }
+    }
 }
 
 /// A process's present or last choice.
@@ -140,13 +50,16 @@ pub(super) struct Offers {
     pub is_candidate: bool,
     /// The entry that was last found to lack a partner, and most likely still does.
     pub lacking: usize,
-    taken: Option<(u32, bool)>,
+    /// The branch of each event that it has proposed.
+    pub events: Vec<u32>,
+    pub taken: Option<(u32, bool)>,
 }
 
+#[derive(Clone)]
 pub(super) struct OpenBranch {
-    position: u32,
+    pub position: u32,
     pub request: Request,
-    reach: Reach<u32>,
+    pub reach: Reach<u32>,
 }
 
 impl OpenBranch {
@@ -174,20 +87,86 @@ pub(super) struct Entry {
 impl Kernel {
     /// It takes the values out of the choice.
     pub fn choose(&mut self, pid: Pid, choice: &mut Choice) -> Result<()> {
-        let timeout = choice.timeout.map(|duration| self.ticks(duration)).transpose()?;
-        let mut open = take(&mut self.offers(pid).open);
+        let deadline = self.deadline(choice.timeout, choice.deadline)?;
+        let (mut open, mut others) = (take(&mut self.offers(pid).open), Vec::new());
         open.clear();
         for (position, branch) in (0..).zip(&mut choice.branches).filter(|(_, branch)| branch.guard) {
-            open.push(self.open_branch(pid, position, branch)?);
+            let value = take(&mut branch.value);
+            match &mut branch.action {
+                &mut Action::Transfer(port, side, reach) => {
+                    open.push(self.open_branch(pid, position, (port, side, reach), value)?)
+                }
+                Action::Propose(proposal) => {
+                    let events = self.annotate_all(pid, proposal)?;
+                    others.extend(events.into_iter().map(|event| (position, Want::Event(event))));
+                }
+                &mut Action::Signal(signal) => others.push((position, Want::Signal(signal))),
+                &mut Action::Claim(claim, verb) => {
+                    let now = self.moment.time();
+                    let since =
+                        claim.since.map_or(Ok(now), |time| self.model.resolution.ticks(time, 0))?.min(now);
+                    others.push((
+                        position,
+                        Want::Claim(claim.supply, Ask { verb, value, priority: claim.priority, since }),
+                    ));
+                }
+            }
         }
-        let has_branches = !open.is_empty();
+        let is_empty = open.is_empty() && others.is_empty() && deadline.is_none();
+        let needs_team = || others.iter().any(|(_, want)| !matches!(want, Want::Event(_)));
+        if !is_empty && (self.process(pid).is_multiplexed || needs_team()) {
+            if !open.is_empty() {
+                others.extend(open.drain(..).map(|branch| (branch.position, Want::Port(branch))));
+                others.sort_by_key(|&(position, _)| position);
+            }
+            self.offers(pid).open = open;
+            return self.wait_in_team(
+                pid,
+                others,
+                deadline.map(|time| (time, Timer::Timeout)),
+                choice.policy,
+            );
+        }
         self.begin_choice(pid, choice.policy, open);
-        match timeout {
-            Some(ticks) => self.set_timeout(pid, ticks),
-            None if !has_branches => self.resume(pid, 0),
+        if !others.is_empty() {
+            let event =
+                |(position, want)| if let Want::Event(event) = want { Some((position, event)) } else { None };
+            self.offer_events(pid, others.into_iter().filter_map(event).collect(), self.moment.instant());
+        }
+        match deadline {
+            Some(time) => self.set_deadline(pid, time, true),
+            None if is_empty => self.resume(pid, 0),
             None => {}
         }
         Ok(())
+    }
+
+    #[inline]
+    fn deadline(&mut self, timeout: Option<f64>, deadline: Option<f64>) -> Result<Option<Ticks>> {
+        let now = self.moment.time();
+        let after = timeout.map(|duration| self.ticks(duration)).transpose()?.map(|ticks| now + ticks);
+        let at = deadline
+            .map(|time| self.model.resolution.ticks(if time < 0.0 { 0.0 } else { time }, 0))
+            .transpose()?;
+        Ok(tryst_common::ladder::earliest(after, at.map(|time| time.max(now))))
+    }
+
+    /// Adds events, each with its branch, to the choice just begun.
+    pub(super) fn offer_events(&mut self, pid: Pid, events: Vec<(u32, ProposedEvent)>, since: Instant) {
+        if !events.is_empty() {
+            let (offers, (branches, events)) = (self.offers(pid), events.into_iter().unzip());
+            let (policy, tie) = (offers.policy, offers.tie);
+            offers.events = branches;
+            self.submit(pid, events, false, policy, (since, tie));
+        }
+    }
+
+    #[inline]
+    pub(super) fn withdraw_events(&mut self, pid: Pid) {
+        if !self.offers(pid).events.is_empty() {
+            self.offers(pid).events.clear();
+            self.withdraw_proposal(pid);
+        }
     }
 
     /// A receive on a port of several channels.
@@ -200,7 +179,7 @@ impl Kernel {
     }
 
     #[inline(always)]
-    fn begin_choice(&mut self, pid: Pid, policy: Policy, open: Vec<OpenBranch>) {
+    pub(super) fn begin_choice(&mut self, pid: Pid, policy: Policy, open: Vec<OpenBranch>) {
         let (tie, offers) = (self.next_tie(pid), self.offers(pid));
         (offers.policy, offers.tie, offers.taken) = (policy, tie, None);
         self.process_mut(pid).note(Operation::Choose as u64);
@@ -208,13 +187,19 @@ impl Kernel {
     }
 
     #[inline]
-    fn open_branch(&self, pid: Pid, position: u32, branch: &mut Branch) -> Result<OpenBranch> {
-        let mut request = self.request(pid, branch.port, branch.side, take(&mut branch.value))?;
-        let reach = match branch.reach {
+    fn open_branch(
+        &self,
+        pid: Pid,
+        position: u32,
+        (port, side, reach): (PortName, Side, Reach<PortName>),
+        value: Value,
+    ) -> Result<OpenBranch> {
+        let mut request = self.request(pid, port, side, value)?;
+        let reach = match reach {
             Reach::One => Reach::One,
             Reach::All { itemised } => {
                 request.itemised = itemised;
-                let is_list = branch.side == Side::Recv || request.value.as_table().is_some();
+                let is_list = side == Side::Recv || request.value.as_table().is_some();
                 ensure!(!itemised || is_list, "`values` must be a list with a value for each channel");
                 Reach::All { itemised }
             }
@@ -279,13 +264,35 @@ impl Kernel {
     /// How the last choice ended; `None` if it took no branch.
     #[inline]
     pub fn take_chosen(&mut self, pid: Pid) -> Option<Chosen> {
-        let (branch, gathered) = self.offers(pid).taken?;
-        let (mut value, channel) = self.take_received(pid);
+        let Outcome { position, mut value, lane, notifications } = self.take_outcome(pid)?;
+        let mut partner = None;
+        if let Some(notification) = notifications.into_iter().next() {
+            (value, partner) =
+                (notification.value, notification.partner.map(|actor| self.model.name(actor).into()));
+        }
+        Some(Chosen { branch: position as usize, value, channel: lane as usize, partner })
+    }
+
+    #[inline]
+    pub(super) fn take_outcome(&mut self, pid: Pid) -> Option<Outcome> {
+        let (position, gathered) = self.offers(pid).taken?;
+        let (mut value, lane) = self.take_received(pid);
         if gathered {
             value =
                 Value::table(self.take_gathered(pid).map(|(_, lane, value)| (i64::from(lane) + 1, value)));
         }
-        Some(Chosen { branch: branch as usize, value, channel })
+        let notifications = take(&mut self.process_mut(pid).extra().sequel.notifications);
+        Some(Outcome { position, value, lane: lane as u32, notifications })
+    }
+
+    /// Puts an outcome where each operation looks for its own.
+    pub(super) fn restore_outcome(&mut self, pid: Pid, outcome: Option<Outcome>) {
+        let process = self.process_mut(pid);
+        process.extra().offers.taken = outcome.as_ref().map(|outcome| (outcome.position, false));
+        if let Some(Outcome { value, lane, notifications, .. }) = outcome {
+            (process.received, process.lane) = (value.into(), lane);
+            process.extra().sequel.notifications = notifications;
+        }
     }
 
     #[inline]
@@ -323,6 +330,7 @@ impl Kernel {
         }
         self.tally.choices += 1;
         self.withdraw_branches(pid);
+        self.withdraw_events(pid);
         self.clear_timeout(pid);
         if request.only.is_some() && !request.itemised && self.is_direct(request.port) {
             self.use_channel(pid, channel, side, request.value.into());

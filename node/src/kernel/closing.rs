@@ -2,7 +2,7 @@
 
 use std::mem::take;
 
-use tryst_common::model::{ChannelId, Side};
+use tryst_common::model::{ChannelId, Side, USED_ANSWERS};
 use tryst_common::results::{Closing, Wait};
 use tryst_common::stats::Statistic;
 
@@ -19,7 +19,9 @@ impl Kernel {
             State::Choosing | State::Proposing => " or ",
             _ => return None,
         };
-        let (mut operations, mut on) = (Vec::new(), Vec::new());
+        let (mut operations, mut on) = self.describe_tasks(pid);
+        let has_events = process.extra.as_ref().is_some_and(|extra| !extra.offers.events.is_empty());
+        let has_others = has_events || !operations.is_empty();
         // A port that has lost its channels is known only from what was asked of it.
         let requested: Vec<_> = match (process.state, &process.extra) {
             (State::Choosing, Some(extra)) => {
@@ -28,7 +30,9 @@ impl Kernel {
             (State::Communicating, Some(extra)) => extra.request.iter().map(|request| request.port).collect(),
             _ => Vec::new(),
         };
-        for port in self.ports_of(pid) {
+        for port in
+            self.ports_of(pid).into_iter().filter(|&port| !self.port_name(port).starts_with(USED_ANSWERS))
+        {
             let (side, name, channels) =
                 (self.ports[port as usize].side, self.port_name(port), self.channels_at(port));
             let offered: Vec<_> = channels
@@ -48,7 +52,7 @@ impl Kernel {
                 operations.extend(offered.iter().map(|(lane, _)| format!("{verb} {name}[{lane}]")));
             }
         }
-        let only_timeout = process.state == State::Choosing && requested.is_empty();
+        let only_timeout = process.state == State::Choosing && requested.is_empty() && !has_others;
         let operation = operations.join(joint);
         (!only_timeout).then_some(Wait {
             actor: process.actor,
@@ -81,7 +85,7 @@ impl Kernel {
             }
             for (name, position) in extra.levels {
                 let level = take(&mut self.levels[position as usize]);
-                closing.stats.extend((level.count > 0).then_some((
+                closing.stats.extend((level.is_set).then_some((
                     process.actor,
                     name,
                     Statistic::Level(level),

@@ -4,15 +4,18 @@ use std::mem::take;
 
 use anyhow::{Result, anyhow, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
+use tryst_common::choice::Policy;
 use tryst_common::mapping::{END_SUFFIX, EventRef, Name, check_term, overlay, term};
 use tryst_common::model::ActorId;
+use tryst_common::time::Instant;
 use tryst_common::value::Value;
 use tryst_common::wire::{Notification, Proposed, ProposedEvent};
 use tryst_common::{hash, mistake};
 
-use super::process::{Operation, State};
+use super::process::{Operation, Process, State};
 use super::proposal::{Event, Notified, Proposal};
 use super::request::Request;
+use super::team::{Timer, Want};
 use super::{Kernel, Pid};
 
 /// What a node looks up about events.
@@ -31,7 +34,7 @@ pub(super) struct Directory {
 /// What a process still has to do once its events are notified, before it runs on.
 #[derive(Default)]
 pub(super) struct Sequel {
-    notifications: Vec<Notification>,
+    pub notifications: Vec<Notification>,
     endings: Vec<Name>,
     is_ending: bool,
     /// The send that the event stands for.
@@ -76,36 +79,78 @@ impl Kernel {
             || self.annotator.covers(self.model.actor(actor), event)
     }
 
-    pub fn propose(&mut self, pid: Pid, proposal: Proposal) -> Result<()> {
-        let Proposal { events: listed, value, timeout, several, policy } = proposal;
-        ensure!(!listed.is_empty(), "a proposal needs at least one event");
-        value.check_limits()?;
-        let timeout = timeout.map(|duration| self.ticks(duration)).transpose()?;
-        let mut events = Vec::with_capacity(listed.len());
-        for event in listed {
-            events.push(self.annotate(pid, event, &value)?);
+    pub fn propose(&mut self, pid: Pid, mut proposal: Proposal) -> Result<()> {
+        let deadline = proposal.timeout.map(|duration| self.ticks(duration)).transpose()?;
+        let (deadline, events) =
+            (deadline.map(|ticks| self.moment.time() + ticks), self.annotate_all(pid, &mut proposal)?);
+        if self.process(pid).is_multiplexed {
+            let wants: Vec<_> = events.into_iter().map(|event| (0, Want::Event(event))).collect();
+            return self.wait_in_team(
+                pid,
+                wants,
+                deadline.map(|time| (time, Timer::Timeout)),
+                proposal.policy,
+            );
         }
-        let (since, tie) = (self.moment.instant(), self.next_tie(pid));
-        let process = self.process_mut(pid);
-        process.note(Operation::Propose as u64);
-        process.state = State::Proposing;
-        let (actor, stamp, idle) = (process.actor, process.stamp, process.idle);
-        let proposed = Proposed { events, value, several, idle, policy, since, stamp, tie };
-        self.news().proposals.push((actor, Some(proposed)));
-        if let Some(ticks) = timeout {
-            self.set_timeout(pid, ticks);
-        }
+        self.wait_for_events(pid, events, proposal.several, proposal.policy);
+        deadline.into_iter().for_each(|time| self.set_deadline(pid, time, true));
         Ok(())
     }
 
-    fn annotate(&mut self, pid: Pid, event: Event, value: &Value) -> Result<ProposedEvent> {
+    /// What the whole actor waits for, whatever tasks it has.
+    fn propose_outright(&mut self, pid: Pid, event: &str, value: Value) -> Result<()> {
+        let events = self.annotate_all(pid, &mut Proposal::from(event).value(value))?;
+        self.wait_for_events(pid, events, false, Policy::Fair);
+        Ok(())
+    }
+
+    #[inline]
+    fn wait_for_events(&mut self, pid: Pid, events: Vec<ProposedEvent>, several: bool, policy: Policy) {
+        let turn = (self.moment.instant(), self.next_tie(pid));
+        let process = self.process_mut(pid);
+        process.note(Operation::Propose as u64);
+        process.state = State::Proposing;
+        self.submit(pid, events, several, policy, turn);
+    }
+
+    #[inline]
+    pub(super) fn submit(
+        &mut self,
+        pid: Pid,
+        events: Vec<ProposedEvent>,
+        several: bool,
+        policy: Policy,
+        (since, tie): (Instant, u64),
+    ) {
+        let &Process { actor, stamp, idle, .. } = self.process(pid);
+        self.news()
+            .proposals
+            .push((actor, Some(Proposed { events, several, idle, policy, since, stamp, tie })));
+    }
+
+    /// It takes the events and the value out of the proposal.
+    #[inline]
+    pub(super) fn annotate_all(&mut self, pid: Pid, proposal: &mut Proposal) -> Result<Vec<ProposedEvent>> {
+        ensure!(!proposal.events.is_empty(), "a proposal needs at least one event");
+        proposal.value.check_limits()?;
+        let mut events = Vec::with_capacity(proposal.events.len());
+        while let Some(event) = proposal.events.pop() {
+            let value =
+                if proposal.events.is_empty() { take(&mut proposal.value) } else { proposal.value.clone() };
+            events.push(self.annotate(pid, event, value)?);
+        }
+        events.reverse();
+        Ok(events)
+    }
+
+    fn annotate(&mut self, pid: Pid, event: Event, value: Value) -> Result<ProposedEvent> {
         let Event { name, after, mapped, with, serves, terms } = event;
         ensure!(
             can_be_mapped(name),
             "{name:?} cannot name an event in a mapping file; use letters, digits and `_`"
         );
         let (name, actor) = (Name::new(name), self.actor_of(pid));
-        let terms = overlay(&self.annotator.terms(&self.model, actor, &name, value)?, &terms);
+        let terms = overlay(&self.annotator.terms(&self.model, actor, &name, &value)?, &terms);
         terms
             .iter()
             .flat_map(|terms| terms.named())
@@ -113,12 +158,12 @@ impl Kernel {
             .map_err(anyhow::Error::msg)?;
         let not_before = self.moment.time() + if after == 0.0 { 0 } else { self.ticks(after)? };
         let with = with.map(|partner| self.actor_named(actor, partner)).transpose()?;
-        Ok(ProposedEvent { name, not_before, mapped, with, serves, terms })
+        Ok(ProposedEvent { name, value, not_before, mapped, with, serves, terms })
     }
 
     pub(super) fn propose_send(&mut self, pid: Pid, request: Request) -> Result<()> {
         let event = self.port_name(request.port).clone();
-        self.propose(pid, Proposal::from(&*event).value(request.value.clone()))?;
+        self.propose_outright(pid, &event, request.value.clone())?;
         self.process_mut(pid).extra().sequel.send = Some(request);
         Ok(())
     }
@@ -152,6 +197,13 @@ impl Kernel {
     pub(super) fn notify(&mut self, actor: ActorId, stamp: u64, events: Vec<Notification>) {
         let pid = self.own_pid(actor);
         self.clear_timeout(pid);
+        if self.process(pid).state == State::Choosing {
+            let offers = self.offers(pid);
+            offers.taken = Some((take(&mut offers.events)[events[0].position as usize], false));
+            self.tally.choices += 1;
+            self.withdraw_branches(pid);
+            (self.process_mut(pid).state, self.process_mut(pid).lane) = (State::Proposing, 0);
+        }
         if let Err(error) = self.accept(pid, stamp, events) {
             self.fail_without_line(pid, error);
         }
@@ -191,7 +243,7 @@ impl Kernel {
         let sequel = &mut self.process_mut(pid).extra().sequel;
         if let Some(ending) = sequel.endings.pop() {
             sequel.is_ending = true;
-            if let Err(error) = self.propose(pid, Proposal::from(&*ending)) {
+            if let Err(error) = self.propose_outright(pid, &ending, Value::Nil) {
                 self.fail_without_line(pid, error);
             }
         } else if let Some(request) = sequel.send.take() {

@@ -6,6 +6,7 @@
 
 mod agenda;
 mod alone;
+mod branches;
 mod channel;
 mod choice;
 mod closing;
@@ -20,6 +21,7 @@ mod proposal;
 mod request;
 mod round;
 mod slab;
+mod team;
 mod timers;
 mod topology;
 mod transfer;
@@ -36,8 +38,8 @@ use tryst_common::stats::{Level, Samples};
 use tryst_common::time::Ticks;
 use tryst_common::wire::{Census, Decision, News, Notice, Survey, Totals};
 
+pub use self::branches::{Choice, Chosen, Claim};
 use self::channel::{Channel, Queue};
-pub use self::choice::{Choice, Chosen};
 use self::events::Directory;
 use self::fan::Fan;
 pub use self::output::{LevelId, SamplesId};
@@ -49,6 +51,7 @@ use self::process::{NOBODY, Process, State};
 pub use self::proposal::{Notified, Proposal};
 use self::round::Choosers;
 use self::slab::Slab;
+pub use self::team::{Interrupted, MAIN, Serial, Trouble, Turn};
 use self::timers::Timers;
 pub use self::topology::Connection;
 use self::topology::Rewiring;
@@ -66,6 +69,7 @@ pub struct Kernel {
     homes: Arc<Vec<NodeId>>,
     next_channel: ChannelId,
     is_rewirable: bool,
+    warmup: Ticks,
     has_enclosures: bool,
     moment: Moment,
     /// Fuel is counted on a scale that never goes back. This stretch of it is the present instant's.
@@ -124,6 +128,7 @@ impl Kernel {
             next_channel: id(model.channels.len()),
             is_rewirable: model.groups.iter().any(|group| group.rewires),
             has_enclosures: model.groups.iter().any(|group| group.enclosure.is_some()),
+            warmup: model.warmup,
             lookahead: setup.lookahead,
             processes: Slab::with_capacity(own),
             channels: Slab::with_capacity(model.channels.len()),
@@ -249,5 +254,15 @@ impl Kernel {
     #[inline]
     pub fn is_waiting(&self, pid: Pid) -> bool {
         self.process(pid).state != State::Runnable
+    }
+
+    /// Whether a process that has handed control back waits for something that will make it ready.
+    #[inline]
+    pub fn is_suspended(&self, pid: Pid) -> bool {
+        !matches!(self.process(pid).state, State::Runnable | State::Switching)
+    }
+
+    pub fn is_switching(&self, pid: Pid) -> bool {
+        self.process(pid).state == State::Switching
     }
 }

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use tryst_common::mapping::Name;
 use tryst_common::model::ActorId;
 use tryst_common::results::Line;
+use tryst_common::stats::{Level, Samples};
 use tryst_common::value::Value;
 
 use super::process::Operation;
@@ -20,9 +21,14 @@ pub struct SamplesId(u32);
 pub struct LevelId(u32);
 
 #[inline]
-fn find<T: Default>(named: &mut FxHashMap<Arc<str>, u32>, name: &str, all: &mut Vec<T>) -> u32 {
+fn find<T>(
+    named: &mut FxHashMap<Arc<str>, u32>,
+    name: &str,
+    all: &mut Vec<T>,
+    new: impl FnOnce() -> T,
+) -> u32 {
     named.get(name).copied().unwrap_or_else(|| {
-        all.push(T::default());
+        all.push(new());
         *named.entry(name.into()).or_insert(all.len() as u32 - 1)
     })
 }
@@ -75,18 +81,26 @@ impl Kernel {
     }
 
     pub fn samples_id(&mut self, pid: Pid, name: &str) -> SamplesId {
-        SamplesId(find(&mut self.processes[pid as usize].extra().samples, name, &mut self.samples))
+        let new = || Samples::new(self.model.histogram(name));
+        SamplesId(find(&mut self.processes[pid as usize].extra().samples, name, &mut self.samples, new))
     }
 
     pub fn level_id(&mut self, pid: Pid, name: &str) -> LevelId {
-        LevelId(find(&mut self.processes[pid as usize].extra().levels, name, &mut self.levels))
+        let new = || Level::new(self.warmup, self.model.histogram(name));
+        LevelId(find(&mut self.processes[pid as usize].extra().levels, name, &mut self.levels, new))
+    }
+
+    pub(super) fn has_level(&self, pid: Pid, name: &str) -> bool {
+        self.process(pid).extra.as_ref().is_some_and(|extra| extra.levels.contains_key(name))
     }
 
     /// The sample must be finite.
     #[inline]
     pub fn add_sample(&mut self, pid: Pid, SamplesId(position): SamplesId, sample: f64) {
         self.note_figure(pid, Operation::Observe, sample);
-        self.samples[position as usize].add(sample);
+        if self.moment.time() >= self.warmup {
+            self.samples[position as usize].add(sample);
+        }
     }
 
     /// The value must be finite.
@@ -111,7 +125,7 @@ impl Kernel {
     pub fn spend(&mut self, pid: Pid, name: &str, amount: f64) -> Result<()> {
         let LevelId(position) = check(name, amount).map(|()| self.level_id(pid, name))?;
         self.note_figure(pid, Operation::Spend, amount);
-        self.levels[position as usize].spend(amount);
+        self.levels[position as usize].spend(self.moment.time(), amount);
         Ok(())
     }
 }

@@ -221,6 +221,28 @@ impl Kernel {
             (is_plain && is_local_rendezvous(&self.channels[state.channel as usize])).then_some(state.side);
     }
 
+    /// Tasks must not take them.
+    pub(super) fn close_shortcuts(&mut self, pid: Pid) {
+        self.ports_of(pid).into_iter().for_each(|port| self.ports[port as usize].shortcut = None);
+    }
+
+    /// How many values have arrived on a port's links, and not been received.
+    pub fn available(&self, pid: Pid, name: PortName) -> Result<usize> {
+        let request = self.request(pid, name, Side::Recv, Default::default())?;
+        let arrived = |&channel: &u32| {
+            let link = self.channels[channel as usize]
+                .queue()
+                .map(|queue| &self.queues[queue])
+                .filter(|queue| queue.latency > 0);
+            let link = link.ok_or_else(|| {
+                let port = self.port_name(request.port);
+                anyhow!("`available` needs links, as only their values cannot still come at this time; give the channel to `{port}` a `latency`, or use `choose` with `timeout = 0`")
+            })?;
+            Ok(link.values.partition_point(|held| held.ready_since.time <= self.moment.time()))
+        };
+        self.channels_of(&request).iter().map(arrived).sum()
+    }
+
     /// Whether an operation on this port needs no [`super::request::Request`] kept for it.
     #[inline]
     pub(super) fn is_direct(&self, port: u32) -> bool {

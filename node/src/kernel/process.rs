@@ -13,7 +13,9 @@ use tryst_common::value::Value;
 use super::choice::Offers;
 use super::events::Sequel;
 use super::request::Request;
+use super::team::Team;
 use super::{Kernel, Parcel};
+use crate::api::OnFinish;
 
 /// A process's position on its node.
 pub type Pid = u32;
@@ -23,6 +25,10 @@ pub(super) const NOBODY: Pid = Pid::MAX;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum State {
     Runnable,
+    /// Its running task has begun to wait, and another may run.
+    Switching,
+    /// Its running task's wait has ended in an error.
+    Troubled,
     /// Out of fuel, or making way for messages to leave.
     Paused,
     /// Inside a composite that has not yet fired.
@@ -59,6 +65,8 @@ pub(super) struct Process {
     /// Its next or present wait is a proper place for the run to end.
     pub idle: bool,
     is_unawaited: bool,
+    /// Its operations are those of one task among others.
+    pub is_multiplexed: bool,
     /// How far it has come on the kernel's scale.
     fuel: u64,
     pub stamp: u64,
@@ -80,9 +88,12 @@ pub(super) struct Extra {
     pub offers: Offers,
     /// The source of its ties: its actor's key plus the number of its choices and proposals.
     pub ties: Option<u64>,
-    pub deadline: Option<Ticks>,
+    pub deadline: Option<(Ticks, bool)>,
     pub remaining: Ticks,
     pub sequel: Sequel,
+    pub team: Option<Box<Team>>,
+    /// A Rust actor's last words.
+    pub finish: Option<OnFinish>,
     /// Its last plain operation, kept only if the topology can change.
     pub request: Option<Request>,
     /// Each value with its channel.
@@ -143,6 +154,7 @@ impl Kernel {
             state: State::Runnable,
             idle: false,
             is_unawaited: false,
+            is_multiplexed: false,
             fuel: 0,
             stamp: 0,
             history: 0,
@@ -283,6 +295,14 @@ impl Kernel {
         process.state = State::Finished;
         process.note(Operation::Finish as u64);
         self.active -= 1;
+    }
+
+    pub fn on_finish(&mut self, pid: Pid, report: OnFinish) -> Option<OnFinish> {
+        self.process_mut(pid).extra().finish.replace(report)
+    }
+
+    pub fn take_on_finish(&mut self, pid: Pid) -> Option<OnFinish> {
+        self.process_mut(pid).extra.as_mut()?.finish.take()
     }
 
     pub fn run_again(&mut self, pid: Pid) {

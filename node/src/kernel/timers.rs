@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 use std::mem::take;
 
 use anyhow::Result;
+use tryst_common::choice::Policy;
 use tryst_common::ladder::{Pending, earliest};
 use tryst_common::model::Side;
 use tryst_common::time::Ticks;
 
 use super::process::{Operation, State};
+use super::team::Timer;
 use super::wheel::{Alarm, Wheel};
 use super::{Kernel, Pid};
 
@@ -28,8 +30,9 @@ pub(super) struct Timers {
     /// Time will advance to this one, if it has not yet.
     pub last_arrival: Ticks,
     sleepers: u64,
-    /// Apart from the alarms, because most timeouts are cancelled.
-    timeouts: BTreeSet<(Ticks, Pid)>,
+    /// Apart from the alarms, because most are cancelled. Those that do not settle stand for a task's
+    /// delay, and so end as soon as time comes to them.
+    timeouts: BTreeSet<(Ticks, bool, Pid)>,
     awaiting_deadlock: Vec<Pid>,
 }
 
@@ -41,7 +44,7 @@ impl Timers {
 
     #[inline(always)]
     pub fn pending(&self, now: Ticks) -> Pending {
-        let timeout = self.timeouts.first().map(|&(time, _)| time);
+        let timeout = self.timeouts.first().map(|&(time, ..)| time);
         Pending {
             round: false,
             settle: timeout == Some(now) || !self.awaiting_deadlock.is_empty(),
@@ -64,6 +67,9 @@ impl Kernel {
         let ticks = self.ticks(duration)?;
         self.tally.delays += 1;
         let process = self.process_mut(pid);
+        if process.is_multiplexed {
+            return self.delay_task(pid, ticks, Timer::Delay);
+        }
         process.note(Operation::Delay as u64);
         process.state = State::Delayed;
         if ticks == 0 {
@@ -72,6 +78,19 @@ impl Kernel {
             self.sleep(pid, ticks, Due::Delay(pid));
         }
         Ok(())
+    }
+
+    #[inline(never)]
+    fn delay_task(&mut self, pid: Pid, ticks: Ticks, timer: Timer) -> Result<()> {
+        self.wait_in_team(pid, [], Some((self.moment.time() + ticks, timer)), Policy::Fair)
+    }
+
+    /// For an actor whose tasks wait for nothing sooner.
+    pub(super) fn sleep_until(&mut self, pid: Pid, time: Ticks) {
+        let process = self.process_mut(pid);
+        process.note(Operation::Delay as u64);
+        process.state = State::Delayed;
+        self.sleep(pid, time - self.moment.time(), Due::Delay(pid));
     }
 
     #[inline(always)]
@@ -133,12 +152,16 @@ impl Kernel {
         self.timers.awaiting_deadlock = awaiting;
     }
 
-    pub fn wait_for_deadlock(&mut self, pid: Pid) {
+    pub fn wait_for_deadlock(&mut self, pid: Pid) -> Result<()> {
         let process = self.process_mut(pid);
+        if process.is_multiplexed {
+            return self.delay_task(pid, 0, Timer::Deadlock);
+        }
         process.note(Operation::WaitForDeadlock as u64);
         process.state = State::Delayed;
         self.timers.awaiting_deadlock.push(pid);
         self.hold_open(pid, 1);
+        Ok(())
     }
 
     /// What was left of the process's last timeout when that wait ended.
@@ -146,19 +169,18 @@ impl Kernel {
         self.model.resolution.time(self.process(pid).extra.as_ref().map_or(0, |extra| extra.remaining))
     }
 
-    pub(super) fn set_timeout(&mut self, pid: Pid, ticks: Ticks) {
-        let deadline = self.moment.time() + ticks;
-        self.process_mut(pid).extra().deadline = Some(deadline);
-        self.timers.timeouts.insert((deadline, pid));
+    pub(super) fn set_deadline(&mut self, pid: Pid, deadline: Ticks, settles: bool) {
+        self.process_mut(pid).extra().deadline = Some((deadline, settles));
+        self.timers.timeouts.insert((deadline, settles, pid));
         self.hold_open(pid, 1);
     }
 
     #[inline]
     pub(super) fn clear_timeout(&mut self, pid: Pid) {
         let extra = self.processes[pid as usize].extra();
-        if let Some(deadline) = extra.deadline.take() {
+        if let Some((deadline, settles)) = extra.deadline.take() {
             extra.remaining = deadline - self.moment.time();
-            self.timers.timeouts.remove(&(deadline, pid));
+            self.timers.timeouts.remove(&(deadline, settles, pid));
             self.hold_open(pid, -1);
         }
     }
@@ -168,8 +190,13 @@ impl Kernel {
             self.hold_open(pid, -1);
             self.resume(pid, 0);
         }
-        while let Some(&(deadline, pid)) = self.timers.timeouts.first()
-            && deadline == self.moment.time()
+        self.time_out(true);
+    }
+
+    #[inline(never)]
+    fn time_out(&mut self, has_settled: bool) {
+        while let Some(&(deadline, settles, pid)) = self.timers.timeouts.first()
+            && (deadline, settles) == (self.moment.time(), has_settled)
         {
             self.clear_timeout(pid);
             match self.process(pid).state {
@@ -177,6 +204,7 @@ impl Kernel {
                 _ => {
                     self.tally.choices += 1;
                     self.withdraw_branches(pid);
+                    self.withdraw_events(pid);
                 }
             }
             self.resume(pid, 0);
@@ -194,6 +222,9 @@ impl Kernel {
                 Due::Cost(pid) => self.follow_up(pid),
                 Due::Arrival { channel } => self.offer_head(channel),
             }
+        }
+        if !self.timers.timeouts.is_empty() {
+            self.time_out(false);
         }
     }
 }

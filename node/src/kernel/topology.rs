@@ -15,7 +15,7 @@ use tryst_common::wire::{Change, Edit, QueuedChange};
 use super::channel::Offer;
 use super::process::{NOBODY, Operation, State};
 use super::request::Request;
-use super::{Choice, Kernel, Pid, Port};
+use super::{Kernel, Pid};
 
 /// The sort of channel that `connect` makes.
 #[derive(Clone, Copy, Debug, Default)]
@@ -211,8 +211,7 @@ impl Kernel {
     fn begin_again(&mut self, pid: Pid, request: Request, served: &[u32]) {
         let channels = self.channels_of(&request);
         if self.ports[request.port as usize].side == Side::Recv && channels.len() > 1 {
-            self.choose(pid, &mut Choice::new().recv(Port::whole(request.port)))
-                .expect("the port is an input");
+            self.choose_among(pid, request);
         } else if !served.is_empty() && channels.iter().all(|channel| served.binary_search(channel).is_ok()) {
             self.resume(pid, 0);
         } else {

@@ -65,7 +65,8 @@ impl Kernel {
 
     #[inline(never)]
     fn send_otherwise(&mut self, pid: Pid, port: Port, value: Parcel) -> Result<()> {
-        let is_usual = self.longest_latency <= END_OF_TIME - self.moment.time();
+        let is_usual =
+            !self.process(pid).is_multiplexed && self.longest_latency <= END_OF_TIME - self.moment.time();
         let Some(index) = self.sole_channel(port, Side::Send).filter(|_| is_usual) else {
             return self.send_on_several(pid, port, value);
         };
@@ -75,12 +76,20 @@ impl Kernel {
 
     #[inline(never)]
     fn send_on_several(&mut self, pid: Pid, port: Port, value: Parcel) -> Result<()> {
-        self.pursue(pid, self.request(pid, port.into(), Side::Send, value.open())?)
+        let request = self.request(pid, port.into(), Side::Send, value.open())?;
+        if self.process(pid).is_multiplexed {
+            self.transfer_in_team(pid, request)
+        } else {
+            self.pursue(pid, request)
+        }
     }
 
     #[inline(never)]
     fn recv_otherwise(&mut self, pid: Pid, port: Port) -> Result<()> {
-        let Some(index) = self.sole_channel(port, Side::Recv) else { return self.recv_on_several(pid, port) };
+        let Some(index) = self.sole_channel(port, Side::Recv).filter(|_| !self.process(pid).is_multiplexed)
+        else {
+            return self.recv_on_several(pid, port);
+        };
         self.use_channel(pid, index, Side::Recv, Parcel::default());
         Ok(())
     }
@@ -90,6 +99,7 @@ impl Kernel {
         let only = self.only_channel(port, Side::Recv)?;
         let request = Request { port: port.index, only, value: Value::Nil, itemised: false };
         match self.channels_of(&request).len() {
+            _ if self.process(pid).is_multiplexed => return self.transfer_in_team(pid, request),
             0 | 1 => self.carry_out(pid, request, &[]),
             _ => self.choose_among(pid, request),
         }

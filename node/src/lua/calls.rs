@@ -11,9 +11,9 @@ use super::requests::{Choose, Propose};
 use super::stack::{Stack, native};
 use super::topology::{Connect, Create, Disconnect, Remove};
 use crate::api::Exchange;
-use crate::kernel::{Kernel, Pid};
+use crate::kernel::{Kernel, Pid, Trouble};
 
-pub fn all() -> [(&'static str, lua_CFunction); 20] {
+pub fn all() -> [(&'static str, lua_CFunction); 21] {
     [
         entry::<Send>(),
         entry::<Recv>(),
@@ -32,6 +32,7 @@ pub fn all() -> [(&'static str, lua_CFunction); 20] {
         ("now", native!(now)),
         ("remaining", native!(remaining)),
         ("idle", native!(idle)),
+        ("available", native!(available)),
         ("width", native!(width)),
         ("observe", native!(observe)),
         ("level", native!(level)),
@@ -51,6 +52,10 @@ pub trait Operation {
     const NAME: &str;
     const NATURE: Nature = Nature::Waiting;
 
+    fn describe() -> String {
+        format!("`{}`", Self::NAME)
+    }
+
     /// What it does in a firing, if that is not the usual: pushes the results and returns their number.
     unsafe fn in_firing(_: Stack, _: &mut Exchange, _: &Kernel, _: Pid) -> Option<Result<c_int>> {
         None
@@ -66,10 +71,14 @@ pub trait Operation {
 
 enum Progress {
     Finished(c_int),
-    Suspended { begun: bool },
+    Suspended {
+        begun: bool,
+    },
+    /// What to raise is on the stack.
+    Interrupted,
 }
 
-fn entry<O: Operation>() -> (&'static str, lua_CFunction) {
+pub fn entry<O: Operation>() -> (&'static str, lua_CFunction) {
     unsafe extern "C-unwind" fn call<O: Operation>(thread: *mut lua_State) -> c_int {
         proceed::<O>(thread, LUA_OK, 0)
     }
@@ -83,6 +92,7 @@ unsafe extern "C-unwind" fn proceed<O: Operation>(thread: *mut lua_State, _: c_i
             Runtime::of(Stack(thread)).suspending.set(true);
             lua_yieldk(thread, 0, begun.into(), Some(proceed::<O>))
         }
+        Ok(Progress::Interrupted) => lua_error(thread),
         Err(error) => Stack(thread).raise(error),
     }
 }
@@ -103,9 +113,9 @@ unsafe fn advance<O: Operation>(stack: Stack, begun: bool) -> Result<Progress> {
         let can_suspend = runtime.can_suspend(stack);
         ensure!(
             can_suspend || O::NATURE == Nature::Immediate,
-            "`{}` cannot wait inside a function that Lua's library calls (such as a sort's comparison), \
+            "{} cannot wait inside a function that Lua's library calls (such as a sort's comparison), \
              nor once the actor has ended; call it before or after",
-            O::NAME
+            O::describe()
         );
         if can_suspend && !kernel.take_fuel(pid) {
             kernel.wait_for_fuel(pid);
@@ -115,6 +125,13 @@ unsafe fn advance<O: Operation>(stack: Stack, begun: bool) -> Result<Progress> {
         if O::NATURE != Nature::Immediate && kernel.is_waiting(pid) {
             return Ok(Progress::Suspended { begun: true });
         }
+    } else if kernel.is_troubled(pid) {
+        return match kernel.take_trouble(pid) {
+            Trouble::Interrupted(interrupt) => {
+                super::tasks::push_interrupt(stack, interrupt).map(|()| Progress::Interrupted)
+            }
+            Trouble::Refused(error) => Err(error),
+        };
     }
     O::finish(stack, &mut kernel, pid).map(Progress::Finished)
 }
@@ -198,8 +215,7 @@ impl Operation for WaitForDeadlock {
     const NAME: &str = "wait_for_deadlock";
 
     unsafe fn begin(_: Stack, kernel: &mut Kernel, pid: Pid) -> Result<()> {
-        kernel.wait_for_deadlock(pid);
-        Ok(())
+        kernel.wait_for_deadlock(pid)
     }
 }
 
@@ -251,6 +267,12 @@ unsafe fn idle(stack: Stack) -> Result<c_int> {
     let (mut kernel, pid) = Runtime::of(stack).kernel();
     kernel.idle(pid);
     Ok(0)
+}
+
+unsafe fn available(stack: Stack) -> Result<c_int> {
+    let (kernel, pid) = Runtime::of(stack).kernel();
+    lua_pushinteger(*stack, kernel.available(pid, stack.text(1, PORT)?.into())? as i64);
+    Ok(1)
 }
 
 unsafe fn width(stack: Stack) -> Result<c_int> {

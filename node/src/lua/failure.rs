@@ -3,6 +3,7 @@
 use tryst_common::mistake;
 
 use super::stack::Stack;
+use crate::Interrupted;
 
 /// An error that already names its line.
 #[derive(Debug)]
@@ -20,6 +21,10 @@ impl std::error::Error for ScriptError {}
 pub unsafe fn describe(stack: Stack, location: &str) -> String {
     let message = match (stack.bytes(-1), stack.value(-1)) {
         (Some(bytes), _) => String::from_utf8_lossy(bytes).into_owned(),
+        (None, Ok(value)) if value.get("interrupted").is_some() => {
+            let cause = value.get("cause").cloned().unwrap_or_default();
+            format!("{}; wrap the wait in `try`", Interrupted { cause, ticket: None })
+        }
         (None, Ok(value)) => format!("raised {value}"),
         (None, Err(_)) => format!("raised a {}", stack.type_name(-1)),
     };
@@ -35,10 +40,7 @@ pub unsafe fn describe(stack: Stack, location: &str) -> String {
 pub fn hint(message: &str, globals: Vec<&str>, params: Vec<&str>) -> Option<String> {
     let (sort, name) = message.rsplit_once("a nil value (")?.1.strip_suffix("')")?.split_once(" '")?;
     let known = match (sort, name) {
-        (
-            "global",
-            "io" | "os" | "debug" | "require" | "package" | "load" | "loadfile" | "dofile" | "collectgarbage",
-        ) => {
+        ("global", "io" | "os" | "debug" | "package" | "load" | "loadfile" | "dofile" | "collectgarbage") => {
             return Some(format!(
                 "scripts have no `{name}`, so that they give one result everywhere; \
                  use `params` for input, `print` or `record` for output, and `now()` for the time"

@@ -56,6 +56,25 @@ local function copy(library)
   return copied
 end
 
+-- Each actor runs a module for itself, with its own globals.
+local function make_require(globals)
+  local loaded, loading = {}, {}
+  return function(module)
+    if loaded[module] == nil then
+      local chunk = own.modules[module]
+      if not chunk then
+        own.fail("there is no module `" .. tostring(module) .. "`; put its file beside the model, and if its name is computed, list it under `modules` in [model]")
+      elseif loading[module] then
+        own.fail("module `" .. module .. "` is required while it is loading, or after it failed; break the circle")
+      end
+      loading[module] = true
+      local exported = chunk(globals)
+      loaded[module] = exported == nil or exported
+    end
+    return loaded[module]
+  end
+end
+
 local function first_use(globals, name)
   local value = shared[name]
   if type(value) == "table" then
@@ -64,6 +83,8 @@ local function first_use(globals, name)
     value = globals
   elseif name == "params" or name == "index" or name == "name" then
     value = own.identity(name)
+  elseif name == "require" then
+    value = make_require(globals)
   end
   if value ~= nil then
     rawset(globals, name, value)

@@ -20,6 +20,7 @@ mod process;
 mod random;
 mod requests;
 mod stack;
+mod tasks;
 mod topology;
 mod values;
 mod vm;

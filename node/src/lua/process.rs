@@ -18,6 +18,7 @@ use super::heap::FIRST_OWN_SERIAL;
 use super::preemption::Preemption;
 use super::random::Streams;
 use super::stack::{Stack, native};
+use super::tasks::{self, Tasks};
 use super::vm::{Vm, number_functions};
 use super::{calls, coroutines, failure, random};
 use crate::api::Exchange;
@@ -27,8 +28,8 @@ use crate::kernel::{Kernel, Notified, Pid};
 
 /// What the scripts of a node share. Every Lua thread points to it.
 pub struct Runtime {
-    vm: Vm,
-    kernel: SharedKernel,
+    pub vm: Vm,
+    pub kernel: SharedKernel,
     running: Cell<*const ScriptProcess>,
     pub preemption: Preemption,
     /// The yield under way is a wait, so it passes through the script's own coroutines.
@@ -100,8 +101,20 @@ impl Scripts {
                 ("globals", native!(push_running_globals)),
                 ("make_resumable", native!(make_resumable)),
                 ("hint", native!(hint)),
+                ("fail", native!(fail)),
             ];
-            push_library(lua, &internal);
+            push_library(lua, &[&internal[..], &tasks::natives()].concat());
+            lua_newtable(*lua);
+            for (name, script) in &runtime.kernel.borrow().model().modules {
+                lua.push_bytes(name);
+                let loaded = runtime.vm.load(&script.source, &script.start.file, script.start.line);
+                loaded.expect("the modules were checked when the model was loaded");
+                lua_rawset(*lua, -3);
+            }
+            lua_setfield(*lua, 2, c"modules".as_ptr());
+            lua_pushvalue(*lua, 1);
+            lua_pushvalue(*lua, 2);
+            runtime.vm.run_own(include_str!("tasks.lua"), 2, 0);
             lua_pushvalue(*lua, 2);
             lua_getfield(*lua, 1, c"propose".as_ptr());
             runtime.vm.run_own(include_str!("modal.lua"), 2, 1);
@@ -141,6 +154,7 @@ impl Scripts {
                 pid,
                 thread,
                 anchor,
+                tasks: RefCell::default(),
                 globals: luaL_ref(lua, LUA_REGISTRYINDEX),
                 serial: vm.heap.serial.get(),
                 arguments: 1,
@@ -172,6 +186,11 @@ unsafe fn make_resumable(stack: Stack) -> Result<c_int> {
     Ok(0)
 }
 
+/// Raises an error at the user's line.
+unsafe fn fail(stack: Stack) -> Result<c_int> {
+    anyhow::bail!("{}", stack.text(1, "a message")?)
+}
+
 /// Takes an unknown name, and a table whose keys are the known ones.
 unsafe fn hint(stack: Stack) -> Result<c_int> {
     stack.push_bytes(mistake::hint(stack.text(1, "a name")?, stack.names(2)));
@@ -179,15 +198,17 @@ unsafe fn hint(stack: Stack) -> Result<c_int> {
 }
 
 pub struct ScriptProcess {
-    runtime: Rc<Runtime>,
-    pid: Pid,
+    pub(super) runtime: Rc<Runtime>,
+    pub(super) pid: Pid,
+    /// While a task runs, that task's.
     pub(super) thread: Stack,
+    pub(super) tasks: RefCell<Option<Box<Tasks>>>,
     /// Where Lua's registry keeps the thread and the globals.
     anchor: c_int,
     globals: c_int,
     serial: u64,
     /// How many are on the stack for a function that has yet to start.
-    arguments: c_int,
+    pub(super) arguments: c_int,
     /// Set while `prefire`, `fire` or `postfire` runs.
     pub(super) exchange: RefCell<Option<Box<Exchange>>>,
     pub(super) is_modal: Cell<bool>,
@@ -211,6 +232,15 @@ impl ScriptProcess {
 
     #[inline]
     pub fn resume(&mut self) -> Poll<Result<()>> {
+        let step = self.tasks.get_mut().is_none().then(|| self.resume_thread());
+        match step {
+            Some(step) if self.tasks.get_mut().is_none() => step,
+            _ => self.run_tasks(step),
+        }
+    }
+
+    #[inline]
+    pub(super) fn resume_thread(&mut self) -> Poll<Result<()>> {
         let arguments = std::mem::take(&mut self.arguments);
         // SAFETY: the thread is new, with its function and argument, or it is suspended.
         unsafe {
@@ -238,9 +268,9 @@ impl ScriptProcess {
     }
 
     /// Call this, and the two below, only once the script's last function has returned.
-    pub fn defines_fire(&self) -> bool {
+    pub fn defines(&self, function: &CStr) -> bool {
         // SAFETY: the thread is not running.
-        unsafe { self.push_global(c"fire") && lua_type(*self.thread, -1) == LUA_TFUNCTION }
+        unsafe { self.push_global(function) && lua_type(*self.thread, -1) == LUA_TFUNCTION }
     }
 
     /// Makes a global function the next that [`Self::resume`] runs, and says whether there is one.
@@ -271,11 +301,43 @@ impl ScriptProcess {
     /// The line at which the script waits.
     pub fn location(&self) -> Option<String> {
         // SAFETY: the thread is not running.
-        unsafe { self.thread.location() }
+        unsafe {
+            self.thread
+                .location()
+                .or_else(|| self.task_threads().into_iter().find_map(|task| task.location()))
+        }
+    }
+
+    /// At an orderly end: calls the script's `finish`, and then unwinds each task.
+    pub fn finish(&mut self) -> Result<()> {
+        let (main, lua) = (self.thread, *self.runtime.vm.main);
+        self.runtime.sealed.set(1);
+        // SAFETY: no thread is running. The main stack keeps the new one, and is left as it was.
+        let reported = unsafe {
+            lua_rawgeti(lua, LUA_REGISTRYINDEX, self.globals.into());
+            lua_pushstring(lua, c"finish".as_ptr());
+            let mut reported = Ok(());
+            if lua_rawget(lua, -2) == LUA_TFUNCTION {
+                self.thread = Stack(lua_newthread(lua));
+                lua_xpush(lua, *self.thread, -2);
+                if self
+                    .as_running(|thread| lua_resume(*thread, null_mut(), 0, &mut 0))
+                    .is_some_and(|status| status != LUA_OK)
+                {
+                    reported = Err(self.failure());
+                }
+            }
+            lua_settop(lua, GLOBALS_METATABLE);
+            reported
+        };
+        self.task_threads().into_iter().chain([main]).fold(reported, |first, thread| {
+            self.thread = thread;
+            first.and(self.unwind())
+        })
     }
 
     /// Runs the `__close` handlers of the script's variables.
-    pub fn unwind(&mut self) -> Result<()> {
+    fn unwind(&mut self) -> Result<()> {
         self.runtime.sealed.set(1);
         // SAFETY: the thread is not running.
         let status = unsafe { self.as_running(|thread| lua_resetthread(*thread)) };
@@ -309,7 +371,8 @@ impl ScriptProcess {
 
 impl Drop for ScriptProcess {
     fn drop(&mut self) {
-        for reference in [self.anchor, self.globals] {
+        let tasks = self.tasks.get_mut().take().into_iter().flat_map(|tasks| tasks.into_anchors());
+        for reference in tasks.chain([self.anchor, self.globals]) {
             // SAFETY: the runtime is alive, and the references are this process's own.
             unsafe { luaL_unref(*self.runtime.vm.main, LUA_REGISTRYINDEX, reference) };
         }

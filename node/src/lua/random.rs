@@ -2,16 +2,34 @@
 
 use std::ffi::c_int;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use mlua_sys::*;
+use rand_distr::Distribution as _;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use tryst_common::value::Value;
 
 use super::process::Runtime;
 use super::stack::{Stack, native};
+use crate::distribution::{Distribution, weighted_index};
 use crate::random::Random;
 
-pub const NAMES: [&str; 5] = ["uniform", "integer", "exponential", "normal", "stream"];
+pub const NAMES: [&str; 14] = [
+    "uniform",
+    "integer",
+    "exponential",
+    "normal",
+    "stream",
+    "weighted",
+    "empirical",
+    "erlang",
+    "gamma",
+    "lognormal",
+    "weibull",
+    "triangular",
+    "poisson",
+    "pareto",
+];
 
 /// An actor's own stream, which is number 0, and those that it has named.
 #[derive(Default)]
@@ -22,13 +40,22 @@ pub struct Streams {
 
 /// Pushes a table of functions that draw from the running actor's stream of this number.
 pub unsafe fn push_stream(stack: Stack, number: usize) {
-    let functions =
-        [native!(uniform), native!(integer), native!(exponential), native!(normal), native!(stream)];
+    let functions = [
+        native!(uniform),
+        native!(integer),
+        native!(exponential),
+        native!(normal),
+        native!(stream),
+        native!(weighted),
+        native!(empirical),
+    ];
+    let functions = functions.into_iter().chain(std::iter::repeat(native!(named)));
     lua_newtable(*stack);
     for (name, function) in NAMES.into_iter().zip(functions) {
         stack.push_bytes(name);
         lua_pushinteger(*stack, number as i64);
-        lua_pushcclosure(*stack, function, 1);
+        stack.push_bytes(name);
+        lua_pushcclosure(*stack, function, 2);
         lua_rawset(*stack, -3);
     }
 }
@@ -100,6 +127,40 @@ unsafe fn normal(stack: Stack) -> Result<c_int> {
         (stack.number_or(first, "the mean", 0.0)?, stack.number_or(first + 1, "the deviation", 1.0)?);
     ensure!(sd >= 0.0, "the deviation must be 0 or more, not {sd}");
     draw_float(stack, |random| random.normal(mean, sd))
+}
+
+/// Draws from the distribution that its second upvalue names.
+unsafe fn named(stack: Stack) -> Result<c_int> {
+    let name = stack.text(lua_upvalueindex(2), "a name")?;
+    let arguments = (first_argument(stack)..=lua_gettop(*stack))
+        .map(|slot| stack.number(slot, "a distribution's parameter"));
+    let distribution = Distribution::named(name, &arguments.collect::<Result<SmallVec<[_; 3]>>>()?)?;
+    let figure = draw(stack, |random| distribution.draw(random));
+    stack.push(&if name == "poisson" { (figure as i64).into() } else { figure.into() }).map(|()| 1)
+}
+
+/// Gives a key of a table of weights.
+unsafe fn weighted(stack: Stack) -> Result<c_int> {
+    let weights = stack.value(lua_gettop(*stack).max(1))?;
+    let weights =
+        weights.as_table().context("give a table of weights, as in rand.weighted{ red = 3, blue = 1 }")?;
+    let index =
+        weighted_index(weights.iter().map(|(_, weight)| weight.as_float().unwrap_or(f64::NAN)).collect())?;
+    let (key, _) = weights
+        .iter()
+        .nth(draw(stack, |random| index.sample(&mut random.0)))
+        .unwrap_or((().into(), &Value::Nil));
+    stack.push(&key).map(|()| 1)
+}
+
+/// Gives an item of a list.
+unsafe fn empirical(stack: Stack) -> Result<c_int> {
+    let list = lua_gettop(*stack).max(1);
+    ensure!(stack.is_table(list), "give a list of observed values, as in rand.empirical{{ 3, 5, 8 }}");
+    let length = lua_rawlen(*stack, list) as i64;
+    ensure!(length > 0, "the list of observed values is empty");
+    lua_rawgeti(*stack, list, draw(stack, |random| random.integer(1, length)));
+    Ok(1)
 }
 
 /// Asking for a name again continues its stream.

@@ -1,7 +1,7 @@
 //! Reads the tables that `choose` and `propose` take. They are read raw, and stay on the stack,
 //! so their strings can be borrowed.
 
-use std::ffi::c_int;
+use std::ffi::{CStr, c_int};
 
 use anyhow::{Result, bail, ensure};
 use mlua_sys::*;
@@ -13,6 +13,7 @@ use tryst_common::value::Value;
 use super::calls::Operation;
 use super::order::{Rank, rank};
 use super::stack::Stack;
+use super::tasks;
 use crate::api::FromValue;
 use crate::kernel::{Choice, Kernel, Notified, Pid, Proposal};
 
@@ -49,11 +50,15 @@ pub unsafe fn spread<const N: usize>(
     Ok(Fields { slots: std::array::from_fn(|position| first + position as c_int), length })
 }
 
-unsafe fn optional<T>(stack: Stack, slot: c_int, read: impl FnOnce(c_int) -> Result<T>) -> Result<Option<T>> {
+pub unsafe fn optional<T>(
+    stack: Stack,
+    slot: c_int,
+    read: impl FnOnce(c_int) -> Result<T>,
+) -> Result<Option<T>> {
     (!stack.is_absent(slot)).then(|| read(slot)).transpose()
 }
 
-unsafe fn flag(stack: Stack, slot: c_int) -> Option<bool> {
+pub unsafe fn flag(stack: Stack, slot: c_int) -> Option<bool> {
     (!stack.is_absent(slot)).then(|| lua_toboolean(*stack, slot) != 0)
 }
 
@@ -62,9 +67,8 @@ unsafe fn read_policy(stack: Stack, slot: c_int) -> Result<Policy> {
 }
 
 /// `timeout = math.huge` is as good as none.
-unsafe fn read_timeout(stack: Stack, slot: c_int) -> Result<Option<f64>> {
-    Ok(optional(stack, slot, |slot| stack.number(slot, "`timeout`"))?
-        .filter(|&timeout| timeout != f64::INFINITY))
+pub unsafe fn read_time(stack: Stack, slot: c_int, what: &str) -> Result<Option<f64>> {
+    Ok(optional(stack, slot, |slot| stack.number(slot, what))?.filter(|&timeout| timeout != f64::INFINITY))
 }
 
 pub struct Choose;
@@ -75,16 +79,22 @@ impl Operation for Choose {
     unsafe fn begin(stack: Stack, kernel: &mut Kernel, pid: Pid) -> Result<()> {
         const FORM: &str = r#"as in choose{ {recv = "a"}, {send = "b", value = 1} }"#;
         ensure!(stack.is_table(1) && lua_gettop(*stack) == 1, "`choose` takes one table of branches, {FORM}");
-        let Fields { slots: [timeout, policy], length } =
-            spread(stack, 1, "a choice", ["timeout", "policy"])?;
-        let mut choice =
-            Choice::new().timeout(read_timeout(stack, timeout)?).policy(read_policy(stack, policy)?);
+        let Fields { slots: [timeout, policy, deadline], length } =
+            spread(stack, 1, "a choice", ["timeout", "policy", "deadline"])?;
+        let mut choice = Choice::new()
+            .timeout(read_time(stack, timeout, "`timeout`")?)
+            .policy(read_policy(stack, policy)?);
+        choice = choice.deadline(read_time(stack, deadline, "`deadline`")?);
         for position in 1..=length {
             lua_settop(*stack, 1);
             ensure!(
                 lua_rawgeti(*stack, 1, position) == LUA_TTABLE,
                 "branch {position} must be a table, {FORM}"
             );
+            if let Some(add) = other_branch(stack) {
+                choice = add(stack, choice)?;
+                continue;
+            }
             let keys = ["recv", "send", "value", "when", "all", "values", "reserve"];
             let Fields { slots: [recv, send, value, when, all, values, reserve], length } =
                 spread(stack, 2, "a branch", keys)?;
@@ -102,7 +112,7 @@ impl Operation for Choose {
                 ([true, false, ..] | [false, true, ..], _, 0) => {
                     bail!("in branch {position}, `values` goes only with `send`, and `reserve` only with a `recv` without `all`")
                 }
-                _ => bail!("branch {position} must have either `recv` or `send`, {FORM}"),
+                _ => bail!("branch {position} must have one of `recv`, `send`, `event`, `wait`, `acquire`, `put` and `get`, {FORM}"),
             }
             .when(guard);
         }
@@ -114,9 +124,42 @@ impl Operation for Choose {
         let Some(chosen) = kernel.take_chosen(pid) else { return stack.push(&Value::Nil).map(|()| 1) };
         lua_pushinteger(*stack, chosen.branch as i64 + 1);
         stack.push(&chosen.value)?;
-        lua_pushinteger(*stack, chosen.channel as i64);
+        match chosen.partner {
+            Some(partner) => stack.push_bytes(partner.as_bytes()),
+            None => lua_pushinteger(*stack, chosen.channel as i64),
+        }
         Ok(3)
     }
+}
+
+type AddBranch = for<'a> unsafe fn(Stack, Choice<'a>) -> Result<Choice<'a>>;
+
+/// How to read the branch in slot 2, if it is not on a port.
+unsafe fn other_branch(stack: Stack) -> Option<AddBranch> {
+    let has = |key: &CStr| {
+        lua_pushstring(*stack, key.as_ptr());
+        let is_there = lua_rawget(*stack, 2) != LUA_TNIL;
+        lua_settop(*stack, 2);
+        is_there
+    };
+    let sorts: [(_, Option<AddBranch>); 7] = [
+        (c"recv", None),
+        (c"send", None),
+        (c"event", Some(event_branch)),
+        (c"wait", Some(tasks::signal_branch)),
+        (c"acquire", Some(tasks::claim_branch)),
+        (c"put", Some(tasks::claim_branch)),
+        (c"get", Some(tasks::claim_branch)),
+    ];
+    sorts.into_iter().find(|(key, _)| has(key))?.1
+}
+
+unsafe fn event_branch(stack: Stack, choice: Choice) -> Result<Choice> {
+    let keys = ["event", "value", "when", "after", "mapped", "with", "serves", "terms"];
+    let Fields { slots: [event, value, when, options @ ..], .. } = spread(stack, 2, "a branch", keys)?;
+    let proposal =
+        Options::default().amended(stack, options)?.add(Proposal::new(), stack.text(event, "`event`")?);
+    Ok(choice.event(proposal.value(stack.value(value)?)).when(flag(stack, when).unwrap_or(true)))
 }
 
 /// What a proposal may say of all its events, and an event of itself.
@@ -177,7 +220,7 @@ impl Operation for Propose {
             let Fields { slots: [value, timeout, several, policy, options @ ..], length } =
                 spread(stack, 1, "a proposal", keys)?;
             is_several = flag(stack, several).unwrap_or(false);
-            proposal = proposal.value(stack.value(value)?).timeout(read_timeout(stack, timeout)?);
+            proposal = proposal.value(stack.value(value)?).timeout(read_time(stack, timeout, "`timeout`")?);
             proposal = proposal.several(is_several).policy(read_policy(stack, policy)?);
             let common = Options::default().amended(stack, options)?;
             for position in 1..=length {

@@ -4,6 +4,7 @@ mod build;
 mod features;
 mod plan;
 mod reference;
+mod tasks;
 
 use std::collections::{BTreeMap, BTreeSet};
 

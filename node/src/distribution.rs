@@ -1,0 +1,223 @@
+//! Probability distributions, as models and scripts name them.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use rand_distr::weighted::WeightedIndex;
+use rand_distr::{Distribution as _, Gamma, Pareto, Poisson, Triangular, Weibull};
+use tryst_common::mistake;
+use tryst_common::value::Value;
+
+use crate::{FromValue, Random};
+
+/// Each with its parameters.
+const FORMS: [(&str, &str); 10] = [
+    ("exponential", "mean"),
+    ("uniform", "low, high"),
+    ("normal", "mean, sd"),
+    ("erlang", "stages, mean"),
+    ("gamma", "shape, scale"),
+    ("lognormal", "mu, sigma"),
+    ("weibull", "shape, scale"),
+    ("triangular", "low, mode, high"),
+    ("poisson", "mean"),
+    ("pareto", "shape, scale"),
+];
+
+/// In a model file it is a duration: a number, or a table such as `{ exponential = 2 }`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Distribution {
+    Constant(f64),
+    Uniform {
+        low: f64,
+        high: f64,
+    },
+    Exponential {
+        mean: f64,
+    },
+    /// A draw below zero counts as zero.
+    Normal {
+        mean: f64,
+        sd: f64,
+    },
+    #[doc(hidden)]
+    Other(Arc<Other>),
+}
+
+#[derive(Debug)]
+pub enum Other {
+    Gamma(Gamma<f64>),
+    LogNormal { mu: f64, sigma: f64 },
+    Weibull(Weibull<f64>),
+    Triangular(Triangular<f64>),
+    Poisson(Poisson<f64>),
+    Pareto(Pareto<f64>),
+    Weighted(Vec<f64>, WeightedIndex<f64>),
+}
+
+pub(crate) fn weighted_index(weights: Vec<f64>) -> Result<WeightedIndex<f64>> {
+    let index = weights.iter().sum::<f64>().is_finite().then(|| WeightedIndex::new(weights).ok()).flatten();
+    index.context("weights must be numbers, 0 or more, and not all 0")
+}
+
+impl Distribution {
+    /// One of `exponential(mean)`, `uniform(low, high)`, `normal(mean, sd)`, `erlang(stages, mean)`,
+    /// `gamma(shape, scale)`, `lognormal(mu, sigma)`, `weibull(shape, scale)`,
+    /// `triangular(low, mode, high)`, `poisson(mean)` and `pareto(shape, scale)`.
+    pub fn named(name: &str, parameters: &[f64]) -> Result<Self> {
+        let Some((_, form)) = FORMS.iter().find(|(known, _)| *known == name) else {
+            let names = FORMS.iter().map(|&(known, _)| known).chain(["weighted", "empirical"]);
+            bail!("unknown distribution `{name}`; {}", mistake::hint(name, names));
+        };
+        let other = |other: Option<Other>, rule| (other.map(|other| Self::Other(Arc::new(other))), rule);
+        let positive = "each must be above 0";
+        let (made, rule) = match (name, parameters) {
+            _ if !parameters.iter().all(|parameter| parameter.is_finite()) => (None, "each must be finite"),
+            ("exponential", &[mean]) => {
+                ((mean >= 0.0).then_some(Self::Exponential { mean }), "it must be 0 or more")
+            }
+            ("uniform", &[low, high]) => {
+                ((low <= high).then_some(Self::Uniform { low, high }), "give the lower bound first")
+            }
+            ("normal", &[mean, sd]) => {
+                ((sd >= 0.0).then_some(Self::Normal { mean, sd }), "`sd` must be 0 or more")
+            }
+            ("erlang", &[stages, mean]) => other(
+                Gamma::new(stages, mean / stages).ok().filter(|_| stages.fract() == 0.0).map(Other::Gamma),
+                "`stages` must be a whole number, and each above 0",
+            ),
+            ("gamma", &[shape, scale]) => other(Gamma::new(shape, scale).ok().map(Other::Gamma), positive),
+            ("lognormal", &[mu, sigma]) => {
+                other((sigma >= 0.0).then_some(Other::LogNormal { mu, sigma }), "`sigma` must be 0 or more")
+            }
+            ("weibull", &[shape, scale]) => {
+                other(Weibull::new(scale, shape).ok().map(Other::Weibull), positive)
+            }
+            ("triangular", &[low, mode, high]) => other(
+                Triangular::new(low, high, mode).ok().map(Other::Triangular),
+                "none may be above the next",
+            ),
+            ("poisson", &[0.0]) => (Some(Self::Constant(0.0)), ""),
+            ("poisson", &[mean]) => other(
+                Poisson::new(mean).ok().filter(|_| mean <= 1e15).map(Other::Poisson),
+                "it must be from 0 to 1e15",
+            ),
+            ("pareto", &[shape, scale]) => other(Pareto::new(scale, shape).ok().map(Other::Pareto), positive),
+            _ => (None, "give just those"),
+        };
+        made.ok_or_else(|| anyhow!("`{name}` takes ({form}), not {parameters:?}; {rule}"))
+    }
+
+    /// Each value with its weight.
+    pub fn weighted(pairs: &[(f64, f64)]) -> Result<Self> {
+        let index = weighted_index(pairs.iter().map(|&(_, weight)| weight).collect())?;
+        Ok(Self::Other(Arc::new(Other::Weighted(pairs.iter().map(|&(value, _)| value).collect(), index))))
+    }
+
+    /// Each of the observed values alike.
+    pub fn empirical(values: &[f64]) -> Result<Self> {
+        ensure!(!values.is_empty(), "the list of observed values is empty");
+        Self::weighted(&values.iter().map(|&value| (value, 1.0)).collect::<Vec<_>>())
+    }
+
+    #[inline]
+    pub fn draw(&self, random: &mut Random) -> f64 {
+        match *self {
+            Self::Constant(duration) => duration,
+            Self::Uniform { low, high } => random.uniform(low, high),
+            Self::Exponential { mean } => random.exponential(mean),
+            Self::Normal { mean, sd } => random.normal(mean, sd).max(0.0),
+            Self::Other(ref other) => other.draw(random),
+        }
+    }
+}
+
+impl Other {
+    #[inline(never)]
+    fn draw(&self, random: &mut Random) -> f64 {
+        match self {
+            // Far in its tail the crate calls the system's `log`, whose last bit can differ between machines.
+            Self::Gamma(gamma) => f64::from_bits(gamma.sample(&mut random.0).to_bits() >> 24 << 24),
+            &Self::LogNormal { mu, sigma } => libm::exp(random.normal(mu, sigma)),
+            Self::Weibull(weibull) => weibull.sample(&mut random.0),
+            Self::Triangular(triangular) => triangular.sample(&mut random.0),
+            Self::Poisson(poisson) => poisson.sample(&mut random.0),
+            Self::Pareto(pareto) => pareto.sample(&mut random.0),
+            Self::Weighted(values, index) => values[index.sample(&mut random.0)],
+        }
+    }
+}
+
+impl FromValue for Distribution {
+    fn from_value(value: &Value) -> Result<Self> {
+        let duration = |value: &Value| {
+            let number = f64::from_value(value)?;
+            ensure!(number >= 0.0 && number.is_finite(), "expected a duration of 0 or more, not {value}");
+            Ok(number)
+        };
+        let durations =
+            |list: &Value| Vec::<Value>::from_value(list)?.iter().map(duration).collect::<Result<Vec<_>>>();
+        let Some(table) = value.as_table() else { return duration(value).map(Self::Constant) };
+        let (Some((name, given)), 1) = (table.named().next(), table.iter().count()) else {
+            bail!("expected a number or one distribution, such as {{ exponential = 2 }}");
+        };
+        let pair = |pair: &Value| match durations(pair).as_deref() {
+            Ok(&[value, weight]) => Ok((value, weight)),
+            _ => bail!("expected {{ weighted = [[duration, weight], ...] }}, each 0 or more"),
+        };
+        match name {
+            "empirical" => Self::empirical(&durations(given)?),
+            "weighted" => Self::weighted(
+                &Vec::<Value>::from_value(given)?.iter().map(pair).collect::<Result<Vec<_>>>()?,
+            ),
+            _ if given.as_table().is_none() => Self::named(name, &[duration(given)?]),
+            "lognormal" => Self::named(name, &Vec::from_value(given)?),
+            _ => Self::named(name, &durations(given)?),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::f64::consts::PI;
+
+    use super::*;
+
+    fn check(name: &str, mut draw: impl FnMut(&mut Random) -> f64, mean: f64, variance: f64) {
+        let (mut random, n) = (Random::own(7), 200_000);
+        let draws: Vec<_> = (0..n).map(|_| draw(&mut random)).collect();
+        let found = draws.iter().sum::<f64>() / f64::from(n);
+        let spread = draws.iter().map(|x| (x - found).powi(2)).sum::<f64>() / f64::from(n);
+        assert!((found - mean).abs() < 4.0 * (variance / f64::from(n)).sqrt(), "{name}: mean {found}");
+        assert!((spread / variance - 1.0).abs() < 0.04, "{name}: variance {spread}");
+    }
+
+    #[test]
+    fn draws_have_their_distributions_moments() {
+        let known: [(_, &[_], _, _); 12] = [
+            ("uniform", &[2.0, 8.0], 5.0, 3.0),
+            ("exponential", &[3.0], 3.0, 9.0),
+            ("normal", &[20.0, 2.0], 20.0, 4.0),
+            ("erlang", &[3.0, 6.0], 6.0, 12.0),
+            ("gamma", &[2.5, 2.0], 5.0, 10.0),
+            ("gamma", &[0.5, 2.0], 1.0, 2.0),
+            ("lognormal", &[1.0, 0.5], 1.125f64.exp(), 0.25f64.exp_m1() * 2.25f64.exp()),
+            ("weibull", &[2.0, 3.0], 1.5 * PI.sqrt(), 9.0 * (1.0 - PI / 4.0)),
+            ("triangular", &[1.0, 2.0, 6.0], 3.0, 7.0 / 6.0),
+            ("poisson", &[4.0], 4.0, 4.0),
+            ("poisson", &[90.0], 90.0, 90.0),
+            ("pareto", &[9.0, 2.0], 2.25, 36.0 / 448.0),
+        ];
+        for (name, parameters, mean, variance) in known {
+            let distribution = Distribution::named(name, parameters).unwrap();
+            check(name, |random| distribution.draw(random), mean, variance);
+        }
+        let weighted = Distribution::weighted(&[(1.0, 3.0), (9.0, 0.0), (5.0, 1.0)]).unwrap();
+        check("weighted", |random| weighted.draw(random), 2.0, 3.0);
+        let empirical = Distribution::empirical(&[1.0, 1.0, 4.0]).unwrap();
+        check("empirical", |random| empirical.draw(random), 2.0, 2.0);
+        check("integer", |random| random.integer(-2, 3) as f64, 0.5, 35.0 / 12.0);
+        check("normal", |random| random.normal(-1.0, 2.0), -1.0, 4.0);
+    }
+}

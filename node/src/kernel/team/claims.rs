@@ -1,0 +1,242 @@
+//! Tasks' dealings with resources: the actor's own, and those that it shares with others.
+
+use anyhow::{Context, Result, anyhow, bail};
+use tryst_common::mapping::Name;
+use tryst_common::mistake;
+use tryst_common::model::{Side, USED_ANSWERS, USED_ASKS};
+use tryst_common::value::Value;
+
+use super::waits::Place;
+use super::{Interrupted, Scheduler, Serial, Team, Trouble, Waiter};
+use crate::kernel::choice::Outcome;
+use crate::kernel::{Kernel, Pid};
+use crate::resources::message::Message;
+use crate::resources::{Ask, Meters, Spec, Stock, Verb};
+
+pub(super) struct Supply {
+    pub name: Name,
+    keeper: Keeper,
+}
+
+enum Keeper {
+    Own(Box<(Stock, Meters)>),
+    Other { asks: u32, answers: u32, waiting: usize, held: usize, is_preemptive: bool },
+}
+
+impl Supply {
+    pub fn answers(&self) -> Option<u32> {
+        if let Keeper::Other { answers, .. } = self.keeper { Some(answers) } else { None }
+    }
+}
+
+impl Team {
+    /// The shared resources that may have something to say, each with its port.
+    pub(super) fn listening(&self) -> impl Iterator<Item = (u32, u32)> {
+        self.shared.iter().filter_map(|&supply| match self.supplies[supply as usize].keeper {
+            Keeper::Other { answers, waiting, held, is_preemptive, .. }
+                if waiting > 0 || is_preemptive && held > 0 =>
+            {
+                Some((supply, answers))
+            }
+            _ => None,
+        })
+    }
+
+    fn supply(&self, supply: u32) -> Result<&Supply> {
+        self.supplies.get(supply as usize).context("this is not one of the actor's resources")
+    }
+
+    fn add_supply(&mut self, name: &str, keeper: Keeper) -> u32 {
+        self.supplies.push(Supply { name: name.into(), keeper });
+        self.supplies.len() as u32 - 1
+    }
+}
+
+impl Kernel {
+    pub fn new_resource(&mut self, pid: Pid, name: &str, spec: Spec) -> Result<u32> {
+        if self.has_level(pid, &format!("{name}.queue")) {
+            bail!(
+                "this actor has a resource named `{name}` already; give each its own name, for its statistics"
+            );
+        }
+        let stock = Stock::new(spec);
+        let meters = Meters::new(self, pid, name, &stock);
+        Ok(self.with_team(pid, |scheduler| {
+            scheduler.team.add_supply(name, Keeper::Own(Box::new((stock, meters))))
+        }))
+    }
+
+    pub fn shared_resource(&mut self, pid: Pid, name: &str) -> Result<u32> {
+        let [Some(asks), Some(answers)] =
+            [USED_ASKS, USED_ANSWERS].map(|way| self.search_ports(pid, &format!("{way}{name}")))
+        else {
+            let used = self
+                .ports_of(pid)
+                .into_iter()
+                .filter_map(|port| self.port_name(port).strip_prefix(USED_ASKS));
+            let guess = mistake::nearest(name, used)
+                .map(|near| format!(", or did you mean `{near}`?"))
+                .unwrap_or_default();
+            bail!("this actor does not use `{name}`; declare it with `uses = [\"{name}\"]`{guess}");
+        };
+        Ok(self.with_team(pid, |Scheduler { team, .. }| {
+            let known =
+                team.shared.iter().copied().find(|&supply| team.supplies[supply as usize].name == name);
+            known.unwrap_or_else(|| {
+                team.shared.push(team.supplies.len() as u32);
+                team.add_supply(
+                    name,
+                    Keeper::Other { asks, answers, waiting: 0, held: 0, is_preemptive: false },
+                )
+            })
+        }))
+    }
+
+    /// The answer to a `Count` or a `Queued`, if the resource is the actor's own.
+    pub fn peek(&self, pid: Pid, supply: u32, verb: Verb) -> Option<Value> {
+        let Keeper::Own(own) = &self.team(pid)?.supplies.get(supply as usize)?.keeper else { return None };
+        Some(if verb == Verb::Count { own.0.count_as_value() } else { Value::Int(own.0.queued() as i64) })
+    }
+
+    /// Gives up the running task's latest slot of a resource; or with a ticket that slot, if it is still held.
+    pub fn release(&mut self, pid: Pid, supply: u32, ticket: Option<Serial>) -> Result<()> {
+        if self.running != pid {
+            return Ok(());
+        }
+        self.with_team(pid, |scheduler| {
+            let (task, name) = (scheduler.team.current()?, scheduler.team.supply(supply)?.name.clone());
+            let member = scheduler.team.member(task);
+            let is_meant = |held: Serial| ticket.is_none_or(|meant| meant == held);
+            let is_unheard = |interrupt: &Interrupted| {
+                interrupt.ticket.is_some_and(is_meant) && interrupt.cause.get("preempted").and_then(Value::as_str) == Some(&name)
+            };
+            if let Some(position) = member.holds.iter().rposition(|&(of, held)| of == supply && is_meant(held)) {
+                let (_, held) = member.holds.remove(position);
+                scheduler.withdraw(supply, held, true);
+                scheduler.grant();
+            } else if let Some(position) = member.interrupts.iter().position(is_unheard) {
+                // It was preempted just as it was done.
+                member.interrupts.remove(position);
+            } else if ticket.is_none() {
+                bail!("cannot release `{name}`, which this task does not hold; did its `acquire` time out, or was it preempted?");
+            }
+            Ok(())
+        })
+    }
+}
+
+impl Scheduler<'_> {
+    pub(super) fn check(&self, supply: u32, ask: &Ask) -> Result<()> {
+        ask.value.check_limits()?;
+        match self.team.supply(supply)? {
+            _ if ask.priority.is_nan() => bail!("a `priority` is NaN; look for 0/0 in what computes it"),
+            Supply { name, keeper: Keeper::Own(own) } => own.0.check(name, ask),
+            _ => Ok(()),
+        }
+    }
+
+    fn tell(&mut self, port: u32, ticket: Serial, message: Message) {
+        if let Some(&channel) = self.kernel.channels_at(port).first() {
+            self.kernel.use_channel(self.pid, channel, Side::Send, message.write(ticket).into());
+        }
+    }
+
+    pub(super) fn ask(&mut self, supply: u32, ticket: Serial, ask: Ask) {
+        match &mut self.team.supplies[supply as usize].keeper {
+            Keeper::Own(own) => {
+                own.0.enqueue((0, ticket), ask, self.kernel.moment.time());
+                self.team.stirred.push(supply);
+            }
+            &mut Keeper::Other { asks, ref mut waiting, .. } => {
+                *waiting += 1;
+                self.tell(asks, ticket, Message::Ask(ask));
+            }
+        }
+    }
+
+    pub(super) fn withdraw(&mut self, supply: u32, ticket: Serial, is_held: bool) {
+        self.team.tickets.remove(&ticket);
+        match &mut self.team.supplies[supply as usize].keeper {
+            Keeper::Own(own) => {
+                let departure = own.0.withdraw((0, ticket));
+                own.1.count(self.kernel, self.pid, departure, false);
+                self.team.stirred.push(supply);
+            }
+            &mut Keeper::Other { asks, ref mut waiting, ref mut held, .. } => {
+                *if is_held { held } else { waiting } -= 1;
+                self.tell(asks, ticket, Message::Withdraw);
+            }
+        }
+    }
+
+    /// Grants all that the actor's own resources can.
+    pub(super) fn grant(&mut self) {
+        while let Some(&supply) = self.team.stirred.last() {
+            let Keeper::Own(own) = &mut self.team.supplies[supply as usize].keeper else { return };
+            let (stock, meters) = &mut **own;
+            let Some((ticket, value)) = stock.offer() else {
+                meters.read(self.kernel, self.pid, stock);
+                self.team.stirred.pop();
+                continue;
+            };
+            let (departure, victim) = stock.grant(ticket);
+            meters.count(self.kernel, self.pid, departure, true);
+            self.accept(supply, ticket.1, value);
+            victim.into_iter().for_each(|(_, victim)| self.preempt(supply, victim));
+        }
+    }
+
+    /// Says whether it is a slot, for which the task gets its ticket.
+    fn accept(&mut self, supply: u32, ticket: Serial, value: Value) -> bool {
+        let Waiter { task, position } = self.team.tickets[&ticket];
+        let is_slot = matches!(self.take_arm(task, ticket), Some(Place::Claim(_, Verb::Acquire)));
+        if is_slot {
+            self.team.member(task).holds.push((supply, ticket))
+        } else {
+            _ = self.team.tickets.remove(&ticket)
+        }
+        self.complete(
+            task,
+            Ok(Some(Outcome::at(position, if is_slot { Value::Int(ticket as i64) } else { value }))),
+        );
+        is_slot
+    }
+
+    fn preempt(&mut self, supply: u32, ticket: Serial) {
+        let Some(Waiter { task, .. }) = self.team.tickets.remove(&ticket) else { return };
+        self.team.member(task).holds.retain(|hold| hold.1 != ticket);
+        let cause = Value::table([("preempted", &*self.team.supplies[supply as usize].name)]);
+        self.interrupt(task, Interrupted { cause, ticket: Some(ticket) });
+    }
+
+    /// Acts on a shared resource's message, unless that crossed a withdrawal.
+    pub(super) fn hear(&mut self, supply: u32, message: &Value) {
+        let (ticket, message) = Message::read(message);
+        let keeper = &self.team.supplies[supply as usize].keeper;
+        let (Some(&Waiter { task, .. }), &Keeper::Other { asks, .. }) =
+            (self.team.tickets.get(&ticket), keeper)
+        else {
+            return;
+        };
+        let (preempts, is_slot) = match message {
+            Message::Offer(value) => {
+                self.tell(asks, ticket, Message::Accept);
+                (value.as_bool(), self.accept(supply, ticket, value))
+            }
+            Message::Refuse(why) => return self.complete(task, Err(Trouble::Refused(anyhow!(why)))),
+            _ => {
+                self.preempt(supply, ticket);
+                if let Keeper::Other { held, .. } = &mut self.team.supplies[supply as usize].keeper {
+                    *held -= 1;
+                }
+                return;
+            }
+        };
+        if let Keeper::Other { waiting, held, is_preemptive, .. } =
+            &mut self.team.supplies[supply as usize].keeper
+        {
+            (*waiting, *held) = (*waiting - 1, *held + usize::from(is_slot));
+            *is_preemptive |= is_slot && preempts == Some(true);
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! Which task runs next, and the actor's one choice when none can.
+
+use std::collections::BTreeSet;
+use std::mem::take;
+use std::task::Poll;
+
+use anyhow::Result;
+use tryst_common::choice::Policy;
+use tryst_common::model::{ActorId, Side};
+
+use super::waits::Place;
+use super::{Scheduler, Serial, Team, Timer, Waiter, Want};
+use crate::executor::SharedKernel;
+use crate::kernel::branches::Reach;
+use crate::kernel::choice::OpenBranch;
+use crate::kernel::process::State;
+use crate::kernel::request::Request;
+use crate::kernel::{Kernel, Pid};
+use crate::resources::Verb;
+
+pub enum Turn {
+    Run(Serial),
+    /// The actor waits.
+    Wait,
+    /// Every task has ended.
+    Over,
+}
+
+/// A branch of the actor's choice.
+#[derive(Clone, Copy)]
+enum Offered {
+    Arm(Waiter, Serial),
+    /// The answers of a shared resource.
+    Answers(u32),
+}
+
+#[derive(Default)]
+pub(super) struct Turns {
+    offered: Vec<Offered>,
+    /// While the actor waits: whether it does so up to a timeout, after which nothing else can happen at that time.
+    waiting: Option<bool>,
+    /// Since it last waited.
+    switches: u32,
+}
+
+impl Turn {
+    /// Runs tasks for as long as any can. `step` is how the one that has just run came back, if one has.
+    pub fn drive(
+        kernel: &SharedKernel,
+        pid: Pid,
+        mut step: Option<Poll<Result<()>>>,
+        mut run: impl FnMut(Serial) -> Poll<Result<()>>,
+    ) -> Poll<Result<()>> {
+        loop {
+            let mut kernel = kernel.borrow_mut();
+            match step {
+                Some(Poll::Ready(Ok(()))) => kernel.end_task(pid),
+                Some(Poll::Pending) if kernel.process(pid).state == State::Switching => {}
+                Some(other) => return other,
+                None => {}
+            }
+            let turn = kernel.with_team(pid, |scheduler| scheduler.next_turn());
+            drop(kernel);
+            step = match turn {
+                Self::Run(task) => Some(run(task)),
+                Self::Wait => return Poll::Pending,
+                Self::Over => return Poll::Ready(Ok(())),
+            };
+        }
+    }
+}
+
+impl Scheduler<'_> {
+    fn next_turn(&mut self) -> Turn {
+        if let Some(task) = self.team.current {
+            return Turn::Run(task);
+        } else if let Some(settles) = self.team.turns.waiting.take() {
+            self.collect(settles);
+        }
+        let looks_outside = self.team.looks_outside();
+        self.end_timers(Timer::Delay);
+        if self.team.ready.is_empty() && !looks_outside {
+            self.end_timers(Timer::Timeout);
+        }
+        // Like fuel, this keeps tasks that never wait for time from starving those that wait at ports.
+        let must_look = looks_outside && self.team.turns.switches >= self.kernel.model.fuel;
+        if !must_look && let Some(task) = self.team.ready.pop_front() {
+            return self.switch_to(task);
+        } else if self.team.members.is_empty() {
+            self.team.begin_alone();
+            return Turn::Over;
+        }
+        self.wait();
+        Turn::Wait
+    }
+
+    /// Ends the waits whose timer is overdue, or is due and of this sort or an earlier one.
+    fn end_timers(&mut self, latest: Timer) {
+        while let Some((&(time, sort, _), &task)) = self.team.timers.first_key_value()
+            && (time, sort) <= (self.kernel.moment.time(), latest)
+        {
+            self.complete(task, Ok(None));
+            self.grant();
+        }
+    }
+
+    fn switch_to(&mut self, task: Serial) -> Turn {
+        (self.team.current, self.team.turns.switches) =
+            (Some(task), self.team.turns.switches.saturating_add(1));
+        let (member, process) = (self.team.member(task), self.kernel.process_mut(self.pid));
+        (process.state, process.idle, process.extra().remaining) = (State::Runnable, false, member.remaining);
+        match member.ending.take() {
+            Some(Err(error)) => (process.state, self.team.trouble) = (State::Troubled, Some(error)),
+            Some(Ok(outcome)) => self.kernel.restore_outcome(self.pid, outcome),
+            None => {}
+        }
+        *self.kernel.is_unawaited(self.pid) = false;
+        Turn::Run(task)
+    }
+
+    fn wait(&mut self) {
+        let &mut Self { ref mut kernel, ref mut team, pid } = self;
+        let timer = match team.timers.keys().next() {
+            _ if !team.ready.is_empty() => Some((kernel.moment.time(), Timer::Timeout)),
+            first => first.map(|&(time, sort, _)| (time, sort)),
+        };
+        (team.turns.switches, kernel.process_mut(pid).idle) = (0, team.busy == 0);
+        if let Some((time, _)) = timer.filter(|&(_, sort)| sort != Timer::Deadlock && !team.looks_outside()) {
+            team.turns.waiting = Some(false);
+            kernel.restore_outcome(pid, None);
+            return kernel.sleep_until(pid, time);
+        }
+        let mut heads: Vec<_> = team.lines.values().filter_map(|line| line.first_key_value()).collect();
+        heads.sort_unstable_by_key(|&(&(_, serial), _)| serial);
+        let (mut offered, mut open) = (take(&mut team.turns.offered), take(&mut kernel.offers(pid).open));
+        let (mut events, mut since) = (Vec::new(), kernel.moment.instant());
+        offered.clear();
+        open.clear();
+        for (supply, port) in team.listening() {
+            let request = Request { port, only: None, value: ().into(), itemised: false };
+            open.push(OpenBranch { position: offered.len() as u32, request, reach: Reach::One });
+            offered.push(Offered::Answers(supply));
+        }
+        for (&(_, serial), (waiter, want)) in heads {
+            let position = offered.len() as u32;
+            offered.push(Offered::Arm(*waiter, serial));
+            match want {
+                Want::Port(branch) => open.push(OpenBranch { position, ..branch.clone() }),
+                Want::Event(event) => {
+                    // Other tasks' doings must not cost it its place in a queue.
+                    since = team.members[&waiter.task]
+                        .wait
+                        .iter()
+                        .fold(since, |since, wait| since.min(wait.since));
+                    events.push((position, event.clone()));
+                }
+                Want::Signal(_) | Want::Claim(..) => {}
+            }
+        }
+        let (policy, settles) = (
+            if team.prioritised > 0 { Policy::Priority } else { Policy::Fair },
+            timer.is_some_and(|(_, sort)| sort != Timer::Delay),
+        );
+        (team.turns.offered, team.turns.waiting) = (offered, Some(settles));
+        kernel.begin_choice(pid, policy, open);
+        kernel.offer_events(pid, events, since);
+        timer.into_iter().for_each(|(time, _)| kernel.set_deadline(pid, time, settles));
+    }
+
+    /// Gives the outcome of the actor's choice to the task that it was for.
+    fn collect(&mut self, settles: bool) {
+        let Some(mut outcome) = self.kernel.take_outcome(self.pid) else {
+            return self.end_timers(if settles { Timer::Deadlock } else { Timer::Delay });
+        };
+        match self.team.turns.offered[outcome.position as usize] {
+            Offered::Answers(supply) => self.hear(supply, &outcome.value),
+            Offered::Arm(Waiter { task, position }, serial) => {
+                self.take_arm(task, serial).into_iter().for_each(|place| self.leave(serial, place));
+                if self
+                    .team
+                    .member(task)
+                    .wait
+                    .as_ref()
+                    .is_some_and(|wait| !wait.needs_all || wait.arms.is_empty())
+                {
+                    outcome.position = position;
+                    self.complete(task, Ok(Some(outcome)));
+                }
+            }
+        }
+        self.grant();
+    }
+}
+
+impl Team {
+    fn looks_outside(&self) -> bool {
+        !self.lines.is_empty() || self.listening().next().is_some()
+    }
+}
+
+impl Kernel {
+    /// What a process's tasks wait for, other than ports and events; and which actors could end that.
+    pub(in crate::kernel) fn describe_tasks(&self, pid: Pid) -> (Vec<String>, Vec<ActorId>) {
+        let Some(team) = self.team(pid) else { return Default::default() };
+        let (mut words, mut on) = (BTreeSet::new(), BTreeSet::new());
+        for (_, place) in
+            team.members.values().filter_map(|member| member.wait.as_ref()).flat_map(|wait| &wait.arms)
+        {
+            match *place {
+                Place::Line(..) => {}
+                Place::Signal(signal) if team.members.contains_key(&signal) => {
+                    _ = words.insert("join a task".to_owned())
+                }
+                Place::Signal(_) => _ = words.insert("wait for a signal".to_owned()),
+                Place::Claim(supply, verb) => {
+                    let supply = &team.supplies[supply as usize];
+                    words.insert(format!("{} {}", verb.name(), supply.name));
+                    let channels = supply.answers().map_or(&[][..], |port| self.channels_at(port));
+                    on.extend(
+                        channels
+                            .iter()
+                            .map(|&channel| self.actor_at(&self.channels[channel as usize], Side::Send)),
+                    );
+                    // Only its own tasks can release the slot, and if nothing outside can move them they never will.
+                    let is_stuck = verb == Verb::Acquire && !team.looks_outside() && team.timers.is_empty();
+                    on.extend(is_stuck.then(|| self.actor_of(pid)));
+                }
+            }
+        }
+        (words.into_iter().collect(), on.into_iter().collect())
+    }
+}
