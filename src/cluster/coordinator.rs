@@ -225,7 +225,9 @@ impl<'a> Queue<'a> {
                 |node: &MemberId| self.placed.values().filter(|(_, nodes)| nodes.contains(node)).count();
             let mut free: Vec<_> =
                 ready.iter().copied().filter(|node| load(node) < view.members[node].slots as usize).collect();
-            free.sort_by_key(load);
+            // A node that has died still claims to hear its peers, and must not be picked in place of one that misses it.
+            let missed_by = |node: &MemberId| ready.iter().filter(|&other| other != node && !view.hears(*other, *node)).count();
+            free.sort_by_key(|node| (missed_by(node), load(node)));
             let nodes = view.pick(&free, run.nodes as usize);
             let Some(run) = Some(run.id)
                 .filter(|_| nodes.len() >= run.least_nodes().max(1))
