@@ -3,9 +3,12 @@
 mod cli;
 mod cluster;
 mod engine;
+mod explore;
 mod load;
 mod model;
 mod monitor;
+mod results;
+mod sweep;
 
 pub use anyhow::{Error, Result, anyhow, bail, ensure};
 pub use cli::{main, main_with};
@@ -13,6 +16,7 @@ pub use engine::{Pause, Progress, Simulation};
 pub use load::{Loader, Mistake};
 pub use model::Model;
 pub use tryst_common::choice::Policy;
+pub use tryst_common::ladder::Schedule;
 pub use tryst_common::mapping::Name;
 pub use tryst_common::value::{Key, Table, Value};
 pub use tryst_common::wire::Census;

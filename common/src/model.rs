@@ -8,6 +8,7 @@ use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
 use crate::hash;
+use crate::ladder::Schedule;
 use crate::mapping::{Constraint, Cost, Matching, OpenLine};
 use crate::mistake::Location;
 use crate::ptides::Platform;
@@ -51,6 +52,29 @@ pub struct Model {
     pub modules: BTreeMap<String, Script>,
     /// By a statistic's name, or by [`EVERY_STATISTIC`].
     pub details: BTreeMap<String, Detail>,
+    pub trace: Option<TraceScope>,
+    pub schedule: Option<Schedule>,
+}
+
+/// What a trace covers.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TraceScope {
+    /// Each stands also for all of its `count` and all inside it. With none, every actor is covered.
+    pub actors: Vec<String>,
+    pub from: Ticks,
+    pub until: Ticks,
+    /// Without it only events are traced.
+    pub has_timeline: bool,
+}
+
+impl TraceScope {
+    pub fn covers(pattern: &str, actor: &str) -> bool {
+        actor.strip_prefix(pattern).is_some_and(|rest| rest.is_empty() || rest.starts_with(['[', '.']))
+    }
+
+    pub fn shows(&self, actor: &str) -> bool {
+        self.actors.is_empty() || self.actors.iter().any(|pattern| Self::covers(pattern, actor))
+    }
 }
 
 pub const EVERY_STATISTIC: &str = "*";
@@ -72,6 +96,8 @@ impl Default for Model {
             resolution: Resolution::default(),
             stop_time: None,
             warmup: 0,
+            trace: None,
+            schedule: None,
             modules: BTreeMap::new(),
             details: BTreeMap::new(),
             iterations: None,

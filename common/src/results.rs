@@ -20,6 +20,8 @@ pub struct Line {
     pub stage: Stage,
     pub stamp: u64,
     pub actor: ActorId,
+    /// Above 0 for a line of the timeline.
+    pub rank: u64,
     pub name: Name,
     pub value: Value,
 }
@@ -27,8 +29,8 @@ pub struct Line {
 impl Line {
     /// Output order.
     #[inline]
-    pub fn order(&self) -> (Stage, u64, ActorId) {
-        (self.stage, self.stamp, self.actor)
+    pub fn order(&self) -> (Stage, u64, ActorId, u64) {
+        (self.stage, self.stamp, self.actor, self.rank)
     }
 
     #[inline]

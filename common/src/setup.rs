@@ -47,6 +47,8 @@ impl Setup {
             open_lines: whole.open_lines.clone(),
             modules: whole.modules.clone(),
             details: whole.details.clone(),
+            trace: whole.trace.clone(),
+            schedule: whole.schedule.clone(),
             costs: whole.costs.clone(),
             ..*whole
         };

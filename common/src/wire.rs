@@ -17,7 +17,7 @@ use crate::value::{Table, Value};
 
 /// Processes work together only if this is the same for all. Raise its last number with any change to
 /// a message, or to what a model does.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+3");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+4");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Address {
@@ -44,6 +44,9 @@ pub enum Message {
     Poll,
     /// The microseconds for which it has run processes.
     Load(u64),
+    /// Asks a worker which actors keep it [`Self::Busy`] at this model time.
+    Who(f64),
+    Busy(Vec<ActorId>),
     Command(Command),
     Batch(Batch),
     /// Output that is too large or too old to wait for a report, and the stage that its node is at.

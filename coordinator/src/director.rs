@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::mem::take;
 
+use tryst_common::ladder::steering::Path;
 use tryst_common::ladder::{Halt, Ladder, Leave, Moment, Rung, Stage};
 use tryst_common::meters::Progress;
 use tryst_common::metro::Solver;
@@ -215,6 +216,11 @@ impl Director {
     /// Whether it was ended from outside the model, at a point that no other attempt would share.
     pub fn is_cut_short(&self) -> bool {
         self.end == Some(End::Interrupted) || self.abort.is_some()
+    }
+
+    /// Where a run under an explorer's schedule has forked.
+    pub fn take_path(&mut self) -> Path {
+        self.ladder.metro.steering.as_mut().map(|steering| take(&mut steering.path)).unwrap_or_default()
     }
 
     /// The part of [`Self::finish`] that hands over the last output. What islands did beyond a failure is dropped.

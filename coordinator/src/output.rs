@@ -48,6 +48,12 @@ pub trait Observer {
         Ok(())
     }
 
+    /// A line of the timeline, which only the command asks for.
+    #[doc(hidden)]
+    fn activity(&mut self, _line: Record) -> io::Result<()> {
+        Ok(())
+    }
+
     /// With `false` it is given no events, which saves naming them.
     fn wants_events(&self) -> bool {
         true
@@ -207,8 +213,11 @@ impl Output {
     }
 
     fn hand_over(&mut self, model: &Model, line: &Line, observer: &mut dyn Observer) -> io::Result<()> {
-        let Line { stage, stamp, actor, name, value } = line;
-        if *stamp > 0 {
+        let Line { stage, stamp, actor, rank, name, value } = line;
+        if *rank > 0 {
+            let (time, actor) = (model.resolution.time(stage.time), model.name_in(*actor, &mut self.name));
+            return observer.activity(Record { time, actor, name, value });
+        } else if *stamp > 0 {
             return self.record(model, stage.time, *actor, name, value, observer);
         }
         self.island_iterations += u64::from(self.last_iteration.replace(*stage) != Some(*stage));
@@ -254,8 +263,15 @@ impl Output {
         if status != Status::Notified || !observer.wants_events() {
             return Ok(());
         }
-        let (time, actor) = (model.resolution.time(time), model.name_in(actor, &mut self.name));
-        observer.event(TracedEvent { iteration, time, actor, event })
+        let actor = model.name_in(actor, &mut self.name);
+        if model
+            .trace
+            .as_ref()
+            .is_some_and(|scope| !((scope.from..=scope.until).contains(&time) && scope.shows(actor)))
+        {
+            return Ok(());
+        }
+        observer.event(TracedEvent { iteration, time: model.resolution.time(time), actor, event })
     }
 
     fn record(
@@ -297,7 +313,7 @@ mod tests {
             for number in (0..4000).map(|n| n * 1777 % 4000) {
                 let (stage, value) = (Moment::at(number / 100).stage, (number as i64).into());
                 output
-                    .add(vec![Line { stage, stamp: number + 1, actor: 0, name: "n".into(), value }])
+                    .add(vec![Line { stage, stamp: number + 1, actor: 0, rank: 0, name: "n".into(), value }])
                     .unwrap();
                 assert!(output.spills.len() < 3 * FAN_IN);
             }

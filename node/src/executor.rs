@@ -131,7 +131,7 @@ impl Executor {
     /// Resumes processes, and with leave takes rungs. Each counts against the budget, and the rest is returned.
     #[inline]
     pub fn run(&mut self, budget: usize) -> usize {
-        let left = if self.seconds.is_some() {
+        let left = if self.seconds.is_some() || self.kernel.borrow().is_traced() {
             self.run_with::<true>(budget)
         } else {
             self.run_with::<false>(budget)
@@ -144,7 +144,7 @@ impl Executor {
     }
 
     #[inline(never)]
-    fn run_with<const IS_TIMED: bool>(&mut self, mut budget: usize) -> usize {
+    fn run_with<const IS_OBSERVED: bool>(&mut self, mut budget: usize) -> usize {
         let shared = self.kernel.clone();
         let mut kernel = shared.borrow_mut();
         while budget > 0 && !self.interrupt.is_set() {
@@ -157,8 +157,11 @@ impl Executor {
                 }
                 break;
             };
+            if IS_OBSERVED {
+                kernel.end_span(pid);
+            }
             drop(kernel);
-            let began = IS_TIMED.then(Instant::now);
+            let began = IS_OBSERVED.then(Instant::now);
             let step = match &mut self.bodies[pid as usize] {
                 Body::Task(task) => poll(task),
                 Body::Script(Some(script)) => script.resume(),
@@ -172,6 +175,9 @@ impl Executor {
             }
             kernel = shared.borrow_mut();
             kernel.suspended();
+            if IS_OBSERVED {
+                kernel.begin_span(pid, false);
+            }
             if step.is_ready() || !kernel.is_suspended(pid) {
                 drop(kernel);
                 self.end(pid, step);

@@ -5,7 +5,7 @@ use std::mem::take;
 
 use anyhow::Result;
 use tryst_common::ladder::{Leave, Moment};
-use tryst_common::model::NodeId;
+use tryst_common::model::{ActorId, NodeId};
 use tryst_common::setup::Setup;
 use tryst_common::termination::Engagement;
 use tryst_common::time::Ticks;
@@ -193,6 +193,12 @@ impl Node {
     /// Whether other nodes wait for what it has to pass on.
     pub fn has_commands(&self) -> bool {
         self.outbox.iter().any(|(_, message)| matches!(message, Message::Command(_)))
+    }
+
+    /// The few actors that have run last, if that was at this model time.
+    pub fn busy_actors(&self, time: f64) -> Vec<ActorId> {
+        let kernel = self.executor.kernel.borrow();
+        if kernel.now() >= time { kernel.busy_actors() } else { Vec::new() }
     }
 
     pub fn is_closed(&self) -> bool {

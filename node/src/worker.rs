@@ -114,6 +114,7 @@ impl Worker {
                 match message {
                     Message::Setup(setup) => return Ok(setup),
                     Message::Poll => mailbox.post(from, &Message::Load(self.busy.as_micros() as u64))?,
+                    Message::Who(time) => mailbox.post(from, &Message::Busy(self.node.busy_actors(time)))?,
                     message => self.handle(from, message),
                 }
                 received =

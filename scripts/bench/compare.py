@@ -61,7 +61,8 @@ def inverse(rate: Callable[..., float], *arguments: object) -> Cost:
 
 
 def bytes_each(model: str) -> float:
-    few, many = (tryst(model, n=n, operations=n).peak_bytes for n in (1000, MILLION + 1000))
+    """A child begins with this process's own peak, so both runs must be larger than that."""
+    few, many = (tryst(model, n=n, operations=n).peak_bytes for n in (MILLION, 2 * MILLION))
     return (many - few) / MILLION
 
 

@@ -1,14 +1,19 @@
 //! The command line.
 
+use std::ffi::OsString;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
-use clap::{Args, Parser, value_parser};
+use clap::{Args, Parser, ValueEnum, value_parser};
 use tryst_common::wire::MOST_NODES;
 use tryst_coordinator::{Placement, Profile};
 use tryst_node::Kinds;
 
-use crate::Loader;
+use super::starter::Template;
+use super::sweep::SweepArgs;
+use crate::load::Trace;
+use crate::results::export::Format;
+use crate::{Loader, Schedule};
 
 /// Simulates communicating processes in model time. One model and seed give one result.
 #[derive(Parser)]
@@ -18,6 +23,50 @@ pub enum Command {
     Run(Box<RunArgs>),
     /// Check a model, its scripts and its mapping, without running it
     Check(ModelArgs),
+    /// Start a model from a template, in a new folder
+    New {
+        folder: PathBuf,
+        #[arg(long, value_enum, default_value = "hello")]
+        template: Template,
+    },
+    /// Describe the built-in kinds, or one of them
+    Kinds { name: Option<String> },
+    /// Write report.html into a result folder
+    Report { folder: PathBuf },
+    /// Write a result folder's contents in another tool's format
+    Export {
+        folder: PathBuf,
+        #[arg(long, value_enum)]
+        format: Format,
+    },
+    /// Print a model's actors and channels as a graph
+    Graph {
+        #[command(flatten)]
+        model: ModelArgs,
+        #[arg(long, value_enum, default_value = "dot")]
+        format: GraphFormat,
+        /// Give each actor a box, however many there are
+        #[arg(long)]
+        all: bool,
+    },
+    /// Show where two result folders first part, and how their figures differ
+    Diff { first: PathBuf, second: PathBuf },
+    /// Run a model over parameters, mappings and seeds
+    Sweep(Box<SweepArgs>),
+    /// Try the other orders that a model allows, to find deadlocks, failures and figures that hang on a tie
+    Explore {
+        #[command(flatten)]
+        model: ModelArgs,
+        /// The most runs to make
+        #[arg(long, value_name = "N", default_value_t = 20_000, value_parser = value_parser!(u64).range(1..))]
+        runs: u64,
+    },
+    /// Print a JSON Schema of model files, for editors
+    Schema,
+    /// Print annotations of the script calls, for the Lua language server
+    Annotations,
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
     /// Be one of a cluster's coordinators
     Coordinator(ClusterArgs),
     /// Be one of a cluster's nodes
@@ -49,6 +98,12 @@ pub enum Command {
     Director { epoch: String },
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+pub enum GraphFormat {
+    Dot,
+    Mermaid,
+}
+
 #[derive(Args)]
 pub struct ClusterArgs {
     /// The cluster's TOML file
@@ -76,7 +131,7 @@ pub struct ModelArgs {
     #[arg(long, value_name = "S")]
     seed: Option<u64>,
     /// Override the model's mapping file
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", overrides_with = "mapping")]
     mapping: Option<PathBuf>,
 }
 
@@ -96,9 +151,24 @@ pub struct RunArgs {
     /// Measure each actor's work and each channel's traffic, for --profile
     #[arg(long, value_name = "FILE", conflicts_with = "cluster")]
     pub save_profile: Option<PathBuf>,
-    /// List every notified event: in events.jsonl with --out, otherwise among the output
+    /// List every notified event: among the output, or with --out in events.jsonl, beside a timeline
     #[arg(long)]
-    pub trace: bool,
+    trace: bool,
+    /// Trace only these actors; a name covers all of a `count` or a composite
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    trace_actors: Vec<String>,
+    /// Trace only from this model time
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    trace_from: Option<f64>,
+    /// Trace only up to this one
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    trace_until: Option<f64>,
+    /// Trace the run, and write report.html into the --out folder
+    #[arg(long, conflicts_with = "detach")]
+    pub report: bool,
+    /// Run in an order that `tryst explore` has printed
+    #[arg(long)]
+    schedule: Option<Schedule>,
     #[command(flatten)]
     pub output: OutputArgs,
     /// Serve /metrics for Prometheus on this address while the run lasts, as in 127.0.0.1:9400
@@ -117,7 +187,7 @@ pub struct RunArgs {
 
 #[derive(Args)]
 pub struct OutputArgs {
-    /// Write summary.json and records.jsonl to this folder
+    /// Write summary.json and records.jsonl to this folder [default with --report: out]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
     /// Print the summary as JSON, and nothing else, on standard output
@@ -135,12 +205,51 @@ fn resolve(text: &str) -> Result<SocketAddr, &'static str> {
         .ok_or("expected HOST:PORT, as in 127.0.0.1:9400")
 }
 
+fn time(text: &str) -> Result<f64, &'static str> {
+    let time = text.parse().ok().or_else(|| tryst_common::time::seconds(text));
+    time.filter(|time| (0.0..f64::INFINITY).contains(time)).ok_or("expected a time, as in 40 or 2.5ms")
+}
+
 fn split_setting(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE, as in n=5")?;
     Ok((key.trim().to_owned(), value.to_owned()))
 }
 
+impl RunArgs {
+    pub fn traces(&self) -> bool {
+        self.trace
+            || self.report
+            || !self.trace_actors.is_empty()
+            || self.trace_from.or(self.trace_until).is_some()
+    }
+
+    pub fn loader(&self, kinds: Kinds) -> Loader {
+        let mut loader = self.schedule.iter().cloned().fold(self.model.loader(kinds), Loader::schedule);
+        loader.manner.trace = self.traces().then(|| Trace {
+            actors: self.trace_actors.clone(),
+            from: self.trace_from,
+            until: self.trace_until,
+            has_timeline: self.output.out.is_some() || self.detach,
+        });
+        loader
+    }
+}
+
 impl ModelArgs {
+    /// As they would be typed.
+    pub fn words(&self) -> Vec<OsString> {
+        self.words_but_seed()
+            .into_iter()
+            .chain(self.seed.map(|seed| format!("--seed={seed}").into()))
+            .collect()
+    }
+
+    pub fn words_but_seed(&self) -> Vec<OsString> {
+        let settings = self.set.iter().map(|(key, value)| format!("--set={key}={value}").into());
+        let mapping = self.mapping.iter().flat_map(|file| ["--mapping".into(), file.into()]);
+        [self.model.clone().into()].into_iter().chain(settings).chain(mapping).collect()
+    }
+
     pub fn loader(&self, kinds: Kinds) -> Loader {
         let loader = self.seed.into_iter().fold(Loader::file(&self.model).kinds(kinds), Loader::seed);
         let loader = self.mapping.iter().fold(loader, Loader::mapping);

@@ -10,6 +10,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tryst_node::Kinds;
 
 use super::args::{OutputArgs, RunArgs};
+use super::results::complete_folder;
 use super::streams::Streams;
 use super::{Status, note, print};
 use crate::cluster::archive::{Line, StoredLine};
@@ -17,6 +18,7 @@ use crate::cluster::client::{BadRequest, Client};
 use crate::cluster::config::{Config, Reader};
 use crate::cluster::records::{Member, Phase, Role, Run, State, Submission};
 use crate::cluster::view::View;
+use crate::results::folder::SUMMARY;
 
 pub fn daemon(config: &Path, reader: Reader, run: fn(Config) -> Result<()>) -> Status {
     match Config::read(config, reader).map(run) {
@@ -37,25 +39,35 @@ fn with_client(config: &Path, work: impl AsyncFnOnce(&Client) -> Result<Status>)
 }
 
 pub fn submit(config: &Path, args: &RunArgs, kinds: Kinds) -> Status {
-    let (model, frozen) = match args.model.loader(kinds).freeze() {
+    let (model, frozen) = match args.loader(kinds).freeze() {
         Ok(loaded) => loaded,
         Err(mistake) => return Status::BadInput.because(mistake),
     };
     let submission =
         Submission { model: frozen, placement: args.placement.to_string(), profile: args.profile.clone() };
     with_client(config, async |client| {
-        let streams = match Streams::open(&args.output, args.trace) {
+        let streams = match Streams::open(&args.output, args.traces()) {
             Ok(streams) => streams,
             Err(error) => return Ok(Status::BadInput.because(error)),
         };
-        let id = client.submit(&model, &submission, args.nodes.unwrap_or(1), args.trace).await?;
-        drop((model, submission));
+        let id = client.submit(&model, &submission, args.nodes.unwrap_or(1), args.traces()).await?;
+        drop(submission);
         if args.detach {
             print(&format!("{}\n", if args.output.json { json!({ "id": id }) } else { json!(id) }))?;
             return Ok(Status::Orderly);
         }
         note(format_args!("submitted as run {id}"));
-        follow(client, id, &args.output, streams).await
+        let status = follow(client, id, &args.output, streams).await?;
+        if let Some(folder) = args.output.out.as_ref().filter(|folder| folder.join(SUMMARY).exists()) {
+            complete_folder(
+                folder,
+                &model.spec,
+                &[],
+                &std::fs::read_to_string(folder.join(SUMMARY))?,
+                args.report,
+            )?;
+        }
+        Ok(status)
     })
 }
 
@@ -122,23 +134,17 @@ pub fn cancel(config: &Path, id: u64) -> Status {
     })
 }
 
-/// Each row is an object with the same keys. Users' text cannot break a line or steer the terminal.
+/// Each row is an object with the same keys.
 fn table(rows: &[Json], empty: &str) -> String {
     let Some(first) = rows.first().and_then(Json::as_object) else { return format!("{empty}\n") };
     let cell = |value: &Json| match value {
-        Json::String(text) => text.chars().map(|c| if c.is_control() { ' ' } else { c }).collect(),
+        Json::String(text) => text.clone(),
         Json::Null => String::new(),
         other => other.to_string(),
     };
     let mut lines = vec![first.keys().cloned().collect::<Vec<_>>()];
     lines.extend(rows.iter().map(|row| first.keys().map(|key| cell(&row[key])).collect()));
-    let widths: Vec<_> = (0..first.len())
-        .map(|n| lines.iter().map(|line| line[n].chars().count()).max().unwrap_or(0))
-        .collect();
-    let padded = |line: Vec<String>| {
-        line.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>()
-    };
-    lines.into_iter().map(|line| padded(line).trim_end().to_owned() + "\n").collect()
+    super::report::columns(lines)
 }
 
 fn show(rows: &[Json], as_json: bool, empty: &str) -> io::Result<()> {

@@ -2,16 +2,22 @@
 
 mod args;
 mod cluster;
+mod explore;
+mod lint;
 mod profile;
 pub mod report;
+mod results;
 mod run;
+mod starter;
+mod status;
 mod streams;
 pub mod summary;
+mod sweep;
 
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use tryst_coordinator::Placement;
 use tryst_node::Kinds;
 
@@ -45,12 +51,21 @@ impl Status {
         }
     }
 
+    fn of_printed(printed: io::Result<()>) -> Self {
+        printed.map_or_else(|error| Self::of_output(error.into()), |()| Self::Orderly)
+    }
+
+    fn of_text(text: anyhow::Result<String>) -> Self {
+        text.map_or_else(|error| Self::BadInput.because(error), |text| Self::of_printed(print(&text)))
+    }
+
     fn of_child(served: anyhow::Result<()>) -> Self {
         served.map_or_else(|error| Self::ClusterFailed.because(error), |()| Self::Orderly)
     }
 }
 
 fn note(text: impl std::fmt::Display) {
+    status::clear();
     writeln!(io::stderr(), "note: {text}").ok();
 }
 
@@ -70,10 +85,35 @@ pub fn main(kinds: Kinds) -> ExitCode {
 /// As [`main`], with a step between loading a model and running it, such as [`Model::with_solver`].
 pub fn main_with(kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> ExitCode {
     let status = match Command::parse() {
-        Command::Run(args) => match &args.cluster {
-            Some(config) => cluster::submit(config, &args, kinds),
-            None => run::run(&args, kinds, prepare),
-        },
+        Command::Run(mut args) => {
+            args.output.out = args.output.out.or(args.report.then(|| "out".into()));
+            match &args.cluster {
+                Some(config) => cluster::submit(config, &args, kinds),
+                None => run::run(&args, kinds, prepare),
+            }
+        }
+        Command::New { folder, template } => Status::of_text(starter::new(&folder, template, &kinds)),
+        Command::Kinds { name: Some(name) } => Status::of_text(kinds.get(&name).map(starter::describe)),
+        Command::Kinds { name: None } => {
+            Status::of_printed(print(&kinds.iter().map(starter::describe).collect::<String>()))
+        }
+        Command::Report { folder } => results::report(&folder),
+        Command::Export { folder, format } => results::export(&folder, format),
+        Command::Graph { model, format, all } => {
+            with_model(&model, kinds, |model| results::graph(&model.spec, format, all))
+        }
+        Command::Diff { first, second } => results::diff(&first, &second),
+        Command::Sweep(args) => sweep::run(&args, kinds),
+        Command::Explore { model: args, runs } => {
+            with_model(&args, kinds, |model| explore::run(&args, &prepare(model), runs))
+        }
+        Command::Schema => Status::of_printed(print(&starter::schema(&kinds))),
+        Command::Annotations => Status::of_printed(print(starter::ANNOTATIONS)),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "tryst", &mut script);
+            Status::of_printed(print(&String::from_utf8_lossy(&script)))
+        }
         Command::Check(args) => check(&args, kinds, prepare),
         Command::Coordinator(args) => cluster::daemon(&args.config, Reader::Coordinator, coordinator::run),
         Command::Node(args) => cluster::daemon(&args.config, Reader::Node, node::run),
@@ -87,11 +127,18 @@ pub fn main_with(kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> ExitCode
     ExitCode::from(status as u8)
 }
 
+fn with_model(args: &ModelArgs, kinds: Kinds, act: impl FnOnce(Model) -> Status) -> Status {
+    args.loader(kinds).load().map_or_else(|mistake| Status::BadInput.because(mistake), act)
+}
+
 fn check(args: &ModelArgs, kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> Status {
-    let model = match args.loader(kinds).load() {
-        Ok(model) => prepare(model),
+    let (model, files) = match args.loader(kinds).freeze() {
+        Ok((model, files)) => (prepare(model), files),
         Err(mistake) => return Status::BadInput.because(mistake),
     };
+    for warning in lint::warnings(&model.spec, files.texts()) {
+        writeln!(io::stderr(), "warning: {warning}").ok();
+    }
     let (advice, model) = (model.advice(&Placement::Auto.homes(&model.spec, 2, None)), model.spec);
     let parts = [
         (model.actors.len(), "actor"),

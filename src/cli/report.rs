@@ -13,7 +13,23 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-pub fn write(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
+/// Lines up the cells. Users' text cannot break a line or steer the terminal.
+pub fn columns(rows: Vec<Vec<String>>) -> String {
+    let width =
+        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(200);
+    let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, width)| format!("{:width$}  ", cell.replace(char::is_control, " ")));
+        cells.collect::<String>().trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+/// How the run ended, and after a deadlock who waits.
+pub fn write_ending(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
     let time = outcome.time;
     match (outcome.end, outcome.deadlock) {
         (End::Error, _) => return Ok(()),
@@ -30,6 +46,14 @@ pub fn write(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
     if outcome.deadlock.is_some() {
         write_waits(out, outcome)?;
     }
+    Ok(())
+}
+
+pub fn write(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
+    if outcome.end == End::Error {
+        return Ok(());
+    }
+    write_ending(out, outcome)?;
     write_statistics(out, outcome)?;
     outcome.histograms.iter().try_for_each(|(name, histogram)| write_histogram(out, name, histogram))?;
     for warning in &outcome.warnings {
@@ -83,7 +107,7 @@ fn write_wait(out: &mut impl Write, wait: &Blocked) -> io::Result<()> {
 }
 
 /// Five significant digits.
-fn brief(figure: f64) -> String {
+pub fn brief(figure: f64) -> String {
     let rounded: f64 = format!("{figure:.4e}").parse().unwrap_or(figure);
     if rounded == 0.0 || (1e-3..1e9).contains(&rounded.abs()) {
         rounded.to_string()

@@ -14,15 +14,17 @@ use tryst_coordinator::{Deadlock, End};
 use tryst_node::{Interrupt, Kinds};
 
 use super::args::RunArgs;
+use super::results::complete_folder;
+use super::status::Onlooker;
 use super::streams::Streams;
 use super::summary::{Facts, Summary};
-use super::{Status, note, print, profile, report};
+use super::{Status, note, print, profile, report, status};
 use crate::engine::direct::Plan;
 use crate::engine::replay::Finish;
 use crate::engine::runtime;
 use crate::engine::workers::Workers;
 use crate::monitor::{BusyClock, Metrics, Slot, http};
-use crate::{Model, Pause, Simulation};
+use crate::{Model, Simulation};
 
 /// How long an interrupted run has to end in order. Rust code that never awaits cannot be broken into.
 const PATIENCE: Duration = Duration::from_millis(800);
@@ -33,7 +35,7 @@ pub fn run(args: &RunArgs, kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -
     if let Err(error) = watch_signals(interrupt.clone()) {
         return Status::Failed.because(error);
     }
-    let mut model = match args.model.loader(kinds).load() {
+    let mut model = match args.loader(kinds).load() {
         Ok(model) => prepare(args.script_memory.into_iter().fold(model, Model::with_script_memory)),
         Err(mistake) => return Status::BadInput.because(mistake),
     };
@@ -42,7 +44,7 @@ pub fn run(args: &RunArgs, kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -
         .metrics
         .map(listen)
         .transpose()
-        .and_then(|port| Ok((port, Streams::open(&args.output, args.trace)?)));
+        .and_then(|port| Ok((port, Streams::open(&args.output, args.traces())?)));
     match opened {
         Ok((port, streams)) => simulate(args, &model, interrupt, port, streams)
             .unwrap_or_else(|error| Status::of_output(error.context("cannot write the output"))),
@@ -69,20 +71,18 @@ fn listen(address: SocketAddr) -> Result<TcpListener> {
     Ok(port)
 }
 
-/// A run in this process gives its readings when it is paused, so that it pays nothing between them.
 fn serve_metrics(
     port: TcpListener,
     metrics: Arc<Metrics>,
     meter: Meter,
-    pause: Option<Pause>,
+    is_in_process: bool,
 ) -> io::Result<()> {
     runtime()?.block_on(async {
         tokio::spawn(http::serve(port.try_into()?, metrics.clone(), || Ok(())));
         metrics.add("recoveries_total", &[], 0.0);
         let (mut slot, mut clock) = (Slot::new(metrics.clone(), 0, 0), BusyClock::default());
         loop {
-            if let Some(pause) = &pause {
-                pause.request();
+            if is_in_process {
                 metrics.add("busy_seconds_total", &["0"], clock.lap());
             }
             tokio::time::sleep(READING_INTERVAL).await;
@@ -100,14 +100,16 @@ fn simulate(
 ) -> Result<Status> {
     let (started, metrics, meter, mut recoveries) =
         (Instant::now(), Arc::new(Metrics::default()), Meter::default(), 0);
-    let monitor = |pause| {
+    let monitor = |is_in_process| {
         let (metrics, meter) = (metrics.clone(), meter.clone());
-        port.map(|port| thread::spawn(move || serve_metrics(port, metrics, meter, pause))).is_some()
+        port.map(|port| thread::spawn(move || serve_metrics(port, metrics, meter, is_in_process))).is_some()
     };
-    let mut parallel = None;
+    let (mut parallel, mut homes) = (None, Arc::default());
+    let mut onlooker = Onlooker::new(model.spec.clone(), args.nodes.is_none().then(|| meter.clone()));
     let finish = if let Some(nodes) = args.nodes {
-        monitor(None);
+        monitor(false);
         let mut plan = Plan::new(model, args.placement, nodes);
+        plan.watcher = Some(&mut onlooker);
         let finish =
             Workers { count: nodes, script_memory: model.script_memory, interrupt, metrics: &metrics, meter }
                 .run(&mut plan, &mut streams, |fault| {
@@ -115,17 +117,13 @@ fn simulate(
                     metrics.add("recoveries_total", &[], 1.0);
                     note(format_args!("replaying the run: {}", fault.why));
                 })?;
-        parallel = plan.advice;
+        (homes, parallel) = (plan.homes(), plan.advice);
         finish
     } else {
         let simulation = Simulation::interrupted_by(model, interrupt)?;
-        let is_metered = monitor(Some(simulation.pause()));
-        Finish::Whole(if is_metered {
-            simulation.run_metered(&meter, &mut streams)
-        } else {
-            simulation.run(&mut streams)
-        }?)
+        Finish::Whole(simulation.run_watched(&mut onlooker, monitor(true), &mut streams)?)
     };
+    status::clear();
     let (Finish::Whole(outcome) | Finish::Broken(outcome)) = &finish;
     let facts = Facts {
         id: None,
@@ -140,7 +138,11 @@ fn simulate(
     let (summary, mut plain) = (Summary::new(outcome, facts).json(), Vec::new());
     streams.close(&summary)?;
     report::write(&mut plain, outcome)?;
-    print(&if args.output.json { summary } else { String::from_utf8(plain)? })?;
+    print(if args.output.json { &summary } else { str::from_utf8(&plain)? })?;
+    args.output
+        .out
+        .iter()
+        .try_for_each(|folder| complete_folder(folder, &model.spec, &homes, &summary, args.report))?;
     parallel
         .filter(|_| !args.output.json && !matches!(outcome.end, End::Error | End::Interrupted))
         .into_iter()

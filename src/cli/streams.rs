@@ -15,11 +15,10 @@ use tryst_common::value::Json;
 use tryst_coordinator::{Observer, Record, TracedEvent};
 
 use super::args::OutputArgs;
+use super::status::Clearing;
 use crate::cluster::archive::{Line, StoredLine};
+use crate::results::folder::{EVENTS, GRAPH, RECORDS, REPORT, SUMMARY, TIMELINE};
 
-const SUMMARY: &str = "summary.json";
-const RECORDS: &str = "records.jsonl";
-const EVENTS: &str = "events.jsonl";
 /// Output is buffered, and shows at most this late.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -27,11 +26,16 @@ struct Writers {
     terminal: BufWriter<Box<dyn Write + Send>>,
     records: Option<BufWriter<File>>,
     events: Option<BufWriter<File>>,
+    timeline: Option<BufWriter<File>>,
 }
 
 impl Writers {
     fn flush(&mut self) -> io::Result<()> {
-        self.records.iter_mut().chain(&mut self.events).try_for_each(Write::flush)?;
+        self.records
+            .iter_mut()
+            .chain(&mut self.events)
+            .chain(&mut self.timeline)
+            .try_for_each(Write::flush)?;
         self.terminal.flush()
     }
 }
@@ -50,9 +54,11 @@ fn lock(writers: &Mutex<Writers>) -> MutexGuard<'_, Writers> {
 /// An earlier run's files must not pass for this one's.
 fn prepare(folder: &Path) -> io::Result<()> {
     fs::create_dir_all(folder)?;
-    [SUMMARY, EVENTS].iter().try_for_each(|stale| match fs::remove_file(folder.join(stale)) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        removed => removed,
+    [SUMMARY, EVENTS, TIMELINE, GRAPH, REPORT].iter().try_for_each(|stale| {
+        match fs::remove_file(folder.join(stale)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            removed => removed,
+        }
     })
 }
 
@@ -64,15 +70,21 @@ fn write_line(file: &mut impl Write, line: &impl Serialize) -> io::Result<()> {
 impl Streams {
     pub fn open(args: &OutputArgs, traces: bool) -> Result<Self> {
         let terminal: Box<dyn Write + Send> =
-            if args.json { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
-        let mut writers = Writers { terminal: BufWriter::new(terminal), records: None, events: None };
+            if args.json { Box::new(Clearing(io::stderr())) } else { Box::new(Clearing(io::stdout())) };
+        let mut writers =
+            Writers { terminal: BufWriter::new(terminal), records: None, events: None, timeline: None };
         if let Some(folder) = &args.out {
             let create = |name| File::create(folder.join(name)).map(BufWriter::new);
-            let opened = prepare(folder)
-                .and_then(|()| Ok((create(RECORDS)?, traces.then(|| create(EVENTS)).transpose()?)));
-            let (records, events) =
+            let opened = prepare(folder).and_then(|()| {
+                Ok((
+                    create(RECORDS)?,
+                    traces.then(|| create(EVENTS)).transpose()?,
+                    traces.then(|| create(TIMELINE)).transpose()?,
+                ))
+            });
+            let (records, events, timeline) =
                 opened.with_context(|| format!("cannot write to the --out folder `{}`", folder.display()))?;
-            (writers.records, writers.events) = (Some(records), events);
+            (writers.records, writers.events, writers.timeline) = (Some(records), events, timeline);
         }
         let writers = Arc::new(Mutex::new(writers));
         let watched = Arc::downgrade(&writers);
@@ -133,6 +145,10 @@ impl Streams {
         }
     }
 
+    fn write_activity(&self, line: RecordLine<impl Serialize>) -> io::Result<()> {
+        lock(&self.writers).timeline.iter_mut().try_for_each(|file| write_line(file, &line))
+    }
+
     /// Writes a line from a cluster as it would have been written here.
     pub fn stored(&mut self, line: StoredLine) -> io::Result<()> {
         match line {
@@ -144,6 +160,9 @@ impl Streams {
                 self.write_record(line, text.as_deref(), shown.as_deref().unwrap_or(value.get()))
             }
             Line::Event { iteration, time, event } => self.write_event(iteration, time, event),
+            Line::Activity { time, actor, name, value } => {
+                self.write_activity(RecordLine { time, actor: &actor, name: &name, value })
+            }
             Line::End { .. } => Ok(()),
         }
     }
@@ -171,6 +190,10 @@ impl Observer for Streams {
 
     fn record(&mut self, Record { time, actor, name, value, .. }: Record) -> io::Result<()> {
         self.write_record(RecordLine { time, actor, name, value: Json(value) }, value.as_str(), value)
+    }
+
+    fn activity(&mut self, Record { time, actor, name, value, .. }: Record) -> io::Result<()> {
+        self.write_activity(RecordLine { time, actor, name, value: Json(value) })
     }
 
     fn event(&mut self, TracedEvent { iteration, time, actor, event, .. }: TracedEvent) -> io::Result<()> {

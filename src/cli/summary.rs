@@ -6,7 +6,7 @@ use tryst_coordinator::{End, Outcome};
 use crate::cluster::records::{self, now_in_millis};
 
 /// The version of a result folder's format.
-const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 1;
 
 #[derive(Serialize)]
 pub struct Summary<'a> {

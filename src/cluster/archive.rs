@@ -24,6 +24,13 @@ pub enum Line<'a, V> {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         shown: Option<String>,
     },
+    /// A line of the timeline.
+    Activity {
+        time: f64,
+        actor: Cow<'a, str>,
+        name: Cow<'a, str>,
+        value: V,
+    },
     Event {
         iteration: u64,
         time: f64,
@@ -53,6 +60,10 @@ impl<'a> Line<'a, Json<'a>> {
             value: Json(value),
             shown: (!is_plain).then(|| value.to_string()),
         }
+    }
+
+    pub fn activity(Record { time, actor, name, value, .. }: Record<'a>) -> Self {
+        Self::Activity { time, actor: actor.into(), name: name.into(), value: Json(value) }
     }
 
     pub fn event(TracedEvent { iteration, time, actor, event, .. }: TracedEvent) -> Self {

@@ -226,7 +226,9 @@ impl<'a> Queue<'a> {
             let mut free: Vec<_> =
                 ready.iter().copied().filter(|node| load(node) < view.members[node].slots as usize).collect();
             // A node that has died still claims to hear its peers, and must not be picked in place of one that misses it.
-            let missed_by = |node: &MemberId| ready.iter().filter(|&other| other != node && !view.hears(*other, *node)).count();
+            let missed_by = |node: &MemberId| {
+                ready.iter().filter(|&other| other != node && !view.hears(*other, *node)).count()
+            };
             free.sort_by_key(|node| (missed_by(node), load(node)));
             let nodes = view.pick(&free, run.nodes as usize);
             let Some(run) = Some(run.id)

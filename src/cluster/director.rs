@@ -101,6 +101,13 @@ impl Observer for Courier {
         })
     }
 
+    fn activity(&mut self, line: Record) -> io::Result<()> {
+        self.add(|batch| {
+            batch.mark.pass_record(&line);
+            Line::activity(line).append_to(&mut batch.lines);
+        })
+    }
+
     fn event(&mut self, event: TracedEvent) -> io::Result<()> {
         self.add(|batch| {
             batch.mark.pass_event(&event);

@@ -1,9 +1,11 @@
 //! Drives a director over ZeroMQ.
 
 use std::io;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::time::{MissedTickBehavior, interval};
+use tryst_common::model::NodeId;
 use tryst_common::setup::Setup;
 use tryst_common::transport::Mailbox;
 use tryst_common::wire::{Address, Message};
@@ -12,6 +14,7 @@ use tryst_node::Interrupt;
 
 use super::replay::Replay;
 use super::trial::Trial;
+use super::watch::Watcher;
 use crate::Model;
 
 const TICK: Duration = Duration::from_millis(10);
@@ -37,6 +40,7 @@ pub struct Plan<'a> {
     is_on_trial: bool,
     /// What limits its speed, if it has several workers.
     pub advice: Option<String>,
+    pub watcher: Option<&'a mut dyn Watcher>,
 }
 
 impl<'a> Plan<'a> {
@@ -48,8 +52,14 @@ impl<'a> Plan<'a> {
             advice: (workers > 1).then(|| model.advice(&setup.placement)),
             setup,
             workers,
+            watcher: None,
             is_on_trial,
         }
+    }
+
+    /// Each actor's node.
+    pub fn homes(&self) -> Arc<Vec<NodeId>> {
+        self.setup.placement.clone()
     }
 
     pub fn director(&self) -> Director {
@@ -80,7 +90,7 @@ impl<'a> Plan<'a> {
 
     /// Says whether it was seen through, and not given up for being slower than one node.
     async fn try_out(
-        &self,
+        &mut self,
         director: &mut Director,
         mailbox: &mut Mailbox,
         interrupt: &Interrupt,
@@ -121,6 +131,9 @@ impl<'a> Plan<'a> {
                     } else if !director.is_closing() && trial.as_mut().is_some_and(Trial::should_poll) {
                         (0..self.setup.nodes).try_for_each(|id| mailbox.post(Address::Node(id), &Message::Poll))?;
                     }
+                    if self.watcher.as_mut().is_some_and(|watcher| watcher.see(&director.progress())) {
+                        (0..self.setup.nodes).try_for_each(|id| mailbox.post(Address::Node(id), &Message::Who(director.time())))?;
+                    }
                     continue;
                 }
                 received = mailbox.recv() => received?,
@@ -135,6 +148,9 @@ impl<'a> Plan<'a> {
                 {
                     is_given_up = true;
                     director.interrupt();
+                }
+                Message::Busy(actors) => {
+                    self.watcher.iter_mut().for_each(|watcher| watcher.hear_of(actors.clone()))
                 }
                 _ => {}
             }

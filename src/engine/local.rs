@@ -4,16 +4,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
-use tryst_common::meters::Meter;
+use tryst_common::ladder::steering::Path;
 use tryst_common::setup::Setup;
 use tryst_common::wire::Address;
 use tryst_coordinator::{Director, Observer, Outcome, set_up};
 use tryst_node::{Interrupt, Node};
 
+use super::watch::Watcher;
 use crate::Model;
 
 /// Processes resumed between two looks for a pause.
 const SLICE: usize = 4096;
+const BETWEEN_LOOKS: std::time::Duration = std::time::Duration::from_millis(100);
 
 /// One run of a model, in this process. Stepping and pausing change nothing in its result.
 ///
@@ -114,13 +116,41 @@ impl Simulation {
         Self::new(&self.model).map(|fresh| *self = fresh)
     }
 
-    /// Runs to the end, and tells how far it has come at each pause.
-    pub(crate) fn run_metered(mut self, meter: &Meter, observer: &mut dyn Observer) -> Result<Outcome> {
-        self.director.time_solvers();
-        while self.resume(observer)? == Progress::Paused {
-            meter.readings().progress = Some(self.director.progress());
+    /// Runs to the end, and lets the watcher look even while a script keeps the node busy.
+    pub(crate) fn run_watched(
+        mut self,
+        watcher: &mut dyn Watcher,
+        is_timed: bool,
+        observer: &mut dyn Observer,
+    ) -> Result<Outcome> {
+        let (due, interrupt) = (Pause::default(), self.interrupt());
+        let watched = Arc::downgrade(&due.0);
+        std::thread::spawn(move || {
+            while watched.upgrade().map(|due| Pause(due).request()).is_some() {
+                interrupt.nudge();
+                std::thread::sleep(BETWEEN_LOOKS);
+            }
+        });
+        if is_timed {
+            self.director.time_solvers();
+        }
+        while !self.director.is_over() {
+            if due.take() {
+                if watcher.see(&self.director.progress()) {
+                    watcher.hear_of(self.node.busy_actors(self.time()));
+                }
+                self.node.recall();
+            }
+            self.turn(observer)?;
         }
         self.run(observer)
+    }
+
+    /// Runs to the end under an explorer's schedule.
+    pub(crate) fn explore(mut self) -> Result<(Outcome, Path)> {
+        while self.resume(&mut ())? == Progress::Paused {}
+        let path = self.director.take_path();
+        Ok((self.run(&mut ())?, path))
     }
 
     #[inline(never)]

@@ -5,6 +5,7 @@ pub mod direct;
 mod local;
 pub mod replay;
 mod trial;
+pub mod watch;
 pub mod workers;
 
 pub use local::{Pause, Progress, Simulation};

@@ -95,6 +95,11 @@ impl Observer for Replay<'_> {
         if self.is_new()? { self.observer.record(record) } else { Ok(()) }
     }
 
+    fn activity(&mut self, line: Record) -> io::Result<()> {
+        self.reached.pass_record(&line);
+        if self.is_new()? { self.observer.activity(line) } else { Ok(()) }
+    }
+
     fn event(&mut self, event: TracedEvent) -> io::Result<()> {
         self.reached.pass_event(&event);
         if self.is_new()? { self.observer.event(event) } else { Ok(()) }

@@ -122,7 +122,9 @@ impl<'a> Builder<'a> {
         for index in 0..count.unwrap_or(1) {
             let variables = [("index", index.into())];
             if index == 0 || varies {
-                own = Arc::new(self.scope.table(params, &variables)?);
+                let given = self.scope.table(params, &variables)?;
+                let is_player = kind.is_some_and(|kind| kind.name() == "player");
+                own = Arc::new(if is_player { self.read_rows(level, given, table)? } else { given });
                 kind.map_or(Ok(()), |kind| {
                     check_params(kind, &Params::new(own.clone(), context.shared.clone()), params, table)
                 })?;

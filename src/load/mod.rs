@@ -10,9 +10,10 @@ mod mapping;
 mod modules;
 mod names;
 mod platforms;
+mod player;
 mod scope;
 mod settings;
-mod sheet;
+pub(crate) mod sheet;
 pub(crate) mod source;
 mod statistics;
 mod uses;
@@ -23,7 +24,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tryst_common::mistake::Location;
+use tryst_common::ladder::Schedule;
+use tryst_common::mistake::{self, Location};
+use tryst_common::model::{self, ActorId, TraceScope};
+use tryst_common::time::Ticks;
 use tryst_node::Kinds;
 
 use self::builder::Builder;
@@ -43,6 +47,41 @@ pub struct Loader {
     seed: Option<u64>,
     mapping: Option<PathBuf>,
     overrides: Vec<(String, String)>,
+    pub(crate) manner: Manner,
+}
+
+/// How a model is to be run and looked at.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Manner {
+    pub schedule: Option<Schedule>,
+    pub trace: Option<Trace>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Trace {
+    pub actors: Vec<String>,
+    pub from: Option<f64>,
+    pub until: Option<f64>,
+    pub has_timeline: bool,
+}
+
+impl Trace {
+    fn scope(&self, model: &model::Model) -> Result<TraceScope, String> {
+        let names = || (0..model.actors.len() as ActorId).map(|actor| model.name(actor));
+        if let Some(unknown) =
+            self.actors.iter().find(|pattern| !names().any(|name| TraceScope::covers(pattern, &name)))
+        {
+            let hint = mistake::hint(unknown, model.groups.iter().map(|group| &*group.name));
+            return Err(format!("cannot trace `{unknown}`, which is no actor; {hint}"));
+        }
+        let ticks = |time: Option<f64>, default| {
+            time.map_or(Ok(default), |time| model.resolution.ticks(time, 0))
+                .map_err(|error| error.to_string())
+        };
+        let (from, until) = (ticks(self.from, 0)?, ticks(self.until, Ticks::MAX)?);
+        Ok(TraceScope { actors: self.actors.clone(), from, until, has_timeline: self.has_timeline })
+    }
 }
 
 impl Loader {
@@ -54,6 +93,7 @@ impl Loader {
             seed: None,
             mapping: None,
             overrides: Vec::new(),
+            manner: Manner::default(),
         }
     }
 
@@ -83,6 +123,12 @@ impl Loader {
         self
     }
 
+    /// Runs it in the order of a schedule that `tryst explore` has printed.
+    pub fn schedule(mut self, schedule: Schedule) -> Self {
+        self.manner.schedule = Some(schedule);
+        self
+    }
+
     pub fn load(self) -> Result<Model, Mistake> {
         self.freeze().map(|(model, _)| model)
     }
@@ -97,6 +143,7 @@ impl Loader {
             seed: self.seed,
             mapping: self.mapping.map(|path| from_folder(folder, &path).to_string_lossy().into_owned()),
             overrides: self.overrides,
+            manner: self.manner,
         };
         let model = frozen.build(Some(folder), self.kinds);
         Ok((model.map_err(|mistake| Mistake { file: folder.join(&mistake.file), ..mistake })?, frozen))
@@ -112,9 +159,15 @@ pub(crate) struct Frozen {
     seed: Option<u64>,
     mapping: Option<String>,
     overrides: Vec<(String, String)>,
+    #[serde(default)]
+    manner: Manner,
 }
 
 impl Frozen {
+    pub fn texts(&self) -> impl Iterator<Item = &str> + Clone {
+        self.files.values().map(String::as_str)
+    }
+
     pub fn load(mut self, kinds: Kinds) -> Result<Model, Mistake> {
         self.build(None, kinds)
     }
@@ -147,6 +200,9 @@ impl Frozen {
         };
         mapping.map_or(Ok(()), |file| builder.add_mapping(0, &file?))?;
         costs.map_or(Ok(()), |item| builder.read(0, item).and_then(|file| builder.add_costs(0, &file)))?;
+        let trace = self.manner.trace.as_ref().map(|trace| trace.scope(&builder.model)).transpose();
+        builder.model.trace = trace.map_err(|problem| Mistake::at(&file.line(0), problem))?;
+        builder.model.schedule = self.manner.schedule.clone();
         self.files = builder.files.texts;
         Ok(Model::new(Arc::new(builder.model), kinds))
     }

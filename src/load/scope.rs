@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tryst_common::mistake;
+use tryst_common::time::seconds;
 use tryst_common::value::{Key, Table, Value};
 use tryst_node::Evaluator;
 
@@ -94,7 +95,7 @@ impl Scope {
             Data::Plain(plain) => match plain.as_str().and_then(|text| text.strip_prefix('=')) {
                 Some(text) if text.starts_with('=') => text.into(),
                 Some(expression) => self.evaluate(item, expression, variables)?,
-                None => plain.clone(),
+                None => plain.as_str().and_then(seconds).map_or_else(|| plain.clone(), Value::Float),
             },
             Data::List(items) => {
                 Value::list(items.iter().map(|item| self.value(item, variables)).collect::<Loaded<Vec<_>>>()?)

@@ -11,6 +11,8 @@ pub struct Sheet {
     pub columns: Vec<String>,
     /// The position of the column that the header was found by.
     pub key: usize,
+    /// What that column has in brackets.
+    pub key_unit: String,
     /// Those below the header that are neither empty nor comments.
     pub rows: Vec<(Location, Vec<String>)>,
     /// Commas are decimal here, so a point may group thousands.
@@ -27,9 +29,18 @@ fn around(cell: &str, mark: char) -> Option<(&str, &str)> {
 impl Sheet {
     /// The header is the first row of several cells in which one is among `keys`. That also shows the separator.
     pub fn read(file: &Source, keys: &[&str]) -> Loaded<Self> {
+        Self::read_at_least(file, keys, 2)
+    }
+
+    /// It may also have a single column.
+    pub fn read_narrow(file: &Source, keys: &[&str]) -> Loaded<Self> {
+        Self::read_at_least(file, keys, 1)
+    }
+
+    fn read_at_least(file: &Source, keys: &[&str], columns: usize) -> Loaded<Self> {
         let found = [b',', b';', b'\t', b'|']
             .into_iter()
-            .filter_map(|separator| Self::read_with(file, keys, separator));
+            .filter_map(|separator| Self::read_with(file, keys, separator, columns));
         let missing = || {
             Mistake::at(
                 &file.line(1),
@@ -56,7 +67,7 @@ impl Sheet {
         }
     }
 
-    fn read_with(file: &Source, keys: &[&str], separator: u8) -> Option<Self> {
+    fn read_with(file: &Source, keys: &[&str], separator: u8, least: usize) -> Option<Self> {
         let text = file.text.as_bytes();
         let reader = ReaderBuilder::new()
             .delimiter(separator)
@@ -71,10 +82,14 @@ impl Sheet {
             (file.locate(start), record.iter().map(|cell| cell.trim().to_owned()).collect::<Vec<_>>())
         });
         let plain = |cell: &String| cell.split(['(', '[']).next().unwrap_or_default().trim().to_lowercase();
-        let (header, columns, key) = rows.find_map(|(at, cells)| {
+        let (header, columns, key, key_unit) = rows.find_map(|(at, cells)| {
             let columns: Vec<_> = cells.iter().map(plain).collect();
             let key = keys.iter().find_map(|key| columns.iter().position(|column| column == key))?;
-            (columns.iter().filter(|column| !column.is_empty()).count() > 1).then_some((at, columns, key))
+            (columns.iter().filter(|column| !column.is_empty()).count() >= least).then(|| {
+                let unit =
+                    cells[key].split(['(', '[', ']', ')']).nth(1).unwrap_or_default().trim().to_lowercase();
+                (at, columns, key, unit)
+            })
         })?;
         let rows: Vec<_> = rows
             .filter(|(_, cells)| {
@@ -83,7 +98,7 @@ impl Sheet {
             .collect();
         let has_decimal_commas =
             rows.iter().flat_map(|(_, cells)| cells).any(|cell| around(cell, ',').is_some());
-        Some(Self { header, columns, key, rows, has_decimal_commas, separator })
+        Some(Self { header, columns, key, key_unit, rows, has_decimal_commas, separator })
     }
 
     /// `None` if the cell is not a number.

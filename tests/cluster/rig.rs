@@ -218,7 +218,7 @@ impl Cluster {
     pub fn assert_same_as_alone(&self, ran: &Ran, model: &str) {
         let alone = self.tryst(&format!("run {model} --json --out alone"));
         assert_eq!((ran.status, ran.result()), (alone.status, alone.result()), "{model}: {}", ran.stderr);
-        for file in ["records.jsonl", "events.jsonl"] {
+        for file in ["records.jsonl", "events.jsonl", "timeline.jsonl"] {
             let [own, expected] =
                 ["out", "alone"].map(|folder| fs::read(self.desk.path(folder).join(file)).ok());
             assert!(own == expected, "{model}: {file} differs");

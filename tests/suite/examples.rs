@@ -161,7 +161,12 @@ fn assert_same_on_workers(nodes: u32) {
             let line = format!("run --json --trace --out out {shorter} {flags}");
             let ran = Ran::from(desk.command(&line).arg(&model).output().unwrap());
             assert_eq!(ran.status, Some(0), "{model:?}: {ran:?}");
-            (ran.result(), desk.read("out/records.jsonl"), desk.read("out/events.jsonl"))
+            (
+                ran.result(),
+                desk.read("out/records.jsonl"),
+                desk.read("out/events.jsonl"),
+                desk.read("out/timeline.jsonl"),
+            )
         };
         let alone = run("");
         for placement in ["auto", "round-robin", "random:3"] {

@@ -108,7 +108,7 @@ fn a_run_outlives_a_killed_and_a_frozen_worker() {
     let ran = Ran::from(run.wait_with_output().unwrap());
     assert_eq!((ran.result(), ran.summary()["run"]["recoveries"].as_u64()), (alone.result(), Some(2)));
     assert_has(&ran.stderr, "replaying the run: worker node-1 has been frozen");
-    for file in ["records.jsonl", "events.jsonl"] {
+    for file in ["records.jsonl", "events.jsonl", "timeline.jsonl"] {
         assert!(desk.read(&format!("out/{file}")) == desk.read(&format!("alone/{file}")), "{file} differs");
     }
 }

@@ -2,11 +2,13 @@
 
 mod architecture;
 mod cluster_config;
+mod comfort;
 mod command;
 mod composites;
 mod constraints;
 mod desk;
 mod examples;
+mod explore;
 mod faults;
 mod firing;
 mod gallery;
@@ -24,11 +26,13 @@ mod ptides;
 mod ptolemy;
 mod random;
 mod resources;
+mod results;
 mod sandbox;
 mod scaling;
 mod scripts;
 mod statistics;
 mod stepping;
 mod support;
+mod sweep;
 mod tasks;
 mod topology;

@@ -5,19 +5,24 @@ use std::process::Command;
 
 use crate::support::{Desk, Ran, assert_has, project};
 
-/// Every fenced block, with its language.
-fn blocks() -> Vec<(String, String)> {
-    let pages =
+/// Each page's fenced blocks, with their languages.
+fn pages() -> Vec<Vec<(String, String)>> {
+    let files =
         project("docs").read_dir().unwrap().map(|page| page.unwrap().path()).chain([project("README.md")]);
-    let text: String = pages.map(|page| fs::read_to_string(page).unwrap()).collect();
-    let fenced = text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
-    fenced.map(|(language, body)| (language.to_owned(), body.to_owned())).collect()
+    let blocks = |text: String| {
+        let fenced = text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
+        fenced.map(|(language, body)| (language.to_owned(), body.to_owned())).collect()
+    };
+    files
+        .filter(|file| file.extension().unwrap() == "md")
+        .map(|page| blocks(fs::read_to_string(page).unwrap()))
+        .collect()
 }
 
 /// A `text` block after a model is how its output begins.
 #[test]
 fn the_models_run_and_print_what_is_shown() {
-    let (blocks, mut compared) = (blocks(), 0);
+    let (blocks, mut compared) = (pages().concat(), 0);
     for pair in blocks.windows(2).filter(|pair| pair[0].0 == "toml") {
         let desk = Desk::new().with("model.toml", &pair[0].1);
         let ran = desk.tryst("run model.toml");
@@ -34,21 +39,26 @@ fn the_models_run_and_print_what_is_shown() {
     assert!(compared >= 3);
 }
 
-/// `...` stands for lines left out.
+/// A page's commands run in turn, in a folder that has `configs`. `...` stands for lines left out.
 #[test]
 fn the_commands_print_what_is_shown() {
-    let sessions: String =
-        blocks().into_iter().filter(|(language, _)| language == "console").map(|(_, body)| body).collect();
-    let commands: Vec<_> =
-        sessions.split("$ tryst ").filter_map(|command| command.split_once('\n')).collect();
-    assert!(commands.len() >= 4);
-    for (line, shown) in commands {
-        let printed = Ran::from(Desk::new().command(line).current_dir(project("")).output().unwrap()).stdout;
-        match shown.contains("...\n") {
-            true => shown.split("...\n").for_each(|part| assert_has(&printed, part)),
-            false => assert_eq!(printed, shown),
+    let mut commands = 0;
+    for page in pages() {
+        let sessions: String =
+            page.into_iter().filter(|(language, _)| language == "console").map(|(_, body)| body).collect();
+        let desk = Desk::new();
+        std::os::unix::fs::symlink(project("configs"), desk.path("configs")).unwrap();
+        for (line, shown) in sessions.split("$ tryst ").filter_map(|command| command.split_once('\n')) {
+            let ran = desk.tryst(line);
+            assert!(!ran.stderr.contains("error: "), "{line}: {ran:?}");
+            match shown.contains("...\n") {
+                true => shown.split("...\n").for_each(|part| assert_has(&ran.stdout, part)),
+                false => assert_eq!(ran.stdout, shown),
+            }
+            commands += 1;
         }
     }
+    assert!(commands >= 20);
 }
 
 #[test]

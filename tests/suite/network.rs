@@ -16,11 +16,17 @@ pub struct Transcript {
     pub records: Vec<(f64, String, String, Value)>,
     /// Iteration, time and event.
     pub events: Vec<(u64, f64, String)>,
+    pub timeline: Vec<String>,
 }
 
 impl Observer for Transcript {
     fn record(&mut self, record: Record) -> io::Result<()> {
         self.records.push((record.time, record.actor.into(), record.name.into(), record.value.clone()));
+        Ok(())
+    }
+
+    fn activity(&mut self, Record { time, actor, name, value, .. }: Record) -> io::Result<()> {
+        self.timeline.push(format!("{time} {actor} {name} {value}"));
         Ok(())
     }
 

@@ -1,8 +1,12 @@
 //! Decides the choices that cross nodes or are multiway. It is the rule of `Round`, with each
 //! branch grown into a step that binds every chooser whom it involves.
 
-use crate::choice::{Alternative, Contender, Policy};
+use std::collections::BTreeMap;
+
+use super::steering::{Member, Steering, Step};
+use crate::choice::{Alternative, Chooser, Contender, Policy};
 use crate::model::{ActorId, ChannelId};
+use crate::time::Ticks;
 use rustc_hash::FxHashMap;
 
 /// How often the search for one step may go back on a guess. Only a contrived tangle comes near.
@@ -18,8 +22,9 @@ struct Search<'a> {
     taken: FxHashMap<ActorId, &'a Alternative>,
 }
 
-/// Each chooser that commits, with its alternative's number. The error is a chooser whose step is too tangled.
-pub fn decide<'a>(contenders: impl Iterator<Item = &'a Contender>) -> Result<Vec<(ActorId, u32)>, ActorId> {
+type Choosers<'a> = Vec<(Chooser<ActorId>, Vec<&'a Alternative>)>;
+
+fn prepare<'a>(contenders: impl Iterator<Item = &'a Contender>) -> (Search<'a>, Choosers<'a>) {
     let mut choosers: Vec<_> =
         contenders.map(|one| (one.chooser, one.alternatives.iter().collect::<Vec<_>>())).collect();
     let mut search = Search { offers: FxHashMap::default(), taken: FxHashMap::default() };
@@ -37,6 +42,56 @@ pub fn decide<'a>(contenders: impl Iterator<Item = &'a Contender>) -> Result<Vec
     for (_, alternatives) in &mut choosers {
         alternatives.retain(|alternative| search.is_supported(alternative));
     }
+    (search, choosers)
+}
+
+/// As [`decide`], but it commits only the one step that the schedule picks.
+pub fn steer<'a>(
+    contenders: impl Iterator<Item = &'a Contender>,
+    steering: &mut Steering,
+    now: Ticks,
+) -> Result<Vec<(ActorId, u32)>, ActorId> {
+    let (mut search, choosers) = prepare(contenders);
+    let (known, mut steps): (FxHashMap<_, _>, BTreeMap<_, _>) =
+        (choosers.iter().map(|(chooser, _)| (chooser.id, chooser)).collect(), BTreeMap::new());
+    for (chooser, alternative) in
+        choosers.iter().flat_map(|(chooser, all)| all.iter().map(move |&one| (chooser, one)))
+    {
+        search.taken.clear();
+        if search.complete(chooser.id, alternative).ok_or(chooser.id)? {
+            let member = |(actor, taken): (&ActorId, &&Alternative)| Member {
+                chooser: (*actor).into(),
+                branch: taken.number.into(),
+                preference: (
+                    0,
+                    if known[actor].policy == Policy::Fair {
+                        taken.ready_since.time
+                    } else {
+                        taken.number.into()
+                    },
+                ),
+            };
+            let mut members: Vec<_> = search.taken.iter().map(member).collect();
+            members.sort_unstable();
+            steps.insert(
+                members,
+                search
+                    .taken
+                    .iter()
+                    .map(|(actor, taken)| known[actor].since.max(taken.ready_since))
+                    .max()
+                    .unwrap_or_default(),
+            );
+        }
+    }
+    let steps: Vec<_> = steps.into_iter().map(|(members, since)| Step { members, since }).collect();
+    let taken = steering.pick(&steps, now).into_iter().flat_map(|step| &steps[step].members);
+    Ok(taken.map(|member| (member.chooser as ActorId, member.branch as u32)).collect())
+}
+
+/// Each chooser that commits, with its alternative's number. The error is a chooser whose step is too tangled.
+pub fn decide<'a>(contenders: impl Iterator<Item = &'a Contender>) -> Result<Vec<(ActorId, u32)>, ActorId> {
+    let (mut search, mut choosers) = prepare(contenders);
     choosers.sort_unstable_by_key(|(chooser, alternatives)| chooser.precedence(alternatives.len()));
     for (chooser, alternatives) in choosers {
         for alternative in alternatives {

@@ -5,7 +5,9 @@ mod crossing;
 mod enclosures;
 mod rungs;
 mod state;
+pub mod steering;
 mod topology;
 
 pub use self::rungs::{Leave, Moment, Pending, Rung, Stage, earliest};
 pub use self::state::{Halt, Ladder, Standing};
+pub use steering::Schedule;

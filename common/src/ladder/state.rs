@@ -4,6 +4,7 @@ use std::mem::take;
 use std::sync::Arc;
 
 use super::enclosures::Enclosures;
+use super::steering::Steering;
 use super::topology::Topology;
 use super::{Leave, Moment, Pending, Rung, crossing, earliest};
 use crate::choice::Contender;
@@ -12,6 +13,8 @@ use crate::model::{ActorId, Model, NodeId};
 use crate::results::{End, Failure};
 use crate::time::{Instant, Ticks};
 use crate::wire::{Census, Decision, Edit, News, QueuedChange, Survey};
+
+const FUEL_EFFORT: u64 = 2000;
 
 /// A node's latest survey.
 #[derive(Default)]
@@ -122,9 +125,25 @@ impl Ladder {
             return Ok(Rung::Rejoin);
         }
         let mut pending = self.standings.iter().fold(Pending::default(), |all, one| all.join(one.pending));
+        // Under a schedule a node's own round only releases processes, which have then used much fuel.
+        if self
+            .metro
+            .steering
+            .as_mut()
+            .is_some_and(|steering| !steering.spend(if pending.round { FUEL_EFFORT } else { 1 }))
+        {
+            return Err(Halt::End(End::Stopped));
+        }
         pending.round |= self.has_new_contenders && self.decide_contenders();
         let directed = if pending.round { None } else { self.directed_rung() };
         pending.wake = earliest(pending.wake, self.metro.wake());
+        if self.metro.steering.as_ref().is_some_and(|steering| steering.path.is_misfit) {
+            self.fail(
+                0,
+                None,
+                "the schedule does not fit this model and seed; `tryst explore` gives one that does",
+            );
+        }
         if self.failure.is_some() {
             return Err(Halt::End(End::Error));
         }
@@ -157,13 +176,21 @@ impl Ladder {
         } else {
             0
         };
-        (self.last_rung != Rung::Change && !self.has_reached_limit())
+        let is_counted = self.metro.steering.as_deref().is_some_and(Steering::is_searching);
+        (self.last_rung != Rung::Change
+            && !self.has_reached_limit()
+            && !is_counted
+            && !self.has_new_contenders)
             .then_some(Leave { horizon, until_output: false })
     }
 
     #[inline(never)]
     fn decide_contenders(&mut self) -> bool {
-        let commits = crossing::decide(self.standings.iter().flat_map(|standing| &standing.contenders));
+        let contenders = self.standings.iter().flat_map(|standing| &standing.contenders);
+        let commits = match &mut self.metro.steering {
+            Some(steering) => crossing::steer(contenders, steering, self.moment.time()),
+            None => crossing::decide(contenders),
+        };
         let commits = commits.unwrap_or_else(|actor| {
             self.fail(
                 actor,
@@ -177,7 +204,7 @@ impl Ladder {
                 .decisions
                 .push(Decision::Commit { actor, alternative });
         }
-        self.has_new_contenders = false;
+        self.has_new_contenders = self.metro.steering.is_some() && !commits.is_empty();
         !commits.is_empty()
     }
 

@@ -1,6 +1,8 @@
 //! Picks among the meetings that the solvers have left.
 
 use crate::choice::Policy;
+use crate::hash;
+use crate::ladder::steering::{Member, Steering, Step};
 use crate::mapping::Matching;
 use crate::model::Model;
 use rustc_hash::FxHashSet;
@@ -12,6 +14,7 @@ pub fn pick<'a>(
     model: &Model,
     board: &Board,
     candidates: &'a [Candidate],
+    steering: Option<&mut Steering>,
     mut take: impl FnMut(&Candidate) -> bool,
 ) -> Vec<&'a Candidate> {
     let members = || candidates.iter().flat_map(|candidate| &candidate.members);
@@ -29,6 +32,7 @@ pub fn pick<'a>(
     }
     let order = match model.matching {
         _ if contested.is_empty() => return free,
+        Matching::Fair if let Some(steering) = steering => as_steered(model, board, contested, steering),
         Matching::Fair => by_the_rule_for_choices(model, board, &contested),
         Matching::Ptolemy => in_actor_order(contested),
     };
@@ -42,6 +46,52 @@ pub fn pick<'a>(
     });
     free.extend(taken);
     free
+}
+
+/// The schedule picks one after another, among those whose choosers are still free.
+fn as_steered<'a>(
+    model: &Model,
+    board: &Board,
+    mut left: Vec<&'a Candidate>,
+    steering: &mut Steering,
+) -> Vec<&'a Candidate> {
+    let step = |candidate: &&Candidate| {
+        let ready = |&(actor, position): &Place| board.open[&actor].readiness(position).0;
+        let branch = candidate.members.iter().fold(candidate.line.map_or(0, u64::from), |all, place| {
+            hash::absorb(all, u64::from(place.0) << 32 | u64::from(place.1))
+        });
+        let member = |own: &Place| {
+            let chooser = board.open[&own.0].chooser(*own);
+            let others = candidate.members.iter().filter(|other| *other != own);
+            let rank = if chooser.policy == Policy::Fair {
+                others.map(ready).max().unwrap_or(ready(own)).time
+            } else {
+                own.1.into()
+            };
+            Member {
+                chooser: u64::from(chooser.id.1) << 32 | u64::from(own.0),
+                branch,
+                preference: (-urgency(model, candidate.line).0, rank),
+            }
+        };
+        Step {
+            members: candidate.members.iter().map(member).collect(),
+            since: candidate.members.iter().map(ready).max().unwrap_or_default(),
+        }
+    };
+    let (mut steps, mut order): (Vec<_>, _) = (left.iter().map(step).collect(), Vec::new());
+    while let Some(picked) = steering.pick(&steps, board.now) {
+        let taken = steps.remove(picked).members;
+        order.push(left.remove(picked));
+        let is_free = |(step, _): &(Step, _)| {
+            step.members.iter().all(|member| taken.iter().all(|bound| bound.chooser != member.chooser))
+        };
+        let (free, beaten): (Vec<_>, Vec<_>) = steps.into_iter().zip(left).partition(is_free);
+        // They still count if a solver refuses the one picked.
+        order.extend(beaten.into_iter().map(|(_, candidate)| candidate));
+        (steps, left) = free.into_iter().unzip();
+    }
+    order
 }
 
 /// Each event takes the first line whose other events all come before it.

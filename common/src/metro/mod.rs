@@ -11,6 +11,7 @@ mod solvers;
 use std::mem::take;
 use std::time::{Duration, Instant};
 
+use crate::ladder::steering::Steering;
 use crate::mapping::{Name, RETRY};
 use crate::model::{ActorId, Model};
 use crate::time::Ticks;
@@ -39,6 +40,7 @@ pub struct Metro {
     /// Under `print_debug`, the proposals that it has yet to show.
     unshown: Vec<ActorId>,
     pub transitions: Vec<Transition>,
+    pub steering: Option<Box<Steering>>,
     pub iterations: u64,
     pub proposals: u64,
     /// The wall time spent, if that is being measured.
@@ -53,6 +55,7 @@ impl Metro {
             custom,
             unshown: Vec::new(),
             transitions: Vec::new(),
+            steering: model.schedule.as_ref().map(|schedule| Box::new(Steering::new(schedule))),
             iterations: 0,
             proposals: 0,
             solving: None,
@@ -149,7 +152,7 @@ impl Metro {
         model: &Model,
         candidates: &'a mut Vec<Candidate>,
     ) -> Vec<(Place, &'a Candidate, Member)> {
-        let Self { board, exclusion, custom, .. } = self;
+        let Self { board, exclusion, custom, steering, .. } = self;
         let (mut mapping, mut time, mut priority) = (MappingSolver, TimeSolver, PrioritySolver);
         let standard: [&mut dyn Solver; 4] = [&mut mapping, &mut time, exclusion, &mut priority];
         let mut chain: smallvec::SmallVec<[_; 6]> =
@@ -158,7 +161,7 @@ impl Metro {
         chain.iter_mut().for_each(|solver| solver.resolve(&mut iteration));
         *candidates = iteration.candidates;
         let mut refused = Vec::new();
-        let taken = matching::pick(model, board, candidates, |candidate| {
+        let taken = matching::pick(model, board, candidates, steering.as_deref_mut(), |candidate| {
             let meeting = Meeting { model, board, candidate };
             let is_admitted = chain.iter_mut().all(|solver| solver.admit(meeting));
             match is_admitted {

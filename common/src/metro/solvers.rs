@@ -74,8 +74,10 @@ fn list_meetings(model: &Model, board: &Board, own: Place, candidates: &mut Vec<
     let asked = match event.with {
         Some(actor) => board.mapping.partners_in(id, actor),
         None if mapped.is_hub => {
-            let is_in_turn =
-                model.matching == Matching::Fair && open.proposed.policy == Policy::Fair && !board.is_watched;
+            let is_in_turn = model.matching == Matching::Fair
+                && open.proposed.policy == Policy::Fair
+                && !board.is_watched
+                && model.schedule.is_none();
             board.crowds.front(id, !is_in_turn).for_each(&mut pair);
             &mapped.hub_partners
         }
@@ -185,6 +187,7 @@ impl Solver for ExclusionSolver {
                 && proposed.events.len() == 1
                 && has_one_rule()
                 && !board.is_watched
+                && model.schedule.is_none()
             {
                 true => lock.queue.insert((proposed.since, proposed.tie, actor)),
                 false => lock.others.insert(actor),

@@ -68,5 +68,9 @@ pub fn global_obstacle(model: &Model, is_spread: bool) -> Option<String> {
     });
     let limit = (model.iterations.is_some() && is_spread)
         .then_some("the model limits `iterations`; end the run with `stop_time` instead");
-    flagged.or(limit.or(model.print_debug.then_some("`print_debug` is on; turn it off")).map(str::to_owned))
+    let steered = model.schedule.as_ref().map(|_| "a schedule orders all its choices");
+    flagged.or(limit
+        .or(steered)
+        .or(model.print_debug.then_some("`print_debug` is on; turn it off"))
+        .map(str::to_owned))
 }

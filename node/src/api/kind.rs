@@ -30,6 +30,7 @@ pub struct Kind {
 /// What a kind has declared.
 #[derive(Clone, Debug, Default)]
 pub struct Interface {
+    pub about: String,
     pub ports: Option<Vec<PortRule>>,
     pub params: Option<Vec<String>>,
     pub events: Option<Vec<String>>,
@@ -127,6 +128,16 @@ impl Kind {
         self
     }
 
+    /// A sentence for `tryst kinds`.
+    pub fn about(mut self, text: &str) -> Self {
+        text.clone_into(&mut self.interface.about);
+        self
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     #[doc(hidden)]
     pub fn interface(&self) -> &Interface {
         &self.interface
@@ -157,6 +168,10 @@ impl Kinds {
         self.0.retain(|known| known.name != kind.name);
         self.0.push(kind);
         self
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Kind> {
+        self.0.iter()
     }
 
     pub fn get(&self, name: &str) -> Result<&Kind> {

@@ -1,9 +1,11 @@
 //! The kinds that every tryst binary has. They read only their own parameters, so that a model
 //! parameter which happens to be called `count` or `delay` does not change them.
 
+mod about;
 mod endpoints;
 mod mesh;
 mod multiway;
+mod player;
 mod queueing;
 mod routing;
 
@@ -14,6 +16,7 @@ use crate::{Actor, Distribution, Kind, Port};
 pub fn kinds() -> Vec<Kind> {
     let flow = [
         endpoints::source(),
+        player::player(),
         endpoints::clock(),
         endpoints::sink(),
         queueing::relay(),
@@ -25,7 +28,12 @@ pub fn kinds() -> Vec<Kind> {
         multiway::barrier(),
         multiway::pool(),
     ];
-    flow.into_iter().chain(crate::architecture::kinds()).chain(crate::resources::server::kinds()).collect()
+    let all = flow.into_iter().chain(crate::architecture::kinds()).chain(crate::resources::server::kinds());
+    all.map(|kind| {
+        let about = about::about(kind.name());
+        kind.about(about)
+    })
+    .collect()
 }
 
 /// The `count` of an actor that has none.

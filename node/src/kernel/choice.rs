@@ -183,6 +183,16 @@ impl Kernel {
         let (tie, offers) = (self.next_tie(pid), self.offers(pid));
         (offers.policy, offers.tie, offers.taken) = (policy, tie, None);
         self.process_mut(pid).note(Operation::Choose as u64);
+        if self.is_traced() {
+            let branches = open
+                .iter()
+                .take(4)
+                .map(|branch| self.describe_request(branch.request.port, branch.request.only));
+            self.trace_operation(
+                pid,
+                format!("choose {}", branches.collect::<Vec<_>>().join(" or ")).trim_end().into(),
+            );
+        }
         self.offer_branches(pid, open);
     }
 

@@ -71,6 +71,7 @@ impl Kernel {
     }
 
     pub fn close(&mut self) -> Closing {
+        self.close_timeline();
         let mut closing = Closing { lines: self.take_lines(), tally: self.tally, ..Closing::default() };
         closing.histories = self.processes.iter().map(|process| (process.actor, process.history)).collect();
         for process in self.processes.iter_mut() {

@@ -106,6 +106,9 @@ impl Kernel {
 
     #[inline]
     fn wait_for_events(&mut self, pid: Pid, events: Vec<ProposedEvent>, several: bool, policy: Policy) {
+        if self.is_traced() {
+            self.trace_operation(pid, format!("propose {}", events[0].name).into());
+        }
         let turn = (self.moment.instant(), self.next_tie(pid));
         let process = self.process_mut(pid);
         process.note(Operation::Propose as u64);
@@ -211,6 +214,15 @@ impl Kernel {
 
     fn accept(&mut self, pid: Pid, stamp: u64, events: Vec<Notification>) -> Result<()> {
         let (actor, mut time) = (self.actor_of(pid), 0.0);
+        if self.is_traced() {
+            let is_ending = self.process_mut(pid).extra().sequel.is_ending;
+            let has_end = |notified: &&Notification| {
+                self.directory.endings.contains_key(&EventRef { actor, event: notified.event.clone() })
+            };
+            let begins = if is_ending { 0 } else { events.iter().filter(has_end).count() };
+            self.end_span(pid);
+            self.trace_notified(pid, &events, begins, is_ending.into());
+        }
         for Notification { event, charge, .. } in &events {
             self.process_mut(pid).note(hash::named(0, &**event));
             time = term(charge, "time").map_or(time, |cost| cost.max(time));
@@ -234,6 +246,9 @@ impl Kernel {
         match self.ticks(time)? {
             0 => self.follow_up(pid),
             ticks => self.spend_time(pid, ticks),
+        }
+        if self.is_traced() {
+            self.begin_span(pid, true);
         }
         Ok(())
     }

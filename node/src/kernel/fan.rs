@@ -40,7 +40,7 @@ impl Kernel {
     #[inline]
     pub(super) fn fan_of(&mut self, port: u32) -> Option<u32> {
         match self.bundle(port)?.fan {
-            None if !self.is_rewirable => Some(self.make_fan(port)),
+            None if !self.is_rewirable && !self.is_steered => Some(self.make_fan(port)),
             known => known,
         }
     }

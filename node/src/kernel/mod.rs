@@ -24,6 +24,7 @@ mod slab;
 mod team;
 mod timers;
 mod topology;
+mod tracer;
 mod transfer;
 mod wheel;
 
@@ -55,6 +56,7 @@ pub use self::team::{Interrupted, MAIN, Serial, Trouble, Turn};
 use self::timers::Timers;
 pub use self::topology::Connection;
 use self::topology::Rewiring;
+use self::tracer::Tracer;
 use crate::annotator::Annotator;
 
 /// The weight of unsent output, or of unsent notices, at which processes pause so that it can leave.
@@ -69,6 +71,13 @@ pub struct Kernel {
     homes: Arc<Vec<NodeId>>,
     next_channel: ChannelId,
     is_rewirable: bool,
+    /// Every operation then takes the general way.
+    is_rewirable_or_traced: bool,
+    tracer: Option<Box<Tracer>>,
+    /// The ladder decides every choice.
+    is_steered: bool,
+    /// The script that was last set aside.
+    hog: Option<Pid>,
     warmup: Ticks,
     has_enclosures: bool,
     moment: Moment,
@@ -137,6 +146,9 @@ impl Kernel {
             annotator: Annotator::new(model),
             ..Self::default()
         };
+        kernel.tracer = model.trace.as_ref().filter(|scope| scope.has_timeline).map(|_| Box::default());
+        (kernel.is_rewirable_or_traced, kernel.is_steered) =
+            (kernel.is_rewirable || kernel.is_traced(), model.schedule.is_some());
         kernel.note_constraints(0);
         kernel.note_port_names();
         let pid = |(actor, &home)| if home == node { kernel.add_process(actor) } else { NOBODY };

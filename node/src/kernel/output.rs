@@ -51,7 +51,11 @@ impl Kernel {
 
     #[inline]
     pub fn add_line(&mut self, stamp: u64, actor: ActorId, name: Name, value: Value) {
-        let line = Line { stage: self.moment.stage, stamp, actor, name, value };
+        self.push_line(Line { stage: self.moment.stage, stamp, actor, rank: 0, name, value });
+    }
+
+    #[inline]
+    pub(super) fn push_line(&mut self, line: Line) {
         self.line_weight += line.weight();
         self.congested |= self.line_weight >= CONGESTED;
         self.lines.push(line);
@@ -82,12 +86,16 @@ impl Kernel {
 
     pub fn samples_id(&mut self, pid: Pid, name: &str) -> SamplesId {
         let new = || Samples::new(self.model.histogram(name));
-        SamplesId(find(&mut self.processes[pid as usize].extra().samples, name, &mut self.samples, new))
+        let position = find(&mut self.processes[pid as usize].extra().samples, name, &mut self.samples, new);
+        self.tracer.iter_mut().for_each(|tracer| tracer.sample_names.resize(self.samples.len(), name.into()));
+        SamplesId(position)
     }
 
     pub fn level_id(&mut self, pid: Pid, name: &str) -> LevelId {
         let new = || Level::new(self.warmup, self.model.histogram(name));
-        LevelId(find(&mut self.processes[pid as usize].extra().levels, name, &mut self.levels, new))
+        let position = find(&mut self.processes[pid as usize].extra().levels, name, &mut self.levels, new);
+        self.tracer.iter_mut().for_each(|tracer| tracer.level_names.resize(self.levels.len(), name.into()));
+        LevelId(position)
     }
 
     pub(super) fn has_level(&self, pid: Pid, name: &str) -> bool {
@@ -100,6 +108,9 @@ impl Kernel {
         self.note_figure(pid, Operation::Observe, sample);
         if self.moment.time() >= self.warmup {
             self.samples[position as usize].add(sample);
+            if self.is_traced() {
+                self.trace_figure(pid, "sample", position, sample);
+            }
         }
     }
 
@@ -108,6 +119,9 @@ impl Kernel {
     pub fn set_level(&mut self, pid: Pid, LevelId(position): LevelId, value: f64) {
         self.note_figure(pid, Operation::Level, value);
         self.levels[position as usize].set(self.moment.time(), value);
+        if self.is_traced() {
+            self.trace_figure(pid, "level", position, value);
+        }
     }
 
     pub fn observe(&mut self, pid: Pid, name: &str, sample: f64) -> Result<()> {

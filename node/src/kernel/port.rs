@@ -216,7 +216,7 @@ impl Kernel {
         let state = &mut self.ports[port as usize];
         let is_local_rendezvous =
             |channel: &super::Channel| channel.peer().is_none() && channel.queue().is_none();
-        let is_plain = !(state.is_event || state.is_bundle || self.is_rewirable);
+        let is_plain = !(state.is_event || state.is_bundle || self.is_rewirable_or_traced);
         state.shortcut =
             (is_plain && is_local_rendezvous(&self.channels[state.channel as usize])).then_some(state.side);
     }
@@ -246,7 +246,7 @@ impl Kernel {
     /// Whether an operation on this port needs no [`super::request::Request`] kept for it.
     #[inline]
     pub(super) fn is_direct(&self, port: u32) -> bool {
-        !self.ports[port as usize].is_event && !self.is_rewirable
+        !self.ports[port as usize].is_event && !self.is_rewirable_or_traced
     }
 
     /// The one channel that a port stands for, if an operation can go straight to it.

@@ -250,8 +250,27 @@ impl Kernel {
 
     /// The running script makes way for messages, between two of its instructions.
     pub fn set_aside(&mut self, pid: Pid) {
-        self.process_mut(pid).state = State::Paused;
+        (self.process_mut(pid).state, self.hog) = (State::Paused, Some(pid));
         self.ready.push(pid);
+    }
+
+    /// The few actors that have run last.
+    pub fn busy_actors(&self) -> Vec<ActorId> {
+        let hog =
+            self.hog.filter(|hog| self.ready.last() == Some(hog) && self.process(*hog).fuel < self.fuel.end);
+        let lately = self.fuel.start.saturating_sub(8 * u64::from(self.model.fuel));
+        let settling: rustc_hash::FxHashSet<_> = self.timers.awaiting_deadlock.iter().collect();
+        let is_asleep = |pid| self.process(pid).state == State::Delayed && !settling.contains(&pid);
+        let recent = (0..).zip(self.processes.iter()).filter(|&(pid, process)| {
+            process.fuel > lately && process.state != State::Finished && !is_asleep(pid)
+        });
+        let mut recent: Vec<_> =
+            recent.map(|(_, process)| (std::cmp::Reverse(process.fuel), process.actor)).collect();
+        recent.sort_unstable();
+        hog.map_or_else(
+            || recent.into_iter().take(4).map(|(_, actor)| actor).collect(),
+            |hog| vec![self.actor_of(hog)],
+        )
     }
 
     /// Ends a process's wait. `stamp` is what came with the value or from the partner.

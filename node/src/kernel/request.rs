@@ -62,6 +62,9 @@ impl Kernel {
     pub(super) fn carry_out(&mut self, pid: Pid, request: Request, served: &[u32]) {
         let mut channels = SmallVec::<[u32; 4]>::from_slice(self.channels_of(&request));
         channels.retain(|channel| served.binary_search(channel).is_err());
+        if self.is_traced() {
+            self.trace_operation(pid, self.describe_request(request.port, request.only).into());
+        }
         let tag = self.tag(request.port);
         let (side, process) = (self.ports[request.port as usize].side, &mut self.processes[pid as usize]);
         process.lane = channels.first().map_or(0, |&first| self.channels[first as usize].lanes[side]);
@@ -88,6 +91,7 @@ impl Kernel {
     /// Receives on several ports, each of one channel, in whatever order their values come. A
     /// topology change ends the wait early.
     pub fn gather(&mut self, pid: Pid, ports: &[Port]) {
+        self.trace_operation(pid, "take inputs".into());
         let process = self.process_mut(pid);
         (process.state, process.outstanding) = (State::Gathering, ports.len() as u32);
         process.extra().request = None;

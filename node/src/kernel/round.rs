@@ -110,7 +110,7 @@ impl Kernel {
     fn examine(&mut self, pid: Pid) -> bool {
         let Offers { since, tie, policy, is_joint, offered, ref fans, .. } = *self.offers_of(pid);
         let (chooser, fans) = (Chooser { id: self.actor_of(pid), since, tie, policy }, fans.len());
-        if is_joint {
+        if is_joint || self.is_steered {
             return self.hand_over_joint(pid, chooser);
         }
         let mut has_suitor = false;

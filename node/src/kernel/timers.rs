@@ -33,7 +33,7 @@ pub(super) struct Timers {
     /// Apart from the alarms, because most are cancelled. Those that do not settle stand for a task's
     /// delay, and so end as soon as time comes to them.
     timeouts: BTreeSet<(Ticks, bool, Pid)>,
-    awaiting_deadlock: Vec<Pid>,
+    pub awaiting_deadlock: Vec<Pid>,
 }
 
 impl Timers {
@@ -219,7 +219,11 @@ impl Kernel {
             self.retire(alarm.due);
             match alarm.due {
                 Due::Delay(pid) => self.resume(pid, 0),
-                Due::Cost(pid) => self.follow_up(pid),
+                Due::Cost(pid) => {
+                    self.end_span(pid);
+                    self.follow_up(pid);
+                    self.begin_span(pid, false);
+                }
                 Due::Arrival { channel } => self.offer_head(channel),
             }
         }

@@ -190,6 +190,9 @@ impl Kernel {
         if receiver != NOBODY {
             let value = take(&mut channel.offered);
             self.tally.remote_transfers += u64::from(sender == NOBODY);
+            if self.is_traced() {
+                self.trace_transfer("transfer", index, self.moment.time(), stamps[Side::Send]);
+            }
             self.deliver(receiver, index, stamps[Side::Send], value);
         }
         if sender != NOBODY {
@@ -258,6 +261,14 @@ impl Kernel {
             _ if queue.capacity == UNBOUNDED => {}
             Some(peer) => self.tell(peer, id, Notice::Freed),
             None => self.free_slot(index, number),
+        }
+        if self.is_traced() {
+            self.trace_transfer(
+                "transfer",
+                index,
+                held.ready_since.time - self.queues[number].latency,
+                held.stamp,
+            );
         }
         self.stir(index, Side::Recv);
         self.deliver(receiver, index, held.stamp, held.value);

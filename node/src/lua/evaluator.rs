@@ -85,6 +85,8 @@ impl Evaluator {
             self.compiled.get(expression).and_then(|(_, term)| term.as_ref()?.evaluate(&look_up))
         {
             return Ok(int.into());
+        } else if let Some(time) = tryst_common::time::seconds(expression) {
+            return Ok(time.into());
         }
         // SAFETY: user's code runs in a protected call, and the stack is left as it was.
         let value = unsafe {

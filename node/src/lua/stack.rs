@@ -39,7 +39,8 @@ impl Stack {
     #[inline]
     pub unsafe fn number(self, index: c_int, what: &str) -> Result<f64> {
         let number = (lua_type(*self, index) == LUA_TNUMBER).then(|| lua_tonumber(*self, index));
-        number.ok_or_else(|| self.mistyped(index, what, "a number"))
+        let with_unit = || tryst_common::time::seconds(str::from_utf8(self.bytes(index)?).ok()?);
+        number.or_else(with_unit).ok_or_else(|| self.mistyped(index, what, "a number"))
     }
 
     pub unsafe fn number_or(self, index: c_int, what: &str, default: f64) -> Result<f64> {

@@ -7,8 +7,10 @@ mod reference;
 mod tasks;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use tryst::{Figures, Model};
+use tryst::{Figures, Model, Schedule};
+use tryst_common::model::TraceScope;
 use tryst_coordinator::Placement;
 
 use self::plan::{Plan, actor_name};
@@ -29,6 +31,42 @@ fn check_across_nodes(model: &Model, alone: &Run, seed: u64) {
             "model {seed} differs on {nodes} nodes"
         );
     }
+}
+
+#[test]
+fn timelines_and_schedules_of_random_models_agree_everywhere() {
+    let (mut lines, mut reordered) = (0, 0);
+    for seed in 0..model_count() / 6 {
+        let plain = match seed % 4 {
+            0 => build::model(&Plan::new(seed)),
+            1 => build::model(&Plan::with_islands(seed)),
+            2 => features::model(seed),
+            _ => tasks::model(seed),
+        };
+        let (mut model, usual) = (plain.clone(), in_one_process(&plain));
+        Arc::make_mut(&mut model.spec).trace =
+            Some(TraceScope { actors: Vec::new(), from: 0, until: u64::MAX, has_timeline: true });
+        let mut traced = in_one_process(&model);
+        check_across_nodes(&model, &traced, seed);
+        lines += std::mem::take(&mut traced.transcript.timeline).len() as u64;
+        assert_eq!(traced, usual, "tracing changes model {seed}");
+
+        // Every fork has a second step.
+        let picks = (0..500).filter(|fork| (fork + seed) % 3 == 0).map(|fork| (fork, 1)).collect();
+        Arc::make_mut(&mut model.spec).schedule = Some(Schedule { picks, search: None });
+        let steered = in_one_process(&model);
+        assert!(
+            steered.outcome.error.as_ref().is_none_or(|error| error.contains("planned")),
+            "model {seed}: {:?}",
+            steered.outcome.error
+        );
+        check_across_nodes(&model, &steered, seed);
+        reordered += u64::from(steered.outcome.digest != usual.outcome.digest);
+    }
+    assert!(
+        lines > 10 * model_count() && reordered > model_count() / 24,
+        "{lines} lines, {reordered} reordered"
+    );
 }
 
 fn check(plan: &Plan) -> Run {

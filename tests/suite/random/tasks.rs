@@ -49,21 +49,22 @@ tally('stock', -tank:get(tank:count()))
 while shelf:count() > 0 do tally('stock', -shelf:get()) end
 ";
 
-fn model(seed: u64) -> String {
-    format!(
+pub fn model(seed: u64) -> tryst::Model {
+    let text = format!(
         "[model]\nseed = {seed}\nresolution = 1\n[actors.client]\ncount = 3\nuses = ['slots', 'tank', 'shelf']\ncode = '''{CLIENT}'''
         [actors.slots]\nkind = 'resource'\nparams = {{ capacity = 2, preemptive = true }}
         [actors.tank]\nkind = 'container'\nparams.capacity = 6\n[actors.shelf]\nkind = 'store'\nparams.capacity = 2{}",
         wires("client[i].out client[(i+1)%3].in each=3, client[i].out client[(i+2)%3].in each=3 latency=1")
-    )
+    );
+    let mapping = "client[0].meet client[1].meet\nclient[1].meet client[2].meet";
+    load_mapped(&text, mapping, tryst::Kinds::builtin()).unwrap()
 }
 
 #[test]
 fn random_tasks_lose_nothing_and_agree_everywhere() {
     let (models, mut seen) = (model_count() / 12, BTreeMap::<_, u64>::new());
-    let mapping = "client[0].meet client[1].meet\nclient[1].meet client[2].meet";
     for seed in 0..models {
-        let model = load_mapped(&model(seed), mapping, tryst::Kinds::builtin()).unwrap();
+        let model = model(seed);
         let alone = in_one_process(&model);
         assert_eq!(alone.outcome.error, None, "model {seed}");
         assert_eq!((alone.outcome.time, alone.outcome.stats["stock"].sum()), (1003.0, 0.0), "model {seed}");

@@ -1,0 +1,81 @@
+//! `tryst explore`.
+
+use std::io::Write;
+
+use anyhow::Result;
+use tryst_common::ladder::Schedule;
+use tryst_coordinator::{Deadlock, Outcome};
+
+use super::args::ModelArgs;
+use super::report::{self, brief, columns, counted};
+use super::{Status, print};
+use crate::Model;
+use crate::explore::{Findings, explore};
+
+pub fn run(args: &ModelArgs, model: &Model, runs: u64) -> Status {
+    let mut text = Vec::new();
+    let told = explore(model, runs).and_then(|findings| tell(&mut text, args, findings));
+    told.and_then(|status| Ok(print(&String::from_utf8(text)?).map(|()| status)?))
+        .unwrap_or_else(Status::of_output)
+}
+
+fn quoted(word: &str) -> String {
+    let is_plain = word.chars().all(|c| c.is_alphanumeric() || "-_=.,:/".contains(c));
+    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
+fn tell_fault(
+    out: &mut Vec<u8>,
+    args: &ModelArgs,
+    runs: u64,
+    (schedule, outcome): (Schedule, Outcome),
+) -> Result<Status> {
+    writeln!(out, "Found a fault in {}.", counted(runs, "run"))?;
+    outcome.error.iter().try_for_each(|error| writeln!(out, "{error}"))?;
+    report::write_ending(out, &outcome)?;
+    let words: Vec<_> = args.words().iter().map(|word| quoted(&word.to_string_lossy())).collect();
+    writeln!(out, "To replay it: tryst run --schedule {schedule} {}", words.join(" "))?;
+    Ok(if outcome.deadlock == Some(Deadlock::Cycle) { Status::Cycle } else { Status::Failed })
+}
+
+fn tell(out: &mut Vec<u8>, args: &ModelArgs, findings: Findings) -> Result<Status> {
+    let Findings { runs, is_exhaustive, cut_short, sampled, fault, ranges } = findings;
+    if let Some(fault) = fault {
+        return tell_fault(out, args, runs, fault);
+    } else if is_exhaustive {
+        writeln!(
+            out,
+            "Tried every order, in {}. None ends in a circle of waits or a failure.",
+            counted(runs, "run")
+        )?;
+    } else {
+        writeln!(
+            out,
+            "Sampled the orders: {}, {sampled} of them at random. None ends in a circle of waits or a failure.",
+            counted(runs, "run")
+        )?;
+        writeln!(out, "That is no proof. To try every order, make the model smaller or raise --runs.")?;
+    }
+    if cut_short > 0 {
+        writeln!(
+            out,
+            "{} did not end, and were stopped; does the model need a `stop_time`?",
+            counted(cut_short, "run")
+        )?;
+    }
+    let short = |schedule: &Schedule| {
+        if schedule.picks.len() <= 12 { schedule.to_string() } else { "too long to show".to_owned() }
+    };
+    let varying = ranges.into_iter().filter(|(_, [least, greatest])| least.0 < greatest.0);
+    let rows: Vec<_> = varying
+        .map(|(name, [least, greatest])| {
+            vec![name, brief(least.0), short(&least.1), brief(greatest.0), short(&greatest.1)]
+        })
+        .collect();
+    if !rows.is_empty() {
+        let header =
+            ["figure", "least", "with --schedule", "greatest", "with --schedule"].map(String::from).to_vec();
+        write!(out, "These figures hang on a tie:\n{}", columns([header].into_iter().chain(rows).collect()))?;
+    }
+    Ok(Status::Orderly)
+}

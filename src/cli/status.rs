@@ -1,0 +1,119 @@
+//! The progress line on a terminal, and the warning that time stands still.
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use tryst_common::meters::{Meter, Progress};
+use tryst_common::model::{ActorId, Model};
+
+use super::report::brief;
+use crate::engine::watch::Watcher;
+
+/// A run that ends sooner shows no line.
+const QUIET_START: Duration = Duration::from_secs(1);
+const REDRAW: Duration = Duration::from_millis(200);
+const STANDSTILL: Duration = Duration::from_secs(10);
+
+static IS_SHOWN: AtomicBool = AtomicBool::new(false);
+
+/// It must be short enough not to wrap.
+pub fn show(line: &str) {
+    let mut terminal = io::stderr().lock();
+    if terminal.is_terminal() {
+        IS_SHOWN.store(true, Ordering::Relaxed);
+        write!(terminal, "\r{line:.78}\x1b[K").ok();
+    }
+}
+
+/// Call this before any other output.
+pub fn clear() {
+    if IS_SHOWN.swap(false, Ordering::Relaxed) {
+        write!(io::stderr(), "\r\x1b[K").ok();
+    }
+}
+
+/// Writes where the line may be, and so clears it first.
+pub struct Clearing<W>(pub W);
+
+impl<W: Write> Write for Clearing<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        clear();
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+pub struct Onlooker {
+    model: Arc<Model>,
+    /// For a run in this process, which has nothing else to take its readings.
+    meter: Option<Meter>,
+    began: Instant,
+    next_draw: Instant,
+    /// The model time, and since when it has been that, until that has been warned of.
+    still: Option<(f64, Instant)>,
+    /// When it asked who is busy, and the answers so far.
+    busy: Option<(Instant, Vec<ActorId>)>,
+}
+
+impl Onlooker {
+    pub fn new(model: Arc<Model>, meter: Option<Meter>) -> Self {
+        let began = Instant::now();
+        Self { model, meter, began, next_draw: began + QUIET_START, still: Some((0.0, began)), busy: None }
+    }
+
+    fn line(&self, progress: &Progress) -> String {
+        let (seconds, stop) = (
+            self.began.elapsed().as_secs_f64(),
+            self.model.stop_time.map(|ticks| self.model.resolution.time(ticks)),
+        );
+        let shares = [
+            stop.map(|stop| progress.time / stop),
+            self.model.iterations.map(|limit| progress.iterations as f64 / limit as f64),
+        ];
+        let left = shares.into_iter().flatten().reduce(f64::max).filter(|&share| share > 0.0).map(|share| {
+            let left = Duration::from_secs((seconds / share - seconds).clamp(0.0, 1e9).ceil() as u64);
+            format!(", {:.0}%, {} left", 100.0 * share, humantime::format_duration(left))
+        });
+        let rate = |count: f64| brief(format!("{:.2e}", count / seconds).parse().unwrap_or(0.0));
+        let (time, pace, transfers) =
+            (brief(progress.time), rate(progress.time), rate(progress.transfers as f64));
+        format!("time {time}{}; each second {pace} of it and {transfers} transfers", left.unwrap_or_default())
+    }
+}
+
+impl Watcher for Onlooker {
+    fn see(&mut self, progress: &Progress) -> bool {
+        let now = Instant::now();
+        self.meter.iter().for_each(|meter| meter.readings().progress = Some(*progress));
+        if now >= self.next_draw {
+            self.next_draw = now + REDRAW;
+            show(&self.line(progress));
+        }
+        if let Some((_, mut busy)) = self.busy.take_if(|(asked, _)| now - *asked >= REDRAW) {
+            busy.sort_unstable();
+            let known = busy.iter().filter(|&&actor| (actor as usize) < self.model.actors.len());
+            let names: Vec<_> = known.take(8).map(|&actor| format!("`{}`", self.model.name(actor))).collect();
+            let who =
+                if names.is_empty() { "an actor that does not answer".to_owned() } else { names.join(", ") };
+            let (time, seconds) = (progress.time, STANDSTILL.as_secs());
+            clear();
+            writeln!(io::stderr(), "warning: model time has stood at {time} for {seconds} s, busy with {who}; does a loop lack a `delay`?").ok();
+        }
+        self.still
+            .iter_mut()
+            .filter(|(time, _)| *time != progress.time)
+            .for_each(|still| *still = (progress.time, now));
+        let asks = self.still.take_if(|(_, since)| now - *since >= STANDSTILL).is_some();
+        self.busy = self.busy.take().or(asks.then(|| (now, Vec::new())));
+        asks
+    }
+
+    fn hear_of(&mut self, busy: Vec<ActorId>) {
+        self.busy.iter_mut().for_each(|(_, all)| all.extend(&busy));
+    }
+}

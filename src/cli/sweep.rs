@@ -1,0 +1,124 @@
+//! `tryst sweep`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use anyhow::{Result, bail, ensure};
+use clap::{Args, value_parser};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use tryst_common::mistake;
+use tryst_node::Kinds;
+
+use super::args::ModelArgs;
+use super::report::counted;
+use super::{Status, note, print, status};
+use crate::sweep::figures::Precision;
+use crate::sweep::points::{Axis, MAPPING, Point, cross, read_rows};
+use crate::sweep::{Output, Sweep};
+
+#[derive(Args)]
+pub struct SweepArgs {
+    #[command(flatten)]
+    model: ModelArgs,
+    /// A parameter, or `mapping`, and its values: A,B,C or FIRST..LAST:STEP; may be repeated, for a grid
+    #[arg(long, value_name = "NAME=VALUES")]
+    vary: Vec<Axis>,
+    /// A CSV file with a column for each parameter and a row for each point
+    #[arg(long, value_name = "FILE")]
+    points: Option<String>,
+    /// Runs at each point, with the seeds from the model's on
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = value_parser!(u64).range(1..=1_000_000))]
+    seeds: u64,
+    /// What to tabulate, such as `wait`, `wait.p99` or `time`; may be repeated [default: all means]
+    #[arg(long, value_name = "NAME")]
+    figure: Vec<String>,
+    /// Add seeds until each figure's interval is within this of its mean, as in 5% or 0.1
+    #[arg(long, value_name = "MARGIN")]
+    precision: Option<Precision>,
+    /// The most seeds that --precision may spend on a point
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = value_parser!(u64).range(1..=1_000_000))]
+    max_seeds: u64,
+    /// A figure for the Pareto front that is better low; may be repeated
+    #[arg(long, visible_alias = "minimize", value_name = "FIGURE")]
+    minimise: Vec<String>,
+    /// One that is better high
+    #[arg(long, visible_alias = "maximize", value_name = "FIGURE")]
+    maximise: Vec<String>,
+    /// Where the runs, table.csv and sweep.html go. Runs that are there already are not made again
+    #[arg(long, value_name = "DIR", default_value = "sweep")]
+    out: PathBuf,
+    /// Runs at once [default: one for each core, or 16 on a cluster]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=512))]
+    jobs: Option<u16>,
+    /// Submit the runs to the standing cluster that this TOML file describes
+    #[arg(long, value_name = "CONFIG")]
+    cluster: Option<PathBuf>,
+}
+
+pub fn run(args: &SweepArgs, kinds: Kinds) -> Status {
+    let done = sweep(args, kinds);
+    status::clear();
+    done.unwrap_or_else(|error| Status::BadInput.because(error))
+}
+
+fn sweep(args: &SweepArgs, kinds: Kinds) -> Result<Status> {
+    let base = args.model.loader(kinds);
+    let model = base.clone().load()?.spec;
+    let params: Vec<_> = model.params.named().map(|(name, _)| name).collect();
+    let rows = args.points.as_ref().map_or(Ok(vec![Vec::new()]), |file| read_rows(file, &params))?;
+    let points = cross(rows, &args.vary)?;
+    if let Some((unknown, _)) =
+        points[0].iter().find(|(name, _)| name != MAPPING && !params.contains(&&**name))
+    {
+        bail!(
+            "cannot vary `{unknown}`, which is not in [params]; {}",
+            mistake::hint(unknown, params.iter().copied().chain([MAPPING]))
+        );
+    }
+    let signed = |names: &[String], sign| names.iter().map(|name| (name.clone(), sign)).collect::<Vec<_>>();
+    let (goals, mut figures) =
+        ([signed(&args.minimise, 1.0), signed(&args.maximise, -1.0)].concat(), args.figure.clone());
+    figures.extend(goals.iter().map(|(name, _)| name.clone()).filter(|name| !args.figure.contains(name)));
+    ensure!(args.precision.is_none() || !figures.is_empty(), "say with --figure what --precision is for");
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let sweep = Sweep {
+        points: points
+            .into_iter()
+            .map(|settings| Point::new(base.clone(), args.model.words_but_seed(), settings, &params))
+            .collect(),
+        first_seed: model.seed,
+        seeds: args.seeds,
+        precision: args.precision.map(|precision| (precision, args.max_seeds)),
+        figures,
+        jobs: args.jobs.map_or(if args.cluster.is_some() { 16 } else { cores }, usize::from),
+        cluster: args.cluster.clone(),
+    };
+    let is_interrupted = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register_conditional_shutdown(
+            signal,
+            Status::Interrupted as i32,
+            is_interrupted.clone(),
+        )?;
+        signal_hook::flag::register(signal, is_interrupted.clone())?;
+    }
+    let runs =
+        sweep.run(&args.out, &is_interrupted, |done, all| status::show(&format!("{done} of {all} runs")))?;
+    status::clear();
+    let Some(runs) = runs else {
+        note("the same command goes on from here");
+        return Ok(Status::Interrupted);
+    };
+    let output = Output::new(&sweep, &runs, &goals)?;
+    output.write(&args.out, &model.name)?;
+    print(&output.text())?;
+    note(format_args!("{0}/table.csv has the table, and {0}/sweep.html the plots", args.out.display()));
+    if output.imprecise() > 0 {
+        note(format_args!(
+            "{} fell short of the precision; raise --max-seeds",
+            counted(output.imprecise() as u64, "point")
+        ));
+    }
+    Ok(output.failures().fold(Status::Orderly, |_, failure| Status::Failed.because(failure)))
+}

@@ -1,0 +1,192 @@
+"""Other programs read what tryst writes. `.ci/run` installs them, and sets TRYST and MERMAID_JS."""
+
+import csv
+import json
+import os
+import shutil
+import subprocess
+import tomllib
+from pathlib import Path
+
+import jsonschema
+import pytest
+from playwright.sync_api import sync_playwright
+from vcdvcd import VCDVCD
+
+HERE = Path(__file__).parent
+CONFIGS = HERE.parent.parent / "configs"
+PIPELINE = CONFIGS / "pipeline/model.toml"
+NASTY = "</script><img src=x onerror=\"document.title='broken'\">&amp;"
+
+
+def output(*command, statuses=(0,), **options):
+    ran = subprocess.run([str(word) for word in command], capture_output=True, text=True, **options)
+    assert ran.returncode in statuses, ran.stderr
+    return ran
+
+
+def tryst(*words, **options):
+    return output(os.environ["TRYST"], *words, **options)
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a file, which must raise no error and ask for nothing else."""
+    page, troubles = browser.new_page(viewport={"width": 1150, "height": 800}), []
+    page.on("pageerror", troubles.append)
+    page.on("console", lambda message: message.type == "error" and troubles.append(message.text))
+    page.on("request", lambda request: request.is_navigation_request() or troubles.append(request.url))
+    yield lambda file: page.goto(Path(file).resolve().as_uri()) and page
+    page.close()
+    assert troubles == []
+
+
+def nasty_model():
+    Path("m.toml").write_text(f"""model.name = '''{NASTY}'''
+        params.text = '''{NASTY}'''
+        actors.a.code = '''for t = 1, 3 do
+          observe(params.text, t) level(params.text .. "!", t) record(params.text, t) record("=1+1", "@x;=2") record("n", -t)
+          propose{{ "</script>", after = 1 }} end'''""")
+    return "m.toml"
+
+
+def test_the_timeline_is_drawn_zooms_and_tells_what_is_pointed_at(visit):
+    tryst("run", PIPELINE, "--report")
+    page = visit("out/report.html")
+    assert "cpu[0]" in page.inner_text("#bottleneck")
+    assert page.locator("figure svg").count() >= 6
+    canvas = page.locator("#timeline")
+    canvas.hover(position={"x": 600, "y": 58})
+    whole = canvas.screenshot()
+    page.mouse.wheel(0, -2000)
+    page.wait_for_selector("#timeline:not([data-view='0 2'])")
+    left, right = map(float, canvas.get_attribute("data-view").split())
+    assert 0 < left < right < left + 0.1 and canvas.screenshot() != whole
+    canvas.hover(position={"x": 601, "y": 58})
+    assert page.inner_text("#pointed").startswith("decode: ")
+    canvas.dblclick()
+    assert canvas.get_attribute("data-view") == "0 2"
+
+
+def test_a_deadlock_is_drawn_with_lines_and_last_operations(visit):
+    tryst("run", CONFIGS / "philosophers.toml", "--report")
+    page = visit("out/report.html")
+    assert page.locator("#circle text").count() == 10
+    row = page.locator("tr:has(td:first-child:text-is('philosopher[3]'))").inner_text()
+    assert 'send("right", "take")' in row and "[0] send left\n[0] delay\n[1] send right" in row
+
+
+def test_a_large_run_is_aggregated_and_says_so(visit):
+    tryst("run", CONFIGS / "bench/hold.toml", "--set=n=20000", "--set=operations=100000", "--report")
+    assert "Aggregated: 100000 waits of 20000 actors" in visit("out/report.html").inner_text("body")
+    assert Path("out/report.html").stat().st_size < 100_000
+
+
+def test_names_and_values_stay_text(visit):
+    tryst("run", nasty_model(), "--report")
+    tryst("sweep", "m.toml", "--seeds=2", f"--vary=text={NASTY},plain")
+    for file in ["out/report.html", "sweep/sweep.html"]:
+        page = visit(file)
+        assert page.title() == NASTY and page.locator("img").count() == 0
+        assert page.locator("td", has_text=NASTY).count() > 0
+
+
+def test_chromiums_trace_viewer_finds_the_spans_and_an_arrow_for_each_transfer(browser):
+    summary = json.loads(tryst("run", PIPELINE, "--trace", "--out=out", "--json").stdout)
+    tryst("export", "out", "--format=perfetto")
+    page = browser.new_page()
+    page.goto("chrome://chrome-urls")
+    page.get_by_text("Enable internal debugging pages").click()
+    page.get_by_text("Disable internal debugging pages").wait_for()
+    page.goto("chrome://tracing")
+    page.wait_for_selector("x-profiling-view")
+    found = page.evaluate(
+        """text => {
+          const model = new tr.Model();
+          new tr.importer.Import(model).importTraces([text]);
+          const decode = model.getAllThreads().find(thread => thread.name == "decode");
+          const firings = decode.sliceGroup.slices.filter(slice => slice.title == "firing with cpu[0]");
+          return [model.importWarnings.map(warning => warning.message), model.flowEvents.length, firings[0].duration];
+        }""",
+        Path("out/trace.json").read_text(),
+    )
+    assert found == [[], summary["counts"]["transfers"], pytest.approx(5)]
+
+
+def test_waveform_tools_read_the_dump():
+    summary = json.loads(tryst("run", PIPELINE, "--trace", "--out=out", "--json").stdout)
+    tryst("export", "out", "--format=vcd")
+    output("vcd2fst", "out/waves.vcd", "waves.fst")
+    output("fst2vcd", "waves.fst", "-o", "again.vcd")
+    changes = VCDVCD("again.vcd")["cpu_0.firing"].tv
+    busy = sum(end - begin for (begin, bit), (end, _) in zip(changes, changes[1:]) if bit == "1")
+    assert busy / 1e12 == pytest.approx(summary["stats"]["cpu[0].utilisation"]["sum"])
+    tryst("run", nasty_model(), "--trace", "--out=out")
+    tryst("export", "out", "--format=vcd")
+    assert [float(value) for _, value in VCDVCD("out/waves.vcd")["a.n"].tv] == [-1, -2, -3]
+
+
+def test_no_cell_is_a_formula():
+    tryst("run", nasty_model(), "--out=out")
+    tryst("export", "out", "--format=csv")
+    records, stats = (
+        list(csv.reader(Path(f"out/{name}.csv").read_text(encoding="utf-8-sig").splitlines()))
+        for name in ["records", "stats"]
+    )
+    assert records[1:4] == [["0", "a", NASTY, "1"], ["0", "a", "'=1+1", "'@x;=2"], ["0", "a", "n", "-1"]]
+    assert stats[1][:4] == [NASTY, "", "3", "2.0"]
+
+
+def test_graphviz_and_mermaid_draw_the_graph(browser):
+    drawn = json.loads(output("dot", "-Tjson", input=tryst("graph", PIPELINE).stdout).stdout)
+    assert (len(drawn["objects"]), len(drawn["edges"])) == (5, 4)
+    page = browser.new_page()
+    page.add_script_tag(path=os.environ["MERMAID_JS"])
+    text = tryst("graph", PIPELINE, "--format=mermaid").stdout
+    page.evaluate("async text => document.body.innerHTML = (await mermaid.render('g', text)).svg", text)
+    assert (page.locator(".node").count(), page.locator(".flowchart-link").count()) == (5, 4)
+    assert "cpu[1]" in page.inner_text("body")
+
+
+def test_the_schema_takes_every_example_and_refuses_a_slip():
+    validator = jsonschema.Draft7Validator(json.loads(tryst("schema").stdout))
+    models = [path for path in CONFIGS.rglob("*.toml") if not {"parts", "cluster"} & set(path.parts)]
+    assert len(models) > 30
+    for path in models:
+        validator.validate(tomllib.loads(path.read_text()))
+    for slip in [
+        "model.stoptime = 1",
+        "actors.a.kind = 'sorce'",
+        "actors.a = { kind = 'sink', params.x = 1 }",
+    ]:
+        assert not validator.is_valid(tomllib.loads(slip))
+
+
+@pytest.mark.parametrize("cured", [False, True])
+@pytest.mark.parametrize(
+    ("twin", "model", "n", "complaint", "status"),
+    [("philosophers", CONFIGS / "philosophers-untimed.toml", n, "invalid end state", 3) for n in (2, 4)]
+    + [("counter", HERE / "counter.toml", 2, "assertion violated", 1)],
+)
+def test_spin_confirms_the_explorers_verdict(twin, model, n, complaint, status, cured):
+    output("spin", "-a", f"-DN={n}", f"-DCURED={int(cured)}", HERE / f"{twin}.pml")
+    output("gcc", "-w", "-o", "pan", "pan.c")
+    verdict = output("./pan").stdout
+    explored = tryst(
+        "explore", model, f"--set=n={n}", f"--set=cured={str(cured).lower()}", statuses=(0, 1, 3)
+    )
+    if cured:
+        assert "errors: 0" in verdict and explored.stdout.startswith("Tried every order")
+    else:
+        assert f"pan:1: {complaint}" in verdict and explored.returncode == status

@@ -1,0 +1,133 @@
+//! `tryst sweep`.
+
+use std::collections::BTreeMap;
+use std::process::Stdio;
+
+use crate::support::{Desk, assert_has, project, signal, until};
+
+const NOISY: &str = "[params]\na = 1\nb = 0\nspin = 0\nlist = [0]\n[actors.x]\ncode = '''
+    for _ = 1, params.spin do end assert(params.a ~= 13, 'unlucky')
+    observe('cost', params.a + rand.normal(0, 1)) observe('gain', 10 * params.a - params.b + #params.list) '''";
+
+type Row = BTreeMap<String, String>;
+
+fn table(desk: &Desk) -> Vec<Row> {
+    csv::Reader::from_path(desk.path("sweep/table.csv")).unwrap().deserialize().map(Result::unwrap).collect()
+}
+
+fn number(row: &Row, column: &str) -> f64 {
+    row[column].parse().unwrap()
+}
+
+fn column(rows: &[Row], name: &str) -> String {
+    rows.iter().map(|row| &*row[name]).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn a_grid_gives_a_tidy_table_with_paired_differences_and_a_front() {
+    let desk = Desk::new().with("m.toml", NOISY);
+    let ran = desk.tryst("sweep m.toml --vary a=1..2 --vary b=0,5 --seeds 4 --minimise cost --maximise gain");
+    assert_eq!(ran.status, Some(0), "{ran:?}");
+    let (costs, gains): (Vec<_>, Vec<_>) = table(&desk).into_iter().partition(|row| row["figure"] == "cost");
+    assert_eq!(
+        ["a", "b", "mean", "runs", "pareto"].map(|name| column(&gains, name)),
+        ["1 1 2 2", "0 5 0 5", "11 6 21 16", "4 4 4 4", "yes no yes no"]
+    );
+    // The noise is the same at every point, so it drops out of a difference.
+    assert!(number(&costs[2], "high") - number(&costs[2], "low") > 0.5);
+    assert!(
+        ["difference_low", "difference_high"].iter().all(|end| (number(&costs[2], end) - 1.0).abs() < 1e-9)
+    );
+
+    let own: Vec<_> = (1..=4)
+        .map(|seed| {
+            desk.tryst(&format!("run m.toml --json --seed {seed}")).summary()["stats"]["cost"]["mean"]
+                .as_f64()
+                .unwrap()
+        })
+        .collect();
+    let mean = own.iter().sum::<f64>() / 4.0;
+    let margin = 3.1824 * (own.iter().map(|cost| (cost - mean).powi(2)).sum::<f64>() / 3.0 / 4.0).sqrt();
+    assert!((number(&costs[0], "high") - mean - margin).abs() < 1e-3);
+}
+
+#[test]
+fn points_come_from_a_sheet_and_one_that_fails_loses_no_other() {
+    let sheet = "\u{feff}Variants;;\r\n\r\nA;B;List\r\n1,5;;[1, 2]\r\n13;0;\r\nmany;0;\r\n2;1;\r\n";
+    let desk = Desk::new().with("m.toml", NOISY).with("p.csv", sheet);
+    let ran = desk.tryst("sweep m.toml --points p.csv --seeds 2 --figure gain");
+    assert_eq!((ran.status, column(&table(&desk), "mean")), (Some(1), "17   20".to_owned()));
+    assert_has(
+        &ran.stderr,
+        "a=13 b=0 list=: 2 of 2 runs failed, first with seed 1: `x` failed at time 0: m.toml:8: unlucky",
+    );
+    assert_has(&ran.stderr, "a=many b=0 list=: it does not load");
+    for (flags, message) in [
+        ("--vary aa=1", "cannot vary `aa`"),
+        ("--figure gian", "did you mean `gain`?"),
+        ("--vary a=2..1", "must reach its end"),
+        ("--precision 1%", "--figure"),
+    ] {
+        let ran = desk.tryst(&format!("sweep m.toml --seeds 1 {flags}"));
+        assert_eq!(ran.status, Some(2));
+        assert_has(&ran.stderr, message);
+    }
+}
+
+#[test]
+fn seeds_are_added_until_the_precision_is_met_whatever_the_jobs() {
+    let tables = [1, 3].map(|jobs| {
+        let desk = Desk::new().with("m.toml", NOISY);
+        desk.tryst(&format!(
+            "sweep m.toml --vary a=4,40 --figure cost --precision 10% --seeds 5 --jobs {jobs}"
+        ));
+        table(&desk)
+    });
+    assert_eq!(tables[0], tables[1]);
+    assert!(tables[0].iter().all(|row| number(row, "high") <= 1.1 * number(row, "mean")));
+    assert!(number(&tables[0][0], "runs") > 10.0 && number(&tables[0][1], "runs") == 5.0);
+}
+
+#[test]
+fn a_killed_sweep_resumes_and_a_changed_model_does_not() {
+    let (desk, line) = (Desk::new().with("m.toml", NOISY), "sweep m.toml --set spin=1e6 --seeds 40");
+    let runs = || std::fs::read_to_string(desk.path("sweep/runs.jsonl")).unwrap_or_default();
+    let mut sweep = desk.command(line).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    until("some runs", || (runs().lines().count() > 3).then_some(()));
+    signal(sweep.id(), libc::SIGKILL);
+    sweep.wait().unwrap();
+    let begun = runs();
+    std::fs::write(desk.path("sweep/runs.jsonl"), format!("{begun}{{\"point\":\"cut of")).unwrap();
+    let resumed = desk.tryst(line).stdout;
+    assert!(runs().starts_with(&begun) && runs().lines().count() == 41);
+    assert_eq!(resumed, desk.tryst(&format!("{line} --out fresh")).stdout);
+    let desk = desk.with("m.toml", NOISY.replace("10 *", "20 *"));
+    assert_ne!(resumed, desk.tryst(line).stdout);
+}
+
+#[test]
+fn the_intervals_cover_the_true_mean_of_a_queue_19_times_in_20() {
+    const SWEEPS: u32 = 200;
+    // Each point is the same queue under another name, and so has other random numbers.
+    let model = "model = { stop_time = 2100, warmup = 100 }\nparams.copy = 0\nactors.queue.code = '''
+        local draw, came, leaves = rand.stream('copy' .. params.copy), 0, 0
+        while true do
+          delay(draw.exponential(2))
+          leaves = math.max(leaves, now()) + draw.exponential(1)
+          observe('stay', leaves - now())
+        end'''";
+    let desk = Desk::new().with("m.toml", model);
+    desk.tryst(&format!("sweep m.toml --vary copy=1..{SWEEPS} --seeds 4 --figure stay"));
+    let covering =
+        table(&desk).iter().filter(|row| (number(row, "low")..number(row, "high")).contains(&2.0)).count();
+    println!("{covering} of {SWEEPS}");
+    assert!((181..=198).contains(&covering), "{covering} of {SWEEPS}");
+}
+
+#[test]
+fn mappings_can_be_varied() {
+    let desk = Desk::new();
+    std::os::unix::fs::symlink(project("configs/producer-consumer"), desk.path("p")).unwrap();
+    desk.tryst("sweep p/two-processors.toml --vary mapping=p/one-processor.map,p/two-processors.map --seeds 1 --figure time");
+    assert_eq!(column(&table(&desk), "mean"), "50 32");
+}
