@@ -216,9 +216,13 @@ impl Cluster {
 
     /// `ran` had `--json --out out`.
     pub fn assert_same_as_alone(&self, ran: &Ran, model: &str) {
+        self.assert_same_in(&["records.jsonl", "events.jsonl", "timeline.jsonl"], ran, model);
+    }
+
+    pub fn assert_same_in(&self, files: &[&str], ran: &Ran, model: &str) {
         let alone = self.tryst(&format!("run {model} --json --out alone"));
         assert_eq!((ran.status, ran.result()), (alone.status, alone.result()), "{model}: {}", ran.stderr);
-        for file in ["records.jsonl", "events.jsonl", "timeline.jsonl"] {
+        for file in files {
             let [own, expected] =
                 ["out", "alone"].map(|folder| fs::read(self.desk.path(folder).join(file)).ok());
             assert!(own == expected, "{model}: {file} differs");

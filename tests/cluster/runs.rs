@@ -58,6 +58,26 @@ fn every_sort_of_model_gives_what_it_gives_in_one_process() {
 }
 
 #[test]
+fn sweeps_reports_and_schedules_work_as_they_do_in_one_process() {
+    let cluster = Cluster::start("", "c1 n1 n2");
+    std::os::unix::fs::symlink(project("configs"), cluster.desk.path("configs")).unwrap();
+    let [own, expected] = ["--cluster c.toml", ""].map(|flags| {
+        let folder = format!("sweep{}", flags.len());
+        let ran = cluster.tryst(&format!("sweep m.toml --vary n=20,30 --seeds 2 --out {folder} {flags}"));
+        assert_eq!(ran.status, Some(0), "{ran:?}");
+        fs::read_to_string(cluster.desk.path(&folder).join("table.csv")).unwrap()
+    });
+    assert_eq!(own, expected);
+    cluster.await_run(4, "done");
+
+    let found = cluster.tryst("explore configs/philosophers-untimed.toml").stdout;
+    let model = found.split_once("To replay it: tryst run ").unwrap().1.trim();
+    let ran = cluster.tryst(&format!("run {model} --cluster c.toml --nodes 2 --report --json --out out"));
+    cluster.assert_same_as_alone(&ran, &format!("{model} --report"));
+    assert_has(&fs::read_to_string(cluster.desk.path("out/report.html")).unwrap(), "Deadlock");
+}
+
+#[test]
 fn a_model_a_value_and_a_record_may_each_exceed_an_etcd_request() {
     let cluster = Cluster::start("", "c1 n1 n2");
     let mut random = fastrand::Rng::with_seed(1);
@@ -148,9 +168,10 @@ fn runs_stored_in_format_1_still_open() {
     let (mut cluster, stored) = (Cluster::start("", ""), project("tests/cluster/format-1"));
     restore(&cluster, &stored, &stored);
     cluster.put("live/runs/3", r#"{"format": 99, "state": "queued"}"#);
-    cluster.assert_same_as_alone(&cluster.tryst("results 1 --json --out out"), "m.toml --set n=3 --trace");
+    let files = ["records.jsonl", "events.jsonl"];
+    cluster.assert_same_in(&files, &cluster.tryst("results 1 --json --out out"), "m.toml --set n=3 --trace");
     ["c1", "n1"].iter().for_each(|name| cluster.join(name, &[]));
-    cluster.assert_same_as_alone(&cluster.tryst("results 2 --json --out out"), "m.toml --set n=4 --trace");
+    cluster.assert_same_in(&files, &cluster.tryst("results 2 --json --out out"), "m.toml --set n=4 --trace");
     assert_has(&cluster.tryst("results 3").stderr, "a later version of tryst stored run 3");
 }
 

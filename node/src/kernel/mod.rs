@@ -78,6 +78,7 @@ pub struct Kernel {
     is_steered: bool,
     /// The script that was last set aside.
     hog: Option<Pid>,
+    last_aside: Option<(Pid, u64)>,
     warmup: Ticks,
     has_enclosures: bool,
     moment: Moment,

@@ -250,14 +250,16 @@ impl Kernel {
 
     /// The running script makes way for messages, between two of its instructions.
     pub fn set_aside(&mut self, pid: Pid) {
-        (self.process_mut(pid).state, self.hog) = (State::Paused, Some(pid));
+        let place = Some((pid, self.process(pid).fuel));
+        // Found twice with no operation between, it spins by itself.
+        self.hog = (std::mem::replace(&mut self.last_aside, place) == place).then_some(pid);
+        self.process_mut(pid).state = State::Paused;
         self.ready.push(pid);
     }
 
     /// The few actors that have run last.
     pub fn busy_actors(&self) -> Vec<ActorId> {
-        let hog =
-            self.hog.filter(|hog| self.ready.last() == Some(hog) && self.process(*hog).fuel < self.fuel.end);
+        let hog = self.hog.filter(|hog| self.ready.last() == Some(hog));
         let lately = self.fuel.start.saturating_sub(8 * u64::from(self.model.fuel));
         let settling: rustc_hash::FxHashSet<_> = self.timers.awaiting_deadlock.iter().collect();
         let is_asleep = |pid| self.process(pid).state == State::Delayed && !settling.contains(&pid);
