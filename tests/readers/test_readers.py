@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import tomllib
 from importlib.metadata import distribution
+from itertools import pairwise
 from pathlib import Path
 from urllib.parse import urlparse
 
@@ -22,7 +23,7 @@ NASTY = "</script><img src=x onerror=\"document.title='broken'\">&amp;"
 
 
 def output(*command, statuses=(0,), **options):
-    ran = subprocess.run([str(word) for word in command], capture_output=True, text=True, **options)
+    ran = subprocess.run([str(word) for word in command], check=False, capture_output=True, text=True, **options)
     assert ran.returncode in statuses, ran.stderr
     return ran
 
@@ -138,7 +139,7 @@ def test_waveform_tools_read_the_dump():
     output("vcd2fst", "out/waves.vcd", "waves.fst")
     output("fst2vcd", "waves.fst", "-o", "again.vcd")
     changes = VCDVCD("again.vcd")["cpu_0.firing"].tv
-    busy = sum(end - begin for (begin, bit), (end, _) in zip(changes, changes[1:]) if bit == "1")
+    busy = sum(end - begin for (begin, bit), (end, _) in pairwise(changes) if bit == "1")
     assert busy / 1e12 == pytest.approx(summary["stats"]["cpu[0].utilisation"]["sum"])
     tryst("run", nasty_model(), "--trace", "--out=out")
     tryst("export", "out", "--format=vcd")
