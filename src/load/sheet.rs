@@ -93,7 +93,8 @@ impl Sheet {
         })?;
         let rows: Vec<_> = rows
             .filter(|(_, cells)| {
-                cells.iter().find(|cell| !cell.is_empty()).is_some_and(|first| !first.starts_with('#'))
+                // A remark needs its space, since `#N/A` and `#3` are data.
+                cells.iter().find(|cell| !cell.is_empty()).is_some_and(|first| !first.starts_with("# "))
             })
             .collect();
         let has_decimal_commas =

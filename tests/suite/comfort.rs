@@ -42,6 +42,7 @@ fn a_player_reads_a_sheet_as_spreadsheets_save_it() {
         ("0.5,2\n1,3", "1: found no header"),
         ("time,x\n2,1\n1,1", "3: `1` cannot be this row's time; times start"),
         ("time,x\nnoon,1", "2: `noon`"),
+        ("time,x\n# a remark\n#N/A,1", "3: `#N/A`"),
         ("time,x\n1,\"1,500\"", "decimals or thousands"),
     ] {
         assert_has(&played(sheet).unwrap_err(), message);
