@@ -80,6 +80,9 @@ impl Trace {
                 .map_err(|error| error.to_string())
         };
         let (from, until) = (ticks(self.from, 0)?, ticks(self.until, Ticks::MAX)?);
+        if from > until {
+            return Err("the trace would end before it starts; swap its two times".to_owned());
+        }
         Ok(TraceScope { actors: self.actors.clone(), from, until, has_timeline: self.has_timeline })
     }
 }

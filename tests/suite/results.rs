@@ -55,6 +55,7 @@ fn a_trace_can_be_limited_by_actor_and_time() {
     timeline(&desk, "--trace-actors task --trace-from 4");
     assert_eq!(desk.read("out/events.jsonl"), "{\"iteration\":4,\"time\":4.0,\"event\":\"task.FIRE_END\"}\n");
     assert_has(&desk.tryst("run m.toml --trace-actors tsak").stderr, "did you mean `task`?");
+    assert_has(&desk.tryst("run m.toml --trace-from 3 --trace-until 1").stderr, "end before it starts");
 }
 
 #[test]
