@@ -106,9 +106,14 @@ fn write_wait(out: &mut impl Write, wait: &Blocked) -> io::Result<()> {
     needs.try_for_each(|need| writeln!(out, "    {} needs {} ({})", need.event, need.partner, need.line))
 }
 
+/// Rounds to so many significant digits.
+pub fn to_digits(figure: f64, digits: usize) -> f64 {
+    format!("{figure:.*e}", digits - 1).parse().unwrap_or(figure)
+}
+
 /// Five significant digits.
 pub fn brief(figure: f64) -> String {
-    let rounded: f64 = format!("{figure:.4e}").parse().unwrap_or(figure);
+    let rounded = to_digits(figure, 5);
     if rounded == 0.0 || (1e-3..1e9).contains(&rounded.abs()) {
         rounded.to_string()
     } else {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use tryst_common::meters::{Meter, Progress};
 use tryst_common::model::{ActorId, Model};
 
-use super::report::brief;
+use super::report::{brief, to_digits};
 use crate::engine::watch::Watcher;
 
 /// A run that ends sooner shows no line.
@@ -79,7 +79,7 @@ impl Onlooker {
             let left = Duration::from_secs((seconds / share - seconds).clamp(0.0, 1e9).ceil() as u64);
             format!(", {:.0}%, {} left", 100.0 * share, humantime::format_duration(left))
         });
-        let rate = |count: f64| brief(format!("{:.2e}", count / seconds).parse().unwrap_or(0.0));
+        let rate = |count: f64| brief(to_digits(count / seconds, 3));
         let (time, pace, transfers) =
             (brief(progress.time), rate(progress.time), rate(progress.transfers as f64));
         format!("time {time}{}; each second {pace} of it and {transfers} transfers", left.unwrap_or_default())

@@ -6,8 +6,8 @@ use std::fmt::Write;
 use anyhow::Result;
 use serde_json::Value as Json;
 
-use super::folder::{EVENTS, Folder, RECORDS, TIMELINE};
-use crate::cli::report::{brief, columns};
+use super::folder::{EVENTS, Folder, RECORDS, TIMELINE, text};
+use crate::cli::report::columns;
 
 struct Parting {
     time: f64,
@@ -56,11 +56,7 @@ fn show(line: &Option<Json>) -> String {
 }
 
 fn row(name: String, [left, right]: [&Json; 2]) -> Option<Vec<String>> {
-    let cell = |value: &Json| match value {
-        Json::Null => "none".to_owned(),
-        Json::String(text) => text.clone(),
-        _ => value.as_f64().filter(|_| value.is_f64()).map_or_else(|| value.to_string(), brief),
-    };
+    let cell = |value: &Json| if value.is_null() { "none".to_owned() } else { text(value) };
     let change = left
         .as_f64()
         .zip(right.as_f64())

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
+use crate::cli::report::brief;
 use crate::cli::summary::FORMAT;
 
 pub const SUMMARY: &str = "summary.json";
@@ -69,6 +70,16 @@ impl Record<'_> {
     /// A string without its quotes, and anything else as JSON.
     pub fn text(&self) -> String {
         serde_json::from_str(self.value.get()).unwrap_or_else(|_| self.value.get().to_owned())
+    }
+}
+
+/// One of a summary's values, for people.
+pub fn text(value: &Json) -> String {
+    match value {
+        Json::Null => String::new(),
+        Json::String(text) => text.clone(),
+        Json::Number(number) if number.is_f64() => brief(number.as_f64().unwrap_or(0.0)),
+        other => other.to_string(),
     }
 }
 

@@ -56,8 +56,8 @@ impl Journal {
         Ok(Self { file, known: entries.map(|entry| ((entry.point, entry.seed), entry.outcome)).collect() })
     }
 
-    pub fn get(&self, point: &Point, seed: u64) -> Option<Result<Json, String>> {
-        self.known.get(&(point.key.clone().ok()?, seed)).cloned()
+    pub fn get(&self, point: &Point, seed: u64) -> Option<&Result<Json, String>> {
+        self.known.get(&(point.key.clone().ok()?, seed))
     }
 
     pub fn add(&mut self, entry: Entry) -> Result<()> {

@@ -70,7 +70,7 @@ impl Sweep {
                 return Ok(None);
             }
             let of_point = |(point, &seeds): (&Point, _)| match &point.key {
-                Ok(_) => self.seeds(seeds).filter_map(|seed| journal().get(point, seed)).collect(),
+                Ok(_) => self.seeds(seeds).filter_map(|seed| journal().get(point, seed).cloned()).collect(),
                 Err(mistake) => vec![Err(mistake.clone())],
             };
             let all: Vec<Replications> = self.points.iter().zip(&wanted).map(of_point).collect();

@@ -11,7 +11,7 @@ use tryst_common::mistake;
 use super::figures::{Estimate, figure, front};
 use super::points::Point;
 use super::{Replications, Sweep};
-use crate::cli::report::{brief, columns};
+use crate::cli::report::{brief, columns, to_digits};
 use crate::results::charts::{Mark, chart, legend, page, table};
 use crate::results::export::sheet::SheetWriter;
 
@@ -114,7 +114,7 @@ impl<'a> Output<'a> {
     }
 
     fn rows_for_people(&self) -> Vec<Vec<String>> {
-        let margin = |margin: f64| format!(" ± {}", brief(format!("{margin:.1e}").parse().unwrap_or(margin)));
+        let margin = |margin: f64| format!(" ± {}", brief(to_digits(margin, 2)));
         self.rows(&["mean", "less the first point"], |estimate| {
             vec![
                 estimate

@@ -11,6 +11,7 @@ use tryst_common::time::seconds;
 use tryst_common::wire::VERSION;
 
 use crate::Loader;
+use crate::cli::report::to_digits;
 use crate::load::sheet::Sheet;
 use crate::load::source::Source;
 
@@ -42,9 +43,10 @@ fn range(text: &str) -> Option<Result<Vec<String>, String>> {
         .split_once("..")
         .and_then(|(first, last)| Some((number(first)?, number(last)?, number(step)?)))?;
     let steps = (last - first) / step + 1e-9;
-    let rounded = |figure: f64| format!("{figure:.12e}").parse().unwrap_or(figure).to_string();
     Some(match (0.0..MOST_POINTS as f64).contains(&steps) {
-        true => Ok((0..=steps as u32).map(|n| rounded(first + f64::from(n) * step)).collect()),
+        true => {
+            Ok((0..=steps as u32).map(|n| to_digits(first + f64::from(n) * step, 13).to_string()).collect())
+        }
         false => Err(format!("the steps of `{text}` must reach its end, in at most {MOST_POINTS}")),
     })
 }

@@ -178,7 +178,10 @@ impl Kernel {
 
     /// At the end: the waits under way, how each came about, and the values that buffers still hold.
     pub(super) fn close_timeline(&mut self) {
-        for pid in (0..self.process_count()).filter(|_| self.is_traced()).collect::<Vec<_>>() {
+        if !self.is_traced() {
+            return;
+        }
+        for pid in 0..self.process_count() {
             self.end_span(pid);
             let (resolution, is_finished) =
                 (self.model.resolution, self.process(pid).state == State::Finished);
@@ -191,7 +194,7 @@ impl Kernel {
                 self.trace_own(pid, "last", value);
             }
         }
-        for index in (0..self.channels.len()).filter(|_| self.is_traced()).collect::<Vec<_>>() {
+        for index in 0..self.channels.len() {
             let channel = &self.channels[index];
             let queue = channel
                 .queue()

@@ -15,22 +15,15 @@ const MOST_SERIES: usize = 200;
 const HISTOGRAM_BINS: usize = 40;
 
 /// The first so many, by name.
+#[derive(Default)]
 pub struct Few<T> {
     pub kept: BTreeMap<String, T>,
-    pub has_more: bool,
-}
-
-impl<T> Default for Few<T> {
-    fn default() -> Self {
-        Self { kept: BTreeMap::new(), has_more: false }
-    }
 }
 
 impl<T: Default> Few<T> {
     fn entry(&mut self, name: &str) -> Option<&mut T> {
-        if !self.kept.contains_key(name) {
-            self.has_more = self.kept.len() == MOST_SERIES;
-            (!self.has_more).then(|| self.kept.insert(name.to_owned(), T::default()))?;
+        if self.kept.len() < MOST_SERIES && !self.kept.contains_key(name) {
+            self.kept.insert(name.to_owned(), T::default());
         }
         self.kept.get_mut(name)
     }

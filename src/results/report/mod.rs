@@ -14,7 +14,7 @@ use serde_json::Value as Json;
 use self::digest::Digest;
 use self::series::Window;
 use super::charts::{Mark, chart, drawing, page, ring, table};
-use super::folder::{Folder, GRAPH, REPORT, TIMELINE};
+use super::folder::{Folder, GRAPH, REPORT, TIMELINE, text};
 use super::graph::{Graph, group_of};
 use crate::cli::report::brief;
 
@@ -48,15 +48,6 @@ pub fn write(folder: &Folder) -> Result<PathBuf> {
     fs::write(&path, page(&text(&folder.summary["run"]["model"]), body))
         .with_context(|| format!("cannot write `{}`", path.display()))?;
     Ok(path)
-}
-
-fn text(value: &Json) -> String {
-    match value {
-        Json::Null => String::new(),
-        Json::String(text) => text.clone(),
-        Json::Number(number) if number.is_f64() => brief(number.as_f64().unwrap_or(0.0)),
-        other => other.to_string(),
-    }
 }
 
 fn list(value: &Json) -> &[Json] {
@@ -164,11 +155,8 @@ impl Report<'_> {
 
     fn timeline(&self) -> Markup {
         let order = |actor: &str| {
-            self.graph
-                .boxes
-                .iter()
-                .position(|vertex| vertex.name == self.graph.key(actor))
-                .unwrap_or(usize::MAX)
+            let key = self.graph.key(actor);
+            self.graph.boxes.iter().position(|vertex| vertex.name == key).unwrap_or(usize::MAX)
         };
         html! {
             h2 { "Timeline" }
