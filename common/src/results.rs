@@ -68,6 +68,8 @@ pub struct Closing {
     pub waits: Vec<Wait>,
     /// Errors raised while unwinding.
     pub warnings: Vec<(ActorId, String)>,
+    /// What actors found wrong with the run as it ended.
+    pub objections: Vec<(ActorId, String)>,
     /// Warnings of events that were never proposed, each with its place in the mapping.
     pub unproposed: Vec<(u32, String)>,
     /// In a profiled run, each actor's seconds and each channel's transfers.
@@ -84,6 +86,7 @@ impl Closing {
         self.stats.extend(other.stats);
         self.waits.extend(other.waits);
         self.warnings.extend(other.warnings);
+        self.objections.extend(other.objections);
         self.unproposed.extend(other.unproposed);
         self.seconds.extend(other.seconds);
         self.traffic.extend(other.traffic);

@@ -253,6 +253,10 @@ impl Director {
         }
         // An interrupt finds nodes wherever they have come to.
         ending.time = ending.time.max(all.time);
+        if let Some((actor, objection)) = all.objections.iter().min() {
+            let error = format!("`{}` failed as the run ended: {objection}", model.name(*actor));
+            return Ok(Outcome::failed(model, ending, error));
+        }
         Ok(Outcome::new(model, ending, all))
     }
 

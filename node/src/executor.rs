@@ -16,7 +16,7 @@ use tryst_common::results::{Closing, Wait};
 use tryst_common::setup::Setup;
 use tryst_common::wire::Decision;
 
-use crate::api::{Actor, Coroutine, Crew, Finish, Kind, Kinds, unawaited};
+use crate::api::{Actor, Coroutine, Crew, Finish, Kind, Kinds, Objection, unawaited};
 use crate::composite::{run_enclosure, run_platform};
 use crate::interrupt::Interrupt;
 use crate::kernel::{Kernel, Pid};
@@ -44,6 +44,7 @@ pub struct Executor {
     /// Why it has interrupted itself, until that has been told.
     pub abort: Option<String>,
     warnings: Vec<(ActorId, String)>,
+    objections: Vec<(ActorId, String)>,
     /// In a profiled run, each process's.
     seconds: Option<Vec<f64>>,
 }
@@ -66,6 +67,7 @@ impl Executor {
             interrupt,
             abort: None,
             warnings: Vec::new(),
+            objections: Vec::new(),
             seconds: setup.profiles.then(Vec::new),
         };
         executor.give_bodies().map(|()| executor)
@@ -269,7 +271,8 @@ impl Executor {
         let body =
             (replace(&mut self.bodies[pid as usize], GONE), self.returned_scripts.remove(&pid), newborn);
         if let Err(error) = unwound.and(catch_unwind(AssertUnwindSafe(|| drop(body))).map_err(panicked)) {
-            self.warnings.push((self.kernel.borrow().actor_of(pid), error.to_string()));
+            let errors = if error.is::<Objection>() { &mut self.objections } else { &mut self.warnings };
+            errors.push((self.kernel.borrow().actor_of(pid), error.to_string()));
         }
     }
 
@@ -285,7 +288,8 @@ impl Executor {
             self.unwind(pid, orderly);
         }
         let mut kernel = self.kernel.borrow_mut();
-        let mut closing = Closing { waits, warnings: take(&mut self.warnings), ..kernel.close() };
+        let (warnings, objections) = (take(&mut self.warnings), take(&mut self.objections));
+        let mut closing = Closing { waits, warnings, objections, ..kernel.close() };
         if let Some(seconds) = self.seconds.take() {
             (closing.seconds, closing.traffic) = (
                 (0..).map(|pid| kernel.actor_of(pid)).take(seconds.len()).zip(seconds).collect(),

@@ -1,6 +1,8 @@
 //! What an actor reports when the run ends in order.
 
-use anyhow::Result;
+use std::fmt;
+
+use anyhow::{Error, Result};
 use tryst_common::value::Value;
 
 use super::Actor;
@@ -11,6 +13,16 @@ pub(crate) type OnFinish = Box<dyn FnOnce(&mut Finish) -> Result<()>>;
 
 /// The calls that are left to an actor at the end: it can write output, but not wait.
 pub struct Finish(Actor);
+
+/// An error at the end that fails the run, where any other is a warning.
+#[derive(Debug)]
+pub(crate) struct Objection(String);
+
+impl fmt::Display for Objection {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.0)
+    }
+}
 
 impl Finish {
     pub(crate) fn new(kernel: SharedKernel, pid: Pid) -> Self {
@@ -28,6 +40,11 @@ impl Finish {
 
     pub fn now(&self) -> f64 {
         self.0.now()
+    }
+
+    /// Return this to fail the run. Any other error is only a warning.
+    pub fn fail(&self, message: impl ToString) -> Result<()> {
+        Err(Error::msg(Objection(message.to_string())))
     }
 }
 
