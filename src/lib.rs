@@ -12,6 +12,8 @@ mod sweep;
 
 pub use anyhow::{Error, Result, anyhow, bail, ensure};
 pub use cli::{main, main_with};
+#[doc(hidden)]
+pub use cluster::logic as cluster_logic;
 pub use engine::{Pause, Progress, Simulation};
 pub use load::{Loader, Mistake};
 pub use model::Model;

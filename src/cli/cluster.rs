@@ -13,15 +13,20 @@ use super::args::{OutputArgs, RunArgs};
 use super::results::complete_folder;
 use super::streams::Streams;
 use super::{Status, note, print};
-use crate::cluster::archive::{Line, StoredLine};
-use crate::cluster::client::{BadRequest, Client};
-use crate::cluster::config::{Config, Reader};
-use crate::cluster::records::{Member, Phase, Role, Run, State, Submission};
+use crate::cluster::archive::{Line, StoredLine, pack};
+use crate::cluster::client::{self, BadRequest};
+use crate::cluster::config::Config;
+use crate::cluster::etcd::Endpoints;
+use crate::cluster::records::{Member, Phase, Role, Run, State, Submission, brief};
+use crate::cluster::server;
 use crate::cluster::view::View;
+use crate::engine::runtime;
 use crate::results::folder::SUMMARY;
 
-pub fn daemon(config: &Path, reader: Reader, run: fn(Config) -> Result<()>) -> Status {
-    match Config::read(config, reader).map(run) {
+type Client = client::Client<Endpoints>;
+
+pub fn daemon(config: &Path, role: Role) -> Status {
+    match Config::read(config, Some(role)).map(|config| server::run(config, role)) {
         Ok(Ok(())) => Status::Orderly,
         Ok(Err(error)) => Status::ClusterFailed.because(error),
         Err(mistake) => Status::BadInput.because(mistake),
@@ -29,7 +34,14 @@ pub fn daemon(config: &Path, reader: Reader, run: fn(Config) -> Result<()>) -> S
 }
 
 fn with_client(config: &Path, work: impl AsyncFnOnce(&Client) -> Result<Status>) -> Status {
-    match Config::read(config, Reader::Client).map(|config| Client::with(config, work)) {
+    let connect = |config| {
+        let runtime = runtime()?;
+        let result = runtime.block_on(Client::with(Endpoints::store(config), work));
+        // A name lookup may still be under way.
+        runtime.shutdown_background();
+        result
+    };
+    match Config::read(config, None).map(connect) {
         Ok(Ok(status)) => status,
         Ok(Err(error)) if error.is::<BadRequest>() => Status::BadInput.because(error),
         Ok(Err(error)) if error.is::<io::Error>() => Status::of_output(error),
@@ -50,7 +62,14 @@ pub fn submit(config: &Path, args: &RunArgs, kinds: Kinds) -> Status {
             Ok(streams) => streams,
             Err(error) => return Ok(Status::BadInput.because(error)),
         };
-        let id = client.submit(&model, &submission, args.nodes.unwrap_or(1), args.traces()).await?;
+        let wanted = Run {
+            model: brief(&model.spec.name),
+            seed: model.spec.seed,
+            nodes: args.nodes.unwrap_or(1),
+            trace: args.traces(),
+            ..Run::default()
+        };
+        let id = client.submit(wanted, &pack(&serde_json::to_vec(&submission)?)).await?;
         drop(submission);
         if args.detach {
             print(&format!("{}\n", if args.output.json { json!({ "id": id }) } else { json!(id) }))?;

@@ -23,8 +23,8 @@ use tryst_node::Kinds;
 
 use self::args::{Command, ModelArgs};
 use crate::Model;
-use crate::cluster::config::Reader;
-use crate::cluster::{coordinator, director, node};
+use crate::cluster::director;
+use crate::cluster::records::Role;
 use crate::engine::workers;
 
 #[derive(Clone, Copy)]
@@ -115,8 +115,8 @@ pub fn main_with(kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> ExitCode
             Status::of_printed(print(&String::from_utf8_lossy(&script)))
         }
         Command::Check(args) => check(&args, kinds, prepare),
-        Command::Coordinator(args) => cluster::daemon(&args.config, Reader::Coordinator, coordinator::run),
-        Command::Node(args) => cluster::daemon(&args.config, Reader::Node, node::run),
+        Command::Coordinator(args) => cluster::daemon(&args.config, Role::Coordinator),
+        Command::Node(args) => cluster::daemon(&args.config, Role::Node),
         Command::Status(args) => cluster::status(&args.cluster.config, args.json),
         Command::Runs(args) => cluster::runs(&args.cluster.config, args.json),
         Command::Results { id, cluster, output } => cluster::results(&cluster.config, id, &output),

@@ -3,8 +3,6 @@
 use serde::Serialize;
 use tryst_coordinator::{End, Outcome};
 
-use crate::cluster::records::{self, now_in_millis};
-
 /// The version of a result folder's format.
 pub const FORMAT: u32 = 1;
 
@@ -47,22 +45,6 @@ pub struct Facts {
     pub parallel: Option<String>,
     pub wall_seconds: f64,
     pub recoveries: u32,
-}
-
-impl Facts {
-    pub fn of(run: &records::Run) -> Self {
-        Self {
-            id: Some(run.id),
-            model: run.model.clone(),
-            seed: run.seed,
-            nodes: run.attempt.as_ref().map_or(0, |attempt| attempt.nodes.len() as u32),
-            placement: None,
-            parallel: None,
-            wall_seconds: run.started.map_or(0, |started| now_in_millis().saturating_sub(started)) as f64
-                / 1e3,
-            recoveries: run.recoveries,
-        }
-    }
 }
 
 impl<'a> Summary<'a> {

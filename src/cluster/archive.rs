@@ -8,8 +8,9 @@ use flate2::write::{GzEncoder, MultiGzDecoder};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tryst_common::value::{Json, Value};
-use tryst_coordinator::{Record, TracedEvent};
+use tryst_coordinator::{End, Record, TracedEvent};
 
+use super::records::Run;
 use crate::cli::summary::Summary;
 
 #[derive(Serialize, Deserialize)]
@@ -89,6 +90,12 @@ pub fn closing_lines(summary: &Summary, report: &str) -> Vec<u8> {
     let mut line = Vec::new();
     Line::End { summary: summary.json(), report: report.to_owned() }.append_to(&mut line);
     pack(&line)
+}
+
+/// For a run that no director can sum up.
+pub fn closing_without_outcome(run: &Run, end: End, error: &str, date: u64) -> Vec<u8> {
+    let digest = format!("{:016x}", run.mark.hash);
+    closing_lines(&Summary::short(end, error, run.progress.time, digest, run.facts(date)), "")
 }
 
 /// Takes the pieces in order, wherever they were cut.

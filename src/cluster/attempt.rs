@@ -3,16 +3,15 @@
 
 use std::time::Duration;
 
-use tokio::time::sleep;
 use tracing::info;
-use tryst_common::transport::{Post, socket_path};
-use tryst_common::wire::Address;
 
-use super::director::{Delivery, Job};
+use super::delivery::{Delivery, Job};
+use super::host::{Clock, Etcd, Machine, Process};
+use super::keys;
 use super::ledger::Ledger;
-use super::records::{Attempt, Run, State, now_in_millis};
-use super::store::{Data, PAUSE_AFTER_ERROR, Store};
-use crate::engine::child::{Child, Fault, private_folder};
+use super::records::{Attempt, Run, State};
+use super::store::{PAUSE_AFTER_ERROR, Store};
+use crate::engine::child::Fault;
 use crate::monitor::Slot;
 
 /// How long a cancelled run has to end in order.
@@ -20,7 +19,7 @@ const CANCELLING: Duration = Duration::from_secs(2);
 
 /// Returns with the run ended or queued again. The record is written first, so even an attempt that
 /// kills this process uses up a retry.
-pub async fn make(ledger: Ledger<'_>, run: &mut Run, attempt: Attempt, slot: usize) {
+pub async fn make(ledger: Ledger<'_, impl Machine>, run: &mut Run, attempt: Attempt, slot: usize) {
     let (daemon, is_replay) = (ledger.daemon, run.attempt.is_some());
     let submission = fetch_submission(&daemon.store, run.id).await;
     if Run::prove(run.id, &submission, &daemon.store.config.key) != run.proof {
@@ -31,7 +30,7 @@ pub async fn make(ledger: Ledger<'_>, run: &mut Run, attempt: Attempt, slot: usi
     run.recoveries += u32::from(is_replay);
     daemon.metrics.add("recoveries_total", &[], is_replay.into());
     (run.state, run.attempt, run.started) =
-        (State::Running, Some(attempt.clone()), run.started.or(Some(now_in_millis())));
+        (State::Running, Some(attempt.clone()), run.started.or(Some(daemon.store.etcd.date())));
     ledger.save(run, &[]).await;
     info!(run = run.id, epoch = %attempt.epoch, nodes = attempt.nodes.len(), is_replay, "began");
     let slot = Slot::new(daemon.metrics.clone(), slot, run.id);
@@ -41,19 +40,19 @@ pub async fn make(ledger: Ledger<'_>, run: &mut Run, attempt: Attempt, slot: usi
     }
 }
 
-async fn fetch_submission(store: &Store, run: u64) -> Vec<u8> {
+async fn fetch_submission(Store { etcd, .. }: &Store<impl Etcd>, run: u64) -> Vec<u8> {
     let mut pieces = Vec::new();
     loop {
-        match store.pieces(run, Data::Submission, pieces.len() as u64..u64::MAX).await {
+        match etcd.values(keys::submission(run, pieces.len() as u64)..keys::submission(run, u64::MAX)).await {
             Ok(more) if more.is_empty() => return pieces.concat(),
             Ok(more) => pieces.extend(more),
-            Err(_) => sleep(PAUSE_AFTER_ERROR).await,
+            Err(_) => etcd.sleep(PAUSE_AFTER_ERROR).await,
         }
     }
 }
 
 async fn supervise(
-    ledger: Ledger<'_>,
+    ledger: Ledger<'_, impl Machine>,
     run: &mut Run,
     attempt: &Attempt,
     submission: Vec<u8>,
@@ -61,27 +60,19 @@ async fn supervise(
 ) -> Result<(), Fault> {
     let (daemon, id) = (ledger.daemon, run.id);
     let (store, config) = (&daemon.store, &daemon.store.config);
-    let folder = private_folder().map_err(Fault::new)?;
     let routes = store
         .until(|view| view.fault_in(attempt).map(Err).or_else(|| view.routes(attempt, config).map(Ok)))
         .await?;
-    let post = Post {
-        epoch: attempt.epoch,
-        own: Address::Coordinator,
-        folder: folder.path().to_owned(),
-        cluster: Some(routes),
-    };
-    let mut door = daemon.front.open(post.epoch, socket_path(&post.folder, post.own));
-    let mut director =
-        Child::start(&post, &Job { submission, run: run.clone() }, config.timeout).map_err(Fault::new)?;
+    let job = Job { submission, run: run.clone() };
+    let mut director = daemon.machine.start_director(attempt.epoch, routes, job).map_err(Fault::new)?;
     let mut fault = std::pin::pin!(async {
         let overdue = async {
-            store.until(|view| view.cancelled.contains(&id).then_some(())).await;
-            sleep(CANCELLING).await;
+            store.once(|view| view.cancelled.contains(&id)).await;
+            store.etcd.sleep(CANCELLING).await;
         };
         tokio::select! {
+            biased;
             fault = store.until(|view| view.fault_in(attempt)) => fault,
-            fault = door.fault() => fault,
             () = overdue => Fault::new("it was cancelled"),
         }
     });

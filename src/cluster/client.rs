@@ -1,20 +1,17 @@
 //! Submitting, following and cancelling runs. A client talks only to etcd, so it needs no leader.
 
-use std::cell::Cell;
 use std::io;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use etcd_client::{Compare, CompareOp, PutOptions, Txn, TxnOp};
-use tokio::time::{sleep, timeout};
 
-use super::archive::{StoredLine, Unpacker, pack};
+use super::archive::{StoredLine, Unpacker};
 use super::config::Config;
-use super::records::{FORMAT, Run, State, Submission, brief, now_in_millis};
-use super::store::{Data, PAUSE_AFTER_ERROR, PIECE, Store};
+use super::host::{Change, Etcd, Guard, Transaction, Verdict};
+use super::keys;
+use super::records::{FORMAT, Run, State};
+use super::store::{PAUSE_AFTER_ERROR, Store};
 use super::view::View;
-use crate::Model;
-use crate::engine::runtime;
 
 const MOST_UNFINISHED: usize = 1000;
 /// Once it has reached etcd, a client sits out an outage of this many timeouts.
@@ -34,27 +31,22 @@ impl std::fmt::Display for BadRequest {
 
 impl std::error::Error for BadRequest {}
 
-pub struct Client {
-    store: Store,
-    /// Its own run, until the view shows it.
-    submitted: Cell<Option<u64>>,
+pub struct Client<E> {
+    store: Store<E>,
 }
 
-impl Client {
-    pub fn with<T>(config: Config, work: impl AsyncFnOnce(&Self) -> Result<T>) -> Result<T> {
-        let (client, runtime) = (Self { store: Store::new(config), submitted: Cell::default() }, runtime()?);
+impl<E: Etcd> Client<E> {
+    /// Does the work once etcd has answered.
+    pub async fn with<T>(store: Store<E>, work: impl AsyncFnOnce(&Self) -> Result<T>) -> Result<T> {
+        let client = Self { store };
         let (store, config) = (&client.store, &client.store.config);
         let connected = async {
             let patience = config.timeout * config.endpoints.len() as u32 / 2 + config.timeout / 2;
-            let reached = timeout(patience, store.until(|view| (view.trouble.is_none()).then_some(()))).await;
-            reached.map_err(|_| client.trouble())?;
+            let reached = store.etcd.within(patience, store.once(|view| view.trouble.is_none())).await;
+            reached.ok_or_else(|| client.trouble())?;
             work(&client).await
         };
-        let result = runtime.block_on(async {
-            tokio::select! { result = connected => result, never = store.follow() => never }
-        });
-        runtime.shutdown_background();
-        result
+        tokio::select! { biased; result = connected => result, never = store.follow() => never }
     }
 
     fn trouble(&self) -> anyhow::Error {
@@ -74,31 +66,24 @@ impl Client {
 
     /// For a call that does no harm if it takes effect twice.
     async fn persist<T>(&self, call: impl AsyncFn() -> Result<T>) -> Result<T> {
-        let began = Instant::now();
+        let (clock, began) = (&self.store.etcd, self.store.etcd.uptime());
         loop {
             match call().await {
-                Err(_) if began.elapsed() < self.patience() => sleep(PAUSE_AFTER_ERROR).await,
+                Err(_) if clock.uptime() - began < self.patience() => clock.sleep(PAUSE_AFTER_ERROR).await,
                 result => return result,
             }
         }
     }
 
-    /// Writes only if the run's record has had this many writes, and says whether it had.
-    async fn write(&self, run: u64, writes: i64, key: String, value: &[u8]) -> Result<bool> {
-        let unchanged = Compare::version(self.store.live("runs", run), CompareOp::Equal, writes);
-        let txn = Txn::new().when([unchanged]).and_then([TxnOp::put(key, value, None)]);
-        Ok(self.persist(async || self.store.txn(txn.clone()).await).await?.succeeded())
+    /// Says whether the guard held.
+    async fn write(&self, guard: Guard, changes: Vec<Change>) -> Result<bool> {
+        let transaction = Transaction { term: None, guard: Some(guard), changes };
+        Ok(self.persist(async || self.store.commit(&transaction).await).await? == Verdict::Applied)
     }
 
-    pub async fn submit(
-        &self,
-        model: &Model,
-        submission: &Submission,
-        nodes: u32,
-        trace: bool,
-    ) -> Result<u64> {
-        let (store, config, packed) =
-            (&self.store, &self.store.config, pack(&serde_json::to_vec(submission)?));
+    /// `wanted` has the model's name and seed, the nodes and `trace`. `packed` is the submission.
+    pub async fn submit(&self, wanted: Run, packed: &[u8]) -> Result<u64> {
+        let Store { config, etcd, .. } = &self.store;
         let largest = format!(
             "the model takes more than {} MiB in etcd; raise `largest_run`",
             config.largest_run >> 20
@@ -114,46 +99,34 @@ impl Client {
                 .and_then(|leader| leader.mismatch(&config.key))
                 .map_or(Ok(()), |why| bail!("refused: {why}"))
         })?;
-        // etcd counts the writes to a key, and that is the run's number.
-        let count = async |mut client: etcd_client::Client| {
-            client.put(store.key("count"), "", Some(PutOptions::new().with_prev_key())).await
+        let id = self.persist(async || etcd.count(keys::COUNT).await).await?;
+        let (proof, bytes) = (Run::prove(id, packed, &config.key), packed.len() as u64);
+        let mut run = Run { format: FORMAT, id, proof, submitted: etcd.date(), bytes, ..wanted };
+        let put = async |writes, key, value| {
+            self.write(Guard::Writes(keys::run(id), writes), vec![Change::Put(key, value)]).await
         };
-        let counted = self.persist(async || store.call(config.timeout, count).await).await?;
-        let id = counted.prev_key().map_or(0, |key| key.version()) as u64 + 1;
-        let mut run = Run {
-            format: FORMAT,
-            id,
-            model: brief(&model.spec.name),
-            seed: model.spec.seed,
-            nodes,
-            trace,
-            proof: Run::prove(id, &packed, &config.key),
-            submitted: now_in_millis(),
-            bytes: packed.len() as u64,
-            ..Run::default()
-        };
-        self.write(id, 0, store.live("runs", id), &serde_json::to_vec(&run)?).await?;
-        for (number, piece) in (0..).zip(packed.chunks(PIECE)) {
-            let is_stored = self.write(id, 1, store.piece_key(id, Data::Submission, number), piece).await?;
+        put(0, keys::run(id), run.json()).await?;
+        for (number, piece) in (0..).zip(packed.chunks(etcd.piece_size())) {
+            let is_stored = put(1, keys::submission(id, number), piece.to_vec()).await?;
             ensure!(is_stored, "the upload took so long that the leader dropped it");
         }
         run.state = State::Queued;
-        self.write(id, 1, store.live("runs", id), &serde_json::to_vec(&run)?).await?;
-        self.submitted.set(Some(id));
+        put(1, keys::run(id), run.json()).await?;
+        // The view may lag, or may have missed the run's whole life.
+        while etcd.within(NOTICEABLE, self.store.once(|view| view.runs.contains_key(&id))).await.is_none() {
+            let exists = self.write(Guard::Exists(keys::run(id)), Vec::new()).await?;
+            ensure!(exists, "run {id} was pruned while this client was out of touch");
+        }
         Ok(id)
     }
 
     /// Waits until `look` gives something for the run.
     async fn until<T>(&self, id: u64, mut look: impl FnMut(&View, &Run) -> Option<T>) -> Result<T> {
         let found = self.store.until(|view| match view.runs.get(&id) {
-            Some(run) => {
-                self.submitted.take();
-                look(view, run).map(Ok)
-            }
+            Some(run) => look(view, run).map(Ok),
             None if view.unreadable.contains(&id) => {
                 Some(Err(anyhow!("a later version of tryst stored run {id}; upgrade to read it")))
             }
-            None if self.submitted.get() == Some(id) => None,
             None => Some(Err(BadRequest(format!(
                 "there is no run {id}, or it has been pruned; `tryst runs` lists them"
             ))
@@ -161,16 +134,14 @@ impl Client {
         });
         let outage = async {
             loop {
-                self.store.until(|view| view.trouble.as_ref().map(drop)).await;
-                if timeout(self.patience(), self.store.until(|view| view.trouble.is_none().then_some(())))
-                    .await
-                    .is_err()
-                {
+                self.store.once(|view| view.trouble.is_some()).await;
+                let is_back = self.store.once(|view| view.trouble.is_none());
+                if self.store.etcd.within(self.patience(), is_back).await.is_none() {
                     return self.trouble();
                 }
             }
         };
-        tokio::select! { found = found => found, error = outage => Err(error) }
+        tokio::select! { biased; found = found => found, error = outage => Err(error) }
     }
 
     /// Hands over a run's output from its beginning, as it comes, and returns the last record.
@@ -192,8 +163,11 @@ impl Client {
             let changed =
                 self.until(id, |view, run| (has_news(run) || waiting(view, run) != noted).then_some(()));
             changed.await?;
-            let Ok(run) =
-                timeout(NOTICEABLE, self.until(id, |_, run| has_news(run).then(|| run.clone()))).await
+            let Some(run) = self
+                .store
+                .etcd
+                .within(NOTICEABLE, self.until(id, |_, run| has_news(run).then(|| run.clone())))
+                .await
             else {
                 let now = self.until(id, |view, run| Some(waiting(view, run))).await?;
                 now.iter()
@@ -207,9 +181,8 @@ impl Client {
                 note(&format!("replaying run {id}: {}", run.last_fault.as_deref().unwrap_or_default()));
             }
             while fetched < run.output_pieces {
-                let pieces = self
-                    .persist(async || self.store.pieces(id, Data::Output, fetched..run.output_pieces).await)
-                    .await?;
+                let wanted = || keys::output(id, fetched)..keys::output(id, run.output_pieces);
+                let pieces = self.persist(async || self.store.etcd.values(wanted()).await).await?;
                 ensure!(!pieces.is_empty(), "run {id} was pruned while it was being read");
                 fetched += pieces.len() as u64;
                 pieces
@@ -229,11 +202,8 @@ impl Client {
 
     /// Returns the run's state once it has ended, or at once if there is no leader to end it.
     pub async fn cancel(&self, id: u64) -> Result<State> {
-        let store = &self.store;
         if !self.record(id).await?.state.has_ended() {
-            let exists = Compare::version(store.live("runs", id), CompareOp::Greater, 0);
-            let txn = Txn::new().when([exists]).and_then([TxnOp::put(store.live("cancel", id), "", None)]);
-            self.persist(async || store.txn(txn.clone()).await).await?;
+            self.write(Guard::Exists(keys::run(id)), vec![Change::Put(keys::cancel(id), Vec::new())]).await?;
         }
         let is_settled = |view: &View, run: &Run| {
             run.state.has_ended() || run.state == State::Uploading || view.leader.is_none()

@@ -11,6 +11,7 @@ use tryst_common::mistake::Location;
 use tryst_common::model::is_name;
 use tryst_common::seal::Key;
 
+use super::records::Role;
 use crate::engine::replay::RETRIES;
 use crate::load::document::{Data, Item};
 use crate::load::source::{Loaded, Source};
@@ -18,6 +19,7 @@ use crate::model::{SCRIPT_MEMORY, mebibytes};
 
 const SHORTEST_KEY: usize = 32;
 
+#[derive(Clone)]
 pub struct Config {
     pub name: String,
     /// Without a secret it is one that everybody knows.
@@ -38,19 +40,13 @@ pub struct Config {
     pub logs_json: bool,
 }
 
+#[derive(Clone)]
 pub struct Addresses {
     pub name: Option<String>,
     pub bind: SocketAddr,
     /// A host, and perhaps a port.
     pub advertise: Option<String>,
     pub metrics: SocketAddr,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Reader {
-    Coordinator,
-    Node,
-    Client,
 }
 
 /// A table's items, each replaced by the variable `TRYST_TABLE_KEY` if that is set.
@@ -108,7 +104,13 @@ fn secret(folder: &Path, direct: Option<Item>, file: Option<Item>) -> Loaded<Opt
 }
 
 impl Config {
-    pub fn read(path: &Path, reader: Reader) -> Loaded<Self> {
+    /// For a call that must be done with in time to try another endpoint before a lease ends.
+    pub fn quickly(&self) -> Duration {
+        self.timeout / 4
+    }
+
+    /// A client has no role.
+    pub fn read(path: &Path, role: Option<Role>) -> Loaded<Self> {
         let (name, folder) = (path.to_string_lossy(), path.parent().unwrap_or(Path::new("")));
         let file = Source::read(Path::new(""), &name, &Location { file: (*name).into(), line: 0 })?;
         let root = Item::parse(&file).map_err(|mut mistake| {
@@ -137,10 +139,10 @@ impl Config {
             Some(item) => item.text()?.to_owned(),
             None => "default".to_owned(),
         };
-        let own = match reader {
-            Reader::Coordinator => coordinator,
-            Reader::Node => node,
-            Reader::Client => Default::default(),
+        let own = match role {
+            Some(Role::Coordinator) => coordinator,
+            Some(Role::Node) => node,
+            None => Default::default(),
         };
         let (endpoints, etcd) = read_etcd(folder, etcd)?;
         let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);

@@ -4,6 +4,7 @@
 //! The ZeroMQ crate cannot listen here itself: it allocates whatever a stranger's header claims. So
 //! this reads the few parts of ZMTP 3.0 (RFC 23) that a PUSH socket sends.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -60,7 +61,7 @@ pub struct Door {
 
 impl Door {
     /// Nothing reconnects, since messages may have been lost. So a broken connection ends the attempt.
-    pub async fn fault(&mut self) -> Fault {
+    pub async fn fault(mut self) -> Fault {
         self.broken.wait_for(|broken| *broken).await.ok();
         sleep(GRACE).await;
         Fault::new("a connection broke")
@@ -146,7 +147,7 @@ impl Front {
         self.guests.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn hears<All: FromIterator<MemberId>>(&self) -> All {
+    pub fn hears(&self) -> BTreeSet<MemberId> {
         self.guests().probes.iter().filter(|(_, (_, is_heard))| *is_heard).map(|(id, _)| *id).collect()
     }
 

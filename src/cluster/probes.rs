@@ -10,11 +10,12 @@ use tokio::time::sleep;
 use tryst_common::seal::{Link, MemberId};
 use tryst_common::transport::Outlet;
 
+use super::host::Etcd;
 use super::store::Store;
 
 const PROBES_IN_A_TIMEOUT: u32 = 5;
 
-pub async fn probe_all(store: &Store, own: MemberId) -> ! {
+pub async fn probe_all(store: &Store<impl Etcd>, own: MemberId) -> ! {
     let (serial, mut known, mut probes) = (Cell::new(0), BTreeSet::from([own]), FuturesUnordered::new());
     loop {
         let newcomer =
@@ -26,7 +27,7 @@ pub async fn probe_all(store: &Store, own: MemberId) -> ! {
                 probes.push(async move {
                     mismatch.iter().for_each(|why| tracing::warn!(why, "refused a member"));
                     tokio::select! {
-                        () = store.until(|view| (!view.members.contains_key(&peer.id)).then_some(())) => peer.id,
+                        () = store.once(|view| !view.members.contains_key(&peer.id)) => peer.id,
                         never = probe(store, own, peer.id, &peer.address, serial), if mismatch.is_none() => never,
                     }
                 });
@@ -36,7 +37,13 @@ pub async fn probe_all(store: &Store, own: MemberId) -> ! {
     }
 }
 
-async fn probe(store: &Store, from: MemberId, to: MemberId, address: &str, serial: &Cell<u64>) -> MemberId {
+async fn probe(
+    store: &Store<impl Etcd>,
+    from: MemberId,
+    to: MemberId,
+    address: &str,
+    serial: &Cell<u64>,
+) -> MemberId {
     let (config, interval) = (&store.config, store.config.timeout / PROBES_IN_A_TIMEOUT);
     loop {
         serial.update(|last| last + 1);

@@ -8,6 +8,8 @@ use tryst_common::meters::Progress;
 use tryst_common::seal::{Epoch, Key, MemberId};
 use tryst_common::wire::VERSION;
 
+use super::config::Config;
+use crate::cli::summary::Facts;
 use crate::engine::child::Fault;
 use crate::engine::replay::Mark;
 use crate::load::Frozen;
@@ -21,8 +23,8 @@ pub fn brief(text: &str) -> String {
     text.chars().take(LONGEST_TEXT).collect()
 }
 
-/// Since 1970.
-pub fn now_in_millis() -> u64 {
+/// As records have it: in milliseconds since 1970.
+pub fn date() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64
 }
 
@@ -65,7 +67,19 @@ pub struct Member {
 }
 
 impl Member {
-    pub fn prove(id: MemberId, key: &Key) -> String {
+    pub fn new(id: MemberId, role: Role, name: &str, config: &Config) -> Self {
+        Self {
+            id,
+            role,
+            name: brief(name),
+            version: VERSION.to_owned(),
+            proof: Self::prove(id, &config.key),
+            slots: if role == Role::Node { config.slots } else { 0 },
+            ..Self::default()
+        }
+    }
+
+    fn prove(id: MemberId, key: &Key) -> String {
         key.sign("member", &[&id.to_le_bytes()]).to_string()
     }
 
@@ -159,6 +173,23 @@ pub struct Run {
 impl Run {
     pub fn prove(id: u64, submission: &[u8], key: &Key) -> String {
         key.sign("run", &[&id.to_le_bytes(), submission]).to_string()
+    }
+
+    pub fn json(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("a record is plain data")
+    }
+
+    pub fn facts(&self, date: u64) -> Facts {
+        Facts {
+            id: Some(self.id),
+            model: self.model.clone(),
+            seed: self.seed,
+            nodes: self.attempt.as_ref().map_or(0, |attempt| attempt.nodes.len() as u32),
+            placement: None,
+            parallel: None,
+            wall_seconds: self.started.map_or(0, |started| date.saturating_sub(started)) as f64 / 1e3,
+            recoveries: self.recoveries,
+        }
     }
 
     /// A replay makes do with the nodes that are left.

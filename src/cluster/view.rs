@@ -7,6 +7,7 @@ use tryst_common::transport::Routes;
 use tryst_common::wire::Address;
 
 use super::config::Config;
+use super::keys::LIVE;
 use super::records::{Attempt, FORMAT, Member, Phase, Role, Run, State};
 use crate::engine::child::Fault;
 
@@ -33,32 +34,71 @@ pub struct View {
     pub departed: VecDeque<Member>,
 }
 
-impl View {
-    /// `key` is what follows `live/`. `entry` is the value, the revision that created it, and its count of writes.
-    pub fn apply(&mut self, key: &str, entry: Option<(&[u8], i64, i64)>) {
+/// What etcd holds at a key.
+#[derive(Clone, Copy)]
+pub struct Entry<'a> {
+    pub value: &'a [u8],
+    /// The revision that created it.
+    pub created: i64,
+    pub writes: i64,
+}
+
+/// A key's new state. With `None` it is gone.
+#[derive(Clone)]
+pub enum Update {
+    Leader(Option<Leader>),
+    Member(MemberId, Option<Box<Member>>),
+    Run(u64, Option<Box<Run>>),
+    Unreadable(u64),
+    Cancel(u64, bool),
+    Unknown,
+}
+
+impl Update {
+    pub fn read(key: &str, entry: Option<Entry>) -> Self {
+        let key = key.strip_prefix(LIVE).unwrap_or_default();
         let (folder, id) =
             key.split_once('/').map_or((key, 0), |(folder, id)| (folder, id.parse().unwrap_or(0)));
         match (folder, entry) {
-            ("leader", _) => {
-                self.leader = entry.and_then(|(value, term, _)| {
-                    Some(Leader { id: serde_json::from_slice(value).ok()?, term })
-                });
+            ("leader", _) => Self::Leader(entry.and_then(|Entry { value, created, .. }| {
+                Some(Leader { id: serde_json::from_slice(value).ok()?, term: created })
+            })),
+            ("members", Some(Entry { value, .. })) => {
+                serde_json::from_slice(value).map_or(Self::Unknown, |member| Self::Member(id, Some(member)))
             }
-            ("members", Some((value, ..))) => {
-                self.members.extend(serde_json::from_slice(value).ok().map(|member| (id, member)))
-            }
-            ("members", None) => {
+            ("members", None) => Self::Member(id, None),
+            ("runs", Some(Entry { value, writes, .. })) => match serde_json::from_slice::<Run>(value) {
+                Ok(run) if run.format <= FORMAT => Self::Run(id, Some(Box::new(Run { id, writes, ..run }))),
+                _ => Self::Unreadable(id),
+            },
+            ("runs", None) => Self::Run(id, None),
+            ("cancel", _) => Self::Cancel(id, entry.is_some()),
+            _ => Self::Unknown,
+        }
+    }
+}
+
+impl View {
+    /// Starts again from all that etcd holds.
+    pub fn refill(&mut self, all: impl IntoIterator<Item = Update>) {
+        *self = Self { departed: std::mem::take(&mut self.departed), ..Self::default() };
+        all.into_iter().for_each(|update| self.apply(update));
+    }
+
+    pub fn apply(&mut self, update: Update) {
+        match update {
+            Update::Leader(leader) => self.leader = leader,
+            Update::Member(id, Some(member)) => drop(self.members.insert(id, *member)),
+            Update::Member(id, None) => {
                 self.departed.truncate(REMEMBERED_DEPARTURES);
                 self.members.remove(&id).into_iter().for_each(|member| self.departed.push_front(member));
             }
-            ("runs", Some((value, _, writes))) => match serde_json::from_slice::<Run>(value) {
-                Ok(run) if run.format <= FORMAT => drop(self.runs.insert(id, Run { id, writes, ..run })),
-                _ => drop(self.unreadable.insert(id)),
-            },
-            ("runs", None) => drop((self.runs.remove(&id), self.unreadable.remove(&id))),
-            ("cancel", Some(_)) => drop(self.cancelled.insert(id)),
-            ("cancel", None) => drop(self.cancelled.remove(&id)),
-            _ => {}
+            Update::Run(id, Some(run)) => drop(self.runs.insert(id, *run)),
+            Update::Run(id, None) => drop((self.runs.remove(&id), self.unreadable.remove(&id))),
+            Update::Unreadable(id) => drop(self.unreadable.insert(id)),
+            Update::Cancel(id, true) => drop(self.cancelled.insert(id)),
+            Update::Cancel(id, false) => drop(self.cancelled.remove(&id)),
+            Update::Unknown => {}
         }
     }
 

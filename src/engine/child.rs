@@ -45,6 +45,11 @@ impl Fault {
     pub fn new(why: impl std::fmt::Display) -> Self {
         Self { why: format!("{why:#}"), is_asked_for: false }
     }
+
+    /// A worker has nothing to say, so whatever ends the listening is a fault.
+    pub fn of_worker<T>(heard: Result<T, Self>) -> Self {
+        heard.err().unwrap_or_else(|| Self::new("a worker spoke out of turn"))
+    }
 }
 
 #[derive(Serialize, Deserialize)]

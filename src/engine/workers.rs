@@ -92,22 +92,12 @@ impl Workers<'_> {
 
     async fn watch(&self, id: u32, child: &mut Child) -> Fault {
         let node = id.to_string();
-        watch(child, self.metrics, &node, || self.interrupt.is_raised()).await
+        let on_beat = |readings| {
+            self.metrics.add_node(&node, &readings);
+            self.interrupt.is_raised()
+        };
+        Fault::of_worker(child.listen::<()>(on_beat).await)
     }
-}
-
-/// Counts a worker's readings under the name of its node, until it fails.
-pub async fn watch(
-    worker: &mut Child,
-    metrics: &Metrics,
-    node: &str,
-    is_interrupted: impl Fn() -> bool,
-) -> Fault {
-    let on_beat = |readings| {
-        metrics.add_node(node, &readings);
-        is_interrupted()
-    };
-    worker.listen::<()>(on_beat).await.err().unwrap_or_else(|| Fault::new("a worker spoke out of turn"))
 }
 
 /// A worker's whole life.
