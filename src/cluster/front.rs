@@ -78,11 +78,16 @@ fn frame(flags: u8, body: &[u8]) -> Vec<u8> {
     [&[flags | LONG], &(body.len() as u64).to_be_bytes()[..], body].concat()
 }
 
-/// A greeting for the NULL mechanism, and the READY command of a `PUSH` or `PULL` socket.
-fn opening(socket_type: &[u8; 4]) -> Vec<u8> {
+/// For the NULL mechanism.
+fn greeting() -> Vec<u8> {
     let mut greeting = b"\xff\0\0\0\0\0\0\0\0\x7f\x03\0NULL".to_vec();
     greeting.resize(64, 0);
-    [greeting, frame(COMMAND, &[b"\x05READY\x0bSocket-Type\0\0\0\x04", &socket_type[..]].concat())].concat()
+    greeting
+}
+
+/// The command that ends the handshake of a `PUSH` or `PULL` socket.
+fn ready(socket_type: &[u8; 4]) -> Vec<u8> {
+    frame(COMMAND, &[b"\x05READY\x0bSocket-Type\0\0\0\x04", &socket_type[..]].concat())
 }
 
 fn identity(ready: &[u8]) -> Option<&[u8]> {
@@ -113,7 +118,7 @@ impl Guest {
     }
 
     async fn introduce(&mut self, key: &Key) -> Result<(Seal, Link), Refusal> {
-        self.0.write_all(&opening(b"PULL")).await.or(Err(None))?;
+        self.0.write_all(&greeting()).await.or(Err(None))?;
         self.0.fill_buf().await.ok().filter(|bytes| !bytes.is_empty()).ok_or(None)?;
         let mut greeting = [0; 64];
         self.0.read_exact(&mut greeting).await.or(Err(Some("truncated")))?;
@@ -124,6 +129,12 @@ impl Guest {
             self.frame(LONGEST_COMMAND).await.map_err(|refusal| refusal.or(Some("truncated")))?;
         let identity = identity(&ready).filter(|_| flags == COMMAND).ok_or(Some("malformed"))?;
         Seal::accept(key, identity).ok_or(Some("wrong_key"))
+    }
+
+    /// A `PUSH` socket notices a refusal only during its handshake. So that ends last, when its
+    /// connection has a place, whose owner will notice if it breaks.
+    async fn welcome(&mut self) -> Result<(), Refusal> {
+        self.0.write_all(&ready(b"PULL")).await.or(Err(None))
     }
 
     /// The next frame, checked and without its code.
@@ -198,6 +209,7 @@ impl Front {
             (latest, _) if *latest >= serial => return Err(Some("replayed")),
             (latest, _) => *latest = serial,
         }
+        guest.welcome().await?;
         loop {
             let heard = timeout(self.patience, guest.sealed(&mut seal)).await.unwrap_or(Err(None));
             if let Some(probe) = self.guests().probes.get_mut(&from).filter(|probe| probe.0 == serial) {
@@ -230,7 +242,8 @@ impl Front {
             None => return Err(Some("stale_epoch")),
         };
         let pass_on = async {
-            let mut bytes = opening(b"PUSH");
+            guest.welcome().await?;
+            let mut bytes = [greeting(), ready(b"PUSH")].concat();
             while process.write_all(&bytes).await.is_ok() {
                 bytes = guest.sealed(&mut seal).await?;
             }

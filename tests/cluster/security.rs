@@ -10,11 +10,12 @@ use crate::wire::Wire;
 
 const GREETING: usize = 64;
 
-/// Returns once the member has closed the connection.
-fn deliver(address: &str, bytes: &[u8]) {
-    let mut stream = TcpStream::connect(address).unwrap();
+/// Returns the member's answer, once it has closed the connection.
+fn deliver(address: &str, bytes: &[u8]) -> Vec<u8> {
+    let (mut stream, mut answer) = (TcpStream::connect(address).unwrap(), Vec::new());
     stream.write_all(bytes).and_then(|()| stream.shutdown(Shutdown::Write)).ok();
-    stream.read_to_end(&mut Vec::new()).ok();
+    stream.read_to_end(&mut answer).ok();
+    answer
 }
 
 #[test]
@@ -29,7 +30,8 @@ fn bad_frames_are_dropped_and_counted_while_a_run_goes_on() {
         let count =
             |reason| metric(&metrics, &format!("tryst_dropped_frames_total{{reason=\"{reason}\"}}")).unwrap();
         let before: f64 = reasons.iter().map(count).sum();
-        deliver(&bind, bytes);
+        // A sender whose handshake has ended would never learn that its messages are lost.
+        assert!(deliver(&bind, bytes).len() <= GREETING, "a refused connection was told READY");
         until(reasons[0], || (reasons.iter().map(count).sum::<f64>() == before + 1.0).then_some(()));
     };
 
