@@ -30,6 +30,7 @@ mod results;
 mod sandbox;
 mod scaling;
 mod scripts;
+mod simulation;
 mod statistics;
 mod stepping;
 mod support;

@@ -85,6 +85,15 @@ impl Network {
     }
 }
 
+/// Now and then it also does what a worker's clock would.
+pub fn work_a_little(node: &mut Node, random: &mut Rng) {
+    node.work(random.usize(1..4));
+    node.is_prompt |= random.u8(..64) == 0;
+    if random.u8(..16) == 0 {
+        node.recall();
+    }
+}
+
 pub fn across_nodes(model: &Model, nodes: u32, placement: Placement, seed: u64) -> Run {
     let setup = model.place(placement, nodes);
     let nodes = (0..nodes)
@@ -105,11 +114,7 @@ pub fn across_nodes(model: &Model, nodes: u32, placement: Placement, seed: u64) 
         }
         let node = match network.pick_move().expect("quiescence was never declared") {
             Move::Work(node) => {
-                network.nodes[node].work(network.random.usize(1..4));
-                network.nodes[node].is_prompt |= network.random.u8(..64) == 0;
-                if network.random.u8(..16) == 0 {
-                    network.nodes[node].recall();
-                }
+                work_a_little(&mut network.nodes[node], &mut network.random);
                 node
             }
             Move::Deliver(from, to) => {

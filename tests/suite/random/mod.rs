@@ -20,6 +20,22 @@ use crate::network::{Run, across_nodes, in_one_process};
 /// `TRYST_MODELS` sets another number.
 const MODELS: u64 = 2400;
 
+/// The four families of models take turns.
+pub fn any_model(seed: u64) -> Model {
+    match seed % 4 {
+        0 => build::model(&Plan::new(seed)),
+        1 => build::model(&Plan::with_islands(seed)),
+        2 => features::model(seed),
+        _ => tasks::model(seed),
+    }
+}
+
+pub fn with_timeline(mut model: Model) -> Model {
+    Arc::make_mut(&mut model.spec).trace =
+        Some(TraceScope { actors: Vec::new(), from: 0, until: u64::MAX, has_timeline: true });
+    model
+}
+
 fn check_across_nodes(model: &Model, alone: &Run, seed: u64) {
     let placements = [Placement::Auto, Placement::RoundRobin, Placement::Random(seed)];
     for (nodes, placement) in
@@ -37,15 +53,8 @@ fn check_across_nodes(model: &Model, alone: &Run, seed: u64) {
 fn timelines_and_schedules_of_random_models_agree_everywhere() {
     let (mut lines, mut reordered) = (0, 0);
     for seed in 0..model_count() / 6 {
-        let plain = match seed % 4 {
-            0 => build::model(&Plan::new(seed)),
-            1 => build::model(&Plan::with_islands(seed)),
-            2 => features::model(seed),
-            _ => tasks::model(seed),
-        };
-        let (mut model, usual) = (plain.clone(), in_one_process(&plain));
-        Arc::make_mut(&mut model.spec).trace =
-            Some(TraceScope { actors: Vec::new(), from: 0, until: u64::MAX, has_timeline: true });
+        let plain = any_model(seed);
+        let (usual, mut model) = (in_one_process(&plain), with_timeline(plain));
         let mut traced = in_one_process(&model);
         check_across_nodes(&model, &traced, seed);
         lines += std::mem::take(&mut traced.transcript.timeline).len() as u64;
