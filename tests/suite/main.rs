@@ -37,3 +37,6 @@ mod support;
 mod sweep;
 mod tasks;
 mod topology;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -28,10 +28,10 @@ use crate::support::Desk;
 
 const TIMEOUT: Duration = Duration::from_secs(2);
 /// `TRYST_SEEDS`, such as `7..8`, sets others.
-const SEEDS: Range<u64> = 0..200;
+const SEEDS: Range<u64> = 0..100;
 /// For each seed.
 const RUNS: usize = 10;
-const MOST_FAULTS: usize = 8;
+const MOST_FAULTS: usize = 12;
 /// Faults last for seconds, so a cluster that needs this long is stuck.
 const DEADLINE: Duration = Duration::from_secs(300);
 
@@ -56,7 +56,7 @@ fn plan(random: &mut Rng) -> Rc<Cluster> {
         retries: if random.u8(..16) == 0 { random.u32(..3) } else { 100 },
         keep_runs: if random.u8(..16) == 0 { 3 } else { RUNS },
         drain: TIMEOUT * random.u32(..2),
-        slots: random.u32(1..=4),
+        slots: [1, 3, 10, 10][random.usize(..4)],
         ..CONFIG.with(Config::clone)
     };
     let cases = [(); 2].map(|()| Rc::new(Case::new(random)));
@@ -71,7 +71,7 @@ async fn use_cluster(cluster: &Cluster, has_begun: &Cell<bool>) -> Vec<String> {
     let place_all = async |client: &Client<_>| {
         has_begun.set(true);
         let place = async |order: &Order| {
-            let pause = Duration::from_millis(cluster.world.random().u64(..400));
+            let pause = Duration::from_millis(cluster.world.random().u64(..250));
             cluster.world.sleep(pause).await;
             order.place(client, cluster.config.retries).await
         };

@@ -31,7 +31,8 @@ fn comparable(line: StoredLine) -> String {
 
 impl Case {
     pub fn new(random: &mut Rng) -> Self {
-        let seed = random.u64(..1 << 48);
+        // Models with tasks take longest, so they come half as often as the others.
+        let seed = random.u64(..1 << 48) * 4 + random.u64(..7) % 4;
         let mut model = if random.u8(..8) == 0 { with_timeline(any_model(seed)) } else { any_model(seed) };
         Arc::make_mut(&mut model.spec).name = seed.to_string();
         let run = Run { trace: true, ..Run::default() };
