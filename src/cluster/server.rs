@@ -9,7 +9,6 @@ use anyhow::{Context, Result, anyhow};
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use serde::Serialize;
-use tempfile::TempDir;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
@@ -32,12 +31,14 @@ use super::host::{Machine, Process};
 use super::probes::probe_all;
 use super::records::{Member, Phase, Role};
 use super::view::View;
-use crate::engine::child::{Child, Fault, private_folder};
+use crate::engine::child::{Child, Fault};
 use crate::engine::runtime;
+use crate::engine::socket_folder::SocketFolder;
 use crate::monitor::{Metrics, http};
 
 pub fn run(config: Config, role: Role) -> Result<()> {
     start_logs(&config);
+    SocketFolder::remove_abandoned();
     let runtime = runtime()?;
     let result = runtime.block_on(async {
         let (mut terminate, mut interrupt) =
@@ -120,7 +121,7 @@ struct Server {
 
 impl Server {
     fn start(&self, epoch: Epoch, own: Address, routes: Routes, job: &impl Serialize) -> Result<Part> {
-        let folder = private_folder()?;
+        let folder = SocketFolder::new()?;
         let post = Post { epoch, own, folder: folder.path().to_owned(), cluster: Some(routes) };
         let broken = self.front.open(epoch, socket_path(&post.folder, own)).fault().boxed_local();
         Ok(Part { child: Child::start(&post, job, self.patience)?, broken, _folder: folder })
@@ -148,7 +149,7 @@ impl Machine for Server {
 struct Part {
     child: Child,
     broken: LocalBoxFuture<'static, Fault>,
-    _folder: TempDir,
+    _folder: SocketFolder,
 }
 
 impl Process for Part {

@@ -7,7 +7,6 @@
 
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -18,7 +17,6 @@ use anyhow::{Context, Result, ensure};
 use bincode::config::standard;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 use tokio::time::timeout;
@@ -57,12 +55,6 @@ enum Word<T> {
     Beat(Box<Readings>),
     Says(T),
     Failed(String),
-}
-
-pub fn private_folder() -> Result<TempDir> {
-    let folder =
-        tempfile::Builder::new().prefix("tryst-").permissions(PermissionsExt::from_mode(0o700)).tempdir();
-    folder.context("cannot make a folder for sockets; check TMPDIR")
 }
 
 /// Dropping it kills the process.

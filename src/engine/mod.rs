@@ -4,6 +4,7 @@ pub mod child;
 pub mod direct;
 mod local;
 pub mod replay;
+pub mod socket_folder;
 mod trial;
 pub mod watch;
 pub mod workers;

@@ -14,10 +14,11 @@ use tryst_common::wire::Address;
 use tryst_coordinator::{Director, Observer};
 use tryst_node::{Interrupt, Kinds};
 
-use super::child::{Child, Fault, GRACE, Parent, private_folder};
+use super::child::{Child, Fault, GRACE, Parent};
 use super::direct::{Plan, Trouble};
 use super::replay::{Finish, Mark, RETRIES, Replay};
 use super::runtime;
+use super::socket_folder::SocketFolder;
 use crate::monitor::Metrics;
 
 /// How long a worker may be frozen.
@@ -40,6 +41,7 @@ impl Workers<'_> {
         observer: &mut dyn Observer,
         mut on_replay: impl FnMut(&Fault),
     ) -> io::Result<Finish> {
+        SocketFolder::remove_abandoned();
         let (mut epoch, mut delivered, mut retries) = (Epoch::default(), Mark::default(), 0);
         loop {
             epoch.attempt += 1;
@@ -68,7 +70,7 @@ impl Workers<'_> {
         director: &mut Director,
         replay: &mut Replay<'_>,
     ) -> Result<io::Result<()>, Fault> {
-        let folder = private_folder().map_err(Fault::new)?;
+        let folder = SocketFolder::new().map_err(Fault::new)?;
         let post = |own| Post { epoch, own, folder: folder.path().to_owned(), cluster: None };
         let mut mailbox =
             Mailbox::bind(post(Address::Coordinator), self.meter.clone()).await.map_err(Fault::new)?;
