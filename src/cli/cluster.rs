@@ -1,8 +1,7 @@
-//! The commands that talk to a cluster.
+//! The commands that start a cluster's members, and that submit, follow and cancel its runs.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
-use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use serde_json::{Value as Json, json};
@@ -17,9 +16,8 @@ use crate::cluster::archive::{Line, StoredLine, pack};
 use crate::cluster::client::{self, BadRequest};
 use crate::cluster::config::Config;
 use crate::cluster::etcd::Endpoints;
-use crate::cluster::records::{Member, Phase, Role, Run, State, Submission, brief};
+use crate::cluster::records::{Role, Run, State, Submission, brief};
 use crate::cluster::server;
-use crate::cluster::view::View;
 use crate::engine::runtime;
 use crate::results::folder::SUMMARY;
 
@@ -33,7 +31,7 @@ pub fn daemon(config: &Path, role: Role) -> Status {
     }
 }
 
-fn with_client(config: &Path, work: impl AsyncFnOnce(&Client) -> Result<Status>) -> Status {
+pub(super) fn with_client(config: &Path, work: impl AsyncFnOnce(&Client) -> Result<Status>) -> Status {
     let connect = |config| {
         let runtime = runtime()?;
         let result = runtime.block_on(Client::with(Endpoints::store(config), work));
@@ -110,8 +108,13 @@ async fn follow(client: &Client, id: u64, output: &OutputArgs, mut streams: Stre
         }
         line => streams.stored(line),
     };
+    let mention_copy = |error: &anyhow::Error| {
+        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+            note(format_args!("the cluster keeps the output; `tryst results {id}` fetches it again"));
+        }
+    };
     let run = tokio::select! {
-        run = client.follow(id, take, |text| note(text)) => Some(run?),
+        run = client.follow(id, take, |text| note(text)) => Some(run.inspect_err(mention_copy)?),
         _ = terminate.recv() => None,
         _ = interrupt.recv() => None,
     };
@@ -123,7 +126,7 @@ async fn follow(client: &Client, id: u64, output: &OutputArgs, mut streams: Stre
         return Ok(Status::Interrupted);
     };
     let (summary, report) = last.context("the stored output has no summary")?;
-    streams.close(&summary)?;
+    streams.close(&summary).context("cannot write the output").inspect_err(mention_copy)?;
     print(if output.json { &summary } else { &report })?;
     if let Some(advice) = serde_json::from_str::<Json>(&summary)?["run"]["parallel"]
         .as_str()
@@ -148,81 +151,6 @@ pub fn cancel(config: &Path, id: u64) -> Status {
             State::Cancelled => format!("run {id} is cancelled\n"),
             state if state.has_ended() => format!("run {id} had already ended: {}\n", state.name()),
             _ => format!("run {id} will be cancelled as soon as a leader takes it up\n"),
-        })?;
-        Ok(Status::Orderly)
-    })
-}
-
-/// Each row is an object with the same keys.
-fn table(rows: &[Json], empty: &str) -> String {
-    let Some(first) = rows.first().and_then(Json::as_object) else { return format!("{empty}\n") };
-    let cell = |value: &Json| match value {
-        Json::String(text) => text.clone(),
-        Json::Null => String::new(),
-        other => other.to_string(),
-    };
-    let mut lines = vec![first.keys().cloned().collect::<Vec<_>>()];
-    lines.extend(rows.iter().map(|row| first.keys().map(|key| cell(&row[key])).collect()));
-    super::report::columns(lines)
-}
-
-fn show(rows: &[Json], as_json: bool, empty: &str) -> io::Result<()> {
-    if as_json { writeln!(io::stdout(), "{:#}", json!(rows)) } else { print(&table(rows, empty)) }
-}
-
-fn describe_member(view: &View, config: &Config, member: &Member) -> Json {
-    let (state, why) = match member.role {
-        Role::Node => view.standing(member, &config.key),
-        _ if member.phase != Phase::Serving => ("draining", None),
-        _ if view.leader.is_some_and(|leader| leader.id == member.id) => {
-            ("leader", member.mismatch(&config.key))
-        }
-        _ => ("standby", member.mismatch(&config.key)),
-    };
-    let runs = view
-        .attempts()
-        .filter(|(_, attempt)| attempt.leader == member.id || attempt.nodes.contains(&member.id));
-    json!({
-        "role": member.role, "name": member.name, "state": state, "runs": runs.count(), "slots": (member.slots > 0).then_some(member.slots),
-        "address": member.address, "metrics": member.metrics, "version": member.version, "note": why,
-    })
-}
-
-pub fn status(config: &Path, as_json: bool) -> Status {
-    with_client(config, async |client| {
-        client.look(|view, config| {
-            let mut members: Vec<_> = view.members.values().collect();
-            members.sort_by_key(|member| (member.role == Role::Node, &member.name));
-            let rows: Vec<_> =
-                members.into_iter().map(|member| describe_member(view, config, member)).collect();
-            show(&rows, as_json, "no coordinator or node is registered")?;
-            view.leader.map(|_| Status::Orderly).context("no coordinator leads")
-        })
-    })
-}
-
-fn describe_run(view: &View, run: &Run) -> Json {
-    let waiting =
-        || view.why_waiting(run).filter(|_| !run.state.has_ended()).map(|what| format!("waits for {what}"));
-    json!({
-        "id": run.id, "model": run.model, "state": run.state, "nodes": run.nodes,
-        "submitted": humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(run.submitted.min(1 << 47))).to_string(),
-        "time": run.progress.time, "recoveries": run.recoveries, "retries": run.retries,
-        "note": run.error.clone().or_else(waiting).or_else(|| run.last_fault.clone()),
-    })
-}
-
-pub fn runs(config: &Path, as_json: bool) -> Status {
-    with_client(config, async |client| {
-        client.look(|view, _| {
-            view.unreadable
-                .iter()
-                .for_each(|id| note(format_args!("a later version of tryst stored run {id}")));
-            show(
-                &view.runs.values().map(|run| describe_run(view, run)).collect::<Vec<_>>(),
-                as_json,
-                "there are no runs",
-            )
         })?;
         Ok(Status::Orderly)
     })

@@ -4,6 +4,7 @@ mod args;
 mod cluster;
 mod explore;
 mod lint;
+mod listings;
 mod profile;
 pub mod report;
 mod results;
@@ -117,8 +118,8 @@ pub fn main_with(kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> ExitCode
         Command::Check(args) => check(&args, kinds, prepare),
         Command::Coordinator(args) => cluster::daemon(&args.config, Role::Coordinator),
         Command::Node(args) => cluster::daemon(&args.config, Role::Node),
-        Command::Status(args) => cluster::status(&args.cluster.config, args.json),
-        Command::Runs(args) => cluster::runs(&args.cluster.config, args.json),
+        Command::Status(args) => listings::status(&args.cluster.config, args.json),
+        Command::Runs(args) => listings::runs(&args.cluster.config, args.json),
         Command::Results { id, cluster, output } => cluster::results(&cluster.config, id, &output),
         Command::Cancel { id, cluster } => cluster::cancel(&cluster.config, id),
         Command::Worker { id, .. } => Status::of_child(workers::serve(id, &kinds)),

@@ -1,8 +1,5 @@
 //! A member's one TCP port. It checks each ZeroMQ frame, and passes those that are sound to the
 //! private socket of the process that they are for.
-//!
-//! The ZeroMQ crate cannot listen here itself: it allocates whatever a stranger's header claims. So
-//! this reads the few parts of ZMTP 3.0 (RFC 23) that a PUSH socket sends.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -11,23 +8,17 @@ use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use socket2::{SockRef, TcpKeepalive};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream, UnixStream};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
-use tryst_common::seal::{CODE_BYTES, Epoch, Key, LONGEST_PART, Link, MemberId, Seal};
+use tryst_common::seal::{Epoch, Key, Link, MemberId, Seal};
 
+use super::zmtp::{Guest, Refusal, opening};
 use crate::engine::child::{Fault, GRACE};
 use crate::monitor::{Metrics, http};
 
 const MOST_STRANGERS: usize = 256;
-const LONGEST_COMMAND: usize = 512;
-const MORE: u8 = 1;
-const LONG: u8 = 2;
-const COMMAND: u8 = 4;
-
-/// Why a frame was dropped. `None` is a connection that merely ended.
-type Refusal = Option<&'static str>;
 const REASONS: [&str; 7] =
     ["malformed", "oversized", "truncated", "wrong_key", "replayed", "stale_epoch", "overload"];
 
@@ -74,80 +65,6 @@ impl Drop for Door {
     }
 }
 
-fn frame(flags: u8, body: &[u8]) -> Vec<u8> {
-    [&[flags | LONG], &(body.len() as u64).to_be_bytes()[..], body].concat()
-}
-
-/// For the NULL mechanism.
-fn greeting() -> Vec<u8> {
-    let mut greeting = b"\xff\0\0\0\0\0\0\0\0\x7f\x03\0NULL".to_vec();
-    greeting.resize(64, 0);
-    greeting
-}
-
-/// The command that ends the handshake of a `PUSH` or `PULL` socket.
-fn ready(socket_type: &[u8; 4]) -> Vec<u8> {
-    frame(COMMAND, &[b"\x05READY\x0bSocket-Type\0\0\0\x04", &socket_type[..]].concat())
-}
-
-fn identity(ready: &[u8]) -> Option<&[u8]> {
-    let mut properties = ready.strip_prefix(b"\x05READY")?;
-    loop {
-        let (length, rest) = properties.split_first()?;
-        let (name, rest) = rest.split_at_checked((*length).into())?;
-        let (length, rest) = rest.split_first_chunk()?;
-        let (value, rest) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
-        if name.eq_ignore_ascii_case(b"Identity") {
-            return Some(value);
-        }
-        properties = rest;
-    }
-}
-
-struct Guest(BufReader<TcpStream>);
-
-impl Guest {
-    async fn frame(&mut self, longest: usize) -> Result<(u8, Vec<u8>), Refusal> {
-        let flags = self.0.read_u8().await.or(Err(None))?;
-        let length =
-            if flags & LONG == 0 { self.0.read_u8().await.map(u64::from) } else { self.0.read_u64().await };
-        let length = Some(length.or(Err(Some("truncated")))?).filter(|&length| length <= longest as u64);
-        let mut body = vec![0; length.ok_or(Some("oversized"))? as usize];
-        self.0.read_exact(&mut body).await.or(Err(Some("truncated")))?;
-        Ok((flags & !LONG, body))
-    }
-
-    async fn introduce(&mut self, key: &Key) -> Result<(Seal, Link), Refusal> {
-        self.0.write_all(&greeting()).await.or(Err(None))?;
-        self.0.fill_buf().await.ok().filter(|bytes| !bytes.is_empty()).ok_or(None)?;
-        let mut greeting = [0; 64];
-        self.0.read_exact(&mut greeting).await.or(Err(Some("truncated")))?;
-        if (greeting[0], greeting[9]) != (0xff, 0x7f) {
-            return Err(Some("malformed"));
-        }
-        let (flags, ready) =
-            self.frame(LONGEST_COMMAND).await.map_err(|refusal| refusal.or(Some("truncated")))?;
-        let identity = identity(&ready).filter(|_| flags == COMMAND).ok_or(Some("malformed"))?;
-        Seal::accept(key, identity).ok_or(Some("wrong_key"))
-    }
-
-    /// A `PUSH` socket notices a refusal only during its handshake. So that ends last, when its
-    /// connection has a place, whose owner will notice if it breaks.
-    async fn welcome(&mut self) -> Result<(), Refusal> {
-        self.0.write_all(&ready(b"PULL")).await.or(Err(None))
-    }
-
-    /// The next frame, checked and without its code.
-    async fn sealed(&mut self, seal: &mut Seal) -> Result<Vec<u8>, Refusal> {
-        match self.frame(LONGEST_PART + CODE_BYTES).await? {
-            (flags @ (0 | MORE), body) => {
-                Ok(frame(flags, seal.open(&body, flags == MORE).ok_or(Some("wrong_key"))?))
-            }
-            _ => Err(Some("malformed")),
-        }
-    }
-}
-
 impl Front {
     pub fn new(id: MemberId, key: Key, patience: Duration, metrics: Arc<Metrics>) -> Arc<Self> {
         REASONS.into_iter().for_each(|reason| metrics.add("dropped_frames_total", &[reason], 0.0));
@@ -188,7 +105,7 @@ impl Front {
         let keepalive =
             TcpKeepalive::new().with_time(self.patience).with_interval(self.patience / 2).with_retries(3);
         SockRef::from(&stream).set_tcp_keepalive(&keepalive).or(Err(None))?;
-        let mut guest = Guest(BufReader::new(stream));
+        let mut guest = Guest::new(stream);
         let (seal, link) =
             timeout(self.patience, guest.introduce(&self.key)).await.or(Err(Some("truncated")))??;
         drop(place);
@@ -243,7 +160,7 @@ impl Front {
         };
         let pass_on = async {
             guest.welcome().await?;
-            let mut bytes = [greeting(), ready(b"PUSH")].concat();
+            let mut bytes = opening();
             while process.write_all(&bytes).await.is_ok() {
                 bytes = guest.sealed(&mut seal).await?;
             }

@@ -1,7 +1,8 @@
 //! A standing cluster. etcd holds all that must last: who is there, who leads, and each run with its
 //! model and output. Coordinators and nodes act on what they see there, and clients talk to nothing else.
 //!
-//! Only `server`, `front`, `probes`, `director`, `etcd` and `config` do I/O. The rest goes through `host`.
+//! Only `server`, `front`, `zmtp`, `probes`, `director`, `etcd` and `config` do I/O. The rest goes
+//! through `host`.
 
 pub mod archive;
 mod attempt;
@@ -25,6 +26,7 @@ pub mod records;
 pub mod server;
 mod store;
 pub mod view;
+mod zmtp;
 
 /// What the tests need to run a cluster on a simulated host.
 pub mod logic {

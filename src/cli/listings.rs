@@ -1,0 +1,89 @@
+//! `tryst status` and `tryst runs`: a cluster's members and runs, as tables.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
+
+use anyhow::Context;
+use serde_json::{Value as Json, json};
+
+use super::cluster::with_client;
+use super::{Status, note, print};
+use crate::cluster::config::Config;
+use crate::cluster::records::{Member, Phase, Role, Run};
+use crate::cluster::view::View;
+
+/// Each row is an object with the same keys.
+fn table(rows: &[Json], empty: &str) -> String {
+    let Some(first) = rows.first().and_then(Json::as_object) else { return format!("{empty}\n") };
+    let cell = |value: &Json| match value {
+        Json::String(text) => text.clone(),
+        Json::Null => String::new(),
+        other => other.to_string(),
+    };
+    let mut lines = vec![first.keys().cloned().collect::<Vec<_>>()];
+    lines.extend(rows.iter().map(|row| first.keys().map(|key| cell(&row[key])).collect()));
+    super::report::columns(lines)
+}
+
+fn show(rows: &[Json], as_json: bool, empty: &str) -> io::Result<()> {
+    if as_json { writeln!(io::stdout(), "{:#}", json!(rows)) } else { print(&table(rows, empty)) }
+}
+
+fn describe_member(view: &View, config: &Config, member: &Member) -> Json {
+    let (state, why) = match member.role {
+        Role::Node => view.standing(member, &config.key),
+        _ if member.phase != Phase::Serving => ("draining", None),
+        _ if view.leader.is_some_and(|leader| leader.id == member.id) => {
+            ("leader", member.mismatch(&config.key))
+        }
+        _ => ("standby", member.mismatch(&config.key)),
+    };
+    let runs = view
+        .attempts()
+        .filter(|(_, attempt)| attempt.leader == member.id || attempt.nodes.contains(&member.id));
+    json!({
+        "role": member.role, "name": member.name, "state": state, "runs": runs.count(), "slots": (member.slots > 0).then_some(member.slots),
+        "address": member.address, "metrics": member.metrics, "version": member.version, "note": why,
+    })
+}
+
+pub fn status(config: &Path, as_json: bool) -> Status {
+    with_client(config, async |client| {
+        client.look(|view, config| {
+            let mut members: Vec<_> = view.members.values().collect();
+            members.sort_by_key(|member| (member.role == Role::Node, &member.name));
+            let rows: Vec<_> =
+                members.into_iter().map(|member| describe_member(view, config, member)).collect();
+            show(&rows, as_json, "no coordinator or node is registered")?;
+            view.leader.map(|_| Status::Orderly).context("no coordinator leads")
+        })
+    })
+}
+
+fn describe_run(view: &View, run: &Run) -> Json {
+    let waiting =
+        || view.why_waiting(run).filter(|_| !run.state.has_ended()).map(|what| format!("waits for {what}"));
+    json!({
+        "id": run.id, "model": run.model, "state": run.state, "nodes": run.nodes,
+        "submitted": humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(run.submitted.min(1 << 47))).to_string(),
+        "time": run.progress.time, "recoveries": run.recoveries, "retries": run.retries,
+        "note": run.error.clone().or_else(waiting).or_else(|| run.last_fault.clone()),
+    })
+}
+
+pub fn runs(config: &Path, as_json: bool) -> Status {
+    with_client(config, async |client| {
+        client.look(|view, _| {
+            view.unreadable
+                .iter()
+                .for_each(|id| note(format_args!("a later version of tryst stored run {id}")));
+            show(
+                &view.runs.values().map(|run| describe_run(view, run)).collect::<Vec<_>>(),
+                as_json,
+                "there are no runs",
+            )
+        })?;
+        Ok(Status::Orderly)
+    })
+}
