@@ -1,12 +1,17 @@
 //! A standing cluster, on real processes: `cargo test --test cluster`. It needs Linux, and `etcd`,
-//! `etcdctl`, `prometheus`, `promtool`, `openssl`, `curl` and `pgrep`.
+//! `etcdctl`, `prometheus`, `promtool`, `openssl`, `curl` and `pgrep`. `faults` also needs root,
+//! `ip`, `tc` and `nft`.
 
 #[allow(dead_code, reason = "it is shared with the other suite")]
 #[path = "../suite/desk.rs"]
 mod desk;
+mod faults;
+mod hosts;
 mod monitoring;
 mod recovery;
 mod rig;
 mod runs;
 mod security;
+mod soak;
+mod usage;
 mod wire;

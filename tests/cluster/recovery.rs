@@ -85,7 +85,7 @@ fn sigterm_uses_up_no_retry() {
     cluster.signal("c1", SIGTERM);
     assert_eq!(cluster.finish(), (2, 0));
     assert_eq!(["n1", "c1"].map(|name| cluster.wait(name).status), [Some(0); 2]);
-    until("the sockets to go", || (cluster.desk.path("tmp").read_dir().unwrap().count() == 1).then_some(()));
+    cluster.await_empty_tmp();
 }
 
 #[test]

@@ -14,6 +14,11 @@ pub const KEY: &str = "a-key-that-no-log-may-ever-show-0123456789";
 /// Jobs for a run that lasts some seconds on a cluster.
 pub const LONG: u32 = 2500;
 
+/// The variable `TRYST_{name}` asks for a longer form of a test.
+pub fn setting(name: &str, quick: usize) -> usize {
+    std::env::var(format!("TRYST_{name}")).map_or(quick, |number| number.parse().unwrap())
+}
+
 /// Dropping it kills it.
 pub struct Process(Child);
 
@@ -27,7 +32,7 @@ impl Drop for Process {
 pub struct Cluster {
     processes: BTreeMap<String, Process>,
     pub desk: Desk,
-    /// A loopback address that no other test has, so that its ports are free.
+    /// That of etcd. No other test has it, so that its ports are free.
     pub host: String,
 }
 
@@ -37,9 +42,12 @@ impl Cluster {
         static MADE: AtomicU32 = AtomicU32::new(1);
         let [.., high, low] = std::process::id().to_be_bytes();
         let host = format!("127.{}.{low}.{}", high | 1, MADE.fetch_add(1, Ordering::Relaxed));
-        let config = format!(
-            "[cluster]\nkey_file = 'key'\ntimeout = 4\n{settings}\n[etcd]\nendpoints = ['{host}:7379']\n"
-        );
+        Self::plan_at(host, &format!("timeout = 4\n{settings}"))
+    }
+
+    pub fn plan_at(host: String, settings: &str) -> Self {
+        let config =
+            format!("[cluster]\nkey_file = 'key'\n{settings}\n[etcd]\nendpoints = ['{host}:7379']\n");
         let model = fs::read(project("tests/cluster/busy.toml")).unwrap();
         let desk =
             Desk::new().with("c.toml", config).with("key", KEY).with("m.toml", model).with("tmp/kept", "");
@@ -77,8 +85,13 @@ impl Cluster {
     }
 
     pub fn get(&self, key: &str) -> Json {
-        let got = self.etcdctl(&format!("get --print-value-only tryst/default/{key}")).output().unwrap();
-        serde_json::from_slice(&got.stdout).unwrap()
+        self.get_all(key).swap_remove(0)
+    }
+
+    /// The values of the keys that begin so; none while etcd is down.
+    pub fn get_all(&self, prefix: &str) -> Vec<Json> {
+        let got = self.etcdctl(&format!("get --print-value-only --prefix tryst/default/{prefix}")).output();
+        serde_json::Deserializer::from_slice(&got.unwrap().stdout).into_iter().map(Result::unwrap).collect()
     }
 
     pub fn put(&self, key: &str, value: impl AsRef<[u8]>) {
@@ -99,6 +112,13 @@ impl Cluster {
     pub fn spawn(&mut self, name: &str, command: &mut Command) {
         let [out, log] =
             ["out", "log"].map(|ending| File::create(self.desk.path(&format!("{name}.{ending}"))).unwrap());
+        // SAFETY: `prctl` may be called between fork and exec. A test that is killed takes its cluster along.
+        unsafe {
+            command.pre_exec(|| {
+                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+                Ok(())
+            });
+        }
         let child = command.stdin(Stdio::null()).stdout(out).stderr(log).process_group(0).spawn();
         self.processes
             .insert(name.to_owned(), Process(child.unwrap_or_else(|error| panic!("{command:?}: {error}"))));
@@ -173,9 +193,13 @@ impl Cluster {
         until(&format!("{name} to say {text:?}"), || self.log(name).contains(text).then_some(()));
     }
 
+    pub fn has_exited(&mut self, name: &str) -> bool {
+        self.processes.get_mut(name).unwrap().0.try_wait().unwrap().is_some()
+    }
+
     pub fn wait(&mut self, name: &str) -> Ran {
-        let status =
-            until(&format!("{name} to exit"), || self.processes.get_mut(name).unwrap().0.try_wait().unwrap());
+        until(&format!("{name} to exit"), || self.has_exited(name).then_some(()));
+        let status = self.processes.get_mut(name).unwrap().0.wait().unwrap();
         Ran { status: status.code(), stdout: self.desk.read(&format!("{name}.out")), stderr: self.log(name) }
     }
 
@@ -193,10 +217,19 @@ impl Cluster {
         self.await_new_records();
     }
 
+    /// The bytes of records that the client has written.
+    pub fn written(&self) -> u64 {
+        self.desk.path("out/records.jsonl").metadata().map_or(0, |file| file.len())
+    }
+
     pub fn await_new_records(&self) {
-        let written = || self.desk.path("out/records.jsonl").metadata().map_or(0, |file| file.len());
-        let before = written();
-        until("new records", || (written() > before).then_some(()));
+        let before = self.written();
+        until("new records", || (self.written() > before).then_some(()));
+    }
+
+    #[track_caller]
+    pub fn await_empty_tmp(&self) {
+        until("the sockets to go", || (self.desk.path("tmp").read_dir().unwrap().count() == 1).then_some(()));
     }
 
     /// Waits until a replay has passed the point where the attempt before it ended.
