@@ -1,7 +1,13 @@
 //! A script cannot tell where it runs, or with whom. `run_script` compares placements, and the
 //! values here pin what another run or machine must give.
 
-use crate::support::{run, run_script};
+use crate::support::{assert_has, run, run_script, wires};
+
+/// Runs a script whose sends wait on some placements and not on others.
+fn run_sender(code: &str) -> Vec<String> {
+    let actors = format!("actors.a.code = '''{code} '''\nactors.b.code = 'while true do recv(\"in\") end'");
+    run(&(actors + &wires("a.out b.in capacity=250"))).values()
+}
 
 #[test]
 fn tables_are_traversed_in_one_order() {
@@ -81,4 +87,149 @@ fn maths_comes_from_the_portable_libm() {
         .map(|i| f64::from(i) / 7.0)
         .map(|x| tryst::Value::list([libm::sin(x), libm::exp(x), libm::log(x), libm::pow(x, 0.3)]));
     assert_eq!(run_script(code).transcript.records[0].3, tryst::Value::list(rows));
+}
+
+#[test]
+fn the_iterators_of_the_library_have_an_order_too() {
+    let code =
+        "local t = { [{}] = 'd', [ipairs{}] = 'c', [utf8.codes('', true)] = 'a', [utf8.codes('')] = 'b' }
+        for _, letter in pairs(t) do print(letter) end";
+    assert_eq!(run_script(code).values(), ["a", "b", "c", "d"]);
+}
+
+#[test]
+fn objects_are_numbered_by_their_own_actor_alone() {
+    let code = "print({}, math.pi // 1, {}) for _ in pairs{ a = 1, b = 2 } do end print({})
+        function finish() print((coroutine.running()), {}) end";
+    assert_eq!(
+        run_script(code).values(),
+        ["table: 0x1002\t3.0\ttable: 0x1004", "table: 0x1007", "thread: 0x100a\ttable: 0x100c"]
+    );
+}
+
+#[test]
+fn whether_a_call_had_to_wait_does_not_show_in_how_deeply_calls_nest() {
+    for nest in [
+        "select(2, pcall(dive, depth + 1))",
+        "select(2, xpcall(dive, print, depth + 1))",
+        "select(2, try(dive, depth + 1))",
+        "setmetatable({}, { __index = function() return dive(depth + 1) end }).x",
+        "(function() for found in dive, depth + 1 do return found end end)()",
+    ] {
+        let dive = format!(
+            "local function dive(depth) if depth == 900 then return depth end send('out') return {nest} end"
+        );
+        assert_eq!(
+            run_sender(&format!("{dive} print(dive(0), coroutine.wrap(dive)(0))")),
+            ["900\t900"],
+            "{nest}"
+        );
+    }
+}
+
+#[test]
+fn nesting_without_end_stops_at_one_depth() {
+    let code = "local depth = 0
+        local function dive() depth = depth + 1 send('out') pcall(pcall, coroutine.wrap(dive)) end
+        dive() print(depth)";
+    assert_eq!(run_sender(code), ["197"]);
+    let uncaught =
+        run_script("local t = setmetatable({}, { __index = function(t, k) return t[k] end }) print(t.x)");
+    assert_has(uncaught.error(), "model.toml:2: stack overflow");
+}
+
+#[test]
+fn a_callback_cannot_measure_the_c_stack() {
+    let ran =
+        run_script("local function dive() pcall(dive) end pcall(string.gsub, 'x', '.', dive) print('on')");
+    assert_has(ran.error(), "`a` failed at time 0: model.toml:2: calls nest too deeply");
+    assert_eq!(ran.transcript.records, []);
+}
+
+#[test]
+fn a_wait_passes_unseen_through_pcall_and_coroutines() {
+    let code = "local counter = coroutine.wrap(function()
+          for i = 1, 600 do
+            local guard <close> = setmetatable({}, { __close = function() send('out', i) end })
+            coroutine.yield(select('#', pcall(send, 'out', i)))
+          end
+        end)
+        local total = 0 for _ = 1, 600 do total = total + counter() end
+        print(total, pcall(function() send('out') error('after', 0) end))
+        print(pcall(table.sort, {1, 2}, function() send('out') end))";
+    let [passed, refused] = run_sender(code).try_into().unwrap();
+    assert_eq!(passed, "600\tfalse\tafter");
+    assert_has(&refused, "`send` cannot wait inside a function that Lua's library calls");
+}
+
+#[test]
+fn only_the_kernel_ends_a_wait() {
+    let code =
+        "local main, inner = coroutine.running(), coroutine.create(function() delay(2) return now() end)
+        spawn(function()
+          delay(1)
+          for _, thread in ipairs{ main, inner } do
+            print(coroutine.status(thread), (coroutine.resume(thread)), (pcall(coroutine.close, thread)))
+          end
+        end)
+        print(coroutine.resume(inner))";
+    assert_eq!(run_script(code).values(), ["normal\tfalse\tfalse", "normal\tfalse\tfalse", "true\t2.0"]);
+}
+
+#[test]
+fn a_table_that_is_sent_is_copied_for_each_receiver() {
+    let actors = r#"params.shared = { list = [1] }
+        actors.a.code = """
+          local sent = setmetatable({ inner = { 1 } }, { __index = { hidden = 1 } })
+          sent.again = sent.inner
+          send("out", sent) record("sent", sent.inner)
+          sent.inner[1], params.shared.list[1] = "a", "a"
+          """
+        actors.b = { count = 3, code = """
+          delay(index)
+          local got = recv("in")
+          print(got.inner[1], got.hidden, getmetatable(got), got.again == got.inner, params.shared.list[1])
+          got.inner[1], params.shared.list[1] = "b", "b"
+          """ }"#;
+    let mut values = run(
+        &(actors.to_owned() + &wires("a.out b[0].in, a.out b[1].in capacity=1, a.out b[2].in latency=1"))
+    )
+    .values();
+    values.dedup();
+    assert_eq!(values, ["[1]", "1\tnil\tnil\tfalse\t1"]);
+}
+
+#[test]
+fn no_table_that_a_script_can_reach_is_another_actors() {
+    let code = r#"local seen, marks = {}, 0
+        local function mark(t)
+          if type(t) ~= "table" or seen[t] then return end
+          seen[t], marks = true, marks + (rawget(t, "mark") or 0)
+          for key, value in next, t do mark(key) mark(value) end
+          mark(getmetatable(t))
+          rawset(t, "mark", 1)
+        end
+        delay(index)
+        mark{ _G, ..., math, string, table, utf8, coroutine, rand, rand.stream("s"), params, getmetatable(""), getmetatable(print),
+              signal(), spawn(now), resource("r"):acquire(), store("s"), container("c"), select(2, pcall(error, {})) }
+        print(marks, seen[math], seen[params.list], (pcall(setmetatable, _G, {})), (pcall(setmetatable, signal(), {})))"#;
+    let model = format!("params.list = [1]\nactors.a = {{ count = 3, code = '''{code} ''' }}");
+    assert_eq!(run(&model).values(), ["0\ttrue\ttrue\tfalse\tfalse"; 3]);
+}
+
+#[test]
+fn closing_a_coroutine_works_as_in_plain_lua() {
+    let code = "local function holding(handler)
+          local thread = coroutine.create(function()
+            local _ <close> = setmetatable({}, { __close = handler }) coroutine.yield()
+          end)
+          coroutine.resume(thread) return thread
+        end
+        print(coroutine.close(holding(function() print('closed') end)))
+        print(coroutine.close(holding(function() error('late', 0) end)))
+        print(pcall(coroutine.close, (coroutine.running())))
+        print((pcall(coroutine.close, 1)), (coroutine.close(holding(function() delay(1) end))))";
+    let [closed, passed, failed, running, refused] = run_script(code).values().try_into().unwrap();
+    assert_eq!([closed, passed, failed, refused], ["closed", "true", "false\tlate", "false\tfalse"]);
+    assert_has(&running, "cannot close a running coroutine");
 }

@@ -65,6 +65,11 @@ impl Kernel {
         !self.lines.is_empty()
     }
 
+    /// In bytes, roughly.
+    pub fn unsent_output(&self) -> usize {
+        self.line_weight
+    }
+
     /// Whether the lines so far are too many to wait for the next report.
     #[inline]
     pub fn has_heavy_output(&self) -> bool {

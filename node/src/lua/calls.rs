@@ -122,6 +122,10 @@ unsafe fn advance<O: Operation>(stack: Stack, begun: bool) -> Result<Progress> {
             return Ok(Progress::Suspended { begun: false });
         }
         O::begin(stack, &mut kernel, pid)?;
+        if !can_suspend {
+            // Its output cannot leave meanwhile.
+            runtime.vm.heap.check(kernel.unsent_output());
+        }
         if O::NATURE != Nature::Immediate && kernel.is_waiting(pid) {
             return Ok(Progress::Suspended { begun: true });
         }

@@ -5,31 +5,64 @@ use std::ffi::c_int;
 use anyhow::anyhow;
 use mlua_sys::*;
 
+use super::nesting::MOST_COROUTINES;
 use super::process::Runtime;
 use super::stack::Stack;
+
+unsafe extern "C-unwind" {
+    /// `mlua_sys` declares it only if it builds Lua itself.
+    fn lua_closethread(thread: *mut lua_State, caller: *mut lua_State) -> c_int;
+}
 
 /// `coroutine.resume`.
 pub unsafe extern "C-unwind" fn resume(caller: *mut lua_State) -> c_int {
     luaL_checktype(caller, 1, LUA_TTHREAD);
     let (thread, arguments) = (lua_tothread(caller, 1), lua_gettop(caller) - 1);
-    if lua_checkstack(thread, arguments) == 0 {
-        Stack(caller).raise(anyhow!("too many arguments to resume"));
-    }
-    lua_xmove(caller, thread, arguments);
-    run(caller, LUA_OK, arguments as isize)
+    let refusal = if is_waiting(thread) {
+        c"cannot resume a coroutine that waits in another task"
+    } else if Runtime::of(Stack(caller)).nesting.coroutines.get() == MOST_COROUTINES {
+        c"coroutines nest too deeply; does one start itself?"
+    } else if lua_checkstack(thread, arguments) == 0 {
+        c"too many arguments to resume"
+    } else {
+        lua_xmove(caller, thread, arguments);
+        return run(caller, LUA_OK, arguments as isize);
+    };
+    lua_pushboolean(caller, 0);
+    lua_pushstring(caller, refusal.as_ptr());
+    2
+}
+
+/// Whether a wait has suspended it, and not `coroutine.yield`. Only the kernel may end that.
+unsafe fn is_waiting(thread: *mut lua_State) -> bool {
+    let mut frame = std::mem::zeroed::<lua_Debug>();
+    lua_status(thread) == LUA_YIELD
+        && lua_getstack(thread, 0, &mut frame) != 0
+        && lua_checkstack(thread, 1) != 0
+        && {
+            lua_getinfo(thread, c"f".as_ptr(), &mut frame);
+            let function = lua_tocfunction(thread, -1);
+            lua_pop(thread, 1);
+            function.is_none_or(|function| !std::ptr::fn_addr_eq(function, yield_values as lua_CFunction))
+        }
+}
+
+pub unsafe extern "C-unwind" fn push_is_waiting(caller: *mut lua_State) -> c_int {
+    let thread = lua_tothread(caller, 1);
+    lua_pushboolean(caller, c_int::from(!thread.is_null() && is_waiting(thread)));
+    1
 }
 
 unsafe extern "C-unwind" fn run(caller: *mut lua_State, _: c_int, arguments: isize) -> c_int {
     let (runtime, thread) = (Runtime::of(Stack(caller)), lua_tothread(caller, 1));
     let (sealed, mut results) = (runtime.sealed.get(), 0);
     runtime.sealed.set(sealed + u32::from(lua_isyieldable(caller) == 0));
+    runtime.nesting.coroutines.update(|count| count + 1);
     runtime.preemption.enter(thread);
     let status = lua_resume(thread, caller, arguments as c_int, &mut results);
-    runtime.preemption.enter(caller);
+    runtime.return_to(caller);
+    runtime.nesting.coroutines.update(|count| count - 1);
     runtime.sealed.set(sealed);
-    if runtime.must_break() {
-        super::preemption::hook_running();
-    }
     if status == LUA_YIELD && runtime.suspending.get() {
         return lua_yieldk(caller, 0, 0, Some(run));
     }
@@ -42,7 +75,22 @@ unsafe extern "C-unwind" fn run(caller: *mut lua_State, _: c_int, arguments: isi
     results + 1
 }
 
-/// `coroutine.yield`.
+/// `coroutine.close`, for one that is suspended or dead. Its `__close` handlers can be broken into.
+pub unsafe extern "C-unwind" fn close(caller: *mut lua_State) -> c_int {
+    let (runtime, thread) = (Runtime::of(Stack(caller)), lua_tothread(caller, 1));
+    runtime.preemption.enter(thread);
+    let status = lua_closethread(thread, caller);
+    runtime.return_to(caller);
+    lua_pushboolean(caller, c_int::from(status == LUA_OK));
+    if status == LUA_OK {
+        return 1;
+    }
+    lua_xmove(thread, caller, 1);
+    2
+}
+
+/// `coroutine.yield`. It is known by its address, so there must be one copy.
+#[inline(never)]
 pub unsafe extern "C-unwind" fn yield_values(thread: *mut lua_State) -> c_int {
     if thread == *Runtime::of(Stack(thread)).running().thread {
         Stack(thread)

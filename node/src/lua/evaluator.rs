@@ -175,10 +175,9 @@ unsafe fn unknown_name(stack: Stack) -> Result<c_int> {
 
 /// The state's extra space counts the steps.
 unsafe extern "C-unwind" fn check_limits(lua: *mut lua_State, _: *mut lua_Debug) {
-    let (steps, mut heap) = (lua_getextraspace(lua).cast::<c_int>(), std::ptr::null_mut());
+    let steps = lua_getextraspace(lua).cast::<c_int>();
     *steps += STRIDE;
-    lua_getallocf(lua, &mut heap);
-    if *steps >= PATIENCE || (*heap.cast::<Heap>()).is_over_cap.get() {
+    if *steps >= PATIENCE || Heap::of(lua).is_over_cap.get() {
         Stack(lua).raise(anyhow!("it takes more than {PATIENCE} steps; does it loop forever?"));
     }
 }

@@ -29,7 +29,21 @@ function recv_all(port)
   return values
 end
 
-local create, close, status, resume, error = coroutine.create, coroutine.close, coroutine.status, own.resume, error
+local create, close, status, resume, error = coroutine.create, own.close, coroutine.status, own.resume, error
+
+-- To a script, a coroutine that waits is still active.
+function coroutine.status(thread)
+  return own.is_waiting(thread) and "normal" or status(thread)
+end
+
+function coroutine.close(thread)
+  if own.is_waiting(thread) then
+    own.fail("cannot close a coroutine that waits in another task; interrupt that task")
+  elseif status(thread) == "running" or status(thread) == "normal" then
+    own.fail("cannot close a " .. status(thread) .. " coroutine")
+  end
+  return close(thread)
+end
 
 local function unwrap(thread, succeeded, ...)
   if succeeded then

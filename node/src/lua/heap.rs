@@ -29,6 +29,22 @@ impl Heap {
     pub fn new(cap: usize) -> Self {
         Self { serial: Cell::new(1), bytes: Cell::new(0), cap, is_over_cap: Cell::new(false) }
     }
+
+    pub unsafe fn of<'a>(lua: *mut lua_State) -> &'a Self {
+        let mut heap = null_mut();
+        lua_getallocf(lua, &mut heap);
+        &*heap.cast()
+    }
+
+    /// Says whether so many bytes pass the cap, and if so breaks into the running script.
+    #[inline]
+    pub unsafe fn check(&self, bytes: usize) -> bool {
+        if bytes > self.cap {
+            self.is_over_cap.set(true);
+            super::preemption::hook_running();
+        }
+        bytes > self.cap
+    }
 }
 
 /// With room for a serial number.
@@ -53,12 +69,8 @@ pub unsafe extern "C" fn allocate(
     if size == 0 || size > LARGEST_BLOCK {
         return null_mut();
     }
-    if others + size > heap.cap {
-        heap.is_over_cap.set(true);
-        super::preemption::hook_running();
-        if size > REFUSABLE_BLOCK {
-            return null_mut();
-        }
+    if heap.check(others + size) && size > REFUSABLE_BLOCK {
+        return null_mut();
     }
     heap.bytes.set(others + size);
     let header = if block.is_null() {
@@ -90,11 +102,24 @@ pub unsafe fn is_shared(table: *const c_void) -> bool {
 /// 0 for a value that has none.
 pub unsafe fn serial_of(lua: *mut lua_State, index: c_int) -> u64 {
     match lua_type(lua, index) {
-        LUA_TFUNCTION if is_bare_function(lua, index) => 0,
+        LUA_TFUNCTION if is_bare_function(lua, index) => {
+            lua_pushvalue(lua, index);
+            lua_rawget(lua, LUA_REGISTRYINDEX);
+            let serial = lua_tointeger(lua, -1);
+            lua_pop(lua, 1);
+            serial as u64
+        }
         LUA_TTABLE | LUA_TFUNCTION => serial_before(lua_topointer(lua, index)),
         LUA_TTHREAD => serial_before(lua_getextraspace(lua_tothread(lua, index))),
         _ => 0,
     }
+}
+
+/// Pops a function that is not allocated, and keeps a serial number for it in the registry.
+pub unsafe fn number_bare_function(lua: *mut lua_State) {
+    let serial = &Heap::of(lua).serial;
+    lua_pushinteger(lua, serial.replace(serial.get() + 1) as i64);
+    lua_rawset(lua, LUA_REGISTRYINDEX);
 }
 
 /// A C function without upvalues is not allocated, so its pointer is the address of its code.

@@ -20,3 +20,6 @@ function pairs(subject)
   end
   return next, subject, nil
 end
+
+-- The functions that a script can get hold of and that are in no library.
+return (ipairs{}), (utf8.codes("")), (utf8.codes("", true))

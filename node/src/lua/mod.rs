@@ -13,6 +13,7 @@ mod evaluator;
 mod failure;
 mod firing;
 mod heap;
+mod nesting;
 mod order;
 mod patches;
 mod preemption;

@@ -6,7 +6,7 @@ use std::ffi::c_int;
 use anyhow::Result;
 use mlua_sys::*;
 
-use super::heap;
+use super::heap::{self, Heap};
 use super::stack::Stack;
 
 /// A key's place in the order. Naturals come first so that a list needs no sorting.
@@ -65,7 +65,11 @@ pub unsafe fn next(stack: Stack) -> Result<c_int> {
         return Ok(2);
     }
     if !resume_traversal(stack) {
+        // Another actor can cut into the traversal of a library, so this must use up no serial numbers.
+        let serial = &Heap::of(*stack).serial;
+        let first_unused = serial.get();
         begin_traversal(stack);
+        serial.set(first_unused);
     }
     lua_rawgeti(*stack, TRAVERSAL, KEYS_LEFT);
     for position in (1..=lua_tointeger(*stack, -1)).rev() {

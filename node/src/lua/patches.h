@@ -1,5 +1,5 @@
 /* Included in every file of Lua. Each file defines a macro of its own name, so a function can be
-   renamed for its callers alone. The replacements are in patches.rs. */
+   renamed for its callers alone. The replacements are in patches.rs and nesting.rs. */
 
 #define luai_makeseed(L) 0x7279u
 #define l_randomizePivot() 0x9e3779b9u
@@ -18,6 +18,15 @@
 
 #if defined(lparser_c)
 #define luaX_setinput tryst_set_input
+#endif
+
+/* See nesting.rs. Where Lua compares the depth of its C calls with the limit, tryst hears of it. */
+#define TRYST_DEEPEST 300
+#if defined(ldo_c)
+void tryst_nest(unsigned depth, unsigned deepest);
+#define LUAI_MAXCCALLS (getCcalls(L) < 100 ? (void)0 : tryst_nest(getCcalls(L), TRYST_DEEPEST), TRYST_DEEPEST)
+#else
+#define LUAI_MAXCCALLS TRYST_DEEPEST
 #endif
 
 double tryst_pow(double, double);

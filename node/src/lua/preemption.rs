@@ -5,7 +5,6 @@ use std::ptr::null_mut;
 use std::sync::Once;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use anyhow::anyhow;
 use mlua_sys::*;
 
 use super::stack::Stack;
@@ -54,10 +53,13 @@ impl Preemption {
     }
 }
 
+pub fn running_thread() -> Option<Stack> {
+    Some(Stack(RUNNING.with(|running| running.load(Ordering::Relaxed)))).filter(|thread| !thread.is_null())
+}
+
 pub unsafe fn hook_running() {
-    let thread = RUNNING.with(|running| running.load(Ordering::Relaxed));
-    if !thread.is_null() {
-        lua_sethook(thread, Some(break_in), LUA_MASKCOUNT, 1);
+    if let Some(thread) = running_thread() {
+        lua_sethook(*thread, Some(break_in), LUA_MASKCOUNT, 1);
     }
 }
 
@@ -66,11 +68,13 @@ unsafe extern "C-unwind" fn break_in(thread: *mut lua_State, _: *mut lua_Debug) 
     let stack = Stack(thread);
     let runtime = super::process::Runtime::of(stack);
     if runtime.must_break() {
-        stack.raise(anyhow!("interrupted"));
+        // Lua gives this error to no message handler, which would run with hooks off.
+        stack.push_bytes("not enough memory");
+        lua_error(thread);
     }
     // Where it cannot be suspended, the next nudge tries again.
     lua_sethook(thread, None, 0, 0);
-    if runtime.preemption.is_wanted() && runtime.can_suspend(stack) {
+    if (runtime.nesting.should_yield.take() || runtime.preemption.is_wanted()) && runtime.can_suspend(stack) {
         let (mut kernel, pid) = runtime.kernel();
         kernel.set_aside(pid);
         runtime.suspending.set(true);

@@ -15,7 +15,8 @@ use tryst_common::model::Script;
 
 use super::failure::ScriptError;
 use super::heap::FIRST_OWN_SERIAL;
-use super::preemption::Preemption;
+use super::nesting::Nesting;
+use super::preemption::{Preemption, hook_running};
 use super::random::Streams;
 use super::stack::{Stack, native};
 use super::tasks::{self, Tasks};
@@ -32,6 +33,7 @@ pub struct Runtime {
     pub kernel: SharedKernel,
     running: Cell<*const ScriptProcess>,
     pub preemption: Preemption,
+    pub nesting: Nesting,
     /// The yield under way is a wait, so it passes through the script's own coroutines.
     pub suspending: Cell<bool>,
     /// How many of the callers of the running coroutine cannot be suspended.
@@ -56,7 +58,16 @@ impl Runtime {
 
     #[inline]
     pub fn must_break(&self) -> bool {
-        self.preemption.is_due() || self.vm.heap.is_over_cap.get()
+        self.preemption.is_due() || self.vm.heap.is_over_cap.get() || self.nesting.has_overflowed.get()
+    }
+
+    /// A coroutine has handed back to its caller, which a break must now reach.
+    #[inline]
+    pub unsafe fn return_to(&self, caller: *mut lua_State) {
+        self.preemption.enter(caller);
+        if self.must_break() {
+            hook_running();
+        }
     }
 
     #[inline]
@@ -82,6 +93,7 @@ impl Scripts {
             kernel,
             running: Cell::new(std::ptr::null()),
             preemption: Preemption::new(interrupt),
+            nesting: Nesting::default(),
             suspending: Cell::new(false),
             sealed: Cell::new(0),
         });
@@ -95,6 +107,8 @@ impl Scripts {
             let internal = [
                 ("resume", coroutines::resume as lua_CFunction),
                 ("yield", coroutines::yield_values),
+                ("close", coroutines::close),
+                ("is_waiting", coroutines::push_is_waiting),
                 ("random", native!(random::math_random)),
                 ("randomseed", native!(random::reseed)),
                 ("identity", native!(calls::identity)),
@@ -227,7 +241,19 @@ impl ScriptProcess {
         runtime.preemption.leave();
         runtime.suspending.set(false);
         self.serial = runtime.vm.heap.serial.get();
-        (!runtime.must_break()).then_some(status)
+        if runtime.must_break() { self.overflow() } else { Some(status) }
+    }
+
+    /// Makes an overflow of the C stack the script's error, whatever it has raised since.
+    #[cold]
+    unsafe fn overflow(&self) -> Option<c_int> {
+        self.runtime.nesting.has_overflowed.take().then(|| {
+            lua_checkstack(*self.thread, 2);
+            self.thread.push_bytes(
+                "calls nest too deeply inside a function that Lua's library calls; does one call itself?",
+            );
+            LUA_ERRRUN
+        })
     }
 
     #[inline]
@@ -318,7 +344,9 @@ impl ScriptProcess {
             lua_pushstring(lua, c"finish".as_ptr());
             let mut reported = Ok(());
             if lua_rawget(lua, -2) == LUA_TFUNCTION {
+                self.runtime.vm.heap.serial.set(self.serial);
                 self.thread = Stack(lua_newthread(lua));
+                self.serial = self.runtime.vm.heap.serial.get();
                 lua_xpush(lua, *self.thread, -2);
                 if self
                     .as_running(|thread| lua_resume(*thread, null_mut(), 0, &mut 0))

@@ -45,7 +45,8 @@ impl Vm {
             lua_setglobal(lua, c"traversals".as_ptr());
             lua_pushcclosure(lua, native!(order::next), 1);
             lua_setglobal(lua, c"next".as_ptr());
-            vm.run_own(include_str!("libraries.lua"), 0, 0);
+            vm.run_own(include_str!("libraries.lua"), 0, LUA_MULTRET);
+            (0..lua_gettop(lua)).for_each(|_| heap::number_bare_function(lua));
             vm
         }
     }
