@@ -69,6 +69,7 @@ pub struct Alternative {
     pub ready_since: Instant,
     pub tie: u64,
     /// The partners that are choosers too, and so must take the same channel.
+    #[serde(deserialize_with = "crate::wire::decode_small_vec")]
     pub partners: SmallVec<[(ActorId, ChannelId); 1]>,
     /// If it passes on what it receives: the chooser that it receives from.
     pub source: Option<ActorId>,

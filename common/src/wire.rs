@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
+use serde::{Deserialize, Deserializer, Serialize};
+use smallvec::{Array, SmallVec};
 
 use crate::choice::{Contender, Policy};
 use crate::ladder::{Leave, Moment, Pending, Rung, Stage};
@@ -17,7 +17,7 @@ use crate::value::{Table, Value};
 
 /// Processes work together only if this is the same for all. Raise its last number with any change to
 /// a message, or to what a model does.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+4");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+5");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Address {
@@ -68,7 +68,7 @@ pub enum Message {
 pub const MOST_NODES: u32 = 128;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct NodeSet(SmallVec<[u64; 2]>);
+pub struct NodeSet(#[serde(deserialize_with = "decode_small_vec")] SmallVec<[u64; 2]>);
 
 impl NodeSet {
     #[inline]
@@ -84,6 +84,13 @@ impl NodeSet {
     pub fn contains(&self, node: NodeId) -> bool {
         self.0.get(node as usize / 64).is_some_and(|word| word >> (node % 64) & 1 == 1)
     }
+}
+
+/// A `SmallVec` would allocate whatever length a damaged message claims, which a `Vec` does not.
+pub(crate) fn decode_small_vec<'de, D: Deserializer<'de>, A: Array<Item: Deserialize<'de>>>(
+    input: D,
+) -> Result<SmallVec<A>, D::Error> {
+    Vec::deserialize(input).map(SmallVec::from_vec)
 }
 
 /// How many nodes the coordinator commands itself, and each of those in turn.

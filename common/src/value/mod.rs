@@ -3,10 +3,12 @@
 mod render;
 mod table;
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
 
 pub use render::Json;
 pub use table::{Key, Table};
@@ -31,7 +33,20 @@ pub enum Value {
     Float(f64),
     /// Any bytes, as in Lua.
     Text(Arc<[u8]>),
-    Table(Arc<Table>),
+    Table(#[serde(deserialize_with = "decode_table")] Arc<Table>),
+}
+
+/// Decoding recurses, so damaged input could overflow the stack. A message may wrap a value in further tables.
+fn decode_table<'de, D: Deserializer<'de>>(input: D) -> Result<Arc<Table>, D::Error> {
+    thread_local!(static DEPTH: Cell<usize> = const { Cell::new(0) });
+    let outer = DEPTH.replace(DEPTH.get() + 1);
+    let table = if outer < 2 * MAX_DEPTH {
+        Arc::deserialize(input)
+    } else {
+        Err(D::Error::custom("tables nest too deeply"))
+    };
+    DEPTH.set(outer);
+    table
 }
 
 impl Value {
