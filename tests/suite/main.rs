@@ -11,6 +11,7 @@ mod examples;
 mod explore;
 mod faults;
 mod firing;
+mod fuzz;
 mod gallery;
 mod kinds;
 mod manual;
@@ -37,6 +38,3 @@ mod support;
 mod sweep;
 mod tasks;
 mod topology;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -1,0 +1,214 @@
+//! What is fuzzed, from which seeds, and what must hold. `fuzz/` uses this file too.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+use tryst::{Interrupt, Loader, Model, Simulation};
+use tryst_common::transport::{decode, encode};
+use tryst_common::wire::{Address, Message};
+use tryst_coordinator::Placement;
+use tryst_node::Node;
+
+use super::allocator::with_largest_block;
+
+/// Every actor comes to an end, however it is mapped.
+const ACTORS: &str = r#"
+params.n = 2
+composites.box.actors.inner.code = 'propose("e")'
+actors.task = { count = 3, code = 'for i = 1, 2 do propose{"run", value = {size = i}} end' }
+actors.stage.code = 'function fire() recv("in") end'
+actors.feed = { kind = "source", params = { count = 2 } }
+actors.cpu = { kind = "processor", count = 2 }
+actors.box = { composite = "box", count = 2 }
+channels = [{ from = "feed.out", to = "stage.in" }]
+"#;
+
+const PLAYER: &str = r#"
+actors.log = { kind = "player", params = { file = "input.csv" } }
+actors.reader.code = 'while true do record("row", recv("in")) end'
+channels = [{ from = "log.out", to = "reader.in" }]
+"#;
+
+const MAPPINGS: [&str; 3] = [
+    "Our mapping\r\n\"task[*].run\";cpu[*]; priority=index+1 time=2ms # why\r\n.stage cpu[0]\r\n",
+    "all: task[0].run box[1].inner.e stage energy=n*2\nfeed.out, cpu[1] size=3 slot=0 deadline=4\n",
+    "exclusive: stage task.run..done\npriority: task[2].run box.inner.e\n",
+];
+
+const COSTS: [&str; 3] = [
+    "Costs\nevent,time (s),energy,note\ntask.run,size * n + index,1.5,\"a, b\"\n# more\nstage,2ms,,\n",
+    "Task;Time;Priority\r\ntask[1].run;1,5;2\r\nbox[*].inner.e;=math.max(n, 1);\r\n",
+    "[task.run]\ntime = 'size / 2'\nenergy = 1\n[stage]\ntime = 3\n",
+];
+
+const LOGS: [&str; 3] = [
+    "time,user,size\n0.5,north,2\n1,\"south, far\",1.5\n6,,true\n",
+    "\u{feff}Log\r\nT (ms);Größe\r\n1,5;2,25\r\n# pause\r\n3;-4\r\n",
+    "timestamp\tvalue\n0:01:30\t1e3\n2min\t#N/A\n",
+];
+
+/// Between them they send every sort of message that a run has. A long one has a parameter that shortens it.
+const TALKATIVE_MODELS: [(&str, Option<&str>); 7] = [
+    ("philosophers.toml", None),
+    ("sieve.toml", Some("limit")),
+    ("pipeline/model.toml", None),
+    ("ptides/model.toml", None),
+    ("replay/model.toml", None),
+    ("gallery/latency.toml", None),
+    ("branch/model.toml", Some("horizon")),
+];
+
+pub struct Target {
+    pub name: &'static str,
+    seeds: fn(&Path) -> Vec<Vec<u8>>,
+    read: fn(&[u8]) -> bool,
+    /// Beyond what is in proportion to the input.
+    largest_block: usize,
+}
+
+const TARGETS: [Target; 5] = [
+    Target { name: "wire", seeds: frames, read: read_frame, largest_block: 4 << 20 },
+    // A short model may rightly ask for millions of actors and channels.
+    Target { name: "model", seeds: models, read: read_model, largest_block: 2 << 30 },
+    Target { name: "mapping", seeds: |_| texts(&MAPPINGS), read: read_mapping, largest_block: 2 << 20 },
+    Target { name: "costs", seeds: |_| texts(&COSTS), read: read_costs, largest_block: 2 << 20 },
+    Target { name: "csv", seeds: |_| texts(&LOGS), read: read_log, largest_block: 2 << 20 },
+];
+
+impl Target {
+    pub fn named(name: &str) -> Self {
+        TARGETS.into_iter().find(|target| target.name == name).expect("no target has this name")
+    }
+
+    pub fn seeds(&self, project: &Path) -> Vec<Vec<u8>> {
+        (self.seeds)(&project.join("configs"))
+    }
+
+    /// Panics unless the input is either read or refused in good order.
+    pub fn accepts(&self, input: &[u8]) -> bool {
+        let (is_accepted, largest) = with_largest_block(|| (self.read)(input));
+        assert!(largest <= self.largest_block + 256 * input.len(), "it asked for {largest} bytes at once");
+        is_accepted
+    }
+}
+
+fn texts(texts: &[&str]) -> Vec<Vec<u8>> {
+    texts.iter().map(|&text| text.into()).collect()
+}
+
+fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    paths.sort();
+    paths.into_iter().flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
+}
+
+/// The benchmarks are too large to load thousands of times.
+fn models(configs: &Path) -> Vec<Vec<u8>> {
+    let is_small_model = |path: &PathBuf| {
+        path.extension().is_some_and(|ending| ending == "toml") && !path.starts_with(configs.join("bench"))
+    };
+    let files = files_under(configs).into_iter().filter(is_small_model);
+    files.map(|path| fs::read(path).unwrap()).chain(texts(&[ACTORS])).collect()
+}
+
+/// One frame of each length that runs on two nodes send.
+fn frames(configs: &Path) -> Vec<Vec<u8>> {
+    let load = |(name, shortening): (&str, Option<&str>)| {
+        let loader = Loader::file(configs.join(name));
+        shortening.into_iter().fold(loader, |loader, param| loader.set(param, 30)).load().unwrap()
+    };
+    let mut frames: Vec<_> = TALKATIVE_MODELS.map(load).iter().flat_map(traffic).collect();
+    frames.sort_by_key(Vec::len);
+    frames.dedup_by_key(|frame| frame.len());
+    frames
+}
+
+pub fn frame(from: Address, message: &Message) -> Vec<u8> {
+    let mut frame = Vec::new();
+    encode(Default::default(), from, message, &mut frame).unwrap();
+    frame
+}
+
+fn traffic(model: &Model) -> Vec<Vec<u8>> {
+    let setup = model.place(Placement::RoundRobin, 2);
+    let start = |id| Node::new(id, &setup.share(id), &model.kinds, Interrupt::default(), 1 << 30).unwrap();
+    let (mut director, mut nodes) = (model.director(&setup), [0, 1].map(start));
+    let mut frames = vec![frame(Address::Coordinator, &Message::Setup(Box::new(setup.share(0))))];
+    while !director.is_over() {
+        let orders = std::iter::from_fn(|| director.poll_message());
+        let mut post: Vec<_> =
+            orders.map(|(to, order)| (Address::Coordinator, Address::Node(to), order)).collect();
+        for (id, node) in (0..).zip(&mut nodes) {
+            if node.has_work() {
+                node.work(64);
+            }
+            post.extend(
+                std::iter::from_fn(|| node.poll_message()).map(|(to, sent)| (Address::Node(id), to, sent)),
+            );
+        }
+        for (from, to, message) in post {
+            frames.push(frame(from, &message));
+            match to {
+                Address::Node(id) => nodes[id as usize].handle(from, message),
+                Address::Coordinator => director.handle(from, message, &mut ()).unwrap(),
+            }
+        }
+    }
+    frames
+}
+
+/// What it decodes must come through a second trip unchanged, but for the order in a hash map.
+fn read_frame(mut input: &[u8]) -> bool {
+    let Ok((_, from, message)) = decode(&mut input) else { return false };
+    let mut first = frame(from, &message);
+    let (_, from, message) = decode(&mut &*first).expect("what was encoded can be decoded");
+    let mut second = frame(from, &message);
+    first.sort_unstable();
+    second.sort_unstable();
+    assert_eq!(second, first);
+    true
+}
+
+/// Loads the first file. A refusal must name a line that its file has.
+fn load(files: &[(&str, &[u8])]) -> Option<Model> {
+    thread_local!(static FOLDER: TempDir = TempDir::new().unwrap());
+    let folder = FOLDER.with(|folder| folder.path().to_owned());
+    files.iter().for_each(|(name, bytes)| fs::write(folder.join(name), bytes).unwrap());
+    let loaded = Loader::file(folder.join(files[0].0)).load().inspect_err(|mistake| {
+        let line = mistake.line.unwrap_or_else(|| panic!("no line in {mistake}"));
+        for (_, bytes) in files.iter().filter(|(name, _)| mistake.file == folder.join(name)) {
+            let lines = bytes.split(|byte| b"\r\n".contains(byte)).count();
+            assert!(line as usize <= lines, "no such line in {mistake}");
+        }
+    });
+    loaded.ok()
+}
+
+/// The run may fail, as any may, but not by a panic.
+fn load_and_run(files: &[(&str, &[u8])]) -> bool {
+    let Some(model) = load(files) else { return false };
+    let error = Simulation::new(&model).unwrap().run(&mut ()).unwrap().error.unwrap_or_default();
+    assert!(!error.contains("it panicked"), "{error}");
+    true
+}
+
+fn read_model(input: &[u8]) -> bool {
+    load(&[("input.toml", input)]).is_some()
+}
+
+fn read_mapping(input: &[u8]) -> bool {
+    load_and_run(&[
+        ("m.toml", format!("model.mapping = 'input.map'{ACTORS}").as_bytes()),
+        ("input.map", input),
+    ])
+}
+
+fn read_costs(input: &[u8]) -> bool {
+    let name = if input.starts_with(b"[") { "input.toml" } else { "input.csv" };
+    load_and_run(&[("m.toml", format!("model.costs = '{name}'{ACTORS}").as_bytes()), (name, input)])
+}
+
+fn read_log(input: &[u8]) -> bool {
+    load_and_run(&[("m.toml", PLAYER.as_bytes()), ("input.csv", input)])
+}
