@@ -9,6 +9,7 @@ mod model;
 mod monitor;
 mod results;
 mod sweep;
+mod text;
 
 pub use anyhow::{Error, Result, anyhow, bail, ensure};
 pub use cli::{main, main_with};

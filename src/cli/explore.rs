@@ -7,10 +7,11 @@ use tryst_common::ladder::Schedule;
 use tryst_coordinator::{Deadlock, Outcome};
 
 use super::args::ModelArgs;
-use super::report::{self, brief, columns, counted};
+use super::report;
 use super::{Status, print};
 use crate::Model;
 use crate::explore::{Findings, explore};
+use crate::text::{brief, columns, counted};
 
 pub fn run(args: &ModelArgs, model: &Model, runs: u64) -> Status {
     let mut text = Vec::new();

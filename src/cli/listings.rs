@@ -23,7 +23,7 @@ fn table(rows: &[Json], empty: &str) -> String {
     };
     let mut lines = vec![first.keys().cloned().collect::<Vec<_>>()];
     lines.extend(rows.iter().map(|row| first.keys().map(|key| cell(&row[key])).collect()));
-    super::report::columns(lines)
+    crate::text::columns(lines)
 }
 
 fn show(rows: &[Json], as_json: bool, empty: &str) -> io::Result<()> {

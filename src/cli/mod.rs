@@ -146,7 +146,7 @@ fn check(args: &ModelArgs, kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -
         (model.channels.len(), "channel"),
         (model.mapping.len(), "constraint"),
     ];
-    let parts = parts.map(|(count, noun)| report::counted(count as u64, noun));
+    let parts = parts.map(|(count, noun)| crate::text::counted(count as u64, noun));
     writeln!(io::stdout(), "{} is sound: {}\nOn two nodes: {advice}", args.model.display(), parts.join(", "))
         .ok();
     Status::Orderly

@@ -5,28 +5,11 @@ use std::io::{self, Write};
 use rustc_hash::FxHashMap;
 use tryst_coordinator::{Blocked, Counts, Deadlock, End, Figures, Histogram, Outcome};
 
+use crate::text::{brief, counted};
+
 /// How many waiting actors, and how many of one's partners, are named. `--json` has them all.
 const LISTED_ACTORS: usize = 20;
 const LISTED_PARTNERS: usize = 4;
-
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-/// Lines up the cells. Users' text cannot break a line or steer the terminal.
-pub fn columns(rows: Vec<Vec<String>>) -> String {
-    let width =
-        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(200);
-    let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
-    let line = |row: &Vec<String>| {
-        let cells = row
-            .iter()
-            .zip(&widths)
-            .map(|(cell, width)| format!("{:width$}  ", cell.replace(char::is_control, " ")));
-        cells.collect::<String>().trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
-}
 
 /// How the run ended, and after a deadlock who waits.
 pub fn write_ending(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
@@ -104,21 +87,6 @@ fn write_wait(out: &mut impl Write, wait: &Blocked) -> io::Result<()> {
     writeln!(out, "  {actor} waits for {partners}: {waits}{place}{}", if *idle { " (idle)" } else { "" })?;
     let mut needs = needs.iter().take(if *idle && needs.len() > 1 { 0 } else { LISTED_PARTNERS });
     needs.try_for_each(|need| writeln!(out, "    {} needs {} ({})", need.event, need.partner, need.line))
-}
-
-/// Rounds to so many significant digits.
-pub fn to_digits(figure: f64, digits: usize) -> f64 {
-    format!("{figure:.*e}", digits - 1).parse().unwrap_or(figure)
-}
-
-/// Five significant digits.
-pub fn brief(figure: f64) -> String {
-    let rounded = to_digits(figure, 5);
-    if rounded == 0.0 || (1e-3..1e9).contains(&rounded.abs()) {
-        rounded.to_string()
-    } else {
-        format!("{rounded:e}")
-    }
 }
 
 fn write_statistics(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {

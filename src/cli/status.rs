@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use tryst_common::meters::{Meter, Progress};
 use tryst_common::model::{ActorId, Model};
 
-use super::report::{brief, to_digits};
 use crate::engine::watch::Watcher;
+use crate::text::{brief, to_digits};
 
 /// A run that ends sooner shows no line.
 const QUIET_START: Duration = Duration::from_secs(1);

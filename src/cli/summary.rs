@@ -3,8 +3,7 @@
 use serde::Serialize;
 use tryst_coordinator::{End, Outcome};
 
-/// The version of a result folder's format.
-pub const FORMAT: u32 = 1;
+use crate::results::folder::FORMAT;
 
 #[derive(Serialize)]
 pub struct Summary<'a> {

@@ -11,11 +11,11 @@ use tryst_common::mistake;
 use tryst_node::Kinds;
 
 use super::args::ModelArgs;
-use super::report::counted;
 use super::{Status, note, print, status};
 use crate::sweep::figures::Precision;
 use crate::sweep::points::{Axis, MAPPING, Point, cross, read_rows};
 use crate::sweep::{Output, Sweep};
+use crate::text::counted;
 
 #[derive(Args)]
 pub struct SweepArgs {

@@ -9,7 +9,7 @@ use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 
 use super::graph::Graph;
-use crate::cli::report::brief;
+use crate::text::brief;
 
 const COLOURS: [RGBColor; 6] = [
     RGBColor(0, 114, 178),

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde_json::Value as Json;
 
 use super::folder::{EVENTS, Folder, RECORDS, TIMELINE, text};
-use crate::cli::report::columns;
+use crate::text::columns;
 
 struct Parting {
     time: f64,

@@ -10,8 +10,10 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
-use crate::cli::report::brief;
-use crate::cli::summary::FORMAT;
+use crate::text::brief;
+
+/// The version of a result folder's format.
+pub const FORMAT: u32 = 1;
 
 pub const SUMMARY: &str = "summary.json";
 pub const RECORDS: &str = "records.jsonl";

@@ -11,9 +11,9 @@ use tryst_common::mistake;
 use super::figures::{Estimate, figure, front};
 use super::points::Point;
 use super::{Replications, Sweep};
-use crate::cli::report::{brief, columns, to_digits};
 use crate::results::charts::{Mark, chart, legend, page, table};
 use crate::results::export::sheet::SheetWriter;
+use crate::text::{brief, columns, to_digits};
 
 const MOST_PLOTS: usize = 24;
 const MOST_SHOWN_ROWS: usize = 2000;

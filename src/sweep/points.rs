@@ -11,7 +11,7 @@ use tryst_common::time::seconds;
 use tryst_common::wire::VERSION;
 
 use crate::Loader;
-use crate::cli::report::to_digits;
+use crate::text::to_digits;
 use crate::load::sheet::Sheet;
 use crate::load::source::Source;
 

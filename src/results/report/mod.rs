@@ -16,7 +16,7 @@ use self::series::Window;
 use super::charts::{Mark, chart, drawing, page, ring, table};
 use super::folder::{Folder, GRAPH, REPORT, TIMELINE, text};
 use super::graph::{Graph, group_of};
-use crate::cli::report::brief;
+use crate::text::brief;
 
 const MOST_CHARTS: usize = 12;
 const MOST_ROWS: usize = 200;
