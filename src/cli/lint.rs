@@ -2,8 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use rustc_hash::FxHashMap;
 use tryst_common::mistake::{self, Location};
 use tryst_common::model::{Behaviour, Group, HIDDEN, Model, Script, is_name};
+
+const PORT_CALLS: [&str; 5] = ["send", "recv", "send_all", "recv_all", "available"];
 
 /// The lines of a script without their comments, each with its place.
 fn code(script: &Script) -> impl Iterator<Item = (Location, &str)> {
@@ -13,6 +16,10 @@ fn code(script: &Script) -> impl Iterator<Item = (Location, &str)> {
 
 fn is_in_word(c: char) -> bool {
     c.is_alphanumeric() || c == '_'
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c| !is_in_word(c)).filter(|word| !word.is_empty())
 }
 
 /// What follows each use of a word.
@@ -29,60 +36,81 @@ fn literal(rest: &str) -> Option<&str> {
         .filter(|port| is_name(port) && (name.contains('[') || !rest.trim_start().starts_with("..")))
 }
 
-fn check_script(
-    model: &Model,
-    group: &Group,
-    script: &Script,
-    ports: &BTreeSet<&str>,
-    own: &BTreeSet<&str>,
-) -> Vec<String> {
-    let (mut warnings, says) =
-        (Vec::new(), |word| code(script).any(|(_, line)| after(line, word).next().is_some()));
-    let (name, can_gain_ports) =
-        (&group.name, says("width") || model.groups.iter().any(|group| group.rewires));
-    let mut computes_ports = says("fire") || says("modal") || says("require");
-    for (at, line) in code(script) {
-        for port in ["send", "recv", "send_all", "recv_all", "available"]
-            .into_iter()
-            .flat_map(|call| after(line, call))
-            .map(literal)
-        {
-            computes_ports |= port.is_none();
-            if let Some(port) = port.filter(|port| {
-                !ports.contains(port) && !can_gain_ports && !ports.iter().any(|port| port.starts_with(HIDDEN))
-            }) {
-                let guess = mistake::nearest(port, ports.iter().copied())
-                    .map_or("add one to [[channels]]".to_owned(), |near| format!("did you mean `{near}`?"));
-                warnings
-                    .push(format!("{at}: `{name}` uses the port `{port}`, which has no channel; {guess}"));
-            }
-        }
-        let known = || own.iter().copied().chain(group.shared.named().map(|(name, _)| name));
-        for param in
-            after(line, "params").filter_map(|rest| rest.strip_prefix('.')?.split(|c| !is_in_word(c)).next())
-        {
-            if let Some(near) =
-                mistake::nearest(param, known()).filter(|_| known().all(|known| known != param))
-            {
-                warnings.push(format!("{at}: `{name}` has no parameter `{param}`; did you mean `{near}`?"));
-            }
-        }
-        if !group.stops
-            && after(line, "stop").any(|rest| rest.starts_with("()"))
-            && !script.source.contains("function stop")
-        {
-            warnings.push(format!("{at}: `{name}` calls `stop()`, which needs `stops = true`"));
-        }
+/// How often each word occurs.
+struct Words<'a>(FxHashMap<&'a str, usize>);
+
+impl<'a> Words<'a> {
+    fn of(texts: impl Iterator<Item = &'a str>) -> Self {
+        let mut counts = FxHashMap::default();
+        texts.flat_map(words).for_each(|word| *counts.entry(word).or_default() += 1);
+        Self(counts)
     }
-    let unused = ports.iter().filter(|port| !computes_ports && !port.starts_with(HIDDEN) && !says(port));
-    warnings.extend(unused.map(|port| {
-        format!("{}: `{name}` never uses its port `{port}`, so its partner may wait for ever", group.declared)
-    }));
-    warnings
+
+    /// A name of several words, such as `a-b`, counts as its rarest.
+    fn count(&self, name: &str) -> usize {
+        words(name).map(|word| self.0.get(word).copied().unwrap_or(0)).min().unwrap_or(usize::MAX)
+    }
+}
+
+/// A script, and the ports and own parameters that its actors have.
+struct Scripted<'a> {
+    group: &'a Group,
+    script: &'a Script,
+    ports: &'a BTreeSet<&'a str>,
+    params: &'a BTreeSet<&'a str>,
+}
+
+impl Scripted<'_> {
+    fn warnings(&self, is_rewired: bool) -> Vec<String> {
+        let Self { group, script, ports, .. } = *self;
+        let (name, words) = (&group.name, Words::of(code(script).map(|(_, line)| line)));
+        let says = |word| words.count(word) > 0;
+        let may_lack_ports = is_rewired || says("width") || ports.iter().any(|port| port.starts_with(HIDDEN));
+        let may_stop = group.stops || script.source.contains("function stop");
+        let (mut warnings, mut computes_ports) =
+            (Vec::new(), says("fire") || says("modal") || says("require"));
+        for (at, line) in code(script) {
+            let used: Vec<_> =
+                PORT_CALLS.into_iter().flat_map(|call| after(line, call)).map(literal).collect();
+            computes_ports |= used.contains(&None);
+            let missing = used.into_iter().flatten().filter(|port| !may_lack_ports && !ports.contains(port));
+            let stops = !may_stop && after(line, "stop").any(|rest| rest.starts_with("()"));
+            let problems = missing
+                .map(|port| self.missing_port(port))
+                .chain(after(line, "params").filter_map(|rest| self.misspelt_param(rest)))
+                .chain(stops.then(|| "calls `stop()`, which needs `stops = true`".to_owned()));
+            warnings.extend(problems.map(|problem| format!("{at}: `{name}` {problem}")));
+        }
+        let unused = ports.iter().filter(|port| !computes_ports && !port.starts_with(HIDDEN) && !says(port));
+        warnings.extend(unused.map(|port| {
+            format!(
+                "{}: `{name}` never uses its port `{port}`, so its partner may wait for ever",
+                group.declared
+            )
+        }));
+        warnings
+    }
+
+    fn missing_port(&self, port: &str) -> String {
+        let guess = mistake::nearest(port, self.ports.iter().copied())
+            .map_or("add one to [[channels]]".to_owned(), |near| format!("did you mean `{near}`?"));
+        format!("uses the port `{port}`, which has no channel; {guess}")
+    }
+
+    /// `rest` is what follows the word `params`.
+    fn misspelt_param(&self, rest: &str) -> Option<String> {
+        let param = rest.strip_prefix('.')?.split(|c| !is_in_word(c)).next()?;
+        if self.params.contains(param) || self.group.shared.get(param).is_some() {
+            return None;
+        }
+        let known = self.params.iter().copied().chain(self.group.shared.named().map(|(name, _)| name));
+        mistake::nearest(param, known)
+            .map(|near| format!("has no parameter `{param}`; did you mean `{near}`?"))
+    }
 }
 
 /// `texts` are those of all its files.
-pub fn warnings<'a>(model: &Model, texts: impl Iterator<Item = &'a str> + Clone) -> Vec<String> {
+pub fn warnings<'a>(model: &Model, texts: impl Iterator<Item = &'a str>) -> Vec<String> {
     let (mut ports, mut params) =
         (vec![BTreeSet::new(); model.groups.len()], vec![BTreeSet::new(); model.groups.len()]);
     for end in model.channels.iter().flat_map(|channel| [channel.from, channel.to]) {
@@ -95,12 +123,15 @@ pub fn warnings<'a>(model: &Model, texts: impl Iterator<Item = &'a str> + Clone)
     let can_end = model.stop_time.is_some()
         || model.iterations.is_some()
         || model.groups.iter().any(|group| group.stops);
+    let is_rewired = model.groups.iter().any(|group| group.rewires);
     let is_limited = params.iter().any(|params| params.contains("count"));
     let (mut warnings, mut seen) = (Vec::new(), BTreeSet::new());
     for ((group, ports), own) in model.groups.iter().zip(&ports).zip(&params) {
         match &group.behaviour {
             _ if !seen.insert((&group.declared.file, group.declared.line)) => {}
-            Behaviour::Script(script) => warnings.extend(check_script(model, group, script, ports, own)),
+            Behaviour::Script(script) => {
+                warnings.extend(Scripted { group, script, ports, params: own }.warnings(is_rewired))
+            }
             Behaviour::Kind(kind)
                 if ["source", "clock", "periodic", "sporadic"].contains(&&**kind)
                     && !(can_end || is_limited || own.contains("values")) =>
@@ -113,13 +144,8 @@ pub fn warnings<'a>(model: &Model, texts: impl Iterator<Item = &'a str> + Clone)
             _ => {}
         }
     }
-    let is_unused = |(name, _): &(&str, _)| texts.clone().flat_map(|text| after(text, name)).nth(1).is_none();
-    warnings.extend(
-        model
-            .params
-            .named()
-            .filter(is_unused)
-            .map(|(name, _)| format!("nothing uses the parameter `{name}`")),
-    );
+    let words = Words::of(texts);
+    let unused = model.params.named().filter(|(name, _)| words.count(name) < 2);
+    warnings.extend(unused.map(|(name, _)| format!("nothing uses the parameter `{name}`")));
     warnings
 }

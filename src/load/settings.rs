@@ -61,22 +61,18 @@ impl Builder<'_> {
             let tick = scope.setting(item, &[], "a number", Value::as_float)?;
             model.resolution = Resolution::new(tick).map_err(|error| item.mistake(error))?;
         }
+        let mut read_time = |item| {
+            scope.setting(item, &[], "a time, 0 or more", |time| time.as_float().filter(|&time| time >= 0.0))
+        };
+        let ticks = |item: &Item, time| {
+            model.resolution.ticks(time, 0).map_err(|error| item.mistake(format!("`{}`: {error}", item.key)))
+        };
         if let Some(item) = stop_time {
-            let time = scope.setting(item, &[], "a time, 0 or more", |time| {
-                time.as_float().filter(|&time| time >= 0.0)
-            })?;
-            let ticks = time.is_finite().then(|| model.resolution.ticks(time, 0));
-            model.stop_time =
-                ticks.transpose().map_err(|error| item.mistake(format!("`stop_time`: {error}")))?;
+            let time = read_time(item)?;
+            model.stop_time = time.is_finite().then(|| ticks(item, time)).transpose()?;
         }
         if let Some(item) = warmup {
-            let time = scope.setting(item, &[], "a time, 0 or more", |time| {
-                time.as_float().filter(|&time| time >= 0.0)
-            })?;
-            model.warmup = model
-                .resolution
-                .ticks(time, 0)
-                .map_err(|error| item.mistake(format!("`warmup`: {error}")))?;
+            model.warmup = ticks(item, read_time(item)?)?;
         }
         if let Some(item) = iterations {
             let limit = scope.setting(item, &[], "a whole number", Value::as_int)?;
