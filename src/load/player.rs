@@ -39,7 +39,7 @@ impl Builder<'_> {
                 None => seconds(&text.replace(',', ".")).or_else(|| clock_time(text)),
             };
             last = time.filter(|time| (last..f64::INFINITY).contains(time)).ok_or_else(|| {
-                let wanted = if time.is_some() {
+                let wanted = if time.is_some_and(f64::is_finite) {
                     "times start from 0 and never fall, so sort the rows"
                 } else {
                     "write a number, `2.5ms` or `0:01:30`"

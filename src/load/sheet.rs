@@ -1,6 +1,7 @@
 //! A table as a spreadsheet saves it.
 
 use csv::{ReaderBuilder, Trim};
+use rustc_hash::FxHashSet;
 use tryst_common::mistake::{self, Location};
 
 use super::source::{Loaded, Mistake, Source};
@@ -26,6 +27,20 @@ fn around(cell: &str, mark: char) -> Option<(&str, &str)> {
     cell.split_once(mark).filter(|(whole, rest)| is_digits(whole.trim_start_matches('-')) && is_digits(rest))
 }
 
+/// A number's cell as Rust and TOML write it. Non-breaking spaces can only group thousands.
+pub fn plain_digits(cell: &str) -> String {
+    let ungrouped = cell.replace(['\u{a0}', '\u{202f}'], "");
+    if around(&ungrouped, ',').is_some() { ungrouped.replace(',', ".") } else { ungrouped }
+}
+
+/// As `1,200.5` and `1.200,5`.
+fn has_both_marks(cell: &str) -> bool {
+    [(',', '.'), ('.', ',')].into_iter().any(|(grouping, decimal)| {
+        cell.rsplit_once(grouping).is_some_and(|(_, rest)| rest.find(decimal) == Some(3))
+            && around(&cell.replace(grouping, ""), decimal).is_some()
+    })
+}
+
 impl Sheet {
     /// The header is the first row of several cells in which one is among `keys`. That also shows the separator.
     pub fn read(file: &Source, keys: &[&str]) -> Loaded<Self> {
@@ -38,6 +53,10 @@ impl Sheet {
     }
 
     fn read_at_least(file: &Source, keys: &[&str], columns: usize) -> Loaded<Self> {
+        // Some spreadsheets on a Mac end lines with a carriage return alone.
+        let mended =
+            (!file.text.contains('\n')).then(|| Source::new(&file.name, file.text.replace('\r', "\n")));
+        let file = mended.as_ref().unwrap_or(file);
         let found = [b',', b';', b'\t', b'|']
             .into_iter()
             .filter_map(|separator| Self::read_with(file, keys, separator, columns));
@@ -48,10 +67,8 @@ impl Sheet {
             )
         };
         let sheet = found.min_by_key(|sheet| sheet.header.line).ok_or_else(missing)?;
-        let named = sheet.columns.iter().enumerate().filter(|(_, column)| !column.is_empty());
-        if let Some((_, twice)) =
-            named.clone().find(|&(position, column)| sheet.columns[..position].contains(column))
-        {
+        let mut seen = FxHashSet::default();
+        if let Some(twice) = sheet.columns.iter().find(|column| !column.is_empty() && !seen.insert(*column)) {
             return Err(Mistake::at(&sheet.header, format!("two columns are named `{twice}`")));
         }
         match sheet
@@ -117,6 +134,12 @@ impl Sheet {
                 ),
             ));
         }
-        Ok(if around(cell, ',').is_some() { cell.replace(',', ".").parse() } else { cell.parse() }.ok())
+        if has_both_marks(cell) {
+            return Err(Mistake::at(
+                at,
+                format!("`{cell}` groups thousands; save the sheet without thousands separators"),
+            ));
+        }
+        Ok(plain_digits(cell).parse().ok())
     }
 }

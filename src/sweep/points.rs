@@ -11,9 +11,9 @@ use tryst_common::time::seconds;
 use tryst_common::wire::VERSION;
 
 use crate::Loader;
-use crate::text::to_digits;
-use crate::load::sheet::Sheet;
+use crate::load::sheet::{Sheet, plain_digits};
 use crate::load::source::Source;
+use crate::text::to_digits;
 
 const MOST_POINTS: usize = 100_000;
 /// Unless the model has a parameter of this name, it stands for the mapping file.
@@ -91,7 +91,7 @@ pub fn read_rows(file: &str, params: &[&str]) -> Result<Vec<Settings>> {
             .map(|(column, cell)| {
                 Ok((
                     name(column),
-                    if sheet.number(at, cell)?.is_some() { cell.replace(',', ".") } else { truth(cell) },
+                    if sheet.number(at, cell)?.is_some() { plain_digits(cell) } else { truth(cell) },
                 ))
             })
             .collect()

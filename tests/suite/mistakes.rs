@@ -133,3 +133,20 @@ fn a_model_and_its_script_may_have_a_bom_and_crlf() {
     assert_eq!(clean["error"], "`b` failed at time 1: m.toml:8: b");
     assert_eq!(run(|text| format!("\u{feff}{}", text.replace('\n', "\r\n"))), clean);
 }
+
+#[test]
+fn grouped_thousands_in_a_sheet_are_never_taken_for_text() {
+    let play = |log: &str| {
+        let model = "actors.log = { kind = 'player', params.file = 'log.csv' }
+            actors.show.code = 'print(recv(\"in\") + 1)'
+            channels = [{ from = 'log.out', to = 'show.in' }]";
+        Desk::new().with("m.toml", model).with("log.csv", log).tryst("run m.toml")
+    };
+    assert_has(&play("time;size\n0;1\u{a0}200").stdout, "show: 1201\n");
+    assert_has(&play("time;size\n0;1\u{202f}200,5").stdout, "show: 1201.5\n");
+    assert_has(&play("time;size\n0;1.200,5").stderr, "log.csv:2: `1.200,5` groups thousands");
+    assert_has(
+        &play("time,size\r0,1\r1,\"1,200,300.5\"").stderr,
+        "log.csv:3: `1,200,300.5` groups thousands",
+    );
+}
