@@ -44,7 +44,8 @@ impl Model {
         }
     }
 
-    /// Caps what the scripts of one process may take together, in place of 4,096 MiB.
+    /// Caps what the scripts of one process may take together, and likewise the values in its channels, in
+    /// place of 4,096 MiB.
     #[must_use]
     pub fn with_script_memory(self, mib: u32) -> Self {
         Self { script_memory: mebibytes(mib), ..self }

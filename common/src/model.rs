@@ -25,6 +25,7 @@ pub type PortId = u32;
 
 /// Operations that a process may start between two rungs.
 pub const FUEL: u32 = 65_536;
+const LONGEST_BACKLOG: u32 = 10_000_000;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Model {
@@ -36,6 +37,8 @@ pub struct Model {
     pub warmup: Ticks,
     pub iterations: Option<u64>,
     pub fuel: u32,
+    /// The most values that an unbounded channel may hold.
+    pub backlog: u32,
     pub matching: Matching,
     pub print_trace: bool,
     pub print_debug: bool,
@@ -102,6 +105,7 @@ impl Default for Model {
             details: BTreeMap::new(),
             iterations: None,
             fuel: FUEL,
+            backlog: LONGEST_BACKLOG,
             params: Arc::default(),
             groups: Vec::new(),
             actors: Vec::new(),

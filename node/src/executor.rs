@@ -58,7 +58,7 @@ impl Executor {
         script_memory: usize,
     ) -> Result<Self> {
         let mut executor = Self {
-            kernel: Rc::new(RefCell::new(Kernel::new(setup, node))),
+            kernel: Rc::new(RefCell::new(Kernel::new(setup, node, script_memory))),
             bodies: Vec::new(),
             returned_scripts: FxHashMap::default(),
             kinds: kinds.clone(),
@@ -138,6 +138,7 @@ impl Executor {
         } else {
             self.run_with::<false>(budget)
         };
+        self.check_channels();
         if !self.interrupt.is_set() {
             return left;
         }
@@ -192,7 +193,8 @@ impl Executor {
     #[cold]
     fn end(&mut self, pid: Pid, step: Poll<Result<()>>) {
         if self.scripts.as_ref().is_some_and(Scripts::is_over_cap) {
-            return self.exceed_cap(pid);
+            let name = self.kernel.borrow().model().name(self.kernel.borrow().actor_of(pid));
+            return self.exceed_cap("scripts", &format!("as `{name}` ran"));
         }
         let result = match step {
             Poll::Pending | Poll::Ready(Ok(())) if self.gather_tasks(pid, step.is_ready()) => return,
@@ -239,13 +241,21 @@ impl Executor {
         true
     }
 
-    fn exceed_cap(&mut self, pid: Pid) {
-        let kernel = self.kernel.borrow();
+    /// Aborts the run if the values in channels take too much memory.
+    #[inline]
+    pub fn check_channels(&mut self) {
+        if self.kernel.borrow().holds_too_much() && !self.is_interrupted() {
+            let heaviest = self.kernel.borrow().heaviest_channel().unwrap_or_default();
+            self.exceed_cap("values in channels", &format!("on their way {heaviest} above all"));
+        }
+    }
+
+    #[cold]
+    fn exceed_cap(&mut self, what: &str, culprit: &str) {
         self.abort = Some(format!(
-            "scripts took more than {} MiB of memory as `{}` ran, at time {}; raise `--script-memory`, or a node's `script_memory`",
+            "{what} took more than {} MiB of memory {culprit}, at time {}; raise `--script-memory`, or a node's `script_memory`",
             self.script_memory >> 20,
-            kernel.model().name(kernel.actor_of(pid)),
-            kernel.now()
+            self.kernel.borrow().now()
         ));
         self.interrupt.raise();
     }

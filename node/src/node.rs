@@ -122,6 +122,7 @@ impl Node {
         let mut kernel = self.executor.kernel.borrow_mut();
         batch.notices.into_iter().for_each(|(channel, notice)| kernel.hear(channel, notice));
         drop(kernel);
+        self.executor.check_channels();
         self.engage(from);
     }
 

@@ -1,6 +1,7 @@
 //! One binary for all the tests that use tryst from outside.
 
 mod architecture;
+mod backlog;
 mod cluster_config;
 mod comfort;
 mod command;

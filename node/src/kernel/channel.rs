@@ -63,6 +63,9 @@ pub(super) struct Queue {
     pub filled: u64,
     pub sends: u64,
     pub last_send: Instant,
+    /// When the values in flight were last judged, and the count of sends at which they are next.
+    pub judged_at: Ticks,
+    pub next_judged: u64,
     /// Only a plain receive looks at its values, so an arrival needs an alarm only once one waits for it.
     pub is_quiet: bool,
 }
@@ -156,6 +159,8 @@ impl Kernel {
                 filled: 0,
                 sends: 0,
                 last_send,
+                judged_at: last_send.time,
+                next_judged: self.model.backlog.into(),
                 is_quiet: !(self.is_rewirable || self.has_enclosures),
             });
             self.queues.len() as u32 - 1

@@ -6,6 +6,7 @@
 
 mod agenda;
 mod alone;
+mod backlog;
 mod branches;
 mod channel;
 mod choice;
@@ -39,6 +40,7 @@ use tryst_common::stats::{Level, Samples};
 use tryst_common::time::Ticks;
 use tryst_common::wire::{Census, Decision, News, Notice, Survey, Totals};
 
+use self::backlog::Backlogs;
 pub use self::branches::{Choice, Chosen, Claim};
 use self::channel::{Channel, Queue};
 use self::events::Directory;
@@ -92,6 +94,7 @@ pub struct Kernel {
     processes: Slab<Process>,
     channels: Slab<Channel>,
     queues: Slab<Queue>,
+    backlogs: Backlogs,
     /// Each channel that crosses nodes: its position, and the actor at its far end.
     crossing: FxHashMap<ChannelId, (u32, ActorId)>,
     tie_keys: Vec<[Option<u64>; 2]>,
@@ -127,7 +130,8 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    pub fn new(setup: &Setup, node: NodeId) -> Self {
+    /// `memory` is the bytes that the values in its channels may take.
+    pub fn new(setup: &Setup, node: NodeId, memory: usize) -> Self {
         let (model, own) = (&setup.model, setup.placement.iter().filter(|&&home| home == node).count());
         let id =
             |position: usize| setup.channel_ids.as_ref().map_or(position as ChannelId, |ids| ids[position]);
@@ -143,6 +147,7 @@ impl Kernel {
             processes: Slab::with_capacity(own),
             channels: Slab::with_capacity(model.channels.len()),
             ports: Vec::with_capacity(2 * model.channels.len()),
+            backlogs: Backlogs::new(model.backlog, memory),
             running: NOBODY,
             annotator: Annotator::new(model),
             ..Self::default()

@@ -58,6 +58,17 @@ impl Parcel {
         std::mem::forget(std::mem::replace(self, other));
     }
 
+    /// Roughly the bytes that it points to.
+    #[inline(always)]
+    pub fn outside_weight(&self) -> usize {
+        // SAFETY: the copy is not dropped, and does not outlive the parcel.
+        if self.kind < TABLE {
+            0
+        } else {
+            ManuallyDrop::new(unsafe { unpack(self.kind, self.word) }).weight()
+        }
+    }
+
     #[inline(always)]
     pub fn check_limits(&self) -> Result<()> {
         #[inline(never)]

@@ -81,7 +81,9 @@ impl Kernel {
     /// Prepares the next round, and says whether this node has work of its own in it.
     #[inline(always)]
     pub(super) fn has_round(&mut self) -> bool {
-        !self.choosers.candidates.is_empty() && self.examine_candidates() || !self.parked.is_empty()
+        !self.choosers.candidates.is_empty() && self.examine_candidates()
+            || !self.parked.is_empty()
+            || self.has_overlong_backlog()
     }
 
     #[inline(never)]
@@ -233,6 +235,7 @@ impl Kernel {
     /// Commits the choices that this node decides, and releases the processes that ran out of fuel.
     #[inline(never)]
     pub(super) fn take_round(&mut self) {
+        self.judge_backlogs();
         while let Some((pid, entry)) = self.choosers.decided.pop() {
             self.commit(pid, entry);
         }

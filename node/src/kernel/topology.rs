@@ -125,7 +125,9 @@ impl Kernel {
         let channel = &mut self.channels[index];
         channel.is_removed = true;
         if let Some(queue) = channel.queue().map(|queue| &mut self.queues[queue]) {
-            self.rewiring.lost_links |= queue.latency > 0 && !take(&mut queue.values).is_empty();
+            self.backlogs.weight -= queue.weight();
+            let lost = take(&mut queue.values);
+            self.rewiring.lost_links |= queue.latency > 0 && !lost.is_empty();
         }
     }
 

@@ -209,6 +209,7 @@ impl Kernel {
         queue.last_send = now;
         let (sender, stamp, arrival) =
             (channel.pids[Side::Send], offered_stamp + 1, now.time + queue.latency);
+        let is_judged = queue.sends == queue.next_judged;
         match channel.peer() {
             Some(peer) => {
                 self.tell(peer, channel.id, Notice::Sent { time: arrival, stamp, value: value.open() });
@@ -216,15 +217,18 @@ impl Kernel {
             }
             None => self.hold(index, number, arrival, stamp, value),
         }
+        if is_judged {
+            self.judge_flight(index, number);
+        }
         self.stir(index, Side::Send);
         self.complete(sender, 0);
     }
 
     #[inline(always)]
     fn hold(&mut self, index: u32, number: usize, arrival: Ticks, stamp: u64, value: Parcel) {
-        let queue = &mut self.queues[number];
+        let queue = &self.queues[number];
         if queue.latency == 0 {
-            queue.values.push_back(Held { ready_since: self.moment.instant(), stamp, value });
+            self.enqueue(index, number, Held { ready_since: self.moment.instant(), stamp, value });
             return self.offer_head(index);
         }
         let is_awaited =
@@ -233,7 +237,7 @@ impl Kernel {
             true => !is_awaited && self.timers.last_arrival == arrival,
             false => queue.values.back().is_some_and(|previous| previous.ready_since.time == arrival),
         };
-        queue.values.push_back(Held { ready_since: Instant::at(arrival), stamp, value });
+        self.enqueue(index, number, Held { ready_since: Instant::at(arrival), stamp, value });
         if !is_expected {
             self.expect_arrival(arrival, index);
         }
@@ -253,6 +257,7 @@ impl Kernel {
     fn take(&mut self, index: u32, number: usize) {
         let (channel, queue) = (&mut self.channels[index as usize], &mut self.queues[number]);
         let Some(held) = queue.values.pop_front() else { return };
+        self.backlogs.weight -= held.weight();
         channel.offers[Side::Recv] = Offer::None;
         channel.transfers += 1;
         let (receiver, peer, id) = (channel.pids[Side::Recv], channel.peer(), channel.id);
