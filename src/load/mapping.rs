@@ -136,17 +136,22 @@ impl Builder<'_> {
     }
 
     fn add_rule(&mut self, line: &Line, rule: Rule, names: &[&str]) -> Result<(), String> {
-        let mut events = Vec::new();
+        let (per_actor, mut targets, mut count) =
+            (if rule == Rule::Exclusive { 2 } else { 1 }, Vec::new(), 0);
         for name in names {
             let (name, end) = name
                 .split_once("..")
                 .filter(|_| rule == Rule::Exclusive)
                 .map_or((*name, None), |(name, end)| (name, Some(end)));
             let target = self.target(line.level, name)?;
+            count += per_actor * target.actors.len();
+            self.check_room(count)?;
+            targets.push((target, end));
+        }
+        let mut events = Vec::with_capacity(count);
+        for (target, end) in targets {
             let [beginning, usual_end] = span(&target);
-            let own = [beginning, end.map_or(usual_end, Name::from)]
-                .into_iter()
-                .take(if rule == Rule::Exclusive { 2 } else { 1 });
+            let own = [beginning, end.map_or(usual_end, Name::from)].into_iter().take(per_actor);
             events.extend(
                 target
                     .actors
@@ -171,9 +176,15 @@ impl Builder<'_> {
     }
 
     fn add_constraint(&mut self, constraint: Constraint) -> Result<(), String> {
+        self.check_room(constraint.events.len())?;
         self.repetitions += constraint.events.len() as u64 / 2;
         self.model.mapping.push(constraint);
-        if self.repetitions > MOST_CHANNELS {
+        Ok(())
+    }
+
+    /// Two events count as a channel.
+    fn check_room(&self, events: usize) -> Result<(), String> {
+        if self.repetitions + events as u64 / 2 > MOST_CHANNELS {
             Err(format!("a model may have at most {MOST_CHANNELS} channels and constraints"))
         } else {
             Ok(())

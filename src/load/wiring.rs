@@ -83,7 +83,9 @@ impl Builder<'_> {
                 |problem: &str| Err(Mistake::at(&self.declarations[last.declared as usize], problem));
             match (&last.to, leaving.get(&last.to)) {
                 _ if path.len() > LONGEST_PATH => {
-                    return refuse("this channel runs in a circle through composites' ports");
+                    return refuse(&format!(
+                        "this channel passes more than {LONGEST_PATH} ports of composites; does it run in a circle?"
+                    ));
                 }
                 _ if steps.next().is_none() => {
                     return refuse(&format!("a model may have at most {MOST_CHANNELS} channels"));

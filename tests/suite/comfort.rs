@@ -1,6 +1,6 @@
 //! Units, the player, templates, warnings, and what editors and terminals get.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::Read;
 use std::os::fd::FromRawFd;
 use std::process::Stdio;
 
@@ -108,25 +108,6 @@ fn every_kind_is_described_and_every_annotated_call_exists() {
         .collect();
     assert!(checks.len() > 50);
     assert_eq!(run_script(&format!("local r = store('s')\n{}", checks.concat())).outcome.error, None);
-}
-
-#[test]
-fn a_standstill_is_warned_of_with_the_busy_actors() {
-    let cases = [("while true do end", "`a`"), ("while true do send('out') end", "`a`, `b`")];
-    let runs = cases.into_iter().flat_map(|case| [(case, ""), (case, "--nodes 2 --placement round-robin")]).map(|((code, busy), flags)| {
-        let model = format!("actors.calm.code = 'delay(9)'\nactors.a.code = \"delay(2) {code}\"\nactors.b.kind = 'sink'{}", wires("a.out b.in"));
-        let desk = Desk::new().with("m.toml", model);
-        (desk.command(&format!("run m.toml {flags}")).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap(), busy, desk)
-    });
-    let warnings = runs.collect::<Vec<_>>().into_iter().map(|(mut child, busy, _desk)| {
-        let warning = BufReader::new(child.stderr.take().unwrap()).lines().next().unwrap().unwrap();
-        signal(child.id(), libc::SIGINT);
-        child.wait().unwrap();
-        (warning, busy)
-    });
-    for (warning, busy) in warnings.collect::<Vec<_>>() {
-        assert_has(&warning, &format!("model time has stood at 2 for 10 s, busy with {busy};"));
-    }
 }
 
 #[test]

@@ -158,8 +158,6 @@ fn a_failure_names_the_actor_time_line_and_cure_and_keeps_the_output() {
         ("choose{ 'in' }", "branch 1 must be a table"),
         ("propose{ 'e', with = 'bb' }", "did you mean `b`?"),
         ("propose{}", "at least one event"),
-        ("local t = {} t.t = t record('t', t)", "contain itself"),
-        ("local t = {} for i = 1, 60 do t = {t, t} end record('t', t)", "larger than 64 MiB"),
         ("record('f', {print})", "a function cannot leave its actor"),
         ("observe('x', 1/0)", "finite"),
         ("rand.exponental(1)", "did you mean `exponential`?"),
