@@ -5,6 +5,7 @@ mod backlog;
 mod cluster_config;
 mod comfort;
 mod command;
+mod compatibility;
 mod composites;
 mod constraints;
 mod desk;

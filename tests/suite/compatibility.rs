@@ -1,0 +1,70 @@
+//! What version 0.1 wrote, and a program written for it. Add to `tests/compatibility`, and change nothing
+//! there. `tests/cluster/format-1` has what it left in etcd.
+
+#[path = "../compatibility/api-0.1.rs"]
+mod program;
+
+use std::process::Command;
+
+use serde_json::Value as Json;
+
+use crate::support::{Desk, assert_has, project};
+
+fn stored() -> Desk {
+    let (desk, files) = (Desk::new(), project("tests/compatibility/format-1/."));
+    assert!(Command::new("cp").arg("-R").args([files, desk.path("")]).status().unwrap().success());
+    desk
+}
+
+#[track_caller]
+fn succeed(desk: &Desk, line: &str) {
+    let ran = desk.tryst(line);
+    assert_eq!(ran.status, Some(0), "{ran:?}");
+}
+
+#[test]
+fn a_program_for_the_first_api_builds_and_passes() {
+    program::main().unwrap();
+}
+
+#[test]
+fn a_result_folder_in_format_1_opens_and_its_run_is_reproduced() {
+    let desk = stored();
+    succeed(&desk, "run model.toml --trace --out new");
+    succeed(&desk, "diff results new");
+    for (line, file, wanted) in [
+        ("report results", "report.html", "bottleneck is <b>cpu</b>"),
+        ("export results --format csv", "stats.csv", "cpu.utilisation"),
+        ("export results --format vcd", "waves.vcd", "seen"),
+        ("export results --format perfetto", "trace.json", "FIRE_END"),
+    ] {
+        succeed(&desk, line);
+        assert_has(&desk.read(&format!("results/{file}")), wanted);
+    }
+}
+
+#[test]
+fn a_profile_in_format_1_opens_and_a_later_one_is_refused() {
+    let desk = stored();
+    succeed(&desk, "run model.toml --nodes 2 --profile profile.json");
+    let later = desk.read("profile.json").replace("\"format\": 1", "\"format\": 99");
+    let refused = desk.with("later.json", later).tryst("run model.toml --nodes 2 --profile later.json");
+    assert_has(&refused.stderr, "a later version of tryst");
+}
+
+/// A point's key covers tryst's version, so the stored run is given today's.
+#[test]
+fn a_sweep_in_format_1_goes_on_and_a_later_one_is_refused() {
+    let (desk, sweep) = (stored(), "sweep model.toml --seeds 1 --out");
+    let key = |journal: &str| {
+        serde_json::from_str::<Json>(journal.lines().nth(1).unwrap()).unwrap()["point"].to_string()
+    };
+    succeed(&desk, &format!("{sweep} new"));
+    let old = desk.read("sweep/runs.jsonl");
+    let journal = old.replace(&key(&old), &key(&desk.read("new/runs.jsonl")));
+    let desk = desk.with("sweep/runs.jsonl", &journal).with("later/runs.jsonl", "{\"format\":99}\n");
+    succeed(&desk, &format!("{sweep} sweep"));
+    assert_eq!(desk.read("sweep/runs.jsonl"), journal, "the run was made again");
+    assert_eq!(desk.read("sweep/table.csv"), desk.read("new/table.csv"));
+    assert_has(&desk.tryst(&format!("{sweep} later")).stderr, "a later version of tryst");
+}
