@@ -6,6 +6,7 @@ mod engine;
 mod explore;
 mod load;
 mod model;
+mod moml;
 mod monitor;
 mod results;
 mod sweep;

@@ -291,6 +291,24 @@ pub enum Behaviour {
     /// A composite that runs its inside in firings. These are its outputs.
     Enclosure(Vec<String>),
     Platform(Arc<Platform>),
+    Dataflow(Arc<Dataflow>),
+}
+
+/// The input of a dataflow composite on which its inside gets the number of each firing.
+pub const TICK: &str = "tick";
+/// The event between the two of a firing, in Ptolemy II's resumable actors.
+pub const PROCESS: &str = "PROCESS";
+
+/// A composite that takes and gives a fixed number of values at each port in a firing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Dataflow {
+    pub inputs: Vec<(String, u64)>,
+    pub outputs: Vec<(String, u64)>,
+    pub firings: i64,
+    /// A firing lasts until the inside is in real deadlock.
+    pub settles: bool,
+    /// It proposes [`PROCESS`] in each firing.
+    pub process: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

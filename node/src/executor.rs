@@ -17,7 +17,7 @@ use tryst_common::setup::Setup;
 use tryst_common::wire::Decision;
 
 use crate::api::{Actor, Coroutine, Crew, Finish, Kind, Kinds, Objection, unawaited};
-use crate::composite::{run_enclosure, run_platform};
+use crate::composite::{run_dataflow, run_enclosure, run_platform};
 use crate::interrupt::Interrupt;
 use crate::kernel::{Kernel, Pid};
 use crate::lua::{ScriptError, ScriptFirings, ScriptProcess, Scripts};
@@ -95,6 +95,9 @@ impl Executor {
                 }
                 Behaviour::Enclosure(outputs) => {
                     Body::Task(Box::pin(run_enclosure(actor(), outputs.clone())))
+                }
+                Behaviour::Dataflow(dataflow) => {
+                    Body::Task(Box::pin(run_dataflow(actor(), dataflow.clone())))
                 }
                 Behaviour::Platform(platform) => {
                     Body::Task(Box::pin(run_platform(actor(), platform.clone())))

@@ -8,6 +8,7 @@ mod builtin;
 mod composite;
 mod distribution;
 mod executor;
+pub mod expression;
 mod interrupt;
 mod island;
 mod kernel;

@@ -23,6 +23,14 @@ pub enum Command {
     Run(Box<RunArgs>),
     /// Check a model, its scripts and its mapping, without running it
     Check(ModelArgs),
+    /// Print a Ptolemy II model, from MoML, as TOML that gives the same result
+    Import {
+        #[command(flatten)]
+        model: ModelArgs,
+        /// Write it to this file instead
+        #[arg(long, short, value_name = "FILE")]
+        out: Option<PathBuf>,
+    },
     /// Start a model from a template, in a new folder
     New {
         folder: PathBuf,
@@ -122,7 +130,7 @@ pub struct ListArgs {
 
 #[derive(Args)]
 pub struct ModelArgs {
-    /// The model's TOML file
+    /// The model's file: TOML, or Ptolemy II's MoML
     pub model: PathBuf,
     /// Override a value in [params]; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = split_setting)]
@@ -133,6 +141,9 @@ pub struct ModelArgs {
     /// Override the model's mapping file
     #[arg(long, value_name = "FILE", overrides_with = "mapping")]
     mapping: Option<PathBuf>,
+    /// Have a Lua script stand in for a class or an actor of a MoML model; may be repeated
+    #[arg(long, value_name = "NAME=SCRIPT", value_parser = split_setting)]
+    bind: Vec<(String, String)>,
 }
 
 #[derive(Args)]
@@ -247,12 +258,14 @@ impl ModelArgs {
     pub fn words_but_seed(&self) -> Vec<OsString> {
         let settings = self.set.iter().map(|(key, value)| format!("--set={key}={value}").into());
         let mapping = self.mapping.iter().flat_map(|file| ["--mapping".into(), file.into()]);
-        [self.model.clone().into()].into_iter().chain(settings).chain(mapping).collect()
+        let bindings = self.bind.iter().map(|(name, script)| format!("--bind={name}={script}").into());
+        [self.model.clone().into()].into_iter().chain(settings).chain(mapping).chain(bindings).collect()
     }
 
     pub fn loader(&self, kinds: Kinds) -> Loader {
         let loader = self.seed.into_iter().fold(Loader::file(&self.model).kinds(kinds), Loader::seed);
         let loader = self.mapping.iter().fold(loader, Loader::mapping);
+        let loader = self.bind.iter().fold(loader, |loader, (name, script)| loader.bind(name, script));
         self.set.iter().fold(loader, |loader, (key, value)| loader.set(key, value))
     }
 }

@@ -15,9 +15,12 @@ mod streams;
 pub mod summary;
 mod sweep;
 
+use std::fs::File;
 use std::io::{self, ErrorKind, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::{CommandFactory, Parser};
 use tryst_coordinator::Placement;
 use tryst_node::Kinds;
@@ -116,6 +119,7 @@ pub fn main_with(kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> ExitCode
             Status::of_printed(print(&String::from_utf8_lossy(&script)))
         }
         Command::Check(args) => check(&args, kinds, prepare),
+        Command::Import { model, out } => import(&model, out.as_deref(), kinds),
         Command::Coordinator(args) => cluster::daemon(&args.config, Role::Coordinator),
         Command::Node(args) => cluster::daemon(&args.config, Role::Node),
         Command::Status(args) => listings::status(&args.cluster.config, args.json),
@@ -130,6 +134,19 @@ pub fn main_with(kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> ExitCode
 
 fn with_model(args: &ModelArgs, kinds: Kinds, act: impl FnOnce(Model) -> Status) -> Status {
     args.loader(kinds).load().map_or_else(|mistake| Status::BadInput.because(mistake), act)
+}
+
+fn import(args: &ModelArgs, out: Option<&Path>, kinds: Kinds) -> Status {
+    match (args.loader(kinds).import(), out) {
+        (Err(mistake), _) => Status::BadInput.because(mistake),
+        (Ok(text), None) => Status::of_printed(print(&text)),
+        (Ok(text), Some(out)) => {
+            let written = File::create_new(out).and_then(|mut file| file.write_all(text.as_bytes()));
+            Status::of_text(
+                written.map(|()| String::new()).with_context(|| format!("cannot write `{}`", out.display())),
+            )
+        }
+    }
 }
 
 fn check(args: &ModelArgs, kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> Status {

@@ -21,6 +21,7 @@ enum Director {
     Csp,
     Metro,
     Ptides,
+    Dataflow,
 }
 
 /// The parts that a model and a composite have alike.
@@ -114,9 +115,21 @@ impl Builder<'_> {
             "mapping",
             "costs",
             "ptides",
+            "dataflow",
         ];
-        let [inputs, outputs, director, params, composites, actors, channels, mapping, costs, ptides] =
-            definition.fields("a composite", keys)?;
+        let [
+            inputs,
+            outputs,
+            director,
+            params,
+            composites,
+            actors,
+            channels,
+            mapping,
+            costs,
+            ptides,
+            dataflow,
+        ] = definition.fields("a composite", keys)?;
         let (level, params) = (self.levels.len() - 1, entries(params)?);
         let names = params.iter().map(|param| &*param.key);
         if let Some(stray) = instances.params.iter().find(|param| names.clone().all(|name| name != param.key))
@@ -129,15 +142,23 @@ impl Builder<'_> {
         let outer = self.levels[level].context.shared.clone();
         self.levels[level].context.shared = Arc::new(self.scope.enter(params, given)?.over(&outer));
         self.levels[level].ports = declared_ports(inputs, outputs)?;
-        let directors = [("csp", Director::Csp), ("metro2", Director::Metro), ("ptides", Director::Ptides)];
+        let directors = [
+            ("csp", Director::Csp),
+            ("metro2", Director::Metro),
+            ("ptides", Director::Ptides),
+            ("dataflow", Director::Dataflow),
+        ];
         let director = director.map(|director| director.word(&directors)).transpose()?;
-        if let Some(stray) = ptides.filter(|_| director != Some(Director::Ptides)) {
-            return Err(stray.mistake("[ptides] needs `director = \"ptides\"`"));
+        for (settings, owner) in [(ptides, Director::Ptides), (dataflow, Director::Dataflow)] {
+            if let Some(stray) = settings.filter(|_| director != Some(owner)) {
+                return Err(stray.mistake(format!("[{0}] needs `director = \"{0}\"`", stray.key)));
+            }
         }
-        director.map_or(Ok(()), |director| self.add_shell(level, director, instances.table, ptides))?;
+        director.map_or(Ok(()), |director| {
+            self.add_shell(level, director, instances.table, ptides.or(dataflow))
+        })?;
         self.add_contents(level, Contents { composites, actors, channels })?;
-        mapping
-            .map_or(Ok(()), |file| self.read(level, file).and_then(|file| self.add_mapping(level, &file)))?;
+        mapping.map_or(Ok(()), |mapping| self.read_mapping(level, mapping))?;
         costs.map_or(Ok(()), |file| self.read(level, file).and_then(|file| self.add_costs(level, &file)))?;
         self.scope.leave(params, &outer)
     }
@@ -147,7 +168,7 @@ impl Builder<'_> {
         level: LevelId,
         director: Director,
         table: &Item,
-        ptides: Option<&Item>,
+        settings: Option<&Item>,
     ) -> Loaded<()> {
         let (context, ports) = (self.levels[level].context.clone(), self.levels[level].ports.clone());
         if context.platform.is_some() {
@@ -162,7 +183,9 @@ impl Builder<'_> {
         *own = Some(shell);
         if director == Director::Ptides {
             context.platform = Some(shell);
-            return self.add_platform(level, shell, ptides);
+            return self.add_platform(level, shell, settings);
+        } else if director == Director::Dataflow {
+            return self.add_dataflow(level, shell, settings);
         }
         (context.enclosure, context.always_proposes) = (Some(shell), director == Director::Metro);
         Ok(())

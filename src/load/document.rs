@@ -69,6 +69,19 @@ impl Item {
         Ok(Self { key: key.to_owned(), at, data })
     }
 
+    pub fn to_toml(&self) -> toml::Value {
+        match &self.data {
+            Data::Plain(Value::Bool(truth)) => (*truth).into(),
+            Data::Plain(Value::Int(int)) => (*int).into(),
+            Data::Plain(Value::Float(float)) => (*float).into(),
+            Data::Plain(text) => text.as_str().unwrap_or_default().into(),
+            Data::List(items) => toml::Value::Array(items.iter().map(Self::to_toml).collect()),
+            Data::Table(entries) => {
+                toml::Value::Table(entries.iter().map(|entry| (entry.key.clone(), entry.to_toml())).collect())
+            }
+        }
+    }
+
     pub fn mistake(&self, message: impl fmt::Display) -> Mistake {
         Mistake::at(&self.at, message)
     }

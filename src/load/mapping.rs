@@ -11,6 +11,7 @@ use tryst_common::model::{ActorId, MOST_CHANNELS, is_name};
 use tryst_common::value::Key;
 
 use super::builder::{Builder, LevelId};
+use super::document::Item;
 use super::names::Target;
 use super::source::{Loaded, Mistake, Source};
 
@@ -44,9 +45,27 @@ pub fn check_term_name(name: &str) -> Result<(), String> {
 }
 
 impl Builder<'_> {
+    /// The item names a file, or lists the lines itself.
+    pub fn read_mapping(&mut self, level: LevelId, item: &Item) -> Loaded<()> {
+        let Ok(lines) = item.list() else {
+            return self.read(level, item).and_then(|file| self.add_mapping(level, &file));
+        };
+        let lines =
+            lines.iter().map(|line| Ok((line.at.clone(), line.text()?))).collect::<Loaded<Vec<_>>>()?;
+        self.add_lines(level, lines)
+    }
+
     pub fn add_mapping(&mut self, level: LevelId, file: &Source) -> Loaded<()> {
+        self.add_lines(level, file.lines())
+    }
+
+    fn add_lines<'a>(
+        &mut self,
+        level: LevelId,
+        lines: impl IntoIterator<Item = (Location, &'a str)>,
+    ) -> Loaded<()> {
         let mut is_at_top = true;
-        for (number, text) in (1..).zip(file.text.lines().flat_map(|line| line.split('\r'))) {
+        for (declared, text) in lines {
             let text = text
                 .split('#')
                 .next()
@@ -59,7 +78,7 @@ impl Builder<'_> {
                 text.split(|c: char| c.is_whitespace() || ",;\"".contains(c)).filter(|word| !word.is_empty());
             let (attributes, names): (Vec<_>, Vec<_>) = words.partition(|word| word.contains('='));
             let attributes = attributes.into_iter().filter_map(|word| word.split_once('=')).collect();
-            let line = Line { level, names, attributes, declared: file.line(number) };
+            let line = Line { level, names, attributes, declared };
             is_at_top &= self.is_title(&line);
             if !is_at_top && (!line.names.is_empty() || !line.attributes.is_empty()) {
                 self.add_line(&line).map_err(|problem| Mistake::at(&line.declared, problem))?;

@@ -5,6 +5,7 @@ mod builder;
 mod channels;
 mod composites;
 mod costs;
+mod dataflow;
 pub(crate) mod document;
 mod mapping;
 mod modules;
@@ -34,8 +35,8 @@ use self::builder::Builder;
 use self::composites::Contents;
 use self::document::{Item, entries};
 pub use self::source::Mistake;
-use self::source::{Files, Loaded};
-use crate::Model;
+use self::source::{Files, Loaded, Source};
+use crate::{Model, moml};
 
 /// Reads a model.
 #[derive(Clone)]
@@ -47,6 +48,7 @@ pub struct Loader {
     seed: Option<u64>,
     mapping: Option<PathBuf>,
     overrides: Vec<(String, String)>,
+    bindings: Vec<(String, PathBuf)>,
     pub(crate) manner: Manner,
 }
 
@@ -88,6 +90,7 @@ impl Trace {
 }
 
 impl Loader {
+    /// A file of TOML, or of Ptolemy II's MoML if its name ends in `.xml` or `.moml`.
     pub fn file(path: impl Into<PathBuf>) -> Self {
         Self {
             path: path.into(),
@@ -96,6 +99,7 @@ impl Loader {
             seed: None,
             mapping: None,
             overrides: Vec::new(),
+            bindings: Vec::new(),
             manner: Manner::default(),
         }
     }
@@ -126,6 +130,12 @@ impl Loader {
         self
     }
 
+    /// Has a Lua script stand in for a class or an actor of a MoML model, as `--bind` does.
+    pub fn bind(mut self, name: &str, script: impl Into<PathBuf>) -> Self {
+        self.bindings.push((name.to_owned(), script.into()));
+        self
+    }
+
     /// Runs it in the order of a schedule that `tryst explore` has printed.
     pub fn schedule(mut self, schedule: Schedule) -> Self {
         self.manner.schedule = Some(schedule);
@@ -138,18 +148,32 @@ impl Loader {
 
     /// Also gives all that it took to load the model.
     pub(crate) fn freeze(self) -> Result<(Model, Frozen), Mistake> {
+        self.read(Frozen::build)
+    }
+
+    /// A sound MoML model, as TOML that needs no other file.
+    pub(crate) fn import(self) -> Result<String, Mistake> {
+        self.read(Frozen::import).map(|(text, _)| text)
+    }
+
+    fn read<T>(self, read: fn(&mut Frozen, Option<&Path>, Kinds) -> Loaded<T>) -> Loaded<(T, Frozen)> {
         let folder = self.path.parent().unwrap_or(Path::new(""));
         let name = self.path.strip_prefix(folder).unwrap_or(&self.path).to_string_lossy().into_owned();
         let mut frozen = Frozen {
             files: self.text.map(|text| (name.clone(), text)).into_iter().collect(),
             name,
             seed: self.seed,
-            mapping: self.mapping.map(|path| from_folder(folder, &path).to_string_lossy().into_owned()),
+            mapping: self.mapping.map(|path| from_folder(folder, &path)),
             overrides: self.overrides,
+            bindings: self
+                .bindings
+                .into_iter()
+                .map(|(name, path)| (name, from_folder(folder, &path)))
+                .collect(),
             manner: self.manner,
         };
-        let model = frozen.build(Some(folder), self.kinds);
-        Ok((model.map_err(|mistake| Mistake { file: folder.join(&mistake.file), ..mistake })?, frozen))
+        let made = read(&mut frozen, Some(folder), self.kinds);
+        Ok((made.map_err(|mistake| Mistake { file: folder.join(&mistake.file), ..mistake })?, frozen))
     }
 }
 
@@ -162,6 +186,8 @@ pub(crate) struct Frozen {
     seed: Option<u64>,
     mapping: Option<String>,
     overrides: Vec<(String, String)>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    bindings: Vec<(String, String)>,
     #[serde(default)]
     manner: Manner,
 }
@@ -176,16 +202,57 @@ impl Frozen {
     }
 
     fn build(&mut self, folder: Option<&Path>, kinds: Kinds) -> Loaded<Model> {
+        let (root, file, files) = self.tables(folder, &kinds)?;
+        self.assemble(&root, &file, files, kinds)
+    }
+
+    fn import(&mut self, folder: Option<&Path>, kinds: Kinds) -> Loaded<String> {
+        let (root, file, files) = self.tables(folder, &kinds)?;
+        if !moml::is_moml(&self.name) {
+            return Err(Mistake::at(
+                &file.line(0),
+                "only MoML is imported, from a file whose name ends in `.xml`",
+            ));
+        }
+        self.assemble(&root, &file, files, kinds)?;
+        let mut model = root.to_toml();
+        if let (Some(seed), toml::Value::Table(settings)) = (self.seed, &mut model["model"]) {
+            settings.insert("seed".to_owned(), (seed as i64).into());
+        }
+        toml::to_string(&model).map_err(|error| Mistake::at(&file.line(0), error))
+    }
+
+    fn tables<'a>(&mut self, folder: Option<&'a Path>, kinds: &Kinds) -> Loaded<(Item, Source, Files<'a>)> {
         let mut files = Files { folder, texts: std::mem::take(&mut self.files) };
         let file = files.read(&self.name, &Location { file: (*self.name).into(), line: 0 })?;
-        let root = Item::parse(&file)?;
+        let root = if moml::is_moml(&self.name) {
+            let (overrides, bindings, mapping) = (&self.overrides, &self.bindings, self.mapping.as_deref());
+            moml::read(&file, &mut files, moml::Options { overrides, bindings, mapping, kinds })?
+        } else if self.bindings.is_empty() {
+            Item::parse(&file)?
+        } else {
+            return Err(Mistake::at(
+                &file.line(0),
+                "`--bind` is for MoML; in TOML, give the actor a `script`",
+            ));
+        };
+        Ok((root, file, files))
+    }
+
+    fn assemble(&mut self, root: &Item, file: &Source, files: Files, kinds: Kinds) -> Loaded<Model> {
+        // In MoML's tables they are applied already.
+        let (overrides, own_mapping) = if moml::is_moml(&self.name) {
+            (&[][..], None)
+        } else {
+            (&self.overrides[..], self.mapping.as_ref())
+        };
         let keys = ["model", "params", "composites", "actors", "channels", "statistics"];
         let [settings, params, composites, actors, channels, statistics] = root.fields("the model", keys)?;
 
         let mut builder = Builder::new(files, &kinds);
         builder.model.name =
             Path::new(&self.name).file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        builder.model.params = builder.scope.define(entries(params)?, &self.overrides, &file)?;
+        builder.model.params = builder.scope.define(entries(params)?, overrides, file)?;
         builder.levels[0].context.shared = builder.model.params.clone();
         let [mapping, costs] = settings.map_or(Ok([None; 2]), |settings| builder.read_settings(settings))?;
         builder.model.seed = self.seed.unwrap_or(builder.model.seed);
@@ -197,11 +264,12 @@ impl Frozen {
         builder.connect_uses()?;
         builder.add_required_modules()?;
         entries(statistics)?.iter().try_for_each(|statistic| builder.add_detail(statistic))?;
-        let mapping = match &self.mapping {
-            Some(name) => Some(builder.files.read(name, &file.line(0))),
-            None => mapping.map(|item| builder.read(0, item)),
-        };
-        mapping.map_or(Ok(()), |file| builder.add_mapping(0, &file?))?;
+        match own_mapping {
+            Some(name) => {
+                builder.files.read(name, &file.line(0)).and_then(|file| builder.add_mapping(0, &file))?
+            }
+            None => mapping.map_or(Ok(()), |item| builder.read_mapping(0, item))?,
+        }
         costs.map_or(Ok(()), |item| builder.read(0, item).and_then(|file| builder.add_costs(0, &file)))?;
         let trace = self.manner.trace.as_ref().map(|trace| trace.scope(&builder.model)).transpose();
         builder.model.trace = trace.map_err(|problem| Mistake::at(&file.line(0), problem))?;
@@ -212,6 +280,7 @@ impl Frozen {
 }
 
 /// A path from the working directory, as one from the model's folder.
-fn from_folder(folder: &Path, path: &Path) -> PathBuf {
-    path.strip_prefix(folder).map(Path::to_owned).or_else(|_| std::path::absolute(path)).unwrap_or_default()
+fn from_folder(folder: &Path, path: &Path) -> String {
+    let path = path.strip_prefix(folder).map(Path::to_owned).or_else(|_| std::path::absolute(path));
+    path.unwrap_or_default().to_string_lossy().into_owned()
 }

@@ -2,7 +2,7 @@
 
 use tryst_common::mapping::{END_SUFFIX, FIRE_BEGIN, FIRE_END};
 use tryst_common::mistake;
-use tryst_common::model::{ActorId, Behaviour, Side};
+use tryst_common::model::{ActorId, Behaviour, PROCESS, Side};
 
 use super::builder::{Builder, LevelId, Members};
 
@@ -134,7 +134,8 @@ impl Builder<'_> {
         let own = &self.model.groups[group as usize];
         let declared =
             match (&own.behaviour, self.kind_of(group).and_then(|kind| kind.interface().events.as_ref())) {
-                (Behaviour::Enclosure(_), _) => vec![FIRE_BEGIN, FIRE_END],
+                (Behaviour::Dataflow(dataflow), _) if dataflow.process => vec![FIRE_BEGIN, PROCESS, FIRE_END],
+                (Behaviour::Enclosure(_) | Behaviour::Dataflow(_), _) => vec![FIRE_BEGIN, FIRE_END],
                 (Behaviour::Platform(_), _) => Vec::new(),
                 (_, Some(events)) => events.iter().map(String::as_str).collect(),
                 _ => return Ok(()),

@@ -24,7 +24,7 @@ pub struct Mistake {
 pub type Loaded<T> = Result<T, Mistake>;
 
 impl Mistake {
-    pub(super) fn at(at: &Location, message: impl fmt::Display) -> Self {
+    pub(crate) fn at(at: &Location, message: impl fmt::Display) -> Self {
         Self {
             file: (*at.file).into(),
             line: Some(at.line).filter(|&line| line > 0),
@@ -99,6 +99,10 @@ impl Source {
 
     pub fn line(&self, line: u32) -> Location {
         Location { file: self.name.clone(), line }
+    }
+
+    pub fn lines(&self) -> impl Iterator<Item = (Location, &str)> {
+        (1..).map(|number| self.line(number)).zip(self.text.lines().flat_map(|line| line.split('\r')))
     }
 
     pub fn locate(&self, offset: usize) -> Location {

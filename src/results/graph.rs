@@ -184,7 +184,7 @@ fn sort_of(model: &Model, actor: ActorId) -> String {
     match &model.group_of(actor).behaviour {
         Behaviour::Kind(kind) => kind.clone(),
         Behaviour::Script(_) => String::new(),
-        Behaviour::Enclosure(_) => "composite".to_owned(),
+        Behaviour::Enclosure(_) | Behaviour::Dataflow(_) => "composite".to_owned(),
         Behaviour::Platform(_) => "platform".to_owned(),
     }
 }

@@ -43,6 +43,7 @@ fn every_sort_of_model_gives_what_it_gives_in_one_process() {
         "configs/video/model.toml --set platform=little",
         "configs/scheduling/can.toml",
         "configs/token-ring.toml",
+        "configs/ptolemy/samples.xml --set count=5 --bind Scale=configs/ptolemy/total.lua",
     ] {
         let (model, on_cluster) =
             (format!("{model} --trace"), "--cluster c.toml --nodes 3 --placement round-robin");

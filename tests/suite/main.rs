@@ -21,6 +21,7 @@ mod manual;
 mod metrics;
 mod mistakes;
 mod modules;
+mod moml;
 mod multiway;
 mod network;
 mod output;

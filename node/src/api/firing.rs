@@ -190,12 +190,9 @@ impl Firing {
 impl Actor {
     /// Goes on as a firing actor, until `postfire` says otherwise.
     pub async fn fire_repeatedly(self, mut body: impl Fire) -> Result<()> {
-        let (is_resumable, [begins, ends]) = {
-            let (kernel, pid) = self.kernel_and_pid();
-            let (actor, group) = (kernel.actor_of(pid), kernel.model().group_of(kernel.actor_of(pid)));
-            let proposes = |event: &str| group.always_proposes || kernel.is_mapped(actor, event);
-            (group.resumable || body.is_resumable(), [FIRE_BEGIN, FIRE_END].map(proposes))
-        };
+        let is_declared =
+            self.with_kernel(|kernel, pid| kernel.model().group_of(kernel.actor_of(pid)).resumable);
+        let (is_resumable, [begins, ends]) = (is_declared || body.is_resumable(), self.proposes_firings());
         let is_dispatched = self.width(DISPATCH) > 0;
         let firing = &mut Firing {
             actor: self,

@@ -1,6 +1,7 @@
 //! What only tryst's own actors can do: count in ticks, hold on to statistics, gather inputs, and wait for a composite's inside.
 
 use anyhow::Result;
+use tryst_common::mapping::{FIRE_BEGIN, FIRE_END};
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
 
@@ -45,6 +46,22 @@ impl Actor {
     pub(crate) fn has_ports(&self) -> bool {
         let (kernel, pid) = self.kernel_and_pid();
         kernel.has_ports(pid)
+    }
+
+    /// Those that have a channel, in order.
+    pub(crate) fn input_names(&self) -> Vec<String> {
+        let (kernel, pid) = self.kernel_and_pid();
+        let mut names: Vec<_> = kernel.inputs(pid).map(|(name, ..)| name.to_string()).collect();
+        names.sort();
+        names
+    }
+
+    /// Whether it is to propose `FIRE_BEGIN`, and `FIRE_END`.
+    pub(crate) fn proposes_firings(&self) -> [bool; 2] {
+        let (kernel, pid) = self.kernel_and_pid();
+        let actor = kernel.actor_of(pid);
+        [FIRE_BEGIN, FIRE_END]
+            .map(|event| kernel.model().group_of(actor).always_proposes || kernel.is_mapped(actor, event))
     }
 
     pub(crate) fn propose_one(

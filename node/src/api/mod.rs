@@ -9,6 +9,7 @@ mod modal;
 mod operation;
 mod params;
 mod resources;
+mod stage;
 mod tasks;
 mod topology;
 
@@ -22,5 +23,6 @@ pub use kind::{Interface, Kind, Kinds, PortRule};
 pub use modal::Modal;
 pub(crate) use operation::unawaited;
 pub use params::{FromValue, ParamError, Params};
+pub(crate) use stage::Stage;
 pub(crate) use tasks::Crew;
 pub use tasks::{Signal, Task};

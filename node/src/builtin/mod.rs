@@ -6,6 +6,7 @@ mod endpoints;
 mod mesh;
 mod multiway;
 mod player;
+mod ptolemy;
 mod queueing;
 mod routing;
 
@@ -33,6 +34,7 @@ pub fn kinds() -> Vec<Kind> {
         let about = about::about(kind.name());
         kind.about(about)
     })
+    .chain(ptolemy::kinds())
     .collect()
 }
 

@@ -1,11 +1,13 @@
 //! The actors that stand for composites with a director of their own. The inside's actors are
 //! ordinary processes, on any node, joined to these by ports that users cannot name.
 
+mod dataflow;
 mod ptides;
 
 use anyhow::Result;
 use tryst_common::model::inner_port;
 
+pub use self::dataflow::run_dataflow;
 pub use self::ptides::run_platform;
 use crate::api::{Actor, Fire, Firing};
 

@@ -1,0 +1,65 @@
+//! Kinds that make, sort and take apart lists.
+
+use anyhow::Result;
+use tryst_common::value::Value;
+
+use super::{at_least_one, firing};
+use crate::api::Stage;
+use crate::expression::sorted;
+use crate::{FromValue, Kind, Params};
+
+pub fn kinds() -> Vec<Kind> {
+    let kinds = [
+        firing("sequence_to_array", |params| at_least_one(params, "length", 1), gather)
+            .params(&["length"])
+            .about("Sends so many values as one list."),
+        firing("array_to_sequence", |params| params.get("length"), scatter)
+            .params(&["length"])
+            .about("Sends a list's items one by one."),
+        firing("array_sort", manner, sort).params(&["ascending", "duplicates"]).about("Sorts each list."),
+    ];
+    kinds.map(|kind| kind.inputs(&["in"]).outputs(&["out?"])).into()
+}
+
+async fn gather(mut stage: Stage, length: u64) -> Result<()> {
+    loop {
+        let items = stage.take_several("in", length).await?;
+        stage.fire().await?;
+        stage.send("out", Value::list(items)).await?;
+    }
+}
+
+async fn scatter(mut stage: Stage, length: Option<u64>) -> Result<()> {
+    loop {
+        let items = Vec::<Value>::from_value(&stage.take("in").await?)?;
+        if let Some(length) = length {
+            anyhow::ensure!(
+                items.len() as u64 == length,
+                "expected a list of {length} items, not of {}",
+                items.len()
+            );
+        }
+        stage.fire().await?;
+        for item in items {
+            stage.send("out", item).await?;
+        }
+    }
+}
+
+fn manner(params: &Params) -> Result<(bool, bool)> {
+    Ok((params.get("ascending")?.unwrap_or(true), params.get("duplicates")?.unwrap_or(true)))
+}
+
+async fn sort(mut stage: Stage, (is_ascending, keeps_duplicates): (bool, bool)) -> Result<()> {
+    loop {
+        let mut items = sorted(&Vec::from_value(&stage.take("in").await?)?)?;
+        if !keeps_duplicates {
+            items.dedup();
+        }
+        if !is_ascending {
+            items.reverse();
+        }
+        stage.fire().await?;
+        stage.send("out", Value::list(items)).await?;
+    }
+}

@@ -1,0 +1,172 @@
+//! Kinds that pass values on: fewer or more of them, in another order, or later.
+
+use std::cmp::Ordering;
+
+use anyhow::{Result, ensure};
+use tryst_common::value::Value;
+
+use super::{at_least_one, firing, no_settings};
+use crate::api::Stage;
+use crate::expression::order;
+use crate::{Actor, FromValue, Kind, ParamError, Params};
+
+pub fn kinds() -> Vec<Kind> {
+    let filter = |kind: Kind| kind.inputs(&["in"]).outputs(&["out?"]);
+    vec![
+        filter(firing("down_sample", sampling, down_sample))
+            .params(&["factor", "phase"])
+            .about("Passes on one of every so many values."),
+        filter(firing("repeat", |params| at_least_one(params, "times", 2), repeat))
+            .params(&["times"])
+            .about("Sends each value several times."),
+        filter(firing("commutator", no_settings, commutator))
+            .params(&[])
+            .about("Passes on a value from each channel of its input in turn."),
+        filter(firing("distributor", |params| params.get("lanes"), distributor))
+            .params(&["lanes"])
+            .about("Sends a value on each channel of its output in turn."),
+        firing("sleep", |params| Ok((params.get("ms")?.unwrap_or(0.0), params.get("lanes")?)), sleep)
+            .inputs(&["in?", "ms?"])
+            .outputs(&["out?"])
+            .params(&["ms", "lanes"])
+            .about("Passes on a value from each channel of its input, so many milliseconds later."),
+        firing("ordered_merge", |params| Ok(params.get("duplicates")?.unwrap_or(true)), ordered_merge)
+            .inputs(&["a", "b"])
+            .outputs(&["out?", "from_a?"])
+            .params(&["duplicates"])
+            .about("Merges two rising streams into one."),
+    ]
+}
+
+fn sampling(params: &Params) -> Result<(u64, u64)> {
+    let (factor, phase) = (at_least_one(params, "factor", 2)?, params.get("phase")?.unwrap_or(0));
+    ensure!(phase < factor, ParamError::new("phase", "it must be below `factor`"));
+    Ok((factor, phase))
+}
+
+async fn down_sample(mut stage: Stage, (factor, phase): (u64, u64)) -> Result<()> {
+    loop {
+        let mut kept = Value::Nil;
+        for age in (0..factor).rev() {
+            let value = stage.take("in").await?;
+            if age == phase {
+                kept = value;
+            }
+        }
+        stage.fire().await?;
+        stage.send("out", kept).await?;
+    }
+}
+
+async fn repeat(mut stage: Stage, times: u64) -> Result<()> {
+    let times = if stage.actor.width("out") > 0 { times } else { 0 };
+    loop {
+        let value = stage.take("in").await?;
+        stage.fire().await?;
+        for _ in 0..times {
+            stage.send("out", value.clone()).await?;
+        }
+    }
+}
+
+async fn commutator(mut stage: Stage, (): ()) -> Result<()> {
+    for lane in (0..stage.actor.width("in")).cycle() {
+        let value = stage.take_lane("in", lane).await?;
+        stage.fire().await?;
+        stage.send("out", value).await?;
+    }
+    Ok(())
+}
+
+/// The channels of `out` that make up each lane.
+struct Lanes(Vec<Vec<usize>>);
+
+impl Lanes {
+    /// `numbers` gives each channel's lane. Without it each channel is one.
+    fn new(actor: &Actor, numbers: Option<Vec<u64>>) -> Result<Self> {
+        let width = actor.width("out");
+        let numbers = numbers.unwrap_or_else(|| (0..width as u64).collect());
+        ensure!(
+            numbers.len() == width && numbers.iter().all(|&lane| lane < width as u64),
+            ParamError::new(
+                "lanes",
+                format!("it needs a number below {width} for each of the {width} channels of `out`")
+            )
+        );
+        let mut lanes = vec![Vec::new(); numbers.iter().max().map_or(0, |&last| last as usize + 1)];
+        numbers.into_iter().enumerate().for_each(|(channel, lane)| lanes[lane as usize].push(channel));
+        Ok(Self(lanes))
+    }
+
+    /// Each channel of the lane gets its copy as soon as it reads.
+    async fn send(&self, actor: &mut Actor, lane: usize, value: Value) -> Result<()> {
+        let Some(channels) = self.0.get(lane) else { return Ok(()) };
+        let out = actor.port("out")?;
+        match channels[..] {
+            _ if self.0.len() == 1 => actor.send(out, value).await,
+            [only] => actor.send(out.channel(only), value).await,
+            _ => {
+                let copy = |&channel| {
+                    let value = value.clone();
+                    actor.spawn(async move |mut task: Actor| task.send(out.channel(channel), value).await)
+                };
+                let copies = channels.iter().map(copy).collect::<Result<Vec<_>>>()?;
+                actor.join_all(&copies).await.map(drop)
+            }
+        }
+    }
+}
+
+async fn distributor(mut stage: Stage, lanes: Option<Vec<u64>>) -> Result<()> {
+    let lanes = Lanes::new(&stage.actor, lanes)?;
+    for lane in (0..lanes.0.len().max(1)).cycle() {
+        let value = stage.take("in").await?;
+        stage.fire().await?;
+        lanes.send(&mut stage.actor, lane, value).await?;
+    }
+    Ok(())
+}
+
+async fn sleep(mut stage: Stage, (mut milliseconds, lanes): (f64, Option<Vec<u64>>)) -> Result<()> {
+    let lanes = Lanes::new(&stage.actor, lanes)?;
+    while stage.actor.width("in") + stage.actor.width("ms") > 0 {
+        milliseconds = stage.take_each("ms").await?.last().map_or(Ok(milliseconds), f64::from_value)?;
+        let values = stage.take_each("in").await?;
+        stage.begin().await?;
+        stage.actor.delay(milliseconds / 1000.0).await?;
+        stage.end().await?;
+        for (lane, value) in values.into_iter().enumerate() {
+            lanes.send(&mut stage.actor, lane, value).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn ordered_merge(mut stage: Stage, keeps_duplicates: bool) -> Result<()> {
+    let (mut held, mut last, mut reads_a) = (None, None, true);
+    loop {
+        let new = stage.take(if reads_a { "a" } else { "b" }).await?;
+        stage.fire().await?;
+        let Some(old) = held.take() else {
+            (held, reads_a) = (Some(new), !reads_a);
+            continue;
+        };
+        let (least, is_from_a) = match order(&new, &old)? {
+            Ordering::Less => {
+                held = Some(old);
+                (new, reads_a)
+            }
+            Ordering::Equal if !keeps_duplicates => (old, !reads_a),
+            _ => {
+                (held, reads_a) = (Some(new), !reads_a);
+                (old, reads_a)
+            }
+        };
+        let repeats =
+            last.replace(least.clone()).is_some_and(|last| order(&last, &least).is_ok_and(Ordering::is_eq));
+        if keeps_duplicates || !repeats {
+            stage.send("out", least).await?;
+            stage.send("from_a", is_from_a).await?;
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! From an expression's text to its tree.
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use tryst_common::value::{MAX_DEPTH, Value};
+
+use super::functions::RANGE;
+use super::{Expression, Operator};
+
+struct Parser<'a> {
+    rest: &'a str,
+    depth: usize,
+}
+
+impl Expression {
+    pub fn parse(text: &str) -> Result<Self> {
+        let mut parser = Parser { rest: text, depth: 0 };
+        let expression = parser.conditional()?;
+        ensure!(parser.ahead().is_empty(), "unexpected `{:.20}`", parser.rest);
+        Ok(expression)
+    }
+}
+
+impl<'a> Parser<'a> {
+    /// What follows any space and comments.
+    fn ahead(&mut self) -> &'a str {
+        loop {
+            self.rest = self.rest.trim_start();
+            let end = match self.rest.get(..2) {
+                Some("//") => "\n",
+                Some("/*") => "*/",
+                _ => return self.rest,
+            };
+            self.rest = self.rest[2..].split_once(end).map_or("", |(_, rest)| rest);
+        }
+    }
+
+    fn eat(&mut self, sign: &str) -> bool {
+        self.ahead().strip_prefix(sign).map(|rest| self.rest = rest).is_some()
+    }
+
+    fn expected(&mut self, wanted: &str) -> anyhow::Error {
+        match self.ahead() {
+            "" => anyhow!("expected {wanted} at the end"),
+            rest => anyhow!("expected {wanted} before `{rest:.20}`"),
+        }
+    }
+
+    fn expect(&mut self, sign: &str) -> Result<()> {
+        if self.eat(sign) { Ok(()) } else { Err(self.expected(&format!("`{sign}`"))) }
+    }
+
+    fn take(&mut self, length: usize) -> &'a str {
+        let taken;
+        (taken, self.rest) = self.rest.split_at(length);
+        taken
+    }
+
+    fn word(&mut self) -> &'a str {
+        let rest = self.ahead();
+        self.take(rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len()))
+    }
+
+    fn descend(&mut self) -> Result<()> {
+        self.depth += 1;
+        ensure!(self.depth <= MAX_DEPTH, "an expression may nest at most {MAX_DEPTH} deep");
+        Ok(())
+    }
+
+    fn conditional(&mut self) -> Result<Expression> {
+        let depth = self.depth;
+        self.descend()?;
+        let mut expression = self.chain(0)?;
+        if self.eat("?") {
+            let chosen = self.conditional()?;
+            self.expect(":")?;
+            expression = Expression::If(Box::new([expression, chosen, self.conditional()?]));
+        }
+        self.depth = depth;
+        Ok(expression)
+    }
+
+    /// Operands joined by operators that bind at least so tightly.
+    fn chain(&mut self, loosest: u8) -> Result<Expression> {
+        let (first, mut rest) = (self.unary()?, Vec::new());
+        while let Some(operator) = Operator::starting(self.ahead()).filter(|next| next.binding() >= loosest) {
+            self.take(operator.sign().len());
+            rest.push((operator, self.chain(operator.binding() + 1)?));
+        }
+        Ok(if rest.is_empty() { first } else { Expression::Chain(Box::new(first), rest) })
+    }
+
+    fn unary(&mut self) -> Result<Expression> {
+        let (depth, sign) = (self.depth, self.ahead().chars().next().filter(|&sign| "-!~".contains(sign)));
+        self.take(sign.map_or(0, char::len_utf8));
+        let mut operand = self.primary()?;
+        while self.eat(".") {
+            self.descend()?;
+            let (name, mut arguments) = (self.word().to_owned(), vec![operand]);
+            ensure!(!name.is_empty(), self.expected("a name"));
+            if self.eat("(") {
+                arguments.extend(self.list(")", Self::conditional)?);
+            }
+            operand = Expression::Method(name, arguments);
+        }
+        self.depth = depth;
+        Ok(match sign {
+            Some(sign) => Expression::Unary(sign, Box::new(operand)),
+            None => operand,
+        })
+    }
+
+    fn list<T>(&mut self, end: &str, item: fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        let mut items = Vec::new();
+        while !self.eat(end) {
+            ensure!(items.is_empty() || self.eat(","), self.expected(&format!("`,` or `{end}`")));
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
+    fn primary(&mut self) -> Result<Expression> {
+        if self.ahead().strip_prefix('.').unwrap_or(self.rest).starts_with(|c: char| c.is_ascii_digit()) {
+            self.number().map(Expression::Literal)
+        } else if self.rest.starts_with(['"', '\'']) {
+            self.string().map(|text| Expression::Literal(text.into()))
+        } else if self.eat("(") {
+            let inner = self.conditional()?;
+            self.expect(")").map(|()| inner)
+        } else if self.eat("[") {
+            self.range().context("matrices are not supported, but for `[first:step:last].toArray()`")
+        } else if !self.eat("{") {
+            self.named()
+        } else if self.is_at_field() {
+            self.list("}", Self::field).map(Expression::Record)
+        } else {
+            self.list("}", Self::conditional).map(Expression::Array)
+        }
+    }
+
+    fn named(&mut self) -> Result<Expression> {
+        Ok(match self.word() {
+            "" => bail!(self.expected("a value")),
+            "function" if self.ahead().starts_with('(') => bail!("functions of one's own are not supported"),
+            word if word.eq_ignore_ascii_case("true") => Expression::Literal(true.into()),
+            word if word.eq_ignore_ascii_case("false") => Expression::Literal(false.into()),
+            name if self.eat("(") => Expression::Call(name.to_owned(), self.list(")", Self::conditional)?),
+            name => Expression::Name(name.to_owned()),
+        })
+    }
+
+    fn is_at_field(&self) -> bool {
+        let mut trial = Parser { ..*self };
+        !trial.word().is_empty() && trial.eat("=") && !trial.rest.starts_with('=')
+    }
+
+    fn field(&mut self) -> Result<(String, Expression)> {
+        let name = self.word().to_owned();
+        self.expect("=")?;
+        Ok((name, self.conditional()?))
+    }
+
+    fn range(&mut self) -> Result<Expression> {
+        let mut bounds = Vec::new();
+        for end in [":", ":", "]"] {
+            bounds.push(self.conditional()?);
+            self.expect(end)?;
+        }
+        [".", "toArray", "(", ")"].into_iter().try_for_each(|sign| self.expect(sign))?;
+        Ok(Expression::Call(RANGE.to_owned(), bounds))
+    }
+
+    fn number(&mut self) -> Result<Value> {
+        let (is_hex, mut previous) = (self.rest.starts_with("0x") || self.rest.starts_with("0X"), ' ');
+        let goes_on = |c: char| {
+            let is_exponent = matches!((std::mem::replace(&mut previous, c), c), ('e' | 'E', '+' | '-'));
+            c.is_ascii_alphanumeric() || c == '.' || is_exponent && !is_hex
+        };
+        let written = self.take(self.rest.len() - self.rest.trim_start_matches(goes_on).len());
+        let lower = written.to_ascii_lowercase();
+        let digits = lower.strip_suffix('l').unwrap_or(&lower);
+        let number = if is_hex {
+            i64::from_str_radix(&digits[2..], 16).ok().map(Value::Int)
+        } else if digits.bytes().all(|digit| digit.is_ascii_digit()) {
+            i64::from_str_radix(digits, if digits.starts_with('0') { 8 } else { 10 }).ok().map(Value::Int)
+        } else {
+            lower.strip_suffix(['d', 'f']).unwrap_or(&lower).parse().ok().map(Value::Float)
+        };
+        number.with_context(|| format!("`{written:.40}` is not an int, a long or a double"))
+    }
+
+    fn string(&mut self) -> Result<String> {
+        let (mut characters, mut text) = (self.rest.chars(), String::new());
+        let quote = characters.next();
+        loop {
+            text.push(match characters.next().context("a string has no end")? {
+                last if Some(last) == quote => break,
+                '\\' => match characters.next() {
+                    Some('n') => '\n',
+                    Some('t') => '\t',
+                    Some('r') => '\r',
+                    Some(itself @ ('\\' | '"' | '\'')) => itself,
+                    _ => bail!("in a string, `\\` may precede only `n`, `t`, `r`, a quote or itself"),
+                },
+                other => other,
+            });
+        }
+        self.rest = characters.as_str();
+        Ok(text)
+    }
+}

@@ -1,0 +1,56 @@
+//! A composite's `[dataflow]`.
+
+use std::sync::Arc;
+
+use tryst_common::mistake;
+use tryst_common::model::{ActorId, Behaviour, Dataflow, Side, TICK};
+
+use super::builder::{Builder, LevelId};
+use super::document::{Item, entries};
+use super::source::Loaded;
+
+impl Builder<'_> {
+    pub fn add_dataflow(&mut self, level: LevelId, shell: ActorId, table: Option<&Item>) -> Loaded<()> {
+        let fields =
+            table.map(|table| table.fields("[dataflow]", ["rates", "firings", "settles", "process"]));
+        let [rates, firings, settles, process] = fields.transpose()?.unwrap_or_default();
+        let mut ports: Vec<_> =
+            self.levels[level].ports.iter().map(|(name, side)| (name.to_string(), *side, 1)).collect();
+        let positions: rustc_hash::FxHashMap<_, _> =
+            (0..).zip(&ports).map(|(at, port)| (port.0.clone(), at)).collect();
+        if positions.contains_key(TICK) {
+            let problem = format!("a dataflow composite has a `{TICK}` already; rename its port");
+            return Err(super::Mistake::at(&self.model.group_of(shell).declared, problem));
+        }
+        for rate in entries(rates)? {
+            let hint = || mistake::hint(&rate.key, ports.iter().map(|(name, ..)| &**name));
+            let position: usize = *positions
+                .get(&rate.key)
+                .ok_or_else(|| rate.mistake(format!("no port is named `{}`; {}", rate.key, hint())))?;
+            ports[position].2 = self.scope.setting(rate, &[], "a whole number above 0", |rate| {
+                rate.as_int()?.try_into().ok().filter(|&rate: &u64| rate > 0)
+            })?;
+        }
+        let of = |wanted| {
+            ports
+                .iter()
+                .filter(|port| port.1 == wanted)
+                .map(|(name, _, rate)| (name.clone(), *rate))
+                .collect()
+        };
+        let dataflow = Dataflow {
+            inputs: of(Side::Recv),
+            outputs: of(Side::Send),
+            firings: firings.map_or(Ok(i64::MAX as u64), |firings| self.scope.whole(firings, &[]))? as i64,
+            settles: settles.map_or(Ok(false), Item::flag)?,
+            process: process.map_or(Ok(false), Item::flag)?,
+        };
+        let own = &mut self.levels[level];
+        own.ports.push((TICK.into(), Side::Recv));
+        own.context.always_proposes = false;
+        own.context.enclosure = if dataflow.settles { Some(shell) } else { own.context.enclosure };
+        let group = self.model.actor(shell).group;
+        self.model.groups[group as usize].behaviour = Behaviour::Dataflow(Arc::new(dataflow));
+        Ok(())
+    }
+}

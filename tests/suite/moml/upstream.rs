@@ -1,0 +1,119 @@
+//! Ptolemy II's own models.
+
+use std::fs;
+
+use super::run_and_import;
+use crate::support::{Desk, assert_has, everywhere, project};
+
+pub fn read(path: &str) -> String {
+    fs::read_to_string(project("../shared/ptolemy").join(path)).unwrap()
+}
+
+struct Listed {
+    path: String,
+    checks_itself: bool,
+    classes: Vec<String>,
+}
+
+fn index() -> Vec<Listed> {
+    let row = |line: &str| {
+        let cells: Vec<_> = line.split('\t').collect();
+        let classes = cells[4].split(',').map(str::to_owned).collect();
+        Listed { path: cells[0].to_owned(), checks_itself: cells[2] == "yes", classes }
+    };
+    read("INDEX.tsv").lines().skip(1).map(row).collect()
+}
+
+fn self_checking() -> Vec<String> {
+    let paths: Vec<_> =
+        index().into_iter().filter(|model| model.checks_itself).map(|model| model.path).collect();
+    assert_eq!(paths.len(), 22);
+    paths
+}
+
+/// With a change to the first list of correct values.
+fn altered(path: &str, change: impl Fn(&str) -> String) -> Desk {
+    let text = read(path);
+    let start = text.find(r#"name="correctValues""#).unwrap();
+    let start = start + text[start..].find(r#"value=""#).unwrap() + 7;
+    let end = start + text[start..].find('"').unwrap();
+    Desk::new().with("m.xml", [&text[..start], &change(&text[start..end]), &text[end..]].concat())
+}
+
+#[test]
+fn the_self_checking_models_pass_in_one_process_and_on_three_nodes() {
+    for path in self_checking() {
+        let desk = Desk::new().with("m.xml", read(&path));
+        let [alone, shared] = ["", "--nodes 3 --placement round-robin"]
+            .map(|flags| desk.tryst(&format!("run m.xml --json {flags}")));
+        assert_eq!((alone.status, shared.status), (Some(0), Some(0)), "{path}: {alone:?} {shared:?}");
+        assert_eq!(alone.result(), shared.result(), "{path}");
+        assert_eq!(run_and_import(&desk, "").outcome.error, None, "{path}");
+    }
+}
+
+#[test]
+fn each_fails_once_its_correct_values_are_wrong() {
+    for path in self_checking() {
+        let desk = altered(&path, |values| format!("{values} + 1"));
+        let ran = desk.tryst("run m.xml");
+        assert_eq!(ran.status, Some(1), "{path}: {ran:?}");
+        assert_has(&ran.stderr, "value 1");
+        assert_has(everywhere(&desk.loader("m.xml").load().unwrap()).error(), ", but should be ");
+    }
+}
+
+#[test]
+fn a_test_that_gets_too_few_values_fails_the_run() {
+    let desk = altered("models/csp/test/Buffer.xml", |values| values.replace('}', ", 10}"));
+    for flags in ["", "--nodes 3"] {
+        let ran = desk.tryst(&format!("run m.xml {flags}"));
+        assert_eq!(ran.status, Some(1));
+        assert_has(&ran.stderr, "it got only 10 of its 11 values");
+    }
+}
+
+#[test]
+fn a_fork_deadlocks_after_13_outputs_under_csp_and_8_under_rendezvous() {
+    for (domain, count) in [("csp", 13), ("rendezvous", 8)] {
+        let text = read(&format!("models/{domain}/test/MultiwayRendezvous.xml"));
+        let desk = Desk::new().with("m.xml", text.replace("lib.Test\"", "lib.Recorder\""));
+        assert_eq!(run_and_import(&desk, "").values().len(), count);
+    }
+}
+
+#[test]
+fn the_pool_models_rely_on_their_sleeps_as_they_do_upstream() {
+    for domain in ["csp", "rendezvous"] {
+        let desk = Desk::new().with("m.xml", read(&format!("models/{domain}/test/ResourcePool3.xml")));
+        assert_has(&desk.tryst("run m.xml --set Sleep.sleepTime=1000L").stderr, ", but should be ");
+    }
+}
+
+#[test]
+fn every_other_model_runs_or_is_refused_with_all_that_it_lacks() {
+    let (mut ran, mut refused) = (0, 0);
+    let supported = fs::read_to_string(project("src/moml/classes.toml")).unwrap();
+    for Listed { path, classes, .. } in index().into_iter().filter(|model| !model.checks_itself) {
+        let (text, is_metro) = (read(&path), path.contains("metroII"));
+        let desk = Desk::new().with("m.xml", &text);
+        if !is_metro {
+            assert!(run_and_import(&desk, "--set stopTime=5").values().len() > 4, "{path}");
+            ran += 1;
+            continue;
+        }
+        let refusal = desk.tryst("run m.xml");
+        assert_eq!((refusal.status, &*refusal.stdout), (Some(2), ""), "{path}");
+        let is_lacking = |class: &&String| {
+            !class.ends_with("CompositeActor") && !supported.contains(&format!("\"{}\"", &class[8..]))
+        };
+        for class in classes.iter().filter(is_lacking) {
+            let row = refusal.stderr.lines().find(|row| row.contains(&format!("`{class}`")));
+            let row = row.unwrap_or_else(|| panic!("{path}: {class} is not in {}", refusal.stderr));
+            let line: usize = row.split("m.xml:").nth(1).unwrap().split(':').next().unwrap().parse().unwrap();
+            assert_has(text.lines().nth(line - 1).unwrap(), class);
+        }
+        refused += 1;
+    }
+    assert_eq!((ran, refused), (7, 13));
+}
