@@ -25,6 +25,7 @@ fn each_filter_does_what_its_class_does() {
         ("{0}", "TrigFunction; function = cos", "1.0"),
         ("{-3, 0}", "UnaryMathFunction; function = square", "9.0 0.0"),
         ("{-3, 0}", "UnaryMathFunction; function = sign", "-1.0 0.0"),
+        ("{7, 8, 9}", "Test; correctValues = {7, 8}", "false false true"),
         ("{true}", "actor.lib.logic.LogicalNot", "false"),
         ("{5, 5}", "Expression; in input; k = 2; expression = input * k + iteration", "11 12"),
         ("{1, 2, 3}", "domains.csp.lib.Buffer; capacity = 2", "1 2 3"),

@@ -20,6 +20,7 @@ pub fn kinds() -> Vec<Kind> {
             .params(&["name"])
             .about("Records what it takes."),
         firing("test", Expectation::read, |stage, expected| test(stage, expected, true))
+            .outputs(&["done?"])
             .params(&expectation)
             .about("Fails the run unless its channels bring the values that it expects."),
         firing("non_strict_test", Expectation::read, |stage, expected| test(stage, expected, false))
@@ -121,6 +122,9 @@ async fn test(mut stage: Stage, expected: Expectation, splits: bool) -> Result<(
             Some(list) if splits && list.fields().is_empty() => list.list(),
             _ => std::slice::from_ref(row),
         });
+        if row.is_some() {
+            stage.send("done", false).await?;
+        }
         for lane in 0..width {
             let got = stage.take_lane("in", lane).await?;
             let Some(row) = row else { continue };
@@ -137,6 +141,9 @@ async fn test(mut stage: Stage, expected: Expectation, splits: bool) -> Result<(
         }
         seen.set(number);
         stage.fire().await?;
+        if row.is_none() {
+            stage.send("done", true).await?;
+        }
     }
     Ok(())
 }
