@@ -3,9 +3,9 @@
 setmetatable(traversals, { __mode = "k" })
 traversals = nil
 
--- Lua makes the metatable of its large string buffers on first use. Made now, it counts as shared,
+-- Lua makes the metatable of its string buffers of over 1 KiB on first use. Made now, it counts as shared,
 -- so its __gc is honoured and it takes no actor's serial number.
-string.rep(" ", 1 << 16)
+string.rep(string.rep(" ", 64), 64)
 
 collectgarbage, dofile, load, loadfile, print, warn, _G = nil
 math.random, math.randomseed, string.dump = nil
