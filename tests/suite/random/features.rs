@@ -7,7 +7,7 @@ use tryst::{Actor, Choice, Connection, Fire, Firing, Kind, Kinds, Model, Result}
 use crate::support::{Desk, wires};
 
 /// Records and statistics that show that a feature came into play.
-pub const SIGNS: [&str; 15] = [
+pub const SIGNS: [&str; 16] = [
     "sent_all",
     "got_all",
     "fired",
@@ -16,6 +16,7 @@ pub const SIGNS: [&str; 15] = [
     "switched",
     "inside",
     "stamped",
+    "flowed",
     "missed_deadline",
     "born",
     "rewired",
@@ -26,7 +27,7 @@ pub const SIGNS: [&str; 15] = [
 ];
 
 /// Each has the ports `in` and `out`.
-const STAGES: [&str; 13] = [
+const STAGES: [&str; 14] = [
     "code = '''for n = 1, 30 do
        local all = rand.integer(0, 1) == 0
        local branch, v = choose{ {recv = 'in', all = all, when = width('in') > 0},
@@ -52,7 +53,10 @@ const STAGES: [&str; 13] = [
     "kind = 'merge'\nparams.atomic = true",
     "kind = 'barrier'",
     "kind = 'relay'\nparams = { initial = [1], delay = 1 }",
+    "composite = 'dataflow'",
 ];
+/// The stages that pass values on for ever, and in no time.
+const TIMELESS: [usize; 2] = [10, 11];
 /// How many of the first stages can be rewired.
 const FLEXIBLE: usize = 6;
 
@@ -82,6 +86,17 @@ const COMPOSITES: &str = r#"
     ptides.ports.in = { device_delay = 1 }
     actors.x = { count = 2, code = 'function fire() record("stamped", timestamp()) send("out", index) end' }
     channels = [{ from = "in", to = "x[0].in" }, { from = "x[0].out", to = "x[1].in", delay = 1 }, { from = "x[1].out", to = "out", delay = 1 }]
+    [composites.dataflow]
+    director = "dataflow"
+    inputs = ["in"]
+    outputs = ["out"]
+    dataflow = { rates.in = 2, settles = true }
+    actors.thin.kind = "down_sample"
+    actors.count = { kind = "ramp" }
+    actors.nap = { kind = "sleep", params.ms = 1000 }
+    actors.show = { kind = "recorder", params.name = "flowed" }
+    channels = [{ from = "in", to = "thin.in" }, { from = "thin.out", to = "count.trigger" }, { from = "tick", to = "count.trigger" },
+      { from = "count.out", to = "nap.in" }, { from = "count.out", to = "show.in" }, { from = "nap.out", to = "out" }]
 "#;
 
 async fn multiway(mut actor: Actor) -> Result<()> {
@@ -136,7 +151,7 @@ fn mapping(random: &mut Rng, stages: &[usize]) -> String {
         lines.push(match stage {
             _ if random.u8(..3) == 0 => continue,
             1 | 12 => format!("s{n}.out bus size=2"),
-            3..=5 | 7 => format!("s{n} cpu {terms}"),
+            3..=5 | 7 | 13 => format!("s{n} cpu {terms}"),
             6 | 9 => format!("s{n}.x cpu {terms}"),
             8 => format!("s{n}.d.p.x cpu {terms}"),
             _ => continue,
@@ -189,9 +204,10 @@ pub fn model(seed: u64) -> Model {
     for (n, &stage) in stages.iter().enumerate() {
         text += &format!("[actors.s{n}]\n{}\n", STAGES[stage]);
         wired.push(format!("s{n}.out s{}.in", (n + 1) % count));
-        wired.extend(
-            (random.u8(..3) == 0).then(|| format!("s{n}.out s{}.in", (n + random.usize(1..count)) % count)),
-        );
+        let chord = (random.u8(..3) == 0).then(|| (n + random.usize(1..count)) % count);
+        let may_never_end =
+            |&to: &usize| to < n && TIMELESS.contains(&stage) && TIMELESS.contains(&stages[to]);
+        wired.extend(chord.filter(|to| !may_never_end(to)).map(|to| format!("s{n}.out s{to}.in")));
         wired.extend((n == 2 || random.u8(..3) == 0).then(|| format!("feed.out s{n}.in")));
     }
     let wired: Vec<_> = wired
