@@ -1,14 +1,14 @@
 #!/usr/bin/env bash
 # Fuzzes tryst's readers with libFuzzer. It needs `cargo install cargo-fuzz --locked`, and works on stable Rust.
 #
-#   scripts/fuzz.sh [TARGET]...   wire, model, mapping, costs or csv; by default each in turn
+#   scripts/fuzz.sh [TARGET]...   wire, model, moml, mapping, costs or csv; by default each in turn
 #
 # FUZZ_SECONDS is the time for each (600), and FUZZ_SEEDS a folder of further inputs to start from.
 # An input that fails is kept in fuzz/artifacts/TARGET; FUZZ_INPUT=FILE tries that one again.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-[ $# -gt 0 ] || set -- wire model mapping costs csv
+[ $# -gt 0 ] || set -- wire model moml mapping costs csv
 # The same dependencies as tryst itself.
 cp Cargo.lock fuzz/
 for target; do
@@ -16,6 +16,6 @@ for target; do
   # Sanitizers need nightly Rust.
   FUZZ_TARGET=$target cargo fuzz run --dev --sanitizer none readers \
     "${FUZZ_INPUT:-fuzz/corpus/$target}" ${FUZZ_SEEDS:+"$FUZZ_SEEDS"} -- \
-    -max_total_time="${FUZZ_SECONDS:-600}" -timeout=60 -rss_limit_mb=4096 -max_len=16384 -len_control=0 \
+    -max_total_time="${FUZZ_SECONDS:-600}" -timeout=60 -rss_limit_mb=4096 -max_len=40000 -len_control=0 \
     -artifact_prefix="fuzz/artifacts/$target/" -print_final_stats=1 </dev/null
 done

@@ -88,6 +88,11 @@ fn damaged_models() {
 }
 
 #[test]
+fn damaged_moml() {
+    fuzz("moml", 3000);
+}
+
+#[test]
 fn damaged_mappings() {
     fuzz("mapping", 1500);
 }

@@ -30,6 +30,24 @@ actors.reader.code = 'while true do record("row", recv("in")) end'
 channels = [{ from = "log.out", to = "reader.in" }]
 "#;
 
+const DATAFLOW: &str = r#"<entity name="m" class="ptolemy.actor.TypedCompositeActor">
+<property name="d" class="ptolemy.domains.sdf.kernel.SDFDirector"><property name="iterations" value="n + 1"/></property>
+<property name="n" class="ptolemy.data.expr.Parameter" value="2 ^ 2 % 3"/>
+<property name="list" class="ptolemy.data.expr.Parameter" value="{1, n &gt; 0 ? 2 : -3}"/>
+<entity name="a" class="ptolemy.actor.lib.Ramp"><property name="step" value="list(1) * 0.5"/></entity>
+<entity name="box" class="ptolemy.actor.TypedCompositeActor">
+  <port name="i"><property name="input"/></port>
+  <entity name="e" class="ptolemy.actor.lib.Expression">
+    <property name="expression" value="abs(x) + iteration"/><port name="x"><property name="input"/></port>
+  </entity>
+  <entity name="show" class="ptolemy.actor.lib.gui.Display"/>
+  <relation name="r"/><link port="i" relation="r"/><link port="e.x" relation="r"/>
+  <relation name="s"/><link port="e.output" relation="s"/><link port="show.input" relation="s"/>
+</entity>
+<relation name="r"><property name="width" value="1"/></relation>
+<link port="a.output" relation="r"/><link port="box.i" relation="r"/>
+</entity>"#;
+
 const MAPPINGS: [&str; 3] = [
     "Our mapping\r\n\"task[*].run\";cpu[*]; priority=index+1 time=2ms # why\r\n.stage cpu[0]\r\n",
     "all: task[0].run box[1].inner.e stage energy=n*2\nfeed.out, cpu[1] size=3 slot=0 deadline=4\n",
@@ -67,10 +85,11 @@ pub struct Target {
     largest_block: usize,
 }
 
-const TARGETS: [Target; 5] = [
+const TARGETS: [Target; 6] = [
     Target { name: "wire", seeds: frames, read: read_frame, largest_block: 4 << 20 },
     // A short model may rightly ask for millions of actors and channels.
     Target { name: "model", seeds: models, read: read_model, largest_block: 2 << 30 },
+    Target { name: "moml", seeds: moml_models, read: read_moml, largest_block: 256 << 20 },
     Target { name: "mapping", seeds: |_| texts(&MAPPINGS), read: read_mapping, largest_block: 2 << 20 },
     Target { name: "costs", seeds: |_| texts(&COSTS), read: read_costs, largest_block: 2 << 20 },
     Target { name: "csv", seeds: |_| texts(&LOGS), read: read_log, largest_block: 2 << 20 },
@@ -104,12 +123,19 @@ fn files_under(folder: &Path) -> Vec<PathBuf> {
 }
 
 /// The benchmarks are too large to load thousands of times.
-fn models(configs: &Path) -> Vec<Vec<u8>> {
-    let is_small_model = |path: &PathBuf| {
-        path.extension().is_some_and(|ending| ending == "toml") && !path.starts_with(configs.join("bench"))
+fn examples(configs: &Path, ending: &str) -> Vec<Vec<u8>> {
+    let is_wanted = |path: &PathBuf| {
+        path.extension().is_some_and(|own| own == ending) && !path.starts_with(configs.join("bench"))
     };
-    let files = files_under(configs).into_iter().filter(is_small_model);
-    files.map(|path| fs::read(path).unwrap()).chain(texts(&[ACTORS])).collect()
+    files_under(configs).into_iter().filter(is_wanted).map(|path| fs::read(path).unwrap()).collect()
+}
+
+fn models(configs: &Path) -> Vec<Vec<u8>> {
+    [examples(configs, "toml"), texts(&[ACTORS])].concat()
+}
+
+fn moml_models(configs: &Path) -> Vec<Vec<u8>> {
+    [examples(configs, "xml"), texts(&[DATAFLOW])].concat()
 }
 
 /// One frame of each length that runs on two nodes send.
@@ -195,6 +221,10 @@ fn load_and_run(files: &[(&str, &[u8])]) -> bool {
 
 fn read_model(input: &[u8]) -> bool {
     load(&[("input.toml", input)]).is_some()
+}
+
+fn read_moml(input: &[u8]) -> bool {
+    load(&[("input.xml", input)]).is_some()
 }
 
 fn read_mapping(input: &[u8]) -> bool {
