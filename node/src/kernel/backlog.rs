@@ -7,9 +7,9 @@
 use tryst_common::model::{Side, UNBOUNDED};
 use tryst_common::results::Failure;
 
-use super::Kernel;
 use super::channel::{Held, Queue};
 use super::process::NOBODY;
+use super::{Kernel, Parcel};
 
 #[derive(Default)]
 pub(super) struct Backlogs {
@@ -28,42 +28,37 @@ impl Backlogs {
     }
 }
 
-impl Held {
-    #[inline(always)]
-    pub fn weight(&self) -> usize {
-        size_of::<Self>() + self.value.outside_weight()
-    }
-}
-
 impl Queue {
+    /// Its slots, full or not, and what its values point to.
     pub fn weight(&self) -> usize {
-        self.values.iter().map(Held::weight).sum()
+        let outside = self.values.iter().filter_map(|held| held.value.outside_weight());
+        self.values.capacity() * size_of::<Held>() + outside.sum::<usize>()
     }
 }
 
 impl Kernel {
+    /// Call this before a queue gains the value.
     #[inline(always)]
-    pub(super) fn enqueue(&mut self, index: u32, number: usize, held: Held) {
-        let (queue, backlogs) = (&mut self.queues[number], &mut self.backlogs);
-        backlogs.weight += held.weight();
-        let is_at_limit = queue.values.len() == backlogs.longest || backlogs.weight > backlogs.cap;
-        queue.values.push_back(held);
-        if is_at_limit {
-            self.pass_limit(index, number);
+    pub(super) fn make_room(&mut self, index: u32, number: usize, value: &Parcel) {
+        let (queue, outside) = (&self.queues[number], value.outside_weight());
+        if queue.values.len() >= queue.unremarkable || outside.is_some() {
+            self.grow(index, number, outside.unwrap_or(0));
         }
     }
 
-    #[cold]
-    fn pass_limit(&mut self, index: u32, number: usize) {
-        // The processes pause, so that the executor soon sees it.
-        self.congested |= self.holds_too_much();
-        let (queue, backlogs) = (&self.queues[number], &mut self.backlogs);
-        if queue.capacity == UNBOUNDED
-            && queue.values.len() > backlogs.longest
-            && !backlogs.suspects.contains(&index)
-        {
+    #[inline(never)]
+    fn grow(&mut self, index: u32, number: usize, outside: usize) {
+        let (queue, backlogs) = (&mut self.queues[number], &mut self.backlogs);
+        let slots = queue.values.capacity();
+        queue.values.reserve(1);
+        queue.unremarkable = queue.values.capacity().min(backlogs.longest);
+        backlogs.weight += (queue.values.capacity() - slots) * size_of::<Held>() + outside;
+        let is_suspect = queue.values.len() >= backlogs.longest && queue.capacity == UNBOUNDED;
+        if is_suspect && !backlogs.suspects.contains(&index) {
             backlogs.suspects.push(index);
         }
+        // The processes pause, so that the executor soon sees it.
+        self.congested |= self.holds_too_much();
     }
 
     #[inline]
@@ -98,21 +93,26 @@ impl Kernel {
         first_too_many.is_some_and(|held| held.ready_since.time <= self.moment.time())
     }
 
+    #[cold]
+    fn overlong_channels(&self) -> Vec<u32> {
+        self.backlogs.suspects.iter().copied().filter(|&index| self.is_overlong(index)).collect()
+    }
+
     #[inline(always)]
     pub(super) fn has_overlong_backlog(&self) -> bool {
-        self.backlogs.suspects.iter().any(|&index| self.is_overlong(index))
+        !self.backlogs.suspects.is_empty() && !self.overlong_channels().is_empty()
     }
 
     #[inline(always)]
     pub(super) fn judge_backlogs(&mut self) {
-        for position in 0..self.backlogs.suspects.len() {
-            self.judge_backlog(self.backlogs.suspects[position]);
+        if !self.backlogs.suspects.is_empty() {
+            self.judge_suspects();
         }
     }
 
     #[cold]
-    fn judge_backlog(&mut self, index: u32) {
-        if self.is_overlong(index) {
+    fn judge_suspects(&mut self) {
+        for index in self.overlong_channels() {
             let (longest, port) = (self.backlogs.longest, self.name_end(index, Side::Recv));
             let problem = format!(
                 "more than {longest} of its values wait at `{port}`; send fewer, receive faster, or give the channel a `capacity`"
@@ -121,7 +121,7 @@ impl Kernel {
         }
     }
 
-    /// For a sender that has made the limit's number of sends since it was last judged.
+    /// For a send that makes up the limit's number since the last that was judged.
     #[cold]
     pub(super) fn judge_flight(&mut self, index: u32, number: usize) {
         let (queue, now) = (&mut self.queues[number], self.moment.time());

@@ -59,6 +59,8 @@ pub(super) struct Queue {
     pub latency: Ticks,
     /// The receiver's view.
     pub values: VecDeque<Held>,
+    /// Up to this many need no new slots, and pass no limit.
+    pub unremarkable: usize,
     /// The sender's view: slots that it has filled and not heard to be free. They are its credit.
     pub filled: u64,
     pub sends: u64,
@@ -156,11 +158,12 @@ impl Kernel {
                 capacity,
                 latency,
                 values: VecDeque::new(),
+                unremarkable: 0,
                 filled: 0,
                 sends: 0,
                 last_send,
                 judged_at: last_send.time,
-                next_judged: self.model.backlog.into(),
+                next_judged: u64::from(self.model.backlog) - 1,
                 is_quiet: !(self.is_rewirable || self.has_enclosures),
             });
             self.queues.len() as u32 - 1

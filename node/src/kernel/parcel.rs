@@ -58,15 +58,11 @@ impl Parcel {
         std::mem::forget(std::mem::replace(self, other));
     }
 
-    /// Roughly the bytes that it points to.
+    /// Roughly the bytes that it points to, if it does.
     #[inline(always)]
-    pub fn outside_weight(&self) -> usize {
+    pub fn outside_weight(&self) -> Option<usize> {
         // SAFETY: the copy is not dropped, and does not outlive the parcel.
-        if self.kind < TABLE {
-            0
-        } else {
-            ManuallyDrop::new(unsafe { unpack(self.kind, self.word) }).weight()
-        }
+        (self.kind >= TABLE).then(|| ManuallyDrop::new(unsafe { unpack(self.kind, self.word) }).weight())
     }
 
     #[inline(always)]

@@ -202,6 +202,9 @@ impl Kernel {
 
     #[inline(always)]
     fn put(&mut self, index: u32, number: usize, offered_stamp: u64, value: Parcel) {
+        if self.queues[number].sends == self.queues[number].next_judged {
+            self.judge_flight(index, number);
+        }
         let (channel, queue, now) =
             (&self.channels[index as usize], &mut self.queues[number], self.moment.instant());
         queue.filled += u64::from(queue.capacity != UNBOUNDED);
@@ -209,7 +212,6 @@ impl Kernel {
         queue.last_send = now;
         let (sender, stamp, arrival) =
             (channel.pids[Side::Send], offered_stamp + 1, now.time + queue.latency);
-        let is_judged = queue.sends == queue.next_judged;
         match channel.peer() {
             Some(peer) => {
                 self.tell(peer, channel.id, Notice::Sent { time: arrival, stamp, value: value.open() });
@@ -217,18 +219,16 @@ impl Kernel {
             }
             None => self.hold(index, number, arrival, stamp, value),
         }
-        if is_judged {
-            self.judge_flight(index, number);
-        }
         self.stir(index, Side::Send);
         self.complete(sender, 0);
     }
 
     #[inline(always)]
     fn hold(&mut self, index: u32, number: usize, arrival: Ticks, stamp: u64, value: Parcel) {
-        let queue = &self.queues[number];
+        self.make_room(index, number, &value);
+        let queue = &mut self.queues[number];
         if queue.latency == 0 {
-            self.enqueue(index, number, Held { ready_since: self.moment.instant(), stamp, value });
+            queue.values.push_back(Held { ready_since: self.moment.instant(), stamp, value });
             return self.offer_head(index);
         }
         let is_awaited =
@@ -237,7 +237,7 @@ impl Kernel {
             true => !is_awaited && self.timers.last_arrival == arrival,
             false => queue.values.back().is_some_and(|previous| previous.ready_since.time == arrival),
         };
-        self.enqueue(index, number, Held { ready_since: Instant::at(arrival), stamp, value });
+        queue.values.push_back(Held { ready_since: Instant::at(arrival), stamp, value });
         if !is_expected {
             self.expect_arrival(arrival, index);
         }
@@ -257,7 +257,9 @@ impl Kernel {
     fn take(&mut self, index: u32, number: usize) {
         let (channel, queue) = (&mut self.channels[index as usize], &mut self.queues[number]);
         let Some(held) = queue.values.pop_front() else { return };
-        self.backlogs.weight -= held.weight();
+        if let Some(weight) = held.value.outside_weight() {
+            self.backlogs.weight -= weight;
+        }
         channel.offers[Side::Recv] = Offer::None;
         channel.transfers += 1;
         let (receiver, peer, id) = (channel.pids[Side::Recv], channel.peer(), channel.id);
