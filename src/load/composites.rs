@@ -140,7 +140,9 @@ impl Builder<'_> {
             );
         }
         let outer = self.levels[level].context.shared.clone();
-        self.levels[level].context.shared = Arc::new(self.scope.enter(params, given)?.over(&outer));
+        if !params.is_empty() {
+            self.levels[level].context.shared = Arc::new(self.scope.enter(params, given)?.over(&outer));
+        }
         self.levels[level].ports = declared_ports(inputs, outputs)?;
         let directors = [
             ("csp", Director::Csp),
