@@ -14,8 +14,9 @@ use tryst_common::setup::Setup;
 use tryst_common::time::Ticks;
 use tryst_common::wire::{Address, Census, Decision, Message, NodeSet, Report, Task, Totals};
 
+use crate::observer::Observer;
 use crate::outcome::{Ending, Outcome};
-use crate::output::{Observer, Output};
+use crate::output::Output;
 use crate::windows::Windows;
 
 pub struct Director {

@@ -3,15 +3,17 @@
 
 mod deadlock;
 mod director;
+mod observer;
 mod outcome;
 mod output;
 mod placement;
+mod spill;
 mod statistics;
 mod windows;
 
 pub use director::Director;
+pub use observer::{Observer, Record, TracedEvent};
 pub use outcome::{Blocked, Counts, Deadlock, Outcome};
-pub use output::{Observer, Record, TracedEvent};
 pub use placement::{Placement, Profile, advise, set_up};
 pub use statistics::{ActorFigures, Figures, Histogram};
 pub use tryst_common::metro::{Event, Iteration, Meeting, Solver};

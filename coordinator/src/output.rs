@@ -1,11 +1,9 @@
 //! Puts output in order, on disk if there is much of it, and hands it over.
 
 use std::collections::VecDeque;
-use std::io::{self, BufReader, BufWriter, Seek};
-use std::iter::Peekable;
+use std::io;
 use std::mem::take;
 
-use bincode::config::standard;
 use itertools::Itertools;
 use tryst_common::hash;
 use tryst_common::ladder::Stage;
@@ -16,94 +14,13 @@ use tryst_common::results::{Line, PRINT};
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
 
-/// A line of output, from `record` or, under the name `print`, from `print`.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Record<'a> {
-    pub time: f64,
-    pub actor: &'a str,
-    pub name: &'a str,
-    pub value: &'a Value,
-}
-
-/// A notified Metro II event.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct TracedEvent<'a> {
-    /// Counted from 1.
-    pub iteration: u64,
-    pub time: f64,
-    pub actor: &'a str,
-    /// Its short name.
-    pub event: &'a str,
-}
-
-/// Takes a run's output as it comes, in output order. An error ends the run.
-pub trait Observer {
-    fn record(&mut self, _record: Record) -> io::Result<()> {
-        Ok(())
-    }
-
-    fn event(&mut self, _event: TracedEvent) -> io::Result<()> {
-        Ok(())
-    }
-
-    /// A line of the timeline, which only the command asks for.
-    #[doc(hidden)]
-    fn activity(&mut self, _line: Record) -> io::Result<()> {
-        Ok(())
-    }
-
-    /// With `false` it is given no events, which saves naming them.
-    fn wants_events(&self) -> bool {
-        true
-    }
-}
-
-/// Drops the output.
-impl Observer for () {
-    fn wants_events(&self) -> bool {
-        false
-    }
-}
+use crate::observer::{Observer, Record, TracedEvent};
+use crate::spill::{Spill, is_before, merge};
 
 /// The weight of lines that are sorted in memory.
 const IN_MEMORY: usize = 32 << 20;
 /// How many sorted files of one size are merged into one, which bounds the files open at once.
 const FAN_IN: usize = 32;
-
-/// Sorted lines in a file that has no name.
-struct Spill {
-    lines: Peekable<Box<dyn Iterator<Item = io::Result<Line>>>>,
-    merges: u32,
-}
-
-impl Spill {
-    fn write(lines: impl Iterator<Item = io::Result<Line>>, merges: u32) -> io::Result<Self> {
-        let (mut file, mut count) = (BufWriter::new(tempfile::tempfile()?), 0u64);
-        for line in lines {
-            bincode::serde::encode_into_std_write(line?, &mut file, standard()).map_err(io::Error::other)?;
-            count += 1;
-        }
-        let mut file = BufReader::new(file.into_inner()?);
-        file.rewind()?;
-        let next =
-            move |_| bincode::serde::decode_from_std_read(&mut file, standard()).map_err(io::Error::other);
-        let lines: Box<dyn Iterator<Item = _>> = Box::new((0..count).map(next));
-        Ok(Self { lines: lines.peekable(), merges })
-    }
-}
-
-/// An error sorts first, so it comes out at once.
-fn is_before(a: &io::Result<Line>, b: &io::Result<Line>) -> bool {
-    a.as_ref().ok().map(Line::order) < b.as_ref().ok().map(Line::order)
-}
-
-/// The lines before a stage.
-fn merge(spills: &mut [Spill], stage: Stage) -> impl Iterator<Item = io::Result<Line>> {
-    let is_due = move |line: &io::Result<Line>| line.as_ref().map_or(true, |line| line.stage < stage);
-    spills.iter_mut().map(move |spill| spill.lines.peeking_take_while(is_due)).kmerge_by(is_before)
-}
 
 pub struct Output {
     lines: VecDeque<Line>,
