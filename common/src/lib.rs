@@ -2,6 +2,7 @@
 //! them, and the rules that both apply.
 
 pub mod choice;
+pub mod encoding;
 pub mod hash;
 pub mod ladder;
 pub mod mapping;

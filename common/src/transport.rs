@@ -5,52 +5,16 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use bincode::config::{Config, standard};
-use bincode::de::{Decode, Decoder};
-use bincode::error::DecodeError;
-use bincode::serde::Compat;
 use bytes::{Buf, Bytes};
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use zeromq::{PullSocket, PushSocket, Socket, SocketOptions, SocketRecv, SocketSend, ZmqMessage};
 
+use crate::encoding::{decode, encode};
 use crate::meters::Meter;
 use crate::seal::{Epoch, Key, LONGEST_PART, Link, MemberId, Seal};
 use crate::wire::{Address, Message};
-
-const MAX_MESSAGE_BYTES: usize = u32::MAX as usize;
-
-fn encoding() -> impl Config {
-    standard().with_limit::<MAX_MESSAGE_BYTES>()
-}
-
-/// A frame has messages one after another, each with its epoch and its sender.
-pub fn encode(epoch: Epoch, from: Address, message: &Message, frame: &mut Vec<u8>) -> Result<()> {
-    Ok(bincode::serde::encode_into_std_write((epoch, from, message), frame, encoding()).map(drop)?)
-}
-
-/// Takes the first message off a frame.
-pub fn decode(frame: &mut &[u8]) -> Result<(Epoch, Address, Message)> {
-    let (Proportionate(envelope), length) =
-        bincode::decode_from_slice_with_context(frame, encoding(), frame.len())?;
-    *frame = &frame[length..];
-    Ok(envelope)
-}
-
-/// bincode allocates what a string's length claims, up to a constant limit. This first uses up all of
-/// that limit which a frame cannot need. The context is the frame's length.
-struct Proportionate<T>(T);
-
-impl<T: DeserializeOwned> Decode<usize> for Proportionate<T> {
-    fn decode<D: Decoder<Context = usize>>(decoder: &mut D) -> Result<Self, DecodeError> {
-        // One byte can stand for the widest integer, and counts as that.
-        let most_needed = decoder.context().saturating_add(1).saturating_mul(size_of::<u128>());
-        decoder.claim_bytes_read(MAX_MESSAGE_BYTES.saturating_sub(most_needed))?;
-        Compat::decode(decoder).map(|Compat(decoded)| Self(decoded))
-    }
-}
 
 /// Where a process of one attempt listens, and how it reaches the others.
 #[derive(Clone, Serialize, Deserialize)]

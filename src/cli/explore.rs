@@ -7,10 +7,10 @@ use tryst_common::ladder::Schedule;
 use tryst_coordinator::{Deadlock, Outcome};
 
 use super::args::ModelArgs;
-use super::report;
 use super::{Status, print};
 use crate::Model;
 use crate::explore::{Findings, explore};
+use crate::results::plain;
 use crate::text::{brief, columns, counted};
 
 pub fn run(args: &ModelArgs, model: &Model, runs: u64) -> Status {
@@ -33,7 +33,7 @@ fn tell_fault(
 ) -> Result<Status> {
     writeln!(out, "Found a fault in {}.", counted(runs, "run"))?;
     outcome.error.iter().try_for_each(|error| writeln!(out, "{error}"))?;
-    report::write_ending(out, &outcome)?;
+    plain::write_ending(out, &outcome)?;
     let words: Vec<_> = args.words().iter().map(|word| quoted(&word.to_string_lossy())).collect();
     writeln!(out, "To replay it: tryst run --schedule {schedule} {}", words.join(" "))?;
     Ok(if outcome.deadlock == Some(Deadlock::Cycle) { Status::Cycle } else { Status::Failed })

@@ -6,13 +6,11 @@ mod explore;
 mod lint;
 mod listings;
 mod profile;
-pub mod report;
 mod results;
 mod run;
 mod starter;
 mod status;
 mod streams;
-pub mod summary;
 mod sweep;
 
 use std::fs::File;

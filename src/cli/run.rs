@@ -17,13 +17,14 @@ use super::args::RunArgs;
 use super::results::complete_folder;
 use super::status::Onlooker;
 use super::streams::Streams;
-use super::summary::{Facts, Summary};
-use super::{Status, note, print, profile, report, status};
+use super::{Status, note, print, profile, status};
 use crate::engine::direct::Plan;
 use crate::engine::replay::Finish;
 use crate::engine::runtime;
 use crate::engine::workers::Workers;
 use crate::monitor::{BusyClock, Metrics, Slot, http};
+use crate::results::plain;
+use crate::results::summary::{Facts, Summary};
 use crate::{Model, Simulation};
 
 /// How long an interrupted run has to end in order. Rust code that never awaits cannot be broken into.
@@ -135,10 +136,10 @@ fn simulate(
         wall_seconds: started.elapsed().as_secs_f64(),
         recoveries,
     };
-    let (summary, mut plain) = (Summary::new(outcome, facts).json(), Vec::new());
+    let (summary, mut text) = (Summary::new(outcome, facts).json(), Vec::new());
     streams.close(&summary)?;
-    report::write(&mut plain, outcome)?;
-    print(if args.output.json { &summary } else { str::from_utf8(&plain)? })?;
+    plain::write(&mut text, outcome)?;
+    print(if args.output.json { &summary } else { str::from_utf8(&text)? })?;
     args.output
         .out
         .iter()

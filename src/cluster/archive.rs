@@ -11,7 +11,7 @@ use tryst_common::value::{Json, Value};
 use tryst_coordinator::{End, Record, TracedEvent};
 
 use super::records::Run;
-use crate::cli::summary::Summary;
+use crate::results::summary::Summary;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

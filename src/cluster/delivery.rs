@@ -9,9 +9,9 @@ use tryst_coordinator::{End, Observer, Record, TracedEvent};
 
 use super::archive::{Line, closing_lines, closing_without_outcome, pack};
 use super::records::{Run, State};
-use crate::cli::report;
-use crate::cli::summary::{Facts, Summary};
 use crate::engine::replay::{Finish, Mark};
+use crate::results::plain;
+use crate::results::summary::{Facts, Summary};
 
 #[derive(Serialize, Deserialize)]
 pub struct Job {
@@ -63,7 +63,7 @@ impl Backlog {
     /// The last delivery of an attempt that met no fault.
     pub fn sum_up(&mut self, finish: &Finish, progress: Progress, facts: Facts) -> Result<Delivery> {
         let (Finish::Whole(outcome) | Finish::Broken(outcome), mut report) = (finish, Vec::new());
-        report::write(&mut report, outcome)?;
+        plain::write(&mut report, outcome)?;
         let state = match (finish, outcome.end) {
             (Finish::Broken(_), _) => State::Abandoned,
             (_, End::Error) => State::Failed,

@@ -15,11 +15,11 @@ use tryst_node::Kinds;
 use super::delivery::{Backlog, Job};
 use super::records::{Submission, date};
 use crate::Model;
-use crate::cli::summary::Facts;
 use crate::engine::child::Parent;
 use crate::engine::direct::{Plan, Trouble};
 use crate::engine::replay::Replay;
 use crate::engine::runtime;
+use crate::results::summary::Facts;
 
 /// Output is delivered this often, or when there is this much.
 const INTERVAL: Duration = Duration::from_millis(250);

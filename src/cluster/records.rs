@@ -9,10 +9,10 @@ use tryst_common::seal::{Epoch, Key, MemberId};
 use tryst_common::wire::VERSION;
 
 use super::config::Config;
-use crate::cli::summary::Facts;
 use crate::engine::child::Fault;
 use crate::engine::replay::Mark;
 use crate::load::Frozen;
+use crate::results::summary::Facts;
 
 /// That of a run's record, its submission and its output.
 pub const FORMAT: u32 = 1;

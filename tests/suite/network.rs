@@ -5,7 +5,7 @@ use std::io;
 
 use fastrand::Rng;
 use tryst::{Interrupt, Model, Observer, Outcome, Record, Simulation, TracedEvent, Value};
-use tryst_common::transport::{decode, encode};
+use tryst_common::encoding::{decode, encode};
 use tryst_common::wire::{Address, Message};
 use tryst_coordinator::Placement;
 use tryst_node::Node;

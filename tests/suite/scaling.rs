@@ -1,7 +1,7 @@
 //! What a rung costs as nodes grow many, counted on a network in which every message takes one hop.
 
 use tryst::{Interrupt, Loader};
-use tryst_common::transport::encode;
+use tryst_common::encoding::encode;
 use tryst_common::wire::{Address, Message};
 use tryst_coordinator::Placement;
 use tryst_node::Node;

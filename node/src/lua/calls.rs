@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 use mlua_sys::*;
 use tryst_common::value::Value;
 
-use super::process::Runtime;
 use super::requests::{Choose, Propose};
+use super::runtime::Runtime;
 use super::stack::{Stack, native};
 use super::topology::{Connect, Create, Disconnect, Remove};
 use crate::api::Exchange;

@@ -6,7 +6,7 @@ use anyhow::anyhow;
 use mlua_sys::*;
 
 use super::nesting::MOST_COROUTINES;
-use super::process::Runtime;
+use super::runtime::Runtime;
 use super::stack::Stack;
 
 unsafe extern "C-unwind" {

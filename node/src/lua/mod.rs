@@ -20,6 +20,7 @@ mod preemption;
 mod process;
 mod random;
 mod requests;
+mod runtime;
 mod stack;
 mod tasks;
 mod topology;

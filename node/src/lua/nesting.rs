@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::ffi::c_uint;
 
 use super::preemption::{hook_running, running_thread};
-use super::process::Runtime;
+use super::runtime::Runtime;
 
 /// The C stack has room for these, and for [`FLATTENED_AT`] other calls.
 pub const MOST_COROUTINES: u32 = 196;

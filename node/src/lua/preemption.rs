@@ -66,7 +66,7 @@ pub unsafe fn hook_running() {
 /// Fails every instruction, so `pcall` only postpones the end.
 unsafe extern "C-unwind" fn break_in(thread: *mut lua_State, _: *mut lua_Debug) {
     let stack = Stack(thread);
-    let runtime = super::process::Runtime::of(stack);
+    let runtime = super::runtime::Runtime::of(stack);
     if runtime.must_break() {
         // Lua gives this error to no message handler, which would run with hooks off.
         stack.push_bytes("not enough memory");

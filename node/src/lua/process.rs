@@ -1,6 +1,6 @@
 //! Starting, resuming and unwinding a script.
 
-use std::cell::{Cell, RefCell, RefMut};
+use std::cell::{Cell, RefCell};
 use std::collections::hash_map::Entry;
 use std::ffi::{CStr, c_int};
 use std::ptr::null_mut;
@@ -10,71 +10,18 @@ use std::task::Poll;
 use anyhow::Result;
 use mlua_sys::*;
 use rustc_hash::FxHashMap;
-use tryst_common::mistake;
 use tryst_common::model::Script;
 
-use super::failure::ScriptError;
+use super::failure::{self, ScriptError};
 use super::heap::FIRST_OWN_SERIAL;
-use super::nesting::Nesting;
-use super::preemption::{Preemption, hook_running};
 use super::random::Streams;
-use super::stack::{Stack, native};
-use super::tasks::{self, Tasks};
-use super::vm::{Vm, number_functions};
-use super::{calls, coroutines, failure, random};
+use super::runtime::{GLOBALS_METATABLE, Runtime};
+use super::stack::Stack;
+use super::tasks::Tasks;
 use crate::api::Exchange;
 use crate::executor::SharedKernel;
 use crate::interrupt::Interrupt;
-use crate::kernel::{Kernel, Notified, Pid};
-
-/// What the scripts of a node share. Every Lua thread points to it.
-pub struct Runtime {
-    pub vm: Vm,
-    pub kernel: SharedKernel,
-    running: Cell<*const ScriptProcess>,
-    pub preemption: Preemption,
-    pub nesting: Nesting,
-    /// The yield under way is a wait, so it passes through the script's own coroutines.
-    pub suspending: Cell<bool>,
-    /// How many of the callers of the running coroutine cannot be suspended.
-    pub sealed: Cell<u32>,
-}
-
-impl Runtime {
-    #[inline]
-    pub unsafe fn of<'a>(stack: Stack) -> &'a Self {
-        &**lua_getextraspace(*stack).cast::<*const Self>()
-    }
-
-    #[inline]
-    pub unsafe fn running(&self) -> &ScriptProcess {
-        &*self.running.get()
-    }
-
-    #[inline]
-    pub unsafe fn kernel(&self) -> (RefMut<'_, Kernel>, Pid) {
-        (self.kernel.borrow_mut(), self.running().pid)
-    }
-
-    #[inline]
-    pub fn must_break(&self) -> bool {
-        self.preemption.is_due() || self.vm.heap.is_over_cap.get() || self.nesting.has_overflowed.get()
-    }
-
-    /// A coroutine has handed back to its caller, which a break must now reach.
-    #[inline]
-    pub unsafe fn return_to(&self, caller: *mut lua_State) {
-        self.preemption.enter(caller);
-        if self.must_break() {
-            hook_running();
-        }
-    }
-
-    #[inline]
-    pub unsafe fn can_suspend(&self, stack: Stack) -> bool {
-        self.sealed.get() == 0 && lua_isyieldable(*stack) != 0
-    }
-}
+use crate::kernel::{Notified, Pid};
 
 pub struct Scripts {
     runtime: Rc<Runtime>,
@@ -83,58 +30,9 @@ pub struct Scripts {
     of_group: FxHashMap<u32, c_int>,
 }
 
-/// The main stack holds the metatable of all actors' globals.
-const GLOBALS_METATABLE: c_int = 1;
-
 impl Scripts {
     pub fn new(kernel: SharedKernel, interrupt: Interrupt, memory: usize) -> Self {
-        let runtime = Rc::new(Runtime {
-            vm: Vm::new(memory),
-            kernel,
-            running: Cell::new(std::ptr::null()),
-            preemption: Preemption::new(interrupt),
-            nesting: Nesting::default(),
-            suspending: Cell::new(false),
-            sealed: Cell::new(0),
-        });
-        let lua = runtime.vm.main;
-        // SAFETY: new threads copy the pointer, and each process keeps the runtime alive.
-        unsafe {
-            *lua_getextraspace(*lua).cast() = Rc::as_ptr(&runtime);
-            push_library(lua, &calls::all());
-            random::push_stream(lua, 0);
-            lua_setfield(*lua, -2, c"rand".as_ptr());
-            let internal = [
-                ("resume", coroutines::resume as lua_CFunction),
-                ("yield", coroutines::yield_values),
-                ("close", coroutines::close),
-                ("is_waiting", coroutines::push_is_waiting),
-                ("random", native!(random::math_random)),
-                ("randomseed", native!(random::reseed)),
-                ("identity", native!(calls::identity)),
-                ("globals", native!(push_running_globals)),
-                ("make_resumable", native!(make_resumable)),
-                ("hint", native!(hint)),
-                ("fail", native!(fail)),
-            ];
-            push_library(lua, &[&internal[..], &tasks::natives()].concat());
-            lua_newtable(*lua);
-            for (name, script) in &runtime.kernel.borrow().model().modules {
-                lua.push_bytes(name);
-                let loaded = runtime.vm.load(&script.source, &script.start.file, script.start.line);
-                loaded.expect("the modules were checked when the model was loaded");
-                lua_rawset(*lua, -3);
-            }
-            lua_setfield(*lua, 2, c"modules".as_ptr());
-            lua_pushvalue(*lua, 1);
-            lua_pushvalue(*lua, 2);
-            runtime.vm.run_own(include_str!("tasks.lua"), 2, 0);
-            lua_pushvalue(*lua, 2);
-            lua_getfield(*lua, 1, c"propose".as_ptr());
-            runtime.vm.run_own(include_str!("modal.lua"), 2, 1);
-            lua_setfield(*lua, 1, c"modal".as_ptr());
-            runtime.vm.run_own(include_str!("globals.lua"), 2, 1);
-        }
+        let runtime = Runtime::new(kernel, interrupt, memory);
         Self { runtime, compiled: FxHashMap::default(), of_group: FxHashMap::default() }
     }
 
@@ -180,37 +78,6 @@ impl Scripts {
     }
 }
 
-unsafe fn push_library(lua: Stack, functions: &[(&str, lua_CFunction)]) {
-    lua_newtable(*lua);
-    for &(name, function) in functions {
-        lua.push_bytes(name);
-        lua_pushcfunction(*lua, function);
-        lua_rawset(*lua, -3);
-    }
-    number_functions(lua);
-}
-
-unsafe fn push_running_globals(stack: Stack) -> Result<c_int> {
-    lua_rawgeti(*stack, LUA_REGISTRYINDEX, Runtime::of(stack).running().globals.into());
-    Ok(1)
-}
-
-unsafe fn make_resumable(stack: Stack) -> Result<c_int> {
-    Runtime::of(stack).running().is_modal.set(true);
-    Ok(0)
-}
-
-/// Raises an error at the user's line.
-unsafe fn fail(stack: Stack) -> Result<c_int> {
-    anyhow::bail!("{}", stack.text(1, "a message")?)
-}
-
-/// Takes an unknown name, and a table whose keys are the known ones.
-unsafe fn hint(stack: Stack) -> Result<c_int> {
-    stack.push_bytes(mistake::hint(stack.text(1, "a name")?, stack.names(2)));
-    Ok(1)
-}
-
 pub struct ScriptProcess {
     pub(super) runtime: Rc<Runtime>,
     pub(super) pid: Pid,
@@ -219,7 +86,7 @@ pub struct ScriptProcess {
     pub(super) tasks: RefCell<Option<Box<Tasks>>>,
     /// Where Lua's registry keeps the thread and the globals.
     anchor: c_int,
-    globals: c_int,
+    pub(super) globals: c_int,
     serial: u64,
     /// How many are on the stack for a function that has yet to start.
     pub(super) arguments: c_int,

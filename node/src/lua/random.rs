@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use tryst_common::value::Value;
 
-use super::process::Runtime;
+use super::runtime::Runtime;
 use super::stack::{Stack, native};
 use crate::distribution::{Distribution, weighted_index};
 use crate::random::Random;

@@ -10,8 +10,9 @@ use tryst_common::mistake;
 use tryst_common::value::Value;
 
 use super::calls::{Operation, entry};
-use super::process::{Runtime, ScriptProcess};
+use super::process::ScriptProcess;
 use super::requests::{Fields, flag, optional, read_time, spread};
+use super::runtime::Runtime;
 use super::stack::{Stack, native};
 use crate::Params;
 use crate::kernel::{Choice, Claim, Interrupted, Kernel, MAIN, Pid, Serial, Turn};

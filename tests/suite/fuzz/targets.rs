@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 use tryst::{Interrupt, Loader, Model, Simulation};
-use tryst_common::transport::{decode, encode};
+use tryst_common::encoding::{decode, encode};
 use tryst_common::wire::{Address, Message};
 use tryst_coordinator::Placement;
 use tryst_node::Node;

@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use tokio::sync::{Notify, mpsc};
 use tryst::cluster_logic::{Delivery, Fault, GRACE, Process};
+use tryst_common::encoding::{decode, encode};
 use tryst_common::meters::Readings;
 use tryst_common::seal::{Epoch, MemberId};
-use tryst_common::transport::{Routes, decode, encode};
+use tryst_common::transport::Routes;
 use tryst_common::wire::{Address, Message};
 
 use super::TIMEOUT;

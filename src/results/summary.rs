@@ -3,7 +3,7 @@
 use serde::Serialize;
 use tryst_coordinator::{End, Outcome};
 
-use crate::results::folder::FORMAT;
+use super::folder::FORMAT;
 
 #[derive(Serialize)]
 pub struct Summary<'a> {
