@@ -270,9 +270,11 @@ pub const ANSWERS: &str = "(answers)";
 pub const USED_ASKS: &str = "(to)";
 pub const USED_ANSWERS: &str = "(from)";
 
+pub const INSIDE: &str = "(inside)";
+
 /// The inner side of a composite's port.
 pub fn inner_port(port: &str) -> String {
-    format!("(inside){port}")
+    format!("{INSIDE}{port}")
 }
 
 /// Whether this can name an actor or a port.

@@ -16,7 +16,7 @@ use crate::cluster::archive::{Line, StoredLine, pack};
 use crate::cluster::client::{self, BadRequest};
 use crate::cluster::config::Config;
 use crate::cluster::etcd::Endpoints;
-use crate::cluster::records::{Role, Run, State, Submission, brief};
+use crate::cluster::records::{Role, Run, State, Submission, clipped};
 use crate::cluster::server;
 use crate::engine::runtime;
 use crate::results::folder::SUMMARY;
@@ -61,7 +61,7 @@ pub fn submit(config: &Path, args: &RunArgs, kinds: Kinds) -> Status {
             Err(error) => return Ok(Status::BadInput.because(error)),
         };
         let wanted = Run {
-            model: brief(&model.spec.name),
+            model: clipped(&model.spec.name),
             seed: model.spec.seed,
             nodes: args.nodes.unwrap_or(1),
             trace: args.traces(),

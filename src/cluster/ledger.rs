@@ -7,7 +7,7 @@ use super::archive::closing_without_outcome;
 use super::daemon::Daemon;
 use super::host::{Change, Clock, Etcd, Guard, Machine, Transaction, Verdict};
 use super::keys;
-use super::records::{Run, State, brief};
+use super::records::{Run, State, clipped};
 use super::store::PAUSE_AFTER_ERROR;
 use crate::engine::child::Fault;
 
@@ -63,7 +63,7 @@ impl<M: Machine> Ledger<'_, M> {
 
     /// `output` ends in the summary.
     pub async fn end(&self, run: &mut Run, state: State, error: Option<&str>, output: &[u8]) {
-        (run.state, run.error, run.ended) = (state, error.map(brief), Some(self.daemon.store.etcd.date()));
+        (run.state, run.error, run.ended) = (state, error.map(clipped), Some(self.daemon.store.etcd.date()));
         self.save(run, output).await;
         info!(run = run.id, state = state.name(), error = run.error, "ended");
     }
@@ -83,7 +83,7 @@ impl<M: Machine> Ledger<'_, M> {
     pub async fn set_back(&self, run: &mut Run, fault: Fault) {
         let retries = self.daemon.store.config.retries;
         warn!(run = run.id, why = fault.why, uses_retry = !fault.is_asked_for, "an attempt has failed");
-        run.last_fault = Some(brief(&fault.why));
+        run.last_fault = Some(clipped(&fault.why));
         if !fault.is_asked_for && run.retries >= retries {
             return self
                 .cut_short(

@@ -9,7 +9,7 @@ use tryst_common::transport::Routes;
 use super::daemon::Daemon;
 use super::duties::Duties;
 use super::host::{Machine, Process};
-use super::records::{Attempt, brief};
+use super::records::{Attempt, clipped};
 use crate::engine::child::Fault;
 
 /// Returns once the daemon is draining and has nothing left.
@@ -51,7 +51,7 @@ async fn take_part(daemon: &Daemon<impl Machine>, run: u64, attempt: &Attempt, r
         fault = work(daemon, run, attempt, routes) => fault,
     };
     warn!(run, %epoch, why = fault.why, "cannot go on");
-    daemon.member.borrow_mut().faults.push((epoch, Fault { why: brief(&fault.why), ..fault }));
+    daemon.member.borrow_mut().faults.push((epoch, Fault { why: clipped(&fault.why), ..fault }));
     over().await;
     daemon.member.borrow_mut().faults.retain(|(other, _)| *other != epoch);
 }

@@ -19,7 +19,7 @@ pub const FORMAT: u32 = 1;
 /// Of a name or an error in a record. The summary has them whole.
 const LONGEST_TEXT: usize = 600;
 
-pub fn brief(text: &str) -> String {
+pub fn clipped(text: &str) -> String {
     text.chars().take(LONGEST_TEXT).collect()
 }
 
@@ -71,7 +71,7 @@ impl Member {
         Self {
             id,
             role,
-            name: brief(name),
+            name: clipped(name),
             version: VERSION.to_owned(),
             proof: Self::prove(id, &config.key),
             slots: if role == Role::Node { config.slots } else { 0 },

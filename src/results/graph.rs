@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use tryst_common::model::{ActorId, Behaviour, ChannelKind, HIDDEN, Model, NodeId, USED_ASKS};
+use tryst_common::model::{ActorId, Behaviour, ChannelKind, HIDDEN, INSIDE, Model, NodeId, USED_ASKS};
 
 /// Beyond this many actors, those of one `count` share a box.
 const MOST_ACTORS: usize = 40;
@@ -81,7 +81,7 @@ impl Graph {
                 ChannelKind::Buffer { capacity } => format!(", holds {capacity}"),
                 ChannelKind::Link { latency } => format!(", takes {}", model.resolution.time(latency)),
             };
-            let [inner_from, inner_to] = [from, to].map(|port| port.strip_prefix("(inside)").unwrap_or(port));
+            let [inner_from, inner_to] = [from, to].map(|port| port.strip_prefix(INSIDE).unwrap_or(port));
             if from.starts_with(USED_ASKS) {
                 edges.insert((ends, "uses".to_owned(), true));
             } else if !inner_from.starts_with(HIDDEN) && !inner_to.starts_with(HIDDEN) {

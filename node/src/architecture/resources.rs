@@ -209,14 +209,17 @@ pub fn processor() -> Kind {
     }
 
     kind("processor", read, &["policy", "cores", "speed", "preemptive", "quantum", "switch_cost"])
+        .about("Runs the firings that are mapped to it, under a scheduling policy.")
 }
 
 pub fn bus() -> Kind {
     let params = ["arbitration", "lanes", "bandwidth", "latency", "energy_per_unit"];
     kind("bus", |params| Resource::read(params, "arbitration", "lanes"), &params)
+        .about("Carries the sends that are mapped to it.")
 }
 
 pub fn memory() -> Kind {
     let params = ["arbitration", "ports", "bandwidth", "latency", "energy_per_unit"];
     kind("memory", |params| Resource::read(params, "arbitration", "ports"), &params)
+        .about("Serves the accesses that are mapped to it.")
 }

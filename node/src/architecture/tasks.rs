@@ -75,9 +75,9 @@ fn kind(name: &str, period: &'static str) -> Kind {
 }
 
 pub fn periodic() -> Kind {
-    kind("periodic", "period")
+    kind("periodic", "period").about("A task that releases a job every period.")
 }
 
 pub fn sporadic() -> Kind {
-    kind("sporadic", "min_gap").params(&["gap"])
+    kind("sporadic", "min_gap").params(&["gap"]).about("A task that releases jobs at least a gap apart.")
 }

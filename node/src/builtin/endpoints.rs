@@ -85,7 +85,11 @@ pub fn source() -> Kind {
     };
 
     let params = ["count", "period", "start", "send", "values"];
-    Kind::sharing("source", read, run).outputs(&["out"]).params(&params).events(&[])
+    Kind::sharing("source", read, run)
+        .outputs(&["out"])
+        .params(&params)
+        .events(&[])
+        .about("Waits a period and sends a number, the time or one of its values, again and again.")
 }
 
 pub fn clock() -> Kind {
@@ -107,7 +111,11 @@ pub fn clock() -> Kind {
         Ok(())
     };
 
-    Kind::sharing("clock", read, run).outputs(&["out?"]).params(&["count", "period", "start"]).events(&[])
+    Kind::sharing("clock", read, run)
+        .outputs(&["out?"])
+        .params(&["count", "period", "start"])
+        .events(&[])
+        .about("Sends the time after each period.")
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -168,4 +176,5 @@ pub fn sink() -> Kind {
         .inputs(&["in"])
         .params(&["count", "observe", "name", "record"])
         .events(&[])
+        .about("Takes values, and observes them or their age.")
 }

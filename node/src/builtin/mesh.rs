@@ -101,4 +101,5 @@ pub fn mesh_router() -> Kind {
         .outputs(&["to_east?", "to_west?", "to_south?", "to_north?"])
         .params(&["side", "load", "depth"])
         .events(&[])
+        .about("A router of a network-on-chip, with XY routing, credits and random traffic.")
 }

@@ -1,7 +1,6 @@
 //! The kinds that every tryst binary has. They read only their own parameters, so that a model
 //! parameter which happens to be called `count` or `delay` does not change them.
 
-mod about;
 mod endpoints;
 mod mesh;
 mod multiway;
@@ -29,13 +28,8 @@ pub fn kinds() -> Vec<Kind> {
         multiway::barrier(),
         multiway::pool(),
     ];
-    let all = flow.into_iter().chain(crate::architecture::kinds()).chain(crate::resources::server::kinds());
-    all.map(|kind| {
-        let about = about::about(kind.name());
-        kind.about(about)
-    })
-    .chain(ptolemy::kinds())
-    .collect()
+    let serving = crate::architecture::kinds().into_iter().chain(crate::resources::server::kinds());
+    flow.into_iter().chain(serving).chain(ptolemy::kinds()).collect()
 }
 
 /// The `count` of an actor that has none.

@@ -21,7 +21,12 @@ pub fn barrier() -> Kind {
         }
     }
 
-    Kind::new("barrier", run).inputs(&["in"]).outputs(&["out?"]).params(&[]).events(&[])
+    Kind::new("barrier", run)
+        .inputs(&["in"])
+        .outputs(&["out?"])
+        .params(&[])
+        .events(&[])
+        .about("Takes from all its inputs in one step, and sends on all its outputs in another.")
 }
 
 pub fn pool() -> Kind {
@@ -51,4 +56,5 @@ pub fn pool() -> Kind {
         .outputs(&["grant"])
         .params(&["initial"])
         .events(&[])
+        .about("Lends out values, and takes them back.")
 }

@@ -26,5 +26,9 @@ pub fn player() -> Kind {
         Ok(())
     };
 
-    Kind::sharing("player", read, run).outputs(&["out"]).params(&["file", "rows"]).events(&[])
+    Kind::sharing("player", read, run)
+        .outputs(&["out"])
+        .params(&["file", "rows"])
+        .events(&[])
+        .about("Sends the values of a CSV file, each at its time.")
 }

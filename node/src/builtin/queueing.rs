@@ -45,7 +45,12 @@ pub fn relay() -> Kind {
     };
 
     let params = ["count", "delay", "initial"];
-    Kind::sharing("relay", read, run).inputs(&["in"]).outputs(&["out"]).params(&params).events(&[])
+    Kind::sharing("relay", read, run)
+        .inputs(&["in"])
+        .outputs(&["out"])
+        .params(&params)
+        .events(&[])
+        .about("Passes values on, after a delay if it has one.")
 }
 
 struct Queue {
@@ -98,6 +103,7 @@ pub fn queue() -> Kind {
         .outputs(&["out"])
         .params(&["capacity", "full"])
         .events(&[])
+        .about("Holds values in order. When it is full it blocks or drops.")
 }
 
 pub fn server() -> Kind {
@@ -119,5 +125,10 @@ pub fn server() -> Kind {
     }
 
     let read = |params: &Params| params.own().require("service");
-    Kind::configured("server", read, run).inputs(&["in"]).outputs(&["out?"]).params(&["service"]).events(&[])
+    Kind::configured("server", read, run)
+        .inputs(&["in"])
+        .outputs(&["out?"])
+        .params(&["service"])
+        .events(&[])
+        .about("Serves one value at a time.")
 }

@@ -27,6 +27,7 @@ pub fn merge() -> Kind {
         .outputs(&["out"])
         .params(&["policy", "atomic"])
         .events(&[])
+        .about("Passes on values from any channel of its input.")
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -116,4 +117,5 @@ pub fn router() -> Kind {
         .outputs(&["out"])
         .params(&params)
         .events(&[])
+        .about("Sends each value on one channel of its output.")
 }

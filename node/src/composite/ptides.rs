@@ -17,7 +17,7 @@ type Time = i128;
 type Order = (Time, usize, u64);
 
 #[derive(Default)]
-struct Stage {
+struct Inbox {
     /// By timestamp.
     events: BTreeMap<Order, Value>,
     /// The timestamp of the firing under way.
@@ -35,7 +35,7 @@ struct Scheduler {
     actor: Actor,
     platform: Arc<Platform>,
     least: Vec<Vec<Option<Time>>>,
-    stages: Vec<Stage>,
+    inboxes: Vec<Inbox>,
     /// By when each comes out of its device.
     transit: BTreeMap<Order, Transit>,
     outboxes: Vec<VecDeque<Value>>,
@@ -46,7 +46,7 @@ pub async fn run_platform(actor: Actor, platform: Arc<Platform>) -> Result<()> {
     let mut scheduler = Scheduler {
         actor,
         least: platform.least_delays(),
-        stages: platform.actors.iter().map(|_| Stage::default()).collect(),
+        inboxes: platform.actors.iter().map(|_| Inbox::default()).collect(),
         transit: BTreeMap::new(),
         outboxes: vec![VecDeque::new(); platform.outputs.len()],
         serial: 0,
@@ -70,7 +70,7 @@ impl Scheduler {
     /// Events are dispatched only on a timeout, which comes after every arrival of the same time.
     async fn turn(&mut self) -> Result<()> {
         let (platform, clock) = (self.platform.clone(), self.clock());
-        let safe = (0..self.stages.len()).filter_map(|stage| self.safe_from(stage));
+        let safe = (0..self.inboxes.len()).filter_map(|inbox| self.safe_from(inbox));
         let wake = safe.chain(self.transit.keys().next().map(|order| order.0)).min();
         let mut choice = Choice::new().timeout(wake.map(|time| self.actor.duration(time.max(clock) - clock)));
         for input in &platform.inputs {
@@ -82,7 +82,7 @@ impl Scheduler {
                 .when(!outbox.is_empty());
         }
         if self.outboxes.iter().all(VecDeque::is_empty)
-            && self.stages.iter().all(|stage| stage.firing.is_none())
+            && self.inboxes.iter().all(|inbox| inbox.firing.is_none())
         {
             self.actor.idle();
         }
@@ -102,11 +102,11 @@ impl Scheduler {
     }
 
     /// From when an actor's earliest event is safe; `None` while something on the platform could still precede it.
-    fn safe_from(&self, stage: usize) -> Option<Time> {
-        let (own, first) = (&self.stages[stage], self.platform.first_actor());
+    fn safe_from(&self, inbox: usize) -> Option<Time> {
+        let (own, first) = (&self.inboxes[inbox], self.platform.first_actor());
         let timestamp = own.events.keys().next().filter(|_| own.firing.is_none())?.0;
-        let reach = |from: usize| self.least[from][first + stage];
-        let precedes = |(other, source): (usize, &Stage)| {
+        let reach = |from: usize| self.least[from][first + inbox];
+        let precedes = |(other, source): (usize, &Inbox)| {
             let earliest =
                 source.firing.into_iter().chain(source.events.keys().next().map(|order| order.0)).min();
             earliest.zip(reach(first + other)).is_some_and(|(earliest, delay)| earliest + delay <= timestamp)
@@ -114,7 +114,7 @@ impl Scheduler {
         let inputs = self.platform.inputs.iter().enumerate();
         let unseen =
             inputs.filter_map(|(input, device)| Some(timestamp - reach(input)? + self.allowance(device)));
-        (!self.stages.iter().enumerate().any(precedes)).then(|| unseen.max().unwrap_or(timestamp))
+        (!self.inboxes.iter().enumerate().any(precedes)).then(|| unseen.max().unwrap_or(timestamp))
     }
 
     /// How long after its timestamp an event may come out of an input.
@@ -161,8 +161,8 @@ impl Scheduler {
             is_connected = true;
             let timestamp = timestamp + Time::from(edge.delay);
             let order = self.order(timestamp, number);
-            match edge.to.0.checked_sub(platform.first_actor()).map(|stage| &mut self.stages[stage]) {
-                Some(stage) => stage.events.extend((!stage.is_finished).then(|| (order, value.clone()))),
+            match edge.to.0.checked_sub(platform.first_actor()).map(|inbox| &mut self.inboxes[inbox]) {
+                Some(inbox) => inbox.events.extend((!inbox.is_finished).then(|| (order, value.clone()))),
                 None => self.emit(edge.to.0 - platform.inputs.len(), order, value.clone()).await?,
             }
         }
@@ -189,8 +189,8 @@ impl Scheduler {
         Ok(())
     }
 
-    async fn collect(&mut self, stage: usize, done: &Value) -> Result<()> {
-        let (vertex, own) = (self.platform.first_actor() + stage, &mut self.stages[stage]);
+    async fn collect(&mut self, inbox: usize, done: &Value) -> Result<()> {
+        let (vertex, own) = (self.platform.first_actor() + inbox, &mut self.inboxes[inbox]);
         let timestamp = own.firing.take().unwrap_or_default();
         if done.get("finished") == Some(&true.into()) {
             (own.is_finished, own.events) = (true, BTreeMap::new());
@@ -205,7 +205,7 @@ impl Scheduler {
             ensure!(
                 is_connected,
                 "`{}` sent on `{port}`, which has no channel; {}",
-                self.platform.actors[stage],
+                self.platform.actors[inbox],
                 mistake::hint(port, known)
             );
         }
@@ -225,10 +225,10 @@ impl Scheduler {
                 }
             }
         }
-        for stage in 0..self.stages.len() {
-            if self.safe_from(stage).is_some_and(|time| time <= clock) {
-                let inputs = self.take_inputs(stage);
-                self.actor.send(self.actor.port(DISPATCH)?.channel(stage), inputs).await?;
+        for inbox in 0..self.inboxes.len() {
+            if self.safe_from(inbox).is_some_and(|time| time <= clock) {
+                let inputs = self.take_inputs(inbox);
+                self.actor.send(self.actor.port(DISPATCH)?.channel(inbox), inputs).await?;
             }
         }
         Ok(())
@@ -236,10 +236,10 @@ impl Scheduler {
 
     /// One event from each port that has one at the earliest timestamp. Each port is listed, and
     /// each value boxed, so that an absent event is told from an unknown port.
-    fn take_inputs(&mut self, stage: usize) -> Value {
-        let (platform, clock, own) = (&self.platform, self.clock(), &mut self.stages[stage]);
+    fn take_inputs(&mut self, inbox: usize) -> Value {
+        let (platform, clock, own) = (&self.platform, self.clock(), &mut self.inboxes[inbox]);
         let (vertex, timestamp) =
-            (platform.first_actor() + stage, own.events.keys().next().map_or(0, |order| order.0));
+            (platform.first_actor() + inbox, own.events.keys().next().map_or(0, |order| order.0));
         own.firing = Some(timestamp);
         let mut ports = BTreeMap::<&str, Option<Value>>::new();
         for (number, edge) in platform.edges.iter().enumerate().filter(|(_, edge)| edge.to.0 == vertex) {

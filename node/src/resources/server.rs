@@ -63,10 +63,13 @@ async fn serve(actor: Actor, spec: Spec) -> Result<()> {
 }
 
 pub fn kinds() -> [Kind; 3] {
-    Sort::ALL.map(|sort| {
-        Kind::configured(sort.name(), move |params| Spec::read(sort, params), serve)
-            .inputs(&[])
-            .params(sort.params())
-            .events(&[])
-    })
+    [(Sort::Resource, "Slots"), (Sort::Container, "A continuous amount"), (Sort::Store, "Items")].map(
+        |(sort, what)| {
+            Kind::configured(sort.name(), move |params| Spec::read(sort, params), serve)
+                .inputs(&[])
+                .params(sort.params())
+                .events(&[])
+                .about(&format!("{what} for the actors that name it in `uses`."))
+        },
+    )
 }

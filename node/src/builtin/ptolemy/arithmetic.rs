@@ -7,14 +7,14 @@ use tryst_common::mistake;
 use tryst_common::value::{Table, Value};
 
 use super::{firing, no_settings};
-use crate::api::Stage;
+use crate::api::Firings;
 use crate::expression::{Evaluation, Expression, Operator, to_floats};
 use crate::{Kind, ParamError, Params};
 
 pub fn kinds() -> Vec<Kind> {
-    let sum = |stage, ()| fold(stage, [("plus", Operator::ADD), ("minus", Operator::SUBTRACT)], 0);
+    let sum = |firings, ()| fold(firings, [("plus", Operator::ADD), ("minus", Operator::SUBTRACT)], 0);
     let product =
-        |stage, ()| fold(stage, [("multiply", Operator::MULTIPLY), ("divide", Operator::DIVIDE)], 1);
+        |firings, ()| fold(firings, [("multiply", Operator::MULTIPLY), ("divide", Operator::DIVIDE)], 1);
     vec![
         firing("scale", |params| Ok(params.get("factor")?.unwrap_or(1.into())), scale)
             .inputs(&["in"])
@@ -37,27 +37,27 @@ pub fn kinds() -> Vec<Kind> {
     ]
 }
 
-async fn scale(mut stage: Stage, factor: Value) -> Result<()> {
+async fn scale(mut firings: Firings, factor: Value) -> Result<()> {
     loop {
-        let value = stage.take("in").await?;
-        stage.fire().await?;
-        stage.send("out", Operator::MULTIPLY.apply(&factor, &value)?).await?;
+        let value = firings.take("in").await?;
+        firings.fire().await?;
+        firings.send("out", Operator::MULTIPLY.apply(&factor, &value)?).await?;
     }
 }
 
-async fn fold(mut stage: Stage, ports: [(&str, Operator); 2], neutral: i64) -> Result<()> {
+async fn fold(mut firings: Firings, ports: [(&str, Operator); 2], neutral: i64) -> Result<()> {
     let [(direct, combine), (inverse, undo)] = ports;
-    while stage.actor.width(direct) + stage.actor.width(inverse) > 0 {
-        let mut operands = stage.take_each(direct).await?.into_iter();
+    while firings.actor.width(direct) + firings.actor.width(inverse) > 0 {
+        let mut operands = firings.take_each(direct).await?.into_iter();
         let first = operands.next().unwrap_or(neutral.into());
         let result = operands.try_fold(first, |result, next| combine.apply(&result, &next))?;
-        let result = stage
+        let result = firings
             .take_each(inverse)
             .await?
             .iter()
             .try_fold(result, |result, next| undo.apply(&result, next))?;
-        stage.fire().await?;
-        stage.send("out", result).await?;
+        firings.fire().await?;
+        firings.send("out", result).await?;
     }
     Ok(())
 }
@@ -110,24 +110,24 @@ impl Formula {
     }
 }
 
-async fn formula(mut stage: Stage, mut formula: Formula) -> Result<()> {
-    let inputs = formula.inputs.take().unwrap_or_else(|| stage.actor.input_names());
+async fn formula(mut firings: Firings, mut formula: Formula) -> Result<()> {
+    let inputs = formula.inputs.take().unwrap_or_else(|| firings.actor.input_names());
     formula.check_names(&inputs)?;
-    for iteration in (1..).take(if stage.is_futile() { 0 } else { usize::MAX }) {
+    for iteration in (1..).take(if firings.is_futile() { 0 } else { usize::MAX }) {
         let mut taken = Vec::with_capacity(inputs.len());
         for port in &inputs {
-            taken.push(formula.convert(port, stage.take(port).await?));
+            taken.push(formula.convert(port, firings.take(port).await?));
         }
-        stage.fire().await?;
+        firings.fire().await?;
         let lookup = |name: &str| match (name, inputs.iter().position(|port| port == name)) {
             (_, Some(position)) => Some(taken[position].clone()),
-            ("time", _) => Some(stage.actor.now().into()),
+            ("time", _) => Some(firings.actor.now().into()),
             ("iteration", _) => Some(Value::Int(iteration)),
             _ => formula.values.get(name).cloned(),
         };
         let value = Evaluation { lookup: &lookup, budget: &mut { usize::MAX } }.of(&formula.expression);
         let value = value.with_context(|| format!("in firing {iteration}"))?;
-        stage.send(&formula.output, formula.convert(&formula.output, value)).await?;
+        firings.send(&formula.output, formula.convert(&formula.output, value)).await?;
     }
     Ok(())
 }

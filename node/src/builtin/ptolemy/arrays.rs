@@ -4,7 +4,7 @@ use anyhow::Result;
 use tryst_common::value::Value;
 
 use super::{at_least_one, firing};
-use crate::api::Stage;
+use crate::api::Firings;
 use crate::expression::sorted;
 use crate::{FromValue, Kind, Params};
 
@@ -21,17 +21,17 @@ pub fn kinds() -> Vec<Kind> {
     kinds.map(|kind| kind.inputs(&["in"]).outputs(&["out?"])).into()
 }
 
-async fn gather(mut stage: Stage, length: u64) -> Result<()> {
+async fn gather(mut firings: Firings, length: u64) -> Result<()> {
     loop {
-        let items = stage.take_several("in", length).await?;
-        stage.fire().await?;
-        stage.send("out", Value::list(items)).await?;
+        let items = firings.take_several("in", length).await?;
+        firings.fire().await?;
+        firings.send("out", Value::list(items)).await?;
     }
 }
 
-async fn scatter(mut stage: Stage, length: Option<u64>) -> Result<()> {
+async fn scatter(mut firings: Firings, length: Option<u64>) -> Result<()> {
     loop {
-        let items = Vec::<Value>::from_value(&stage.take("in").await?)?;
+        let items = Vec::<Value>::from_value(&firings.take("in").await?)?;
         if let Some(length) = length {
             anyhow::ensure!(
                 items.len() as u64 == length,
@@ -39,9 +39,9 @@ async fn scatter(mut stage: Stage, length: Option<u64>) -> Result<()> {
                 items.len()
             );
         }
-        stage.fire().await?;
+        firings.fire().await?;
         for item in items {
-            stage.send("out", item).await?;
+            firings.send("out", item).await?;
         }
     }
 }
@@ -50,16 +50,16 @@ fn manner(params: &Params) -> Result<(bool, bool)> {
     Ok((params.get("ascending")?.unwrap_or(true), params.get("duplicates")?.unwrap_or(true)))
 }
 
-async fn sort(mut stage: Stage, (is_ascending, keeps_duplicates): (bool, bool)) -> Result<()> {
+async fn sort(mut firings: Firings, (is_ascending, keeps_duplicates): (bool, bool)) -> Result<()> {
     loop {
-        let mut items = sorted(&Vec::from_value(&stage.take("in").await?)?)?;
+        let mut items = sorted(&Vec::from_value(&firings.take("in").await?)?)?;
         if !keeps_duplicates {
             items.dedup();
         }
         if !is_ascending {
             items.reverse();
         }
-        stage.fire().await?;
-        stage.send("out", Value::list(items)).await?;
+        firings.fire().await?;
+        firings.send("out", Value::list(items)).await?;
     }
 }

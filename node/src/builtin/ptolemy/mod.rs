@@ -13,7 +13,7 @@ use anyhow::{Result, ensure};
 use tryst_common::mapping::{FIRE_BEGIN, FIRE_END};
 use tryst_common::model::DISPATCH;
 
-use crate::api::Stage;
+use crate::api::Firings;
 use crate::{Actor, Kind, ParamError, Params};
 
 pub fn kinds() -> impl Iterator<Item = Kind> {
@@ -22,7 +22,7 @@ pub fn kinds() -> impl Iterator<Item = Kind> {
 }
 
 /// A kind that works in firings, which a mapping can put on a processor.
-fn firing<S: 'static, F>(name: &str, read: fn(&Params) -> Result<S>, run: fn(Stage, S) -> F) -> Kind
+fn firing<S: 'static, F>(name: &str, read: fn(&Params) -> Result<S>, run: fn(Firings, S) -> F) -> Kind
 where
     F: Future<Output = Result<()>> + 'static,
 {
@@ -32,7 +32,7 @@ where
             actor.width(DISPATCH) == 0,
             "a built-in kind cannot be on a Ptides platform; write a script with `fire`"
         );
-        run(Stage::new(actor), settings).await
+        run(Firings::new(actor), settings).await
     };
     Kind::configured(name, read, body).events(&[FIRE_BEGIN, FIRE_END])
 }

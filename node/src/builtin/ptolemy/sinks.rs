@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use tryst_common::value::Value;
 
 use super::{firing, no_settings};
-use crate::api::Stage;
+use crate::api::Firings;
 use crate::{FromValue, Kind, Params};
 
 pub fn kinds() -> Vec<Kind> {
@@ -19,11 +19,11 @@ pub fn kinds() -> Vec<Kind> {
         firing("recorder", |params| params.get("name"), recorder)
             .params(&["name"])
             .about("Records what it takes."),
-        firing("test", Expectation::read, |stage, expected| test(stage, expected, true))
+        firing("test", Expectation::read, |firings, expected| test(firings, expected, true))
             .outputs(&["done?"])
             .params(&expectation)
             .about("Fails the run unless its channels bring the values that it expects."),
-        firing("non_strict_test", Expectation::read, |stage, expected| test(stage, expected, false))
+        firing("non_strict_test", Expectation::read, |firings, expected| test(firings, expected, false))
             .params(&expectation)
             .about("As `test`, for one channel, whose values may be lists."),
         firing("throw_exception", message, throw_exception)
@@ -36,44 +36,45 @@ pub fn kinds() -> Vec<Kind> {
     kinds.map(|kind| kind.inputs(&["in?"])).into()
 }
 
-async fn discard(mut stage: Stage, (): ()) -> Result<()> {
-    while !stage.is_futile() {
-        stage.take_each("in").await?;
-        stage.fire().await?;
+async fn discard(mut firings: Firings, (): ()) -> Result<()> {
+    while !firings.is_futile() {
+        firings.take_each("in").await?;
+        firings.fire().await?;
     }
     Ok(())
 }
 
-async fn recorder(mut stage: Stage, name: Option<String>) -> Result<()> {
-    let (name, width) = (name.unwrap_or_else(|| stage.actor.group().to_string()), stage.actor.width("in"));
+async fn recorder(mut firings: Firings, name: Option<String>) -> Result<()> {
+    let (name, width) =
+        (name.unwrap_or_else(|| firings.actor.group().to_string()), firings.actor.width("in"));
     let names: Vec<_> =
         (0..width).map(|lane| if width == 1 { name.clone() } else { format!("{name}[{lane}]") }).collect();
-    while !stage.is_futile() {
+    while !firings.is_futile() {
         for (lane, name) in names.iter().enumerate() {
-            let value = stage.take_lane("in", lane).await?;
-            stage.actor.record(name, value).await?;
+            let value = firings.take_lane("in", lane).await?;
+            firings.actor.record(name, value).await?;
         }
-        stage.fire().await?;
+        firings.fire().await?;
     }
     Ok(())
 }
 
 /// Whether any channel brings `true`.
-async fn is_raised(stage: &mut Stage) -> Result<bool> {
-    let flags = stage.take_each("in").await?.iter().map(bool::from_value).collect::<Result<Vec<_>>>()?;
-    stage.fire().await.map(|()| flags.contains(&true))
+async fn is_raised(firings: &mut Firings) -> Result<bool> {
+    let flags = firings.take_each("in").await?.iter().map(bool::from_value).collect::<Result<Vec<_>>>()?;
+    firings.fire().await.map(|()| flags.contains(&true))
 }
 
-async fn throw_exception(mut stage: Stage, message: String) -> Result<()> {
-    while !stage.is_futile() {
-        ensure!(!is_raised(&mut stage).await?, "{message}");
+async fn throw_exception(mut firings: Firings, message: String) -> Result<()> {
+    while !firings.is_futile() {
+        ensure!(!is_raised(&mut firings).await?, "{message}");
     }
     Ok(())
 }
 
-async fn stop(mut stage: Stage, (): ()) -> Result<()> {
-    while !is_raised(&mut stage).await? && stage.actor.width("in") > 0 {}
-    stage.actor.stop().await
+async fn stop(mut firings: Firings, (): ()) -> Result<()> {
+    while !is_raised(&mut firings).await? && firings.actor.width("in") > 0 {}
+    firings.actor.stop().await
 }
 
 struct Expectation {
@@ -105,11 +106,11 @@ fn is_close(got: &Value, wanted: &Value, tolerance: f64) -> bool {
 }
 
 /// If it `splits`, an expected list has a value for each channel.
-async fn test(mut stage: Stage, expected: Expectation, splits: bool) -> Result<()> {
-    let (Expectation { values, tolerance, requires_all }, width) = (expected, stage.actor.width("in"));
+async fn test(mut firings: Firings, expected: Expectation, splits: bool) -> Result<()> {
+    let (Expectation { values, tolerance, requires_all }, width) = (expected, firings.actor.width("in"));
     let (seen, count) = (Rc::new(Cell::new(0)), values.len());
     let seen_by_the_end = seen.clone();
-    stage.actor.on_finish(move |finish| match seen_by_the_end.get() {
+    firings.actor.on_finish(move |finish| match seen_by_the_end.get() {
         seen if seen < count && requires_all => {
             finish.fail(format!("it got only {seen} of its {count} values"))
         }
@@ -123,10 +124,10 @@ async fn test(mut stage: Stage, expected: Expectation, splits: bool) -> Result<(
             _ => std::slice::from_ref(row),
         });
         if row.is_some() {
-            stage.send("done", false).await?;
+            firings.send("done", false).await?;
         }
         for lane in 0..width {
-            let got = stage.take_lane("in", lane).await?;
+            let got = firings.take_lane("in", lane).await?;
             let Some(row) = row else { continue };
             let wanted = row.get(lane).filter(|_| row.len() == width).with_context(|| {
                 format!(
@@ -140,9 +141,9 @@ async fn test(mut stage: Stage, expected: Expectation, splits: bool) -> Result<(
             );
         }
         seen.set(number);
-        stage.fire().await?;
+        firings.fire().await?;
         if row.is_none() {
-            stage.send("done", true).await?;
+            firings.send("done", true).await?;
         }
     }
     Ok(())

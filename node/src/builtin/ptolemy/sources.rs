@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use tryst_common::value::Value;
 
 use super::{firing, no_settings};
-use crate::api::Stage;
+use crate::api::Firings;
 use crate::builtin::FOREVER;
 use crate::expression::{Operator, has_float, to_floats};
 use crate::{Kind, ParamError, Params};
@@ -40,8 +40,8 @@ fn limit(params: &Params) -> Result<u64> {
     Ok(params.get::<i64>("limit")?.filter(|&limit| limit > 0).map_or(FOREVER, i64::unsigned_abs))
 }
 
-fn turns(stage: &Stage, limit: u64) -> std::ops::Range<u64> {
-    0..if stage.is_futile() { 0 } else { limit }
+fn turns(firings: &Firings, limit: u64) -> std::ops::Range<u64> {
+    0..if firings.is_futile() { 0 } else { limit }
 }
 
 struct Ramp {
@@ -58,15 +58,15 @@ impl Ramp {
     }
 }
 
-async fn ramp(mut stage: Stage, Ramp { init: mut value, mut step, limit }: Ramp) -> Result<()> {
-    for _ in turns(&stage, limit) {
-        value = stage.take_each("init").await?.pop().unwrap_or(value);
-        stage.take_each("trigger").await?;
-        stage.fire().await?;
-        stage.send("out", value.clone()).await?;
-        if stage.actor.width("step") > 0 {
-            stage.actor.idle();
-            step = stage.actor.recv("step").await?;
+async fn ramp(mut firings: Firings, Ramp { init: mut value, mut step, limit }: Ramp) -> Result<()> {
+    for _ in turns(&firings, limit) {
+        value = firings.take_each("init").await?.pop().unwrap_or(value);
+        firings.take_each("trigger").await?;
+        firings.fire().await?;
+        firings.send("out", value.clone()).await?;
+        if firings.actor.width("step") > 0 {
+            firings.actor.idle();
+            step = firings.actor.recv("step").await?;
         }
         value = Operator::ADD.apply(&value, &step)?;
     }
@@ -104,13 +104,13 @@ impl Cycle {
     }
 }
 
-async fn cycle(mut stage: Stage, Cycle { values, then, limit }: Cycle) -> Result<()> {
+async fn cycle(mut firings: Firings, Cycle { values, then, limit }: Cycle) -> Result<()> {
     let count = values.len() as u64;
-    for turn in turns(&stage, limit) {
-        stage.take_each("trigger").await?;
-        stage.fire().await?;
+    for turn in turns(&firings, limit) {
+        firings.take_each("trigger").await?;
+        firings.fire().await?;
         let position = if then == Then::Repeat { turn % count } else { turn.min(count - 1) };
-        stage.send("out", values[position as usize].clone()).await?;
+        firings.send("out", values[position as usize].clone()).await?;
     }
     Ok(())
 }
@@ -124,12 +124,12 @@ fn bounds(params: &Params) -> Result<(f64, f64)> {
     Ok((low, high))
 }
 
-async fn uniform(mut stage: Stage, (low, high): (f64, f64)) -> Result<()> {
-    for _ in turns(&stage, FOREVER) {
-        stage.take_each("trigger").await?;
-        stage.fire().await?;
-        let draw = stage.actor.random().uniform(low, high);
-        stage.send("out", draw).await?;
+async fn uniform(mut firings: Firings, (low, high): (f64, f64)) -> Result<()> {
+    for _ in turns(&firings, FOREVER) {
+        firings.take_each("trigger").await?;
+        firings.fire().await?;
+        let draw = firings.actor.random().uniform(low, high);
+        firings.send("out", draw).await?;
     }
     Ok(())
 }
@@ -138,15 +138,15 @@ fn initial_values(params: &Params) -> Result<Vec<Value>> {
     Ok(params.get("initial")?.unwrap_or_else(|| vec![0.into()]))
 }
 
-async fn sample_delay(mut stage: Stage, initial: Vec<Value>) -> Result<()> {
+async fn sample_delay(mut firings: Firings, initial: Vec<Value>) -> Result<()> {
     let mut initial = initial.into_iter();
     loop {
-        stage.take_each("trigger").await?;
+        firings.take_each("trigger").await?;
         let value = match initial.next() {
             Some(value) => value,
-            None => stage.take("in").await?,
+            None => firings.take("in").await?,
         };
-        stage.fire().await?;
-        stage.send("out", value).await?;
+        firings.fire().await?;
+        firings.send("out", value).await?;
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use tryst_common::value::Value;
 
 use super::{at_least_one, firing, no_settings};
-use crate::api::Stage;
+use crate::api::Firings;
 use crate::expression::order;
 use crate::{Actor, FromValue, Kind, ParamError, Params};
 
@@ -44,36 +44,36 @@ fn sampling(params: &Params) -> Result<(u64, u64)> {
     Ok((factor, phase))
 }
 
-async fn down_sample(mut stage: Stage, (factor, phase): (u64, u64)) -> Result<()> {
+async fn down_sample(mut firings: Firings, (factor, phase): (u64, u64)) -> Result<()> {
     loop {
         let mut kept = Value::Nil;
         for age in (0..factor).rev() {
-            let value = stage.take("in").await?;
+            let value = firings.take("in").await?;
             if age == phase {
                 kept = value;
             }
         }
-        stage.fire().await?;
-        stage.send("out", kept).await?;
+        firings.fire().await?;
+        firings.send("out", kept).await?;
     }
 }
 
-async fn repeat(mut stage: Stage, times: u64) -> Result<()> {
-    let times = if stage.actor.width("out") > 0 { times } else { 0 };
+async fn repeat(mut firings: Firings, times: u64) -> Result<()> {
+    let times = if firings.actor.width("out") > 0 { times } else { 0 };
     loop {
-        let value = stage.take("in").await?;
-        stage.fire().await?;
+        let value = firings.take("in").await?;
+        firings.fire().await?;
         for _ in 0..times {
-            stage.send("out", value.clone()).await?;
+            firings.send("out", value.clone()).await?;
         }
     }
 }
 
-async fn commutator(mut stage: Stage, (): ()) -> Result<()> {
-    for lane in (0..stage.actor.width("in")).cycle() {
-        let value = stage.take_lane("in", lane).await?;
-        stage.fire().await?;
-        stage.send("out", value).await?;
+async fn commutator(mut firings: Firings, (): ()) -> Result<()> {
+    for lane in (0..firings.actor.width("in")).cycle() {
+        let value = firings.take_lane("in", lane).await?;
+        firings.fire().await?;
+        firings.send("out", value).await?;
     }
     Ok(())
 }
@@ -117,36 +117,36 @@ impl Lanes {
     }
 }
 
-async fn distributor(mut stage: Stage, lanes: Option<Vec<u64>>) -> Result<()> {
-    let lanes = Lanes::new(&stage.actor, lanes)?;
+async fn distributor(mut firings: Firings, lanes: Option<Vec<u64>>) -> Result<()> {
+    let lanes = Lanes::new(&firings.actor, lanes)?;
     for lane in (0..lanes.0.len().max(1)).cycle() {
-        let value = stage.take("in").await?;
-        stage.fire().await?;
-        lanes.send(&mut stage.actor, lane, value).await?;
+        let value = firings.take("in").await?;
+        firings.fire().await?;
+        lanes.send(&mut firings.actor, lane, value).await?;
     }
     Ok(())
 }
 
-async fn sleep(mut stage: Stage, (mut milliseconds, lanes): (f64, Option<Vec<u64>>)) -> Result<()> {
-    let lanes = Lanes::new(&stage.actor, lanes)?;
-    while stage.actor.width("in") + stage.actor.width("ms") > 0 {
-        milliseconds = stage.take_each("ms").await?.last().map_or(Ok(milliseconds), f64::from_value)?;
-        let values = stage.take_each("in").await?;
-        stage.begin().await?;
-        stage.actor.delay(milliseconds / 1000.0).await?;
-        stage.end().await?;
+async fn sleep(mut firings: Firings, (mut milliseconds, lanes): (f64, Option<Vec<u64>>)) -> Result<()> {
+    let lanes = Lanes::new(&firings.actor, lanes)?;
+    while firings.actor.width("in") + firings.actor.width("ms") > 0 {
+        milliseconds = firings.take_each("ms").await?.last().map_or(Ok(milliseconds), f64::from_value)?;
+        let values = firings.take_each("in").await?;
+        firings.begin().await?;
+        firings.actor.delay(milliseconds / 1000.0).await?;
+        firings.end().await?;
         for (lane, value) in values.into_iter().enumerate() {
-            lanes.send(&mut stage.actor, lane, value).await?;
+            lanes.send(&mut firings.actor, lane, value).await?;
         }
     }
     Ok(())
 }
 
-async fn ordered_merge(mut stage: Stage, keeps_duplicates: bool) -> Result<()> {
+async fn ordered_merge(mut firings: Firings, keeps_duplicates: bool) -> Result<()> {
     let (mut held, mut last, mut reads_a) = (None, None, true);
     loop {
-        let new = stage.take(if reads_a { "a" } else { "b" }).await?;
-        stage.fire().await?;
+        let new = firings.take(if reads_a { "a" } else { "b" }).await?;
+        firings.fire().await?;
         let Some(old) = held.take() else {
             (held, reads_a) = (Some(new), !reads_a);
             continue;
@@ -165,8 +165,8 @@ async fn ordered_merge(mut stage: Stage, keeps_duplicates: bool) -> Result<()> {
         let repeats =
             last.replace(least.clone()).is_some_and(|last| order(&last, &least).is_ok_and(Ordering::is_eq));
         if keeps_duplicates || !repeats {
-            stage.send("out", least).await?;
-            stage.send("from_a", is_from_a).await?;
+            firings.send("out", least).await?;
+            firings.send("from_a", is_from_a).await?;
         }
     }
 }

@@ -10,7 +10,7 @@ use tryst_common::value::Value;
 use super::Actor;
 
 /// A firing is any takes, then [`Self::fire`], then any sends.
-pub(crate) struct Stage {
+pub(crate) struct Firings {
     pub actor: Actor,
     pub has_process: bool,
     proposes: [bool; 2],
@@ -23,7 +23,7 @@ pub(crate) struct Stage {
     taken: Vec<(String, Value)>,
 }
 
-impl Stage {
+impl Firings {
     pub fn new(actor: Actor) -> Self {
         let takes_last = actor.kernel_and_pid().0.model().matching == Matching::Ptolemy;
         Self {
