@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 use tryst_common::mistake::Location;
 use tryst_common::model::{ActorId, Model, PortRef, Script, Side};
@@ -45,7 +46,7 @@ pub struct Context {
 
 /// A `[composites]` table, and those around it.
 pub struct Definitions {
-    pub table: Vec<Item>,
+    pub table: IndexMap<String, Rc<Item>>,
     pub outer: Option<Rc<Definitions>>,
 }
 

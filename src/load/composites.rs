@@ -40,7 +40,11 @@ impl Builder<'_> {
         let context = &mut self.levels[level].context;
         if let Some(composites) = composites {
             context.definitions = Some(Rc::new(Definitions {
-                table: composites.entries()?.to_vec(),
+                table: composites
+                    .entries()?
+                    .iter()
+                    .map(|item| (item.key.clone(), Rc::new(item.clone())))
+                    .collect(),
                 outer: context.definitions.take(),
             }));
         }
@@ -93,12 +97,14 @@ impl Builder<'_> {
             return Ok((self.documents[&path].clone(), Context { folder, definitions: None, ..context }));
         }
         let tables = std::iter::successors(context.definitions.as_deref(), |inner| inner.outer.as_deref());
-        let known = tables.flat_map(|definitions| &definitions.table);
-        let hint = || mistake::hint(&name, known.clone().map(|definition| &*definition.key));
-        let unknown =
-            || named.mistake(format!("`{name}` is neither in [composites] nor a `.toml` file; {}", hint()));
+        let known = tables.clone().flat_map(|definitions| definitions.table.keys()).map(String::as_str);
         let definition =
-            Rc::new(known.clone().find(|definition| definition.key == name).ok_or_else(unknown)?.clone());
+            tables.clone().find_map(|definitions| definitions.table.get(&name)).cloned().ok_or_else(
+                || {
+                    let hint = mistake::hint(&name, known);
+                    named.mistake(format!("`{name}` is neither in [composites] nor a `.toml` file; {hint}"))
+                },
+            )?;
         Ok((definition, context))
     }
 
