@@ -1,7 +1,9 @@
 //! Stopping a run from another thread, even in the middle of a script's endless loop.
 
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tryst_common::model::ActorId;
 
 /// Reaches a thread that is running Lua. Its default is to be ignored, and little else uses it.
 pub(crate) const SIGNAL: libc::c_int = libc::SIGURG;
@@ -17,6 +19,8 @@ pub struct Interrupt(Arc<Shared>);
 struct Shared {
     flags: AtomicU8,
     script_threads: Mutex<Vec<usize>>,
+    /// One more than the actor whose script runs, or 0.
+    script: AtomicU32,
 }
 
 impl Interrupt {
@@ -28,6 +32,16 @@ impl Interrupt {
     #[doc(hidden)]
     pub fn nudge(&self) {
         self.set(NUDGED);
+    }
+
+    #[doc(hidden)]
+    pub fn running_script(&self) -> Option<ActorId> {
+        self.0.script.load(Ordering::Relaxed).checked_sub(1)
+    }
+
+    #[inline]
+    pub(crate) fn note_script(&self, actor: Option<ActorId>) {
+        self.0.script.store(actor.map_or(0, |actor| actor + 1), Ordering::Relaxed);
     }
 
     #[inline]

@@ -64,11 +64,12 @@ pub fn status(config: &Path, as_json: bool) -> Status {
 fn describe_run(view: &View, run: &Run) -> Json {
     let waiting =
         || view.why_waiting(run).filter(|_| !run.state.has_ended()).map(|what| format!("waits for {what}"));
+    let warning = || run.warning.clone().filter(|_| !run.state.has_ended());
     json!({
         "id": run.id, "model": run.model, "state": run.state, "nodes": run.nodes,
         "submitted": humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(run.submitted.min(1 << 47))).to_string(),
         "time": run.progress.time, "recoveries": run.recoveries, "retries": run.retries,
-        "note": run.error.clone().or_else(waiting).or_else(|| run.last_fault.clone()),
+        "note": run.error.clone().or_else(waiting).or_else(warning).or_else(|| run.last_fault.clone()),
     })
 }
 

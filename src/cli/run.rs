@@ -122,7 +122,7 @@ fn simulate(
         finish
     } else {
         let simulation = Simulation::interrupted_by(model, interrupt)?;
-        Finish::Whole(simulation.run_watched(&mut onlooker, monitor(true), &mut streams)?)
+        Finish::Whole(simulation.run_watched(&mut onlooker, status::warn, monitor(true), &mut streams)?)
     };
     status::clear();
     let (Finish::Whole(outcome) | Finish::Broken(outcome)) = &finish;

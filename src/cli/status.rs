@@ -1,4 +1,4 @@
-//! The progress line on a terminal, and the warning that time stands still.
+//! The progress line on a terminal.
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
@@ -8,13 +8,13 @@ use std::time::{Duration, Instant};
 use tryst_common::meters::{Meter, Progress};
 use tryst_common::model::{ActorId, Model};
 
+use crate::engine::standstill::Standstill;
 use crate::engine::watch::Watcher;
 use crate::text::{brief, to_digits};
 
 /// A run that ends sooner shows no line.
 const QUIET_START: Duration = Duration::from_secs(1);
 const REDRAW: Duration = Duration::from_millis(200);
-const STANDSTILL: Duration = Duration::from_secs(10);
 
 static IS_SHOWN: AtomicBool = AtomicBool::new(false);
 
@@ -32,6 +32,11 @@ pub fn clear() {
     if IS_SHOWN.swap(false, Ordering::Relaxed) {
         write!(io::stderr(), "\r\x1b[K").ok();
     }
+}
+
+pub fn warn(warning: String) {
+    clear();
+    writeln!(io::stderr(), "warning: {warning}").ok();
 }
 
 /// Writes where the line may be, and so clears it first.
@@ -54,16 +59,14 @@ pub struct Onlooker {
     meter: Option<Meter>,
     began: Instant,
     next_draw: Instant,
-    /// The model time, and since when it has been that, until that has been warned of.
-    still: Option<(f64, Instant)>,
-    /// When it asked who is busy, and the answers so far.
-    busy: Option<(Instant, Vec<ActorId>)>,
+    standstill: Standstill<fn(String)>,
 }
 
 impl Onlooker {
     pub fn new(model: Arc<Model>, meter: Option<Meter>) -> Self {
         let began = Instant::now();
-        Self { model, meter, began, next_draw: began + QUIET_START, still: Some((0.0, began)), busy: None }
+        let standstill = Standstill::new(model.clone(), warn as fn(_));
+        Self { model, meter, began, next_draw: began + QUIET_START, standstill }
     }
 
     fn line(&self, progress: &Progress) -> String {
@@ -94,26 +97,10 @@ impl Watcher for Onlooker {
             self.next_draw = now + REDRAW;
             show(&self.line(progress));
         }
-        if let Some((_, mut busy)) = self.busy.take_if(|(asked, _)| now - *asked >= REDRAW) {
-            busy.sort_unstable();
-            let known = busy.iter().filter(|&&actor| (actor as usize) < self.model.actors.len());
-            let names: Vec<_> = known.take(8).map(|&actor| format!("`{}`", self.model.name(actor))).collect();
-            let who =
-                if names.is_empty() { "an actor that does not answer".to_owned() } else { names.join(", ") };
-            let (time, seconds) = (progress.time, STANDSTILL.as_secs());
-            clear();
-            writeln!(io::stderr(), "warning: model time has stood at {time} for {seconds} s, busy with {who}; does a loop lack a `delay`?").ok();
-        }
-        self.still
-            .iter_mut()
-            .filter(|(time, _)| *time != progress.time)
-            .for_each(|still| *still = (progress.time, now));
-        let asks = self.still.take_if(|(_, since)| now - *since >= STANDSTILL).is_some();
-        self.busy = self.busy.take().or(asks.then(|| (now, Vec::new())));
-        asks
+        self.standstill.see(progress)
     }
 
     fn hear_of(&mut self, busy: Vec<ActorId>) {
-        self.busy.iter_mut().for_each(|(_, all)| all.extend(&busy));
+        self.standstill.hear_of(busy);
     }
 }

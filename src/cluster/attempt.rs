@@ -9,7 +9,7 @@ use super::delivery::{Delivery, Job};
 use super::host::{Clock, Etcd, Machine, Process};
 use super::keys;
 use super::ledger::Ledger;
-use super::records::{Attempt, Run, State};
+use super::records::{Attempt, Run, State, clipped};
 use super::store::{PAUSE_AFTER_ERROR, Store};
 use crate::engine::child::Fault;
 use crate::monitor::Slot;
@@ -82,7 +82,7 @@ async fn supervise(
             run.progress = readings.progress.unwrap_or(run.progress);
             store.view.borrow().cancelled.contains(&id)
         };
-        let Delivery { output, mark, ending } = tokio::select! {
+        let Delivery { output, mark, warning, ending } = tokio::select! {
             biased;
             fault = &mut fault => return Err(fault),
             delivery = director.listen(on_beat) => delivery?,
@@ -96,6 +96,7 @@ async fn supervise(
             return Ok(());
         }
         run.mark = mark;
+        run.warning = warning.as_deref().map(clipped).or(run.warning.take());
         let Some(ending) = ending else {
             ledger.save(run, &output).await;
             continue;

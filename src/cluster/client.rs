@@ -152,10 +152,13 @@ impl<E: Etcd> Client<E> {
         mut note: impl FnMut(&str),
     ) -> Result<Run> {
         let (mut unpacker, mut fetched, mut noted) = (Unpacker::default(), 0, None);
-        let mut recoveries = self.record(id).await?.recoveries;
+        let (mut recoveries, mut is_warned) = (self.record(id).await?.recoveries, false);
         loop {
             let has_news = |run: &Run| {
-                run.output_pieces > fetched || run.state.has_ended() || run.recoveries > recoveries
+                run.output_pieces > fetched
+                    || run.state.has_ended()
+                    || run.recoveries > recoveries
+                    || run.warning.is_some() && !is_warned
             };
             let waiting = |view: &View, run: &Run| {
                 if view.trouble.is_some() { Some("etcd".to_owned()) } else { view.why_waiting(run) }
@@ -179,6 +182,12 @@ impl<E: Etcd> Client<E> {
             let run = run?;
             if std::mem::replace(&mut recoveries, run.recoveries) < run.recoveries {
                 note(&format!("replaying run {id}: {}", run.last_fault.as_deref().unwrap_or_default()));
+            }
+            if let Some(warning) = &run.warning
+                && !std::mem::replace(&mut is_warned, true)
+                && !run.state.has_ended()
+            {
+                note(&format!("in run {id}, {warning}"));
             }
             while fetched < run.output_pieces {
                 let wanted = || keys::output(id, fetched)..keys::output(id, run.output_pieces);

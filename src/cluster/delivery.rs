@@ -23,6 +23,7 @@ pub struct Job {
 pub struct Delivery {
     pub output: Vec<u8>,
     pub mark: Mark,
+    pub warning: Option<String>,
     pub ending: Option<Ending>,
 }
 
@@ -40,11 +41,12 @@ pub struct Backlog {
     /// Where it ends.
     mark: Mark,
     traces: bool,
+    pub warning: Option<String>,
 }
 
 impl Backlog {
     pub fn new(run: &Run) -> Self {
-        Self { lines: Vec::new(), mark: run.mark, traces: run.trace }
+        Self { lines: Vec::new(), mark: run.mark, traces: run.trace, warning: None }
     }
 
     pub fn bytes(&self) -> usize {
@@ -52,12 +54,17 @@ impl Backlog {
     }
 
     pub fn deliver(&mut self) -> Delivery {
-        Delivery { output: pack(&std::mem::take(&mut self.lines)), mark: self.mark, ending: None }
+        Delivery {
+            output: pack(&std::mem::take(&mut self.lines)),
+            mark: self.mark,
+            warning: self.warning.take(),
+            ending: None,
+        }
     }
 
     fn deliver_last(&mut self, closing: &[u8], ending: Ending) -> Delivery {
-        let Delivery { output, mark, .. } = self.deliver();
-        Delivery { output: [&output, closing].concat(), mark, ending: Some(ending) }
+        let rest = self.deliver();
+        Delivery { output: [&rest.output, closing].concat(), ending: Some(ending), ..rest }
     }
 
     /// The last delivery of an attempt that met no fault.

@@ -19,6 +19,7 @@ use crate::engine::child::Parent;
 use crate::engine::direct::{Plan, Trouble};
 use crate::engine::replay::Replay;
 use crate::engine::runtime;
+use crate::engine::standstill::Standstill;
 use crate::results::summary::Facts;
 
 /// Output is delivered this often, or when there is this much.
@@ -85,7 +86,11 @@ pub fn serve(kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> Result<()> {
                 let mut model = prepare(model);
                 model.profile = submission.profile.map(Arc::new);
                 let nodes = run.attempt.as_ref().context("no attempt")?.nodes.len() as u32;
+                let warner = courier.clone();
+                let mut standstill =
+                    Standstill::new(model.spec.clone(), |warning| warner.backlog().warning = Some(warning));
                 let mut plan = Plan::new(&model, placement, nodes);
+                plan.watcher = Some(&mut standstill);
                 let (mut director, rounds) = (plan.director(), courier.clone());
                 thread::spawn(move || rounds.make_rounds());
                 let mut replay = Replay::new(&mut courier, run.mark);

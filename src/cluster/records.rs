@@ -156,6 +156,8 @@ pub struct Run {
     pub retries: u32,
     pub recoveries: u32,
     pub last_fault: Option<String>,
+    /// That its model time has stood still.
+    pub warning: Option<String>,
     pub output_pieces: u64,
     /// What its submission and output take.
     pub bytes: u64,

@@ -1,21 +1,24 @@
 //! A run in one process: the director and one node, on the calling thread.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use anyhow::Result;
 use tryst_common::ladder::steering::Path;
+use tryst_common::model;
 use tryst_common::setup::Setup;
 use tryst_common::wire::Address;
 use tryst_coordinator::{Director, Observer, Outcome, set_up};
 use tryst_node::{Interrupt, Node};
 
+use super::standstill::STANDSTILL;
 use super::watch::Watcher;
 use crate::Model;
 
 /// Processes resumed between two looks for a pause.
 const SLICE: usize = 4096;
-const BETWEEN_LOOKS: std::time::Duration = std::time::Duration::from_millis(100);
+const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 
 /// One run of a model, in this process. Stepping and pausing change nothing in its result.
 ///
@@ -116,21 +119,18 @@ impl Simulation {
         Self::new(&self.model).map(|fresh| *self = fresh)
     }
 
-    /// Runs to the end, and lets the watcher look even while a script keeps the node busy.
+    /// Runs to the end, and lets the watcher look even while a script keeps the node busy. `warn` hears
+    /// of one that cannot be broken into.
     pub(crate) fn run_watched(
         mut self,
         watcher: &mut dyn Watcher,
+        warn: fn(String),
         is_timed: bool,
         observer: &mut dyn Observer,
     ) -> Result<Outcome> {
-        let (due, interrupt) = (Pause::default(), self.interrupt());
+        let (due, interrupt, model) = (Pause::default(), self.interrupt(), self.model.spec.clone());
         let watched = Arc::downgrade(&due.0);
-        std::thread::spawn(move || {
-            while watched.upgrade().map(|due| Pause(due).request()).is_some() {
-                interrupt.nudge();
-                std::thread::sleep(BETWEEN_LOOKS);
-            }
-        });
+        std::thread::spawn(move || ask_for_looks(&watched, &interrupt, &model, warn));
         if is_timed {
             self.director.time_solvers();
         }
@@ -187,5 +187,23 @@ impl Simulation {
             self.director.handle(Address::Node(0), message, observer)?;
         }
         self.director.deliver(observer)
+    }
+}
+
+/// Until the run drops `due`.
+fn ask_for_looks(due: &Weak<AtomicBool>, interrupt: &Interrupt, model: &model::Model, warn: fn(String)) {
+    let mut unanswered = Duration::ZERO;
+    while let Some(was_due) = due.upgrade().map(|due| due.swap(true, Ordering::Relaxed)) {
+        let script =
+            interrupt.running_script().filter(|&actor| was_due && (actor as usize) < model.actors.len());
+        unanswered = script.map_or(Duration::ZERO, |_| unanswered + BETWEEN_LOOKS);
+        if let Some(actor) = script.filter(|_| unanswered == STANDSTILL) {
+            let (name, seconds) = (model.name(actor), STANDSTILL.as_secs());
+            warn(format!(
+                "`{name}` has been in one call of Lua's library for {seconds} s; does a pattern or a sort's comparison never end?"
+            ));
+        }
+        interrupt.nudge();
+        std::thread::sleep(BETWEEN_LOOKS);
     }
 }

@@ -5,6 +5,7 @@ pub mod direct;
 mod local;
 pub mod replay;
 pub mod socket_folder;
+pub mod standstill;
 mod trial;
 pub mod watch;
 pub mod workers;

@@ -198,3 +198,15 @@ fn the_script_starts_and_stops_a_local_cluster() {
         assert!(std::net::TcpStream::connect(("127.0.0.1", port)).is_err(), "{port} is still open");
     }
 }
+
+#[test]
+fn a_standstill_is_warned_of_with_the_busy_actor() {
+    let mut cluster = Cluster::start("", "c1 n1");
+    fs::write(cluster.desk.path("spins.toml"), "actors.a.code = 'delay(2) while true do end'").unwrap();
+    cluster.spawn("client", &mut cluster.command("run spins.toml --cluster c.toml", &[]));
+    let warning = "model time has stood at 2 for 10 s, busy with `a`;";
+    cluster.await_log("client", warning);
+    assert_has(&cluster.tryst("runs --config c.toml").stdout, warning);
+    assert_eq!(cluster.tryst("cancel 1 --config c.toml").status, Some(0));
+    assert_eq!(cluster.wait("client").status, Some(130));
+}

@@ -207,8 +207,12 @@ fn an_unbounded_channel_that_only_grows_fails_its_sender() {
 
 #[test]
 fn a_standstill_is_warned_of_with_the_busy_actors() {
-    let cases = [("while true do end", "`a`"), ("while true do send('out') end", "`a`, `b`")];
-    let start = |(code, busy), flags| {
+    let cases = [
+        ("while true do end", "stood at 2 for 10 s, busy with `a`;"),
+        ("while true do send('out') end", "stood at 2 for 10 s, busy with `a`, `b`;"),
+    ];
+    let stuck = "table.sort({1, 2}, function() while true do end end)";
+    let start = |(code, warning), flags| {
         let actors = format!(
             "actors.calm.code = 'delay(9)'\nactors.a.code = \"delay(2) {code}\"\nactors.b.kind = 'sink'"
         );
@@ -217,17 +221,17 @@ fn a_standstill_is_warned_of_with_the_busy_actors() {
             .stdout(Stdio::null())
             .stderr(Stdio::piped())
             .spawn();
-        (child.unwrap(), busy, desk)
+        (child.unwrap(), warning, desk)
     };
-    let runs: Vec<_> =
+    let mut runs: Vec<_> =
         cases.into_iter().flat_map(|case| PLACEMENTS.map(|flags| start(case, flags))).collect();
-    let warnings = runs.into_iter().map(|(mut child, busy, _desk)| {
+    runs.push(start((stuck, "`a` has been in one call of Lua's library for 10 s;"), PLACEMENTS[0]));
+    runs.push(start((stuck, "an actor that does not answer; a run in one process names"), PLACEMENTS[1]));
+    let warnings = runs.into_iter().map(|(mut child, expected, _desk)| {
         let warning = BufReader::new(child.stderr.take().unwrap()).lines().next().unwrap().unwrap();
         signal(child.id(), libc::SIGINT);
         child.wait().unwrap();
-        (warning, busy)
+        (warning, expected)
     });
-    for (warning, busy) in warnings.collect::<Vec<_>>() {
-        assert_has(&warning, &format!("model time has stood at 2 for 10 s, busy with {busy};"));
-    }
+    warnings.collect::<Vec<_>>().iter().for_each(|(warning, expected)| assert_has(warning, expected));
 }

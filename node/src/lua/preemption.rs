@@ -6,6 +6,7 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use mlua_sys::*;
+use tryst_common::model::ActorId;
 
 use super::stack::Stack;
 use crate::interrupt::{Interrupt, SIGNAL, Subscription};
@@ -37,6 +38,12 @@ impl Preemption {
         self.0.interrupt.is_set()
     }
 
+    #[inline]
+    pub unsafe fn enter_actor(&self, actor: ActorId, thread: *mut lua_State) {
+        self.0.interrupt.note_script(Some(actor));
+        self.enter(thread);
+    }
+
     /// This Lua thread runs from now on.
     #[inline]
     pub unsafe fn enter(&self, thread: *mut lua_State) {
@@ -49,6 +56,7 @@ impl Preemption {
 
     #[inline]
     pub fn leave(&self) {
+        self.0.interrupt.note_script(None);
         RUNNING.with(|running| running.store(null_mut(), Ordering::Relaxed));
     }
 }

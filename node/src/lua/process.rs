@@ -10,7 +10,7 @@ use std::task::Poll;
 use anyhow::Result;
 use mlua_sys::*;
 use rustc_hash::FxHashMap;
-use tryst_common::model::Script;
+use tryst_common::model::{ActorId, Script};
 
 use super::failure::{self, ScriptError};
 use super::heap::FIRST_OWN_SERIAL;
@@ -64,6 +64,7 @@ impl Scripts {
             Ok(ScriptProcess {
                 runtime: self.runtime.clone(),
                 pid,
+                actor: kernel.actor_of(pid),
                 thread,
                 anchor,
                 tasks: RefCell::default(),
@@ -81,6 +82,7 @@ impl Scripts {
 pub struct ScriptProcess {
     pub(super) runtime: Rc<Runtime>,
     pub(super) pid: Pid,
+    actor: ActorId,
     /// While a task runs, that task's.
     pub(super) thread: Stack,
     pub(super) tasks: RefCell<Option<Box<Tasks>>>,
@@ -103,7 +105,7 @@ impl ScriptProcess {
         let runtime = &*self.runtime;
         runtime.running.set(self);
         runtime.vm.heap.serial.set(self.serial);
-        runtime.preemption.enter(*self.thread);
+        runtime.preemption.enter_actor(self.actor, *self.thread);
         let status = run(self.thread);
         runtime.preemption.leave();
         runtime.suspending.set(false);
