@@ -13,6 +13,7 @@ fn mapped(iterations: u32, sketch: &str, mapping: &str) -> Desk {
 }
 
 #[test]
+#[ignore = "it needs ../shared"]
 fn library_actors_give_the_traces_of_ptolemys_director() {
     for (case, iterations, sketch) in [
         ("pipeline", 8, "Producer: Ramp\n Consumer: Discard"),
@@ -81,6 +82,7 @@ fn a_script_stands_in_for_a_class_or_for_one_actor() {
 
 /// In the demo a clock of period 2 ticks each half period until 3, a ramp counts the ticks, and each count is delayed by itself.
 #[test]
+#[ignore = "it needs ../shared"]
 fn the_variable_delay_demo_runs_once_its_discrete_event_part_is_a_script() {
     let script = "
         local delayed = {}
@@ -102,6 +104,7 @@ fn the_variable_delay_demo_runs_once_its_discrete_event_part_is_a_script() {
 }
 
 #[test]
+#[ignore = "it needs ../shared"]
 fn two_state_machines_are_ported_by_one_script_and_keep_to_their_mapping() {
     let script = "
         local count, states, transitions = name == 'MetroModalModel' and 2 or 3, {}, {}

@@ -41,6 +41,7 @@ fn altered(path: &str, change: impl Fn(&str) -> String) -> Desk {
 }
 
 #[test]
+#[ignore = "it needs ../shared"]
 fn the_self_checking_models_pass_in_one_process_and_on_three_nodes() {
     for path in self_checking() {
         let desk = Desk::new().with("m.xml", read(&path));
@@ -53,6 +54,7 @@ fn the_self_checking_models_pass_in_one_process_and_on_three_nodes() {
 }
 
 #[test]
+#[ignore = "it needs ../shared"]
 fn each_fails_once_its_correct_values_are_wrong() {
     for path in self_checking() {
         let desk = altered(&path, |values| format!("{values} + 1"));
@@ -64,6 +66,7 @@ fn each_fails_once_its_correct_values_are_wrong() {
 }
 
 #[test]
+#[ignore = "it needs ../shared"]
 fn a_test_that_gets_too_few_values_fails_the_run() {
     let desk = altered("models/csp/test/Buffer.xml", |values| values.replace('}', ", 10}"));
     for flags in ["", "--nodes 3"] {
@@ -74,6 +77,7 @@ fn a_test_that_gets_too_few_values_fails_the_run() {
 }
 
 #[test]
+#[ignore = "it needs ../shared"]
 fn a_fork_deadlocks_after_13_outputs_under_csp_and_8_under_rendezvous() {
     for (domain, count) in [("csp", 13), ("rendezvous", 8)] {
         let text = read(&format!("models/{domain}/test/MultiwayRendezvous.xml"));
@@ -83,6 +87,7 @@ fn a_fork_deadlocks_after_13_outputs_under_csp_and_8_under_rendezvous() {
 }
 
 #[test]
+#[ignore = "it needs ../shared"]
 fn the_pool_models_rely_on_their_sleeps_as_they_do_upstream() {
     for domain in ["csp", "rendezvous"] {
         let desk = Desk::new().with("m.xml", read(&format!("models/{domain}/test/ResourcePool3.xml")));
@@ -91,6 +96,7 @@ fn the_pool_models_rely_on_their_sleeps_as_they_do_upstream() {
 }
 
 #[test]
+#[ignore = "it needs ../shared"]
 fn every_other_model_runs_or_is_refused_with_all_that_it_lacks() {
     let (mut ran, mut refused) = (0, 0);
     let supported = fs::read_to_string(project("src/moml/classes.toml")).unwrap();
