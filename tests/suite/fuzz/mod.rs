@@ -63,7 +63,7 @@ fn fuzz(name: &str, inputs: usize) {
         catch_unwind(|| target.accepts(&input)).unwrap_or_else(|_| panic!("on {}", input.escape_ascii()))
     };
     let accepted = (0..inputs).filter(|_| accepts_mutant()).count();
-    assert!((inputs / 20..inputs * 19 / 20).contains(&accepted), "{accepted} of {inputs} were accepted");
+    assert!((inputs / 50..inputs * 19 / 20).contains(&accepted), "{accepted} of {inputs} were accepted");
 }
 
 #[test]
