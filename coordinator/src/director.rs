@@ -192,7 +192,8 @@ impl Director {
 
     /// Ends the run: in order if it is paused, and otherwise without waiting for quiescence.
     pub fn stop(&mut self) {
-        if self.is_paused() { self.close(End::Stopped, self.ladder.moment.time()) } else { self.interrupt() }
+        let end = if self.ladder.failure.is_some() { End::Error } else { End::Stopped };
+        if self.is_paused() { self.close(end, self.ladder.moment.time()) } else { self.interrupt() }
     }
 
     pub fn interrupt(&mut self) {
@@ -224,10 +225,12 @@ impl Director {
         self.ladder.metro.steering.as_mut().map(|steering| take(&mut steering.path)).unwrap_or_default()
     }
 
-    /// The part of [`Self::finish`] that hands over the last output. What islands did beyond a failure is dropped.
+    /// The part of [`Self::finish`] that hands over the last output. What islands did beyond a failure is
+    /// dropped, and after an interrupt what they did ahead of the slowest.
     pub fn deliver_rest(&mut self, observer: &mut dyn Observer) -> io::Result<()> {
         if self.abort.is_none() && self.end != Some(End::Error) {
-            self.watermark = Stage::NEVER;
+            let interrupted = self.windows.as_ref().filter(|_| self.is_cut_short());
+            self.watermark = interrupted.map_or(Stage::NEVER, Windows::last_watermark);
         }
         self.deliver(observer)
     }

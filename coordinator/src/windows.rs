@@ -54,13 +54,21 @@ impl Windows {
         self.ending.as_ref().map_or(Stage::NEVER, |(stage, ..)| stage.next()).min(self.earliest())
     }
 
+    /// The watermark of a run that is interrupted. It keeps what the slowest island was in the middle of.
+    pub fn last_watermark(&self) -> Stage {
+        let last = self.ending.as_ref().map_or(Stage::NEVER, |(stage, ..)| *stage).min(self.earliest());
+        if last == Stage::NEVER { last } else { last.next() }
+    }
+
     /// The latest time that every island has come to, or has no work before.
     pub fn time(&self) -> Ticks {
         self.islands.iter().map(|island| island.time).max().unwrap_or(0).min(self.watermark().time)
     }
 
+    /// It counts only once every island has passed it, since another may fail sooner.
     pub fn take_failure(&mut self) -> Option<Failure> {
-        self.ending.as_mut()?.1.take()
+        let earliest = self.earliest();
+        self.ending.as_mut().filter(|(stage, ..)| *stage < earliest)?.1.take()
     }
 
     /// Names the nodes that have work in the next window, and returns its end; or else how and when

@@ -95,6 +95,17 @@ pub fn work_a_little(node: &mut Node, random: &mut Rng) {
 }
 
 pub fn across_nodes(model: &Model, nodes: u32, placement: Placement, seed: u64) -> Run {
+    interrupted_across_nodes(model, nodes, placement, seed, || false)
+}
+
+/// `is_due` says before each move whether to interrupt the run.
+pub fn interrupted_across_nodes(
+    model: &Model,
+    nodes: u32,
+    placement: Placement,
+    seed: u64,
+    mut is_due: impl FnMut() -> bool,
+) -> Run {
     let setup = model.place(placement, nodes);
     let nodes = (0..nodes)
         .map(|id| {
@@ -109,7 +120,10 @@ pub fn across_nodes(model: &Model, nodes: u32, placement: Placement, seed: u64) 
         if orders.iter().any(|(_, order)| matches!(order, Message::Command(_) | Message::Close { .. })) {
             assert!(network.pick_move().is_none(), "quiescence was declared early");
         }
-        for (node, order) in orders {
+        if is_due() {
+            director.interrupt();
+        }
+        for (node, order) in orders.into_iter().chain(std::iter::from_fn(|| director.poll_message())) {
             network.post(Address::Coordinator, Address::Node(node), &order);
         }
         let node = match network.pick_move().expect("quiescence was never declared") {

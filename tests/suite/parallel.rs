@@ -2,10 +2,10 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use tryst::{Loader, Model, Simulation};
+use tryst::{End, Loader, Model, Simulation};
 use tryst_coordinator::Placement;
 
-use crate::network::{Transcript, in_one_process};
+use crate::network::{Transcript, in_one_process, interrupted_across_nodes};
 use crate::support::{Desk, assert_has, everywhere, project, wires};
 
 const IDLE: &str = "code = ''";
@@ -172,4 +172,17 @@ fn a_lightly_loaded_mesh_takes_a_cycle_for_each_hop() {
     let latency = in_one_process(&mesh.load().unwrap()).outcome.stats["router.latency"];
     // Two places on a line of n are (n² - 1) / 3n apart on average, and a mesh has two dimensions.
     assert!((latency.mean() / (2.0 * 8.0 / 9.0) - 1.0).abs() < 0.04, "{latency:?}");
+}
+
+#[test]
+fn an_interrupt_hides_what_an_island_did_at_a_time_that_another_has_not_reached() {
+    let model = load(
+        "actors.ahead.code = 'delay(5) record(\"late\", 1) error(\"too late\")'
+        actors.behind.code = 'delay(1) record(\"early\", 1) while true do propose(\"e\") end'",
+    );
+    assert!(model.place(Placement::Auto, 2).lookahead.is_some());
+    let mut moves = 0..2000;
+    let run = interrupted_across_nodes(&model, 2, Placement::Auto, 1, || moves.next().is_none());
+    let names: Vec<_> = run.transcript.records.iter().map(|(_, _, name, _)| name.as_str()).collect();
+    assert_eq!((run.outcome.end, run.outcome.error, names), (End::Interrupted, None, vec!["early"]));
 }

@@ -57,3 +57,16 @@ fn a_run_can_be_stopped_or_started_afresh() {
     restarted.restart().unwrap();
     assert_eq!(restarted.run(&mut ()).unwrap(), in_one_process(&model()).outcome);
 }
+
+#[test]
+fn stopping_after_the_step_that_failed_gives_the_failure() {
+    let text = "actors.a.code = 'propose(\"e\") error(\"planned\")'
+        actors.b.code = 'function finish() record(\"last\", 1) end delay(5)'";
+    let model = Loader::text(text).load().unwrap();
+    let (mut simulation, mut transcript) = (Simulation::new(&model).unwrap(), Transcript::default());
+    assert_eq!(simulation.step(&mut transcript).unwrap(), Progress::Paused);
+    assert_eq!(
+        Run { outcome: simulation.stop(&mut transcript).unwrap(), transcript },
+        in_one_process(&model)
+    );
+}

@@ -9,13 +9,13 @@ mod tasks;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use tryst::{Figures, Model, Schedule};
+use tryst::{End, Figures, Model, Schedule};
 use tryst_common::model::TraceScope;
 use tryst_coordinator::Placement;
 
 use self::plan::{Plan, actor_name};
 use self::reference::Reference;
-use crate::network::{Run, across_nodes, in_one_process};
+use crate::network::{Run, across_nodes, in_one_process, interrupted_across_nodes};
 
 /// `TRYST_MODELS` sets another number.
 const MODELS: u64 = 2400;
@@ -169,4 +169,34 @@ fn random_models_with_both_directors_features_agree_everywhere() {
     for sign in features::SIGNS {
         assert!(seen.get(sign).is_some_and(|&count| count > models / 25), "too little `{sign}` in {seen:?}");
     }
+}
+
+/// Only the last instant may be incomplete.
+fn assert_begins<T: PartialEq + std::fmt::Debug>(whole: &[T], part: &[T], time: fn(&T) -> f64, seed: u64) {
+    let complete = part.partition_point(|line| time(line) < time(&part[part.len() - 1]));
+    assert_eq!(part[..complete], whole[..complete.min(whole.len())], "model {seed}");
+    assert!(part[complete..].iter().all(|line| whole[complete..].contains(line)), "model {seed}");
+}
+
+#[test]
+fn an_interrupted_run_gives_a_beginning_of_the_output_and_no_other_end() {
+    let (models, mut cut_short) = (model_count() / 6, 0);
+    for seed in 0..models {
+        let model = if seed % 3 == 0 { any_model(seed) } else { build::model(&Plan::with_islands(seed)) };
+        let mut moves = 0;
+        let whole = interrupted_across_nodes(&model, 3, Placement::Auto, seed, || {
+            moves += 1;
+            false
+        });
+        let mut due = (0..moves).rev().skip(fastrand::Rng::with_seed(seed).usize(..moves));
+        let part = interrupted_across_nodes(&model, 3, Placement::Auto, seed, || due.next() == Some(0));
+        if part.outcome.end == End::Interrupted {
+            cut_short += 1;
+            assert_begins(&whole.transcript.records, &part.transcript.records, |record| record.0, seed);
+            assert_begins(&whole.transcript.events, &part.transcript.events, |event| event.1, seed);
+        } else {
+            assert_eq!(part, whole, "model {seed}");
+        }
+    }
+    assert!(cut_short > models / 2, "only {cut_short} were cut short");
 }

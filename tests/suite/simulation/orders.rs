@@ -80,7 +80,13 @@ impl Order {
         let (run, expected) = (client.follow(id, take, |_| {}).await?, &self.case.lines);
         match run.state {
             State::Done | State::Failed => assert_eq!(&lines, expected, "run {id} has another result"),
-            State::Cancelled => assert!(self.is_cancelled.get(), "nobody cancelled run {id}"),
+            State::Cancelled => {
+                assert!(self.is_cancelled.get(), "nobody cancelled run {id}");
+                // A timeline also tells where the run was cut short.
+                let mut output =
+                    lines[..lines.len() - 1].iter().filter(|line| !line.starts_with("{\"activity"));
+                assert!(output.all(|line| expected.contains(line)), "run {id} has other output");
+            }
             State::Abandoned => {
                 let is_out_of_retries = run.error.as_ref().is_some_and(|error| error.contains("are used up"));
                 assert!(is_out_of_retries && run.retries == retries, "run {id}: {:?}", run.error);
