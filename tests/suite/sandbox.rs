@@ -177,6 +177,13 @@ fn only_the_kernel_ends_a_wait() {
 }
 
 #[test]
+fn the_deepest_value_arrives_whole_on_a_new_stack() {
+    let actors = r#"actors.a.code = 'local t = {} for i = 1, 63 do t = { depth = i, inner = t } end send("out", t)'
+        actors.b.code = 'local t, sum = recv("in"), 0 while t.inner do t, sum = t.inner, sum + t.depth end print(sum)'"#;
+    assert_eq!(run(&(actors.to_owned() + &wires("a.out b.in"))).values(), ["2016"]);
+}
+
+#[test]
 fn a_table_that_is_sent_is_copied_for_each_receiver() {
     let actors = r#"params.shared = { list = [1] }
         actors.a.code = """

@@ -23,6 +23,7 @@ struct Lexer {
 }
 
 unsafe extern "C-unwind" {
+    fn luaD_reallocstack(thread: *mut lua_State, slots: c_int, raises: c_int) -> c_int;
     fn luaH_getint(table: *mut c_void, key: i64) -> *const TaggedValue;
     fn luaT_gettm(metatable: *mut c_void, event: c_int, name: *mut c_void) -> *const TaggedValue;
     fn luaX_setinput(
@@ -32,6 +33,11 @@ unsafe extern "C-unwind" {
         name: *mut c_void,
         first: c_int,
     );
+}
+
+/// Lua's 40 slots are too few for a script's first use of a global, and it would double them. These fill 1 KiB.
+pub unsafe fn size_new_stack(thread: *mut lua_State) {
+    luaD_reallocstack(thread, 58, 0);
 }
 
 thread_local! {

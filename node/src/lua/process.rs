@@ -14,6 +14,7 @@ use tryst_common::model::{ActorId, Script};
 
 use super::failure::{self, ScriptError};
 use super::heap::FIRST_OWN_SERIAL;
+use super::patches::size_new_stack;
 use super::random::Streams;
 use super::runtime::{GLOBALS_METATABLE, Runtime};
 use super::stack::Stack;
@@ -55,6 +56,7 @@ impl Scripts {
             }
             vm.heap.serial.set(FIRST_OWN_SERIAL);
             let thread = Stack(lua_newthread(lua));
+            size_new_stack(*thread);
             let anchor = luaL_ref(lua, LUA_REGISTRYINDEX);
             lua_rawgeti(*thread, LUA_REGISTRYINDEX, self.of_group[&group].into());
             lua_newtable(lua);

@@ -4,20 +4,23 @@ use std::ffi::c_int;
 
 use anyhow::{Result, bail, ensure};
 use mlua_sys::*;
-use tryst_common::value::{ENTRY_WEIGHT, Key, MAX_DEPTH, Table, Value, check_limits};
+use tryst_common::value::{ENTRY_WEIGHT, Key, Table, Value, check_limits};
 
 use super::order;
 use super::stack::Stack;
 
-/// Enough for a key and a value at each level of the deepest value, and for the sorting of keys.
-const SLOTS: c_int = 4 * MAX_DEPTH as c_int + 16;
+/// Enough for a table, a key and a value, and for the ranking of the key.
+const SLOTS_A_LEVEL: c_int = 8;
 
 impl Stack {
+    /// One level at a time: room for the deepest value would multiply the size of every actor's stack.
+    unsafe fn make_room_for_table(self) -> Result<()> {
+        ensure!(lua_checkstack(*self, SLOTS_A_LEVEL) != 0, "stack overflow");
+        Ok(())
+    }
+
     #[inline]
     pub unsafe fn value(self, index: c_int) -> Result<Value> {
-        if self.is_table(index) {
-            ensure!(lua_checkstack(*self, SLOTS) != 0, "stack overflow");
-        }
         self.read(lua_absindex(*self, index), 0, &mut 0)
     }
 
@@ -45,6 +48,7 @@ impl Stack {
     /// Visits keys in order, so that of two faults in a table the same one is always reported.
     unsafe fn read_table(self, index: c_int, depth: usize, weight: &mut usize) -> Result<Table> {
         check_limits(*weight, depth)?;
+        self.make_room_for_table()?;
         let top = lua_gettop(*self);
         let (mut entries, mut fields) = (Vec::new(), Vec::new());
         lua_pushnil(*self);
@@ -65,7 +69,7 @@ impl Stack {
             };
             let as_value = Value::from(key.clone());
             *weight += as_value.weight();
-            self.write(&as_value);
+            self.push(&as_value)?;
             lua_rawget(*self, index);
             entries.push((key, self.read(top + 1, depth, weight)?));
             lua_settop(*self, top);
@@ -75,29 +79,26 @@ impl Stack {
 
     #[inline]
     pub unsafe fn push(self, value: &Value) -> Result<()> {
-        if let Value::Table(_) = value {
-            ensure!(lua_checkstack(*self, SLOTS) != 0, "stack overflow");
-        }
-        self.write(value);
-        Ok(())
-    }
-
-    unsafe fn write(self, value: &Value) {
         match value {
             Value::Nil => lua_pushnil(*self),
             Value::Bool(truth) => lua_pushboolean(*self, c_int::from(*truth)),
             Value::Int(int) => lua_pushinteger(*self, *int),
             Value::Float(float) => lua_pushnumber(*self, *float),
             Value::Text(bytes) => self.push_bytes(bytes),
-            Value::Table(table) => {
-                lua_createtable(*self, table.list().len() as c_int, table.fields().len() as c_int);
-                // Rust can make a NaN key, which Lua cannot hold.
-                for (key, value) in table.iter().filter(|(key, _)| !key.as_float().is_some_and(f64::is_nan)) {
-                    self.write(&key);
-                    self.write(value);
-                    lua_rawset(*self, -3);
-                }
-            }
+            Value::Table(table) => return self.push_table(table),
         }
+        Ok(())
+    }
+
+    unsafe fn push_table(self, table: &Table) -> Result<()> {
+        self.make_room_for_table()?;
+        lua_createtable(*self, table.list().len() as c_int, table.fields().len() as c_int);
+        // Rust can make a NaN key, which Lua cannot hold.
+        for (key, value) in table.iter().filter(|(key, _)| !key.as_float().is_some_and(f64::is_nan)) {
+            self.push(&key)?;
+            self.push(value)?;
+            lua_rawset(*self, -3);
+        }
+        Ok(())
     }
 }
