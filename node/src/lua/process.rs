@@ -249,7 +249,9 @@ impl ScriptProcess {
     unsafe fn failure(&self) -> anyhow::Error {
         let (main, kernel) = (self.runtime.vm.main, self.runtime.kernel.borrow());
         let (model, actor) = (kernel.model(), kernel.actor_of(self.pid));
-        lua_xpush(*self.thread, *main, -1);
+        // A thread that has failed has no free slot, so the copy is made on the main stack.
+        lua_xmove(*self.thread, *main, 1);
+        lua_xpush(*main, *self.thread, -1);
         let location = self.location().unwrap_or_else(|| model.group_of(actor).declared.to_string());
         let message = failure::describe(main, &location);
         lua_pushglobaltable(*main);
