@@ -261,8 +261,10 @@ fn runs_outlive_real_faults_and_leave_nothing_behind() {
         let (first, began) = (setting("FIRST_FAULT", 0), Instant::now());
         for number in first..first + setting("FAULTS", FAULTS.len()) {
             site.random = Rng::with_seed(number as u64);
-            let model = format!("m.toml --set n={JOBS} --seed {number} --trace");
             let fault = FAULTS[number % FAULTS.len()];
+            // These may leave the run going, so it must outlast the time to notice them.
+            let jobs = if matches!(fault, OneWayCut | CutFromEtcd) { 3 * JOBS } else { JOBS };
+            let model = format!("m.toml --set n={jobs} --seed {number} --trace");
             println!("fault {number}, at {:.0?}: {fault:?}", began.elapsed());
             match fault {
                 FullDisk => site.fill_disk(&model),
