@@ -29,7 +29,7 @@ pub unsafe fn spread<const N: usize>(
     what: &str,
     keys: [&str; N],
 ) -> Result<Fields<N>> {
-    ensure!(lua_checkstack(*stack, N as c_int + 8) != 0, "stack overflow");
+    stack.make_room(N as c_int + 8)?;
     let first = lua_gettop(*stack) + 1;
     lua_settop(*stack, first + N as c_int);
     let (mut listed, mut length, mut stray) = (0, 0, None);

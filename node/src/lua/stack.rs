@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_int};
 use std::ops::Deref;
 
-use anyhow::{Error, Result, anyhow};
+use anyhow::{Error, Result, anyhow, ensure};
 use mlua_sys::*;
 
 /// The chunk name of tryst's own Lua, whose lines mean nothing to a user.
@@ -22,6 +22,12 @@ impl Deref for Stack {
 }
 
 impl Stack {
+    #[inline]
+    pub unsafe fn make_room(self, slots: c_int) -> Result<()> {
+        ensure!(lua_checkstack(*self, slots) != 0, "stack overflow");
+        Ok(())
+    }
+
     /// Valid for as long as Lua can reach the string.
     pub unsafe fn bytes<'a>(self, index: c_int) -> Option<&'a [u8]> {
         let mut length = 0;

@@ -2,23 +2,18 @@
 
 use std::ffi::c_int;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use mlua_sys::*;
 use tryst_common::value::{ENTRY_WEIGHT, Key, Table, Value, check_limits};
 
 use super::order;
 use super::stack::Stack;
 
-/// Enough for a table, a key and a value, and for the ranking of the key.
+/// Enough for a table, a key and a value, and for the ranking of the key. Room for the deepest value at
+/// once would multiply the size of every actor's stack.
 const SLOTS_A_LEVEL: c_int = 8;
 
 impl Stack {
-    /// One level at a time: room for the deepest value would multiply the size of every actor's stack.
-    unsafe fn make_room_for_table(self) -> Result<()> {
-        ensure!(lua_checkstack(*self, SLOTS_A_LEVEL) != 0, "stack overflow");
-        Ok(())
-    }
-
     #[inline]
     pub unsafe fn value(self, index: c_int) -> Result<Value> {
         self.read(lua_absindex(*self, index), 0, &mut 0)
@@ -48,7 +43,7 @@ impl Stack {
     /// Visits keys in order, so that of two faults in a table the same one is always reported.
     unsafe fn read_table(self, index: c_int, depth: usize, weight: &mut usize) -> Result<Table> {
         check_limits(*weight, depth)?;
-        self.make_room_for_table()?;
+        self.make_room(SLOTS_A_LEVEL)?;
         let top = lua_gettop(*self);
         let (mut entries, mut fields) = (Vec::new(), Vec::new());
         lua_pushnil(*self);
@@ -91,7 +86,7 @@ impl Stack {
     }
 
     unsafe fn push_table(self, table: &Table) -> Result<()> {
-        self.make_room_for_table()?;
+        self.make_room(SLOTS_A_LEVEL)?;
         lua_createtable(*self, table.list().len() as c_int, table.fields().len() as c_int);
         // Rust can make a NaN key, which Lua cannot hold.
         for (key, value) in table.iter().filter(|(key, _)| !key.as_float().is_some_and(f64::is_nan)) {
