@@ -9,7 +9,6 @@ fn main() {
     let flags = "-Isrc/lua -DLUA_USER_H=<patches.h> -ffp-contract=off";
     // SAFETY: the build script has one thread. `lua_src` takes flags in no other way.
     unsafe { env::set_var("CFLAGS", format!("{} {flags}", env::var("CFLAGS").unwrap_or_default())) };
-    // In the tests, Lua asserts that its API is used rightly.
-    let is_debug = env::var("PROFILE").is_ok_and(|profile| profile == "debug");
-    lua_src::Build::new().debug(is_debug).build(lua_src::Lua54).print_cargo_metadata();
+    // In a debug build, `lua_src` has Lua assert that its API is used rightly.
+    lua_src::Build::new().build(lua_src::Lua54).print_cargo_metadata();
 }
