@@ -26,7 +26,7 @@ pub use tryst_common::value::{Key, Table, Value};
 pub use tryst_common::wire::Census;
 pub use tryst_coordinator::{
     ActorFigures, Blocked, Counts, Deadlock, End, Event, Figures, Histogram, Iteration, Meeting, Need,
-    Observer, Outcome, Record, Solver, TracedEvent,
+    Observer, Outcome, Record, Solver, TracedEvent, Window,
 };
 pub use tryst_node::{
     Actor, Choice, Chosen, Claim, Connection, Distribution, Finish, Fire, Firing, FromValue, Interrupt,

@@ -1,6 +1,6 @@
 //! A model with every file read and every expression evaluated: all that a node needs to run it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use indexmap::IndexSet;
@@ -57,6 +57,8 @@ pub struct Model {
     pub details: BTreeMap<String, Detail>,
     pub trace: Option<TraceScope>,
     pub schedule: Option<Schedule>,
+    /// What the loader found that is likely to make a result misleading.
+    pub warnings: BTreeSet<String>,
 }
 
 /// What a trace covers.
@@ -101,6 +103,7 @@ impl Default for Model {
             warmup: 0,
             trace: None,
             schedule: None,
+            warnings: BTreeSet::new(),
             modules: BTreeMap::new(),
             details: BTreeMap::new(),
             iterations: None,

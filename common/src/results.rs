@@ -6,9 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::ladder::Stage;
 use crate::mapping::Name;
-use crate::model::{ActorId, ChannelId};
+use crate::model::{ActorId, ChannelId, Model};
+use crate::rounding::Exact;
 use crate::stats::Statistic;
 use crate::time::Ticks;
+use crate::totals::{Total, TotalChange};
 use crate::value::{ENTRY_WEIGHT, Value};
 
 /// The name under which `print` records its text.
@@ -65,10 +67,13 @@ pub struct Closing {
     /// The hash of each actor's operations.
     pub histories: Vec<(ActorId, u64)>,
     pub stats: Vec<(ActorId, Arc<str>, Statistic)>,
+    /// A run's only node follows the totals of levels itself. One among several reports their changes.
+    pub totals: Vec<(Name, Total)>,
+    pub total_changes: Vec<TotalChange>,
     pub waits: Vec<Wait>,
     /// Errors raised while unwinding.
     pub warnings: Vec<(ActorId, String)>,
-    /// What actors found wrong with the run as it ended.
+    /// Errors in `finish`, which fail the run.
     pub objections: Vec<(ActorId, String)>,
     /// Warnings of events that were never proposed, each with its place in the mapping.
     pub unproposed: Vec<(u32, String)>,
@@ -84,6 +89,8 @@ impl Closing {
         self.tally += other.tally;
         self.histories.extend(other.histories);
         self.stats.extend(other.stats);
+        self.totals.extend(other.totals);
+        self.total_changes.extend(other.total_changes);
         self.waits.extend(other.waits);
         self.warnings.extend(other.warnings);
         self.objections.extend(other.objections);
@@ -100,9 +107,24 @@ pub struct Tally {
     pub remote_transfers: u64,
     pub choices: u64,
     pub delays: u64,
-    /// Durations above zero, and how many of those were rounded to zero.
+    /// Durations above zero; those of them that were rounded to zero; and the others that changed by over 1%.
     pub durations: u64,
     pub vanished_durations: u64,
+    pub distorted_durations: u64,
+    /// Some duration was not a whole number of ticks.
+    pub has_rounded: bool,
+}
+
+impl Tally {
+    #[inline(always)]
+    pub fn count_duration(&mut self, duration: Exact) {
+        self.durations += u64::from(duration != Exact::default());
+        self.has_rounded |= !duration.is_whole();
+        if duration.is_distorted() {
+            self.vanished_durations += u64::from(duration.ticks == 0);
+            self.distorted_durations += u64::from(duration.ticks > 0);
+        }
+    }
 }
 
 impl std::ops::AddAssign for Tally {
@@ -113,6 +135,8 @@ impl std::ops::AddAssign for Tally {
         self.delays += other.delays;
         self.durations += other.durations;
         self.vanished_durations += other.vanished_durations;
+        self.distorted_durations += other.distorted_durations;
+        self.has_rounded |= other.has_rounded;
     }
 }
 
@@ -149,4 +173,37 @@ pub enum End {
     Stopped,
     Interrupted,
     Error,
+}
+
+impl End {
+    /// Whether the model's own rules ended the run, at a quiescence.
+    pub fn is_orderly(self) -> bool {
+        !matches!(self, Self::Error | Self::Interrupted)
+    }
+}
+
+/// How far a run's figures reach.
+#[derive(Clone, Copy, Debug)]
+pub struct Cutoff {
+    pub end: End,
+    /// Levels and unfinished work are measured up to this time.
+    pub time: Ticks,
+    /// Unfinished work whose deadline is before this time has missed it.
+    pub missed_before: Ticks,
+}
+
+impl Cutoff {
+    /// `last` is the last model time. If work runs out before the `stop_time`, things stay as they are until then.
+    pub fn new(model: &Model, end: End, last: Ticks) -> Self {
+        let has_run_out = matches!(end, End::Finished | End::Deadlock);
+        let time = model.stop_time.filter(|_| has_run_out).map_or(last, |stop| stop.max(last));
+        let missed_before = match end {
+            // What is unfinished will never end.
+            _ if has_run_out && model.stop_time.is_none() => Ticks::MAX,
+            End::Finished | End::Deadlock | End::StopTime => time + 1,
+            // Work might still have ended at this very time.
+            _ => time,
+        };
+        Self { end, time, missed_before }
+    }
 }

@@ -50,6 +50,7 @@ impl Setup {
             trace: whole.trace.clone(),
             schedule: whole.schedule.clone(),
             costs: whole.costs.clone(),
+            warnings: Default::default(),
             ..*whole
         };
         for (actor, spec) in (0..).zip(&whole.actors) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::time::{Resolution, Ticks};
+use crate::level::Level;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Statistic {
@@ -28,13 +28,39 @@ impl Default for Extremes {
 impl Extremes {
     /// Not `f64::min`, which may take either of 0 and -0.
     #[inline]
-    fn cover(&mut self, min: f64, max: f64) {
+    pub fn cover(&mut self, min: f64, max: f64) {
         if min < self.min {
             self.min = min;
         }
         if max > self.max {
             self.max = max;
         }
+    }
+
+    /// A mean that rounding has put beside them is moved back.
+    pub(crate) fn confine(self, mean: f64) -> f64 {
+        if self.min <= self.max { mean.clamp(self.min, self.max) } else { mean }
+    }
+}
+
+/// Waits or responses that had not ended when the run did, by their ages then.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Open {
+    pub count: u64,
+    pub oldest: f64,
+    pub sum: f64,
+}
+
+impl Open {
+    /// What begins just as the run ends has not waited, and is left out.
+    pub fn aged(age: f64) -> Self {
+        if age > 0.0 { Self { count: 1, oldest: age, sum: age } } else { Self::default() }
+    }
+
+    pub fn pool(&mut self, other: Self) {
+        self.count = self.count.saturating_add(other.count);
+        self.oldest = self.oldest.max(other.oldest);
+        self.sum += other.sum;
     }
 }
 
@@ -47,16 +73,16 @@ pub struct Bins {
 }
 
 impl Bins {
-    fn new(edges: &Arc<[f64]>) -> Box<Self> {
+    pub(crate) fn new(edges: &Arc<[f64]>) -> Box<Self> {
         Box::new(Self { edges: edges.clone(), weights: vec![0; edges.len() + 1] })
     }
 
     #[inline(never)]
-    fn add(&mut self, figure: f64, weight: u64) {
+    pub(crate) fn add(&mut self, figure: f64, weight: u64) {
         self.weights[self.edges.partition_point(|&edge| edge <= figure)] += u128::from(weight);
     }
 
-    fn pool(own: &mut Option<Box<Self>>, other: &Option<Box<Self>>) {
+    pub(crate) fn pool(own: &mut Option<Box<Self>>, other: &Option<Box<Self>>) {
         if let Some(other) = other {
             let own = own.get_or_insert_with(|| Self::new(&other.edges));
             own.weights.iter_mut().zip(&other.weights).for_each(|(own, other)| *own += other);
@@ -67,6 +93,11 @@ impl Bins {
 /// A bucket is a float cut to 9 significant bits, so quantiles are within 0.2% and need no logarithm.
 const DROPPED_BITS: u32 = 44;
 
+#[inline]
+fn bucket_of(sample: f64) -> u32 {
+    ((sample.to_bits() + (1 << (DROPPED_BITS - 1))) >> DROPPED_BITS) as u32
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Samples {
     pub count: u64,
@@ -76,6 +107,9 @@ pub struct Samples {
     squared_deviations: f64,
     buckets: FxHashMap<u32, u64>,
     pub bins: Option<Box<Bins>>,
+    pub open: Open,
+    /// It has a row in the summary even if it is empty.
+    pub is_always_shown: bool,
 }
 
 impl Samples {
@@ -91,12 +125,35 @@ impl Samples {
         let deviation = sample - self.running_mean;
         self.running_mean += deviation / self.count as f64;
         self.squared_deviations += deviation * (sample - self.running_mean);
-        let bucket = (sample.to_bits() + (1 << (DROPPED_BITS - 1))) >> DROPPED_BITS;
-        *self.buckets.entry(bucket as u32).or_default() += 1;
+        *self.buckets.entry(bucket_of(sample)).or_default() += 1;
         self.bins.iter_mut().for_each(|bins| bins.add(sample, 1));
     }
 
+    /// Adds the same sample so many times.
+    pub fn add_repeated(&mut self, sample: f64, count: u64) {
+        if count == 0 {
+            return;
+        }
+        self.bins.iter_mut().for_each(|bins| bins.add(sample, count));
+        self.pool(&Self {
+            count,
+            sum: sample * count as f64,
+            extremes: Extremes { min: sample, max: sample },
+            running_mean: sample,
+            buckets: [(bucket_of(sample), count)].into_iter().collect(),
+            ..Self::default()
+        });
+    }
+
+    pub fn is_shown(&self) -> bool {
+        self.count > 0 || self.open.count > 0 || self.is_always_shown
+    }
+
     pub fn pool(&mut self, other: &Self) {
+        self.open.pool(other.open);
+        if other.count == 0 {
+            return;
+        }
         let share = other.count as f64 / (self.count + other.count) as f64;
         let gap = other.running_mean - self.running_mean;
         self.squared_deviations += other.squared_deviations + gap * self.count as f64 * gap * share;
@@ -110,8 +167,9 @@ impl Samples {
         }
     }
 
+    /// NaN without a sample.
     pub fn mean(&self) -> f64 {
-        self.sum / self.count as f64
+        self.extremes.confine(self.sum / self.count as f64)
     }
 
     /// The sample standard deviation; 0 for one sample.
@@ -126,89 +184,13 @@ impl Samples {
             self.buckets.iter().map(|(&bucket, &count)| (middle(bucket), count)).collect();
         buckets.sort_by(|a, b| a.0.total_cmp(&b.0));
         percentages.map(|percentage| {
-            let mut seen = 0;
+            let mut seen = 0u64;
             let reached = buckets.iter().find(|(_, count)| {
                 seen += count;
-                seen * 100 >= percentage * self.count
+                u128::from(seen) * 100 >= u128::from(percentage) * u128::from(self.count)
             });
             reached.map_or(f64::NAN, |(value, _)| value.clamp(self.extremes.min, self.extremes.max))
         })
-    }
-}
-
-/// A quantity that is 0 until it is first set, and keeps each value until the next. It is measured from a start.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Level {
-    pub count: u64,
-    pub extremes: Extremes,
-    pub last: f64,
-    /// Amounts added at once, beside those that build up over time.
-    spent: f64,
-    start: Ticks,
-    since: Ticks,
-    area: f64,
-    pub is_set: bool,
-    pub bins: Option<Box<Bins>>,
-}
-
-impl Level {
-    pub fn new(start: Ticks, edges: Option<&Arc<[f64]>>) -> Self {
-        Self { start, since: start, bins: edges.map(Bins::new), ..Self::default() }
-    }
-
-    #[inline]
-    pub fn set(&mut self, now: Ticks, value: f64) {
-        self.hold_until(now);
-        (self.last, self.is_set) = (value, true);
-        if now >= self.start {
-            self.count += 1;
-            self.extremes.cover(value, value);
-        }
-    }
-
-    pub fn spend(&mut self, now: Ticks, amount: f64) {
-        self.is_set = true;
-        if now >= self.start {
-            self.count += 1;
-            self.spent += amount;
-            self.extremes.cover(self.last, self.last);
-        }
-    }
-
-    #[inline]
-    fn hold_until(&mut self, now: Ticks) {
-        if now > self.since {
-            self.area += self.last * (now - self.since) as f64;
-            self.extremes.cover(self.last, self.last);
-            self.bins.iter_mut().for_each(|bins| bins.add(self.last, now - self.since));
-            self.since = now;
-        }
-    }
-
-    /// Adds another actor's level to this one, both held until the run's end.
-    pub fn pool(&mut self, mut other: Self, end: Ticks) {
-        other.hold_until(end);
-        other.extremes.cover(other.last, other.last);
-        (self.start, self.since) = (other.start, other.since);
-        Bins::pool(&mut self.bins, &other.bins);
-        self.area += other.area;
-        self.spent += other.spent;
-        self.last += other.last;
-        self.count += other.count;
-        self.extremes.cover(other.extremes.min, other.extremes.max);
-    }
-
-    /// The mean over time; the last value, if no time has passed.
-    pub fn mean(&self, resolution: Resolution) -> f64 {
-        match self.since - self.start {
-            0 => self.last,
-            span => self.area / span as f64 + self.spent / resolution.time(span),
-        }
-    }
-
-    /// The integral over time: energy, if the level is power.
-    pub fn sum(&self, resolution: Resolution) -> f64 {
-        resolution.scale(self.area) + self.spent
     }
 }
 
@@ -225,19 +207,5 @@ mod tests {
         assert_eq!((all.count, all.mean(), all.extremes.min, all.extremes.max), (100, 0.5, -49.0, 50.0));
         assert!((all.deviation() - (100.0 * 101.0 / 12.0_f64).sqrt()).abs() < 1e-9);
         assert_eq!(all.percentiles([10, 50, 99]), [-40.0, 0.0, 49.0]);
-    }
-
-    #[test]
-    fn levels_are_weighted_by_time_and_add_up() {
-        let (mut early, mut late, mut both) = (Level::default(), Level::default(), Level::default());
-        early.set(0, 4.0);
-        early.set(5, 2.0);
-        late.set(8, 10.0);
-        both.pool(early, 10);
-        both.pool(late, 10);
-        assert_eq!(
-            (both.mean(Resolution::default()), both.extremes.min, both.extremes.max),
-            (5.0, 0.0, 10.0)
-        );
     }
 }

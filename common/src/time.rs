@@ -56,6 +56,12 @@ impl Resolution {
         in_ticks * self.numerator / self.denominator
     }
 
+    #[inline]
+    pub(crate) fn in_ticks(self, duration: f64) -> f64 {
+        let scaled = duration * self.denominator;
+        if self.numerator == 1.0 { scaled } else { scaled / self.numerator }
+    }
+
     /// Rounds a duration that starts at `now` to the nearest tick.
     #[inline]
     pub fn ticks(self, duration: f64, now: Ticks) -> Result<Ticks> {
@@ -71,7 +77,7 @@ impl Resolution {
 
     #[inline(never)]
     fn unusual_ticks(self, duration: f64, now: Ticks) -> Result<Ticks> {
-        let exact = duration * self.denominator / self.numerator;
+        let exact = self.in_ticks(duration);
         // The cast saturates, so an overflow lands past the end of time.
         let whole = exact as Ticks;
         let ticks = whole.saturating_add(Ticks::from(exact - whole as f64 >= 0.5));

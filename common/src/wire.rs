@@ -13,11 +13,12 @@ use crate::model::{ActorId, ChannelId, ChannelKind, NodeId};
 use crate::results::{Closing, End, Failure, Line};
 use crate::setup::Setup;
 use crate::time::{Instant, Ticks};
+use crate::totals::TotalChange;
 use crate::value::{Table, Value};
 
 /// Processes work together only if this is the same for all. Raise its last number with any change to
 /// a message, or to what a model does.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+5");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+6");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Address {
@@ -56,10 +57,10 @@ pub enum Message {
     Ack(Vec<Report>),
     /// A node has hit a limit that is its own, and cannot go on.
     Abort(String),
-    /// The run is over. `orderly` is false after a failure or an interrupt.
+    /// The run is over.
     Close {
         time: Ticks,
-        orderly: bool,
+        end: End,
     },
     Closed(Box<Closing>),
 }
@@ -229,6 +230,7 @@ pub struct Report {
     pub number: u64,
     pub survey: Survey,
     pub lines: Vec<Line>,
+    pub total_changes: Vec<TotalChange>,
     pub totals: Totals,
     /// For monitoring: how long it ran processes. Whoever carries the message fills it in.
     pub busy_micros: u32,

@@ -17,6 +17,7 @@ use tryst_common::wire::{Address, Census, Decision, Message, NodeSet, Report, Ta
 use crate::observer::Observer;
 use crate::outcome::{Ending, Outcome};
 use crate::output::Output;
+use crate::totals::LevelTotals;
 use crate::windows::Windows;
 
 pub struct Director {
@@ -31,6 +32,7 @@ pub struct Director {
     reports: Vec<Report>,
     totals: Vec<Totals>,
     output: Output,
+    level_totals: LevelTotals,
     /// Output before this stage can be delivered.
     watermark: Stage,
     /// It pauses at the first quiescence with at least this many iterations.
@@ -55,6 +57,7 @@ impl Director {
             reports: Vec::new(),
             totals: vec![Totals::default(); setup.nodes as usize],
             output: Output::default(),
+            level_totals: LevelTotals::default(),
             watermark: Stage::default(),
             pause_at: u64::MAX,
             is_prompt: false,
@@ -261,6 +264,10 @@ impl Director {
             let error = format!("`{}` failed as the run ended: {objection}", model.name(*actor));
             return Ok(Outcome::failed(model, ending, error));
         }
+        self.reports.drain(..).for_each(|report| self.level_totals.add(report.total_changes));
+        self.level_totals.add(take(&mut all.total_changes));
+        self.level_totals.apply_until(Ticks::MAX, model.warmup);
+        all.totals.extend(self.level_totals.by_name);
         Ok(Outcome::new(model, ending, all))
     }
 
@@ -283,7 +290,8 @@ impl Director {
     #[inline]
     fn at_quiescence(&mut self, observer: &mut dyn Observer) -> io::Result<()> {
         self.reports.sort_unstable_by_key(|report| (report.node, report.number));
-        for Report { node, survey, totals, .. } in self.reports.drain(..) {
+        for Report { node, survey, totals, total_changes, .. } in self.reports.drain(..) {
+            self.level_totals.add(total_changes);
             self.totals[node as usize] = totals;
             match &mut self.windows {
                 Some(windows) => windows.hear(node, survey),
@@ -298,6 +306,7 @@ impl Director {
         }
         // What unwinding actors record comes last, from all nodes together.
         self.watermark = self.watermark.min(Moment::closing(self.ladder.moment.time()).stage);
+        self.level_totals.apply_until(self.watermark.time, self.ladder.model.warmup);
         if self.iterations() < self.pause_at { self.resume(observer) } else { Ok(()) }
     }
 
@@ -325,9 +334,8 @@ impl Director {
 
     fn open_window(&mut self) {
         let Some(windows) = &self.windows else { return };
-        match windows
-            .open(&self.ladder.model, self.output.is_backlogged(), |node| self.parts.push((node, Vec::new())))
-        {
+        let is_backlogged = self.output.is_backlogged() || self.level_totals.is_backlogged();
+        match windows.open(&self.ladder.model, is_backlogged, |node| self.parts.push((node, Vec::new()))) {
             Ok(end) => self.command(Task::Window(end)),
             Err((end, time)) => self.close(end, time),
         }
@@ -347,8 +355,7 @@ impl Director {
     #[cold]
     fn close(&mut self, end: End, time: Ticks) {
         (self.end, self.ladder.moment) = (Some(end), Moment::closing(time));
-        let orderly = !matches!(end, End::Error | End::Interrupted);
-        self.outbox
-            .extend((0..self.totals.len() as NodeId).map(|node| (node, Message::Close { time, orderly })));
+
+        self.outbox.extend((0..self.totals.len() as NodeId).map(|node| (node, Message::Close { time, end })));
     }
 }

@@ -9,11 +9,12 @@ mod output;
 mod placement;
 mod spill;
 mod statistics;
+mod totals;
 mod windows;
 
 pub use director::Director;
 pub use observer::{Observer, Record, TracedEvent};
-pub use outcome::{Blocked, Counts, Deadlock, Outcome};
+pub use outcome::{Blocked, Counts, Deadlock, Outcome, Window};
 pub use placement::{Placement, Profile, advise, set_up};
 pub use statistics::{ActorFigures, Figures, Histogram};
 pub use tryst_common::metro::{Event, Iteration, Meeting, Solver};

@@ -6,7 +6,8 @@ use itertools::Itertools;
 use serde::Serialize;
 use tryst_common::hash;
 use tryst_common::model::Model;
-use tryst_common::results::{Closing, End, Need, Tally};
+use tryst_common::results::{Closing, Cutoff, End, Need, Tally};
+use tryst_common::rounding::tidy;
 use tryst_common::time::Ticks;
 use tryst_common::wire::Census;
 
@@ -35,6 +36,7 @@ pub struct Outcome {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     pub time: f64,
+    pub window: Window,
     pub digest: String,
     pub counts: Counts,
     pub processes: Census,
@@ -53,6 +55,14 @@ pub struct Outcome {
     #[doc(hidden)]
     #[serde(skip)]
     pub profile: Option<Profile>,
+}
+
+/// The times that the statistics cover: from the `warmup` to the end, or to the `stop_time` if work ran out before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Window {
+    pub from: f64,
+    pub to: f64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -81,11 +91,16 @@ pub struct Blocked {
 }
 
 fn rounding_warning(model: &Model, tally: Tally) -> Option<String> {
-    let Tally { durations, vanished_durations: vanished, .. } = tally;
-    (vanished > 0 && vanished >= durations / 100).then(|| {
-        let tick = model.resolution.tick();
-        format!("{vanished} of {durations} durations were rounded to zero; set a `resolution` finer than {tick:?} in [model]")
-    })
+    let Tally { durations, vanished_durations, distorted_durations, .. } = tally;
+    let changes = match (vanished_durations, distorted_durations) {
+        (0, 0) => return None,
+        (0, some) => format!("{some} of {durations} durations changed by more than 1% when rounded to ticks"),
+        (some, 0) => format!("{some} of {durations} durations were rounded to zero"),
+        (some, others) => format!(
+            "{some} of {durations} durations were rounded to zero, and {others} others changed by more than 1%"
+        ),
+    };
+    Some(format!("{changes}; set a `resolution` finer than {:?} in [model]", model.resolution.tick()))
 }
 
 /// What the director knows of a run's end.
@@ -110,6 +125,7 @@ impl Outcome {
             deadlock: None,
             error: Some(error),
             time: model.resolution.time(ending.time),
+            window: Window::default(),
             digest: show(ending.output_hash),
             counts: Counts::default(),
             processes: Census::default(),
@@ -151,10 +167,18 @@ impl Outcome {
             .iter()
             .map(|(actor, error)| format!("`{}` failed as the run ended: {error}", name(*actor)));
         let unproposed = all.unproposed.into_iter().map(|(_, warning)| warning);
+        let cutoff = Cutoff::new(model, end, time);
         let Pooled { stats, histograms, actor_stats, warnings: unobserved } =
-            Pooled::new(model, all.stats, time);
-        let mut causes = rounding_warning(model, all.tally)
-            .into_iter()
+            Pooled::new(model, all.stats, all.totals, time, cutoff.time);
+        let shown_time = |ticks| {
+            let time = model.resolution.time(ticks);
+            if all.tally.has_rounded && Some(ticks) != model.stop_time { tidy(time) } else { time }
+        };
+        let mut causes = model
+            .warnings
+            .iter()
+            .cloned()
+            .chain(rounding_warning(model, all.tally))
             .chain(unwinding)
             .chain(unproposed)
             .chain(unobserved);
@@ -170,7 +194,8 @@ impl Outcome {
                 .as_ref()
                 .map(|cycle| if cycle.is_some() { Deadlock::Cycle } else { Deadlock::Drained }),
             error: None,
-            time: model.resolution.time(time),
+            time: shown_time(time),
+            window: Window { from: shown_time(model.warmup.min(cutoff.time)), to: shown_time(cutoff.time) },
             digest: show(digest),
             counts: Counts {
                 actors: model.actors.len() as u64,

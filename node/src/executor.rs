@@ -12,11 +12,11 @@ use anyhow::{Result, anyhow};
 use rustc_hash::FxHashMap;
 use tryst_common::ladder::Rung;
 use tryst_common::model::{ActorId, Behaviour, NodeId};
-use tryst_common::results::{Closing, Wait};
+use tryst_common::results::{Closing, Cutoff, Wait};
 use tryst_common::setup::Setup;
 use tryst_common::wire::Decision;
 
-use crate::api::{Actor, Coroutine, Crew, Finish, Kind, Kinds, Objection, unawaited};
+use crate::api::{Actor, Coroutine, Crew, Finish, Kind, Kinds, unawaited};
 use crate::composite::{run_dataflow, run_enclosure, run_platform};
 use crate::interrupt::Interrupt;
 use crate::kernel::{Kernel, Pid};
@@ -273,24 +273,25 @@ impl Executor {
     /// An actor's `finish`, and a script's `__close` handlers, run only at an orderly end.
     fn unwind(&mut self, pid: Pid, orderly: bool) {
         let report = self.kernel.borrow_mut().take_on_finish(pid).filter(|_| orderly);
-        let unwound = match report {
+        let reported = match report {
             Some(report) => {
                 catch_unwind(AssertUnwindSafe(|| report(&mut Finish::new(self.kernel.clone(), pid))))
                     .unwrap_or_else(|payload| Err(panicked(payload)))
             }
             None => orderly.then(|| self.with_script(pid, ScriptProcess::finish)).flatten().unwrap_or(Ok(())),
         };
+        let closed = orderly.then(|| self.with_script(pid, ScriptProcess::close_variables)).flatten();
         let newborn: Vec<_> = std::iter::from_fn(|| self.kernel.borrow_mut().take_newborn(pid)).collect();
         let body =
             (replace(&mut self.bodies[pid as usize], GONE), self.returned_scripts.remove(&pid), newborn);
-        if let Err(error) = unwound.and(catch_unwind(AssertUnwindSafe(|| drop(body))).map_err(panicked)) {
-            let errors = if error.is::<Objection>() { &mut self.objections } else { &mut self.warnings };
-            errors.push((self.kernel.borrow().actor_of(pid), error.to_string()));
-        }
+        let dropped = catch_unwind(AssertUnwindSafe(|| drop(body))).map_err(panicked);
+        let blame = |error: anyhow::Error| (self.kernel.borrow().actor_of(pid), error.to_string());
+        self.objections.extend(reported.err().map(blame));
+        self.warnings.extend(closed.unwrap_or(Ok(())).and(dropped).err().map(blame));
     }
 
     /// Unwinds every process.
-    pub fn close(&mut self, orderly: bool) -> Closing {
+    pub fn close(&mut self, cutoff: Cutoff) -> Closing {
         let mut waits = Vec::new();
         for pid in 0..self.bodies.len() as Pid {
             let wait = self.kernel.borrow().wait_of(pid);
@@ -298,7 +299,8 @@ impl Executor {
                 location: self.with_script(pid, |script| script.location()).flatten(),
                 ..wait
             }));
-            self.unwind(pid, orderly);
+            self.kernel.borrow_mut().reckon(pid, cutoff);
+            self.unwind(pid, cutoff.end.is_orderly());
         }
         let mut kernel = self.kernel.borrow_mut();
         let (warnings, objections) = (take(&mut self.warnings), take(&mut self.objections));

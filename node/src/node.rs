@@ -6,6 +6,7 @@ use std::mem::take;
 use anyhow::Result;
 use tryst_common::ladder::{Leave, Moment};
 use tryst_common::model::{ActorId, NodeId};
+use tryst_common::results::{Cutoff, End};
 use tryst_common::setup::Setup;
 use tryst_common::termination::Engagement;
 use tryst_common::time::Ticks;
@@ -74,7 +75,7 @@ impl Node {
                 self.engagement.acknowledged();
                 self.collected.extend(reports);
             }
-            Message::Close { time, orderly } => return self.close(time, orderly),
+            Message::Close { time, end } => return self.close(time, end),
             _ => return,
         }
         if !self.has_work() {
@@ -240,19 +241,32 @@ impl Node {
             self.reports_made += 1;
             let (node, number, lines) = (self.id, self.reports_made, kernel.take_lines());
             self.is_prompt &= lines.is_empty();
-            self.collected.push(Report { node, number, survey, lines, totals, busy_micros: 0 });
+            let total_changes = kernel.take_total_changes();
+            self.collected.push(Report {
+                node,
+                number,
+                survey,
+                lines,
+                total_changes,
+                totals,
+                busy_micros: 0,
+            });
             self.outbox.push_back((parent, Message::Ack(take(&mut self.collected))));
         }
     }
 
     #[cold]
-    fn close(&mut self, time: Ticks, orderly: bool) {
+    fn close(&mut self, time: Ticks, end: End) {
         self.closed = true;
         let time = time.max(self.executor.kernel.borrow().moment().time());
         self.executor.kernel.borrow_mut().enter(Moment::closing(time));
-        let mut closing = self.executor.close(orderly);
+        let cutoff = Cutoff::new(self.executor.kernel.borrow().model(), end, time);
+        let mut closing = self.executor.close(cutoff);
         closing.time = time;
-        closing.lines.extend(self.collected.drain(..).flat_map(|report| report.lines));
+        for report in self.collected.drain(..) {
+            closing.lines.extend(report.lines);
+            closing.total_changes.extend(report.total_changes);
+        }
         self.island.iter().for_each(|island| island.complete(&self.executor.kernel.borrow(), &mut closing));
         self.outbox.push_back((Address::Coordinator, Message::Closed(Box::new(closing))));
     }

@@ -152,7 +152,13 @@ fn check(args: &ModelArgs, kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -
         Ok((model, files)) => (prepare(model), files),
         Err(mistake) => return Status::BadInput.because(mistake),
     };
-    lint::warnings(&model.spec, files.texts()).into_iter().for_each(status::warn);
+    model
+        .spec
+        .warnings
+        .iter()
+        .cloned()
+        .chain(lint::warnings(&model.spec, files.texts()))
+        .for_each(status::warn);
     let (advice, model) = (model.advice(&Placement::Auto.homes(&model.spec, 2, None)), model.spec);
     let parts = [
         (model.actors.len(), "actor"),

@@ -129,6 +129,7 @@ impl Streams {
         let Writers { terminal, records, .. } = &mut *lock(&self.writers);
         records.iter_mut().try_for_each(|file| write_line(file, &line))?;
         let RecordLine { time, actor, name, .. } = line;
+        let time = Shown(time);
         self.unless_reader_left(match (name, text) {
             (PRINT, Some(text)) => writeln!(terminal, "[{time}] {actor}: {text}"),
             _ if self.shows_records || name == PRINT => {
@@ -141,7 +142,9 @@ impl Streams {
     fn write_event(&self, iteration: u64, time: f64, event: String) -> io::Result<()> {
         match &mut *lock(&self.writers) {
             Writers { events: Some(file), .. } => write_line(file, &EventLine { iteration, time, event }),
-            Writers { terminal, .. } => writeln!(terminal, "[{time}] iteration {iteration}: {event}"),
+            Writers { terminal, .. } => {
+                writeln!(terminal, "[{}] iteration {iteration}: {event}", Shown(time))
+            }
         }
     }
 
@@ -165,6 +168,15 @@ impl Streams {
             }
             Line::End { .. } => Ok(()),
         }
+    }
+}
+
+/// A time on the terminal. Files have every tick.
+struct Shown(f64);
+
+impl Display for Shown {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        tryst_common::rounding::tidy(self.0).fmt(out)
     }
 }
 

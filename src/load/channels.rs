@@ -146,7 +146,7 @@ impl Builder<'_> {
                 let duration = self
                     .scope
                     .setting(item, variables, wanted, |value| value.as_float().filter(|&d| d > 0.0))?;
-                match self.model.resolution.ticks(duration, 0).map_err(|error| item.mistake(error))? {
+                match self.nearest_ticks(item, duration)? {
                     0 => Err(item.mistake("`latency` rounds to zero; set a finer `resolution` in [model]")),
                     latency => Ok(ChannelKind::Link { latency }),
                 }

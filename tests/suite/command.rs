@@ -15,7 +15,10 @@ fn the_summary_has_its_keys_and_is_alone_on_standard_output() {
     let ran = desk.tryst("run m.toml --json --out out");
     let summary = ran.summary();
     let keys: Vec<_> = summary.as_object().unwrap().keys().map(String::as_str).collect();
-    assert_eq!(keys.join(" "), "end deadlock time digest counts processes stats cycle blocked warnings run");
+    assert_eq!(
+        keys.join(" "),
+        "end deadlock time window digest counts processes stats cycle blocked warnings run"
+    );
     assert_eq!(
         summary["counts"],
         json!({"actors": 1, "transfers": 0, "choices": 0, "delays": 1, "iterations": 1, "events": 1})

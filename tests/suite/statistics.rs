@@ -12,7 +12,7 @@ const COUNTING: &str = "[actors.a]\ncount = 2\ncode = '''for t = 0, 9 do
 fn statistics_begin_at_the_warmup() {
     let stats = run(&format!("model.warmup = 6\n{COUNTING}")).outcome.stats;
     assert!(matches!(stats["x"], Figures::Samples { count: 8, min: 6.0, .. }), "{stats:?}");
-    assert!(matches!(stats["held"], Figures::Level { mean: 3.0, max: 3.0, sum: 12.0, .. }), "{stats:?}");
+    assert!(matches!(stats["held"], Figures::Level { mean: 3.0, max: 6.0, sum: 12.0, .. }), "{stats:?}");
     assert_eq!((stats["energy"].sum(), stats["energy"].mean()), (8.0, 2.0));
     let set_early =
         run("model.warmup = 6\nactors.a.code = 'level(\"x\", 9) delay(1) level(\"x\", 2) delay(9)'");
@@ -64,10 +64,7 @@ fn finish_reports_at_an_orderly_end_only() {
     let ran = run(&model);
     assert_eq!((ran.lines(), ran.mean("left")), (vec!["5 done 3".to_owned(), "5 busy 1".to_owned()], 2.0));
     assert_eq!(run(&(model + "[actors.bad]\ncode = 'delay(1) error()'")).transcript.records, []);
-    assert_has(
-        &run_script("function finish() delay(1) end").outcome.warnings[0],
-        "model.toml:2: `delay` cannot wait",
-    );
+    assert_has(run_script("function finish() delay(1) end").error(), "model.toml:2: `delay` cannot wait");
 }
 
 #[test]

@@ -1,28 +1,20 @@
-//! What an actor reports when the run ends in order.
+//! What an actor reports when the run ends.
 
-use std::fmt;
-
-use anyhow::{Error, Result};
+use anyhow::{Result, anyhow};
+use tryst_common::results::Cutoff;
 use tryst_common::value::Value;
 
 use super::Actor;
 use crate::executor::SharedKernel;
-use crate::kernel::Pid;
+use crate::kernel::{Kernel, Pid};
 
 pub(crate) type OnFinish = Box<dyn FnOnce(&mut Finish) -> Result<()>>;
 
+/// Adds an actor's unfinished work to its statistics. Unlike [`OnFinish`], it is also called after an interrupt.
+pub(crate) type Reckoning = Box<dyn FnOnce(&mut Kernel, Pid, Cutoff)>;
+
 /// The calls that are left to an actor at the end: it can write output, but not wait.
 pub struct Finish(Actor);
-
-/// An error at the end that fails the run, where any other is a warning.
-#[derive(Debug)]
-pub(crate) struct Objection(String);
-
-impl fmt::Display for Objection {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(&self.0)
-    }
-}
 
 impl Finish {
     pub(crate) fn new(kernel: SharedKernel, pid: Pid) -> Self {
@@ -38,13 +30,19 @@ impl Finish {
         self.0.observe(name, sample)
     }
 
+    /// Adds to a statistic a wait or a response that has not ended, with its age.
+    pub fn observe_open(&mut self, name: &str, age: f64) -> Result<()> {
+        let (mut kernel, pid) = self.0.kernel_and_pid();
+        kernel.observe_open(pid, name, age)
+    }
+
     pub fn now(&self) -> f64 {
         self.0.now()
     }
 
-    /// Return this to fail the run. Any other error is only a warning.
+    /// An error with this message. Like any error at the end, it fails the run.
     pub fn fail(&self, message: impl ToString) -> Result<()> {
-        Err(Error::msg(Objection(message.to_string())))
+        Err(anyhow!(message.to_string()))
     }
 }
 
@@ -54,5 +52,9 @@ impl Actor {
         let (mut kernel, pid) = self.kernel_and_pid();
         let _replaced = kernel.on_finish(pid, Box::new(report));
         drop(kernel);
+    }
+
+    pub(crate) fn reckon_at_end(&self, reckon: impl FnOnce(&mut Kernel, Pid, Cutoff) + 'static) {
+        self.with_kernel(|kernel, pid| kernel.reckon_at_end(pid, Box::new(reckon)));
     }
 }

@@ -51,7 +51,7 @@ impl Actor {
 
     /// Waits for a slot, and gives `false` on a timeout. A task that ends releases what it holds.
     pub async fn acquire(&mut self, resource: Claim) -> Result<bool> {
-        Ok(self.claim(resource, Verb::Acquire, Value::Nil).await?.is_some())
+        Ok(self.claim(resource, Verb::Acquire, resource.wanted()).await?.is_some())
     }
 
     pub fn release(&mut self, resource: Claim) -> Result<()> {
@@ -61,8 +61,7 @@ impl Actor {
     /// Holds a slot for a duration in all, taking it again after each preemption. Gives `false` if the
     /// first wait times out.
     pub async fn occupy(&mut self, mut resource: Claim, mut duration: f64) -> Result<bool> {
-        let since = Some(self.now());
-        while let Some(ticket) = self.claim(resource, Verb::Acquire, Value::Nil).await? {
+        while let Some(ticket) = self.claim(resource, Verb::Occupy, resource.wanted()).await? {
             let (ticket, waited) =
                 (ticket.as_int().map(|ticket| ticket as Serial), self.delay(duration).await);
             let is_preempted = |error: &anyhow::Error| {
@@ -73,7 +72,7 @@ impl Actor {
                 return waited.map(|()| true);
             }
             (duration, resource) =
-                (self.remaining(), Claim { since, timeout: None, deadline: None, ..resource });
+                (self.remaining(), Claim { resumes: ticket, timeout: None, deadline: None, ..resource });
         }
         Ok(false)
     }
@@ -85,7 +84,7 @@ impl Actor {
 
     /// Waits for an item, or for the claim's amount. Gives `None` on a timeout.
     pub async fn get(&mut self, place: Claim) -> Result<Option<Value>> {
-        self.claim(place, Verb::Get, place.amount.map_or(Value::Nil, Value::Float)).await
+        self.claim(place, Verb::Get, place.wanted()).await
     }
 
     /// Waits for the first item put that passes a test. Each is tested once.
@@ -97,18 +96,33 @@ impl Actor {
         let now = self.now();
         let deadline =
             store.timeout.map(|duration| now + duration).into_iter().chain(store.deadline).reduce(f64::min);
-        let (store, mut last) = (Claim { since: Some(now), timeout: None, deadline, ..store }, Value::Nil);
-        while let Some(seen) = self.claim(store, Verb::Look, last).await? {
-            let [number, item] =
-                [1, 2].map(|key| seen.as_table().and_then(|pair| pair.at(key)).cloned().unwrap_or_default());
-            if test(&item)
-                && self.claim(store, Verb::Take, number.clone()).await?.is_some_and(|taken| !taken.is_nil())
-            {
-                return Ok(Some(item));
+        let mut store = Claim { timeout: None, deadline, ..store };
+        let search = async {
+            while let Some(shown) = self.claim(store, Verb::Look, Value::Nil).await? {
+                let [ticket, item] = [1, 2]
+                    .map(|key| shown.as_table().and_then(|pair| pair.at(key)).cloned().unwrap_or_default());
+                store.resumes = ticket.as_int().map(|ticket| ticket as Serial);
+                if test(&item) {
+                    return self.claim(Claim { deadline: None, ..store }, Verb::Take, Value::Nil).await;
+                }
             }
-            last = number;
+            Ok(None)
+        };
+        let found = search.await;
+        // After an interrupt the store may still be waiting for the verdict on an item.
+        if store.resumes.is_some() {
+            self.with_kernel(|kernel, pid| kernel.release(pid, store.supply, store.resumes))?;
         }
-        Ok(None)
+        found
+    }
+
+    /// Those that hold more than the new capacity keep it, and nobody gets more until there is room.
+    pub async fn set_capacity(&mut self, place: Claim, capacity: f64) -> Result<()> {
+        self.claim(Claim::on(place.supply), Verb::SetCapacity, capacity.into()).await.map(drop)
+    }
+
+    pub async fn capacity(&mut self, place: Claim) -> Result<f64> {
+        self.enquire(place, Verb::Capacity).await
     }
 
     async fn enquire(&mut self, place: Claim, verb: Verb) -> Result<f64> {

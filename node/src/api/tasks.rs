@@ -99,16 +99,27 @@ impl Actor {
     }
 
     /// Waits for a duration in all. At each interrupt it runs `handler` on the cause, and then goes on.
+    /// An interrupt that comes while the handler runs is handled after it.
     pub async fn delay_through(
         &mut self,
-        mut duration: f64,
+        duration: f64,
         mut handler: impl AsyncFnMut(&mut Self, Value) -> Result<()>,
     ) -> Result<()> {
-        while let Err(error) = self.delay(duration).await {
-            duration = self.remaining();
-            handler(self, error.downcast::<Interrupted>()?.cause).await?;
-        }
-        Ok(())
+        let outer = self.with_kernel(|kernel, pid| kernel.shield(pid, false));
+        let through = async {
+            let mut left = duration;
+            while let Err(error) = self.delay(left).await {
+                left = self.remaining();
+                let cause = error.downcast::<Interrupted>()?.cause;
+                self.with_kernel(|kernel, pid| kernel.shield(pid, true));
+                handler(self, cause).await?;
+                self.with_kernel(|kernel, pid| kernel.shield(pid, false));
+            }
+            Ok(())
+        };
+        let result = through.await;
+        self.with_kernel(|kernel, pid| kernel.restore_shield(pid, outer));
+        result
     }
 
     pub fn signal(&mut self) -> Signal {

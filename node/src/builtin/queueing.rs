@@ -1,9 +1,12 @@
 //! Kinds that hold values for a while.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
+use tryst_common::stats::Open;
+use tryst_common::time::Ticks;
 use tryst_common::value::Value;
 
 use super::{Durations, FOREVER, delay_by, optional_port};
@@ -77,12 +80,20 @@ pub fn queue() -> Kind {
             ["length", "wait", "dropped"].map(|figure| format!("{}.{figure}", actor.group()));
         let (length, wait, dropped) =
             (actor.level_id(&length), actor.samples_id(&wait), actor.samples_id(&dropped));
-        let mut held = VecDeque::<(Value, f64)>::new();
+        let held = Rc::new(RefCell::new(VecDeque::<(Value, Ticks)>::new()));
+        let left_over = held.clone();
+        actor.reckon_at_end(move |kernel, _, cutoff| {
+            for &(_, arrived) in left_over.borrow().iter() {
+                let age = kernel.model().resolution.time(cutoff.time - arrived);
+                kernel.samples_mut(wait).open.pool(Open::aged(age));
+            }
+        });
         loop {
-            actor.set_level(length, held.len() as f64);
-            let has_room = (held.len() as u64) < queue.capacity;
+            let count = held.borrow().len() as u64;
+            actor.set_level(length, count as f64);
+            let has_room = count < queue.capacity;
             let mut choice = Choice::new().recv(input).when(has_room || queue.drops);
-            match held.front() {
+            match held.borrow().front() {
                 Some((oldest, _)) => choice = choice.send(out, oldest.clone()),
                 None => actor.idle(),
             }
@@ -91,9 +102,9 @@ pub fn queue() -> Kind {
                 if queue.drops {
                     actor.add_sample(dropped, f64::from(u8::from(!has_room)));
                 }
-                held.extend(has_room.then_some((chosen.value, actor.now())));
-            } else if let Some((_, arrived)) = held.pop_front() {
-                actor.add_sample(wait, actor.now() - arrived);
+                held.borrow_mut().extend(has_room.then_some((chosen.value, actor.ticks_now())));
+            } else if let Some((_, arrived)) = held.borrow_mut().pop_front() {
+                actor.add_sample(wait, actor.duration((actor.ticks_now() - arrived).into()));
             }
         }
     }

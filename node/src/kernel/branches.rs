@@ -44,13 +44,13 @@ pub struct Claim {
     pub(crate) amount: Option<f64>,
     pub(crate) timeout: Option<f64>,
     pub(crate) deadline: Option<f64>,
-    /// The time from which it counts as waiting, if that is not now.
-    pub(crate) since: Option<f64>,
+    /// The ticket of the earlier ask that it goes on from.
+    pub(crate) resumes: Option<Serial>,
 }
 
 impl Claim {
     pub(crate) fn on(supply: u32) -> Self {
-        Self { supply, priority: 0.0, amount: None, timeout: None, deadline: None, since: None }
+        Self { supply, priority: 0.0, amount: None, timeout: None, deadline: None, resumes: None }
     }
 
     /// The highest is served first. An item that is put with it also leaves a store first.
@@ -61,6 +61,15 @@ impl Claim {
     /// How much to get from a container.
     pub fn amount(self, amount: f64) -> Self {
         Self { amount: Some(amount), ..self }
+    }
+
+    /// How many slots of a resource to take at once. They are released together.
+    pub fn slots(self, slots: u32) -> Self {
+        self.amount(slots.into())
+    }
+
+    pub(crate) fn wanted(self) -> Value {
+        self.amount.map_or(Value::Nil, Value::Float)
     }
 
     /// In a [`Choice`], only that choice's own counts.
@@ -141,7 +150,7 @@ impl<'a> Choice<'a> {
 
     /// Adds a branch that takes a slot of a resource.
     pub fn acquire(self, resource: Claim) -> Self {
-        self.claim(resource, Verb::Acquire, Value::Nil)
+        self.claim(resource, Verb::Acquire, resource.wanted())
     }
 
     /// Adds a branch that puts an item in a store, or an amount in a container.
@@ -151,7 +160,7 @@ impl<'a> Choice<'a> {
 
     /// Adds a branch that gets an item from a store, or the claim's amount from a container.
     pub fn get(self, place: Claim) -> Self {
-        self.claim(place, Verb::Get, place.amount.map_or(Value::Nil, Value::Float))
+        self.claim(place, Verb::Get, place.wanted())
     }
 
     pub(crate) fn claim(self, claim: Claim, verb: Verb, value: Value) -> Self {

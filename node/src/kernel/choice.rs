@@ -6,7 +6,7 @@ use std::mem::take;
 use anyhow::{Result, ensure};
 use tryst_common::choice::Policy;
 use tryst_common::model::Side;
-use tryst_common::time::{Instant, Ticks};
+use tryst_common::time::Instant;
 use tryst_common::value::Value;
 use tryst_common::wire::{Notice, Notification, ProposedEvent};
 
@@ -15,6 +15,7 @@ use super::channel::Offer;
 use super::process::{Operation, State};
 use super::request::Request;
 use super::team::{Timer, Want};
+use super::timers::Expiry;
 use super::{Kernel, Pid, PortName};
 use crate::resources::Ask;
 
@@ -87,7 +88,7 @@ pub(super) struct Entry {
 impl Kernel {
     /// It takes the values out of the choice.
     pub fn choose(&mut self, pid: Pid, choice: &mut Choice) -> Result<()> {
-        let deadline = self.deadline(choice.timeout, choice.deadline)?;
+        let deadline = self.deadline(pid, choice.timeout, choice.deadline)?;
         let (mut open, mut others) = (take(&mut self.offers(pid).open), Vec::new());
         open.clear();
         for (position, branch) in (0..).zip(&mut choice.branches).filter(|(_, branch)| branch.guard) {
@@ -102,13 +103,8 @@ impl Kernel {
                 }
                 &mut Action::Signal(signal) => others.push((position, Want::Signal(signal))),
                 &mut Action::Claim(claim, verb) => {
-                    let now = self.moment.time();
-                    let since =
-                        claim.since.map_or(Ok(now), |time| self.model.resolution.ticks(time, 0))?.min(now);
-                    others.push((
-                        position,
-                        Want::Claim(claim.supply, Ask { verb, value, priority: claim.priority, since }),
-                    ));
+                    let ask = Ask { verb, value, priority: claim.priority, resumes: claim.resumes };
+                    others.push((position, Want::Claim(claim.supply, ask)));
                 }
             }
         }
@@ -142,13 +138,12 @@ impl Kernel {
     }
 
     #[inline]
-    fn deadline(&mut self, timeout: Option<f64>, deadline: Option<f64>) -> Result<Option<Ticks>> {
-        let now = self.moment.time();
-        let after = timeout.map(|duration| self.ticks(duration)).transpose()?.map(|ticks| now + ticks);
-        let at = deadline
-            .map(|time| self.model.resolution.ticks(if time < 0.0 { 0.0 } else { time }, 0))
-            .transpose()?;
-        Ok(tryst_common::ladder::earliest(after, at.map(|time| time.max(now))))
+    fn deadline(&mut self, pid: Pid, timeout: Option<f64>, deadline: Option<f64>) -> Result<Option<Expiry>> {
+        let after = self.expiry(pid, timeout)?;
+        let Some(deadline) = deadline else { return Ok(after) };
+        let time = self.model.resolution.ticks(if deadline < 0.0 { 0.0 } else { deadline }, 0)?;
+        let at = Expiry { time: time.max(self.moment.time()), carry: self.process(pid).carry };
+        Ok(after.filter(|after| after.time <= at.time).or(Some(at)))
     }
 
     /// Adds events, each with its branch, to the choice just begun.

@@ -3,7 +3,7 @@
 use std::mem::take;
 
 use tryst_common::model::{ChannelId, Side, USED_ANSWERS};
-use tryst_common::results::{Closing, Wait};
+use tryst_common::results::{Closing, Cutoff, Wait};
 use tryst_common::stats::Statistic;
 
 use super::channel::Offer;
@@ -64,6 +64,15 @@ impl Kernel {
         })
     }
 
+    /// Adds a process's unfinished work to its statistics.
+    pub fn reckon(&mut self, pid: Pid, cutoff: Cutoff) {
+        if let Some(reckoning) = self.process_mut(pid).extra.as_mut().and_then(|extra| extra.reckoning.take())
+        {
+            reckoning(self, pid, cutoff);
+        }
+        self.reckon_resources(pid, cutoff);
+    }
+
     /// How many values each channel has brought to this node.
     pub fn traffic(&self) -> Vec<(ChannelId, u64)> {
         let own = self.channels.iter().filter(|channel| channel.pids[Side::Recv] != NOBODY);
@@ -73,12 +82,14 @@ impl Kernel {
     pub fn close(&mut self) -> Closing {
         self.close_timeline();
         let mut closing = Closing { lines: self.take_lines(), tally: self.tally, ..Closing::default() };
+        closing.totals = self.level_totals.whole();
+        closing.total_changes = self.take_total_changes();
         closing.histories = self.processes.iter().map(|process| (process.actor, process.history)).collect();
         for process in self.processes.iter_mut() {
             let Some(extra) = process.extra.take() else { continue };
             for (name, position) in extra.samples {
                 let all = take(&mut self.samples[position as usize]);
-                closing.stats.extend((all.count > 0).then_some((
+                closing.stats.extend(all.is_shown().then_some((
                     process.actor,
                     name,
                     Statistic::Samples(all),

@@ -80,9 +80,8 @@ impl Kernel {
     }
 
     pub fn propose(&mut self, pid: Pid, mut proposal: Proposal) -> Result<()> {
-        let deadline = proposal.timeout.map(|duration| self.ticks(duration)).transpose()?;
-        let (deadline, events) =
-            (deadline.map(|ticks| self.moment.time() + ticks), self.annotate_all(pid, &mut proposal)?);
+        let deadline = self.expiry(pid, proposal.timeout)?;
+        let events = self.annotate_all(pid, &mut proposal)?;
         if self.process(pid).is_multiplexed {
             let wants: Vec<_> = events.into_iter().map(|event| (0, Want::Event(event))).collect();
             return self.wait_in_team(
@@ -137,16 +136,17 @@ impl Kernel {
         ensure!(!proposal.events.is_empty(), "a proposal needs at least one event");
         proposal.value.check_limits()?;
         let mut events = Vec::with_capacity(proposal.events.len());
+        let is_only = proposal.events.len() == 1;
         while let Some(event) = proposal.events.pop() {
             let value =
                 if proposal.events.is_empty() { take(&mut proposal.value) } else { proposal.value.clone() };
-            events.push(self.annotate(pid, event, value)?);
+            events.push(self.annotate(pid, event, value, is_only)?);
         }
         events.reverse();
         Ok(events)
     }
 
-    fn annotate(&mut self, pid: Pid, event: Event, value: Value) -> Result<ProposedEvent> {
+    fn annotate(&mut self, pid: Pid, event: Event, value: Value, is_only: bool) -> Result<ProposedEvent> {
         let Event { name, after, mapped, with, serves, terms } = event;
         ensure!(
             can_be_mapped(name),
@@ -159,7 +159,13 @@ impl Kernel {
             .flat_map(|terms| terms.named())
             .try_for_each(|(name, value)| check_term(name, value))
             .map_err(anyhow::Error::msg)?;
-        let not_before = self.moment.time() + if after == 0.0 { 0 } else { self.ticks(after)? };
+        // Of several events only one may happen, so none can leave its rounding to the next wait.
+        let after = match after {
+            0.0 => 0,
+            _ if is_only => self.ticks_for(pid, after)?,
+            _ => self.exact(after)?.ticks,
+        };
+        let not_before = self.moment.time() + after;
         let with = with.map(|partner| self.actor_named(actor, partner)).transpose()?;
         Ok(ProposedEvent { name, value, not_before, mapped, with, serves, terms })
     }
@@ -243,7 +249,7 @@ impl Kernel {
             }
             sequel.notifications = events;
         }
-        match self.ticks(time)? {
+        match self.ticks_for(pid, time)? {
             0 => self.follow_up(pid),
             ticks => self.spend_time(pid, ticks),
         }

@@ -25,6 +25,7 @@ mod slab;
 mod team;
 mod timers;
 mod topology;
+mod totals;
 mod tracer;
 mod transfer;
 mod wheel;
@@ -33,10 +34,11 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use tryst_common::ladder::{Leave, Moment, Pending, Rung};
+use tryst_common::level::Level;
 use tryst_common::model::{ActorId, ChannelId, Model, NodeId, PortId};
 use tryst_common::results::{Line, Tally};
 use tryst_common::setup::Setup;
-use tryst_common::stats::{Level, Samples};
+use tryst_common::stats::Samples;
 use tryst_common::time::Ticks;
 use tryst_common::wire::{Census, Decision, News, Notice, Survey, Totals};
 
@@ -58,6 +60,7 @@ pub use self::team::{Interrupted, MAIN, Serial, Trouble, Turn};
 use self::timers::Timers;
 pub use self::topology::Connection;
 use self::topology::Rewiring;
+use self::totals::LevelTotals;
 use self::tracer::Tracer;
 use crate::annotator::Annotator;
 
@@ -122,6 +125,7 @@ pub struct Kernel {
     line_weight: usize,
     samples: Vec<Samples>,
     levels: Vec<Level>,
+    level_totals: LevelTotals,
     congested: bool,
     tally: Tally,
     /// Those that it took alone.
@@ -149,6 +153,7 @@ impl Kernel {
             ports: Vec::with_capacity(2 * model.channels.len()),
             backlogs: Backlogs::new(model.backlog, memory),
             running: NOBODY,
+            level_totals: LevelTotals::new(setup.nodes),
             annotator: Annotator::new(model),
             ..Self::default()
         };

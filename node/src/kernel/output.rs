@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
+use tryst_common::level::Level;
 use tryst_common::mapping::Name;
 use tryst_common::model::ActorId;
 use tryst_common::results::Line;
-use tryst_common::stats::{Level, Samples};
+use tryst_common::stats::{Open, Samples};
+use tryst_common::totals::TotalChange;
 use tryst_common::value::Value;
 
 use super::process::Operation;
@@ -97,7 +99,14 @@ impl Kernel {
     }
 
     pub fn level_id(&mut self, pid: Pid, name: &str) -> LevelId {
-        let new = || Level::new(self.warmup, self.model.histogram(name));
+        let actor = self.actor_of(pid);
+        let new = || {
+            let mut level = Level::new(self.warmup, self.model.histogram(name));
+            // A level that is named after its actor is that actor's alone, and needs no total.
+            let is_own = name.strip_prefix(&self.model.name(actor)).is_some_and(|rest| rest.starts_with('.'));
+            level.total = (!is_own).then(|| self.level_totals.position_of(name, self.warmup));
+            level
+        };
         let position = find(&mut self.processes[pid as usize].extra().levels, name, &mut self.levels, new);
         self.tracer.iter_mut().for_each(|tracer| tracer.level_names.resize(self.levels.len(), name.into()));
         LevelId(position)
@@ -123,10 +132,42 @@ impl Kernel {
     #[inline]
     pub fn set_level(&mut self, pid: Pid, LevelId(position): LevelId, value: f64) {
         self.note_figure(pid, Operation::Level, value);
-        self.levels[position as usize].set(self.moment.time(), value);
+        let level = &mut self.levels[position as usize];
+        if let Some(total) = level.total {
+            self.level_totals.change(total, self.moment.time(), level.last, value);
+        }
+        level.set(self.moment.time(), value);
         if self.is_traced() {
             self.trace_figure(pid, "level", position, value);
         }
+    }
+
+    /// Sets a level that is a utilisation. Both amounts must be finite.
+    pub fn set_usage(&mut self, pid: Pid, LevelId(position): LevelId, used: f64, capacity: f64) {
+        let level = &mut self.levels[position as usize];
+        level.total = None;
+        level.set_usage(self.moment.time(), used, capacity);
+        let share = level.last;
+        self.note_figure(pid, Operation::Level, share);
+        if self.is_traced() {
+            self.trace_figure(pid, "level", position, share);
+        }
+    }
+
+    #[inline]
+    pub fn take_total_changes(&mut self) -> Vec<TotalChange> {
+        self.level_totals.take_changes()
+    }
+
+    /// For what is added to a statistic as the run ends.
+    pub fn samples_mut(&mut self, SamplesId(position): SamplesId) -> &mut Samples {
+        &mut self.samples[position as usize]
+    }
+
+    pub fn observe_open(&mut self, pid: Pid, name: &str, age: f64) -> Result<()> {
+        let id = check(name, age).map(|()| self.samples_id(pid, name))?;
+        self.samples_mut(id).open.pool(Open::aged(age));
+        Ok(())
     }
 
     pub fn observe(&mut self, pid: Pid, name: &str, sample: f64) -> Result<()> {

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use tryst_common::hash;
 use tryst_common::model::ActorId;
 use tryst_common::results::{End, Failure};
+use tryst_common::rounding::Carry;
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
 
@@ -14,8 +15,9 @@ use super::choice::Offers;
 use super::events::Sequel;
 use super::request::Request;
 use super::team::Team;
+use super::timers::Expiry;
 use super::{Kernel, Parcel};
-use crate::api::OnFinish;
+use crate::api::{OnFinish, Reckoning};
 
 /// A process's position on its node.
 pub type Pid = u32;
@@ -72,6 +74,8 @@ pub(super) struct Process {
     pub stamp: u64,
     /// A hash of its operations and their times.
     pub history: u64,
+    /// What rounding has left over from its waits for time; in a team, from those of the running task.
+    pub carry: Carry,
     /// How many channels its send still waits for.
     pub outstanding: u32,
     /// The number, within its port, of the channel last used.
@@ -88,12 +92,14 @@ pub(super) struct Extra {
     pub offers: Offers,
     /// The source of its ties: its actor's key plus the number of its choices and proposals.
     pub ties: Option<u64>,
-    pub deadline: Option<(Ticks, bool)>,
+    pub deadline: Option<(Expiry, bool)>,
+
     pub remaining: Ticks,
     pub sequel: Sequel,
     pub team: Option<Box<Team>>,
     /// A Rust actor's last words.
     pub finish: Option<OnFinish>,
+    pub reckoning: Option<Reckoning>,
     /// Its last plain operation, kept only if the topology can change.
     pub request: Option<Request>,
     /// Each value with its channel.
@@ -158,6 +164,7 @@ impl Kernel {
             fuel: 0,
             stamp: 0,
             history: 0,
+            carry: Carry::default(),
             outstanding: 0,
             lane: 0,
             received: Parcel::default(),
@@ -324,6 +331,10 @@ impl Kernel {
 
     pub fn take_on_finish(&mut self, pid: Pid) -> Option<OnFinish> {
         self.process_mut(pid).extra.as_mut()?.finish.take()
+    }
+
+    pub fn reckon_at_end(&mut self, pid: Pid, reckoning: Reckoning) {
+        self.process_mut(pid).extra().reckoning = Some(reckoning);
     }
 
     pub fn run_again(&mut self, pid: Pid) {

@@ -7,6 +7,7 @@ use anyhow::Result;
 use tryst_common::choice::Policy;
 use tryst_common::ladder::{Pending, earliest};
 use tryst_common::model::Side;
+use tryst_common::rounding::{Carry, Exact};
 use tryst_common::time::Ticks;
 
 use super::process::{Operation, State};
@@ -22,6 +23,13 @@ enum Due {
     Arrival {
         channel: u32,
     },
+}
+
+/// When a wait ends by itself, and the carry that its process or task then has.
+#[derive(Clone, Copy)]
+pub(super) struct Expiry {
+    pub time: Ticks,
+    pub carry: Carry,
 }
 
 #[derive(Default)]
@@ -55,16 +63,31 @@ impl Timers {
 
 impl Kernel {
     #[inline(always)]
-    pub(super) fn ticks(&mut self, duration: f64) -> Result<Ticks> {
-        let ticks = self.model.resolution.ticks(duration, self.moment.time())?;
-        self.tally.durations += u64::from(duration > 0.0);
-        self.tally.vanished_durations += u64::from(duration > 0.0 && ticks == 0);
-        Ok(ticks)
+    pub fn exact(&mut self, duration: f64) -> Result<Exact> {
+        let exact = self.model.resolution.exact(duration, self.moment.time())?;
+        self.tally.count_duration(exact);
+        Ok(exact)
+    }
+
+    /// The ticks that a process takes for a duration, with what its earlier ones have left over.
+    #[inline(always)]
+    pub(super) fn ticks_for(&mut self, pid: Pid, duration: f64) -> Result<Ticks> {
+        let exact = self.exact(duration)?;
+        Ok(if exact.is_whole() { exact.ticks } else { self.process_mut(pid).carry.round(exact) })
+    }
+
+    /// When a timeout that starts now ends. Its rounding is carried over only if it does expire.
+    #[inline]
+    pub(super) fn expiry(&mut self, pid: Pid, timeout: Option<f64>) -> Result<Option<Expiry>> {
+        let Some(duration) = timeout else { return Ok(None) };
+        let (exact, mut carry) = (self.exact(duration)?, self.process(pid).carry);
+        let time = self.moment.time() + carry.round(exact);
+        Ok(Some(Expiry { time, carry }))
     }
 
     #[inline(always)]
     pub fn delay(&mut self, pid: Pid, duration: f64) -> Result<()> {
-        let ticks = self.ticks(duration)?;
+        let ticks = self.ticks_for(pid, duration)?;
         self.tally.delays += 1;
         let process = self.process_mut(pid);
         if process.is_multiplexed {
@@ -82,7 +105,8 @@ impl Kernel {
 
     #[inline(never)]
     fn delay_task(&mut self, pid: Pid, ticks: Ticks, timer: Timer) -> Result<()> {
-        self.wait_in_team(pid, [], Some((self.moment.time() + ticks, timer)), Policy::Fair)
+        let expiry = Expiry { time: self.moment.time() + ticks, carry: self.process(pid).carry };
+        self.wait_in_team(pid, [], Some((expiry, timer)), Policy::Fair)
     }
 
     /// For an actor whose tasks wait for nothing sooner.
@@ -169,16 +193,16 @@ impl Kernel {
         self.model.resolution.time(self.process(pid).extra.as_ref().map_or(0, |extra| extra.remaining))
     }
 
-    pub(super) fn set_deadline(&mut self, pid: Pid, deadline: Ticks, settles: bool) {
-        self.process_mut(pid).extra().deadline = Some((deadline, settles));
-        self.timers.timeouts.insert((deadline, settles, pid));
+    pub(super) fn set_deadline(&mut self, pid: Pid, expiry: Expiry, settles: bool) {
+        self.process_mut(pid).extra().deadline = Some((expiry, settles));
+        self.timers.timeouts.insert((expiry.time, settles, pid));
         self.hold_open(pid, 1);
     }
 
     #[inline]
     pub(super) fn clear_timeout(&mut self, pid: Pid) {
         let extra = self.processes[pid as usize].extra();
-        if let Some((deadline, settles)) = extra.deadline.take() {
+        if let Some((Expiry { time: deadline, .. }, settles)) = extra.deadline.take() {
             extra.remaining = deadline - self.moment.time();
             self.timers.timeouts.remove(&(deadline, settles, pid));
             self.hold_open(pid, -1);
@@ -198,6 +222,10 @@ impl Kernel {
         while let Some(&(deadline, settles, pid)) = self.timers.timeouts.first()
             && (deadline, settles) == (self.moment.time(), has_settled)
         {
+            let process = self.process_mut(pid);
+            if let Some((expiry, _)) = process.extra().deadline {
+                process.carry = expiry.carry;
+            }
             self.clear_timeout(pid);
             match self.process(pid).state {
                 State::Proposing => self.withdraw_proposal(pid),

@@ -45,7 +45,7 @@ impl Kernel {
             Connection::Rendezvous | Connection::Buffer(0) => ChannelKind::Rendezvous,
             Connection::Buffer(capacity) => ChannelKind::Buffer { capacity },
             Connection::Link(latency) => {
-                let latency = self.ticks(latency)?;
+                let latency = self.exact(latency)?.ticks;
                 ensure!(
                     latency > 0,
                     "a `latency` must be at least one tick; for none, give `capacity = math.huge`"

@@ -13,7 +13,7 @@ use super::topology::{Connect, Create, Disconnect, Remove};
 use crate::api::Exchange;
 use crate::kernel::{Kernel, Pid, Trouble};
 
-pub fn all() -> [(&'static str, lua_CFunction); 21] {
+pub fn all() -> [(&'static str, lua_CFunction); 22] {
     [
         entry::<Send>(),
         entry::<Recv>(),
@@ -35,6 +35,7 @@ pub fn all() -> [(&'static str, lua_CFunction); 21] {
         ("available", native!(available)),
         ("width", native!(width)),
         ("observe", native!(observe)),
+        ("observe_open", native!(observe_open)),
         ("level", native!(level)),
     ]
 }
@@ -288,6 +289,11 @@ unsafe fn width(stack: Stack) -> Result<c_int> {
 unsafe fn observe(stack: Stack) -> Result<c_int> {
     let (mut kernel, pid) = Runtime::of(stack).kernel();
     kernel.observe(pid, stack.text(1, "a statistic's name")?, stack.number(2, "a sample")?).map(|()| 0)
+}
+
+unsafe fn observe_open(stack: Stack) -> Result<c_int> {
+    let (mut kernel, pid) = Runtime::of(stack).kernel();
+    kernel.observe_open(pid, stack.text(1, "a statistic's name")?, stack.number(2, "an age")?).map(|()| 0)
 }
 
 unsafe fn level(stack: Stack) -> Result<c_int> {

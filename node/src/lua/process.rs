@@ -205,7 +205,7 @@ impl ScriptProcess {
         }
     }
 
-    /// At an orderly end: calls the script's `finish`, and then unwinds each task.
+    /// At an orderly end: calls the script's `finish`.
     pub fn finish(&mut self) -> Result<()> {
         let (main, lua) = (self.thread, *self.runtime.vm.main);
         self.runtime.sealed.set(1);
@@ -229,7 +229,14 @@ impl ScriptProcess {
             lua_settop(lua, GLOBALS_METATABLE);
             reported
         };
-        self.task_threads().into_iter().chain([main]).fold(reported, |first, thread| {
+        self.thread = main;
+        self.runtime.sealed.set(0);
+        reported
+    }
+
+    /// After [`Self::finish`]: unwinds each task, and then the body.
+    pub fn close_variables(&mut self) -> Result<()> {
+        self.task_threads().into_iter().chain([self.thread]).fold(Ok(()), |first, thread| {
             self.thread = thread;
             first.and(self.unwind())
         })

@@ -3,10 +3,11 @@
 local calls, own = ...
 local choose, delay, now, remaining, ask, fail = calls.choose, calls.delay, calls.now, calls.remaining, own.ask, own.fail
 local error, next, pcall, rawget, setmetatable, type = error, next, pcall, rawget, setmetatable, type
+local shield, restore_shield = own.shield, own.restore_shield
 local pack, unpack, min = table.pack, table.unpack, math.min
 
 -- Positions in `Verb::ALL`.
-local ACQUIRE, PUT, GET, LOOK, TAKE, COUNT, QUEUED = 0, 1, 2, 3, 4, 5, 6
+local ACQUIRE, PUT, GET, OCCUPY, LOOK, TAKE, COUNT, QUEUED, CAPACITY, SET_CAPACITY = 0, 1, 2, 3, 4, 5, 6, 7, 8, 9
 
 -- No script can reach the methods, so all actors can share them.
 local function class(methods, close)
@@ -100,17 +101,35 @@ local function caught(succeeded, ...)
   error(problem, 0)
 end
 
+local function restoring(outer, ...)
+  if outer then
+    restore_shield(outer)
+  end
+  return ...
+end
+
+-- It asks for interrupts, so it lets them in even inside the handler of a `delay_through`.
 function calls.try(body, ...)
-  return caught(pcall(body, ...))
+  return caught(restoring(shield(false), pcall(body, ...)))
+end
+
+local Shield = class({}, function(shielded)
+  restore_shield(shielded.outer)
+end)
+
+-- An interrupt that comes while the handler runs is handled after it.
+local function handle(handler, cause)
+  local _ <close> = setmetatable({ outer = shield(true) }, Shield)
+  handler(cause)
 end
 
 function calls.delay_through(duration, handler)
-  local ended, problem = pcall(delay, duration)
+  local ended, problem = restoring(shield(false), pcall(delay, duration))
   while not ended do
     local _, cause = caught(ended, problem)
     duration = remaining()
-    handler(cause)
-    ended, problem = pcall(delay, duration)
+    handle(handler, cause)
+    ended, problem = restoring(shield(false), pcall(delay, duration))
   end
 end
 
@@ -120,18 +139,23 @@ end)
 
 local methods = {}
 
-function methods.acquire(resource, options)
-  local granted, ticket = ask(resource, ACQUIRE, nil, options)
+function methods.acquire(resource, slots, options)
+  if type(slots) == "table" then
+    slots, options = nil, slots
+  end
+  local granted, ticket = ask(resource, ACQUIRE, slots, options)
   return granted and setmetatable({ resource = resource, ticket = ticket }, Slot)
 end
 
-function methods.release(resource)
+function methods.release(resource, slots)
+  if slots ~= nil then
+    fail("`release` takes no argument; it gives back all that this task's last `acquire` took")
+  end
   own.release(resource)
 end
 
 function methods.occupy(resource, duration, options)
-  local since = now()
-  local granted, ticket = ask(resource, ACQUIRE, nil, options)
+  local granted, ticket = ask(resource, OCCUPY, nil, options)
   while granted do
     local ended, problem = pcall(delay, duration)
     if ended or not (is_interrupt(problem) and problem.ticket == ticket) then
@@ -139,7 +163,7 @@ function methods.occupy(resource, duration, options)
       return ended or error(problem, 0)
     end
     duration = remaining()
-    granted, ticket = ask(resource, ACQUIRE, nil, { priority = options and options.priority }, since)
+    granted, ticket = ask(resource, OCCUPY, options and options.slots, nil, ticket)
   end
   return false
 end
@@ -149,7 +173,7 @@ function methods.put(place, value, options)
 end
 
 local function get_where(store, given)
-  local test, options, since, last = given.where, {}, now(), nil
+  local test, options = given.where, {}
   if type(test) ~= "function" then
     fail("`where` must be a function that tests an item")
   end
@@ -158,21 +182,20 @@ local function get_where(store, given)
   end
   options.where = nil
   if type(options.timeout) == "number" and options.timeout >= 0 then
-    options.deadline, options.timeout = min(since + options.timeout, options.deadline or 1 / 0), nil
+    options.deadline, options.timeout = min(now() + options.timeout, options.deadline or 1 / 0), nil
   end
-  while true do
-    local granted, seen = ask(store, LOOK, last, options, since)
-    if not granted then
-      return nil
-    end
-    last = seen[1]
+  -- The store waits for the verdict on each item, so it must hear if this ends in another way.
+  local shown <close> = setmetatable({ resource = store, ticket = 0 }, Slot)
+  local granted, seen = ask(store, LOOK, nil, options)
+  while granted do
+    shown.ticket = seen[1]
     if test(seen[2]) then
-      local _, item = ask(store, TAKE, last, options, since)
-      if item ~= nil then
-        return item
-      end
+      local _, item = ask(store, TAKE, nil, nil, shown.ticket)
+      return item
     end
+    granted, seen = ask(store, LOOK, nil, options, shown.ticket)
   end
+  return nil
 end
 
 function methods.get(place, amount, options)
@@ -186,21 +209,32 @@ function methods.get(place, amount, options)
   return got
 end
 
-for name, verb in next, { count = COUNT, queued = QUEUED } do
+for name, verb in next, { count = COUNT, queued = QUEUED, capacity = CAPACITY } do
   methods[name] = function(place)
     return own.peek(place, verb) or pack(ask(place, verb))[2]
   end
 end
 
+function methods.set_capacity(place, capacity)
+  ask(place, SET_CAPACITY, capacity)
+end
+
 local Resource = class(methods)
+
+function Resource.__newindex(_, field)
+  if field == "capacity" then
+    fail("a capacity cannot be assigned; call `set_capacity`, as in staff:set_capacity(3)")
+  end
+  fail("a resource has no field to assign; change it with `set_capacity`, `put` or `get`, and keep your own data in a table beside it")
+end
 
 -- In the order of `Sort::ALL`.
 for position, sort in next, { "resource", "container", "store" } do
   calls[sort] = function(name, options)
-    return setmetatable({ supply = own.new_resource(position - 1, name, options) }, Resource)
+    return setmetatable({ ["(supply)"] = own.new_resource(position - 1, name, options) }, Resource)
   end
 end
 
 function calls.shared(name)
-  return setmetatable({ supply = own.shared(name) }, Resource)
+  return setmetatable({ ["(supply)"] = own.shared(name) }, Resource)
 end

@@ -61,7 +61,7 @@ impl ScriptProcess {
     }
 }
 
-pub fn natives() -> [(&'static str, lua_CFunction); 9] {
+pub fn natives() -> [(&'static str, lua_CFunction); 11] {
     [
         entry::<Ask>(),
         ("spawn", native!(spawn)),
@@ -72,6 +72,8 @@ pub fn natives() -> [(&'static str, lua_CFunction); 9] {
         ("shared", native!(shared)),
         ("release", native!(release)),
         ("peek", native!(peek)),
+        ("shield", native!(shield)),
+        ("restore_shield", native!(restore_shield)),
     ]
 }
 
@@ -139,7 +141,7 @@ unsafe fn serial(stack: Stack, handle: c_int) -> Result<Serial> {
 }
 
 unsafe fn supply(stack: Stack, handle: c_int) -> Result<u32> {
-    Ok(number_in(stack, handle, c"supply", "a resource, a container or a store")? as u32)
+    Ok(number_in(stack, handle, c"(supply)", "a resource, a container or a store")? as u32)
 }
 
 unsafe fn set_signal(stack: Stack) -> Result<c_int> {
@@ -150,6 +152,22 @@ unsafe fn set_signal(stack: Stack) -> Result<c_int> {
 unsafe fn interrupt(stack: Stack) -> Result<c_int> {
     with_team(stack, |kernel, pid, _| kernel.interrupt_task(pid, serial(stack, 1)?, stack.value(2)?))
         .map(|()| 0)
+}
+
+/// Takes whether to put off interrupts, and returns what `restore_shield` takes.
+unsafe fn shield(stack: Stack) -> Result<c_int> {
+    let (mut kernel, pid) = Runtime::of(stack).kernel();
+    Ok(kernel.shield(pid, flag(stack, 1) == Some(true)).map_or(0, |before| give(stack, before)))
+}
+
+unsafe fn restore_shield(stack: Stack) -> Result<c_int> {
+    let (mut kernel, pid) = Runtime::of(stack).kernel();
+    kernel.restore_shield(pid, serial_in(stack, 1)?);
+    Ok(0)
+}
+
+unsafe fn serial_in(stack: Stack, slot: c_int) -> Result<Option<Serial>> {
+    optional(stack, slot, |slot| Ok(stack.integer(slot, "a ticket")? as Serial))
 }
 
 /// Takes the sort's position, a name and a table of options.
@@ -178,7 +196,7 @@ unsafe fn shared(stack: Stack) -> Result<c_int> {
 
 /// Takes a resource, and perhaps a ticket.
 unsafe fn release(stack: Stack) -> Result<c_int> {
-    let ticket = optional(stack, 2, |slot| stack.integer(slot, "a ticket"))?.map(|ticket| ticket as Serial);
+    let ticket = serial_in(stack, 2)?;
     with_team(stack, |kernel, pid, _| kernel.release(pid, supply(stack, 1)?, ticket)).map(|()| 0)
 }
 
@@ -191,7 +209,7 @@ unsafe fn peek(stack: Stack) -> Result<c_int> {
     stack.push(&kernel.peek(pid, supply(stack, 1)?, verb(stack)?).unwrap_or_default()).map(|()| 1)
 }
 
-/// Takes a resource, a verb, a value, options, and the time since which it has waited. Returns whether
+/// Takes a resource, a verb, a value, options, and the ticket that it resumes. Returns whether
 /// it was granted, and what it got.
 struct Ask;
 
@@ -204,11 +222,16 @@ impl Operation for Ask {
 
     unsafe fn begin(stack: Stack, kernel: &mut Kernel, pid: Pid) -> Result<()> {
         lua_settop(*stack, 5);
-        let mut claim = Claim { since: read_time(stack, 5, "a time")?, ..Claim::on(supply(stack, 1)?) };
+        let (verb, mut value) = (verb(stack)?, stack.value(3)?);
+        let mut claim = Claim { resumes: serial_in(stack, 5)?, ..Claim::on(supply(stack, 1)?) };
         if !stack.is_absent(4) {
             ensure!(stack.is_table(4), stack.mistyped(4, "the options", "a table such as { timeout = 2 }"));
-            let Fields { slots: [priority, timeout, deadline], length } =
-                spread(stack, 4, "a table of options", ["priority", "timeout", "deadline"])?;
+            let Fields { slots: [priority, timeout, deadline, slots], length } =
+                spread(stack, 4, "a table of options", ["priority", "timeout", "deadline", "slots"])?;
+            if !stack.is_absent(slots) {
+                ensure!(verb.wants_slots(), "only `acquire` and `occupy` take `slots`");
+                value = stack.value(slots)?;
+            }
             ensure!(length == 0, "options have names, as in {{ timeout = 2 }}");
             claim = claim.priority(stack.number_or(priority, "`priority`", 0.0)?);
             claim = claim.timeout(read_time(stack, timeout, "`timeout`")?).deadline(read_time(
@@ -218,7 +241,7 @@ impl Operation for Ask {
             )?);
         }
         Runtime::of(stack).running().tasks.borrow_mut().get_or_insert_default();
-        kernel.choose(pid, &mut Choice::only(claim, verb(stack)?, stack.value(3)?))
+        kernel.choose(pid, &mut Choice::only(claim, verb, value))
     }
 
     unsafe fn finish(stack: Stack, kernel: &mut Kernel, pid: Pid) -> Result<c_int> {
@@ -240,15 +263,17 @@ pub unsafe fn signal_branch(stack: Stack, choice: Choice) -> Result<Choice> {
 }
 
 pub unsafe fn claim_branch(stack: Stack, choice: Choice) -> Result<Choice> {
-    let keys = ["acquire", "put", "get", "value", "amount", "priority", "when"];
-    let Fields { slots: [places @ .., value, amount, priority, when], .. } =
+    let keys = ["acquire", "put", "get", "value", "amount", "slots", "priority", "when"];
+    let Fields { slots: [places @ .., value, amount, slots, priority, when], .. } =
         spread(stack, 2, "a branch", keys)?;
     let mut given = places.into_iter().zip(Verb::ALL).filter(|&(slot, _)| !stack.is_absent(slot));
     let (Some((place, verb)), None) = (given.next(), given.next()) else {
         bail!("a branch has only one of `acquire`, `put` and `get`")
     };
     let claim = Claim::on(supply(stack, place)?).priority(stack.number_or(priority, "`priority`", 0.0)?);
-    let value = stack.value(if stack.is_absent(amount) { value } else { amount })?;
+    ensure!(stack.is_absent(slots) || verb.wants_slots(), "only an `acquire` branch takes `slots`");
+    let value =
+        stack.value([slots, amount].into_iter().find(|&slot| !stack.is_absent(slot)).unwrap_or(value))?;
     Runtime::of(stack).running().tasks.borrow_mut().get_or_insert_default();
     Ok(choice.claim(claim, verb, value).when(flag(stack, when).unwrap_or(true)))
 }

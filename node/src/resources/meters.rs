@@ -1,53 +1,60 @@
 //! The statistics that a resource reports unasked.
 
-use super::stock::Departure;
-use super::{Sort, Stock, Verb};
+use tryst_common::stats::Open;
+use tryst_common::time::Ticks;
+
+use super::{Sort, Stock};
 use crate::kernel::{Kernel, LevelId, Pid, SamplesId};
 
 pub struct Meters {
-    wait: SamplesId,
-    put_wait: SamplesId,
-    gave_up: SamplesId,
-    /// Each with its present value.
-    levels: [Option<(LevelId, f64)>; 3],
+    /// For each way in which a wait can end.
+    waits: [SamplesId; 3],
+    queue: LevelId,
+    utilisation: LevelId,
+    level: LevelId,
+    /// What the levels were last set from: the number that wait, the count and the capacity.
+    shown: Option<(usize, f64, f64)>,
 }
 
 impl Meters {
-    pub fn new(kernel: &mut Kernel, pid: Pid, name: &str, stock: &Stock) -> Self {
-        let [wait, put_wait, gave_up] =
+    pub fn new(kernel: &mut Kernel, pid: Pid, name: &str, stock: &mut Stock) -> Self {
+        let waits =
             ["wait", "put_wait", "gave_up"].map(|figure| kernel.samples_id(pid, &format!("{name}.{figure}")));
-        let levels = [
-            ("queue", true),
-            ("utilisation", stock.spec.capacity.is_finite()),
-            ("level", stock.spec.sort != Sort::Resource),
-        ];
-        let levels = levels.map(|(figure, is_kept)| {
-            is_kept.then(|| (kernel.level_id(pid, &format!("{name}.{figure}")), f64::NAN))
-        });
-        let mut meters = Self { wait, put_wait, gave_up, levels };
+        let [queue, utilisation, level] =
+            ["queue", "utilisation", "level"].map(|figure| kernel.level_id(pid, &format!("{name}.{figure}")));
+        let mut meters = Self { waits, queue, utilisation, level, shown: None };
         meters.read(kernel, pid, stock);
         meters
     }
 
     /// Call this once all that can be has been granted.
-    pub fn read(&mut self, kernel: &mut Kernel, pid: Pid, stock: &Stock) {
-        let figures = [stock.queued() as f64, stock.count / stock.spec.capacity, stock.count];
-        for (level, figure) in self.levels.iter_mut().zip(figures) {
-            if let Some((id, present)) = level.as_mut().filter(|(_, present)| *present != figure) {
-                *present = figure;
-                kernel.set_level(pid, *id, figure);
-            }
+    pub fn read(&mut self, kernel: &mut Kernel, pid: Pid, stock: &mut Stock) {
+        for (outcome, waited) in stock.waits.drain(..) {
+            kernel.add_sample(pid, self.waits[outcome as usize], kernel.model().resolution.time(waited));
+        }
+        let (queued, count, capacity) = (stock.queued(), stock.count, stock.spec.capacity);
+        let (was_queued, old_count, old_capacity) =
+            self.shown.replace((queued, count, capacity)).unwrap_or((usize::MAX, f64::NAN, f64::NAN));
+        if queued != was_queued {
+            kernel.set_level(pid, self.queue, queued as f64);
+        }
+        if capacity.is_finite() && (count, capacity) != (old_count, old_capacity) {
+            kernel.set_usage(pid, self.utilisation, count, capacity);
+        } else if capacity.is_infinite() && old_capacity.is_finite() {
+            // Time without a limit counts for nothing.
+            kernel.set_usage(pid, self.utilisation, 0.0, 0.0);
+        }
+        if stock.spec.sort != Sort::Resource && count != old_count {
+            kernel.set_level(pid, self.level, count);
         }
     }
 
-    pub fn count(&self, kernel: &mut Kernel, pid: Pid, departure: Option<Departure>, is_granted: bool) {
-        let Some(Departure { verb, began }) = departure else { return };
-        let samples = match verb {
-            Verb::Count | Verb::Queued => return,
-            _ if !is_granted => self.gave_up,
-            Verb::Put => self.put_wait,
-            _ => self.wait,
-        };
-        kernel.add_sample(pid, samples, kernel.model().resolution.time(kernel.moment().time() - began));
+    /// Adds the waits that are still open as the run ends.
+    pub fn close(&mut self, kernel: &mut Kernel, pid: Pid, stock: &mut Stock, end: Ticks) {
+        for (outcome, waited) in stock.close(end) {
+            let age = kernel.model().resolution.time(waited);
+            kernel.samples_mut(self.waits[outcome as usize]).open.pool(Open::aged(age));
+        }
+        self.read(kernel, pid, stock);
     }
 }

@@ -1,12 +1,13 @@
 //! Resources, containers and stores: inside an actor, or as an actor that others share.
 
+mod amounts;
 pub mod message;
 mod meters;
 pub mod server;
 mod stock;
 
 use anyhow::{Result, ensure};
-use tryst_common::time::Ticks;
+
 use tryst_common::value::Value;
 
 pub use self::meters::Meters;
@@ -25,6 +26,14 @@ impl Sort {
 
     pub fn name(self) -> &'static str {
         ["resource", "container", "store"][self as usize]
+    }
+
+    fn check_capacity(self, capacity: f64) -> Result<(), &'static str> {
+        match self {
+            _ if capacity.is_nan() || capacity < 0.0 => Err("it must be 0 or more"),
+            Self::Resource | Self::Store if capacity.floor() != capacity => Err("it must be a whole number"),
+            _ => Ok(()),
+        }
     }
 
     pub fn params(self) -> &'static [&'static str] {
@@ -57,11 +66,7 @@ impl Spec {
 
     pub fn checked(self) -> Result<Self> {
         let Self { sort, capacity, initial, .. } = self;
-        ensure!(capacity > 0.0, ParamError::new("capacity", "it must be above 0"));
-        ensure!(
-            sort == Sort::Container || capacity.floor() == capacity,
-            ParamError::new("capacity", "it must be a whole number")
-        );
+        sort.check_capacity(capacity).map_err(|problem| ParamError::new("capacity", problem))?;
         ensure!(
             initial.is_finite() && (0.0..=capacity).contains(&initial),
             ParamError::new("initial", "it must be from 0 to the capacity")
@@ -75,20 +80,51 @@ pub enum Verb {
     Acquire,
     Put,
     Get,
-    /// Gives the number and the value of a store's first item whose number is above the one given.
+    /// Acquires for a job that goes on after each preemption, and whose waits count as one.
+    Occupy,
+    /// Shows a store's next item. Nobody else gets any until the task looks further, takes it or leaves.
     Look,
-    /// Gives the item with this number, or nil if it has gone.
+    /// Gives the item that was last shown.
     Take,
     Count,
     Queued,
+    Capacity,
+    SetCapacity,
 }
 
 impl Verb {
-    pub const ALL: [Self; 7] =
-        [Self::Acquire, Self::Put, Self::Get, Self::Look, Self::Take, Self::Count, Self::Queued];
+    pub const ALL: [Self; 10] = [
+        Self::Acquire,
+        Self::Put,
+        Self::Get,
+        Self::Occupy,
+        Self::Look,
+        Self::Take,
+        Self::Count,
+        Self::Queued,
+        Self::Capacity,
+        Self::SetCapacity,
+    ];
 
     pub fn name(self) -> &'static str {
-        ["acquire", "put", "get", "get", "get", "count", "queued"][self as usize]
+        match self {
+            Self::Acquire | Self::Occupy => "acquire",
+            Self::Put => "put",
+            Self::Get | Self::Look | Self::Take => "get",
+            Self::Count => "count",
+            Self::Queued => "queued",
+            Self::Capacity => "capacity",
+            Self::SetCapacity => "set_capacity",
+        }
+    }
+
+    pub fn wants_slots(self) -> bool {
+        matches!(self, Self::Acquire | Self::Occupy)
+    }
+
+    /// Whether the task holds something once it is granted, until it releases that.
+    pub fn is_held(self) -> bool {
+        self.wants_slots() || self == Self::Look
     }
 }
 
@@ -96,8 +132,9 @@ impl Verb {
 #[derive(Clone, Debug)]
 pub struct Ask {
     pub verb: Verb,
+    /// An item, an amount, a number of slots or a capacity.
     pub value: Value,
     pub priority: f64,
-    /// When it first wanted that, which gives its place among those of its priority.
-    pub since: Ticks,
+    /// The ticket of the earlier ask whose place and wait it takes over: one that was preempted, or was shown an item.
+    pub resumes: Option<u64>,
 }

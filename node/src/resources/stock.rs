@@ -1,58 +1,99 @@
 //! What a resource, a container or a store holds, and whose turn it is.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use tryst_common::mapping::priority_rank;
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
 
-use super::{Ask, Sort, Spec, Verb};
+use super::{Ask, Sort, Spec, Verb, amounts};
 
 /// A client, and that one's number for an ask.
 pub type Ticket = (u32, u64);
 /// The highest priority sorts first.
 type Rank = Reverse<i128>;
-type Turn = (Rank, Ticks, u64);
+/// A priority, and a serial number among equals.
+type Turn = (Rank, u64);
 
-/// The queues, in the order served.
+/// The queues, in the order served. Enquirers can always be answered.
 const TAKERS: usize = 0;
 const GIVERS: usize = 1;
 const ENQUIRERS: usize = 2;
-/// Those that have seen every item. They are enquirers again when the next comes.
-const LOOKERS: usize = 3;
+/// Takers with a filter that have seen every item. They go back to their places when the next comes.
+const UNSATISFIED: usize = 3;
 
 pub struct Stock {
     pub spec: Spec,
     /// The slots in use, the level, or the number of items.
     pub count: f64,
+    /// Its capacity has been set since it was made.
+    pub is_resized: bool,
     queues: [BTreeMap<Turn, Ticket>; 4],
     asks: FxHashMap<Ticket, Waiting>,
     /// The last is the first to be preempted.
-    holders: BTreeMap<(Rank, u64), Ticket>,
-    holds: FxHashMap<Ticket, (Rank, u64)>,
+    holders: BTreeMap<Turn, Ticket>,
+    holds: FxHashMap<Ticket, Hold>,
+    /// The jobs that lost their slots at the time `preempted_at`, and have yet to ask again.
+    preempted: BTreeMap<Ticket, Progress>,
+    preempted_at: Ticks,
+    /// The ask whose task is testing an item.
+    examiner: Option<Ticket>,
     /// By number, and their numbers in the order that they leave.
     items: BTreeMap<u64, (Rank, Value)>,
-    order: std::collections::BTreeSet<(Rank, u64)>,
+    order: BTreeSet<Turn>,
     serial: u64,
+    /// The waits that have ended, until the meters take them.
+    pub waits: Vec<(Outcome, Ticks)>,
+}
+
+/// What stays with an ask that is made again.
+#[derive(Clone, Copy)]
+struct Progress {
+    turn: Turn,
+    /// Its earlier waits, together.
+    waited: Ticks,
+    /// The number of the last item that it was shown.
+    seen: u64,
 }
 
 struct Waiting {
     ask: Ask,
-    turn: Turn,
+    progress: Progress,
     began: Ticks,
 }
 
-/// An ask that has left its queue.
-pub struct Departure {
-    pub verb: Verb,
-    pub began: Ticks,
+struct Hold {
+    place: Turn,
+    slots: f64,
+    /// Of a job that may have to wait again, so that its wait is not yet known.
+    job: Option<Progress>,
 }
 
-fn number(ask: &Ask) -> u64 {
-    ask.value.as_int().unwrap_or(0) as u64
+/// How a wait has ended, and so which statistic it is a sample of.
+#[derive(Clone, Copy)]
+pub enum Outcome {
+    Got,
+    Put,
+    GaveUp,
+}
+
+impl Waiting {
+    fn waited(&self, now: Ticks) -> Ticks {
+        self.progress.waited + (now - self.began)
+    }
+
+    /// `None` for an enquiry.
+    fn outcome_if_granted(&self) -> Option<Outcome> {
+        match self.ask.verb {
+            Verb::Count | Verb::Queued | Verb::Capacity | Verb::SetCapacity => None,
+            Verb::Put => Some(Outcome::Put),
+            _ => Some(Outcome::Got),
+        }
+    }
 }
 
 impl Stock {
@@ -60,13 +101,18 @@ impl Stock {
         Self {
             spec,
             count: spec.initial,
+            is_resized: false,
             queues: Default::default(),
             asks: FxHashMap::default(),
             holders: BTreeMap::new(),
             holds: FxHashMap::default(),
+            preempted: BTreeMap::new(),
+            preempted_at: 0,
+            examiner: None,
             items: BTreeMap::new(),
-            order: Default::default(),
+            order: BTreeSet::new(),
             serial: 0,
+            waits: Vec::new(),
         }
     }
 
@@ -77,143 +123,244 @@ impl Stock {
     /// Refuses what could never be granted.
     pub fn check(&self, name: &str, Ask { verb, value, .. }: &Ask) -> Result<()> {
         let Spec { sort, capacity, .. } = self.spec;
+        // One that has been resized, or that starts closed, may well grow.
+        let could_hold = |amount: f64| {
+            let fits = amounts::add(capacity, -amount) >= 0.0 || self.is_resized || capacity == 0.0;
+            ensure!(
+                fits,
+                "{value} is more than `{name}` can ever hold, which is {capacity}; if it is to grow, make it large and lower it with `set_capacity`"
+            );
+            Ok(())
+        };
         match (sort, verb) {
+            (_, Verb::SetCapacity) => sort
+                .check_capacity(value.as_float().unwrap_or(f64::NAN))
+                .map_err(|problem| anyhow!("the capacity of `{name}` cannot be {value}; {problem}"))?,
             (Sort::Container, Verb::Put | Verb::Get) => {
                 let amount = value.as_float().filter(|amount| amount.is_finite() && *amount >= 0.0);
                 let Some(amount) = amount else {
                     bail!("`{name}` is a container, so give an amount of 0 or more, not {value}")
                 };
-                ensure!(
-                    amount <= capacity,
-                    "{value} is more than `{name}` can ever hold, which is {capacity}"
-                );
+                could_hold(amount)?;
+            }
+            (Sort::Resource, Verb::Acquire | Verb::Occupy) if !value.is_nil() => {
+                let slots = value.as_float().filter(|slots| *slots >= 1.0 && slots.fract() == 0.0);
+                let Some(slots) = slots else {
+                    bail!("`slots` must be a whole number, 1 or more, not {value}")
+                };
+                could_hold(slots)?;
             }
             (Sort::Store, Verb::Put) => ensure!(!value.is_nil(), "an item for `{name}` must not be nil"),
             (Sort::Store, Verb::Get) => {
                 ensure!(value.is_nil(), "`{name}` is a store, which gives one item and no amount")
             }
-            (_, Verb::Count | Verb::Queued)
-            | (Sort::Resource, Verb::Acquire)
+            (_, Verb::Count | Verb::Queued | Verb::Capacity)
+            | (Sort::Resource, Verb::Acquire | Verb::Occupy)
             | (Sort::Store, Verb::Look | Verb::Take) => {}
             (Sort::Resource, _) => bail!("`{name}` is a resource; `acquire` and `release` it"),
-            (_, Verb::Acquire) => bail!("`{name}` is a {}; use `put` and `get`", sort.name()),
+            (_, Verb::Acquire | Verb::Occupy) => bail!("`{name}` is a {}; use `put` and `get`", sort.name()),
             _ => bail!("`{name}` is a container, which has no items to filter"),
         }
         Ok(())
     }
 
     pub fn enqueue(&mut self, ticket: Ticket, ask: Ask, now: Ticks) {
-        self.serial += 1;
-        let turn = (Reverse(priority_rank(ask.priority)), ask.since, self.serial);
-        let (queue, began) = match ask.verb {
-            Verb::Acquire | Verb::Get => (TAKERS, now),
-            Verb::Put => (GIVERS, now),
-            _ => (ENQUIRERS, ask.since),
+        let progress =
+            ask.resumes.and_then(|earlier| self.resume((ticket.0, earlier), now)).unwrap_or_else(|| {
+                self.serial += 1;
+                Progress { turn: (Reverse(priority_rank(ask.priority)), self.serial), waited: 0, seen: 0 }
+            });
+        let queue = match ask.verb {
+            Verb::Acquire | Verb::Occupy | Verb::Get | Verb::Look => TAKERS,
+            Verb::Put => GIVERS,
+            _ => ENQUIRERS,
         };
-        self.queues[queue].insert(turn, ticket);
-        self.asks.insert(ticket, Waiting { ask, turn, began });
+        if ask.verb == Verb::Take {
+            self.examiner = Some(ticket);
+        }
+        self.queues[queue].insert(progress.turn, ticket);
+        self.asks.insert(ticket, Waiting { ask, progress, began: now });
+    }
+
+    fn resume(&mut self, earlier: Ticket, now: Ticks) -> Option<Progress> {
+        self.preempted.remove(&earlier).or_else(|| {
+            let shown = self.dequeue(earlier)?;
+            Some(Progress { waited: shown.waited(now), ..shown.progress })
+        })
     }
 
     fn dequeue(&mut self, ticket: Ticket) -> Option<Waiting> {
         let waiting = self.asks.remove(&ticket)?;
-        self.queues.iter_mut().find_map(|queue| queue.remove(&waiting.turn));
+        self.queues.iter_mut().find_map(|queue| queue.remove(&waiting.progress.turn));
+        self.examiner.take_if(|examiner| *examiner == ticket);
         Some(waiting)
     }
 
     /// Ends a wait, or else a hold.
-    pub fn withdraw(&mut self, ticket: Ticket) -> Option<Departure> {
-        if let Some(place) = self.holds.remove(&ticket) {
-            self.holders.remove(&place);
-            self.count -= 1.0;
+    pub fn withdraw(&mut self, ticket: Ticket, now: Ticks) {
+        if let Some(job) = self.end_hold(ticket) {
+            self.waits.push((Outcome::Got, job.waited));
+        } else if let Some(waiting) =
+            self.dequeue(ticket).filter(|waiting| waiting.outcome_if_granted().is_some())
+        {
+            self.waits.push((Outcome::GaveUp, waiting.waited(now)));
         }
-        self.dequeue(ticket).map(|Waiting { ask, began, .. }| Departure { verb: ask.verb, began })
+    }
+
+    fn end_hold(&mut self, ticket: Ticket) -> Option<Progress> {
+        let hold = self.holds.remove(&ticket)?;
+        self.holders.remove(&hold.place);
+        self.count -= hold.slots;
+        hold.job
     }
 
     /// The next ask that can be granted, and what it would get. Nobody overtakes within a queue.
     pub fn offer(&mut self) -> Option<(Ticket, Value)> {
-        for queue in [TAKERS, GIVERS, ENQUIRERS] {
-            while let Some((&turn, &ticket)) = self.queues[queue].first_key_value() {
-                match self.answer(ticket) {
-                    Some(value) => return Some((ticket, value)),
-                    None if queue != ENQUIRERS => break,
-                    None => {
-                        self.queues[queue].pop_first();
-                        self.queues[LOOKERS].insert(turn, ticket);
-                    }
+        while let Some((&turn, &ticket)) = self.queues[TAKERS].first_key_value()
+            && self.examiner.is_none()
+        {
+            match self.answer(ticket) {
+                Some(value) => return Some((ticket, value)),
+                None if self.asks[&ticket].ask.verb != Verb::Look => break,
+                None => {
+                    self.queues[TAKERS].pop_first();
+                    self.queues[UNSATISFIED].insert(turn, ticket);
                 }
             }
         }
-        None
+        let firsts = [GIVERS, ENQUIRERS].into_iter().filter_map(|queue| self.queues[queue].values().next());
+        firsts.filter_map(|&ticket| Some((ticket, self.answer(ticket)?))).next()
     }
 
     fn answer(&self, ticket: Ticket) -> Option<Value> {
-        let (Waiting { ask, turn: (rank, ..), .. }, spec) = (&self.asks[&ticket], self.spec);
+        let Waiting { ask, progress, .. } = &self.asks[&ticket];
         let amount = self.amount(ask);
         match ask.verb {
-            Verb::Acquire => {
-                let can_preempt =
-                    || self.holders.last_key_value().is_some_and(|((lowest, _), _)| rank < lowest);
-                (self.count < spec.capacity || spec.is_preemptive && can_preempt()).then_some(Value::Nil)
+            Verb::Acquire | Verb::Occupy => self.victims(progress.turn.0, amount).map(|_| Value::Nil),
+            Verb::Put => (amounts::add(self.spec.capacity, -amounts::add(self.count, amount)) >= 0.0)
+                .then_some(Value::Nil),
+            Verb::Get if self.spec.sort == Sort::Container => {
+                (amounts::add(self.count, -amount) >= 0.0).then(|| ask.value.clone())
             }
-            Verb::Put => (self.count + amount <= spec.capacity).then_some(Value::Nil),
-            Verb::Get if spec.sort == Sort::Container => (amount <= self.count).then(|| ask.value.clone()),
             Verb::Get => self.order.first().map(|(_, first)| self.items[first].1.clone()),
-            Verb::Look => {
-                let (&next, (_, item)) = self.items.range(number(ask).saturating_add(1)..).next()?;
-                Some(Value::list([Value::Int(next as i64), item.clone()]))
-            }
-            Verb::Take => Some(self.items.get(&number(ask)).map_or(Value::Nil, |(_, item)| item.clone())),
-            Verb::Count => Some(self.count_as_value()),
-            Verb::Queued => Some(Value::Int(self.queued() as i64)),
+            Verb::Look => self.items.range(progress.seen + 1..).next().map(|(_, (_, item))| item.clone()),
+            Verb::Take => Some(self.items.get(&progress.seen).map_or(Value::Nil, |(_, item)| item.clone())),
+            Verb::Count | Verb::Queued | Verb::Capacity => Some(self.enquire(ask.verb)),
+            Verb::SetCapacity => Some(Value::Nil),
         }
     }
 
-    pub fn count_as_value(&self) -> Value {
-        if self.spec.sort == Sort::Container { self.count.into() } else { Value::Int(self.count as i64) }
+    /// The holders that must be preempted for so many slots to be free; `None` if that cannot be done.
+    fn victims(&self, rank: Rank, slots: f64) -> Option<SmallVec<[Ticket; 1]>> {
+        let (mut lacking, mut victims) = (self.count + slots - self.spec.capacity, SmallVec::new());
+        let mut lowest_first = self.holders.iter().rev();
+        while lacking > 0.0 {
+            let (_, ticket) =
+                lowest_first.next().filter(|(place, _)| self.spec.is_preemptive && rank < place.0)?;
+            lacking -= self.holds[ticket].slots;
+            victims.push(*ticket);
+        }
+        Some(victims)
+    }
+
+    /// The answer to a `Count`, a `Queued` or a `Capacity`.
+    pub fn enquire(&self, verb: Verb) -> Value {
+        let figure = match verb {
+            Verb::Queued => return Value::Int(self.queued() as i64),
+            Verb::Capacity => self.spec.capacity,
+            _ => self.count,
+        };
+        if self.spec.sort == Sort::Container || figure.is_infinite() {
+            figure.into()
+        } else {
+            Value::Int(figure as i64)
+        }
     }
 
     fn amount(&self, ask: &Ask) -> f64 {
-        ask.value.as_float().filter(|_| self.spec.sort == Sort::Container).unwrap_or(1.0)
+        ask.value.as_float().filter(|_| self.spec.sort != Sort::Store).unwrap_or(1.0)
     }
 
-    /// Carries out an offer. Also names the holder that it preempts, if any.
-    pub fn grant(&mut self, ticket: Ticket) -> (Option<Departure>, Option<Ticket>) {
-        let Some(Waiting { ask, turn: (rank, ..), began }) = self.dequeue(ticket) else {
-            return (None, None);
-        };
-        let (amount, mut victim, verb) = (self.amount(&ask), None, ask.verb);
+    /// Carries out an offer, and names the holders that it preempts.
+    pub fn grant(&mut self, ticket: Ticket, now: Ticks) -> SmallVec<[Ticket; 1]> {
+        let Some(mut waiting) = self.dequeue(ticket) else { return SmallVec::new() };
+        let (amount, waited, outcome) =
+            (self.amount(&waiting.ask), waiting.waited(now), waiting.outcome_if_granted());
+        let rank = waiting.progress.turn.0;
         self.serial += 1;
-        match verb {
-            Verb::Acquire => {
-                victim =
-                    self.holders.values().next_back().copied().filter(|_| self.count >= self.spec.capacity);
-                victim.and_then(|victim| self.withdraw(victim));
-                self.holders.insert((rank, self.serial), ticket);
-                self.holds.insert(ticket, (rank, self.serial));
-                self.count += 1.0;
+        match waiting.ask.verb {
+            Verb::Acquire | Verb::Occupy => {
+                let may_wait_again = waiting.ask.verb == Verb::Occupy && self.spec.is_preemptive;
+                let job = may_wait_again.then_some(Progress { waited, ..waiting.progress });
+                self.waits.extend((!may_wait_again).then_some((Outcome::Got, waited)));
+                return self.hold(ticket, Hold { place: (rank, self.serial), slots: amount, job }, now);
+            }
+            Verb::Look => {
+                let shown = self.items.range(waiting.progress.seen + 1..).next();
+                waiting.progress.seen = shown.map_or(0, |(&number, _)| number);
+                self.asks.insert(ticket, waiting);
+                self.examiner = Some(ticket);
+                return SmallVec::new();
             }
             Verb::Put => {
-                self.count += amount;
+                self.count = amounts::add(self.count, amount);
                 if self.spec.sort == Sort::Store {
-                    self.items.insert(self.serial, (rank, ask.value));
+                    self.items.insert(self.serial, (rank, waiting.ask.value));
                     self.order.insert((rank, self.serial));
-                    let [.., enquirers, lookers] = &mut self.queues;
-                    enquirers.append(lookers);
+                    let unsatisfied = std::mem::take(&mut self.queues[UNSATISFIED]);
+                    self.queues[TAKERS].extend(unsatisfied);
                 }
             }
-            Verb::Get if self.spec.sort == Sort::Container => self.count -= amount,
-            Verb::Get | Verb::Take => {
-                let wanted = if verb == Verb::Get {
-                    self.order.first().map_or(0, |first| first.1)
-                } else {
-                    number(&ask)
-                };
-                let Some((rank, _)) = self.items.remove(&wanted) else { return (None, None) };
-                self.order.remove(&(rank, wanted));
-                self.count -= 1.0;
+            Verb::Get if self.spec.sort == Sort::Container => self.count = amounts::add(self.count, -amount),
+            Verb::Get => self.remove_item(self.order.first().map_or(0, |first| first.1)),
+            Verb::Take => self.remove_item(waiting.progress.seen),
+            Verb::SetCapacity => {
+                self.spec.capacity = waiting.ask.value.as_float().unwrap_or(self.spec.capacity);
+                self.is_resized = true;
             }
-            Verb::Look | Verb::Count | Verb::Queued => return (None, None),
+            Verb::Count | Verb::Queued | Verb::Capacity => {}
         }
-        (Some(Departure { verb, began }), victim)
+        self.waits.extend(outcome.map(|outcome| (outcome, waited)));
+        SmallVec::new()
+    }
+
+    fn hold(&mut self, ticket: Ticket, hold: Hold, now: Ticks) -> SmallVec<[Ticket; 1]> {
+        let victims = self.victims(hold.place.0, hold.slots).unwrap_or_default();
+        if now > self.preempted_at {
+            self.forget_preempted();
+            self.preempted_at = now;
+        }
+        for &victim in &victims {
+            let job = self.end_hold(victim);
+            self.preempted.extend(job.map(|job| (victim, job)));
+        }
+        self.count += hold.slots;
+        self.holders.insert(hold.place, ticket);
+        self.holds.insert(ticket, hold);
+        victims
+    }
+
+    /// A job that does not ask again at once was done, or was interrupted, and so its wait is complete.
+    fn forget_preempted(&mut self) {
+        while let Some((_, job)) = self.preempted.pop_first() {
+            self.waits.push((Outcome::Got, job.waited));
+        }
+    }
+
+    fn remove_item(&mut self, number: u64) {
+        if let Some((rank, _)) = self.items.remove(&number) {
+            self.order.remove(&(rank, number));
+            self.count -= 1.0;
+        }
+    }
+
+    /// As the run ends: counts the waits of the jobs under way as they stand, and gives those that are open.
+    pub fn close(&mut self, end: Ticks) -> impl Iterator<Item = (Outcome, Ticks)> {
+        self.forget_preempted();
+        let jobs = self.holders.values().filter_map(|ticket| self.holds[ticket].job);
+        self.waits.extend(jobs.map(|job| (Outcome::Got, job.waited)));
+        let asks = &self.asks;
+        let waiting = self.queues.iter().flat_map(BTreeMap::values).map(move |ticket| &asks[ticket]);
+        waiting.filter_map(move |waiting| Some((waiting.outcome_if_granted()?, waiting.waited(end))))
     }
 }

@@ -2,7 +2,7 @@
 -- What a tryst script can call, for editors that use the Lua language server. No run reads it.
 
 ---@alias Time number|string A number, or seconds with a unit, such as "2.5ms"
----@alias Terms { priority: number?, timeout: Time?, deadline: Time? }
+---@alias Terms { priority: number?, timeout: Time?, deadline: Time?, slots: integer? }
 
 ---The actor's parameters and, behind them, the model's.
 ---@type table<string, any>
@@ -90,6 +90,11 @@ function record(name, value) end
 ---@param name string
 ---@param sample number
 function observe(name, sample) end
+
+---In `finish`: adds a wait or a response that has not ended, with its age.
+---@param name string
+---@param age number
+function observe_open(name, age) end
 
 ---Sets a quantity that is weighted by time.
 ---@param name string
@@ -183,12 +188,12 @@ function delay_through(duration, handler) end
 ---@class Resource
 local Resource = {}
 
----Waits for a slot.
+---Waits for a slot, or for as many as `slots` says.
 ---@param terms? Terms
 ---@return table|false
 function Resource:acquire(terms) end
 
----Gives a slot back.
+---Gives back what the last `acquire` took.
 function Resource:release() end
 
 ---Holds a slot for a duration in all.
@@ -216,6 +221,14 @@ function Resource:count() end
 ---How many wait for it.
 ---@return integer
 function Resource:queued() end
+
+---The present capacity.
+---@return number
+function Resource:capacity() end
+
+---Changes the capacity. Those that hold more keep it.
+---@param capacity number
+function Resource:set_capacity(capacity) end
 
 ---Makes slots, with a `capacity`, perhaps `preemptive`.
 ---@param name string

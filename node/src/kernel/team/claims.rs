@@ -4,6 +4,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use tryst_common::mapping::Name;
 use tryst_common::mistake;
 use tryst_common::model::{Side, USED_ANSWERS, USED_ASKS};
+use tryst_common::results::Cutoff;
 use tryst_common::value::Value;
 
 use super::waits::Place;
@@ -59,8 +60,8 @@ impl Kernel {
                 "this actor has a resource named `{name}` already; give each its own name, for its statistics"
             );
         }
-        let stock = Stock::new(spec);
-        let meters = Meters::new(self, pid, name, &stock);
+        let mut stock = Stock::new(spec);
+        let meters = Meters::new(self, pid, name, &mut stock);
         Ok(self.with_team(pid, |scheduler| {
             scheduler.team.add_supply(name, Keeper::Own(Box::new((stock, meters))))
         }))
@@ -92,13 +93,27 @@ impl Kernel {
         }))
     }
 
-    /// The answer to a `Count` or a `Queued`, if the resource is the actor's own.
+    /// The answer to a `Count`, a `Queued` or a `Capacity`, if the resource is the actor's own.
     pub fn peek(&self, pid: Pid, supply: u32, verb: Verb) -> Option<Value> {
         let Keeper::Own(own) = &self.team(pid)?.supplies.get(supply as usize)?.keeper else { return None };
-        Some(if verb == Verb::Count { own.0.count_as_value() } else { Value::Int(own.0.queued() as i64) })
+        Some(own.0.enquire(verb))
     }
 
-    /// Gives up the running task's latest slot of a resource; or with a ticket that slot, if it is still held.
+    /// Adds the waits that are open at the actor's own resources to their statistics.
+    pub(in crate::kernel) fn reckon_resources(&mut self, pid: Pid, cutoff: Cutoff) {
+        if self.team(pid).is_none() {
+            return;
+        }
+        self.with_team(pid, |Scheduler { kernel, team, .. }| {
+            for supply in &mut team.supplies {
+                if let Keeper::Own(own) = &mut supply.keeper {
+                    own.1.close(kernel, pid, &mut own.0, cutoff.time);
+                }
+            }
+        });
+    }
+
+    /// Gives up what the running task last acquired of a resource; or with a ticket that, if it is still held.
     pub fn release(&mut self, pid: Pid, supply: u32, ticket: Option<Serial>) -> Result<()> {
         if self.running != pid {
             return Ok(());
@@ -142,6 +157,9 @@ impl Scheduler<'_> {
     }
 
     pub(super) fn ask(&mut self, supply: u32, ticket: Serial, ask: Ask) {
+        if let Some(earlier) = ask.resumes {
+            self.pass_on_hold(supply, earlier);
+        }
         match &mut self.team.supplies[supply as usize].keeper {
             Keeper::Own(own) => {
                 own.0.enqueue((0, ticket), ask, self.kernel.moment.time());
@@ -154,17 +172,26 @@ impl Scheduler<'_> {
         }
     }
 
+    /// An ask that resumes another ends that one's hold, without a word to the resource.
+    fn pass_on_hold(&mut self, supply: u32, ticket: Serial) {
+        let Some(Waiter { task, .. }) = self.team.tickets.remove(&ticket) else { return };
+        self.team.member(task).holds.retain(|hold| hold.1 != ticket);
+        if let Keeper::Other { held, .. } = &mut self.team.supplies[supply as usize].keeper {
+            *held -= 1;
+        }
+    }
+
     pub(super) fn withdraw(&mut self, supply: u32, ticket: Serial, is_held: bool) {
         self.team.tickets.remove(&ticket);
         match &mut self.team.supplies[supply as usize].keeper {
             Keeper::Own(own) => {
-                let departure = own.0.withdraw((0, ticket));
-                own.1.count(self.kernel, self.pid, departure, false);
+                own.0.withdraw((0, ticket), self.kernel.moment.time());
                 self.team.stirred.push(supply);
             }
             &mut Keeper::Other { asks, ref mut waiting, ref mut held, .. } => {
                 *if is_held { held } else { waiting } -= 1;
-                self.tell(asks, ticket, Message::Withdraw);
+                let carry = is_held.then_some(self.kernel.process(self.pid).carry);
+                self.tell(asks, ticket, Message::Withdraw(carry));
             }
         }
     }
@@ -179,27 +206,29 @@ impl Scheduler<'_> {
                 self.team.stirred.pop();
                 continue;
             };
-            let (departure, victim) = stock.grant(ticket);
-            meters.count(self.kernel, self.pid, departure, true);
+            let victims = stock.grant(ticket, self.kernel.moment.time());
             self.accept(supply, ticket.1, value);
-            victim.into_iter().for_each(|(_, victim)| self.preempt(supply, victim));
+            victims.into_iter().for_each(|(_, victim)| self.preempt(supply, victim));
         }
     }
 
-    /// Says whether it is a slot, for which the task gets its ticket.
+    /// Says whether the task now holds something. For slots it gets its ticket, and for an item that it
+    /// is shown a list of the ticket and the item.
     fn accept(&mut self, supply: u32, ticket: Serial, value: Value) -> bool {
         let Waiter { task, position } = self.team.tickets[&ticket];
-        let is_slot = matches!(self.take_arm(task, ticket), Some(Place::Claim(_, Verb::Acquire)));
-        if is_slot {
-            self.team.member(task).holds.push((supply, ticket))
+        let Some(Place::Claim(_, verb)) = self.take_arm(task, ticket) else { return false };
+        if verb.is_held() {
+            self.team.member(task).holds.push((supply, ticket));
         } else {
-            _ = self.team.tickets.remove(&ticket)
+            self.team.tickets.remove(&ticket);
         }
-        self.complete(
-            task,
-            Ok(Some(Outcome::at(position, if is_slot { Value::Int(ticket as i64) } else { value }))),
-        );
-        is_slot
+        let value = match verb {
+            Verb::Acquire | Verb::Occupy => Value::Int(ticket as i64),
+            Verb::Look => Value::list([Value::Int(ticket as i64), value]),
+            _ => value,
+        };
+        self.complete(task, Ok(Some(Outcome::at(position, value))));
+        verb.is_held()
     }
 
     fn preempt(&mut self, supply: u32, ticket: Serial) {
@@ -218,10 +247,15 @@ impl Scheduler<'_> {
         else {
             return;
         };
-        let (preempts, is_slot) = match message {
-            Message::Offer(value) => {
+        let (preempts, is_held) = match message {
+            Message::Offer(value, carry) => {
                 self.tell(asks, ticket, Message::Accept);
-                (value.as_bool(), self.accept(supply, ticket, value))
+                let preempts = self.team.member(task).wants_slots(ticket) && value.as_bool() == Some(true);
+                let is_held = self.accept(supply, ticket, value);
+                if let Some(carry) = carry {
+                    self.team.member(task).carry = carry;
+                }
+                (preempts, is_held)
             }
             Message::Refuse(why) => return self.complete(task, Err(Trouble::Refused(anyhow!(why)))),
             _ => {
@@ -235,8 +269,8 @@ impl Scheduler<'_> {
         if let Keeper::Other { waiting, held, is_preemptive, .. } =
             &mut self.team.supplies[supply as usize].keeper
         {
-            (*waiting, *held) = (*waiting - 1, *held + usize::from(is_slot));
-            *is_preemptive |= is_slot && preempts == Some(true);
+            (*waiting, *held) = (*waiting - 1, *held + usize::from(is_held));
+            *is_preemptive |= preempts;
         }
     }
 }

@@ -14,12 +14,13 @@ use std::fmt;
 use anyhow::{Context, Error, Result, ensure};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use tryst_common::rounding::Carry;
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
 
 use self::claims::Supply;
 pub use self::turns::Turn;
-use self::waits::{Line, LineKey, Wait};
+use self::waits::{Line, LineKey, Place, Wait};
 pub(super) use self::waits::{Timer, Want};
 use super::choice::Outcome;
 use super::process::State;
@@ -80,6 +81,27 @@ struct Member {
     /// Each slot's resource and ticket.
     holds: SmallVec<[(u32, Serial); 1]>,
     remaining: Ticks,
+    carry: Carry,
+    /// While it is set, interrupts are put off, but for the preemption of a slot asked for after this serial.
+    shield: Option<Serial>,
+}
+
+impl Member {
+    fn is_open_to(&self, interrupt: &Interrupted) -> bool {
+        self.shield.is_none_or(|raised| interrupt.ticket.is_some_and(|ticket| ticket > raised))
+    }
+
+    fn wants_slots(&self, ticket: Serial) -> bool {
+        let mut arms = self.wait.iter().flat_map(|wait| &wait.arms);
+        arms.any(|(own, place)| {
+            *own == ticket && matches!(place, Place::Claim(_, verb) if verb.wants_slots())
+        })
+    }
+
+    fn take_interrupt(&mut self) -> Option<Interrupted> {
+        let position = self.interrupts.iter().position(|interrupt| self.is_open_to(interrupt))?;
+        self.interrupts.remove(position)
+    }
 }
 
 /// A task, and the position of one of its wait's branches.
@@ -185,9 +207,10 @@ impl Kernel {
     /// The new task first runs once those that are ready have.
     pub fn spawn(&mut self, pid: Pid) -> Result<Serial> {
         ensure!(self.running == pid, "no task can start once the actor has ended");
+        let carry = self.process(pid).carry;
         self.with_team(pid, |Scheduler { team, .. }| {
             let task = team.next_serial();
-            team.members.insert(task, Member::default());
+            team.members.insert(task, Member { carry, ..Member::default() });
             team.ready.push_back(task);
             Ok(task)
         })
@@ -204,13 +227,14 @@ impl Kernel {
     /// The running task has returned. It gives up what it holds.
     pub fn end_task(&mut self, pid: Pid) {
         self.with_team(pid, |scheduler| {
-            let Some(task) = scheduler.team.current.take() else { return };
+            let Some(task) = scheduler.team.current else { return };
             scheduler.wake_listeners(task);
             for (supply, ticket) in scheduler.team.members.remove(&task).into_iter().flat_map(|own| own.holds)
             {
                 scheduler.withdraw(supply, ticket, true);
             }
             scheduler.grant();
+            scheduler.team.current = None;
         });
     }
 
@@ -243,6 +267,18 @@ impl Kernel {
         })
     }
 
+    /// Puts off the running task's interrupts from now on, or lets them in. Returns what
+    /// [`Self::restore_shield`] needs to undo that.
+    pub fn shield(&mut self, pid: Pid, is_raised: bool) -> Option<Serial> {
+        let shield = self.team(pid).map(|team| team.serial).filter(|_| is_raised);
+        self.restore_shield(pid, shield)
+    }
+
+    pub fn restore_shield(&mut self, pid: Pid, shield: Option<Serial>) -> Option<Serial> {
+        let team = self.team_mut(pid)?;
+        std::mem::replace(&mut team.members.get_mut(&team.current?)?.shield, shield)
+    }
+
     /// Whether the running task's wait has ended in an error.
     #[inline(always)]
     pub fn is_troubled(&self, pid: Pid) -> bool {
@@ -261,7 +297,7 @@ impl Scheduler<'_> {
     /// An outcome that a task has already is never taken from it, so then this waits for its next wait.
     fn interrupt(&mut self, task: Serial, interrupt: Interrupted) {
         let member = self.team.member(task);
-        if member.wait.is_some() {
+        if member.wait.is_some() && member.is_open_to(&interrupt) {
             self.complete(task, Err(Trouble::Interrupted(interrupt)))
         } else {
             member.interrupts.push_back(interrupt)

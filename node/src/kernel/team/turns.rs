@@ -15,8 +15,8 @@ use crate::kernel::branches::Reach;
 use crate::kernel::choice::OpenBranch;
 use crate::kernel::process::State;
 use crate::kernel::request::Request;
+use crate::kernel::timers::Expiry;
 use crate::kernel::{Kernel, Pid};
-use crate::resources::Verb;
 
 pub enum Turn {
     Run(Serial),
@@ -109,6 +109,7 @@ impl Scheduler<'_> {
             (Some(task), self.team.turns.switches.saturating_add(1));
         let (member, process) = (self.team.member(task), self.kernel.process_mut(self.pid));
         (process.state, process.idle, process.extra().remaining) = (State::Runnable, false, member.remaining);
+        process.carry = member.carry;
         match member.ending.take() {
             Some(Err(error)) => (process.state, self.team.trouble) = (State::Troubled, Some(error)),
             Some(Ok(outcome)) => self.kernel.restore_outcome(self.pid, outcome),
@@ -164,7 +165,9 @@ impl Scheduler<'_> {
         (team.turns.offered, team.turns.waiting) = (offered, Some(settles));
         kernel.begin_choice(pid, policy, open);
         kernel.offer_events(pid, events, since);
-        timer.into_iter().for_each(|(time, _)| kernel.set_deadline(pid, time, settles));
+        if let Some((time, _)) = timer {
+            kernel.set_deadline(pid, Expiry { time, carry: kernel.process(pid).carry }, settles);
+        }
     }
 
     /// Gives the outcome of the actor's choice to the task that it was for.
@@ -222,7 +225,7 @@ impl Kernel {
                             .map(|&channel| self.actor_at(&self.channels[channel as usize], Side::Send)),
                     );
                     // Only its own tasks can release the slot, and if nothing outside can move them they never will.
-                    let is_stuck = verb == Verb::Acquire && !team.looks_outside() && team.timers.is_empty();
+                    let is_stuck = verb.wants_slots() && !team.looks_outside() && team.timers.is_empty();
                     on.extend(is_stuck.then(|| self.actor_of(pid)));
                 }
             }

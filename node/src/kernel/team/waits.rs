@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use tryst_common::choice::Policy;
 use tryst_common::mapping::Name;
 use tryst_common::model::{ActorId, Side, UNBOUNDED};
+use tryst_common::rounding::Carry;
 use tryst_common::time::{Instant, Ticks};
 use tryst_common::value::Value;
 use tryst_common::wire::ProposedEvent;
@@ -17,6 +18,7 @@ use crate::kernel::branches::Reach;
 use crate::kernel::choice::{OpenBranch, Outcome};
 use crate::kernel::process::State;
 use crate::kernel::request::Request;
+use crate::kernel::timers::Expiry;
 use crate::kernel::{Kernel, Pid};
 use crate::resources::{Ask, Verb};
 
@@ -56,6 +58,7 @@ pub(super) enum Place {
 pub(super) struct Wait {
     pub arms: SmallVec<[(Serial, Place); 1]>,
     timer: Option<(Ticks, Timer, Serial)>,
+    carry_at_timer: Carry,
     /// It is a send to several, and ends with the last.
     pub needs_all: bool,
     pub since: Instant,
@@ -69,7 +72,7 @@ impl Kernel {
         &mut self,
         pid: Pid,
         wants: impl AsRef<[(u32, Want)]> + IntoIterator<Item = (u32, Want)>,
-        timer: Option<(Ticks, Timer)>,
+        timer: Option<(Expiry, Timer)>,
         policy: Policy,
     ) -> Result<()> {
         self.with_team(pid, |scheduler| scheduler.file(wants, timer, policy, false))
@@ -110,7 +113,7 @@ impl Scheduler<'_> {
     fn file(
         &mut self,
         wants: impl AsRef<[(u32, Want)]> + IntoIterator<Item = (u32, Want)>,
-        timer: Option<(Ticks, Timer)>,
+        timer: Option<(Expiry, Timer)>,
         policy: Policy,
         needs_all: bool,
     ) -> Result<()> {
@@ -118,21 +121,31 @@ impl Scheduler<'_> {
         for (_, want) in wants.as_ref() {
             // One that waits for another task, or for supplies, is held up only if those are.
             is_busy |= match want {
-                Want::Claim(supply, ask) => self.check(*supply, ask).map(|()| ask.verb == Verb::Acquire)?,
+                Want::Claim(supply, ask) => self.check(*supply, ask).map(|()| ask.verb.wants_slots())?,
                 _ => !matches!(want, Want::Signal(_)),
             };
         }
         let process = self.kernel.process_mut(self.pid);
         let (is_busy, is_prioritised) = (!take(&mut process.idle) && is_busy, policy == Policy::Priority);
-        let timer = timer.map(|(time, sort)| (time, sort, self.team.next_serial()));
+        let carry_at_timer = timer.map_or(process.carry, |(expiry, _)| expiry.carry);
+        let timer = timer.map(|(expiry, sort)| (expiry.time, sort, self.team.next_serial()));
         timer.and_then(|timer| self.team.timers.insert(timer, task));
         self.team.busy += usize::from(is_busy);
         self.team.prioritised += usize::from(is_prioritised);
         let member = self.team.member(task);
         member.remaining = process.extra().remaining;
+        member.carry = process.carry;
         let since = self.kernel.moment.instant();
-        member.wait = Some(Wait { arms: SmallVec::new(), timer, needs_all, since, is_busy, is_prioritised });
-        if let Some(interrupt) = member.interrupts.pop_front() {
+        member.wait = Some(Wait {
+            arms: SmallVec::new(),
+            timer,
+            carry_at_timer,
+            needs_all,
+            since,
+            is_busy,
+            is_prioritised,
+        });
+        if let Some(interrupt) = member.take_interrupt() {
             self.complete(task, Err(Trouble::Interrupted(interrupt)));
         }
         for (position, want) in wants {
@@ -203,8 +216,19 @@ impl Scheduler<'_> {
 
     /// Ends a task's wait. Others may then be granted what it asked for, so call [`Self::grant`].
     pub(super) fn complete(&mut self, task: Serial, ending: Ending) {
+        // A task that another wakes goes on from that one's exact time, so jobs in a queue keep their rate.
+        let waker = self.team.current.filter(|&current| current != task);
+        let handed_over = waker.map(|_| self.kernel.process(self.pid).carry);
         let member = self.team.member(task);
-        let Some(Wait { arms, timer, is_busy, is_prioritised, .. }) = member.wait.take() else { return };
+        let Some(Wait { arms, timer, carry_at_timer, is_busy, is_prioritised, .. }) = member.wait.take()
+        else {
+            return;
+        };
+        member.carry = match ending {
+            Ok(None) => carry_at_timer,
+            Ok(Some(_)) => handed_over.unwrap_or(member.carry),
+            Err(_) => member.carry,
+        };
         member.ending = Some(ending);
         if let Some(timer) = timer {
             member.remaining = timer.0.saturating_sub(self.kernel.moment.time());

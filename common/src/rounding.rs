@@ -1,0 +1,156 @@
+//! Durations that are not whole ticks. What rounding takes from one is given to the next, so that a
+//! sequence of them keeps its exact rate.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::time::{Resolution, Ticks};
+
+/// A tick has this many parts. 2,520 is divisible by 1 to 10, so thirds and sevenths are exact.
+const PARTS: i64 = 2520 << FINE_BITS;
+const FINE_BITS: u32 = 32;
+/// From here on a time rounds up. It is just under half a tick, so that two clocks whose edges meet
+/// halfway between ticks agree, whatever their last bits are.
+const HALF: i64 = PARTS / 2 - (PARTS >> 20);
+/// The share of a float that a few operations may have got wrong.
+const FLOAT_NOISE: f64 = 4.0 * f64::EPSILON;
+
+/// A duration before rounding.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Exact {
+    /// The nearest number of ticks.
+    pub ticks: Ticks,
+    /// How many parts of a tick it is longer than that; negative if it is shorter.
+    excess: i64,
+}
+
+impl Exact {
+    #[inline]
+    pub fn is_whole(self) -> bool {
+        self.excess == 0
+    }
+
+    /// Whether rounding changes it by more than 1%.
+    #[inline]
+    pub fn is_distorted(self) -> bool {
+        self.ticks <= 50 && 100 * self.excess.abs() > self.ticks as i64 * PARTS + self.excess
+    }
+
+    /// In parts of a tick, in which sums and multiples are exact.
+    pub fn parts(self) -> i128 {
+        i128::from(self.ticks) * i128::from(PARTS) + i128::from(self.excess)
+    }
+}
+
+/// The tick nearest to a time that is given in parts.
+pub fn nearest_tick(parts: i128) -> i128 {
+    (parts + i128::from(PARTS - HALF)).div_euclid(PARTS.into())
+}
+
+/// The last time, in parts, that rounds to this tick.
+pub fn end_of_tick(tick: Ticks) -> i128 {
+    i128::from(tick) * i128::from(PARTS) + i128::from(HALF - 1)
+}
+
+/// How far exact time is ahead of the present tick, in parts, for whoever keeps this.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Carry(pub i64);
+
+impl Carry {
+    /// The ticks that the duration takes this time: its nearest number, or one more or fewer.
+    #[inline]
+    pub fn round(&mut self, duration: Exact) -> Ticks {
+        let ahead = self.0 + duration.excess;
+        let correction = i64::from(ahead >= HALF) - i64::from(ahead < HALF - PARTS);
+        self.0 = ahead - correction * PARTS;
+        duration.ticks.saturating_add_signed(correction)
+    }
+}
+
+impl Resolution {
+    /// A duration that starts at `now`. An excess that is only the error of floats counts as none.
+    #[inline]
+    pub fn exact(self, duration: f64, now: Ticks) -> Result<Exact> {
+        let ticks = self.ticks(duration, now)?;
+        let scaled = self.in_ticks(duration);
+        if ticks >= 1 << f64::MANTISSA_DIGITS || scaled == ticks as i64 as f64 {
+            return Ok(Exact { ticks, excess: 0 });
+        }
+        let excess = ((scaled - ticks as i64 as f64) * PARTS as f64) as i64;
+        // A difference such as `noon - now()` has the error of its operands, which shows as zeros at its end.
+        let lost_bits = duration.to_bits().trailing_zeros().min(f64::MANTISSA_DIGITS);
+        let operand = (scaled * (1i64 << lost_bits) as f64).min(scaled + (now >> 1) as i64 as f64 * 2.0);
+        let noise = (operand * (FLOAT_NOISE * PARTS as f64)) as i64;
+        let simple_fraction = (excess + (1 << (FINE_BITS - 1))) >> FINE_BITS << FINE_BITS;
+        let excess = if (excess - simple_fraction).abs() <= noise { simple_fraction } else { excess };
+        Ok(Exact { ticks, excess: if excess.abs() <= noise { 0 } else { excess } })
+    }
+}
+
+/// A time as people would write it. Where actors hand work to each other, their roundings can leave a
+/// time a few ticks beside a round number: 2032.0050000002 stands for 2032.005.
+pub fn tidy(time: f64) -> f64 {
+    const LEAST_DIGITS: usize = 12;
+    let text = time.to_string();
+    let Some((_, fraction)) = text.split_once('.') else { return time };
+    let before_last = &fraction[..fraction.len() - 1];
+    let digits = text.trim_start_matches(['0', '.']).bytes().filter(u8::is_ascii_digit).count();
+    if digits < LEAST_DIGITS || !(before_last.ends_with("00000") || before_last.ends_with("99999")) {
+        return time;
+    }
+    format!("{time:.*}", before_last.len() - 1).parse().unwrap_or(time)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn exact(duration: f64, now: Ticks) -> Exact {
+        Resolution::default().exact(duration, now).unwrap()
+    }
+
+    #[test]
+    fn a_billion_steps_take_exactly_a_billion_times_one() {
+        const STEPS: i128 = 1_000_000_000;
+        for (duration, numerator, denominator) in [
+            (0.07, 700_000_000, 1),
+            (0.1 + 0.2, 3_000_000_000, 1),
+            (1.0 / 3.0, 10_000_000_000, 3),
+            (1.0 / 60.0, 500_000_000, 3),
+            (1.0 / 44_100.0, 100_000_000, 441),
+            (1.0 / 3e9, 10, 3),
+        ] {
+            let wanted = (2 * STEPS * numerator + denominator) / (2 * denominator);
+            assert_eq!(nearest_tick(STEPS * exact(duration, 0).parts()), wanted, "{duration}");
+        }
+    }
+
+    #[test]
+    fn a_carry_keeps_each_step_at_its_nearest_tick() {
+        for duration in [1.0 / 3.0, 1.25e-10, 3e-11, 1.0 / 5.12e9] {
+            let (mut carry, mut now) = (Carry::default(), 0);
+            for step in 1..10_000 {
+                now += carry.round(exact(duration, now));
+                assert_eq!(i128::from(now), nearest_tick(step * exact(duration, 0).parts()));
+            }
+        }
+    }
+
+    #[test]
+    fn a_wait_until_a_whole_tick_has_no_excess() {
+        for step in (1..10_000_000u64).step_by(997) {
+            let now = step * 1_000_000_000;
+            let left = (step + 1) as f64 * 0.1 - Resolution::default().time(now);
+            assert!(step > 100_000 || exact(left, now).ticks == 1_000_000_000);
+            assert!(exact(left, now).is_whole(), "{step}");
+        }
+    }
+
+    #[test]
+    fn only_a_stray_last_digit_is_tidied() {
+        assert_eq!([2032.0050000002, 39.9999999998].map(tidy), [2032.005, 40.0]);
+        for time in [196.4929634614, 1e-10, 1.0000001, 1_000_000_000_001.0, 2020.1666666667] {
+            assert_eq!(tidy(time), time);
+        }
+    }
+}
