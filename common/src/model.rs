@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::hash;
 use crate::ladder::Schedule;
-use crate::mapping::{Constraint, Cost, Matching, OpenLine};
+use crate::mapping::{Constraint, Cost, FIRE_BEGIN, Matching, OpenLine};
 use crate::mistake::Location;
 use crate::ptides::Platform;
 use crate::time::{Resolution, Ticks};
@@ -134,6 +134,21 @@ impl Model {
         &self.groups[self.actor(actor).group as usize]
     }
 
+    pub fn first_processor(&self) -> Option<&Group> {
+        self.groups.iter().find(|group| group.schedules && group.is_of_kind(&["processor"]))
+    }
+
+    /// The warning for an event whose actor spends its `time` itself, though there is a processor.
+    pub fn unmapped_warning(&self, actor: ActorId, event: &str) -> Option<String> {
+        let processor = &self.first_processor()?.name;
+        let name =
+            if event == FIRE_BEGIN { self.name(actor) } else { format!("{}.{event}", self.name(actor)) };
+        Some(format!(
+            "{}: `{name}` has a cost but is mapped to no processor, so it competes with nothing; add a line such as `{name} {processor}` to the mapping",
+            self.group_of(actor).declared
+        ))
+    }
+
     /// The first time that a run does not reach.
     pub fn horizon(&self) -> Ticks {
         self.stop_time.map_or(Ticks::MAX, |time| time + 1)
@@ -158,6 +173,11 @@ impl Model {
     /// The full name, such as `fork[2]`.
     pub fn name(&self, actor: ActorId) -> String {
         self.name_in(actor, &mut String::new()).to_owned()
+    }
+
+    /// An actor's body has the actor's name, and the tasks that it spawns are `shop task 1` and so on.
+    pub fn task_name(&self, actor: ActorId, task: u64) -> String {
+        task_name(&self.name(actor), task)
     }
 
     /// As [`Self::name`], with a buffer that can be used again.
@@ -226,6 +246,8 @@ pub struct Group {
     pub resumable: bool,
     /// Under the Metro II director a firing proposes its events even if nothing maps them.
     pub always_proposes: bool,
+    /// They are resources, whose jobs a scheduler picks.
+    pub schedules: bool,
     /// The innermost composite around them that runs them in firings.
     pub enclosure: Option<ActorId>,
     /// The parameters of the model and of the composites around them.
@@ -247,6 +269,7 @@ impl Group {
             rewires: false,
             resumable: false,
             always_proposes: false,
+            schedules: false,
             enclosure: None,
             shared: Arc::default(),
             template: Default::default(),
@@ -255,11 +278,18 @@ impl Group {
         }
     }
 
+    pub fn is_of_kind(&self, kinds: &[&str]) -> bool {
+        matches!(&self.behaviour, Behaviour::Kind(kind) if kinds.contains(&kind.as_str()))
+    }
+
     /// A name as its actors would write that of a neighbour in the same composite, in full.
     pub fn neighbour(&self, name: &str) -> String {
         format!("{}{name}", &self.name[..self.name.rfind('.').map_or(0, |dot| dot + 1)])
     }
 }
+
+/// The kinds whose `cost` is the `time` of each firing.
+pub const TASK_KINDS: [&str; 2] = ["periodic", "sporadic"];
 
 /// Names that start with this are tryst's own: users cannot write them.
 pub const HIDDEN: char = '(';
@@ -274,6 +304,10 @@ pub const USED_ASKS: &str = "(to)";
 pub const USED_ANSWERS: &str = "(from)";
 
 pub const INSIDE: &str = "(inside)";
+
+pub fn task_name(actor: &str, task: u64) -> String {
+    if task == 0 { actor.to_owned() } else { format!("{actor} task {task}") }
+}
 
 /// The inner side of a composite's port.
 pub fn inner_port(port: &str) -> String {

@@ -12,6 +12,7 @@ use crate::stats::Statistic;
 use crate::time::Ticks;
 use crate::totals::{Total, TotalChange};
 use crate::value::{ENTRY_WEIGHT, Value};
+use crate::waits::Waits;
 
 /// The name under which `print` records its text.
 pub const PRINT: &str = "print";
@@ -70,13 +71,15 @@ pub struct Closing {
     /// A run's only node follows the totals of levels itself. One among several reports their changes.
     pub totals: Vec<(Name, Total)>,
     pub total_changes: Vec<TotalChange>,
-    pub waits: Vec<Wait>,
+    pub waits: Waits,
     /// Errors raised while unwinding.
     pub warnings: Vec<(ActorId, String)>,
     /// Errors in `finish`, which fail the run.
     pub objections: Vec<(ActorId, String)>,
     /// Warnings of events that were never proposed, each with its place in the mapping.
     pub unproposed: Vec<(u32, String)>,
+    /// Events whose cost no resource took, though the model has a processor: for each group, its first actor's.
+    pub unmapped: Vec<(ActorId, Name)>,
     /// In a profiled run, each actor's seconds and each channel's transfers.
     pub seconds: Vec<(ActorId, f64)>,
     pub traffic: Vec<(ChannelId, u64)>,
@@ -91,10 +94,11 @@ impl Closing {
         self.stats.extend(other.stats);
         self.totals.extend(other.totals);
         self.total_changes.extend(other.total_changes);
-        self.waits.extend(other.waits);
+        self.waits.append(other.waits);
         self.warnings.extend(other.warnings);
         self.objections.extend(other.objections);
         self.unproposed.extend(other.unproposed);
+        self.unmapped.extend(other.unmapped);
         self.seconds.extend(other.seconds);
         self.traffic.extend(other.traffic);
         self
@@ -138,28 +142,6 @@ impl std::ops::AddAssign for Tally {
         self.distorted_durations += other.distorted_durations;
         self.has_rounded |= other.has_rounded;
     }
-}
-
-/// An actor that waits for another when the run ends.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Wait {
-    pub actor: ActorId,
-    /// The operation, in words. It is empty for a proposal, which the solver describes.
-    pub operation: String,
-    pub on: Vec<ActorId>,
-    pub idle: bool,
-    /// The line of its script.
-    pub location: Option<String>,
-    pub needs: Vec<Need>,
-}
-
-/// A waiting event, a partner that it lacks, and the line of the mapping that joins them.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Need {
-    pub event: String,
-    pub partner: String,
-    pub line: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

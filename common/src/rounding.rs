@@ -36,6 +36,11 @@ impl Exact {
         self.ticks <= 50 && 100 * self.excess.abs() > self.ticks as i64 * PARTS + self.excess
     }
 
+    #[must_use]
+    pub fn at_least_a_tick(self) -> Self {
+        if self.parts() < PARTS.into() { Self { ticks: 1, excess: 0 } } else { self }
+    }
+
     /// In parts of a tick, in which sums and multiples are exact.
     pub fn parts(self) -> i128 {
         i128::from(self.ticks) * i128::from(PARTS) + i128::from(self.excess)
@@ -48,8 +53,8 @@ pub fn nearest_tick(parts: i128) -> i128 {
 }
 
 /// The last time, in parts, that rounds to this tick.
-pub fn end_of_tick(tick: Ticks) -> i128 {
-    i128::from(tick) * i128::from(PARTS) + i128::from(HALF - 1)
+pub fn end_of_tick(tick: i128) -> i128 {
+    tick * i128::from(PARTS) + i128::from(HALF - 1)
 }
 
 /// How far exact time is ahead of the present tick, in parts, for whoever keeps this.

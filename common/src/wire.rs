@@ -11,6 +11,7 @@ use crate::ladder::{Leave, Moment, Pending, Rung, Stage};
 use crate::mapping::{Name, Terms};
 use crate::model::{ActorId, ChannelId, ChannelKind, NodeId};
 use crate::results::{Closing, End, Failure, Line};
+use crate::scheduling::{Fact, Rules};
 use crate::setup::Setup;
 use crate::time::{Instant, Ticks};
 use crate::totals::TotalChange;
@@ -61,6 +62,8 @@ pub enum Message {
     Close {
         time: Ticks,
         end: End,
+        /// The schedulers' last reports.
+        decisions: Vec<Decision>,
     },
     Closed(Box<Closing>),
 }
@@ -145,6 +148,11 @@ pub enum Decision {
         stamp: u64,
         events: Vec<Notification>,
     },
+    /// From a resource's scheduler.
+    Report {
+        resource: ActorId,
+        facts: Vec<Fact>,
+    },
     /// Starts an actor inside a composite, or ends the firing of a composite.
     Wake(ActorId),
     /// Every node applies every edit.
@@ -184,6 +192,8 @@ pub struct Notification {
     /// In its proposal.
     pub position: u32,
     pub partner: Option<ActorId>,
+    /// If a scheduler has ended a job: the task whose job that was.
+    pub task: Option<u64>,
     pub value: Value,
     pub partners_terms: Terms,
     /// Its own terms, unless a partner serves it: the cost that its actor must now spend.
@@ -293,6 +303,8 @@ pub struct News {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Proposed {
     pub events: Vec<ProposedEvent>,
+    /// From a resource: how to schedule the jobs that meet it.
+    pub rules: Option<Box<Rules>>,
     pub several: bool,
     pub idle: bool,
     pub policy: Policy,
@@ -312,4 +324,21 @@ pub struct ProposedEvent {
     /// Its actor will spend its partner's cost.
     pub serves: bool,
     pub terms: Terms,
+    pub job: JobDetails,
+}
+
+/// What a scheduler must know of an event, beside its terms.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct JobDetails {
+    /// The number of the task that proposes it; 0 for the actor's body.
+    pub task: u64,
+    /// The actor has other tasks, and proposes it anew whenever one of them has run.
+    pub is_among_tasks: bool,
+    /// When it was released, if that was before it was proposed.
+    pub released: Option<Ticks>,
+    /// When its task's wait times out.
+    pub expires: Option<Ticks>,
+    /// The priority of the firing that it is in. The solver fills it in.
+    #[serde(skip)]
+    pub firing_priority: Option<f64>,
 }

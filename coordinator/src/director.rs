@@ -356,6 +356,10 @@ impl Director {
     fn close(&mut self, end: End, time: Ticks) {
         (self.end, self.ladder.moment) = (Some(end), Moment::closing(time));
 
-        self.outbox.extend((0..self.totals.len() as NodeId).map(|node| (node, Message::Close { time, end })));
+        self.ladder.close(end, time);
+        for (node, standing) in (0..).zip(&mut self.ladder.standings) {
+            self.outbox
+                .push_back((node, Message::Close { time, end, decisions: take(&mut standing.decisions) }));
+        }
     }
 }

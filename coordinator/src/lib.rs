@@ -12,10 +12,12 @@ mod statistics;
 mod totals;
 mod windows;
 
+pub use deadlock::Blocked;
 pub use director::Director;
 pub use observer::{Observer, Record, TracedEvent};
-pub use outcome::{Blocked, Counts, Deadlock, Outcome, Window};
+pub use outcome::{Counts, Deadlock, Outcome, Window};
 pub use placement::{Placement, Profile, advise, set_up};
 pub use statistics::{ActorFigures, Figures, Histogram};
 pub use tryst_common::metro::{Event, Iteration, Meeting, Solver};
-pub use tryst_common::results::{End, Need};
+pub use tryst_common::results::End;
+pub use tryst_common::waits::Need;

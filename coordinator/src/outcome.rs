@@ -6,12 +6,12 @@ use itertools::Itertools;
 use serde::Serialize;
 use tryst_common::hash;
 use tryst_common::model::Model;
-use tryst_common::results::{Closing, Cutoff, End, Need, Tally};
+use tryst_common::results::{Closing, Cutoff, End, Tally};
 use tryst_common::rounding::tidy;
 use tryst_common::time::Ticks;
 use tryst_common::wire::Census;
 
-use crate::deadlock::find_cycle;
+use crate::deadlock::{Blocked, Judgement, judge};
 use crate::placement::Profile;
 use crate::statistics::{ActorFigures, Figures, Histogram, Pooled};
 
@@ -22,8 +22,9 @@ const MOST_WARNINGS: usize = 100;
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Deadlock {
-    /// The waits form a circle in which some wait is not idle.
+    /// Stuck tasks wait for each other in a circle, and not all of them are idle. Others may have gone on.
     Cycle,
+    /// Nothing more can happen, and there is no such circle.
     Drained,
 }
 
@@ -46,7 +47,7 @@ pub struct Outcome {
     pub histograms: BTreeMap<String, Histogram>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub actor_stats: BTreeMap<String, Vec<ActorFigures>>,
-    /// The actors of one circle of waits: each waits for the next, and the last for the first.
+    /// The tasks of one circle of waits: each waits for the next, and the last for the first.
     pub cycle: Vec<String>,
     pub blocked: Vec<Blocked>,
     pub warnings: Vec<String>,
@@ -74,20 +75,6 @@ pub struct Counts {
     pub delays: u64,
     pub iterations: u64,
     pub events: u64,
-}
-
-/// An actor that waits for another at the end.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Blocked {
-    pub actor: String,
-    pub waits: String,
-    pub on: Vec<String>,
-    #[serde(rename = "where")]
-    pub location: Option<String>,
-    pub idle: bool,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub needs: Vec<Need>,
 }
 
 fn rounding_warning(model: &Model, tally: Tally) -> Option<String> {
@@ -144,29 +131,23 @@ impl Outcome {
         let (Ending { end, time, output_hash, census, iterations, events }, name) =
             (ending, |actor| model.name(actor));
         all.histories.sort_unstable();
-        all.waits.sort_by_key(|wait| wait.actor);
+
         all.warnings.sort();
         all.unproposed.sort();
+        all.unmapped.sort();
         let digest = all
             .histories
             .iter()
             .fold(output_hash, |digest, &(_, history)| hash::absorb(digest, hash::scramble(history)));
-        let (cycle, profile) =
-            ((end == End::Deadlock).then(|| find_cycle(&all.waits)), Profile::of(model, &all));
-        let blocked = all.waits.into_iter().map(|wait| Blocked {
-            actor: name(wait.actor),
-            waits: wait.operation,
-            on: wait.on.into_iter().unique().map(name).collect(),
-            location: wait.location,
-            idle: wait.idle,
-            needs: wait.needs,
-        });
+        let profile = Profile::of(model, &all);
 
         let unwinding = all
             .warnings
             .iter()
             .map(|(actor, error)| format!("`{}` failed as the run ended: {error}", name(*actor)));
         let unproposed = all.unproposed.into_iter().map(|(_, warning)| warning);
+        let unmapped = all.unmapped.iter().unique_by(|(actor, event)| (model.actor(*actor).group, event));
+        let unmapped = unmapped.filter_map(|(actor, event)| model.unmapped_warning(*actor, event));
         let cutoff = Cutoff::new(model, end, time);
         let Pooled { stats, histograms, actor_stats, warnings: unobserved } =
             Pooled::new(model, all.stats, all.totals, time, cutoff.time);
@@ -174,11 +155,13 @@ impl Outcome {
             let time = model.resolution.time(ticks);
             if all.tally.has_rounded && Some(ticks) != model.stop_time { tidy(time) } else { time }
         };
+        let Judgement { cycle, blocked } = judge(model, all.waits, end, shown_time);
         let mut causes = model
             .warnings
             .iter()
             .cloned()
             .chain(rounding_warning(model, all.tally))
+            .chain(unmapped)
             .chain(unwinding)
             .chain(unproposed)
             .chain(unobserved);
@@ -190,9 +173,11 @@ impl Outcome {
         let Tally { transfers, remote_transfers, choices, delays, .. } = all.tally;
         Self {
             end,
-            deadlock: cycle
-                .as_ref()
-                .map(|cycle| if cycle.is_some() { Deadlock::Cycle } else { Deadlock::Drained }),
+            deadlock: if cycle.is_empty() {
+                (end == End::Deadlock).then_some(Deadlock::Drained)
+            } else {
+                Some(Deadlock::Cycle)
+            },
             error: None,
             time: shown_time(time),
             window: Window { from: shown_time(model.warmup.min(cutoff.time)), to: shown_time(cutoff.time) },
@@ -209,8 +194,8 @@ impl Outcome {
             stats,
             histograms,
             actor_stats,
-            cycle: cycle.flatten().into_iter().flatten().map(name).collect(),
-            blocked: blocked.collect(),
+            cycle,
+            blocked,
             warnings,
             remote_transfers,
             profile,

@@ -11,15 +11,16 @@ use std::time::Instant;
 use anyhow::{Result, anyhow};
 use rustc_hash::FxHashMap;
 use tryst_common::ladder::Rung;
-use tryst_common::model::{ActorId, Behaviour, NodeId};
-use tryst_common::results::{Closing, Cutoff, Wait};
+use tryst_common::model::{ActorId, Behaviour, Model, NodeId};
+use tryst_common::results::{Closing, Cutoff};
 use tryst_common::setup::Setup;
+use tryst_common::time::Ticks;
 use tryst_common::wire::Decision;
 
 use crate::api::{Actor, Coroutine, Crew, Finish, Kind, Kinds, unawaited};
 use crate::composite::{run_dataflow, run_enclosure, run_platform};
 use crate::interrupt::Interrupt;
-use crate::kernel::{Kernel, Pid};
+use crate::kernel::{Kernel, Pid, Whereabouts};
 use crate::lua::{ScriptError, ScriptFirings, ScriptProcess, Scripts};
 
 pub type SharedKernel = Rc<RefCell<Kernel>>;
@@ -45,6 +46,8 @@ pub struct Executor {
     pub abort: Option<String>,
     warnings: Vec<(ActorId, String)>,
     objections: Vec<(ActorId, String)>,
+    /// By group, once that has been asked: whether its script could interrupt a task.
+    interrupters: FxHashMap<u32, bool>,
     /// In a profiled run, each process's.
     seconds: Option<Vec<f64>>,
 }
@@ -68,6 +71,7 @@ impl Executor {
             abort: None,
             warnings: Vec::new(),
             objections: Vec::new(),
+            interrupters: FxHashMap::default(),
             seconds: setup.profiles.then(Vec::new),
         };
         executor.give_bodies().map(|()| executor)
@@ -290,21 +294,33 @@ impl Executor {
         self.warnings.extend(closed.unwrap_or(Ok(())).and(dropped).err().map(blame));
     }
 
-    /// Unwinds every process.
-    pub fn close(&mut self, cutoff: Cutoff) -> Closing {
-        let mut waits = Vec::new();
+    /// Tells the kernel where each of a process's tasks waits.
+    fn note_waits(&mut self, pid: Pid, unsure_from: Ticks) {
+        let shared = self.kernel.clone();
+        let mut kernel = shared.borrow_mut();
+        let (model, group) = (kernel.model().clone(), kernel.model().actor(kernel.actor_of(pid)).group);
+        kernel.note_waits(pid, unsure_from, |task| {
+            let Some((location, catches)) = self.with_script(pid, |script| script.whereabouts(task)) else {
+                // Nothing shows whether Rust code would handle the error.
+                return Whereabouts { location: None, catches: true, can_be_interrupted: true };
+            };
+            let can_be_interrupted = catches
+                && *self.interrupters.entry(group).or_insert_with(|| mentions_interrupt(&model, group));
+            Whereabouts { location, catches, can_be_interrupted }
+        });
+    }
+
+    /// Unwinds every process. What began at `unsure_from` or later may have been cut off on its way.
+    pub fn close(&mut self, cutoff: Cutoff, unsure_from: Ticks) -> Closing {
+        self.kernel.borrow_mut().cutoff = Some(cutoff);
         for pid in 0..self.bodies.len() as Pid {
-            let wait = self.kernel.borrow().wait_of(pid);
-            waits.extend(wait.map(|wait| Wait {
-                location: self.with_script(pid, |script| script.location()).flatten(),
-                ..wait
-            }));
-            self.kernel.borrow_mut().reckon(pid, cutoff);
+            self.note_waits(pid, unsure_from);
+            self.kernel.borrow_mut().reckon_tasks(pid, cutoff);
             self.unwind(pid, cutoff.end.is_orderly());
         }
         let mut kernel = self.kernel.borrow_mut();
         let (warnings, objections) = (take(&mut self.warnings), take(&mut self.objections));
-        let mut closing = Closing { waits, warnings, objections, ..kernel.close() };
+        let mut closing = Closing { warnings, objections, ..kernel.close() };
         if let Some(seconds) = self.seconds.take() {
             (closing.seconds, closing.traffic) = (
                 (0..).map(|pid| kernel.actor_of(pid)).take(seconds.len()).zip(seconds).collect(),
@@ -313,6 +329,11 @@ impl Executor {
         }
         closing
     }
+}
+
+fn mentions_interrupt(model: &Model, group: u32) -> bool {
+    let Behaviour::Script(own) = &model.groups[group as usize].behaviour else { return false };
+    model.modules.values().chain([own]).any(|script| script.source.contains("interrupt"))
 }
 
 /// The kernel knows who is ready, so the waker is never used.

@@ -8,7 +8,7 @@ use tryst_common::results::{Closing, End};
 use tryst_common::setup::Setup;
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
-use tryst_common::wire::{News, Survey, Totals};
+use tryst_common::wire::{Decision, News, Survey, Totals};
 
 use crate::executor::Executor;
 use crate::kernel::Kernel;
@@ -109,6 +109,12 @@ impl Island {
             (totals.rungs + rungs, totals.time_deadlocks + time_deadlocks);
         (totals.proposals, totals.solve_micros) =
             (metro.proposals, metro.solving.unwrap_or_default().as_micros() as u64);
+    }
+
+    /// The last reports for its resources.
+    pub fn close(&mut self, end: End, last: Ticks) -> Vec<Decision> {
+        self.ladder.close(end, last);
+        take(&mut self.ladder.standings[0].decisions)
     }
 
     pub fn complete(&self, kernel: &Kernel, closing: &mut Closing) {

@@ -10,7 +10,7 @@ use tryst_common::results::{Cutoff, End};
 use tryst_common::setup::Setup;
 use tryst_common::termination::Engagement;
 use tryst_common::time::Ticks;
-use tryst_common::wire::{Address, Batch, Command, Message, NodeSet, Report, Task};
+use tryst_common::wire::{Address, Batch, Command, Decision, Message, NodeSet, Report, Task};
 
 use crate::api::Kinds;
 use crate::executor::Executor;
@@ -75,7 +75,7 @@ impl Node {
                 self.engagement.acknowledged();
                 self.collected.extend(reports);
             }
-            Message::Close { time, end } => return self.close(time, end),
+            Message::Close { time, end, decisions } => return self.close(time, end, decisions),
             _ => return,
         }
         if !self.has_work() {
@@ -256,12 +256,20 @@ impl Node {
     }
 
     #[cold]
-    fn close(&mut self, time: Ticks, end: End) {
+    fn close(&mut self, time: Ticks, end: End, decisions: Vec<Decision>) {
         self.closed = true;
-        let time = time.max(self.executor.kernel.borrow().moment().time());
+        let (settled, time) = (time, time.max(self.executor.kernel.borrow().moment().time()));
+        // An interrupt finds messages on their way, but none from before the last quiescence.
+        let unsure_from = match self.nodes {
+            _ if end.is_orderly() => Ticks::MAX,
+            1 => time,
+            _ => settled,
+        };
         self.executor.kernel.borrow_mut().enter(Moment::closing(time));
+        let decisions = self.island.as_mut().map_or(decisions, |island| island.close(end, time));
+        self.executor.kernel.borrow_mut().apply(decisions);
         let cutoff = Cutoff::new(self.executor.kernel.borrow().model(), end, time);
-        let mut closing = self.executor.close(cutoff);
+        let mut closing = self.executor.close(cutoff, unsure_from);
         closing.time = time;
         for report in self.collected.drain(..) {
             closing.lines.extend(report.lines);

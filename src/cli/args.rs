@@ -204,7 +204,7 @@ pub struct OutputArgs {
     /// Print the summary as JSON, and nothing else, on standard output
     #[arg(long)]
     pub json: bool,
-    /// Exit with status 3 if the run ends in a circle of waits
+    /// Exit with status 3 if tasks wait for each other in a circle when the run ends
     #[arg(long)]
     pub fail_on_deadlock: bool,
 }

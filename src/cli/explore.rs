@@ -4,13 +4,12 @@ use std::io::Write;
 
 use anyhow::Result;
 use tryst_common::ladder::Schedule;
-use tryst_coordinator::{Deadlock, Outcome};
 
 use super::args::ModelArgs;
 use super::{Status, print};
 use crate::Model;
-use crate::explore::{Findings, explore};
-use crate::results::plain;
+use crate::explore::{Fault, Findings, explore, stranded};
+use crate::results::waits::{write_ending, write_waits};
 use crate::text::{brief, columns, counted};
 
 pub fn run(args: &ModelArgs, model: &Model, runs: u64) -> Status {
@@ -29,18 +28,22 @@ fn tell_fault(
     out: &mut Vec<u8>,
     args: &ModelArgs,
     runs: u64,
-    (schedule, outcome): (Schedule, Outcome),
+    Fault { schedule, outcome, other }: Fault,
 ) -> Result<Status> {
     writeln!(out, "Found a fault in {}.", counted(runs, "run"))?;
     outcome.error.iter().try_for_each(|error| writeln!(out, "{error}"))?;
-    plain::write_ending(out, &outcome)?;
+    write_ending(out, &outcome)?;
+    if let Some(other) = other {
+        writeln!(out, "Only some orders leave these waiting:")?;
+        write_waits(out, &stranded(&outcome, &other), true)?;
+    }
     let words: Vec<_> = args.words().iter().map(|word| quoted(&word.to_string_lossy())).collect();
     writeln!(out, "To replay it: tryst run --schedule {schedule} {}", words.join(" "))?;
-    Ok(if outcome.deadlock == Some(Deadlock::Cycle) { Status::Cycle } else { Status::Failed })
+    Ok(if outcome.error.is_some() { Status::Failed } else { Status::Cycle })
 }
 
 fn tell(out: &mut Vec<u8>, args: &ModelArgs, findings: Findings) -> Result<Status> {
-    let Findings { runs, is_exhaustive, cut_short, sampled, fault, ranges } = findings;
+    let Findings { runs, is_exhaustive, cut_short, sampled, fault, left_waiting, ranges } = findings;
     if let Some(fault) = fault {
         return tell_fault(out, args, runs, fault);
     } else if is_exhaustive {
@@ -56,6 +59,14 @@ fn tell(out: &mut Vec<u8>, args: &ModelArgs, findings: Findings) -> Result<Statu
             counted(runs, "run")
         )?;
         writeln!(out, "That is no proof. To try every order, make the model smaller or raise --runs.")?;
+    }
+    if !left_waiting.is_empty() {
+        writeln!(
+            out,
+            "{} leaves tasks waiting for good, here:",
+            if cut_short == 0 { "Each" } else { "Some order" }
+        )?;
+        write_waits(out, &left_waiting.values().collect::<Vec<_>>(), true)?;
     }
     if cut_short > 0 {
         writeln!(

@@ -34,6 +34,7 @@ enum Status {
     Orderly = 0,
     Failed = 1,
     BadInput = 2,
+    /// The design is at fault.
     Cycle = 3,
     ClusterFailed = 4,
     Interrupted = 130,

@@ -12,8 +12,8 @@ use tryst_node::Kinds;
 
 use super::args::ModelArgs;
 use super::{Status, note, print, status};
-use crate::sweep::figures::Precision;
 use crate::sweep::points::{Axis, MAPPING, Point, cross, read_rows};
+use crate::sweep::precision::Precision;
 use crate::sweep::{Output, Sweep};
 use crate::text::counted;
 
@@ -24,7 +24,7 @@ pub struct SweepArgs {
     /// A parameter, or `mapping`, and its values: A,B,C or FIRST..LAST:STEP; may be repeated, for a grid
     #[arg(long, value_name = "NAME=VALUES")]
     vary: Vec<Axis>,
-    /// A CSV file with a column for each parameter and a row for each point
+    /// A CSV file with a column for each parameter and a row for each point, and perhaps a column of labels
     #[arg(long, value_name = "FILE")]
     points: Option<String>,
     /// Runs at each point, with the seeds from the model's on
@@ -45,7 +45,7 @@ pub struct SweepArgs {
     /// One that is better high
     #[arg(long, visible_alias = "maximize", value_name = "FIGURE")]
     maximise: Vec<String>,
-    /// Where the runs, table.csv and sweep.html go. Runs that are there already are not made again
+    /// Where the runs, table.csv, runs.csv and sweep.html go. Runs that are there already are not made again
     #[arg(long, value_name = "DIR", default_value = "sweep")]
     out: PathBuf,
     /// Runs at once [default: one for each core, or 16 on a cluster]
@@ -64,12 +64,16 @@ pub fn run(args: &SweepArgs, kinds: Kinds) -> Status {
 
 fn sweep(args: &SweepArgs, kinds: Kinds) -> Result<Status> {
     let base = args.model.loader(kinds);
-    let model = base.clone().load()?.spec;
+    let (model, files) = base.clone().freeze()?;
+    let model = model.spec;
     let params: Vec<_> = model.params.named().map(|(name, _)| name).collect();
-    let rows = args.points.as_ref().map_or(Ok(vec![Vec::new()]), |file| read_rows(file, &params))?;
+    let (rows, has_labels) =
+        args.points.as_ref().map_or(Ok((vec![Vec::new()], false)), |file| read_rows(file, &params))?;
     let points = cross(rows, &args.vary)?;
-    if let Some((unknown, _)) =
-        points[0].iter().find(|(name, _)| name != MAPPING && !params.contains(&&**name))
+    if let Some((unknown, _)) = points[0]
+        .iter()
+        .skip(has_labels.into())
+        .find(|(name, _)| name != MAPPING && !params.contains(&&**name))
     {
         bail!(
             "cannot vary `{unknown}`, which is not in [params]; {}",
@@ -87,6 +91,8 @@ fn sweep(args: &SweepArgs, kinds: Kinds) -> Result<Status> {
             .into_iter()
             .map(|settings| Point::new(base.clone(), args.model.words_but_seed(), settings, &params))
             .collect(),
+        has_labels,
+        model_text: files.texts().collect(),
         first_seed: model.seed,
         seeds: args.seeds,
         precision: args.precision.map(|precision| (precision, args.max_seeds)),
@@ -110,15 +116,19 @@ fn sweep(args: &SweepArgs, kinds: Kinds) -> Result<Status> {
         note("the same command goes on from here");
         return Ok(Status::Interrupted);
     };
-    let output = Output::new(&sweep, &runs, &goals)?;
+    let output = Output::new(&sweep, &runs, &goals);
     output.write(&args.out, &model.name)?;
     print(&output.text())?;
-    note(format_args!("{0}/table.csv has the table, and {0}/sweep.html the plots", args.out.display()));
+    note(format_args!(
+        "{0}/table.csv has the table, {0}/runs.csv each run, and {0}/sweep.html the plots",
+        args.out.display()
+    ));
     if output.imprecise() > 0 {
         note(format_args!(
             "{} fell short of the precision; raise --max-seeds",
             counted(output.imprecise() as u64, "point")
         ));
     }
-    Ok(output.failures().fold(Status::Orderly, |_, failure| Status::Failed.because(failure)))
+    let status = if output.has_unasked_circles() { Status::Cycle } else { Status::Orderly };
+    Ok(output.failures().fold(status, |_, failure| Status::Failed.because(failure)))
 }

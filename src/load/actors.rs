@@ -151,6 +151,7 @@ impl<'a> Builder<'a> {
         let made = &mut self.model.groups[group as usize];
         (made.stops, made.rewires, made.resumable) = (stops?, rewires?, resumable?);
         (made.template, made.ports) = (template, ports);
+        made.schedules = kind.is_some_and(|kind| kind.interface().schedules);
         Ok(Members::Actors { group, first, count: count.unwrap_or(1) })
     }
 

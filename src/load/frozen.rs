@@ -13,6 +13,7 @@ use super::composites::Contents;
 use super::document::{Item, entries};
 use super::manner::Manner;
 use super::source::{Files, Loaded, Mistake, Source};
+use super::unmapped::warn_of_unmapped_costs;
 use crate::{Model, moml};
 
 /// A model as its user wrote it, so that any later version can load it again. It is stored in etcd.
@@ -109,6 +110,7 @@ impl Frozen {
             None => mapping.map_or(Ok(()), |item| builder.read_mapping(0, item))?,
         }
         costs.map_or(Ok(()), |item| builder.read(0, item).and_then(|file| builder.add_costs(0, &file)))?;
+        warn_of_unmapped_costs(&mut builder.model);
         let trace = self.manner.trace.as_ref().map(|trace| trace.scope(&builder.model)).transpose();
         builder.model.trace = trace.map_err(|problem| Mistake::at(&file.line(0), problem))?;
         builder.model.schedule = self.manner.schedule.clone();

@@ -19,6 +19,7 @@ mod settings;
 pub(crate) mod sheet;
 pub(crate) mod source;
 mod statistics;
+mod unmapped;
 mod uses;
 mod wiring;
 

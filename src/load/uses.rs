@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashSet;
 use tryst_common::model::{
-    ANSWERS, ASKS, ActorId, Behaviour, ChannelKind, ChannelSpec, MOST_CHANNELS, PortRef, UNBOUNDED,
-    USED_ANSWERS, USED_ASKS,
+    ANSWERS, ASKS, ActorId, ChannelKind, ChannelSpec, MOST_CHANNELS, PortRef, UNBOUNDED, USED_ANSWERS,
+    USED_ASKS,
 };
 
 use super::builder::{Builder, LevelId, Members};
@@ -86,7 +86,7 @@ impl Builder<'_> {
                     _ => vec![(name.to_owned(), index)],
                 };
             for (known_as, index) in wanted {
-                let is_shareable = |actor| matches!(&self.model.group_of(actor).behaviour, Behaviour::Kind(kind) if SHAREABLE.contains(&&**kind));
+                let is_shareable = |actor| self.model.group_of(actor).is_of_kind(&SHAREABLE);
                 let server = match self.member(level, name, index).map_err(|problem| item.mistake(problem))? {
                     Member::Actor(actor) if is_shareable(actor) => actor,
                     _ => {

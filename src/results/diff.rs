@@ -86,7 +86,12 @@ pub fn describe(folders: [&Folder; 2]) -> Result<Option<String>> {
             |key: &str| row(format!("{name}.{key}"), summaries.map(|summary| &summary["stats"][name][key]));
         // How often a level was set says little.
         let is_level = summaries.iter().any(|summary| summary["stats"][name]["kind"] == "level");
-        rows.extend(["count", "mean", "p99", "max"].into_iter().skip(is_level.into()).filter_map(figure));
+        rows.extend(
+            ["count", "mean", "p99", "max", "open", "oldest"]
+                .into_iter()
+                .skip(is_level.into())
+                .filter_map(figure),
+        );
     }
     let partings =
         [RECORDS, EVENTS, TIMELINE].into_iter().filter_map(|file| first_parting(folders, file).transpose());

@@ -10,6 +10,8 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
+use tryst_common::model::task_name;
+
 use crate::text::brief;
 
 /// The version of a result folder's format.
@@ -62,6 +64,37 @@ pub struct Details<'a> {
     #[serde(borrow)]
     pub name: Cow<'a, str>,
     pub operations: Vec<(f64, String)>,
+    /// Of a span: `core` if it is in the lane of one of a resource's cores.
+    #[serde(borrow)]
+    pub lane: Cow<'a, str>,
+    pub core: Option<u32>,
+    pub task: u64,
+}
+
+impl Details<'_> {
+    pub fn is_of_core(&self) -> bool {
+        self.lane == "core"
+    }
+
+    /// Of a span: the actor, one of its tasks, or one of its cores.
+    pub fn lane_name(&self, actor: &str) -> String {
+        match self.core.filter(|_| self.is_of_core()) {
+            Some(core) => format!("{actor} core {core}"),
+            None => task_name(actor, self.task),
+        }
+    }
+
+    /// Of a span: in a core's lane the task that has it, and in a task's lane its resource or its partner.
+    pub fn whom(&self) -> Option<String> {
+        let Self { on, state, .. } = self;
+        match self.core {
+            _ if on.is_empty() => None,
+            _ if self.is_of_core() => Some(on.to_string()),
+            _ if state == "firing" => Some(format!("with {on}")),
+            Some(core) => Some(format!("on {on} core {core}")),
+            None => Some(format!("on {on}")),
+        }
+    }
 }
 
 impl Record<'_> {

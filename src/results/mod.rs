@@ -8,3 +8,4 @@ pub mod graph;
 pub mod plain;
 pub mod report;
 pub mod summary;
+pub mod waits;

@@ -2,35 +2,13 @@
 
 use std::io::{self, Write};
 
-use rustc_hash::FxHashMap;
-use tryst_coordinator::{Blocked, Counts, Deadlock, End, Figures, Histogram, Outcome};
+use tryst_coordinator::{Counts, End, Figures, Histogram, Outcome, Window};
 
+use super::waits::write_ending;
 use crate::text::{brief, counted};
 
-/// How many waiting actors, and how many of one's partners, are named. `--json` has them all.
+/// How many actors' own figures are shown. `--json` has them all.
 const LISTED_ACTORS: usize = 20;
-const LISTED_PARTNERS: usize = 4;
-
-/// How the run ended, and after a deadlock who waits.
-pub fn write_ending(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
-    let time = outcome.time;
-    match (outcome.end, outcome.deadlock) {
-        (End::Error, _) => return Ok(()),
-        (_, Some(Deadlock::Cycle)) => {
-            writeln!(out, "Deadlock at time {time}: these actors wait for each other in a circle.")
-        }
-        (_, Some(_)) => writeln!(out, "Drained at time {time}: nothing more can happen."),
-        (End::StopTime, _) => writeln!(out, "Reached the stop time, {time}."),
-        (End::Iterations, _) => writeln!(out, "Reached the iteration limit at time {time}."),
-        (End::Stopped, _) => writeln!(out, "Stopped by an actor at time {time}."),
-        (End::Interrupted, _) => writeln!(out, "Interrupted at time {time}."),
-        _ => writeln!(out, "Finished at time {time}."),
-    }?;
-    if outcome.deadlock.is_some() {
-        write_waits(out, outcome)?;
-    }
-    Ok(())
-}
 
 pub fn write(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
     if outcome.end == End::Error {
@@ -59,36 +37,6 @@ pub fn write(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
     writeln!(out, "{}; digest {}", counts.join(", "), outcome.digest)
 }
 
-/// The circle first, in its order; then those held up; then those that only await new input.
-fn write_waits(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
-    let places: FxHashMap<_, _> = outcome.cycle.iter().zip(0..).collect();
-    let mut waits: Vec<_> = outcome.blocked.iter().collect();
-    waits.sort_by_key(|wait| (places.get(&wait.actor).copied().unwrap_or(usize::MAX), wait.idle));
-    for (position, wait) in waits.iter().take(LISTED_ACTORS).enumerate() {
-        if position > 0 && position == places.len() {
-            writeln!(out, "Also waiting:")?;
-        }
-        write_wait(out, wait)?;
-    }
-    match waits.len().saturating_sub(LISTED_ACTORS) {
-        0 => Ok(()),
-        more => writeln!(out, "  and {more} more, which --json lists"),
-    }
-}
-
-fn write_wait(out: &mut impl Write, wait: &Blocked) -> io::Result<()> {
-    let Blocked { actor, waits, on, location, idle, needs, .. } = wait;
-    let partners = match on.len() {
-        0 => "nobody".to_owned(),
-        1..=LISTED_PARTNERS => on.join(", "),
-        all => format!("{} and {} more", on[..LISTED_PARTNERS].join(", "), all - LISTED_PARTNERS),
-    };
-    let place = location.as_ref().map(|line| format!(" at {line}")).unwrap_or_default();
-    writeln!(out, "  {actor} waits for {partners}: {waits}{place}{}", if *idle { " (idle)" } else { "" })?;
-    let mut needs = needs.iter().take(if *idle && needs.len() > 1 { 0 } else { LISTED_PARTNERS });
-    needs.try_for_each(|need| writeln!(out, "    {} needs {} ({})", need.event, need.partner, need.line))
-}
-
 fn write_statistics(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
     const HEADING: &str = "statistic";
     let rows = outcome.stats.iter().flat_map(|(name, pooled)| {
@@ -101,17 +49,42 @@ fn write_statistics(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
     let mut row = |name: &str, cells: Vec<String>| {
         writeln!(out, "{name:width$}{}", cells.iter().map(|cell| format!(" {cell:>10}")).collect::<String>())
     };
-    row(HEADING, ["count", "mean", "min", "max", "sum", "p50", "p99"].map(String::from).into())?;
-    rows.into_iter().try_for_each(|(name, figures)| {
-        let (count, shown) = match *figures {
-            Figures::Samples { count, mean, min, max, sum, p50, p99, .. } => {
-                (count.to_string(), vec![mean, min, max, sum, p50, p99])
+    let has_open =
+        outcome.stats.values().any(|figures| matches!(figures, Figures::Samples { open: 1.., .. }));
+    let columns = ["count", "mean", "min", "max", "sum", "p50", "p99", "open", "oldest"];
+    row(HEADING, columns[..if has_open { 9 } else { 7 }].iter().map(ToString::to_string).collect())?;
+    let cell = |figure: f64| if figure.is_nan() { "-".to_owned() } else { brief(figure) };
+    for (name, figures) in rows {
+        let (count, shown, open) = match *figures {
+            Figures::Samples { count, mean, min, max, sum, p50, p99, open, oldest, .. } => {
+                let open = (open > 0).then(|| [open.to_string(), brief(oldest)]);
+                (count.to_string(), vec![mean, min, max, sum, p50, p99], open)
             }
-            Figures::Level { mean, min, max, sum, .. } => ("level".to_owned(), vec![mean, min, max, sum]),
-            _ => (String::new(), vec![figures.mean()]),
+            Figures::Level { mean, min, max, sum, .. } => {
+                ("level".to_owned(), vec![mean, min, max, sum], None)
+            }
+            _ => (String::new(), vec![figures.mean()], None),
         };
-        row(&name, [count].into_iter().chain(shown.into_iter().map(brief)).collect())
-    })
+        row(
+            &name,
+            [count]
+                .into_iter()
+                .chain(shown.into_iter().map(cell))
+                .chain(open.into_iter().flatten())
+                .collect(),
+        )?;
+    }
+    let Window { from, to, .. } = outcome.window;
+    if (from, to) != (0.0, outcome.time) {
+        writeln!(out, "The statistics cover the window from time {from} to {to}.")?;
+    }
+    if has_open {
+        writeln!(
+            out,
+            "Open waits and responses had not ended. They count in `max`, but not in the other figures."
+        )?;
+    }
+    Ok(())
 }
 
 fn write_histogram(

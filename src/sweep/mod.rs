@@ -3,23 +3,33 @@
 pub mod figures;
 mod journal;
 mod output;
+mod page;
 pub mod points;
+pub mod precision;
+mod table;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde_json::Value as Json;
+use tryst_common::mistake;
 
-use self::figures::{Estimate, Precision, figure};
+use self::figures::{figure, split};
 use self::journal::{Entry, Journal};
 pub use self::output::Output;
 use self::points::Point;
+use self::precision::Precision;
 
 pub struct Sweep {
     pub points: Vec<Point>,
+    /// The first setting of each point is its label.
+    pub has_labels: bool,
+    /// The text of the model's files, which shows the names that its scripts may observe.
+    pub model_text: String,
     pub first_seed: u64,
     pub seeds: u64,
     /// With the most seeds that may be spent on it.
@@ -32,6 +42,12 @@ pub struct Sweep {
 
 /// A point's runs, by seed: each one's summary, or why it failed.
 pub type Replications = Vec<Result<Json, String>>;
+
+/// The names of the statistics that any run has.
+fn statistics(runs: &[Replications]) -> BTreeSet<String> {
+    let tables = runs.iter().flatten().flatten().filter_map(|summary| summary["stats"].as_object());
+    tables.flat_map(|stats| stats.keys().cloned()).collect()
+}
 
 impl Sweep {
     /// `tell` hears how many runs are done, and how many are known to be needed. `None` if it was interrupted.
@@ -74,6 +90,7 @@ impl Sweep {
                 Err(mistake) => vec![Err(mistake.clone())],
             };
             let all: Vec<Replications> = self.points.iter().zip(&wanted).map(of_point).collect();
+            self.check_figures(&all)?;
             let further: Vec<_> =
                 all.iter().zip(&wanted).map(|(runs, &seeds)| self.seeds_for(runs, seeds)).collect();
             if std::mem::replace(&mut wanted, further) == wanted {
@@ -97,11 +114,40 @@ impl Sweep {
     }
 
     fn is_precise(&self, runs: &Replications) -> bool {
-        let estimate =
-            |name: &String| Estimate::of(runs.iter().filter_map(|run| figure(run.as_ref().ok()?, name)));
-        self.precision.is_none_or(|(precision, _)| {
-            self.figures.iter().filter_map(estimate).all(|estimate| precision.is_met_by(estimate))
-        })
+        let values = |name: &String| {
+            runs.iter().filter_map(|run| figure(run.as_ref().ok()?, name)).collect::<Vec<_>>()
+        };
+        self.precision
+            .is_none_or(|(precision, _)| self.figures.iter().all(|name| precision.is_met_by(&values(name))))
+    }
+
+    /// Refuses a figure that is likely to be misspelt. A statistic that no run has sampled may still be meant.
+    fn check_figures(&self, runs: &[Replications]) -> Result<()> {
+        const KEYS: [&str; 14] = [
+            "count", "mean", "min", "max", "sum", "sd", "p50", "p90", "p95", "p99", "last", "open", "oldest",
+            "open_sum",
+        ];
+        const BUILT_IN: [&str; 6] = ["wait", "put_wait", "gave_up", "dropped", "response", "missed"];
+        let Some(first) = runs.iter().flatten().flatten().next() else { return Ok(()) };
+        let known = statistics(runs);
+        let owners: BTreeSet<_> = known.iter().filter_map(|name| Some(name.rsplit_once('.')?.0)).collect();
+        let is_possible = |name: &str| {
+            let is_built_in =
+                |(owner, last): (&str, &str)| owners.contains(owner) && BUILT_IN.contains(&last);
+            let is_quoted = |quote: char| self.model_text.contains(&format!("{quote}{name}{quote}"));
+            name.rsplit_once('.').is_some_and(is_built_in) || is_quoted('"') || is_quoted('\'')
+        };
+        for name in &self.figures {
+            let (statistic, key) = split(first, name);
+            let is_total = figure(&Json::Null, name).is_some();
+            let is_part =
+                KEYS.contains(&key) && (known.contains(statistic) || is_total && is_possible(statistic));
+            if !(known.contains(name) || is_part || statistic == name && figure(first, name).is_some()) {
+                let hint = mistake::hint(name, known.iter().map(String::as_str).chain(["time"]));
+                bail!("no run has the figure `{name}`; {hint}");
+            }
+        }
+        Ok(())
     }
 
     /// Each is a process of its own, so that no failure can take the others with it.
@@ -120,7 +166,8 @@ impl Sweep {
         let outcome = match summary {
             Some(Json::Object(mut summary)) if ran.status.success() => {
                 summary.retain(|key, _| {
-                    ["end", "deadlock", "time", "digest", "counts", "stats"].contains(&&**key)
+                    ["end", "deadlock", "time", "digest", "counts", "stats", "cycle", "warnings"]
+                        .contains(&&**key)
                 });
                 Ok(Json::Object(summary))
             }

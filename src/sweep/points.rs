@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use anyhow::{Result, ensure};
 use tryst_common::hash;
-use tryst_common::mistake::Location;
+use tryst_common::mistake::{self, Location};
 use tryst_common::time::seconds;
 use tryst_common::wire::VERSION;
 
@@ -66,8 +66,28 @@ impl FromStr for Axis {
     }
 }
 
-/// Its columns are named for the model's parameters. An empty cell leaves one as it is.
-pub fn read_rows(file: &str, params: &[&str]) -> Result<Vec<Settings>> {
+/// What a column of labels may be called whatever it holds.
+const LABEL_COLUMNS: [&str; 7] = ["label", "name", "scenario", "variant", "case", "point", "design"];
+
+/// The column that names the rows: one that is no parameter, and is called as labels are or holds only words.
+fn label_column(sheet: &Sheet, params: &[String]) -> Option<usize> {
+    let others =
+        || sheet.columns.iter().enumerate().filter(|(_, name)| !name.is_empty() && !params.contains(name));
+    let is_word =
+        |cell: &String| cell.starts_with(char::is_alphabetic) && cell.to_lowercase().parse::<bool>().is_err();
+    let holds_words = |&(column, name): &(usize, &String)| {
+        let is_slip = mistake::nearest(name, params.iter().map(String::as_str)).is_some();
+        !is_slip && sheet.rows.iter().all(|(_, cells)| cells.get(column).is_some_and(is_word))
+    };
+    others()
+        .find(|(_, name)| LABEL_COLUMNS.contains(&name.as_str()))
+        .or_else(|| others().find(holds_words))
+        .map(|(column, _)| column)
+}
+
+/// Its columns are named for the model's parameters. An empty cell leaves one as it is. If it has
+/// labels, which it says, each is its row's first setting.
+pub fn read_rows(file: &str, params: &[&str]) -> Result<(Vec<Settings>, bool)> {
     let source = Source::read(Path::new(""), file, &Location { file: file.into(), line: 0 })?;
     let lowered: Vec<_> = params.iter().chain(&[MAPPING]).map(|name| name.to_lowercase()).collect();
     let sheet = Sheet::read_narrow(&source, &lowered.iter().map(String::as_str).collect::<Vec<_>>())?;
@@ -78,26 +98,24 @@ pub fn read_rows(file: &str, params: &[&str]) -> Result<Vec<Settings>> {
             .and_then(|known| params.get(known))
             .map_or(column.clone(), ToString::to_string)
     };
+    let label = label_column(&sheet, &lowered);
     let row = |(at, cells): &(Location, Vec<String>)| {
-        let given = sheet
-            .columns
-            .iter()
-            .zip(cells.iter().map(String::as_str).chain(std::iter::repeat("")))
-            .filter(|(column, _)| !column.is_empty());
-        let truth = |cell: &str| {
-            cell.to_lowercase().parse::<bool>().map_or(cell.to_owned(), |truth| truth.to_string())
-        };
-        given
-            .map(|(column, cell)| {
-                Ok((
-                    name(column),
-                    if sheet.number(at, cell)?.is_some() { plain_digits(cell) } else { truth(cell) },
-                ))
-            })
-            .collect()
+        let mut settings = Settings::new();
+        for (position, column) in sheet.columns.iter().enumerate().filter(|(_, column)| !column.is_empty()) {
+            let cell = cells.get(position).map_or("", String::as_str);
+            if label == Some(position) {
+                settings.insert(0, (column.clone(), cell.to_owned()));
+            } else if sheet.number(at, cell)?.is_some() {
+                settings.push((name(column), plain_digits(cell)));
+            } else {
+                let truth = cell.to_lowercase().parse::<bool>();
+                settings.push((name(column), truth.map_or(cell.to_owned(), |truth| truth.to_string())));
+            }
+        }
+        Ok(settings)
     };
     ensure!(!sheet.rows.is_empty(), "`{file}` has no rows below its header");
-    sheet.rows.iter().map(row).collect()
+    Ok((sheet.rows.iter().map(row).collect::<Result<_>>()?, label.is_some()))
 }
 
 /// The last axis varies fastest.
@@ -124,7 +142,10 @@ pub fn cross(mut rows: Vec<Settings>, axes: &[Axis]) -> Result<Vec<Settings>> {
 impl Point {
     /// `base` and `arguments` are the model as the command line gives it.
     pub fn new(mut base: Loader, mut arguments: Vec<OsString>, settings: Settings, params: &[&str]) -> Self {
-        for (name, value) in settings.iter().filter(|(_, value)| !value.is_empty()) {
+        let is_applied = |(name, value): &&(String, String)| {
+            !value.is_empty() && (name == MAPPING || params.contains(&&**name))
+        };
+        for (name, value) in settings.iter().filter(is_applied) {
             let is_mapping = name == MAPPING && !params.contains(&MAPPING);
             base = if is_mapping { base.mapping(value) } else { base.set(name, value) };
             arguments.push(

@@ -33,10 +33,11 @@ fn each_policy_gives_the_schedule_worked_out_by_hand() {
         (2.0, 1.0, "priority=3 deadline=9 slot=1"),
     ];
     for (processor, expected) in [
-        ("", [4.0, 7.0, 8.0]),
-        ("speed = 2", [2.0, 3.5, 4.0]),
-        ("cores = 2", [4.0, 4.0, 5.0]),
-        ("switch_cost = 0.5", [4.5, 8.0, 9.5]),
+        ("", [8.0, 5.0, 3.0]),
+        ("policy = 'fcfs'", [4.0, 7.0, 8.0]),
+        ("policy = 'fcfs', speed = 2", [2.0, 3.5, 4.0]),
+        ("policy = 'fcfs', cores = 2", [4.0, 4.0, 5.0]),
+        ("policy = 'fcfs', switch_cost = 0.5", [4.5, 8.0, 9.5]),
         ("policy = 'round-robin', quantum = 2", [7.0, 8.0, 5.0]),
         ("policy = 'priority'", [8.0, 5.0, 3.0]),
         ("policy = 'priority', cores = 2", [5.0, 4.0, 3.0]),

@@ -55,7 +55,10 @@ fn only_a_cycle_fails_on_deadlock() {
         .with("drained.toml", include_str!("../../configs/hello.toml"));
     let statuses = ["cycle.toml", "cycle.toml --fail-on-deadlock", "drained.toml --fail-on-deadlock"];
     assert_eq!(statuses.map(|line| desk.tryst(&format!("run {line}")).status), [0, 3, 0].map(Some));
-    let blocked = json!([{"actor": "pong", "waits": "recv in", "on": ["ping"], "where": "drained.toml:5", "idle": false}]);
+    let blocked = json!([{
+        "actor": "pong", "waits": "recv in", "on": ["ping"], "on_finished": true, "where": "drained.toml:5",
+        "idle": false, "since": 3.0, "stuck": true, "in_circle": false,
+    }]);
     assert_eq!(desk.tryst("run drained.toml --json").summary()["blocked"], blocked);
 }
 

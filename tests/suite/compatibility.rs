@@ -31,7 +31,14 @@ fn a_program_for_the_first_api_builds_and_passes() {
 fn a_result_folder_in_format_1_opens_and_its_run_is_reproduced() {
     let desk = stored();
     succeed(&desk, "run model.toml --trace --out new");
-    succeed(&desk, "diff results new");
+    for file in ["records.jsonl", "events.jsonl"] {
+        assert_eq!(desk.read(&format!("new/{file}")), desk.read(&format!("results/{file}")));
+    }
+    // The timeline now tells running from ready, and the digest covers the processor's operations.
+    let differences = desk.tryst("diff results new").stdout;
+    let figures: Vec<_> =
+        differences.lines().skip_while(|line| !line.starts_with("figure")).skip(1).collect();
+    assert!(matches!(figures[..], [only] if only.starts_with("digest")), "{differences}");
     for (line, file, wanted) in [
         ("report results", "report.html", "bottleneck is <b>cpu</b>"),
         ("export results --format csv", "stats.csv", "cpu.utilisation"),

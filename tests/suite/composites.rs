@@ -65,8 +65,9 @@ fn a_firing_lasts_until_the_inside_is_in_real_deadlock() {
 #[test]
 fn a_composite_and_the_events_inside_it_can_be_mapped() {
     let model = directed("csp", TWICE) + "[actors.cpu]\nkind = 'processor'";
-    assert_eq!(run_mapped(&model, "box.inner cpu time=5").lines()[3], "11 sink -2");
-    assert_eq!(run_mapped(&model, "box cpu time=4").lines()[3], "9 sink -2");
+    // Each of the two firings takes its delay of 2 and then its cost, as it would without a processor.
+    assert_eq!(run_mapped(&model, "box.inner cpu time=5").lines()[3], "15 sink -2");
+    assert_eq!(run_mapped(&model, "box cpu time=4").lines()[3], "13 sink -2");
 }
 
 #[test]

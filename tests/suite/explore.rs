@@ -98,3 +98,73 @@ fn a_model_without_an_end_is_stopped_and_not_called_clear() {
     assert_has(&ran.stdout, "That is no proof");
     assert_has(&ran.stdout, "does the model need a `stop_time`?");
 }
+
+#[test]
+fn it_finds_a_circle_beside_a_clock_and_an_error_in_finish() {
+    let model = "model.stop_time = 5\nactors.tick = { kind = 'clock', params.period = 1 }
+        actors.a = { count = 2, code = 'send(\"out\")' }";
+    let desk = Desk::new().with("m.toml", model.to_owned() + &wires("a[i].out a[1-i].in each=2"));
+    let found = desk.tryst("explore m.toml");
+    assert_eq!((found.status, &replay(&desk, &found).summary()["deadlock"]), (Some(3), &"cycle".into()));
+    let checked = |body| {
+        Desk::new().with("m.toml", format!("actors.a.code = 'function finish() assert(done) end {body}'"))
+    };
+    assert_eq!(checked("delay(1)").tryst("explore m.toml").status, Some(1));
+    // The explorer stops this one before it is done, which is no fault of the model.
+    assert_eq!(
+        checked("for _ = 1, 3e5 do delay(1) end done = true").tryst("explore m.toml --runs 1").status,
+        Some(0)
+    );
+}
+
+#[test]
+fn a_task_that_only_some_orders_leave_waiting_is_a_fault() {
+    let model = |first: &str| {
+        format!(
+            "actors.lock = {{ kind = 'container', params.initial = 1 }}\nactors.items.kind = 'store'
+            actors.maker = {{ uses = ['lock', 'items'], code = '''shared('lock'):get(1) shared('items'):put(1) shared('lock'):put(1)''' }}
+            actors.taker = {{ uses = ['lock', 'items'], code = '''{first} shared('lock'):put(1)''' }}"
+        )
+    };
+    let desk = Desk::new().with("m.toml", model("shared('lock'):get(1) shared('items'):get()"));
+    let found = desk.tryst("explore m.toml");
+    assert_eq!(found.status, Some(3));
+    assert_has(
+        &found.stdout,
+        "Only some orders leave these waiting:\n  maker waits for lock: get lock at m.toml:3\n  taker",
+    );
+    assert_eq!(replay(&desk, &found).summary()["blocked"].as_array().unwrap().len(), 2);
+    let cured = Desk::new()
+        .with("m.toml", model("shared('items'):get() shared('lock'):get(1)"))
+        .tryst("explore m.toml");
+    assert_eq!((cured.status, cured.stdout.contains("waiting")), (Some(0), false));
+}
+
+#[test]
+fn one_that_every_order_leaves_waiting_is_named() {
+    let model = "actors.server.code = 'recv(\"in\")'
+        actors.client = { count = 2, code = '''if index == 1 then choose{ {send = 'out'}, timeout = 1 } return end
+        send('out')
+        recv('reply')''' }";
+    let ran = Desk::new()
+        .with(
+            "m.toml",
+            model.to_owned() + &wires("client[i].out server.in each=2, server.out client[0].reply"),
+        )
+        .tryst("explore m.toml");
+    assert_eq!(ran.status, Some(0));
+    for wait in ["send out at m.toml:3", "recv reply at m.toml:4"] {
+        assert_has(&ran.stdout, &format!("client[0] waits for server: {wait}; server has finished"));
+    }
+}
+
+#[test]
+fn it_tries_each_order_of_jobs_that_tie_on_a_processor() {
+    let model = "model.mapping = ['job.run cpu time=1']\nactors.cpu.kind = 'processor'
+        actors.job = { count = 3, code = 'propose(\"run\") observe(name, now())' }";
+    let ran = Desk::new().with("m.toml", model).tryst("explore m.toml");
+    for job in 0..3 {
+        let line = ran.stdout.lines().find(|line| line.starts_with(&format!("job[{job}].mean"))).unwrap();
+        assert!(line.split_whitespace().skip(1).step_by(2).eq(["1", "3"]), "{line}");
+    }
+}

@@ -1,6 +1,6 @@
 //! Resources, containers and stores. Each case runs inside an actor and against a shared one.
 
-use tryst::{Deadlock, Loader};
+use tryst::{Deadlock, Figures, Loader};
 
 use crate::network::Run;
 use crate::support::{assert_has, run};
@@ -106,6 +106,13 @@ fn misuse_is_an_error_at_its_line() {
         ("resource", "", "r:acquire() at(0, function() r:release() end) delay(1)", "does not hold"),
         ("container", "capacity = 5", "r:get(6)", "6 is more than `r` can ever hold, which is 5"),
         ("container", "capacity = 5", "r:put(5.5)", "more than `r` can ever hold"),
+        ("resource", "", "r.capacity = 3", "call `set_capacity`"),
+        ("container", "", "r.level = 3", "no field to assign"),
+        ("resource", "", "r:set_capacity(1.5)", "must be a whole number"),
+        ("store", "", "r:set_capacity(-1)", "0 or more"),
+        ("resource", "capacity = 2", "r:acquire(3)", "3 is more than `r` can ever hold"),
+        ("resource", "", "r:acquire{ slots = 0 }", "1 or more"),
+        ("resource", "", "r:acquire() r:release(1)", "takes no argument"),
         ("container", "", "r:get()", "give an amount of 0 or more"),
         ("store", "", "r:acquire()", "`r` is a store; use `put` and `get`"),
         ("store", "", "r:put()", "must not be nil"),
@@ -143,14 +150,74 @@ fn uses_reaches_counted_resources_and_those_outside_a_composite() {
 }
 
 #[test]
-fn actors_that_take_two_resources_in_opposite_orders_are_a_cycle() {
-    let outcome = run("actors.fork = { kind = 'resource', count = 2 }
-        actors.diner = { count = 2, uses = ['fork'], code = '''
-          shared('fork[' .. index .. ']'):acquire() delay(1) shared('fork[' .. 1 - index .. ']'):acquire() ''' }")
-    .outcome;
-    assert_eq!(outcome.deadlock, Some(Deadlock::Cycle));
-    assert_eq!(
-        (&*outcome.blocked[2].waits, &outcome.blocked[2].on[..]),
-        ("acquire fork[1]", &["fork[1]".to_owned()][..])
-    );
+fn a_filtered_get_keeps_its_place() {
+    let code = "local function wants(sort) return function(bed) return bed == sort end end
+        at(0, function() print('icu', r:get{ where = wants('icu') }) end)
+        at(0, function() print('also icu', r:get{ where = wants('icu') }) end)
+        at(1, function() print('any', r:get()) end)
+        at(2, function() print('urgent', r:get{ where = wants('icu'), priority = 1 }) end)
+        for t, bed in ipairs{ 'icu', 'icu', 'plain', 'icu' } do at(2 + t, function() r:put(bed) end) end";
+    let ran = check("store", "", code, "3 urgent icu, 4 icu icu, 5 any plain, 6 also icu icu");
+    assert_eq!(ran.mean("r.wait"), (1.0 + 4.0 + 4.0 + 6.0) / 4.0);
+}
+
+#[test]
+fn a_filter_that_fails_or_gives_up_lets_the_next_have_the_item() {
+    let code =
+        "at(0, function() print((pcall(r.get, r, { where = function() error('broken') end }))) delay(9) end)
+        at(0, function() print(r:get{ where = function() return false end, timeout = 2 }) end)
+        at(1, function() print(r:get()) end) at(2, function() r:put('kept') end)";
+    let [own, shared] = both_ways("store", "", code);
+    for ran in [own, shared] {
+        let mut lines = ran.lines();
+        lines.sort();
+        assert_eq!(lines, ["2 a \"false\"", "2 a \"kept\"", "2 a \"nil\""]);
+    }
+}
+
+#[test]
+fn shifts_change_the_capacity_and_utilisation_counts_against_it() {
+    let code = "for n = 1, 5 do at(0, function() r:occupy(3) print(n) end) end
+        at(4, function() r:set_capacity(0) delay(6) r:set_capacity(1) delay(5) print(r:capacity()) end)";
+    let ran = check("resource", "capacity = 2", code, "3 1, 3 2, 6 3, 6 4, 13 5, 15 1");
+    // Two slots until 6, when the last two jobs of their shift end, and one from 10 to 15.
+    assert_eq!((ran.mean("r.wait"), ran.mean("r.utilisation")), (3.2, 15.0 / 17.0));
+    assert_eq!(ran.outcome.stats["r.utilisation"].max(), 1.0);
+    let opening = "at(0, function() r:put('a') print('in') end) at(2, function() r:set_capacity(1) end)";
+    check("store", "capacity = 0", opening, "2 in");
+}
+
+#[test]
+fn several_slots_are_taken_at_once_and_nobody_overtakes() {
+    let code = "at(0, function() r:occupy(4, { slots = 2 }) print('two') end)
+        at(1, function() r:acquire(3) print('three', r:count()) delay(1) r:release() end)
+        at(2, function() print(choose{ { acquire = r, slots = 1 } }, r:count()) end)";
+    check("resource", "capacity = 3", code, "4 two, 4 three 3, 5 1 1");
+    let code = "for n = 1, 3 do at(n, function() r:occupy(10) print(n) end) end
+        at(5, function() r:occupy(2, { slots = 2, priority = 1 }) print('wide') end)";
+    check("resource", "capacity = 3, preemptive = true", code, "7 wide, 11 1, 14 2, 15 3");
+}
+
+#[test]
+fn a_job_has_one_wait_however_often_it_is_preempted() {
+    let code = "at(0, function() r:occupy(10) print('long') end)
+        at(0, function() for _ = 1, 3 do delay(1) r:occupy(2, { priority = 1 }) end end)";
+    let wait = check("resource", "preemptive = true", code, "16 long").outcome.stats["r.wait"];
+    assert!(matches!(wait, Figures::Samples { count: 4, mean: 1.5, max: 6.0, .. }), "{wait:?}");
+}
+
+#[test]
+fn amounts_add_up_as_they_are_written() {
+    let code = "at(0, function() r:get(0.3) r:get(0.7) print(r:count()) end)
+        for t = 1, 10 do at(t, function() r:put(0.1) end) end";
+    check("container", "capacity = 0.7", code, "10 0.0");
+}
+
+#[test]
+fn an_interrupt_during_a_handler_is_handled_after_it() {
+    let code = "local worker = at(0, function()
+          delay_through(10, function(cause) r:occupy(3) print(cause) end) print('done') end)
+        at(2, function() worker:interrupt('a') delay(1) worker:interrupt('b') end)
+        at(6, function() r:occupy(1, { priority = 1 }) end)";
+    check("resource", "preemptive = true", code, "5 a, 9 b, 17 done");
 }

@@ -31,7 +31,7 @@ fn of(lines: &[Json], actor: &str, name: &str) -> Json {
 #[test]
 fn the_timeline_has_waits_firings_transfers_and_levels() {
     let lines = timeline(&mapped(), "--trace");
-    let firing = |from: f64| json!({ "from": from, "on": "cpu", "state": "firing", "to": from + 2.0, "what": "propose FIRE_END" });
+    let firing = |from: f64| json!({ "from": from, "on": "cpu", "state": "running", "to": from + 2.0, "what": "FIRE_BEGIN" });
     assert_eq!(of(&lines, "task", "span"), json!([firing(0.0), firing(2.0)]));
     assert_eq!(
         of(&lines, "feed", "span"),

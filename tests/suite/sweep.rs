@@ -85,7 +85,7 @@ fn seeds_are_added_until_the_precision_is_met_whatever_the_jobs() {
     });
     assert_eq!(tables[0], tables[1]);
     assert!(tables[0].iter().all(|row| number(row, "high") <= 1.1 * number(row, "mean")));
-    assert!(number(&tables[0][0], "runs") > 10.0 && number(&tables[0][1], "runs") == 5.0);
+    assert!(number(&tables[0][0], "runs") > 41.0 && number(&tables[0][1], "runs") == 41.0);
 }
 
 #[test]
@@ -130,4 +130,98 @@ fn mappings_can_be_varied() {
     std::os::unix::fs::symlink(project("configs/producer-consumer"), desk.path("p")).unwrap();
     desk.tryst("sweep p/two-processors.toml --vary mapping=p/one-processor.map,p/two-processors.map --seeds 1 --figure time");
     assert_eq!(column(&table(&desk), "mean"), "50 32");
+}
+
+fn runs(desk: &Desk) -> Vec<Row> {
+    csv::Reader::from_path(desk.path("sweep/runs.csv")).unwrap().deserialize().map(Result::unwrap).collect()
+}
+
+#[test]
+fn a_missing_count_is_0_and_a_point_without_a_figure_is_not_the_best() {
+    let model = "params.chance = 0
+        actors.a.code = '''if rand.uniform() < params.chance then observe('lost', 2) end
+        if params.chance > 2 then observe('never', 1) end observe('ran', 1)'''";
+    let desk = Desk::new().with("m.toml", model);
+    let flags = "--vary chance=0,0.5,1 --seeds 8 --figure lost.count --figure lost.sum --figure never.count --minimise lost";
+    assert_eq!(desk.tryst(&format!("sweep m.toml {flags}")).status, Some(0));
+    let lost =
+        runs(&desk).iter().filter(|run| run["chance"] == "0.5" && run["lost"] == "2").count() as f64 / 8.0;
+    assert!(lost > 0.0 && lost < 1.0);
+    let rows = table(&desk);
+    assert_eq!(column(&rows, "mean"), format!("0 0 0  {lost} {} 0 2 1 2 0 2", 2.0 * lost));
+    assert_eq!(column(&rows[..5], "pareto"), "no no no no yes");
+    assert_has(&desk.tryst("sweep m.toml --figure rann.count").stderr, "no run has the figure `rann.count`");
+}
+
+#[test]
+fn max_and_min_are_the_worst_over_all_seeds() {
+    let desk = Desk::new().with("m.toml", NOISY);
+    desk.tryst("sweep m.toml --figure cost.max --figure cost.min --figure cost");
+    let costs: Vec<_> = runs(&desk).iter().map(|run| number(run, "cost")).collect();
+    let extremes = [f64::max, f64::min].map(|pick| costs.iter().copied().reduce(pick).unwrap());
+    assert_eq!([0, 1].map(|row| number(&table(&desk)[row], "mean")), extremes);
+    assert_eq!(column(&runs(&desk), "seed"), "1 2 3 4 5 6 7 8 9 10");
+}
+
+#[test]
+fn circles_and_warnings_show_and_keep_a_point_off_the_front() {
+    let model =
+        "model.stop_time = 10\nparams.design = 'slow'\nactors.tick = { kind = 'clock', params.period = 1 }
+        actors.a.code = '''observe('cost', params.design == 'slow' and 2 or 1)
+        if params.design == 'hasty' then delay(1e-12) end
+        if params.design == 'stuck' then local r = resource('r') r:acquire() r:acquire() end'''";
+    let (desk, line) = (
+        Desk::new().with("m.toml", model),
+        "sweep m.toml --vary design=slow,stuck,hasty --seeds 2 --minimise cost",
+    );
+    let ran = desk.tryst(line);
+    assert_eq!(ran.status, Some(3));
+    assert_eq!(
+        ["pareto", "deadlocked", "warned"].map(|name| column(&table(&desk), name)),
+        ["yes no no", "0 2 0", "0 0 2"]
+    );
+    assert_has(&ran.stdout, "design=stuck: 2 of 2 runs end in a circle of waits, first with seed 1: a\n");
+    assert_has(&ran.stdout, "warning: 1 of 12 durations were rounded to zero");
+    assert_eq!(column(&runs(&desk), "deadlock"), "  cycle cycle  ");
+    assert_eq!(desk.tryst(&format!("{line} --figure cycle")).status, Some(0));
+}
+
+#[test]
+fn starving_jobs_does_not_make_a_mean_wait_the_best() {
+    let model = "model.stop_time = 100\nparams.hold = 1\nactors.a.code = '''local r = resource('r')
+        for _ = 1, 5 do spawn(function() r:occupy(params.hold) end) end'''";
+    let desk = Desk::new().with("m.toml", model);
+    desk.tryst("sweep m.toml --vary hold=1,500 --seeds 1 --minimise r.wait");
+    assert_eq!(
+        ["mean", "open", "oldest", "pareto"].map(|name| column(&table(&desk), name)),
+        ["2 0", "0 4", "0 100", "yes no"]
+    );
+    assert_eq!(column(&runs(&desk), "r.wait.open"), "0 4");
+}
+
+#[test]
+fn equal_values_do_not_meet_a_precision() {
+    let desk =
+        Desk::new().with("m.toml", "actors.a.code = 'observe(\"rare\", rand.uniform() < 0.01 and 1 or 0)'");
+    for precision in ["5%", "0.5"] {
+        let ran = desk.tryst(&format!("sweep m.toml --figure rare --precision {precision} --max-seeds 60"));
+        assert_has(&ran.stderr, "1 point fell short of the precision");
+        assert_eq!(column(&table(&desk), "runs"), "60");
+    }
+}
+
+#[test]
+fn points_may_have_labels() {
+    for header in ["Label", "what if"] {
+        let desk = Desk::new()
+            .with("m.toml", NOISY)
+            .with("p.csv", format!("a,{header}\n1,as it is\n2,\"more, please\"\n"));
+        assert_eq!(desk.tryst("sweep m.toml --points p.csv --seeds 1 --figure gain").status, Some(0));
+        for rows in [table(&desk), runs(&desk)] {
+            assert_eq!(column(&rows, &header.to_lowercase()), "as it is more, please");
+        }
+        assert_eq!(column(&table(&desk), "mean"), "11 21");
+    }
+    let desk = Desk::new().with("m.toml", NOISY).with("p.csv", "a,lst\n1,x\n");
+    assert_has(&desk.tryst("sweep m.toml --points p.csv").stderr, "did you mean `list`?");
 }

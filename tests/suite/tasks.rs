@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use tryst::{Actor, Choice, Deadlock, End, Interrupted, Kind, Kinds, Loader, Result};
+use tryst::{Actor, Choice, End, Interrupted, Kind, Kinds, Loader, Result};
 
 use crate::network::Run;
 use crate::support::{assert_has, everywhere, run, run_mapped, run_script, wires};
@@ -131,24 +131,6 @@ fn available_counts_what_has_arrived_on_links() {
     assert_has(
         run(&(model + &wires("a.out b.in capacity=5"))).error(),
         "model.toml:4: `available` needs links",
-    );
-}
-
-#[test]
-fn tasks_that_wait_for_one_another_are_reported_with_a_line() {
-    let outcome = run_script(
-        "local a, b = resource('a'), resource('b')
-        for _, pair in ipairs{ {a, b}, {b, a} } do spawn(function() pair[1]:acquire() delay(1) pair[2]:acquire() end) end",
-    )
-    .outcome;
-    assert_eq!(
-        (outcome.deadlock, &*outcome.blocked[0].waits),
-        (Some(Deadlock::Cycle), "acquire a or acquire b")
-    );
-    assert_eq!(outcome.blocked[0].location.as_deref(), Some("model.toml:3"));
-    assert_eq!(
-        run_script("spawn(function() store('s'):get() end)").outcome.deadlock,
-        Some(Deadlock::Drained)
     );
 }
 

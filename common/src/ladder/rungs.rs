@@ -20,22 +20,24 @@ pub enum Rung {
     Firing,
     /// Wake those that wait for a deadlock, or whose timeout is now.
     Settle,
+    /// Have the schedulers start jobs, now that they have seen all that arrive at this time.
+    Dispatch,
     Advance,
 }
 
-/// A place in output order: the time, and the counts of rungs 4, 3, 2 and 1. Taking a rung resets
+/// A place in output order: the time, and the counts of dispatches, settlings, changes, iterations and rounds. Taking a rung resets
 /// the counts below it, so an island comes to the same stage alone as among others.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Stage {
     pub time: Ticks,
-    counts: [u64; 4],
+    counts: [u64; 5],
 }
 
 impl Stage {
     pub const NEVER: Self = Self::after_all_at(Ticks::MAX);
 
     pub const fn after_all_at(time: Ticks) -> Self {
-        Self { time, counts: [u64::MAX; 4] }
+        Self { time, counts: [u64::MAX; 5] }
     }
 
     /// The earliest that can follow.
@@ -55,7 +57,7 @@ pub struct Moment {
 impl Moment {
     #[inline]
     pub fn at(time: Ticks) -> Self {
-        Self { stage: Stage { time, counts: [0; 4] }, step: 0 }
+        Self { stage: Stage { time, counts: [0; 5] }, step: 0 }
     }
 
     pub fn closing(time: Ticks) -> Self {
@@ -77,10 +79,11 @@ impl Moment {
     #[inline]
     pub fn after(mut self, rung: Rung) -> Self {
         let level = match rung {
-            Rung::Start | Rung::Advance | Rung::Settle => 0,
-            Rung::Change | Rung::Rejoin | Rung::Firing => 1,
-            Rung::Iteration => 2,
-            Rung::Round => 3,
+            Rung::Start | Rung::Advance | Rung::Dispatch => 0,
+            Rung::Settle => 1,
+            Rung::Change | Rung::Rejoin | Rung::Firing => 2,
+            Rung::Iteration => 3,
+            Rung::Round => 4,
         };
         self.stage.counts[level] += 1;
         self.stage.counts[level + 1..].fill(0);
@@ -117,7 +120,7 @@ impl Pending {
     }
 
     /// The first rung that has work, and the moment that it begins; `None` at a real deadlock.
-    /// `directed` is a rung between the round and the settling, if there is work for one.
+    /// `directed` is a rung whose work only the ladder knows of, if it is the turn of one.
     #[inline]
     pub fn climb(self, now: &Moment, directed: Option<Rung>) -> Option<(Rung, Moment)> {
         if self.round {
@@ -137,7 +140,7 @@ impl Pending {
         match rung {
             Rung::Start | Rung::Change | Rung::Rejoin => true,
             Rung::Round => self.round,
-            Rung::Iteration | Rung::Firing => false,
+            Rung::Iteration | Rung::Firing | Rung::Dispatch => false,
             Rung::Settle => self.settle,
             Rung::Advance => self.wake == Some(time),
         }

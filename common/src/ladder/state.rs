@@ -10,7 +10,7 @@ use super::{Leave, Moment, Pending, Rung, crossing, earliest};
 use crate::choice::Contender;
 use crate::metro::{Metro, Solver};
 use crate::model::{ActorId, Model, NodeId};
-use crate::results::{End, Failure};
+use crate::results::{Cutoff, End, Failure};
 use crate::time::{Instant, Ticks};
 use crate::wire::{Census, Decision, Edit, News, QueuedChange, Survey};
 
@@ -135,7 +135,7 @@ impl Ladder {
             return Err(Halt::End(End::Stopped));
         }
         pending.round |= self.has_new_contenders && self.decide_contenders();
-        let directed = if pending.round { None } else { self.directed_rung() };
+        let directed = if pending.round { None } else { self.directed_rung(pending.settle) };
         pending.wake = earliest(pending.wake, self.metro.wake());
         if self.metro.steering.as_ref().is_some_and(|steering| steering.path.is_misfit) {
             self.fail(
@@ -210,7 +210,7 @@ impl Ladder {
 
     /// The rungs whose work only the ladder knows of.
     #[inline(always)]
-    fn directed_rung(&mut self) -> Option<Rung> {
+    fn directed_rung(&mut self, has_settling: bool) -> Option<Rung> {
         let mut decide = |actor: ActorId, decision| {
             self.standings[self.homes.get(actor as usize).map_or(0, |&home| home as usize)]
                 .decisions
@@ -225,7 +225,20 @@ impl Ladder {
         while let Some((composite, change)) = self.metro.take_hold() {
             self.enclosures.hold(composite, change);
         }
-        self.enclosures.wake(|actor| decide(actor, Decision::Wake(actor))).then_some(Rung::Firing)
+        if self.enclosures.wake(|actor| decide(actor, Decision::Wake(actor))) {
+            return Some(Rung::Firing);
+        }
+        (!has_settling && self.metro.dispatch(&self.model, decide)).then_some(Rung::Dispatch)
+    }
+
+    /// As the run ends: leaves each node the last reports for its resources, as its only decisions.
+    pub fn close(&mut self, end: End, last: Ticks) {
+        self.standings.iter_mut().for_each(|standing| standing.decisions.clear());
+        self.metro.close(&self.model, last, Cutoff::new(&self.model, end, last), |actor, decision| {
+            self.standings[self.homes.get(actor as usize).map_or(0, |&home| home as usize)]
+                .decisions
+                .push(decision)
+        });
     }
 
     #[cold]

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 
 use crate::choice::Chooser;
 use crate::ladder::earliest;
-use crate::mapping::{Matching, term};
+use crate::mapping::{END_SUFFIX, Matching, priority_rank, term};
 use crate::model::{ActorId, Model};
 use crate::time::{Instant, Ticks};
 use crate::wire::{Proposed, ProposedEvent};
@@ -24,9 +24,10 @@ pub type Place = (ActorId, u32);
 /// Sorts the highest priority first.
 pub type Urgency = Reverse<i128>;
 
-pub fn urgency(model: &Model, line: Option<Line>) -> Urgency {
-    let priority = line.and_then(|line| term(&model.mapping[line as usize].terms, "priority")).unwrap_or(0.0);
-    Reverse(crate::mapping::priority_rank(priority))
+/// A line's priority beats that of the event's own terms.
+pub fn urgency(model: &Model, line: Option<Line>, own: impl FnOnce() -> Option<f64>) -> Urgency {
+    let stated = line.and_then(|line| term(&model.mapping[line as usize].terms, "priority"));
+    Reverse(priority_rank(stated.or_else(own).unwrap_or(0.0)))
 }
 
 /// Events that could be notified together, in the order of their line. An event in no line is alone.
@@ -38,6 +39,8 @@ pub struct Candidate {
 
 pub struct Open {
     pub proposed: Proposed,
+    /// It is that of a resource with a scheduler, and stays open when its events are notified.
+    pub is_resource: bool,
     /// For each event, its place in the mapping.
     pub ids: SmallVec<[Option<EventId>; 2]>,
     /// Where it waits for hubs, once it is due.
@@ -136,6 +139,15 @@ impl Board {
         &self.open[&actor].proposed.events[position as usize]
     }
 
+    /// An event that meets no other, such as a lock's, has the priority of the firing that it is in.
+    pub fn urgency(&self, model: &Model, candidate: &Candidate) -> Urgency {
+        let own = |&place: &Place| {
+            let event = self.event(place);
+            term(&event.terms, "priority").or(event.job.firing_priority.filter(|_| candidate.line.is_none()))
+        };
+        urgency(model, candidate.line, || candidate.members.iter().filter_map(own).reduce(f64::max))
+    }
+
     pub fn mapped(&self, (actor, position): Place) -> Option<&MappedEvent> {
         self.open[&actor].ids[position as usize].map(|id| self.mapping.event(id))
     }
@@ -144,7 +156,13 @@ impl Board {
         let mut ids = SmallVec::new();
         for event in &mut proposed.events {
             let id = self.mapping.propose(actor, &event.name);
-            if model.matching == Matching::Fair {
+            // A task offers its job's end to the actor that the beginning met, which may have no line for it.
+            if let Some((id, partner)) = id.zip(event.with).filter(|_| event.name.ends_with(END_SUFFIX))
+                && self.mapping.partners_in(id, partner).is_empty()
+            {
+                event.with = None;
+            }
+            if model.matching == Matching::Fair && proposed.rules.is_none() {
                 event.with = event.with.or_else(|| self.mapping.began_with(id?));
             }
             if event.not_before > self.now {
@@ -152,7 +170,15 @@ impl Board {
             }
             ids.push(id);
         }
-        let open = Open { proposed, ids, seats: None, listed_in: 0, contests: Cell::new(0), holds: false };
+        let open = Open {
+            is_resource: proposed.rules.is_some(),
+            proposed,
+            ids,
+            seats: None,
+            listed_in: 0,
+            contests: Cell::new(0),
+            holds: false,
+        };
         *self.open.place(actor) = Some(Box::new(open));
         self.review_hold(model, actor);
         self.fresh.push(actor);
@@ -171,15 +197,15 @@ impl Board {
         }
     }
 
-    /// The inside is not in real deadlock while one of its actors waits for time, or for work done outside.
+    /// The inside is not in real deadlock while one of its actors waits for time, for a scheduler, or for work done outside.
     fn review_hold(&mut self, model: &Model, actor: ActorId) {
         let Some((composite, open)) = model.group_of(actor).enclosure.zip(self.open.get_mut(&actor)) else {
             return;
         };
         let is_timed = open.proposed.events.iter().any(|event| event.not_before > self.now);
-        let holds = is_timed
-            || !open.proposed.idle
-                && open.ids.iter().flatten().any(|&id| self.mapping.event(id).leads_outside);
+        let mut mapped = open.ids.iter().flatten().map(|&id| self.mapping.event(id));
+        let holds =
+            is_timed || mapped.any(|event| event.is_scheduled || event.leads_outside && !open.proposed.idle);
         self.holds.push((composite, i64::from(holds) - i64::from(std::mem::replace(&mut open.holds, holds))));
     }
 

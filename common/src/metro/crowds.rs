@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::mapping::term;
 use crate::model::{ActorId, Model};
 use crate::time::Instant;
 use rustc_hash::FxHashMap;
@@ -37,12 +38,14 @@ impl Crowds {
             else {
                 continue;
             };
-            let own = urgency(model, Some(mapped.partners[0].1));
+            let urgency_on = |line| urgency(model, Some(line), || term(&event.terms, "priority"));
+            let own = urgency_on(mapped.partners[0].1);
             let is_plain = proposed.events.len() == 1
                 && event.not_before <= proposed.since.time
                 && mapped.parties.is_empty()
                 && mapped.rules.is_empty()
-                && mapped.partners.iter().all(|&(_, line)| urgency(model, Some(line)) == own);
+                && event.job.firing_priority.is_none()
+                && mapped.partners.iter().all(|&(_, line)| urgency_on(line) == own);
             let class =
                 is_plain.then(|| (mapped.partners.iter().map(|&(partner, _)| partner).collect(), event.with));
             for &(hub, line) in &mapped.hub_partners {

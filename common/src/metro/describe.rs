@@ -1,66 +1,115 @@
-//! What an open proposal waits for, in words.
+//! What an open proposal waits for, as the run ends.
 
-use crate::mapping::{EventRef, Rule};
-use crate::model::{ActorId, Model};
+use rustc_hash::FxHashMap;
 
 use super::Metro;
-use crate::results::{Closing, Need};
+use super::mapping::{EventId, Line};
+use crate::mapping::{EventRef, FIRE_END, Name, Rule};
+use crate::model::{ActorId, Model};
+use crate::results::Closing;
+use crate::waits::{Cause, Need, Wait};
 
 impl Metro {
     /// Adds what only the solvers know of these actors.
     pub fn complete(&self, model: &Model, closing: &mut Closing, is_own: impl Fn(ActorId) -> bool) {
-        for wait in &mut closing.waits {
-            if let Some((operation, on, needs)) = self.describe(model, wait.actor) {
-                wait.operation += if wait.operation.is_empty() { "" } else { " or " };
-                wait.operation += &operation;
-                wait.on.extend(on);
-                wait.needs = needs;
+        let mut locks = FxHashMap::<_, Vec<_>>::default();
+        for (line, (holder, _)) in self.exclusion.holders() {
+            locks
+                .entry(holder)
+                .or_default()
+                .push(format!("the lock of {}", model.mapping[line as usize].declared));
+        }
+        for wait in &mut closing.waits.waits {
+            if let Some(names) = wait.details.as_mut().and_then(|details| details.events.take()) {
+                self.describe(model, wait, &names);
+            }
+            if let Some(held) = locks.get(&wait.actor) {
+                wait.details().locks.clone_from(held);
             }
         }
         closing.unproposed.extend(self.board.mapping.never_proposed(model, is_own));
     }
 
-    /// The operation, the actors that could end it, and the partners that it lacks.
-    fn describe(&self, model: &Model, actor: ActorId) -> Option<(String, Vec<ActorId>, Vec<Need>)> {
-        let (open, mapping) = (self.board.open.get(&actor)?, &self.board.mapping);
-        let (mut on, mut needs) = (Vec::new(), Vec::new());
-        let is_proposed = |id| {
-            self.board
-                .open
-                .get(&mapping.event(id).name.actor)
-                .is_some_and(|other| other.ids.contains(&Some(id)))
-        };
-        for (event, mapped) in open
-            .proposed
-            .events
-            .iter()
-            .zip(&open.ids)
-            .filter_map(|(event, id)| Some((event, mapping.event((*id)?))))
-        {
-            let pairs = mapped.partners.iter().map(|&(partner, line)| (&mapping.event(partner).name, line));
-            let pairs = pairs.filter(|(partner, _)| event.with.is_none_or(|wanted| wanted == partner.actor));
-            let parties = mapped.parties.iter().flat_map(|(party, line)| {
-                party
-                    .iter()
-                    .filter(|&&member| !is_proposed(member))
-                    .map(|&member| (&mapping.event(member).name, *line))
-            });
-            let locks = mapped.rules.iter().filter_map(|&(line, position)| {
-                let constraint = &model.mapping[line as usize];
-                let (_, began_at) = self
-                    .exclusion
-                    .holder(line)
-                    .filter(|_| constraint.rule == Rule::Exclusive && position % 2 == 0)?;
-                Some((&constraint.events[began_at as usize + 1], line))
-            });
-            let full_name = |name: &EventRef| format!("{}.{}", model.name(name.actor), name.event);
-            for (partner, line) in pairs.chain(parties).chain(locks) {
-                on.push(partner.actor);
-                let line = model.mapping[line as usize].declared.to_string();
-                needs.push(Need { event: full_name(&mapped.name), partner: full_name(partner), line });
+    /// Adds the operation, the ways in which it could end, and the partners that it lacks.
+    fn describe(&self, model: &Model, wait: &mut Wait, names: &[Name]) {
+        // After an interrupt, the proposal or its notification may still be on its way.
+        let Some(open) = self.board.open.get(&wait.actor) else { return wait.goes_on = true };
+        let mut shown = Vec::new();
+        for (event, id) in open.proposed.events.iter().zip(&open.ids) {
+            if !names.is_empty() && !names.contains(&event.name) || open.is_resource && event.name == FIRE_END
+            {
+                continue;
+            } else if names.is_empty() || !shown.contains(&&*event.name) {
+                shown.push(&*event.name);
+            }
+            match id.filter(|&id| self.board.mapping.event(id).needs_partner()) {
+                Some(id) => self.add_meetings(model, wait, id, event.with),
+                None if event.mapped || event.with.is_some() => {}
+                None => self.add_meeting(model, wait, *id, &[], 0),
             }
         }
-        let names: Vec<_> = open.proposed.events.iter().map(|event| &*event.name).collect();
-        Some((format!("propose {}", names.join(" or ")), on, needs))
+        let joint = if wait.operation.is_empty() { "" } else { " or " };
+        wait.operation += &format!("{joint}propose {}", shown.join(" or "));
+    }
+
+    fn add_meetings(&self, model: &Model, wait: &mut Wait, id: EventId, with: Option<ActorId>) {
+        let mapping = &self.board.mapping;
+        for &(partner, line) in &mapping.event(id).partners {
+            if with.is_none_or(|wanted| wanted == mapping.event(partner).name.actor) {
+                self.add_meeting(model, wait, Some(id), &[partner], line);
+            }
+        }
+        for (party, line) in &mapping.event(id).parties {
+            let others: Vec<_> = party.iter().copied().filter(|&member| member != id).collect();
+            self.add_meeting(model, wait, Some(id), &others, *line);
+        }
+    }
+
+    /// A meeting needs each of its other events to be proposed, and the locks of all its events to be free.
+    fn add_meeting(
+        &self,
+        model: &Model,
+        wait: &mut Wait,
+        own: Option<EventId>,
+        others: &[EventId],
+        line: Line,
+    ) {
+        let (mapping, mut causes) = (&self.board.mapping, Vec::new());
+        let Some(own) = own else { return wait.add_alternative([]) };
+        let mut need = |partner: &EventRef, line: Line| {
+            let [event, partner] = [&mapping.event(own).name, partner]
+                .map(|name| format!("{}.{}", model.name(name.actor), name.event));
+            wait.details().needs.push(Need {
+                event,
+                partner,
+                line: model.mapping[line as usize].declared.to_string(),
+            });
+        };
+        for &other in others {
+            let name = &mapping.event(other).name;
+            let is_proposed = self.board.open.get(&name.actor).is_some_and(|open| {
+                let mut events = open.ids.iter().zip(&open.proposed.events);
+                events.any(|(id, event)| {
+                    *id == Some(other)
+                        && (others.len() > 1
+                            || event.with.is_none_or(|wanted| wanted == mapping.event(own).name.actor))
+                })
+            });
+            causes.push(if is_proposed { Cause::Ready(name.actor) } else { Cause::Actor(name.actor) });
+            if !is_proposed {
+                need(name, line);
+            }
+        }
+        for &(line, position) in others.iter().chain([&own]).flat_map(|&id| &mapping.event(id).rules) {
+            let constraint = &model.mapping[line as usize];
+            if constraint.rule == Rule::Exclusive
+                && position % 2 == 0
+                && let Some((holder, began_at)) = self.exclusion.holder(line)
+            {
+                causes.push(Cause::Actor(holder));
+                need(&constraint.events[began_at as usize + 1], line);
+            }
+        }
+        wait.add_alternative(causes);
     }
 }

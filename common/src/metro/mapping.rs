@@ -32,6 +32,8 @@ pub struct MappedEvent {
     pub hub_partners: Vec<(EventId, Line)>,
     /// Someone outside its actor's composite can hold it up.
     pub leads_outside: bool,
+    /// It can meet a resource that has a scheduler.
+    pub is_scheduled: bool,
     /// The actor that it last met.
     pub last_partner: Option<ActorId>,
     /// If it ends something, and once it has been proposed: the event that begins that.
@@ -97,10 +99,13 @@ impl Mapping {
         let ids: Arc<[EventId]> = events.iter().map(|event| self.intern(event)).collect();
         let enclosure = |event: &EventRef| model.group_of(event.actor).enclosure;
         let crosses = events.iter().any(|event| enclosure(event) != enclosure(&events[0]));
+        let schedules = |event: &EventRef| model.group_of(event.actor).schedules;
+        let has_scheduler = *rule == Rule::Together && events.iter().any(schedules);
         self.has_rules |= *rule != Rule::Together;
         for (position, &id) in ids.iter().enumerate() {
             let event = &mut self.events[id as usize];
             event.leads_outside |= crosses;
+            event.is_scheduled |= has_scheduler && !schedules(&events[position]);
             match (rule, ids.len()) {
                 (Rule::Together, 2) => {
                     let partner = ids[1 - position];
@@ -127,6 +132,7 @@ impl Mapping {
                 is_hub: false,
                 hub_partners: Vec::new(),
                 leads_outside: false,
+                is_scheduled: false,
                 last_partner: None,
                 beginning: None,
                 was_proposed: false,

@@ -7,7 +7,7 @@ use crate::mapping::Matching;
 use crate::model::Model;
 use rustc_hash::FxHashSet;
 
-use super::board::{Board, Candidate, Place, urgency};
+use super::board::{Board, Candidate, Place};
 
 /// Offers meetings to `take`, one after another, as long as none of their choosers is bound. Returns those taken.
 pub fn pick<'a>(
@@ -71,7 +71,7 @@ fn as_steered<'a>(
             Member {
                 chooser: u64::from(chooser.id.1) << 32 | u64::from(own.0),
                 branch,
-                preference: (-urgency(model, candidate.line).0, rank),
+                preference: (-board.urgency(model, candidate).0, rank),
             }
         };
         Step {
@@ -109,7 +109,7 @@ fn by_the_rule_for_choices<'a>(
     let readiness = |&(actor, position): &Place| board.open[&actor].readiness(position);
     let mut branches = Vec::with_capacity(2 * candidates.len());
     for &candidate in candidates {
-        let (urgency, members) = (urgency(model, candidate.line), &candidate.members);
+        let (urgency, members) = (board.urgency(model, candidate), &candidate.members);
         let last = members.iter().max_by_key(|place| readiness(place));
         for own in members {
             let chooser = board.open[&own.0].chooser(*own);

@@ -4,13 +4,17 @@ mod board;
 mod chain;
 mod crowds;
 mod describe;
+mod dispatch;
+mod jobs;
 mod mapping;
 mod matching;
 mod solvers;
 
+use std::collections::BTreeSet;
 use std::mem::take;
 use std::time::{Duration, Instant};
 
+use crate::ladder::earliest;
 use crate::ladder::steering::Steering;
 use crate::mapping::{Name, RETRY};
 use crate::model::{ActorId, Model};
@@ -20,6 +24,7 @@ use crate::wire::{Decision, Notification, Proposed};
 
 use self::board::{Board, Candidate, Place};
 pub use self::chain::{Event, Iteration, Meeting, Solver};
+use self::jobs::Jobs;
 use self::solvers::{ExclusionSolver, MappingSolver, PrioritySolver, TimeSolver};
 
 /// An event's state, as `print_debug` shows it.
@@ -35,6 +40,7 @@ pub type Transition = (u64, ActorId, Name, Status);
 
 pub struct Metro {
     board: Board,
+    jobs: Jobs,
     exclusion: ExclusionSolver,
     custom: Vec<Box<dyn Solver>>,
     /// Under `print_debug`, the proposals that it has yet to show.
@@ -51,6 +57,7 @@ impl Metro {
     pub fn new(model: &Model, custom: Vec<Box<dyn Solver>>) -> Self {
         Self {
             board: Board::new(model, !custom.is_empty()),
+            jobs: Jobs::default(),
             exclusion: ExclusionSolver::default(),
             custom,
             unshown: Vec::new(),
@@ -64,8 +71,16 @@ impl Metro {
 
     /// Opens an actor's proposal, or with `None` withdraws it.
     pub fn set_proposal(&mut self, model: &Model, actor: ActorId, proposal: Option<Proposed>) {
+        if self.board.open.get(&actor).is_some_and(|open| open.is_resource) {
+            self.jobs.remove_resource(actor);
+        }
+        self.jobs.withdraw(&mut self.board, actor, None);
         self.board.withdraw(model, actor);
-        if let Some(proposed) = proposal {
+        if let Some(mut proposed) = proposal {
+            if let Some(rules) = &proposed.rules {
+                self.jobs.add_resource(model, actor, (**rules).clone(), self.board.now);
+            }
+            self.jobs.annotate(actor, &mut proposed);
             self.proposals += 1;
             self.board.propose(model, actor, proposed);
             self.unshown.extend(model.print_debug.then_some(actor));
@@ -81,17 +96,21 @@ impl Metro {
     /// Whether no rung but a node's own, before [`Self::wake`], can give it work.
     #[inline]
     pub fn is_at_rest(&self) -> bool {
-        self.board.fresh.is_empty() && self.board.held.is_empty() && self.board.holds.is_empty()
+        self.board.fresh.is_empty()
+            && self.board.held.is_empty()
+            && self.board.holds.is_empty()
+            && self.jobs.is_at_rest()
     }
 
     #[inline]
     pub fn wake(&self) -> Option<Ticks> {
-        self.board.wake()
+        earliest(self.board.wake(), self.jobs.wake())
     }
 
     #[inline]
     pub fn advance(&mut self, model: &Model, now: Ticks) {
         self.board.advance(model, now);
+        self.jobs.advance(&mut self.board);
     }
 
     /// Changes in what keeps composites firing.
@@ -100,22 +119,108 @@ impl Metro {
         self.board.holds.pop()
     }
 
-    /// Runs an iteration if any event can be notified, and says whether one was.
+    /// Runs an iteration if any event can be notified, and says whether there is a rung to take.
     #[inline]
     pub fn solve(&mut self, model: &Model, decide: impl FnMut(ActorId, Decision)) -> bool {
-        if self.board.fresh.is_empty() {
-            return false;
+        (!self.board.fresh.is_empty() || self.jobs.has_urgent(self.board.now))
+            && self.timed(|metro| metro.iterate(model, decide))
+    }
+
+    /// Has the schedulers decide, and says whether there is a rung to take. It is an iteration if a job starts.
+    #[inline]
+    pub fn dispatch(&mut self, model: &Model, mut decide: impl FnMut(ActorId, Decision)) -> bool {
+        // A job that is refused at one resource may free a core at another.
+        while !self.jobs.is_at_rest() {
+            let resources = self.jobs.take_changed(|_, _| true);
+            if self.timed(|metro| metro.conclude(model, Vec::new(), &resources, &mut decide)) {
+                return true;
+            }
         }
+        false
+    }
+
+    #[inline]
+    fn timed(&mut self, solve: impl FnOnce(&mut Self) -> bool) -> bool {
         let started = self.solving.map(|before| (before, Instant::now()));
-        let has_notified = self.iterate(model, decide);
+        let has_work = solve(self);
         self.solving = started.map(|(before, started)| before + started.elapsed());
-        has_notified
+        has_work
     }
 
     #[inline(never)]
     fn iterate(&mut self, model: &Model, mut decide: impl FnMut(ActorId, Decision)) -> bool {
-        let mut candidates = Vec::new();
-        let notified = self.run_chain(model, &mut candidates);
+        let mut iteration = Iteration { model, board: &mut self.board, candidates: Vec::new() };
+        MappingSolver.resolve(&mut iteration);
+        TimeSolver.resolve(&mut iteration);
+        self.jobs.sift(&mut iteration);
+        let candidates = iteration.candidates;
+        let (taken, _) = self.constrain(model, candidates);
+        let now = self.board.now;
+        let urgent = match self.jobs.has_urgent(now) {
+            true => self.jobs.take_changed(|jobs, resource| jobs.is_urgent(resource, now)),
+            false => Vec::new(),
+        };
+        self.conclude(model, taken, &urgent, &mut decide)
+    }
+
+    /// Runs the rest of the chain. Gives the meetings that take place, and those that only lost to one of these.
+    fn constrain(&mut self, model: &Model, candidates: Vec<Candidate>) -> (Vec<Candidate>, Vec<Candidate>) {
+        let Self { board, exclusion, custom, steering, .. } = self;
+        if candidates.is_empty() && custom.is_empty() {
+            return Default::default();
+        }
+        let mut priority = PrioritySolver;
+        let standard: [&mut dyn Solver; 2] = [exclusion, &mut priority];
+        let mut chain: smallvec::SmallVec<[_; 4]> =
+            standard.into_iter().chain(custom.iter_mut().map(|solver| &mut **solver as _)).collect();
+        let mut iteration = Iteration { model, board, candidates };
+        chain.iter_mut().for_each(|solver| solver.resolve(&mut iteration));
+        let mut candidates = iteration.candidates;
+
+        let mut refused = Vec::new();
+        let taken = matching::pick(model, board, &candidates, steering.as_deref_mut(), |candidate| {
+            let meeting = Meeting { model, board, candidate };
+            let is_admitted = chain.iter_mut().all(|solver| solver.admit(meeting));
+            match is_admitted {
+                true => chain.iter_mut().for_each(|solver| solver.notified(meeting)),
+                false => refused.push(candidate.clone()),
+            }
+            is_admitted
+        });
+        if taken.len() == candidates.len() {
+            return (candidates, Vec::new());
+        }
+        board.held.extend(refused.iter().map(|candidate| candidate.members[0].0));
+        let taken: Vec<_> = taken.into_iter().cloned().collect();
+        let settled: BTreeSet<_> = taken.iter().chain(&refused).collect();
+        candidates.retain(|candidate| !settled.contains(candidate));
+        (taken, candidates)
+    }
+
+    /// Lets these resources start jobs, and notifies their meetings with those already `taken`.
+    fn conclude(
+        &mut self,
+        model: &Model,
+        mut taken: Vec<Candidate>,
+        resources: &[ActorId],
+        decide: &mut impl FnMut(ActorId, Decision),
+    ) -> bool {
+        let mut has_work = !resources.is_empty() && self.start_jobs(model, resources, &mut taken);
+        has_work |= self.notify(model, &taken, decide);
+        for &resource in resources {
+            has_work |= self.jobs.report(resource, decide);
+        }
+        has_work
+    }
+
+    /// Says whether there was any meeting.
+    fn notify(
+        &mut self,
+        model: &Model,
+        taken: &[Candidate],
+        decide: &mut impl FnMut(ActorId, Decision),
+    ) -> bool {
+        let notified = self.members_in_order(taken);
         if !self.unshown.is_empty() {
             self.show_new_proposals(|place| {
                 notified.binary_search_by_key(&place, |&(place, ..)| place).is_ok()
@@ -129,56 +234,42 @@ impl Metro {
         for own in by_actor() {
             let (actor, mut events, mut stamp) = (own[0].0.0, Vec::with_capacity(own.len()), 0);
             for &((_, position), candidate, member) in own {
-                let (theirs, notification) =
-                    Meeting { model, board: &self.board, candidate }.notification(member);
+                let notification = Meeting { model, board: &self.board, candidate }.notification(member);
                 if let Some(id) = self.board.open[&actor].ids[position as usize] {
                     self.board.mapping.events[id as usize].last_partner = notification.partner;
                 }
                 self.transitions.push((self.iterations, actor, notification.event.clone(), Status::Notified));
-                stamp = stamp.max(theirs);
+                stamp = stamp.max(member.stamp);
                 events.push(notification);
             }
-            decide(actor, Decision::Notify { actor, stamp, events });
+            if self.board.open[&actor].is_resource {
+                self.jobs.report(actor, decide);
+            } else {
+                decide(actor, Decision::Notify { actor, stamp, events });
+            }
         }
-        by_actor().for_each(|own| self.board.withdraw(model, own[0].0.0));
+        for &(place, ..) in by_actor().map(|own| &own[0]) {
+            if !self.board.open[&place.0].is_resource {
+                self.jobs.withdraw(&mut self.board, place.0, Some(place));
+                self.board.withdraw(model, place.0);
+            }
+        }
         self.board.release_held();
         self.exclusion.wake(&mut self.board);
         true
     }
 
-    /// The events to notify, in order, each with its meeting and its position there.
-    fn run_chain<'a>(
-        &mut self,
-        model: &Model,
-        candidates: &'a mut Vec<Candidate>,
-    ) -> Vec<(Place, &'a Candidate, Member)> {
-        let Self { board, exclusion, custom, steering, .. } = self;
-        let (mut mapping, mut time, mut priority) = (MappingSolver, TimeSolver, PrioritySolver);
-        let standard: [&mut dyn Solver; 4] = [&mut mapping, &mut time, exclusion, &mut priority];
-        let mut chain: smallvec::SmallVec<[_; 6]> =
-            standard.into_iter().chain(custom.iter_mut().map(|solver| &mut **solver as _)).collect();
-        let mut iteration = Iteration { model, board, candidates: Vec::new() };
-        chain.iter_mut().for_each(|solver| solver.resolve(&mut iteration));
-        *candidates = iteration.candidates;
-        let mut refused = Vec::new();
-        let taken = matching::pick(model, board, candidates, steering.as_deref_mut(), |candidate| {
-            let meeting = Meeting { model, board, candidate };
-            let is_admitted = chain.iter_mut().all(|solver| solver.admit(meeting));
-            match is_admitted {
-                true => chain.iter_mut().for_each(|solver| solver.notified(meeting)),
-                false => refused.push(candidate.members[0].0),
-            }
-            is_admitted
-        });
-        board.held.append(&mut refused);
-        let mut notified = Vec::with_capacity(2 * taken.len());
+    /// The events to notify, each with its meeting.
+    fn members_in_order<'a>(&mut self, taken: &'a [Candidate]) -> Vec<(Place, &'a Candidate, Member)> {
+        let (board, mut notified) = (&self.board, Vec::with_capacity(2 * taken.len()));
         for candidate in taken {
             let members = candidate.members.iter();
             let stamp = members.clone().map(|place| board.open[&place.0].proposed.stamp).max().unwrap_or(0);
             let is_served = members.clone().any(|&place| board.event(place).serves);
-            notified.extend(
-                (0..).zip(members).map(|(member, &place)| (place, candidate, (member, stamp, is_served))),
-            );
+            let task = self.jobs.take_ended(board, candidate);
+            let member = |position| Member { position, stamp, is_served, task };
+            notified
+                .extend((0..).zip(members).map(|(position, &place)| (place, candidate, member(position))));
         }
         notified.sort_unstable_by_key(|&(place, ..)| place);
         notified
@@ -200,17 +291,27 @@ impl Metro {
     }
 }
 
-/// A position in a meeting, and what all its members share: their greatest stamp, and whether one serves.
-type Member = (usize, u64, bool);
+/// A position in a meeting, and what all its members share.
+#[derive(Clone, Copy)]
+struct Member {
+    position: usize,
+    /// The greatest of their stamps.
+    stamp: u64,
+    is_served: bool,
+    /// If it is a job's end: the task whose job that was.
+    task: Option<u64>,
+}
 
 impl Meeting<'_> {
     /// The first event's partner is the second, and every other's is the first. Among several, the
     /// first gets the others' values as a list.
-    fn notification(self, (member, stamp, is_served): Member) -> (u64, Notification) {
+    fn notification(self, Member { position: member, is_served, task, .. }: Member) -> Notification {
         let (members, value) =
             (&self.candidate.members, |place: &Place| self.board.event(*place).value.clone());
         let partner = Some(usize::from(member == 0)).filter(|&partner| partner < members.len());
-        let notification = Notification {
+        Notification {
+            task: task
+                .filter(|_| partner.is_some_and(|partner| self.board.open[&members[partner].0].is_resource)),
             event: self.board.event(members[member]).name.clone(),
             position: members[member].1,
             partner: partner.map(|partner| members[partner].0),
@@ -220,7 +321,6 @@ impl Meeting<'_> {
             },
             partners_terms: partner.and_then(|partner| self.terms(partner)),
             charge: if is_served { None } else { self.terms(member) },
-        };
-        (stamp, notification)
+        }
     }
 }

@@ -10,7 +10,7 @@ use crate::time::Instant;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::board::{Board, Candidate, Place};
+use super::board::{Board, Candidate, Place, Urgency};
 use super::chain::{Iteration, Meeting, Solver};
 use super::mapping::{EventId, Line, MappedEvent};
 
@@ -76,6 +76,7 @@ fn list_meetings(model: &Model, board: &Board, own: Place, candidates: &mut Vec<
         None if mapped.is_hub => {
             let is_in_turn = model.matching == Matching::Fair
                 && open.proposed.policy == Policy::Fair
+                && !open.is_resource
                 && !board.is_watched
                 && model.schedule.is_none();
             board.crowds.front(id, !is_in_turn).for_each(&mut pair);
@@ -120,7 +121,7 @@ impl Solver for TimeSolver {
 
 impl Meeting<'_> {
     /// The lines of a rule that name its events, each with the event's position there and its actor.
-    fn under(self, rule: Rule) -> impl Iterator<Item = (Line, u32, ActorId)> {
+    pub(super) fn under(self, rule: Rule) -> impl Iterator<Item = (Line, u32, ActorId)> {
         let members = self.candidate.members.iter();
         let named = members.flat_map(move |&place| {
             self.board.mapped(place).into_iter().flat_map(move |event| {
@@ -140,7 +141,7 @@ struct Lock {
     /// The actor in a section, and the position of the event that began it.
     holder: Option<(ActorId, u32)>,
     /// Those that want only the lock, in turn. The first stands for them all.
-    queue: BTreeSet<(Instant, u64, ActorId)>,
+    queue: BTreeSet<(Urgency, Instant, u64, ActorId)>,
     others: BTreeSet<ActorId>,
 }
 
@@ -155,11 +156,16 @@ impl ExclusionSolver {
         self.locks.get(&line)?.holder
     }
 
+    /// The locks that are held, in the order of their lines.
+    pub fn holders(&self) -> std::collections::BTreeMap<Line, (ActorId, u32)> {
+        self.locks.iter().filter_map(|(&line, lock)| Some((line, lock.holder?))).collect()
+    }
+
     /// After an iteration: makes those fresh that wait for a lock which it released.
     pub fn wake(&mut self, board: &mut Board) {
         for line in self.released.drain(..) {
             let Some(lock) = self.locks.get_mut(&line) else { continue };
-            let still_waits = |(since, tie, actor): &(Instant, u64, ActorId)| {
+            let still_waits = |(_, since, tie, actor): &(Urgency, Instant, u64, ActorId)| {
                 board
                     .open
                     .get(actor)
@@ -186,10 +192,14 @@ impl Solver for ExclusionSolver {
             match candidate.line.is_none()
                 && proposed.events.len() == 1
                 && has_one_rule()
+// One that is in a firing may have to wait for a core, and must not hold up the rest.
+&& proposed.events[0].job.firing_priority.is_none()
                 && !board.is_watched
                 && model.schedule.is_none()
             {
-                true => lock.queue.insert((proposed.since, proposed.tie, actor)),
+                true => {
+                    lock.queue.insert((board.urgency(model, candidate), proposed.since, proposed.tie, actor))
+                }
                 false => lock.others.insert(actor),
             };
             false

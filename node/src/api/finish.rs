@@ -1,17 +1,14 @@
 //! What an actor reports when the run ends.
 
 use anyhow::{Result, anyhow};
-use tryst_common::results::Cutoff;
+
 use tryst_common::value::Value;
 
 use super::Actor;
 use crate::executor::SharedKernel;
-use crate::kernel::{Kernel, Pid};
+use crate::kernel::Pid;
 
 pub(crate) type OnFinish = Box<dyn FnOnce(&mut Finish) -> Result<()>>;
-
-/// Adds an actor's unfinished work to its statistics. Unlike [`OnFinish`], it is also called after an interrupt.
-pub(crate) type Reckoning = Box<dyn FnOnce(&mut Kernel, Pid, Cutoff)>;
 
 /// The calls that are left to an actor at the end: it can write output, but not wait.
 pub struct Finish(Actor);
@@ -52,9 +49,5 @@ impl Actor {
         let (mut kernel, pid) = self.kernel_and_pid();
         let _replaced = kernel.on_finish(pid, Box::new(report));
         drop(kernel);
-    }
-
-    pub(crate) fn reckon_at_end(&self, reckon: impl FnOnce(&mut Kernel, Pid, Cutoff) + 'static) {
-        self.with_kernel(|kernel, pid| kernel.reckon_at_end(pid, Box::new(reckon)));
     }
 }

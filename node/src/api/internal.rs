@@ -2,15 +2,35 @@
 
 use anyhow::Result;
 use tryst_common::mapping::{FIRE_BEGIN, FIRE_END};
+use tryst_common::results::Cutoff;
+use tryst_common::rounding::Exact;
+use tryst_common::scheduling::Rules;
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
 
 use super::Actor;
+use crate::architecture::Meters;
 use crate::kernel::{Kernel, LevelId, Notified, Port, Proposal, SamplesId};
 
 impl Actor {
     pub(crate) fn ticks_now(&self) -> Ticks {
         self.kernel_and_pid().0.moment().time()
+    }
+
+    /// `Some` once the run has ended. An actor's state is dropped then, even after an interrupt, which is
+    /// when a kind adds its unfinished work to its statistics.
+    pub(crate) fn cutoff(&self) -> Option<Cutoff> {
+        self.kernel_and_pid().0.cutoff
+    }
+
+    /// It counts among the run's durations, for the warning about rounding.
+    pub(crate) fn exact(&self, duration: f64) -> Result<Exact> {
+        self.kernel_and_pid().0.exact(duration)
+    }
+
+    /// Goes on as a resource. It returns only with an error.
+    pub(crate) async fn serve(&mut self, rules: Rules, meters: Meters) -> Result<()> {
+        self.perform(|kernel, pid| kernel.serve(pid, rules, meters), |_, _| ()).await
     }
 
     pub(crate) fn ticks(&self, duration: f64) -> Result<Ticks> {

@@ -34,6 +34,8 @@ pub struct Interface {
     pub ports: Option<Vec<PortRule>>,
     pub params: Option<Vec<String>>,
     pub events: Option<Vec<String>>,
+    /// Its actors are resources, whose jobs a scheduler picks.
+    pub schedules: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -125,6 +127,11 @@ impl Kind {
     /// Declares the events that a mapping may name.
     pub fn events(mut self, names: &[&str]) -> Self {
         self.interface.events.get_or_insert_default().extend(names.iter().map(ToString::to_string));
+        self
+    }
+
+    pub(crate) fn scheduling(mut self) -> Self {
+        self.interface.schedules = true;
         self
     }
 

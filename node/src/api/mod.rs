@@ -15,7 +15,7 @@ mod topology;
 
 pub use actor::Actor;
 pub use finish::Finish;
-pub(crate) use finish::{OnFinish, Reckoning};
+pub(crate) use finish::OnFinish;
 pub(crate) use firing::Exchange;
 pub use firing::{Fire, Firing};
 pub(crate) use firings::Firings;

@@ -66,7 +66,9 @@ impl Actor {
             is_set.set(true);
             Ok(())
         });
-        self.with_kernel(|kernel, pid| kernel.add_newborn(pid, serial, whole));
+        self.with_kernel(|kernel, pid| {
+            kernel.add_newborn(pid, serial, whole, Rc::downgrade(&task.end.is_set))
+        });
         Ok(task)
     }
 

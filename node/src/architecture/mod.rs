@@ -1,11 +1,12 @@
 //! The architecture library: resources that serve the events mapped to them, and tasks to load them.
 
+mod meters;
 mod resources;
-mod scheduler;
 mod tasks;
 
 use anyhow::{Result, ensure};
 
+pub use self::meters::Meters;
 use crate::{Kind, ParamError, Params};
 
 pub fn kinds() -> [Kind; 5] {

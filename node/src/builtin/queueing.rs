@@ -1,15 +1,15 @@
 //! Kinds that hold values for a while.
 
-use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 use tryst_common::stats::Open;
-use tryst_common::time::Ticks;
+
 use tryst_common::value::Value;
 
 use super::{Durations, FOREVER, delay_by, optional_port};
+use crate::kernel::SamplesId;
 use crate::{Actor, Choice, Distribution, Kind, ParamError, Params};
 
 struct Relay {
@@ -61,6 +61,24 @@ struct Queue {
     drops: bool,
 }
 
+/// What a queue holds: each value with the time at which it came.
+struct Line {
+    actor: Actor,
+    held: VecDeque<(Value, f64)>,
+    wait: SamplesId,
+}
+
+impl Drop for Line {
+    fn drop(&mut self) {
+        let Some(cutoff) = self.actor.cutoff() else { return };
+        let end = self.actor.duration(cutoff.time.into());
+        let (mut kernel, _) = self.actor.kernel_and_pid();
+        self.held
+            .iter()
+            .for_each(|(_, arrived)| kernel.samples_mut(self.wait).open.pool(Open::aged(end - arrived)));
+    }
+}
+
 pub fn queue() -> Kind {
     fn read(params: &Params) -> Result<Queue> {
         let params = params.own();
@@ -74,26 +92,18 @@ pub fn queue() -> Kind {
         })
     }
 
-    async fn run(mut actor: Actor, queue: Queue) -> Result<()> {
+    async fn run(actor: Actor, queue: Queue) -> Result<()> {
         let (input, out) = (actor.port("in")?, actor.port("out")?);
         let [length, wait, dropped] =
             ["length", "wait", "dropped"].map(|figure| format!("{}.{figure}", actor.group()));
         let (length, wait, dropped) =
             (actor.level_id(&length), actor.samples_id(&wait), actor.samples_id(&dropped));
-        let held = Rc::new(RefCell::new(VecDeque::<(Value, Ticks)>::new()));
-        let left_over = held.clone();
-        actor.reckon_at_end(move |kernel, _, cutoff| {
-            for &(_, arrived) in left_over.borrow().iter() {
-                let age = kernel.model().resolution.time(cutoff.time - arrived);
-                kernel.samples_mut(wait).open.pool(Open::aged(age));
-            }
-        });
+        let Line { actor, held, .. } = &mut Line { actor, held: VecDeque::new(), wait };
         loop {
-            let count = held.borrow().len() as u64;
-            actor.set_level(length, count as f64);
-            let has_room = count < queue.capacity;
+            actor.set_level(length, held.len() as f64);
+            let has_room = (held.len() as u64) < queue.capacity;
             let mut choice = Choice::new().recv(input).when(has_room || queue.drops);
-            match held.borrow().front() {
+            match held.front() {
                 Some((oldest, _)) => choice = choice.send(out, oldest.clone()),
                 None => actor.idle(),
             }
@@ -102,9 +112,9 @@ pub fn queue() -> Kind {
                 if queue.drops {
                     actor.add_sample(dropped, f64::from(u8::from(!has_room)));
                 }
-                held.borrow_mut().extend(has_room.then_some((chosen.value, actor.ticks_now())));
-            } else if let Some((_, arrived)) = held.borrow_mut().pop_front() {
-                actor.add_sample(wait, actor.duration((actor.ticks_now() - arrived).into()));
+                held.extend(has_room.then_some((chosen.value, actor.now())));
+            } else if let Some((_, arrived)) = held.pop_front() {
+                actor.add_sample(wait, actor.now() - arrived);
             }
         }
     }

@@ -1,7 +1,7 @@
 //! A Ptides platform. It keeps the time-stamped events, and hands each to its actor once it is safe
 //! to process. Times here are the platform clock's, in ticks.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -54,6 +54,22 @@ pub async fn run_platform(actor: Actor, platform: Arc<Platform>) -> Result<()> {
     };
     loop {
         scheduler.turn().await?;
+    }
+}
+
+/// As the run ends, each firing that is unfinished or has not begun, and whose deadline has come, is a miss.
+impl Drop for Scheduler {
+    fn drop(&mut self) {
+        let Some(cutoff) = self.actor.cutoff() else { return };
+        let missed_before = Time::from(cutoff.missed_before) + Time::from(self.platform.clock_error);
+        let mut missed = 0;
+        for (inbox, own) in self.inboxes.iter().enumerate() {
+            let timestamps: BTreeSet<_> = own.events.keys().map(|order| order.0).chain(own.firing).collect();
+            let deadlines = timestamps.into_iter().filter_map(|timestamp| self.deadline(inbox, timestamp));
+            missed += deadlines.filter(|&deadline| deadline < missed_before).count() as u64;
+        }
+        let samples = self.actor.samples_id(&format!("{}.missed", self.actor.name()));
+        self.actor.kernel_and_pid().0.samples_mut(samples).add_repeated(1.0, missed);
     }
 }
 
@@ -234,6 +250,16 @@ impl Scheduler {
         Ok(())
     }
 
+    /// When an actor must be done with the events of a timestamp, for every output that they can reach to be in time.
+    fn deadline(&self, inbox: usize, timestamp: Time) -> Option<Time> {
+        let (platform, vertex) = (&self.platform, self.platform.first_actor() + inbox);
+        let at = |(output, device): (usize, &Device)| {
+            let margin = if device.network { Time::from(device.bound) } else { -Time::from(device.delay) };
+            Some(timestamp + self.least[vertex][platform.inputs.len() + output]? + margin)
+        };
+        platform.outputs.iter().enumerate().filter_map(at).min()
+    }
+
     /// One event from each port that has one at the earliest timestamp. Each port is listed, and
     /// each value boxed, so that an absent event is told from an unknown port.
     fn take_inputs(&mut self, inbox: usize) -> Value {
@@ -251,11 +277,7 @@ impl Scheduler {
                 .map(|(order, _)| *order);
             *event = event.take().or_else(|| own.events.remove(&first?));
         }
-        let slack = |(output, device): (usize, &Device)| {
-            let margin = if device.network { Time::from(device.bound) } else { -Time::from(device.delay) };
-            Some(timestamp + self.least[vertex][platform.inputs.len() + output]? + margin - clock)
-        };
-        let deadline = platform.outputs.iter().enumerate().filter_map(slack).min();
+        let deadline = self.deadline(inbox, timestamp).map(|deadline| deadline - clock);
         Value::table([
             ("timestamp", self.actor.duration(timestamp).into()),
             (

@@ -24,7 +24,7 @@ pub(super) struct Outcome {
     pub position: u32,
     pub value: Value,
     lane: u32,
-    notifications: Vec<Notification>,
+    pub notifications: Vec<Notification>,
 }
 
 impl Outcome {
@@ -54,6 +54,8 @@ pub(super) struct Offers {
     /// The branch of each event that it has proposed.
     pub events: Vec<u32>,
     pub taken: Option<(u32, bool)>,
+    /// A task's send that has been chosen, and whose event must come before the value leaves.
+    pub unpaid: Option<Box<OpenBranch>>,
 }
 
 #[derive(Clone)]
@@ -98,7 +100,7 @@ impl Kernel {
                     open.push(self.open_branch(pid, position, (port, side, reach), value)?)
                 }
                 Action::Propose(proposal) => {
-                    let events = self.annotate_all(pid, proposal)?;
+                    let events = self.annotate_all(pid, proposal, deadline)?;
                     others.extend(events.into_iter().map(|event| (position, Want::Event(event))));
                 }
                 &mut Action::Signal(signal) => others.push((position, Want::Signal(signal))),
@@ -339,6 +341,9 @@ impl Kernel {
         self.clear_timeout(pid);
         if request.only.is_some() && !request.itemised && self.is_direct(request.port) {
             self.use_channel(pid, channel, side, request.value.into());
+        } else if self.needs_event(&request) && self.is_waiting_for_tasks(pid) {
+            self.offers(pid).unpaid = Some(Box::new(OpenBranch { position, request, reach }));
+            self.resume(pid, 0);
         } else if let Err(error) = self.pursue(pid, request) {
             self.fail_without_line(pid, error);
         }

@@ -37,7 +37,10 @@ impl Kernel {
     pub(super) fn wake(&mut self, actor: ActorId) {
         let pid = self.own_pid(actor);
         match self.process(pid).state {
-            State::Dormant => self.ready.push(pid),
+            State::Dormant => {
+                self.process_mut(pid).since = self.moment.time();
+                self.ready.push(pid);
+            }
             State::Enclosing => {
                 self.hold_open(pid, -1);
                 self.resume(pid, 0);

@@ -5,17 +5,18 @@ use std::mem::take;
 use anyhow::{Result, anyhow, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tryst_common::choice::Policy;
-use tryst_common::mapping::{END_SUFFIX, EventRef, Name, check_term, overlay, term};
-use tryst_common::model::ActorId;
+use tryst_common::mapping::{END_SUFFIX, EventRef, FIRE_BEGIN, Name, Rule, check_term, overlay, term};
+use tryst_common::model::{ActorId, TASK_KINDS};
 use tryst_common::time::Instant;
 use tryst_common::value::Value;
-use tryst_common::wire::{Notification, Proposed, ProposedEvent};
+use tryst_common::wire::{JobDetails, Notification, Proposed, ProposedEvent};
 use tryst_common::{hash, mistake};
 
 use super::process::{Operation, Process, State};
 use super::proposal::{Event, Notified, Proposal};
 use super::request::Request;
 use super::team::{Timer, Want};
+use super::timers::Expiry;
 use super::{Kernel, Pid};
 
 /// What a node looks up about events.
@@ -25,6 +26,10 @@ pub(super) struct Directory {
     constrained: FxHashSet<EventRef>,
     /// For those with a `.end` that some constraint names: its name.
     endings: FxHashMap<EventRef, Name>,
+    /// For those that can meet a resource with a scheduler: the first such, and the position of its line.
+    pub scheduled: FxHashMap<EventRef, (ActorId, usize)>,
+    /// The events whose `time` no resource took, by group, each with its first actor.
+    pub unmapped: FxHashMap<(u32, Name), ActorId>,
     /// Filled on first use.
     actors: FxHashMap<Name, ActorId>,
     /// Kept for its room.
@@ -55,6 +60,17 @@ fn in_order(actors: &FxHashMap<Name, ActorId>) -> impl Iterator<Item = &str> + C
 impl Kernel {
     /// Takes note of the mapping from this line on.
     pub(super) fn note_constraints(&mut self, first: usize) {
+        for (position, line) in self.model.mapping.iter().enumerate().skip(first) {
+            let resource = line.events.iter().find(|event| self.model.group_of(event.actor).schedules);
+            let Some(resource) = resource.filter(|_| line.rule == Rule::Together) else { continue };
+            for name in line
+                .events
+                .iter()
+                .filter(|name| name.actor != resource.actor && self.homes[name.actor as usize] == self.node)
+            {
+                self.directory.scheduled.entry(name.clone()).or_insert((resource.actor, position));
+            }
+        }
         let events = self.model.mapping[first..].iter().flat_map(|line| &line.events);
         for name in events.filter(|name| self.homes[name.actor as usize] == self.node) {
             self.directory.constrained.insert(name.clone());
@@ -81,7 +97,7 @@ impl Kernel {
 
     pub fn propose(&mut self, pid: Pid, mut proposal: Proposal) -> Result<()> {
         let deadline = self.expiry(pid, proposal.timeout)?;
-        let events = self.annotate_all(pid, &mut proposal)?;
+        let events = self.annotate_all(pid, &mut proposal, deadline)?;
         if self.process(pid).is_multiplexed {
             let wants: Vec<_> = events.into_iter().map(|event| (0, Want::Event(event))).collect();
             return self.wait_in_team(
@@ -96,9 +112,9 @@ impl Kernel {
         Ok(())
     }
 
-    /// What the whole actor waits for, whatever tasks it has.
+    /// The next step of an actor that has no other task.
     fn propose_outright(&mut self, pid: Pid, event: &str, value: Value) -> Result<()> {
-        let events = self.annotate_all(pid, &mut Proposal::from(event).value(value))?;
+        let events = self.annotate_all(pid, &mut Proposal::from(event).value(value), None)?;
         self.wait_for_events(pid, events, false, Policy::Fair);
         Ok(())
     }
@@ -124,15 +140,23 @@ impl Kernel {
         policy: Policy,
         (since, tie): (Instant, u64),
     ) {
+        if self.is_traced() {
+            self.trace_proposal(pid, &events);
+        }
         let &Process { actor, stamp, idle, .. } = self.process(pid);
         self.news()
             .proposals
-            .push((actor, Some(Proposed { events, several, idle, policy, since, stamp, tie })));
+            .push((actor, Some(Proposed { events, rules: None, several, idle, policy, since, stamp, tie })));
     }
 
     /// It takes the events and the value out of the proposal.
     #[inline]
-    pub(super) fn annotate_all(&mut self, pid: Pid, proposal: &mut Proposal) -> Result<Vec<ProposedEvent>> {
+    pub(super) fn annotate_all(
+        &mut self,
+        pid: Pid,
+        proposal: &mut Proposal,
+        timeout: Option<Expiry>,
+    ) -> Result<Vec<ProposedEvent>> {
         ensure!(!proposal.events.is_empty(), "a proposal needs at least one event");
         proposal.value.check_limits()?;
         let mut events = Vec::with_capacity(proposal.events.len());
@@ -140,14 +164,16 @@ impl Kernel {
         while let Some(event) = proposal.events.pop() {
             let value =
                 if proposal.events.is_empty() { take(&mut proposal.value) } else { proposal.value.clone() };
-            events.push(self.annotate(pid, event, value, is_only)?);
+            let mut event = self.annotate(pid, event, value, is_only)?;
+            event.job.expires = timeout.map(|expiry| expiry.time);
+            events.push(event);
         }
         events.reverse();
         Ok(events)
     }
 
     fn annotate(&mut self, pid: Pid, event: Event, value: Value, is_only: bool) -> Result<ProposedEvent> {
-        let Event { name, after, mapped, with, serves, terms } = event;
+        let Event { name, after, mapped, with, serves, terms, released } = event;
         ensure!(
             can_be_mapped(name),
             "{name:?} cannot name an event in a mapping file; use letters, digits and `_`"
@@ -167,7 +193,8 @@ impl Kernel {
         };
         let not_before = self.moment.time() + after;
         let with = with.map(|partner| self.actor_named(actor, partner)).transpose()?;
-        Ok(ProposedEvent { name, value, not_before, mapped, with, serves, terms })
+        let job = JobDetails { task: self.running_task(pid), released, ..JobDetails::default() };
+        Ok(ProposedEvent { name, value, not_before, mapped, with, serves, terms, job })
     }
 
     pub(super) fn propose_send(&mut self, pid: Pid, request: Request) -> Result<()> {
@@ -218,24 +245,48 @@ impl Kernel {
         }
     }
 
+    /// The event that a task waits for once this one is notified, if the mapping names one.
+    pub(super) fn ending_of(&self, actor: ActorId, event: &Name) -> Option<&Name> {
+        let endings = &self.directory.endings;
+        (!endings.is_empty()).then(|| endings.get(&EventRef { actor, event: event.clone() }))?
+    }
+
+    /// Notes a script's or a kind's own cost that takes time beside a processor. The loader has found those that it knows.
+    #[inline(never)]
+    fn note_unmapped(&mut self, actor: ActorId, event: &Name) {
+        let spec = self.model.actor(actor);
+        let is_known =
+            self.annotator.covers(spec, event) || self.model.group_of(actor).is_of_kind(&TASK_KINDS);
+        if !is_known && self.resource_of(actor, FIRE_BEGIN).is_none() {
+            let first = self.directory.unmapped.entry((spec.group, event.clone())).or_insert(actor);
+            *first = actor.min(*first);
+        }
+    }
+
     fn accept(&mut self, pid: Pid, stamp: u64, events: Vec<Notification>) -> Result<()> {
         let (actor, mut time) = (self.actor_of(pid), 0.0);
         if self.is_traced() {
-            let is_ending = self.process_mut(pid).extra().sequel.is_ending;
-            let has_end = |notified: &&Notification| {
-                self.directory.endings.contains_key(&EventRef { actor, event: notified.event.clone() })
-            };
-            let begins = if is_ending { 0 } else { events.iter().filter(has_end).count() };
             self.end_span(pid);
-            self.trace_notified(pid, &events, begins, is_ending.into());
+            self.trace_notified(pid, &events);
         }
-        for Notification { event, charge, .. } in &events {
+        for Notification { event, charge, partner, .. } in &events {
             self.process_mut(pid).note(hash::named(0, &**event));
-            time = term(charge, "time").map_or(time, |cost| cost.max(time));
+            if let Some(cost) = term(charge, "time") {
+                time = cost.max(time);
+                if cost > 0.0 && partner.is_none() {
+                    self.note_unmapped(actor, event);
+                }
+            }
             if let Some(energy) = term(charge, "energy") {
                 let own = format!("{}.energy", self.model.group_of(actor).name);
                 ["energy", &own].iter().try_for_each(|name| self.spend(pid, name, energy))?;
             }
+        }
+        if self.is_waiting_for_tasks(pid) {
+            // The cost and the end are the business of the task alone.
+            self.process_mut(pid).extra().sequel.notifications = events;
+            self.resume(pid, stamp);
+            return Ok(());
         }
         let process = &mut self.processes[pid as usize];
         (process.stamp, process.idle) = (process.stamp.max(stamp), false);
@@ -261,6 +312,7 @@ impl Kernel {
 
     /// Takes the next step after a notification and its cost.
     pub(super) fn follow_up(&mut self, pid: Pid) {
+        self.process_mut(pid).since = self.moment.time();
         let sequel = &mut self.process_mut(pid).extra().sequel;
         if let Some(ending) = sequel.endings.pop() {
             sequel.is_ending = true;

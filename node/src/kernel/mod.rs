@@ -14,6 +14,7 @@ mod closing;
 mod enclosure;
 mod events;
 mod fan;
+mod jobs;
 mod output;
 mod parcel;
 mod port;
@@ -28,6 +29,7 @@ mod topology;
 mod totals;
 mod tracer;
 mod transfer;
+mod waiting;
 mod wheel;
 
 use std::sync::Arc;
@@ -36,10 +38,11 @@ use rustc_hash::FxHashMap;
 use tryst_common::ladder::{Leave, Moment, Pending, Rung};
 use tryst_common::level::Level;
 use tryst_common::model::{ActorId, ChannelId, Model, NodeId, PortId};
-use tryst_common::results::{Line, Tally};
+use tryst_common::results::{Cutoff, Line, Tally};
 use tryst_common::setup::Setup;
 use tryst_common::stats::Samples;
 use tryst_common::time::Ticks;
+use tryst_common::waits::Waits;
 use tryst_common::wire::{Census, Decision, News, Notice, Survey, Totals};
 
 use self::backlog::Backlogs;
@@ -62,6 +65,7 @@ pub use self::topology::Connection;
 use self::topology::Rewiring;
 use self::totals::LevelTotals;
 use self::tracer::Tracer;
+pub use self::waiting::Whereabouts;
 use crate::annotator::Annotator;
 
 /// The weight of unsent output, or of unsent notices, at which processes pause so that it can leave.
@@ -128,6 +132,9 @@ pub struct Kernel {
     level_totals: LevelTotals,
     congested: bool,
     tally: Tally,
+    /// Set once the run has ended.
+    pub cutoff: Option<Cutoff>,
+    pub left_waiting: Waits,
     /// Those that it took alone.
     rungs: u64,
     time_deadlocks: u64,
@@ -204,14 +211,20 @@ impl Kernel {
         match rung {
             Rung::Start => self.start_all(),
             Rung::Round => self.take_round(),
-            Rung::Iteration | Rung::Change | Rung::Firing => {}
+            Rung::Iteration | Rung::Change | Rung::Firing | Rung::Dispatch => {}
             Rung::Rejoin => self.rejoin(),
             Rung::Settle => self.settle(),
             Rung::Advance => self.wake_due(),
         }
+        self.apply(decisions);
+    }
+
+    #[inline]
+    pub fn apply(&mut self, decisions: Vec<Decision>) {
         for decision in decisions {
             match decision {
                 Decision::Commit { actor, alternative } => self.commit(self.own_pid(actor), alternative),
+                Decision::Report { resource, facts } => self.hear_scheduler(resource, facts),
                 Decision::Wake(actor) => self.wake(actor),
                 Decision::Edit(edit) => self.edit(*edit),
                 Decision::Notify { actor, stamp, events } => self.notify(actor, stamp, events),

@@ -183,9 +183,14 @@ impl Kernel {
     }
 
     pub fn spend(&mut self, pid: Pid, name: &str, amount: f64) -> Result<()> {
-        let LevelId(position) = check(name, amount).map(|()| self.level_id(pid, name))?;
+        let id = check(name, amount).map(|()| self.level_id(pid, name))?;
+        self.add_to_level(pid, id, amount);
+        Ok(())
+    }
+
+    /// The amount must be finite.
+    pub fn add_to_level(&mut self, pid: Pid, LevelId(position): LevelId, amount: f64) {
         self.note_figure(pid, Operation::Spend, amount);
         self.levels[position as usize].spend(self.moment.time(), amount);
-        Ok(())
     }
 }

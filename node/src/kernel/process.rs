@@ -17,7 +17,8 @@ use super::request::Request;
 use super::team::Team;
 use super::timers::Expiry;
 use super::{Kernel, Parcel};
-use crate::api::{OnFinish, Reckoning};
+use crate::api::OnFinish;
+use crate::architecture::Meters;
 
 /// A process's position on its node.
 pub type Pid = u32;
@@ -74,6 +75,8 @@ pub(super) struct Process {
     pub stamp: u64,
     /// A hash of its operations and their times.
     pub history: u64,
+    /// When its last operation ended, and so when its present one began.
+    pub since: Ticks,
     /// What rounding has left over from its waits for time; in a team, from those of the running task.
     pub carry: Carry,
     /// How many channels its send still waits for.
@@ -99,7 +102,8 @@ pub(super) struct Extra {
     pub team: Option<Box<Team>>,
     /// A Rust actor's last words.
     pub finish: Option<OnFinish>,
-    pub reckoning: Option<Reckoning>,
+    /// Of a processor, a bus or a memory.
+    pub meters: Option<Box<Meters>>,
     /// Its last plain operation, kept only if the topology can change.
     pub request: Option<Request>,
     /// Each value with its channel.
@@ -147,6 +151,7 @@ impl Process {
     pub fn proceed(&mut self, stamp: u64, now: Ticks) {
         self.stamp = self.stamp.max(stamp) + 1;
         self.note(now);
+        self.since = now;
         self.state = State::Runnable;
         self.idle = false;
     }
@@ -164,6 +169,7 @@ impl Kernel {
             fuel: 0,
             stamp: 0,
             history: 0,
+            since: self.moment.time(),
             carry: Carry::default(),
             outstanding: 0,
             lane: 0,
@@ -331,10 +337,6 @@ impl Kernel {
 
     pub fn take_on_finish(&mut self, pid: Pid) -> Option<OnFinish> {
         self.process_mut(pid).extra.as_mut()?.finish.take()
-    }
-
-    pub fn reckon_at_end(&mut self, pid: Pid, reckoning: Reckoning) {
-        self.process_mut(pid).extra().reckoning = Some(reckoning);
     }
 
     pub fn run_again(&mut self, pid: Pid) {

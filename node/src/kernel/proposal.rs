@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 use tryst_common::choice::Policy;
 use tryst_common::mapping::{Name, Terms};
+use tryst_common::time::Ticks;
 use tryst_common::value::Value;
 
 /// Events to propose together. Of these one is notified, or with [`Self::several`] all that can be.
@@ -24,6 +25,7 @@ pub(super) struct Event<'a> {
     pub(super) with: Option<&'a str>,
     pub(super) serves: bool,
     pub(super) terms: Terms,
+    pub(super) released: Option<Ticks>,
 }
 
 impl<'a> Proposal<'a> {
@@ -68,6 +70,11 @@ impl<'a> Proposal<'a> {
         self.amend_last(|event| {
             event.terms = if let Value::Table(table) = terms { Some(table) } else { None }
         })
+    }
+
+    /// The event added last is a job that was released at this earlier time.
+    pub(crate) fn released(self, time: Ticks) -> Self {
+        self.amend_last(|event| event.released = Some(time))
     }
 
     /// The value that a partner gets.

@@ -17,14 +17,21 @@ pub(super) struct Request {
     pub value: Value,
     /// The value, sent or received, is a list with an item for each channel.
     pub itemised: bool,
+    /// If it is a send on a mapped port: its event has been notified.
+    pub is_paid: bool,
+}
+
+impl Request {
+    pub fn new(port: u32, only: Option<u32>, value: Value) -> Self {
+        Self { port, only, value, itemised: false, is_paid: false }
+    }
 }
 
 impl Kernel {
     #[inline]
     pub(super) fn request(&self, pid: Pid, name: PortName, side: Side, value: Value) -> Result<Request> {
         let port = self.find_port(pid, name)?;
-        let request =
-            Request { port: port.index, only: self.only_channel(port, side)?, value, itemised: false };
+        let request = Request::new(port.index, self.only_channel(port, side)?, value);
         request.value.check_limits()?;
         let time_left = END_OF_TIME - self.moment.time();
         if side == Side::Send && self.longest_latency > time_left {
@@ -47,10 +54,15 @@ impl Kernel {
         }
     }
 
+    #[inline]
+    pub(super) fn needs_event(&self, request: &Request) -> bool {
+        self.ports[request.port as usize].is_event && !request.is_paid
+    }
+
     /// Begins a plain operation. A send on a port that the mapping names is an event first.
     #[inline]
     pub(super) fn pursue(&mut self, pid: Pid, request: Request) -> Result<()> {
-        if self.ports[request.port as usize].is_event {
+        if self.needs_event(&request) {
             return self.propose_send(pid, request);
         }
         self.carry_out(pid, request, &[]);

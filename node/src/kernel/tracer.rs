@@ -3,12 +3,13 @@
 
 use std::collections::VecDeque;
 
-use tryst_common::mapping::{FIRE_BEGIN, FIRE_END, Name};
+use tryst_common::mapping::{END_SUFFIX, FIRE_BEGIN, FIRE_END, Name};
 use tryst_common::model::{ActorId, Side};
 use tryst_common::results::Line;
+use tryst_common::scheduling::{Owner, Span};
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
-use tryst_common::wire::Notification;
+use tryst_common::wire::{Notification, ProposedEvent};
 
 use super::process::{NOBODY, State};
 use super::{Kernel, Pid};
@@ -17,6 +18,8 @@ use super::{Kernel, Pid};
 const REMEMBERED: usize = 6;
 /// Added to a channel's id, it ranks a transfer after all that its receiver says of itself.
 const TRANSFERS: u64 = 1 << 62;
+/// Added to a resource's count of lines, it ranks what that says of a task after what the task says itself.
+const JOBS: u64 = 1 << 61;
 
 #[derive(Default)]
 pub(super) struct Tracer {
@@ -32,9 +35,17 @@ struct Traced {
     /// Its present wait: since when, and of what sort.
     span: Option<(Ticks, &'static str)>,
     firings: usize,
+    /// How many of its jobs are on resources with schedulers, which write their spans.
+    jobs: usize,
+    /// Its coming wait is for such a resource.
+    awaits_scheduler: bool,
     partner: Option<ActorId>,
     operations: VecDeque<(Ticks, Name)>,
     lines: u64,
+}
+
+fn ends(event: &Name) -> bool {
+    event == FIRE_END || event.ends_with(END_SUFFIX)
 }
 
 impl Kernel {
@@ -109,9 +120,73 @@ impl Kernel {
         if state == "delayed" {
             self.trace_operation(pid, "delay".into());
         }
-        self.traced(pid)
-            .into_iter()
-            .for_each(|traced| traced.span = Some((now, if traced.firings > 0 { "firing" } else { state })));
+        let is_resource = self.model.group_of(self.actor_of(pid)).schedules;
+        if let Some(traced) = self.traced(pid).filter(|_| !is_resource)
+            && !std::mem::take(&mut traced.awaits_scheduler)
+        {
+            traced.span = Some((now, if traced.firings > 0 { "firing" } else { state }));
+        }
+    }
+
+    #[cold]
+    pub(super) fn trace_proposal(&mut self, pid: Pid, events: &[ProposedEvent]) {
+        let (actor, has_jobs) = (self.actor_of(pid), self.traced(pid).is_some_and(|traced| traced.jobs > 0));
+        let is_job = |event: &ProposedEvent| {
+            let is_part = self.begins(actor, &event.name) || has_jobs && ends(&event.name);
+            let is_due = event.not_before <= self.moment.time();
+            event.job.task == 0 && is_part && is_due && self.resource_of(actor, &event.name).is_some()
+        };
+        let awaits_scheduler = events.iter().any(is_job);
+        if let Some(traced) = self.traced(pid) {
+            traced.awaits_scheduler = awaits_scheduler;
+        }
+    }
+
+    /// Writes a scheduler's span in the lane of its core, and in that of its job's task.
+    #[cold]
+    pub(super) fn trace_job(&mut self, pid: Pid, has_cores: bool, span: Span) {
+        let (window, resource) = (self.window(), self.actor_of(pid));
+        let (from, to) = (span.from.max(*window.start()), span.to.min(*window.end()));
+        if from >= to {
+            return;
+        }
+        let [from, to] = [from, to].map(|ticks| Value::from(self.model.resolution.time(ticks)));
+        let core = span.core.filter(|_| has_cores).map_or(Value::Nil, |core| Value::Int(core.into()));
+        let what = span.job.as_ref().map_or(Value::Nil, |(_, event)| (**event).into());
+        let common = [
+            ("from", from),
+            ("to", to),
+            ("state", span.activity.name().into()),
+            ("what", what),
+            ("core", core),
+        ];
+        let owner = span.job.map(|(owner, _)| owner);
+        if span.core.is_some() {
+            let on = owner.map_or(Value::Nil, |owner| self.model.task_name(owner.actor, owner.task).into());
+            self.trace_own(
+                pid,
+                "span",
+                Value::table(common.iter().cloned().chain([("on", on), ("lane", "core".into())])),
+            );
+        }
+        let is_shown =
+            |actor| self.model.trace.as_ref().is_some_and(|scope| scope.shows(&self.model.name(actor)));
+        if let Some(Owner { actor, task }) = owner.filter(|owner| span.is_tasks && is_shown(owner.actor)) {
+            let task = if task == 0 { Value::Nil } else { Value::Int(task as i64) };
+            let value = Value::table(
+                common.into_iter().chain([("on", self.model.name(resource).into()), ("task", task)]),
+            );
+            self.traced(pid);
+            let Some(tracer) = &mut self.tracer else { return };
+            tracer.actors[pid as usize].lines += 1;
+            let (stamp, rank) = (u64::from(resource) + 1, JOBS + tracer.actors[pid as usize].lines);
+            self.push_line(Line { stage: self.moment.stage, stamp, actor, rank, name: "span".into(), value });
+        }
+    }
+
+    /// A firing lasts from its first event to its last, and so does an event that has an end.
+    fn begins(&self, actor: ActorId, event: &Name) -> bool {
+        event == FIRE_BEGIN || self.ending_of(actor, event).is_some()
     }
 
     #[cold]
@@ -139,15 +214,17 @@ impl Kernel {
         }
     }
 
-    /// A firing lasts from its first event to its last, and so does an event that has an end.
     #[cold]
-    pub(super) fn trace_notified(&mut self, pid: Pid, events: &[Notification], begins: usize, ends: usize) {
-        let count = |name: &str| events.iter().filter(|notified| notified.event == name).count();
-        if let Some(traced) = self.traced(pid) {
-            traced.firings =
-                (traced.firings + begins + count(FIRE_BEGIN)).saturating_sub(ends + count(FIRE_END));
-            let mut beginnings = events.iter().filter(|notified| ends == 0 && notified.event != FIRE_END);
-            traced.partner = beginnings.next_back().map_or(traced.partner, |notified| notified.partner);
+    pub(super) fn trace_notified(&mut self, pid: Pid, events: &[Notification]) {
+        for Notification { event, partner, .. } in events {
+            let begins = self.begins(self.actor_of(pid), event);
+            let is_job = partner.is_some_and(|partner| self.model.group_of(partner).schedules);
+            let Some(traced) = self.traced(pid) else { return };
+            let count = if is_job { &mut traced.jobs } else { &mut traced.firings };
+            *count = (*count + usize::from(begins)).saturating_sub(ends(event).into());
+            if !is_job && !ends(event) {
+                traced.partner = *partner;
+            }
         }
     }
 

@@ -97,7 +97,7 @@ impl Kernel {
     #[inline(never)]
     fn recv_on_several(&mut self, pid: Pid, port: Port) -> Result<()> {
         let only = self.only_channel(port, Side::Recv)?;
-        let request = Request { port: port.index, only, value: Value::Nil, itemised: false };
+        let request = Request::new(port.index, only, Value::Nil);
         match self.channels_of(&request).len() {
             _ if self.process(pid).is_multiplexed => return self.transfer_in_team(pid, request),
             0 | 1 => self.carry_out(pid, request, &[]),

@@ -22,7 +22,7 @@ use super::tasks::Tasks;
 use crate::api::Exchange;
 use crate::executor::SharedKernel;
 use crate::interrupt::Interrupt;
-use crate::kernel::{Notified, Pid};
+use crate::kernel::{Notified, Pid, Serial};
 
 pub struct Scripts {
     runtime: Rc<Runtime>,
@@ -195,8 +195,15 @@ impl ScriptProcess {
         unsafe { lua_type(*self.thread, 1) == LUA_TBOOLEAN && lua_toboolean(*self.thread, 1) == 0 }
     }
 
-    /// The line at which the script waits.
-    pub fn location(&self) -> Option<String> {
+    /// The line at which a task waits, and whether it would catch an error there.
+    pub fn whereabouts(&self, task: Serial) -> (Option<String>, bool) {
+        let thread = self.thread_of(task);
+        // SAFETY: the thread is not running.
+        unsafe { (thread.location(), thread.is_in_protected_call(self.runtime.vm.main)) }
+    }
+
+    /// The line at which the script has failed.
+    fn location(&self) -> Option<String> {
         // SAFETY: the thread is not running.
         unsafe {
             self.thread

@@ -121,6 +121,29 @@ impl Stack {
             .find_map(|location| location)
     }
 
+    /// Whether one of the calls under way on a suspended thread catches errors. `main` has the shared globals.
+    pub unsafe fn is_in_protected_call(self, main: Self) -> bool {
+        let [pcall, xpcall] = [c"pcall", c"xpcall"].map(|name| {
+            lua_getglobal(*main, name.as_ptr());
+            let function = lua_tocfunction(*main, -1);
+            lua_pop(*main, 1);
+            function.map(|function| function as usize)
+        });
+        let catchers = [pcall, xpcall, Some(super::coroutines::resume as lua_CFunction as usize)];
+        let (mut frame, mut level) = (std::mem::zeroed::<lua_Debug>(), 0);
+        while lua_getstack(*self, level, &mut frame) != 0 && lua_checkstack(*self, 1) != 0 {
+            lua_getinfo(*self, c"f".as_ptr(), &mut frame);
+            let function = lua_tocfunction(*self, -1);
+            lua_pop(*self, 1);
+            // Finding a level takes as many steps, so a deep stack is taken to have one.
+            if level == 1000 || function.is_some_and(|function| catchers.contains(&Some(function as usize))) {
+                return true;
+            }
+            level += 1;
+        }
+        false
+    }
+
     /// Raises a Lua error. That jumps over the callers' frames, so they must own nothing.
     pub unsafe fn raise(self, error: Error) -> ! {
         let message = self.location().map_or_else(|| error.to_string(), |at| format!("{at}: {error}"));

@@ -51,6 +51,10 @@ impl ScriptProcess {
         })
     }
 
+    pub(super) fn thread_of(&self, task: Serial) -> Stack {
+        self.tasks.borrow().as_ref().and_then(|tasks| tasks.0.get(&task)).map_or(self.thread, |own| own.0)
+    }
+
     /// In the order started.
     pub(super) fn task_threads(&self) -> Vec<Stack> {
         let tasks = self.tasks.borrow();

@@ -1,11 +1,10 @@
 //! The kinds `resource`, `container` and `store`, which actors share by naming them in `uses`.
 
-use std::cell::RefCell;
-use std::rc::Rc;
-
 use anyhow::Result;
 use tryst_common::model::{ANSWERS, ASKS};
 use tryst_common::rounding::Carry;
+
+use tryst_common::waits::Supply;
 
 use super::message::Message;
 use super::{Meters, Sort, Spec, Stock, Ticket};
@@ -13,8 +12,8 @@ use crate::{Actor, Kind, Port};
 
 struct Server {
     actor: Actor,
-    /// It is read once more as the run ends.
-    stock: Rc<RefCell<Stock>>,
+    stock: Stock,
+    meters: Meters,
     answers: Port,
     /// The carry of the task whose release is being passed on.
     handed_over: Option<Carry>,
@@ -33,20 +32,18 @@ impl Server {
         let (ticket, now) = ((client as u32, number), self.actor.ticks_now());
         match message {
             Message::Ask(ask) => {
-                let checked = self.stock.borrow().check(&self.actor.name(), &ask);
-                match checked {
-                    Ok(()) => self.stock.borrow_mut().enqueue(ticket, ask, now),
+                match self.stock.check(&self.actor.name(), &ask) {
+                    Ok(()) => self.stock.enqueue(ticket, ask, now),
                     Err(error) => self.tell(ticket, Message::Refuse(error.to_string())).await?,
                 }
                 return Ok(None);
             }
             Message::Withdraw(carry) => {
                 self.handed_over = carry.or(self.handed_over);
-                self.stock.borrow_mut().withdraw(ticket, now);
+                self.stock.withdraw(ticket, now);
             }
             _ => {
-                let victims = self.stock.borrow_mut().grant(ticket, now);
-                for victim in victims {
+                for victim in self.stock.grant(ticket, now) {
                     self.tell(victim, Message::Preempt).await?;
                 }
             }
@@ -55,28 +52,33 @@ impl Server {
     }
 }
 
+impl Drop for Server {
+    fn drop(&mut self) {
+        let Some(cutoff) = self.actor.cutoff() else { return };
+        let (name, is_unsettled) = (self.actor.name(), self.actor.backlog(ASKS) > 0);
+        let (mut kernel, pid) = self.actor.kernel_and_pid();
+        self.meters.close(&mut kernel, pid, &mut self.stock, cutoff.time);
+        if let Some(supply) = self.stock.describe(&name, kernel.partners_at(self.answers)) {
+            let server = Some(kernel.actor_of(pid));
+            kernel.left_waiting.supplies.push(Supply { server, is_unsettled, ..supply });
+        }
+    }
+}
+
 async fn serve(actor: Actor, spec: Spec) -> Result<()> {
-    let (stock, name) = (Rc::new(RefCell::new(Stock::new(spec))), actor.name());
-    let meters = actor.with_kernel(|kernel, pid| Meters::new(kernel, pid, &name, &mut stock.borrow_mut()));
-    let meters = Rc::new(RefCell::new(meters));
+    let (mut stock, name) = (Stock::new(spec), actor.name());
+    let meters = actor.with_kernel(|kernel, pid| Meters::new(kernel, pid, &name, &mut stock));
     let (Ok(asks), Ok(answers)) = (actor.port(ASKS), actor.port(ANSWERS)) else { return Ok(()) };
-    let (last_stock, last_meters) = (stock.clone(), meters.clone());
-    actor.reckon_at_end(move |kernel, pid, cutoff| {
-        last_meters.borrow_mut().close(kernel, pid, &mut last_stock.borrow_mut(), cutoff.time);
-    });
-    let next_offer = || stock.borrow_mut().offer();
-    let mut server = Server { actor, stock: stock.clone(), answers, handed_over: None };
+    let mut server = Server { actor, stock, meters, answers, handed_over: None };
     loop {
-        while let Some((ticket, value)) = next_offer() {
+        while let Some((ticket, value)) = server.stock.offer() {
             let value =
                 if spec.sort == Sort::Resource && value.is_nil() { spec.is_preemptive.into() } else { value };
             server.tell(ticket, Message::Offer(value, server.handed_over)).await?;
             while server.hear(asks.channel(ticket.0 as usize)).await? != Some(ticket) {}
         }
         server.handed_over = None;
-        server
-            .actor
-            .with_kernel(|kernel, pid| meters.borrow_mut().read(kernel, pid, &mut stock.borrow_mut()));
+        server.actor.with_kernel(|kernel, pid| server.meters.read(kernel, pid, &mut server.stock));
         server.hear(asks).await?;
     }
 }

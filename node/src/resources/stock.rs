@@ -7,8 +7,10 @@ use anyhow::{Result, anyhow, bail, ensure};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use tryst_common::mapping::priority_rank;
+use tryst_common::model::ActorId;
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
+use tryst_common::waits::{Claim, Supply};
 
 use super::{Ask, Sort, Spec, Verb, amounts};
 
@@ -352,6 +354,28 @@ impl Stock {
             self.order.remove(&(rank, number));
             self.count -= 1.0;
         }
+    }
+
+    /// For the judgement on deadlock, unless nobody waits or holds. `users` has the actor of each client.
+    pub fn describe(&self, name: &str, users: Vec<ActorId>) -> Option<Supply> {
+        let claim =
+            |&(client, ticket): &Ticket, slots| Claim { actor: users[client as usize], ticket, slots };
+        let waiting = [TAKERS, UNSATISFIED, GIVERS].into_iter().flat_map(|queue| self.queues[queue].values());
+        let queue: Vec<_> =
+            waiting.map(|ticket| claim(ticket, self.amount(&self.asks[ticket].ask))).collect();
+        let holders: Vec<_> =
+            self.holders.values().map(|ticket| claim(ticket, self.holds[ticket].slots)).collect();
+        (!queue.is_empty() || !holders.is_empty()).then(|| Supply {
+            name: name.into(),
+            server: None,
+            users,
+            slots: (self.spec.sort == Sort::Resource).then_some(self.spec.capacity),
+            is_preemptive: self.spec.is_preemptive,
+            is_resized: self.is_resized,
+            is_unsettled: false,
+            holders,
+            queue,
+        })
     }
 
     /// As the run ends: counts the waits of the jobs under way as they stand, and gives those that are open.

@@ -35,9 +35,14 @@ pub fn write(folder: &Folder, out: &mut dyn Write) -> Result<()> {
     let (mut trace, mut flows) = (Trace { out, threads: FxHashMap::default() }, 0u64);
     folder.each_activity(|Activity { time, actor, name, value }| match &*name {
         "span" => {
-            let name = if value.on.is_empty() { value.state.to_string() } else { format!("{} with {}", value.state, value.on) };
+            let name = match value.whom() {
+                None => value.state.to_string(),
+                Some(task) if value.is_of_core() && value.state == "running" => task,
+                Some(task) if value.is_of_core() => format!("{task}: {}", value.state),
+                Some(whom) => format!("{} {whom}", value.state),
+            };
             let duration = (nanoseconds(value.to) - nanoseconds(value.from)) / 1e3;
-            trace.add(&actor, value.from, json!({ "ph": "X", "cat": value.state, "name": name, "dur": duration, "args": { "operation": value.what } }))
+            trace.add(&value.lane_name(&actor), value.from, json!({ "ph": "X", "cat": value.state, "name": name, "dur": duration, "args": { "operation": value.what } }))
         }
         "transfer" => {
             flows += 1;

@@ -40,8 +40,8 @@ pub fn records(folder: &Folder, out: &mut dyn Write) -> Result<()> {
 }
 
 pub fn statistics(folder: &Folder, out: &mut dyn Write) -> Result<()> {
-    const FIGURES: [&str; 11] =
-        ["count", "mean", "min", "max", "sum", "sd", "p50", "p90", "p95", "p99", "last"];
+    const FIGURES: [&str; 13] =
+        ["count", "mean", "min", "max", "sum", "sd", "p50", "p90", "p95", "p99", "last", "open", "oldest"];
     let mut sheet = SheetWriter::new(out)?;
     sheet.row(["statistic", "actor"].into_iter().chain(FIGURES))?;
     for (name, pooled) in folder.table("stats") {

@@ -1,4 +1,4 @@
-//! A value change dump: for each actor a wire for each state, and its levels and recorded numbers.
+//! A value change dump: for each lane a wire for each state, for each core one for each task too, and each actor's levels and recorded numbers.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -13,6 +13,7 @@ struct Waves {
     /// By actor, and then by name and whether it is a wire.
     signals: BTreeMap<String, BTreeMap<(String, bool), u32>>,
     count: u32,
+    /// Each with its time and signal. A wire gets 1 as a span begins and -1 as one ends, in whatever order.
     changes: Vec<(u64, u32, f64)>,
     ticks_in_a_second: f64,
 }
@@ -48,9 +49,13 @@ pub fn write(folder: &Folder, out: &mut dyn Write) -> Result<()> {
     let mut waves = Waves { ticks_in_a_second, ..Waves::default() };
     folder.each_activity(|Activity { time, actor, name, value }| {
         match &*name {
-            "span" => [(value.from, 1.0), (value.to, 0.0)]
-                .into_iter()
-                .for_each(|(time, bit)| waves.set(&actor, &value.state, true, time, bit)),
+            "span" => {
+                let (lane, task) = (value.lane_name(&actor), value.whom().filter(|_| value.is_of_core()));
+                for wire in [&*value.state].into_iter().chain(task.as_deref()) {
+                    waves.set(&lane, wire, true, value.from, 1.0);
+                    waves.set(&lane, wire, true, value.to, -1.0);
+                }
+            }
             "level" => waves.set(&actor, &value.name, false, time, value.value),
             _ => {}
         }
@@ -76,12 +81,19 @@ pub fn write(folder: &Folder, out: &mut dyn Write) -> Result<()> {
     }
     dump.enddefinitions()?;
     waves.changes.sort_by_key(|&(time, signal, _)| (time, signal));
+    let mut spans_under_way = vec![0.0; codes.len()];
     for changes in waves.changes.chunk_by(|a, b| a.0 == b.0) {
         dump.timestamp(changes[0].0)?;
-        for &(_, signal, value) in changes.chunk_by(|a, b| a.1 == b.1).filter_map(<[_]>::last) {
-            codes[signal as usize].into_iter().try_for_each(|(code, is_wire)| {
-                if is_wire { dump.change_scalar(code, value > 0.0) } else { dump.change_real(code, value) }
-            })?;
+        for own in changes.chunk_by(|a, b| a.1 == b.1) {
+            let (_, signal, last) = own[own.len() - 1];
+            match codes[signal as usize] {
+                Some((code, true)) => {
+                    spans_under_way[signal as usize] += own.iter().map(|change| change.2).sum::<f64>();
+                    dump.change_scalar(code, spans_under_way[signal as usize] > 0.0)?;
+                }
+                Some((code, false)) => dump.change_real(code, last)?,
+                None => {}
+            }
         }
     }
     Ok(())

@@ -8,8 +8,11 @@ use super::series::{BINS, Window};
 use crate::results::folder::Details;
 use crate::results::graph::group_of;
 
-/// In the order that `timeline.js` colours them.
-const STATES: [&str; 4] = ["firing", "delayed", "blocked", "idle"];
+/// `timeline.js` has their colours.
+const STATES: [&str; 9] =
+    ["running", "firing", "delayed", "switching", "stalled", "ready", "preempted", "blocked", "idle"];
+/// So many of them, from the first, count as busy.
+const BUSY_STATES: usize = 5;
 const MOST_ROWS: usize = 120;
 const MOST_SPANS: usize = 50_000;
 
@@ -17,7 +20,7 @@ struct Row {
     name: String,
     actors: usize,
     /// For each bin, the change from the one before in the time spent in each state.
-    changes: Vec<[f64; 4]>,
+    changes: Vec<[f64; STATES.len()]>,
 }
 
 #[derive(Default)]
@@ -35,6 +38,8 @@ pub struct Lanes {
     known: FxHashMap<String, [Option<usize>; 2]>,
     spans: Vec<(usize, f64, f64, usize, String)>,
     count: usize,
+    /// For each state, whether a span has it.
+    is_used: [bool; STATES.len()],
 }
 
 impl Rows {
@@ -42,7 +47,11 @@ impl Rows {
         if !self.positions.contains_key(&name) {
             self.is_full |= self.rows.len() == MOST_ROWS;
             (!self.is_full).then(|| self.positions.insert(name.clone(), self.rows.len()))?;
-            self.rows.push(Row { name: name.clone(), actors: 0, changes: vec![[0.0; 4]; BINS + 2] });
+            self.rows.push(Row {
+                name: name.clone(),
+                actors: 0,
+                changes: vec![[0.0; STATES.len()]; BINS + 2],
+            });
         }
         self.rows[self.positions[&name]].actors += 1;
         Some(self.positions[&name])
@@ -50,8 +59,8 @@ impl Rows {
 }
 
 impl Row {
-    fn shares(&self) -> impl Iterator<Item = [f64; 4]> {
-        self.changes.iter().take(BINS).scan([0.0; 4], |shares, change| {
+    fn shares(&self) -> impl Iterator<Item = [f64; STATES.len()]> {
+        self.changes.iter().take(BINS).scan([0.0; STATES.len()], |shares, change| {
             *shares = std::array::from_fn(|state| shares[state] + change[state] / self.actors as f64);
             Some(*shares)
         })
@@ -61,10 +70,13 @@ impl Row {
 impl Lanes {
     pub fn add(&mut self, window: Window, actor: &str, span: &Details) {
         let Some(state) = STATES.iter().position(|state| *state == span.state) else { return };
-        let rows = self.known.get(actor).copied().unwrap_or_else(|| {
-            let rows = [self.actors.join(actor.to_owned()), self.groups.join(group_of(actor))];
-            *self.known.entry(actor.to_owned()).or_insert(rows)
+        let lane = span.lane_name(actor);
+        let rows = self.known.get(&lane).copied().unwrap_or_else(|| {
+            let group = group_of(actor) + if span.task > 0 { " tasks" } else { "" };
+            let rows = [self.actors.join(lane.clone()), self.groups.join(group)];
+            *self.known.entry(lane).or_insert(rows)
         });
+        self.is_used[state] = true;
         for (all, row) in [&mut self.actors, &mut self.groups]
             .into_iter()
             .zip(rows)
@@ -77,7 +89,7 @@ impl Lanes {
         }
         self.count += 1;
         if let Some(row) = rows[0].filter(|_| self.count <= MOST_SPANS) {
-            let text = if span.on.is_empty() { span.what.to_string() } else { format!("with {}", span.on) };
+            let text = span.whom().unwrap_or_else(|| span.what.to_string());
             self.spans.push((row, span.from, span.to, state, text));
         }
     }
@@ -86,10 +98,14 @@ impl Lanes {
         if self.actors.is_full { &self.groups } else { &self.actors }
     }
 
-    /// Each row's share of time spent firing or delayed.
+    /// Each row's share of time spent at work or delayed.
     pub fn busy(&self) -> impl Iterator<Item = (&str, f64)> {
         self.shown().rows.iter().map(|row| {
-            (&*row.name, row.shares().map(|shares| shares[0] + shares[1]).sum::<f64>() / BINS as f64)
+            (
+                &*row.name,
+                row.shares().map(|shares| shares[..BUSY_STATES].iter().sum::<f64>()).sum::<f64>()
+                    / BINS as f64,
+            )
         })
     }
 
@@ -97,23 +113,30 @@ impl Lanes {
     pub fn draw(&self, window: Window, order: impl Fn(&str) -> usize) -> Markup {
         let (shown, is_exact) = (self.shown(), !self.actors.is_full && self.count <= MOST_SPANS);
         let mut rows: Vec<_> = shown.rows.iter().enumerate().collect();
-        rows.sort_by_key(|(_, row)| (order(&row.name), row.name.len(), &row.name));
+        rows.sort_by_key(|(_, row)| {
+            let (actor, part) = row.name.split_once(' ').unwrap_or((&row.name, ""));
+            (order(actor), actor.len(), actor, part.len(), part)
+        });
+        let used: Vec<_> = (0..STATES.len()).filter(|&state| self.is_used[state]).collect();
         let rows = rows.into_iter().map(|(position, row)| {
             let name =
                 if row.actors > 1 { format!("{} × {}", row.name, row.actors) } else { row.name.clone() };
-            let spans = self
-                .spans
-                .iter()
-                .filter(|span| span.0 == position)
-                .map(|(_, from, to, state, text)| json!([from, to, state, text]));
-            let shares = row.shares().map(|shares| shares.map(|share| (100.0 * share).round() as u8));
+            let spans =
+                self.spans.iter().filter(|span| span.0 == position).map(|(_, from, to, state, text)| {
+                    json!([from, to, used.partition_point(|other| other < state), text])
+                });
+            let percentages = |shares: [f64; STATES.len()]| {
+                used.iter().map(|&state| (100.0 * shares[state]).round() as u8).collect::<Vec<_>>()
+            };
+            let shares = row.shares().map(percentages);
             if is_exact {
                 json!({ "name": name, "spans": spans.collect::<Vec<_>>() })
             } else {
                 json!({ "name": name, "shares": shares.collect::<Vec<_>>() })
             }
         });
-        let data = json!({ "from": window.from, "to": window.to, "states": STATES, "rows": rows.collect::<Vec<_>>() });
+        let states: Vec<_> = used.iter().map(|&state| STATES[state]).collect();
+        let data = json!({ "from": window.from, "to": window.to, "states": states, "rows": rows.collect::<Vec<_>>() });
         html! {
             @if self.count == 0 { p.note { "No actor waited for any model time." } } @else {
                 @if !is_exact { p.note {

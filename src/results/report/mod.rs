@@ -3,6 +3,7 @@
 mod digest;
 mod lanes;
 mod series;
+mod waits;
 
 use std::fs;
 use std::path::PathBuf;
@@ -13,14 +14,14 @@ use serde_json::Value as Json;
 
 use self::digest::Digest;
 use self::series::Window;
-use super::charts::{Mark, chart, drawing, page, ring, table};
+use super::charts::{Mark, chart, drawing, page, table};
 use super::folder::{Folder, GRAPH, REPORT, TIMELINE, text};
 use super::graph::{Graph, group_of};
 use crate::text::brief;
 
 const MOST_CHARTS: usize = 12;
 const MOST_ROWS: usize = 200;
-const MOST_WAITS: usize = 24;
+const MOST_ACTORS: usize = 24;
 
 struct Report<'a> {
     folder: &'a Folder,
@@ -62,7 +63,9 @@ impl Report<'_> {
     fn headline(&self) -> Markup {
         let summary = &self.folder.summary;
         let end = match (summary["end"].as_str().unwrap_or_default(), summary["deadlock"].as_str()) {
-            (_, Some("cycle")) => "Deadlock",
+            ("deadlock", Some("cycle")) => "Deadlock",
+            ("stop_time", Some("cycle")) => "Deadlock in a run that stopped",
+            (_, Some("cycle")) => "Deadlock in a run that ended",
             (_, Some(_)) => "Drained",
             ("stop_time", _) => "Stopped",
             ("iterations", _) => "Reached the iteration limit",
@@ -78,7 +81,7 @@ impl Report<'_> {
             .map(|(what, count)| format!("{count} {what}, "));
         html! {
             p {
-                b.alert[matches!(end, "Deadlock" | "Failed")] { (end) " at time " (text(&summary["time"])) ". " }
+                b.alert[end.starts_with("Deadlock") || end == "Failed"] { (end) " at time " (text(&summary["time"])) ". " }
                 (counts.collect::<String>()) "seed " (text(&summary["run"]["seed"])) ", digest " (text(&summary["digest"]))
             }
             @if self.window.from > 0.0 || self.window.to < self.folder.end_time() {
@@ -88,47 +91,21 @@ impl Report<'_> {
         }
     }
 
-    fn waits(&self) -> Markup {
-        let (summary, cycle) = (&self.folder.summary, list(&self.folder.summary["cycle"]));
-        let (blocked, shown) = (list(&summary["blocked"]), &cycle[..cycle.len().min(MOST_WAITS)]);
-        let in_cycle = shown.iter().filter_map(|actor| blocked.iter().find(|wait| wait["actor"] == *actor));
-        let held_up = blocked
-            .iter()
-            .filter(|wait| cycle.is_empty() && wait["idle"] == false && summary["end"] == "deadlock");
-        let (waits, all): (Vec<_>, _) =
-            (in_cycle.chain(held_up.clone()).take(MOST_WAITS).collect(), cycle.len() + held_up.count());
-        let row = |wait: &&Json| {
-            let (actor, place) = (text(&wait["actor"]), text(&wait["where"]));
-            let operations = self
-                .digest
-                .last_operations
-                .get(&actor)
-                .into_iter()
-                .flatten()
-                .map(|(time, what)| format!("[{}] {what}\n", brief(*time)));
-            let on: Vec<_> = list(&wait["on"]).iter().take(4).map(text).collect();
-            let line = format!("{place}\n{}", self.graph.lines.get(&place).map_or("", String::as_str));
-            [actor.clone(), on.join(", "), text(&wait["waits"]), line, operations.collect()]
-        };
-        html! { @if !waits.is_empty() {
-            h2 { @if cycle.is_empty() { "Still waiting at the end" } @else { "The circle of waits" } }
-            @if !cycle.is_empty() { (ring(&shown.iter().map(text).collect::<Vec<_>>(), shown.len() == cycle.len())) }
-            (table(&["actor", "waits for", "in", "at", "last operations"], waits.iter().map(row)))
-            (left_out(all, waits.len(), "actors"))
-        } }
-    }
-
     fn utilisation(&self) -> Markup {
         let measured = self.folder.table("stats").filter_map(|(name, figures)| {
             let owner = name.strip_suffix(".utilisation").or_else(|| name.strip_suffix(".busy"))?;
-            // The levels of one name add up across the actors of a `count`.
+            let mean = figures["mean"].as_f64()?;
+            if name.ends_with(".utilisation") && mean.max(figures["max"].as_f64()?) <= 1.0 {
+                return Some((owner, mean));
+            }
+            // Other levels of one name add up across the actors of a `count`.
             let members = self
                 .graph
                 .boxes
                 .iter()
                 .filter(|vertex| group_of(&vertex.name) == owner)
                 .map(|vertex| vertex.actors);
-            Some((owner, figures["mean"].as_f64()? / members.sum::<u64>().max(1) as f64))
+            Some((owner, mean / members.sum::<u64>().max(1) as f64))
         });
         let mut shares: Vec<_> = measured.collect();
         let is_measured = !shares.is_empty();
@@ -214,15 +191,18 @@ impl Report<'_> {
     }
 
     fn statistics(&self) -> Markup {
-        const COLUMNS: [&str; 9] = ["statistic", "count", "mean", "sd", "min", "p50", "p90", "p99", "max"];
+        const COLUMNS: [&str; 11] =
+            ["statistic", "count", "mean", "sd", "min", "p50", "p90", "p99", "max", "open", "oldest"];
+        let has_open = self.folder.table("stats").any(|(_, figures)| figures.get("open").is_some());
+        let (columns, window) = (&COLUMNS[..if has_open { 11 } else { 9 }], &self.folder.summary["window"]);
         let row = |name: String, figures: &Json| {
-            [name].into_iter().chain(COLUMNS[1..].iter().map(|key| text(&figures[key]))).collect::<Vec<_>>()
+            [name].into_iter().chain(columns[1..].iter().map(|key| text(&figures[key]))).collect::<Vec<_>>()
         };
         let rows = self.folder.table("stats").flat_map(|(name, pooled)| {
             let each = list(&self.folder.summary["actor_stats"][name])
                 .iter()
                 .map(|own| row(format!("    {}", text(&own["actor"])), own));
-            [row(name.clone(), pooled)].into_iter().chain(each.take(MOST_WAITS))
+            [row(name.clone(), pooled)].into_iter().chain(each.take(MOST_ACTORS))
         });
         let (rows, histograms): (Vec<_>, Vec<_>) = (
             rows.collect(),
@@ -234,7 +214,11 @@ impl Report<'_> {
         );
         html! { @if !rows.is_empty() {
             h2 { "Statistics" }
-            (table(&COLUMNS, rows.iter().take(MOST_ROWS).cloned()))
+            p.note {
+                @if window.is_object() { "From time " (text(&window["from"])) " to " (text(&window["to"])) ". " }
+                @if has_open { "Open waits and responses had not ended. They count in max, but not in the other figures." }
+            }
+            (table(columns, rows.iter().take(MOST_ROWS).cloned()))
             (left_out(rows.len(), MOST_ROWS, "rows"))
             @for histogram in histograms { (histogram) }
         } }

@@ -1,7 +1,12 @@
 const { from, to, states, rows } = JSON.parse(document.getElementById("lanes").textContent);
 const canvas = document.getElementById("timeline");
 const pen = canvas.getContext("2d");
-const COLOURS = ["#009e73", "#56b4e9", "#d55e00", "#dde1e7"];
+const PALETTE = {
+  running: "#00785a", firing: "#009e73", delayed: "#56b4e9", switching: "#5b6472", stalled: "#cc79a7",
+  ready: "#f0e442", preempted: "#e69f00", blocked: "#d55e00", idle: "#dde1e7",
+};
+const DARK = ["running", "firing", "switching", "blocked"];
+const COLOURS = states.map((state) => PALETTE[state]);
 const [NAMES, AXIS, ROW] = [170, 22, rows.length > 40 ? 14 : 24];
 let [left, right] = [from, to];
 
@@ -23,7 +28,7 @@ function drawRow({ name, spans = [], shares = [] }, top) {
   pen.fillText(name, 0, top + ROW / 2, NAMES - 8);
   for (const [begin, end, state, text] of spans) {
     if (fill(state, begin, end, top + 1, ROW - 2) > 7 * text.length + 8) {
-      pen.fillStyle = state % 2 ? "#1c2330" : "white";
+      pen.fillStyle = DARK.includes(states[state]) ? "white" : "#1c2330";
       pen.fillText(text, Math.max(xOf(begin), NAMES) + 4, top + ROW / 2);
     }
   }
@@ -64,7 +69,7 @@ function show(begin, length) {
 
 function describe({ name, spans, shares }, time) {
   const span = spans?.find(([begin, end]) => begin <= time && time < end);
-  if (span) return `${name}: ${states[span[2]]} from ${brief(span[0])} to ${brief(span[1])}, ${span[3]}`;
+  if (span) return `${name}: ${states[span[2]]} from ${brief(span[0])} to ${brief(span[1])}${span[3] && `, ${span[3]}`}`;
   const bin = shares?.[Math.floor(((time - from) / (to - from)) * shares.length)];
   return bin ? `${name} at ${brief(time)}: ${bin.map((share, state) => `${share}% ${states[state]}`).join(", ")}` : name;
 }

@@ -1,9 +1,11 @@
 //! The promise, on random models: one process, a seeded network and the reference all agree.
 
 mod build;
+mod deadlock;
 mod features;
 mod plan;
 mod reference;
+mod schedules;
 mod tasks;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -121,7 +123,7 @@ fn check_half(half: u64) {
         ends.insert(format!("{:?} {:?}", outcome.end, outcome.deadlock));
         (transfers, events) = (transfers + outcome.counts.transfers, events + outcome.counts.events);
     }
-    assert_eq!(ends.len(), 7, "the models do not end in every way: {ends:?}");
+    assert_eq!(ends.len(), 10, "the models do not end in every way: {ends:?}");
     assert!(
         transfers > 5 * models && events > 3 * models,
         "the models do too little: {transfers} transfers, {events} events"

@@ -24,9 +24,16 @@ enum Keeper {
     Other { asks: u32, answers: u32, waiting: usize, held: usize, is_preemptive: bool },
 }
 
-impl Supply {
-    pub fn answers(&self) -> Option<u32> {
-        if let Keeper::Other { answers, .. } = self.keeper { Some(answers) } else { None }
+impl Scheduler<'_> {
+    /// Adds the waits that are open at the actor's own resources to their statistics.
+    pub(super) fn close_resources(&mut self, cutoff: Cutoff) {
+        for supply in &mut self.team.supplies {
+            if let Keeper::Own(own) = &mut supply.keeper {
+                own.1.close(self.kernel, self.pid, &mut own.0, cutoff.time);
+                let users = vec![self.kernel.actor_of(self.pid)];
+                self.kernel.left_waiting.supplies.extend(own.0.describe(&supply.name, users));
+            }
+        }
     }
 }
 
@@ -97,20 +104,6 @@ impl Kernel {
     pub fn peek(&self, pid: Pid, supply: u32, verb: Verb) -> Option<Value> {
         let Keeper::Own(own) = &self.team(pid)?.supplies.get(supply as usize)?.keeper else { return None };
         Some(own.0.enquire(verb))
-    }
-
-    /// Adds the waits that are open at the actor's own resources to their statistics.
-    pub(in crate::kernel) fn reckon_resources(&mut self, pid: Pid, cutoff: Cutoff) {
-        if self.team(pid).is_none() {
-            return;
-        }
-        self.with_team(pid, |Scheduler { kernel, team, .. }| {
-            for supply in &mut team.supplies {
-                if let Keeper::Own(own) = &mut supply.keeper {
-                    own.1.close(kernel, pid, &mut own.0, cutoff.time);
-                }
-            }
-        });
     }
 
     /// Gives up what the running task last acquired of a resource; or with a ticket that, if it is still held.

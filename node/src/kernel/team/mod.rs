@@ -5,20 +5,26 @@
 //! outcome is put where the usual one's would be just before the task runs again.
 
 mod claims;
+mod left;
+mod sequels;
 mod turns;
 mod waits;
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
+use std::rc::Weak;
 
 use anyhow::{Context, Error, Result, ensure};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use tryst_common::results::Cutoff;
 use tryst_common::rounding::Carry;
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
 
 use self::claims::Supply;
+use self::sequels::Sequel;
 pub use self::turns::Turn;
 use self::waits::{Line, LineKey, Place, Wait};
 pub(super) use self::waits::{Timer, Want};
@@ -73,7 +79,12 @@ type Ending = Result<Option<Outcome>, Trouble>;
 
 #[derive(Default)]
 struct Member {
+    /// Tasks count from 1, in the order spawned. The body is 0.
+    number: u64,
     wait: Option<Wait>,
+    sequel: Sequel,
+    /// Of a task in Rust, which nobody can interrupt once its handles are dropped.
+    handle: Option<Weak<Cell<bool>>>,
     /// How its wait has ended, until it runs.
     ending: Option<Ending>,
     /// Those that came while it was not waiting.
@@ -88,7 +99,8 @@ struct Member {
 
 impl Member {
     fn is_open_to(&self, interrupt: &Interrupted) -> bool {
-        self.shield.is_none_or(|raised| interrupt.ticket.is_some_and(|ticket| ticket > raised))
+        let is_certain = self.wait.as_ref().is_some_and(|wait| wait.manner.is_certain);
+        !is_certain && self.shield.is_none_or(|raised| interrupt.ticket.is_some_and(|ticket| ticket > raised))
     }
 
     fn wants_slots(&self, ticket: Serial) -> bool {
@@ -115,6 +127,10 @@ struct Waiter {
 pub(super) struct Team {
     members: FxHashMap<Serial, Member>,
     serial: Serial,
+    /// How many tasks have been spawned.
+    spawned: u64,
+    /// The tasks that wait for the end of a job, by their numbers.
+    awaiting_ends: FxHashMap<u64, Serial>,
     /// `None` between two tasks.
     current: Option<Serial>,
     ready: VecDeque<Serial>,
@@ -199,6 +215,22 @@ impl Kernel {
         self.process_mut(pid).extra.as_mut()?.team.as_deref_mut()
     }
 
+    /// The number of the task that is running.
+    #[inline]
+    pub(super) fn running_task(&self, pid: Pid) -> u64 {
+        self.team(pid).and_then(|team| team.members.get(&team.current?)).map_or(0, |member| member.number)
+    }
+
+    /// As the run ends: adds the tasks' unfinished work to the statistics, and describes their resources.
+    pub fn reckon_tasks(&mut self, pid: Pid, cutoff: Cutoff) {
+        let Some(team) = self.team(pid) else { return };
+        let behind = team.lines.values().flat_map(|line| line.values().skip(1));
+        let events = behind
+            .filter_map(|(_, want)| if let Want::Event(event) = want { Some(event.clone()) } else { None });
+        self.reckon_hidden_jobs(pid, events.collect());
+        self.with_team(pid, |scheduler| scheduler.close_resources(cutoff));
+    }
+
     /// Says whether the process has tasks that nothing switches between, and takes it that the caller now will.
     pub fn take_over_tasks(&mut self, pid: Pid) -> bool {
         self.team_mut(pid).is_some_and(|team| !std::mem::replace(&mut team.is_driven, true))
@@ -210,14 +242,18 @@ impl Kernel {
         let carry = self.process(pid).carry;
         self.with_team(pid, |Scheduler { team, .. }| {
             let task = team.next_serial();
-            team.members.insert(task, Member { carry, ..Member::default() });
+            team.spawned += 1;
+            team.members.insert(task, Member { number: team.spawned, carry, ..Member::default() });
             team.ready.push_back(task);
             Ok(task)
         })
     }
 
-    pub fn add_newborn(&mut self, pid: Pid, task: Serial, body: Coroutine) {
-        self.team_mut(pid).into_iter().zip([body]).for_each(|(team, body)| team.newborn.push((task, body)));
+    pub fn add_newborn(&mut self, pid: Pid, task: Serial, body: Coroutine, handle: Weak<Cell<bool>>) {
+        if let Some(team) = self.team_mut(pid) {
+            team.newborn.push((task, body));
+            team.member(task).handle = Some(handle);
+        }
     }
 
     pub fn take_newborn(&mut self, pid: Pid) -> Option<(Serial, Coroutine)> {

@@ -1,18 +1,15 @@
 //! Which task runs next, and the actor's one choice when none can.
 
-use std::collections::BTreeSet;
 use std::mem::take;
 use std::task::Poll;
 
 use anyhow::Result;
 use tryst_common::choice::Policy;
-use tryst_common::model::{ActorId, Side};
 
-use super::waits::Place;
 use super::{Scheduler, Serial, Team, Timer, Waiter, Want};
 use crate::executor::SharedKernel;
 use crate::kernel::branches::Reach;
-use crate::kernel::choice::OpenBranch;
+use crate::kernel::choice::{OpenBranch, Outcome};
 use crate::kernel::process::State;
 use crate::kernel::request::Request;
 use crate::kernel::timers::Expiry;
@@ -125,7 +122,7 @@ impl Scheduler<'_> {
             _ if !team.ready.is_empty() => Some((kernel.moment.time(), Timer::Timeout)),
             first => first.map(|&(time, sort, _)| (time, sort)),
         };
-        (team.turns.switches, kernel.process_mut(pid).idle) = (0, team.busy == 0);
+        team.turns.switches = 0;
         if let Some((time, _)) = timer.filter(|&(_, sort)| sort != Timer::Deadlock && !team.looks_outside()) {
             team.turns.waiting = Some(false);
             kernel.restore_outcome(pid, None);
@@ -134,11 +131,11 @@ impl Scheduler<'_> {
         let mut heads: Vec<_> = team.lines.values().filter_map(|line| line.first_key_value()).collect();
         heads.sort_unstable_by_key(|&(&(_, serial), _)| serial);
         let (mut offered, mut open) = (take(&mut team.turns.offered), take(&mut kernel.offers(pid).open));
-        let (mut events, mut since) = (Vec::new(), kernel.moment.instant());
+        let (mut events, mut since, mut are_events_idle) = (Vec::new(), kernel.moment.instant(), true);
         offered.clear();
         open.clear();
         for (supply, port) in team.listening() {
-            let request = Request { port, only: None, value: ().into(), itemised: false };
+            let request = Request::new(port, None, ().into());
             open.push(OpenBranch { position: offered.len() as u32, request, reach: Reach::One });
             offered.push(Offered::Answers(supply));
         }
@@ -149,10 +146,10 @@ impl Scheduler<'_> {
                 Want::Port(branch) => open.push(OpenBranch { position, ..branch.clone() }),
                 Want::Event(event) => {
                     // Other tasks' doings must not cost it its place in a queue.
-                    since = team.members[&waiter.task]
-                        .wait
-                        .iter()
-                        .fold(since, |since, wait| since.min(wait.since));
+                    if let Some(wait) = &team.members[&waiter.task].wait {
+                        since = since.min(wait.since);
+                        are_events_idle &= wait.manner.is_idle;
+                    }
                     events.push((position, event.clone()));
                 }
                 Want::Signal(_) | Want::Claim(..) => {}
@@ -164,7 +161,9 @@ impl Scheduler<'_> {
         );
         (team.turns.offered, team.turns.waiting) = (offered, Some(settles));
         kernel.begin_choice(pid, policy, open);
+        kernel.process_mut(pid).idle = are_events_idle;
         kernel.offer_events(pid, events, since);
+        kernel.process_mut(pid).idle = team.busy == 0;
         if let Some((time, _)) = timer {
             kernel.set_deadline(pid, Expiry { time, carry: kernel.process(pid).carry }, settles);
         }
@@ -177,21 +176,32 @@ impl Scheduler<'_> {
         };
         match self.team.turns.offered[outcome.position as usize] {
             Offered::Answers(supply) => self.hear(supply, &outcome.value),
-            Offered::Arm(Waiter { task, position }, serial) => {
+            Offered::Arm(waiter, serial) => {
+                let (Waiter { task, position }, serial) =
+                    self.owner_of_end(&outcome).unwrap_or((waiter, serial));
                 self.take_arm(task, serial).into_iter().for_each(|place| self.leave(serial, place));
-                if self
-                    .team
-                    .member(task)
-                    .wait
-                    .as_ref()
-                    .is_some_and(|wait| !wait.needs_all || wait.arms.is_empty())
-                {
+                let member = self.team.member(task);
+                if member.wait.as_ref().is_some_and(|wait| !wait.manner.needs_all || wait.arms.is_empty()) {
+                    let number = member.number;
+                    self.team.awaiting_ends.remove(&number);
                     outcome.position = position;
+                    if let Some(mut branch) = self.kernel.offers(self.pid).unpaid.take() {
+                        branch.position = position;
+                        self.plan_chosen_send(task, branch);
+                    }
+                    let outcome = self.plan_sequel(task, outcome);
                     self.complete(task, Ok(Some(outcome)));
                 }
             }
         }
         self.grant();
+    }
+
+    /// The first task that waits for a job's end stands for all, but jobs need not end in turn.
+    fn owner_of_end(&self, outcome: &Outcome) -> Option<(Waiter, Serial)> {
+        let task = *self.team.awaiting_ends.get(&outcome.notifications.first()?.task?)?;
+        let (serial, _) = self.team.members.get(&task)?.wait.as_ref()?.arms.first()?;
+        Some((Waiter { task, position: 0 }, *serial))
     }
 }
 
@@ -202,34 +212,8 @@ impl Team {
 }
 
 impl Kernel {
-    /// What a process's tasks wait for, other than ports and events; and which actors could end that.
-    pub(in crate::kernel) fn describe_tasks(&self, pid: Pid) -> (Vec<String>, Vec<ActorId>) {
-        let Some(team) = self.team(pid) else { return Default::default() };
-        let (mut words, mut on) = (BTreeSet::new(), BTreeSet::new());
-        for (_, place) in
-            team.members.values().filter_map(|member| member.wait.as_ref()).flat_map(|wait| &wait.arms)
-        {
-            match *place {
-                Place::Line(..) => {}
-                Place::Signal(signal) if team.members.contains_key(&signal) => {
-                    _ = words.insert("join a task".to_owned())
-                }
-                Place::Signal(_) => _ = words.insert("wait for a signal".to_owned()),
-                Place::Claim(supply, verb) => {
-                    let supply = &team.supplies[supply as usize];
-                    words.insert(format!("{} {}", verb.name(), supply.name));
-                    let channels = supply.answers().map_or(&[][..], |port| self.channels_at(port));
-                    on.extend(
-                        channels
-                            .iter()
-                            .map(|&channel| self.actor_at(&self.channels[channel as usize], Side::Send)),
-                    );
-                    // Only its own tasks can release the slot, and if nothing outside can move them they never will.
-                    let is_stuck = verb.wants_slots() && !team.looks_outside() && team.timers.is_empty();
-                    on.extend(is_stuck.then(|| self.actor_of(pid)));
-                }
-            }
-        }
-        (words.into_iter().collect(), on.into_iter().collect())
+    /// Whether the process's present wait is the one choice that it makes for its tasks.
+    pub(in crate::kernel) fn is_waiting_for_tasks(&self, pid: Pid) -> bool {
+        self.team(pid).is_some_and(|team| team.turns.waiting.is_some())
     }
 }

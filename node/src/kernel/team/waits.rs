@@ -6,20 +6,21 @@ use std::mem::take;
 use anyhow::Result;
 use smallvec::SmallVec;
 use tryst_common::choice::Policy;
-use tryst_common::mapping::Name;
+use tryst_common::mapping::{FIRE_END, Name, term};
 use tryst_common::model::{ActorId, Side, UNBOUNDED};
 use tryst_common::rounding::Carry;
 use tryst_common::time::{Instant, Ticks};
 use tryst_common::value::Value;
 use tryst_common::wire::ProposedEvent;
 
+use super::sequels::Step;
 use super::{Ending, Scheduler, Serial, Trouble, Waiter};
 use crate::kernel::branches::Reach;
 use crate::kernel::choice::{OpenBranch, Outcome};
 use crate::kernel::process::State;
 use crate::kernel::request::Request;
 use crate::kernel::timers::Expiry;
-use crate::kernel::{Kernel, Pid};
+use crate::kernel::{Kernel, Pid, Proposal};
 use crate::resources::{Ask, Verb};
 
 /// One branch of a task's wait.
@@ -43,7 +44,8 @@ pub(in crate::kernel) enum Timer {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum LineKey {
     Port(u32, Option<u32>, Reach<u32>),
-    Event(Name, Option<ActorId>, [bool; 2]),
+    /// Its name, its only partner, `mapped` and `serves`; and what a scheduler tells its jobs apart by.
+    Event(Name, Option<ActorId>, [bool; 2], [Option<u64>; 3]),
 }
 
 /// By the time at which each falls due, and then in order.
@@ -59,11 +61,26 @@ pub(super) struct Wait {
     pub arms: SmallVec<[(Serial, Place); 1]>,
     timer: Option<(Ticks, Timer, Serial)>,
     carry_at_timer: Carry,
+    pub since: Instant,
+    pub manner: Manner,
+}
+
+impl Wait {
+    pub fn has_timer(&self) -> bool {
+        self.timer.is_some()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Manner {
+    pub policy: Policy,
     /// It is a send to several, and ends with the last.
     pub needs_all: bool,
-    pub since: Instant,
-    is_busy: bool,
-    is_prioritised: bool,
+    /// It is the rest of an operation that has succeeded, so no interrupt ends it.
+    pub is_certain: bool,
+    pub is_idle: bool,
+    /// It makes the timeline show its actor as blocked.
+    pub is_busy: bool,
 }
 
 impl Kernel {
@@ -87,29 +104,44 @@ impl Kernel {
                 .queue()
                 .is_some_and(|queue| self.queues[queue].capacity == UNBOUNDED)
         };
-        let is_send = port.side == Side::Send && !channels.is_empty();
-        if is_send && !port.is_event && channels.iter().all(never_waits) {
+        if port.is_event {
+            let name = self.port_name(request.port).clone();
+            let events =
+                self.annotate_all(pid, &mut Proposal::from(&*name).value(request.value.clone()), None)?;
+            let wants: Vec<_> = events.into_iter().map(|event| (0, Want::Event(event))).collect();
+            return self.with_team(pid, |scheduler| {
+                let task = scheduler.team.current()?;
+                scheduler
+                    .team
+                    .member(task)
+                    .sequel
+                    .push_back(Step::Send(Request { is_paid: true, ..request }));
+                scheduler.file(wants, None, Policy::Fair, false)
+            });
+        } else if port.side == Side::Send && !channels.is_empty() && channels.iter().all(never_waits) {
             return self.pursue(pid, request);
         }
-        let want = |only| {
-            (
-                0,
-                Want::Port(OpenBranch {
-                    position: 0,
-                    request: Request { only, ..request.clone() },
-                    reach: Reach::One,
-                }),
-            )
-        };
-        let wants: SmallVec<[_; 1]> = match channels {
-            [_, _, ..] if is_send => channels.iter().map(|&channel| want(Some(channel))).collect(),
-            _ => [want(request.only)].into(),
-        };
+        let wants = self.wants_of(request);
         self.with_team(pid, |scheduler| scheduler.file(wants, None, Policy::Fair, true))
+    }
+
+    /// A send to several channels waits for each.
+    pub(super) fn wants_of(&self, request: Request) -> SmallVec<[(u32, Want); 1]> {
+        let want = |only| {
+            let request = Request { only, ..request.clone() };
+            (0, Want::Port(OpenBranch { position: 0, request, reach: Reach::One }))
+        };
+        match self.channels_of(&request) {
+            channels @ [_, _, ..] if self.ports[request.port as usize].side == Side::Send => {
+                channels.iter().map(|&channel| want(Some(channel))).collect()
+            }
+            _ => [want(request.only)].into(),
+        }
     }
 }
 
 impl Scheduler<'_> {
+    /// The running task begins to wait.
     fn file(
         &mut self,
         wants: impl AsRef<[(u32, Want)]> + IntoIterator<Item = (u32, Want)>,
@@ -117,34 +149,42 @@ impl Scheduler<'_> {
         policy: Policy,
         needs_all: bool,
     ) -> Result<()> {
-        let (task, mut is_busy) = (self.team.current()?, false);
+        let task = self.team.current()?;
+        let mut is_busy = false;
         for (_, want) in wants.as_ref() {
-            // One that waits for another task, or for supplies, is held up only if those are.
             is_busy |= match want {
-                Want::Claim(supply, ask) => self.check(*supply, ask).map(|()| ask.verb.wants_slots())?,
-                _ => !matches!(want, Want::Signal(_)),
+                Want::Claim(supply, ask) => self.check(*supply, ask).map(|()| true)?,
+                // One that joins another task is as idle as that.
+                Want::Signal(signal) => signal.is_some_and(|signal| !self.team.members.contains_key(&signal)),
+                Want::Port(_) | Want::Event(_) => true,
             };
         }
-        let process = self.kernel.process_mut(self.pid);
-        let (is_busy, is_prioritised) = (!take(&mut process.idle) && is_busy, policy == Policy::Priority);
-        let carry_at_timer = timer.map_or(process.carry, |(expiry, _)| expiry.carry);
-        let timer = timer.map(|(expiry, sort)| (expiry.time, sort, self.team.next_serial()));
-        timer.and_then(|timer| self.team.timers.insert(timer, task));
-        self.team.busy += usize::from(is_busy);
-        self.team.prioritised += usize::from(is_prioritised);
-        let member = self.team.member(task);
+        let (process, member) = (self.kernel.process_mut(self.pid), self.team.member(task));
         member.remaining = process.extra().remaining;
         member.carry = process.carry;
-        let since = self.kernel.moment.instant();
-        member.wait = Some(Wait {
-            arms: SmallVec::new(),
-            timer,
-            carry_at_timer,
-            needs_all,
-            since,
-            is_busy,
-            is_prioritised,
-        });
+        let is_idle = take(&mut process.idle);
+        let manner = Manner { policy, needs_all, is_certain: false, is_idle, is_busy: is_busy && !is_idle };
+        self.begin_wait(task, wants, timer, manner);
+        self.team.current = None;
+        self.kernel.process_mut(self.pid).state = State::Switching;
+        Ok(())
+    }
+
+    pub(super) fn begin_wait(
+        &mut self,
+        task: Serial,
+        wants: impl IntoIterator<Item = (u32, Want)>,
+        timer: Option<(Expiry, Timer)>,
+        manner: Manner,
+    ) {
+        let expiry = timer.map(|(expiry, _)| expiry);
+        let timer = timer.map(|(expiry, sort)| (expiry.time, sort, self.team.next_serial()));
+        timer.and_then(|timer| self.team.timers.insert(timer, task));
+        self.team.busy += usize::from(manner.is_busy);
+        self.team.prioritised += usize::from(manner.policy == Policy::Priority);
+        let (member, since) = (self.team.member(task), self.kernel.moment.instant());
+        let carry_at_timer = expiry.map_or(member.carry, |expiry| expiry.carry);
+        member.wait = Some(Wait { arms: SmallVec::new(), timer, carry_at_timer, since, manner });
         if let Some(interrupt) = member.take_interrupt() {
             self.complete(task, Err(Trouble::Interrupted(interrupt)));
         }
@@ -154,24 +194,33 @@ impl Scheduler<'_> {
                 self.grant();
             }
         }
-        self.team.current = None;
-        self.kernel.process_mut(self.pid).state = State::Switching;
-        Ok(())
     }
 
-    fn add_arm(&mut self, waiter: Waiter, want: Want) {
+    fn add_arm(&mut self, waiter: Waiter, mut want: Want) {
         let serial = self.team.next_serial();
-        let (key, due) = match &want {
+        let (key, due) = match &mut want {
             Want::Port(OpenBranch { request, reach, .. }) => {
                 (LineKey::Port(request.port, request.only, *reach), 0)
             }
-            Want::Event(ProposedEvent { name, with, mapped, serves, not_before, .. }) => {
-                (LineKey::Event(name.clone(), *with, [*mapped, *serves]), *not_before)
+            Want::Event(event) => {
+                event.job.task = self.team.member(waiter.task).number;
+                event.job.is_among_tasks = true;
+                let traits = match self.kernel.resource_of(self.kernel.actor_of(self.pid), &event.name) {
+                    None => [None; 3],
+                    // Each firing ends by itself.
+                    Some(_) if event.name == FIRE_END => [Some(event.job.task), None, None],
+                    Some(_) => ["priority", "deadline", "slot"]
+                        .map(|name| term(&event.terms, name).map(f64::to_bits)),
+                };
+                (
+                    LineKey::Event(event.name.clone(), event.with, [event.mapped, event.serves], traits),
+                    event.not_before,
+                )
             }
             Want::Signal(None) => {
                 return self.complete(waiter.task, Ok(Some(Outcome::at(waiter.position, Value::Nil))));
             }
-            &Want::Signal(Some(signal)) => {
+            &mut Want::Signal(Some(signal)) => {
                 self.team.listeners.insert((signal, serial), waiter);
                 return self.note_arm(waiter, serial, Place::Signal(signal));
             }
@@ -215,13 +264,12 @@ impl Scheduler<'_> {
     }
 
     /// Ends a task's wait. Others may then be granted what it asked for, so call [`Self::grant`].
-    pub(super) fn complete(&mut self, task: Serial, ending: Ending) {
+    pub(super) fn complete(&mut self, task: Serial, mut ending: Ending) {
         // A task that another wakes goes on from that one's exact time, so jobs in a queue keep their rate.
         let waker = self.team.current.filter(|&current| current != task);
         let handed_over = waker.map(|_| self.kernel.process(self.pid).carry);
         let member = self.team.member(task);
-        let Some(Wait { arms, timer, carry_at_timer, is_busy, is_prioritised, .. }) = member.wait.take()
-        else {
+        let Some(Wait { arms, timer, carry_at_timer, manner, .. }) = member.wait.take() else {
             return;
         };
         member.carry = match ending {
@@ -229,14 +277,24 @@ impl Scheduler<'_> {
             Ok(Some(_)) => handed_over.unwrap_or(member.carry),
             Err(_) => member.carry,
         };
-        member.ending = Some(ending);
         if let Some(timer) = timer {
-            member.remaining = timer.0.saturating_sub(self.kernel.moment.time());
+            if !manner.is_certain {
+                member.remaining = timer.0.saturating_sub(self.kernel.moment.time());
+            }
             self.team.timers.remove(&timer);
         }
-        self.team.busy -= usize::from(is_busy);
-        self.team.prioritised -= usize::from(is_prioritised);
+        self.team.busy -= usize::from(manner.is_busy);
+        self.team.prioritised -= usize::from(manner.policy == Policy::Priority);
         arms.into_iter().for_each(|(serial, place)| self.leave(serial, place));
+        if let Some(step) = self.team.member(task).sequel.pop_front().filter(|_| ending.is_ok()) {
+            ending = match self.take_step(task, step) {
+                Ok(None) => return,
+                taken => taken.map_err(Trouble::Refused),
+            };
+        }
+        let member = self.team.member(task);
+        member.sequel.clear();
+        member.ending = Some(ending);
         // A task that need not wait after all goes straight on.
         if self.team.current == Some(task) {
             self.team.ready.push_front(task)

@@ -1,14 +1,18 @@
 //! A hunt through the orders that a model allows, with its random draws held fixed.
 
+mod waiting;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use anyhow::Result;
+use indexmap::IndexMap;
 use rustc_hash::FxHashSet;
 use tryst_common::ladder::Schedule;
 use tryst_common::ladder::steering::{Path, Search};
-use tryst_coordinator::{Deadlock, End, Outcome};
+use tryst_coordinator::{Blocked, Deadlock, End, Outcome};
 
+pub use self::waiting::stranded;
 use crate::{Model, Simulation};
 
 /// In rungs and listed steps: the most for one run, and the mean that is allowed for each.
@@ -24,14 +28,25 @@ pub struct Findings {
     /// How many runs went on for too long to be seen to their end.
     pub cut_short: u64,
     pub sampled: u64,
-    /// A circle of waits or a failure, with the schedule that leads there.
-    pub fault: Option<(Schedule, Outcome)>,
+    pub fault: Option<Fault>,
+    /// The waits that some order leaves, other than in a circle: by actor, task, line and operation.
+    pub left_waiting: IndexMap<(String, u64, Option<String>, String), Blocked>,
     /// The least and the greatest of each figure, with their schedules.
     pub ranges: BTreeMap<String, [(f64, Schedule); 2]>,
 }
 
+/// A circle of waits, a failure, or a task that only some orders leave waiting.
+pub struct Fault {
+    pub schedule: Schedule,
+    pub outcome: Outcome,
+    /// For the last: the end of an order that leaves them free.
+    pub other: Option<Outcome>,
+}
+
 struct Explorer<'a> {
     model: &'a Model,
+    /// The first run that was seen to its end. The others must leave the same tasks waiting.
+    reference: Option<(Schedule, Outcome)>,
     findings: Findings,
     effort: u64,
 }
@@ -46,14 +61,14 @@ fn schedule_of(picks: impl Iterator<Item = u32>) -> Schedule {
 
 /// Half of the runs may go to trying every order, and the rest then to a sample.
 pub fn explore(model: &Model, runs: u64) -> Result<Findings> {
-    let mut explorer = Explorer { model, findings: Findings::default(), effort: 0 };
+    let mut explorer = Explorer { model, reference: None, findings: Findings::default(), effort: 0 };
     explorer.findings.is_exhaustive = explorer.try_all(runs.div_ceil(2))? && explorer.findings.cut_short == 0;
     while !explorer.findings.is_exhaustive && explorer.can_go_on(runs) {
         explorer.findings.sampled += 1;
         explorer.visit(Schedule::default(), Some(explorer.findings.sampled))?;
     }
-    if let Some((schedule, outcome)) = explorer.findings.fault.take() {
-        explorer.findings.fault = Some(explorer.shorten(schedule, outcome)?);
+    if let Some(fault) = explorer.findings.fault.take() {
+        explorer.findings.fault = Some(explorer.shorten(fault)?);
     }
     Ok(explorer.findings)
 }
@@ -75,13 +90,17 @@ impl Explorer<'_> {
         let schedule = || schedule_of(path.forks.iter().map(|fork| fork.pick));
         (findings.runs, self.effort) = (findings.runs + 1, self.effort + path.effort + outcome.counts.actors);
         findings.cut_short += u64::from(path.is_cut_short);
-        if is_fault(&outcome) {
-            findings.fault = Some((schedule(), outcome));
+        // A run that is stopped early may fail a check in `finish` that its whole would pass.
+        if is_fault(&outcome) && !(path.is_cut_short && outcome.end == End::Error) {
+            findings.fault = Some(Fault { schedule: schedule(), outcome, other: None });
+            return Ok(path);
         } else if !path.is_cut_short {
             let stats = outcome.stats.iter().flat_map(|(name, figures)| {
                 [(format!("{name}.mean"), figures.mean()), (format!("{name}.max"), figures.max())]
             });
-            for (name, figure) in stats.chain([("time".to_owned(), outcome.time)]) {
+            for (name, figure) in
+                stats.filter(|(_, figure)| !figure.is_nan()).chain([("time".to_owned(), outcome.time)])
+            {
                 let [least, greatest] = findings
                     .ranges
                     .entry(name)
@@ -95,7 +114,29 @@ impl Explorer<'_> {
                 }
             }
         }
+        self.compare_waits(schedule(), outcome, path.is_cut_short);
         Ok(path)
+    }
+
+    fn compare_waits(&mut self, schedule: Schedule, outcome: Outcome, is_cut_short: bool) {
+        for wait in outcome.blocked.iter().filter(|wait| wait.is_left_waiting()) {
+            let place = (wait.actor.clone(), wait.task, wait.location.clone(), wait.waits.clone());
+            self.findings.left_waiting.entry(place).or_insert_with(|| wait.clone());
+        }
+        let Some((first_schedule, first)) = &self.reference else {
+            return self.reference = (!is_cut_short).then_some((schedule, outcome));
+        };
+        // What is stuck in a run that was stopped early stays stuck, but more might have become so.
+        let freed = if is_cut_short { 0 } else { stranded(first, &outcome).len() };
+        if stranded(&outcome, first).len() > freed {
+            self.findings.fault = Some(Fault { schedule, outcome, other: Some(first.clone()) });
+        } else if freed > 0 {
+            self.findings.fault = Some(Fault {
+                schedule: first_schedule.clone(),
+                outcome: first.clone(),
+                other: Some(outcome),
+            });
+        }
     }
 
     /// Visits every state, by schedules of ever more picks. Says whether it came to the end of them.
@@ -122,7 +163,12 @@ impl Explorer<'_> {
     }
 
     /// Drops the picks that the fault does not need.
-    fn shorten(&self, mut schedule: Schedule, mut outcome: Outcome) -> Result<(Schedule, Outcome)> {
+    fn shorten(&self, Fault { mut schedule, mut outcome, other }: Fault) -> Result<Fault> {
+        let (end, count) = (outcome.end, other.as_ref().map_or(0, |other| stranded(&outcome, other).len()));
+        let is_same_fault = |found: &Outcome, path: &Path| match &other {
+            None => is_fault(found) && found.end == end && !(path.is_cut_short && end == End::Error),
+            Some(other) => !is_fault(found) && stranded(found, other).len() >= count,
+        };
         let (mut stretch, mut first) = (schedule.picks.len(), 0);
         for _ in 0..SHORTENINGS {
             if first >= schedule.picks.len() {
@@ -139,12 +185,12 @@ impl Explorer<'_> {
             let shorter =
                 Schedule { picks: kept.map(|(_, (&fork, &pick))| (fork, pick)).collect(), search: None };
             match self.run(shorter.clone(), None)? {
-                (found, path) if !path.is_misfit && is_fault(&found) && found.end == outcome.end => {
+                (found, path) if !path.is_misfit && is_same_fault(&found, &path) => {
                     (schedule, outcome) = (shorter, found)
                 }
                 _ => first += stretch,
             }
         }
-        Ok((schedule, outcome))
+        Ok(Fault { schedule, outcome, other })
     }
 }
