@@ -12,6 +12,7 @@ use crate::ladder::Schedule;
 use crate::mapping::{Constraint, Cost, FIRE_BEGIN, Matching, OpenLine};
 use crate::mistake::Location;
 use crate::ptides::Platform;
+use crate::rounding::Exact;
 use crate::time::{Resolution, Ticks};
 use crate::value::Table;
 
@@ -390,7 +391,7 @@ pub struct PortRef {
 pub enum ChannelKind {
     Rendezvous,
     Buffer { capacity: u64 },
-    Link { latency: Ticks },
+    Link { latency: Exact },
 }
 
 impl ChannelKind {

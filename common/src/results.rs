@@ -122,8 +122,12 @@ pub struct Tally {
 impl Tally {
     #[inline(always)]
     pub fn count_duration(&mut self, duration: Exact) {
-        self.durations += u64::from(duration != Exact::default());
-        self.has_rounded |= !duration.is_whole();
+        if duration.is_whole() {
+            self.durations += u64::from(duration.ticks > 0);
+            return;
+        }
+        self.durations += 1;
+        self.has_rounded = true;
         if duration.is_distorted() {
             self.vanished_durations += u64::from(duration.ticks == 0);
             self.distorted_durations += u64::from(duration.ticks > 0);

@@ -6,9 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::time::{Resolution, Ticks};
 
-/// A tick has this many parts. 2,520 is divisible by 1 to 10, so thirds and sevenths are exact.
-const PARTS: i64 = 2520 << FINE_BITS;
-const FINE_BITS: u32 = 32;
+/// It is divisible by 1 to 10, so thirds and sevenths of a tick are exact.
+const FRACTIONS: i64 = 2520;
+const FINE: i64 = 1 << 32;
+/// A tick has this many parts.
+const PARTS: i64 = FRACTIONS * FINE;
+/// Adding this and taking it away rounds a small float to a whole number, faster than `round` does.
+const ROUNDER: f64 = (3u64 << 51) as f64;
 /// From here on a time rounds up. It is just under half a tick, so that two clocks whose edges meet
 /// halfway between ticks agree, whatever their last bits are.
 const HALF: i64 = PARTS / 2 - (PARTS >> 20);
@@ -16,7 +20,7 @@ const HALF: i64 = PARTS / 2 - (PARTS >> 20);
 const FLOAT_NOISE: f64 = 4.0 * f64::EPSILON;
 
 /// A duration before rounding.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Exact {
     /// The nearest number of ticks.
     pub ticks: Ticks,
@@ -25,6 +29,10 @@ pub struct Exact {
 }
 
 impl Exact {
+    pub fn whole(ticks: Ticks) -> Self {
+        Self { ticks, excess: 0 }
+    }
+
     #[inline]
     pub fn is_whole(self) -> bool {
         self.excess == 0
@@ -36,9 +44,23 @@ impl Exact {
         self.ticks <= 50 && 100 * self.excess.abs() > self.ticks as i64 * PARTS + self.excess
     }
 
+    /// One that would be negative is 0.
+    pub fn from_parts(parts: i128) -> Self {
+        let ticks = nearest_tick(parts.max(0));
+        Self {
+            ticks: ticks.try_into().unwrap_or(Ticks::MAX),
+            excess: (parts.max(0) - ticks * i128::from(PARTS)) as i64,
+        }
+    }
+
+    /// The fewest ticks that it can take, whatever the carry.
+    pub fn least_ticks(self) -> Ticks {
+        self.ticks - u64::from(self.excess < 0)
+    }
+
     #[must_use]
     pub fn at_least_a_tick(self) -> Self {
-        if self.parts() < PARTS.into() { Self { ticks: 1, excess: 0 } } else { self }
+        if self.parts() < PARTS.into() { Self::whole(1) } else { self }
     }
 
     /// In parts of a tick, in which sums and multiples are exact.
@@ -58,10 +80,20 @@ pub fn end_of_tick(tick: i128) -> i128 {
 }
 
 /// How far exact time is ahead of the present tick, in parts, for whoever keeps this.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Carry(pub i64);
 
 impl Carry {
+    /// That of someone who is at this exact time.
+    pub fn at(parts: i128) -> Self {
+        Self(Exact::from_parts(parts).excess)
+    }
+
+    /// The duration from one exact time to another that is so many ticks later.
+    pub fn until(self, ticks: Ticks, later: Self) -> Exact {
+        Exact::from_parts(Exact { ticks, excess: later.0 - self.0 }.parts())
+    }
+
     /// The ticks that the duration takes this time: its nearest number, or one more or fewer.
     #[inline]
     pub fn round(&mut self, duration: Exact) -> Ticks {
@@ -74,36 +106,47 @@ impl Carry {
 
 impl Resolution {
     /// A duration that starts at `now`. An excess that is only the error of floats counts as none.
-    #[inline]
+    #[inline(always)]
     pub fn exact(self, duration: f64, now: Ticks) -> Result<Exact> {
         let ticks = self.ticks(duration, now)?;
         let scaled = self.in_ticks(duration);
-        if ticks >= 1 << f64::MANTISSA_DIGITS || scaled == ticks as i64 as f64 {
+        let excess = scaled - ticks as i64 as f64;
+        if excess == 0.0 || ticks >= 1 << f64::MANTISSA_DIGITS {
             return Ok(Exact { ticks, excess: 0 });
         }
-        let excess = ((scaled - ticks as i64 as f64) * PARTS as f64) as i64;
         // A difference such as `noon - now()` has the error of its operands, which shows as zeros at its end.
-        let lost_bits = duration.to_bits().trailing_zeros().min(f64::MANTISSA_DIGITS);
-        let operand = (scaled * (1i64 << lost_bits) as f64).min(scaled + (now >> 1) as i64 as f64 * 2.0);
-        let noise = (operand * (FLOAT_NOISE * PARTS as f64)) as i64;
-        let simple_fraction = (excess + (1 << (FINE_BITS - 1))) >> FINE_BITS << FINE_BITS;
-        let excess = if (excess - simple_fraction).abs() <= noise { simple_fraction } else { excess };
-        Ok(Exact { ticks, excess: if excess.abs() <= noise { 0 } else { excess } })
+        let lost_bits = (duration.to_bits() | 1 << f64::MANTISSA_DIGITS).trailing_zeros();
+        let (by_bits, by_time) =
+            (scaled * (1i64 << lost_bits) as f64, scaled + (now >> 1) as i64 as f64 * 2.0);
+        let noise = FLOAT_NOISE * if by_bits < by_time { by_bits } else { by_time };
+        let fractions = excess * FRACTIONS as f64;
+        let simple = (fractions + ROUNDER) - ROUNDER;
+        let fractions = match (fractions - simple).abs() <= noise * FRACTIONS as f64 {
+            true if excess.abs() <= noise => 0.0,
+            true => simple,
+            false => fractions,
+        };
+        Ok(Exact { ticks, excess: (fractions * FINE as f64) as i64 })
     }
 }
 
 /// A time as people would write it. Where actors hand work to each other, their roundings can leave a
 /// time a few ticks beside a round number: 2032.0050000002 stands for 2032.005.
-pub fn tidy(time: f64) -> f64 {
+pub fn tidy_text(time: f64) -> String {
     const LEAST_DIGITS: usize = 12;
     let text = time.to_string();
-    let Some((_, fraction)) = text.split_once('.') else { return time };
+    let Some((_, fraction)) = text.split_once('.') else { return text };
     let before_last = &fraction[..fraction.len() - 1];
-    let digits = text.trim_start_matches(['0', '.']).bytes().filter(u8::is_ascii_digit).count();
-    if digits < LEAST_DIGITS || !(before_last.ends_with("00000") || before_last.ends_with("99999")) {
-        return time;
+    let digits = || text.trim_start_matches(['0', '.']).bytes().filter(u8::is_ascii_digit).count();
+    if !(before_last.ends_with("00000") || before_last.ends_with("99999")) || digits() < LEAST_DIGITS {
+        return text;
     }
-    format!("{time:.*}", before_last.len() - 1).parse().unwrap_or(time)
+    format!("{time:.*}", before_last.len() - 1).trim_end_matches('0').trim_end_matches('.').to_owned()
+}
+
+/// The number that [`tidy_text`] shows.
+pub fn tidy(time: f64) -> f64 {
+    tidy_text(time).parse().unwrap_or(time)
 }
 
 #[cfg(test)]

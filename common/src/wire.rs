@@ -11,6 +11,7 @@ use crate::ladder::{Leave, Moment, Pending, Rung, Stage};
 use crate::mapping::{Name, Terms};
 use crate::model::{ActorId, ChannelId, ChannelKind, NodeId};
 use crate::results::{Closing, End, Failure, Line};
+use crate::rounding::Carry;
 use crate::scheduling::{Fact, Rules};
 use crate::setup::Setup;
 use crate::time::{Instant, Ticks};
@@ -194,6 +195,8 @@ pub struct Notification {
     pub partner: Option<ActorId>,
     /// If a scheduler has ended a job: the task whose job that was.
     pub task: Option<u64>,
+    /// If a scheduler has started or ended a job that the task waits for: the carry with which that goes on.
+    pub carry: Option<Carry>,
     pub value: Value,
     pub partners_terms: Terms,
     /// Its own terms, unless a partner serves it: the cost that its actor must now spend.
@@ -227,9 +230,17 @@ pub enum Notice {
         time: Ticks,
         stamp: u64,
         value: Value,
+        departure: Option<Departure>,
     },
     /// It took a value from a bounded buffer.
     Freed,
+}
+
+/// What goes with a value on a link whose latency is not whole ticks.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Departure {
+    pub time: Ticks,
+    pub carry_at_arrival: Carry,
 }
 
 /// A node's state as it went idle. A node can be engaged more than once in a rung.
@@ -336,6 +347,8 @@ pub struct JobDetails {
     pub is_among_tasks: bool,
     /// When it was released, if that was before it was proposed.
     pub released: Option<Ticks>,
+    /// How far its task is ahead of the present tick.
+    pub carry: Carry,
     /// When its task's wait times out.
     pub expires: Option<Ticks>,
     /// The priority of the firing that it is in. The solver fills it in.

@@ -11,6 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde::Serialize;
 use tryst_common::results::PRINT;
+use tryst_common::rounding::tidy_text;
 use tryst_common::value::Json;
 use tryst_coordinator::{Observer, Record, TracedEvent};
 
@@ -129,11 +130,11 @@ impl Streams {
         let Writers { terminal, records, .. } = &mut *lock(&self.writers);
         records.iter_mut().try_for_each(|file| write_line(file, &line))?;
         let RecordLine { time, actor, name, .. } = line;
-        let time = Shown(time);
+        let time = || tidy_text(time);
         self.unless_reader_left(match (name, text) {
-            (PRINT, Some(text)) => writeln!(terminal, "[{time}] {actor}: {text}"),
+            (PRINT, Some(text)) => writeln!(terminal, "[{}] {actor}: {text}", time()),
             _ if self.shows_records || name == PRINT => {
-                writeln!(terminal, "[{time}] {actor}: {name} = {shown}")
+                writeln!(terminal, "[{}] {actor}: {name} = {shown}", time())
             }
             _ => Ok(()),
         })
@@ -143,7 +144,7 @@ impl Streams {
         match &mut *lock(&self.writers) {
             Writers { events: Some(file), .. } => write_line(file, &EventLine { iteration, time, event }),
             Writers { terminal, .. } => {
-                writeln!(terminal, "[{}] iteration {iteration}: {event}", Shown(time))
+                writeln!(terminal, "[{}] iteration {iteration}: {event}", tidy_text(time))
             }
         }
     }
@@ -168,15 +169,6 @@ impl Streams {
             }
             Line::End { .. } => Ok(()),
         }
-    }
-}
-
-/// A time on the terminal. Files have every tick.
-struct Shown(f64);
-
-impl Display for Shown {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        tryst_common::rounding::tidy(self.0).fmt(out)
     }
 }
 

@@ -146,10 +146,11 @@ impl Builder<'_> {
                 let duration = self
                     .scope
                     .setting(item, variables, wanted, |value| value.as_float().filter(|&d| d > 0.0))?;
-                match self.nearest_ticks(item, duration)? {
-                    0 => Err(item.mistake("`latency` rounds to zero; set a finer `resolution` in [model]")),
-                    latency => Ok(ChannelKind::Link { latency }),
+                let latency = self.exact(item, duration)?;
+                if latency.ticks == 0 {
+                    return Err(item.mistake("`latency` rounds to zero; set a finer `resolution` in [model]"));
                 }
+                Ok(ChannelKind::Link { latency: latency.at_least_a_tick() })
             }
             (Some(item), Some(_)) => {
                 Err(item.mistake("a channel with `latency` is never full, so it has no `capacity`; drop one"))

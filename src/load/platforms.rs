@@ -19,7 +19,7 @@ impl Builder<'_> {
     pub fn duration(&mut self, item: Option<&Item>, variables: Variables) -> Loaded<Ticks> {
         let Some(item) = item else { return Ok(0) };
         let duration = self.scope.setting(item, variables, "a duration", Value::as_float)?;
-        self.nearest_ticks(item, duration)
+        Ok(self.exact(item, duration)?.ticks)
     }
 
     pub fn add_platform(&mut self, level: LevelId, shell: ActorId, table: Option<&Item>) -> Loaded<()> {

@@ -1,7 +1,8 @@
 //! `[model]`.
 
 use tryst_common::mapping::Matching;
-use tryst_common::time::{Resolution, Ticks};
+use tryst_common::rounding::Exact;
+use tryst_common::time::Resolution;
 use tryst_common::value::Value;
 
 use super::builder::Builder;
@@ -10,16 +11,18 @@ use super::source::Loaded;
 
 impl Builder<'_> {
     /// A duration that is fixed when the model is loaded. It warns once for each line if rounding changes that much.
-    pub fn nearest_ticks(&mut self, item: &Item, duration: f64) -> Loaded<Ticks> {
+    pub fn exact(&mut self, item: &Item, duration: f64) -> Loaded<Exact> {
         let resolution = self.model.resolution;
         let exact = resolution.exact(duration, 0).map_err(|error| item.mistake(error))?;
         if exact.is_distorted() {
             self.model.warnings.insert(format!(
-"{}: `{}` changes by more than 1% when rounded to ticks; set a `resolution` finer than {:?} in [model]",
-item.at, item.key, resolution.tick()
-));
+                "{}: `{}` changes by more than 1% when rounded to ticks; set a `resolution` finer than {:?} in [model]",
+                item.at,
+                item.key,
+                resolution.tick()
+            ));
         }
-        Ok(exact.ticks)
+        Ok(exact)
     }
 
     /// Returns the keys `mapping` and `costs`, whose files can be understood only once the actors are known.

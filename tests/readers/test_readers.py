@@ -129,7 +129,8 @@ def test_perfetto_finds_the_spans_and_an_arrow_for_each_transfer(browser):
 
     assert count("stats where severity in ('error', 'data_loss') and value > 0") == 0
     assert count("flow") == summary["counts"]["transfers"]
-    assert count("slice where name = 'firing with cpu[0]' and dur = 5000000") > 0
+    assert count("slice where name = 'running on cpu[0]' and dur = 5000000") > 0
+    assert count("slice where name = 'render' and dur = 5000000") > 0
     assert count("counter") > 0
 
 
@@ -138,7 +139,7 @@ def test_waveform_tools_read_the_dump():
     tryst("export", "out", "--format=vcd")
     output("vcd2fst", "out/waves.vcd", "waves.fst")
     output("fst2vcd", "waves.fst", "-o", "again.vcd")
-    changes = VCDVCD("again.vcd")["cpu_0.firing"].tv
+    changes = VCDVCD("again.vcd")["cpu_0.running"].tv
     busy = sum(end - begin for (begin, bit), (end, _) in pairwise(changes) if bit == "1")
     assert busy / 1e12 == pytest.approx(summary["stats"]["cpu[0].utilisation"]["sum"])
     tryst("run", nasty_model(), "--trace", "--out=out")

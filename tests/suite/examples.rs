@@ -169,6 +169,7 @@ fn assert_same_on_workers(nodes: u32) {
             )
         };
         let alone = run("");
+        assert_eq!(alone.0["deadlock"] == "cycle", model.ends_with("philosophers.toml"), "{model:?}");
         for placement in ["auto", "round-robin", "random:3"] {
             assert_eq!(
                 run(&format!("--nodes {nodes} --placement {placement}")),

@@ -40,6 +40,46 @@ fn rounding_does_not_add_up() {
 }
 
 #[test]
+fn a_token_keeps_its_rate_around_a_ring_of_links() {
+    for pass in ["recv('in') send('out', 1)", "spawn(function() recv('in') send('out', 1) end):join()"] {
+        let code = format!("if index == 0 then send('out', 1) end for _ = 1, 100 do {pass} end");
+        let ran = run(&format!(
+            "model.resolution = 1\nactors.a = {{ count = 3, code = \"{code}\" }}
+            channels = [{{ from = 'a[i].out', to = 'a[(i + 1) % 3].in', each = {{ i = 3 }}, latency = '=4 / 3' }}]"
+        ));
+        // That is 301 hops.
+        assert_eq!((ran.outcome.time, ran.outcome.error), (401.0, None), "{pass}");
+    }
+}
+
+#[test]
+fn a_link_as_long_as_a_clocks_period_delivers_on_its_edges() {
+    let model = "actors.a.code = '''for step = 1, 300 do
+            send('out', step) delay(1 / 3) assert(available('in') == 1) recv('in')
+        end'''";
+    let outcome =
+        run(&(model.to_owned() + "\nchannels = [{ from = 'a.out', to = 'a.in', latency = '=1 / 3' }]"))
+            .outcome;
+    assert_eq!((outcome.time, outcome.error), (100.0, None));
+}
+
+#[test]
+fn a_job_that_exactly_fills_its_deadline_meets_it() {
+    let ran = run("model = { stop_time = 100, mapping = ['t cpu'] }\nactors.cpu.kind = 'processor'
+        actors.t = { kind = 'periodic', params = { period = '=1 / 3', cost = '=1 / 3' } }");
+    assert_eq!((ran.mean("t.missed"), ran.mean("cpu.missed"), ran.mean("cpu.utilisation")), (0.0, 0.0, 1.0));
+}
+
+#[test]
+fn a_task_keeps_its_rate_from_one_resource_to_the_next() {
+    let ran = run("model = { resolution = 1, mapping = ['a.think cpu time=4', 'a.move bus size=4'] }
+        actors.cpu = { kind = 'processor', params.speed = 3 }
+        actors.bus = { kind = 'bus', params.bandwidth = 3 }
+        actors.a.code = 'for _ = 1, 100 do propose(\"think\") propose(\"move\") delay(4 / 3) end'");
+    assert_eq!(ran.outcome.time, 400.0);
+}
+
+#[test]
 fn the_edges_of_two_clocks_meet_where_they_should() {
     let model = "model.stop_time = 1\nactors.fast = { kind = 'clock', params.period = '=1 / 200' }
         actors.slow = { kind = 'periodic', params = { period = '=1 / 60', offset = '=1 / 60' } }

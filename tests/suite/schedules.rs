@@ -210,3 +210,20 @@ fn a_task_with_a_cost_and_no_processor_is_warned_of() {
     let alone = Loader::text(jobs(&[("b", 0, 1, 0)])).load().unwrap();
     assert_eq!(crate::network::in_one_process(&alone).outcome.warnings, [""; 0]);
 }
+
+#[test]
+fn the_jobs_of_one_actors_tasks_run_in_the_policys_order() {
+    for (policy, order) in [("priority", "b c a"), ("edf", "c a b")] {
+        let ran = run(&format!(
+            "model.mapping = ['t.e cpu']\nactors.cpu = {{ kind = 'processor', params.policy = '{policy}' }}
+            actors.t.code = '''
+            local function job(name, priority, deadline)
+              propose{{ 'e', terms = {{ time = 1, priority = priority, deadline = deadline }} }}
+              record('done', name)
+            end
+            spawn(job, 'a', 1, 20) spawn(job, 'b', 3, 30) spawn(job, 'c', 2, 10)'''"
+        ));
+        let done: Vec<_> = ran.transcript.records.iter().map(|record| record.3.as_str().unwrap()).collect();
+        assert_eq!((done.join(" "), ran.outcome.time), (order.to_owned(), 3.0), "{policy}");
+    }
+}

@@ -11,9 +11,10 @@ use super::board::{Board, Candidate, Place};
 use super::chain::{Iteration, Meeting};
 use crate::mapping::{END_SUFFIX, FIRE_BEGIN, FIRE_END, Matching, Name, Rule};
 use crate::model::{ActorId, Model};
+use crate::rounding::Carry;
 use crate::scheduling::{Body, Fact, Job, JobId, Order, Owner, Rules, Scheduler};
 use crate::time::{Instant, Ticks};
-use crate::wire::Proposed;
+use crate::wire::{JobDetails, Proposed};
 
 /// The positions of the two events in a resource's proposal.
 const BEGIN: u32 = 0;
@@ -25,8 +26,8 @@ pub(super) struct Resource {
     is_changed: bool,
     /// Its time in [`Jobs::alarms`].
     alarm: Option<Ticks>,
-    /// By actor: each ended job's task, and the event that is to meet its end.
-    ended: FxHashMap<ActorId, VecDeque<(u64, Option<Name>)>>,
+    /// By actor: the jobs that have ended, until their ends have met.
+    ended: FxHashMap<ActorId, VecDeque<Job>>,
 }
 
 /// A meeting that waits for a scheduler.
@@ -140,8 +141,8 @@ impl Jobs {
                     || !board.mapping.event(end).parties.is_empty()
             };
             if end.is_some_and(can_meet) {
-                ended.entry(job.owner.actor).or_default().push_back((job.owner.task, job.ending));
                 board.fresh.push(job.owner.actor);
+                ended.entry(job.owner.actor).or_default().push_back(job);
             }
         }
         has_ended
@@ -211,7 +212,7 @@ impl Jobs {
         if !ends.is_empty() {
             let event = board.event(client);
             if event.name == FIRE_END {
-                self.end_body(board, Owner { actor: client.0, task: event.job.task });
+                self.end_body(board, client);
             }
             let has_ended = ends.iter().all(|&resource| self.ended_job(board, resource, client).is_some());
             // A resource's end meets one task in an iteration, so the others must come up again.
@@ -233,7 +234,7 @@ impl Jobs {
         let owner = Owner { actor: place.0, task: event.job.task };
         let Some(&(resource, job)) = self.firings.get(&owner) else { return true };
         if event.name == FIRE_BEGIN {
-            self.end_body(board, owner);
+            self.end_body(board, place);
             return true;
         } else if event.name.ends_with(END_SUFFIX) || self.resources[&resource].scheduler.has_core(job) {
             return true;
@@ -250,12 +251,15 @@ impl Jobs {
             return true;
         }
         if let Some(scheduler) = self.change(board, resource) {
-            scheduler.set_body(job, Body::NeedsCore);
+            scheduler.set_body(job, Body::NeedsCore, Carry::default());
         }
         false
     }
 
-    fn end_body(&mut self, board: &mut Board, owner: Owner) {
+    /// Ends the body of the firing, if any, whose task has proposed this event.
+    fn end_body(&mut self, board: &mut Board, place: Place) {
+        let JobDetails { task, carry, .. } = board.event(place).job;
+        let owner = Owner { actor: place.0, task };
         let Some((resource, job)) = self.firings.remove(&owner) else { return };
         let counts = self.firing_on.entry(owner.actor).or_default();
         counts.retain(|(other, count)| {
@@ -263,7 +267,7 @@ impl Jobs {
             *count > 0
         });
         if let Some(scheduler) = self.change(board, resource) {
-            scheduler.set_body(job, Body::Ended);
+            scheduler.set_body(job, Body::Ended, carry);
         }
     }
 
@@ -271,10 +275,10 @@ impl Jobs {
     fn ended_job(&self, board: &Board, resource: ActorId, client: Place) -> Option<usize> {
         let event = board.event(client);
         // Of tasks that wait for the same `.end`, the first stands for all.
-        let fits = |(task, ending): &(u64, Option<Name>)| {
+        let fits = |Job { owner, ending, .. }: &Job| {
             ending
                 .as_ref()
-                .is_none_or(|name| *name == event.name && (*name != FIRE_END || *task == event.job.task))
+                .is_none_or(|name| *name == event.name && (*name != FIRE_END || owner.task == event.job.task))
         };
         self.resources.get(&resource)?.ended.get(&client.0)?.iter().position(fits)
     }
@@ -383,7 +387,7 @@ impl Jobs {
             scheduler.note_load();
             let Some(job) = scheduler.job(id).filter(|job| job.body == Body::UnderWay) else { continue };
             let owner = job.owner;
-            self.end_body(board, owner);
+            self.end_body(board, client);
             self.firings.insert(owner, (own, id));
             let counts = self.firing_on.entry(owner.actor).or_default();
             match counts.iter_mut().find(|(other, _)| *other == own) {
@@ -393,19 +397,24 @@ impl Jobs {
         }
     }
 
-    /// A meeting takes place. If it is a job's end, gives the task whose job that was.
-    pub(super) fn take_ended(&mut self, board: &Board, candidate: &Candidate) -> Option<u64> {
+    /// A meeting takes place. If it is the end of a job that a task waits for, gives that task. Also gives
+    /// the carry with which the task goes on, after that or after the beginning of a firing.
+    pub(super) fn hand_over(&mut self, board: &Board, candidate: &Candidate) -> Option<(Option<u64>, Carry)> {
         if self.resources.is_empty() {
             return None;
         }
-        let (client, mut task) = (client_of(board, candidate)?, None);
+        let (client, mut awaited) = (client_of(board, candidate)?, None);
         for resource in resources_at(board, candidate, END) {
             let position = self.ended_job(board, resource, client)?;
-            let (own, ending) =
-                self.resources.get_mut(&resource)?.ended.get_mut(&client.0)?.remove(position)?;
-            task = ending.map(|_| own);
+            let job = self.resources.get_mut(&resource)?.ended.get_mut(&client.0)?.remove(position)?;
+            awaited = job.ending.map(|_| (Some(job.owner.task), job.carry));
         }
-        task
+        let event = board.event(client);
+        if event.name != FIRE_BEGIN {
+            return awaited;
+        }
+        let &(resource, job) = self.firings.get(&Owner { actor: client.0, task: event.job.task })?;
+        Some((None, self.resources[&resource].scheduler.job(job)?.carry))
     }
 }
 

@@ -18,6 +18,7 @@ use crate::ladder::earliest;
 use crate::ladder::steering::Steering;
 use crate::mapping::{Name, RETRY};
 use crate::model::{ActorId, Model};
+use crate::rounding::Carry;
 use crate::time::Ticks;
 use crate::value::Value;
 use crate::wire::{Decision, Notification, Proposed};
@@ -266,8 +267,8 @@ impl Metro {
             let members = candidate.members.iter();
             let stamp = members.clone().map(|place| board.open[&place.0].proposed.stamp).max().unwrap_or(0);
             let is_served = members.clone().any(|&place| board.event(place).serves);
-            let task = self.jobs.take_ended(board, candidate);
-            let member = |position| Member { position, stamp, is_served, task };
+            let job = self.jobs.hand_over(board, candidate);
+            let member = |position| Member { position, stamp, is_served, job };
             notified
                 .extend((0..).zip(members).map(|(position, &place)| (place, candidate, member(position))));
         }
@@ -298,20 +299,22 @@ struct Member {
     /// The greatest of their stamps.
     stamp: u64,
     is_served: bool,
-    /// If it is a job's end: the task whose job that was.
-    task: Option<u64>,
+    /// From a scheduler: the task whose job has ended, and the carry with which a task goes on.
+    job: Option<(Option<u64>, Carry)>,
 }
 
 impl Meeting<'_> {
     /// The first event's partner is the second, and every other's is the first. Among several, the
     /// first gets the others' values as a list.
-    fn notification(self, Member { position: member, is_served, task, .. }: Member) -> Notification {
+    fn notification(self, Member { position: member, is_served, job, .. }: Member) -> Notification {
         let (members, value) =
             (&self.candidate.members, |place: &Place| self.board.event(*place).value.clone());
         let partner = Some(usize::from(member == 0)).filter(|&partner| partner < members.len());
+        let job =
+            job.filter(|_| partner.is_some_and(|partner| self.board.open[&members[partner].0].is_resource));
         Notification {
-            task: task
-                .filter(|_| partner.is_some_and(|partner| self.board.open[&members[partner].0].is_resource)),
+            task: job.and_then(|(task, _)| task),
+            carry: job.map(|(_, carry)| carry),
             event: self.board.event(members[member]).name.clone(),
             position: members[member].1,
             partner: partner.map(|partner| members[partner].0),

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Rules;
 use crate::mapping::{Name, Terms, term};
 use crate::model::{ActorId, Model};
-use crate::rounding::Exact;
+use crate::rounding::{Carry, Exact};
 use crate::time::Ticks;
 use crate::value::Value;
 use crate::wire::ProposedEvent;
@@ -37,6 +37,8 @@ pub struct Job {
     pub body: Body,
     pub work: Exact,
     pub arrived: Ticks,
+    /// Its task's carry as it arrived; once it has started, the carry at the end of its switch, and then at its own.
+    pub carry: Carry,
     /// Earlier than its arrival, if it had to wait for its task's last job.
     pub released: Ticks,
     pub deadline: Option<i128>,
@@ -85,7 +87,8 @@ impl Job {
         let released = event.job.released.unwrap_or(arrived);
         let deadline = |left: f64| {
             let counted_from = if term(attributes, "deadline").is_some() { released } else { arrived };
-            let ticks = i128::from(model.resolution.ticks(left.abs(), 0)?);
+            let mut carry = event.job.carry;
+            let ticks = i128::from(carry.round(model.resolution.exact(left.abs(), arrived)?));
             anyhow::Ok(i128::from(counted_from) + if left < 0.0 { -ticks } else { ticks })
         };
         Ok(Self {
@@ -95,6 +98,7 @@ impl Job {
             body: Body::Ended,
             work: work.with_context(|| format!("the job of `{}`", model.name(actor)))?,
             arrived,
+            carry: event.job.carry,
             released,
             deadline: figure("deadline").map(deadline).transpose()?,
             priority: figure("priority").unwrap_or(0.0),

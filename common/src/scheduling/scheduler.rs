@@ -1,7 +1,7 @@
 //! Which of a resource's jobs runs on which core, and until when. It knows nothing of meetings.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
@@ -10,7 +10,7 @@ use super::{Activity, Body, Discipline, Fact, Job, Owner, Rules, Span};
 use crate::mapping::priority_rank;
 use crate::model::ActorId;
 use crate::results::Cutoff;
-use crate::rounding::Carry;
+use crate::rounding::{Carry, Exact};
 use crate::stats::Open;
 use crate::time::{Instant, Resolution, Ticks};
 
@@ -60,18 +60,20 @@ struct Entry {
     whereabouts: Whereabouts,
     /// When it came there.
     since: Ticks,
-    /// `None` until it starts.
-    left: Option<Ticks>,
+    /// The work that is left when it next gets a core; `None` until it starts.
+    left: Option<Exact>,
 }
 
+/// Its times are ticks, each with the carry that makes it exact, so that rounding does not add up from job to job.
 #[derive(Default)]
 struct Core {
     job: Option<JobId>,
     switching: Ticks,
-    quantum_left: Option<Ticks>,
+    work_left: (Ticks, Carry),
+    quantum_left: Option<(Ticks, Carry)>,
+    /// When its last job left it, or its present one came.
+    changed: Option<(Ticks, Carry)>,
     last_owner: Option<Owner>,
-    /// What rounding has left over from the jobs that started here, from switches, and from quanta.
-    carries: [Carry; 3],
     span: Option<Span>,
 }
 
@@ -93,7 +95,7 @@ pub struct Scheduler {
     is_traced: bool,
     now: Ticks,
     cores: Vec<Core>,
-    entries: BTreeMap<JobId, Entry>,
+    entries: FxHashMap<JobId, Entry>,
     /// One for each slot, or just one.
     queues: Vec<BTreeSet<Place>>,
     serial: u64,
@@ -111,7 +113,7 @@ impl Scheduler {
             is_traced,
             now,
             cores: (0..rules.cores).map(|_| Core::default()).collect(),
-            entries: BTreeMap::new(),
+            entries: FxHashMap::default(),
             queues: vec![BTreeSet::new(); rules.slots.len().max(1)],
             serial: 0,
             last_turns: FxHashMap::default(),
@@ -211,10 +213,11 @@ impl Scheduler {
         self.entries.get(&id).is_some_and(|entry| entry.whereabouts == Whereabouts::OnCore)
     }
 
-    /// A firing has come to an event or to its end, for either of which it needs a core.
-    pub fn set_body(&mut self, id: JobId, body: Body) {
-        if !self.has_core(id) {
-            self.relocate(id, Whereabouts::Queued);
+    /// A firing has come to an event or to its end, for either of which it needs a core. `carry` is its task's.
+    pub fn set_body(&mut self, id: JobId, body: Body, carry: Carry) {
+        match self.cores.iter().position(|core| core.job == Some(id)) {
+            Some(core) => self.plan_work(id, core, carry),
+            None => self.relocate(id, Whereabouts::Queued),
         }
         self.entry(id).job.body = body;
     }
@@ -241,9 +244,11 @@ impl Scheduler {
             };
             let (switched, is_computing) = (elapsed.min(core.switching), entry.job.body == Body::Ended);
             core.switching -= switched;
-            core.quantum_left = core.quantum_left.map(|left| left.saturating_sub(elapsed - switched));
+            if let Some((left, _)) = &mut core.quantum_left {
+                *left = left.saturating_sub(elapsed - switched);
+            }
             if is_computing {
-                entry.left = entry.left.map(|left| left.saturating_sub(elapsed - switched));
+                core.work_left.0 = core.work_left.0.saturating_sub(elapsed - switched);
             }
             if self.is_traced {
                 let work = if is_computing { Activity::Running } else { Activity::Stalled };
@@ -256,10 +261,12 @@ impl Scheduler {
                 }
             }
             if is_computing
-                && entry.left == Some(0)
+                && core.work_left.0 == 0
                 && core.switching == 0
-                && let Some(Entry { job, .. }) = core.job.take().and_then(|id| self.entries.remove(&id))
+                && let Some(Entry { mut job, .. }) = core.job.take().and_then(|id| self.entries.remove(&id))
             {
+                job.carry = core.work_left.1;
+                core.changed = Some((now, job.carry));
                 self.facts.extend(core.span.take().map(Fact::Span));
                 self.facts.push(Fact::Ended {
                     response: now - job.released,
@@ -288,19 +295,20 @@ impl Scheduler {
         let is_away = |job: &Job| job.body == Body::UnderWay && !(is_processor && is_stalled(job.owner));
         for core in 0..self.cores.len() {
             let Some(id) = self.cores[core].job else { continue };
-            let (job, is_used_up) = (&self.entries[&id].job, self.cores[core].quantum_left == Some(0));
+            let job = &self.entries[&id].job;
+            let quantum_end =
+                self.cores[core].quantum_left.filter(|&(left, _)| left == 0).map(|(_, carry)| carry);
             let to = match is_away(job) {
                 true => Whereabouts::Suspended,
-                false if is_used_up || job.slot != slot => Whereabouts::Queued,
+                false if quantum_end.is_some() || job.slot != slot => Whereabouts::Queued,
                 false => continue,
             };
-            if is_used_up {
+            if quantum_end.is_some() {
                 let now = self.now;
                 let place = &mut self.entry(id).place;
                 *place = Place { joined: now, standing: Standing::Rotated, ..*place };
             }
-            self.cores[core].job = None;
-            self.relocate(id, to);
+            self.vacate(core, to, quantum_end.or(self.carry_of(core)).unwrap_or_default());
         }
         while let Some(&place) = self.queues[slot].first() {
             let Entry { job, left, .. } = &self.entries[&place.id];
@@ -311,7 +319,7 @@ impl Scheduler {
             let Some(core) = self.core_for(place, job.owner) else { break };
             let switching =
                 if self.cores[core].last_owner == Some(job.owner) { 0 } else { self.rules.switch_cost.ticks };
-            let needed = left.unwrap_or(job.work.ticks).saturating_add(switching);
+            let needed = left.unwrap_or(job.work).ticks.saturating_add(switching);
             if !self.rules.is_preemptive && slot_left.is_some_and(|slot_left| needed > slot_left) {
                 break;
             } else if left.is_none() {
@@ -348,35 +356,66 @@ impl Scheduler {
         let (place, owner, work) = (*place, job.owner, job.work);
         self.relocate(id, Whereabouts::Suspended);
         let core = self.core_for(place, owner).filter(|_| takes_core);
-        let left = core.map_or(work.ticks, |core| self.cores[core].carries[0].round(work));
         let entry = self.entry(id);
-        entry.left = Some(left);
+        entry.left = Some(work);
         entry.place.standing = Standing::Started;
         match core {
             Some(core) => self.give_core(id, core),
             None => self.relocate(id, Whereabouts::Queued),
         }
-        // Rounding up must not carry a job that cannot be preempted past the end of its slot.
-        if let Some((core, room)) = core.zip(self.slot().1).filter(|_| !self.rules.is_preemptive) {
-            self.entry(id).left = Some(left.min(room.saturating_sub(self.cores[core].switching)));
+    }
+
+    /// If a core has changed jobs at the present tick: exactly when.
+    fn carry_of(&self, core: usize) -> Option<Carry> {
+        self.cores[core].changed.filter(|&(time, _)| time == self.now).map(|(_, carry)| carry)
+    }
+
+    /// Takes a core from its job, at the exact time that `carry` gives.
+    fn vacate(&mut self, number: usize, to: Whereabouts, carry: Carry) {
+        let core = &mut self.cores[number];
+        let Some(id) = core.job.take() else { return };
+        core.changed = Some((self.now, carry));
+        let (ticks, at_end) = core.work_left;
+        let (has_worked, entry) = (core.switching == 0, self.entry(id));
+        if has_worked && entry.job.body == Body::Ended {
+            entry.left = Some(carry.until(ticks, at_end));
         }
+        self.relocate(id, to);
     }
 
     fn give_core(&mut self, id: JobId, number: usize) {
+        let job = &self.entries[&id].job;
+        let (owner, arrival) = (job.owner, (job.arrived == self.now).then_some(job.carry));
+        let mut carry = self.carry_of(number).or(arrival).unwrap_or_default();
+        self.vacate(number, Whereabouts::Queued, carry);
         self.relocate(id, Whereabouts::OnCore);
-        let owner = self.entry(id).job.owner;
         if self.rules.discipline == Discipline::RoundRobin {
             self.serial += 1;
             self.last_turns.insert(owner.actor, self.serial);
         }
         let core = &mut self.cores[number];
+        core.job = Some(id);
+        core.changed = Some((self.now, carry));
         let is_switch = core.last_owner.replace(owner) != Some(owner);
-        core.switching = if is_switch { core.carries[1].round(self.rules.switch_cost) } else { 0 };
-        core.quantum_left =
-            self.rules.quantum.map(|quantum| core.carries[2].round(quantum.at_least_a_tick()));
-        if let Some(preempted) = core.job.replace(id) {
-            self.relocate(preempted, Whereabouts::Queued);
+        core.switching = if is_switch { carry.round(self.rules.switch_cost) } else { 0 };
+        core.quantum_left = self.rules.quantum.map(|quantum| {
+            let mut at_end = carry;
+            (at_end.round(quantum.at_least_a_tick()), at_end)
+        });
+        self.entry(id).job.carry = carry;
+        self.plan_work(id, number, carry);
+    }
+
+    /// Works out when a job will end, if its work begins at the exact time that `carry` gives.
+    fn plan_work(&mut self, id: JobId, number: usize, mut carry: Carry) {
+        let mut ticks = carry.round(self.entry(id).left.unwrap_or_default());
+        // Rounding up must not carry a job that cannot be preempted past the end of its slot.
+        if let Some(room) =
+            self.slot().1.filter(|_| !self.rules.is_preemptive && self.entries[&id].job.work.ticks < ticks)
+        {
+            ticks -= u64::from(ticks + self.cores[number].switching > room);
         }
+        self.cores[number].work_left = (ticks, carry);
     }
 
     /// A free core, the task's last if it can be; or else the one whose job this one most outranks.
@@ -396,8 +435,11 @@ impl Scheduler {
     pub fn next_change(&self) -> Option<Ticks> {
         let ends = self.cores.iter().filter_map(|core| {
             let entry = &self.entries[&core.job?];
-            let work = entry.left.filter(|_| entry.job.body == Body::Ended);
-            Some(core.switching.saturating_add(crate::ladder::earliest(work, core.quantum_left)?))
+            let work = (entry.job.body == Body::Ended).then_some(core.work_left.0);
+            Some(
+                core.switching
+                    .saturating_add(crate::ladder::earliest(work, core.quantum_left.map(|(left, _)| left))?),
+            )
         });
         let slot_end = self.slot().1.filter(|_| self.busy_cores() > 0 || self.queued() > 0);
         ends.chain(slot_end).min().map(|wait| self.now.saturating_add(wait))
@@ -420,14 +462,16 @@ impl Scheduler {
         self.note_load();
         self.facts.extend(self.cores.iter_mut().filter_map(|core| core.span.take().map(Fact::Span)));
         let (mut responses, mut missed) = (Open::default(), None);
-        for job in self.entries.values().map(|entry| &entry.job).filter(|job| !job.is_duplicate) {
+        let mut ids: Vec<_> = self.entries.keys().copied().collect();
+        ids.sort_unstable();
+        for job in ids.iter().map(|id| &self.entries[id].job).filter(|job| !job.is_duplicate) {
             responses.pool(Open::aged(resolution.time(cutoff.time.saturating_sub(job.released))));
             if let Some(deadline) = job.deadline {
                 *missed.get_or_insert(0) += u64::from(deadline < cutoff.missed_before.into());
             }
         }
         self.facts.push(Fact::Unfinished { responses, missed });
-        for id in self.entries.keys().copied().collect::<Vec<_>>() {
+        for id in ids {
             self.relocate(id, Whereabouts::Suspended);
         }
     }

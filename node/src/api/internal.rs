@@ -3,7 +3,7 @@
 use anyhow::Result;
 use tryst_common::mapping::{FIRE_BEGIN, FIRE_END};
 use tryst_common::results::Cutoff;
-use tryst_common::rounding::Exact;
+use tryst_common::rounding::{Carry, Exact};
 use tryst_common::scheduling::Rules;
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
@@ -26,6 +26,11 @@ impl Actor {
     /// It counts among the run's durations, for the warning about rounding.
     pub(crate) fn exact(&self, duration: f64) -> Result<Exact> {
         self.kernel_and_pid().0.exact(duration)
+    }
+
+    /// For a kind that keeps its own exact time.
+    pub(crate) fn set_carry(&self, carry: Carry) {
+        self.with_kernel(|kernel, pid| kernel.set_carry(pid, carry));
     }
 
     /// Goes on as a resource. It returns only with an error.

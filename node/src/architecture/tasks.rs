@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use tryst_common::mapping::{FIRE_BEGIN, FIRE_END};
 use tryst_common::results::Cutoff;
-use tryst_common::rounding::{Exact, end_of_tick, nearest_tick};
+use tryst_common::rounding::{Carry, Exact, end_of_tick, nearest_tick};
 use tryst_common::stats::Open;
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
@@ -77,7 +77,11 @@ impl Releases {
             let (released, due) = (nearest_tick(self.first), nearest_tick(self.first + self.deadline));
             let (actor, task) = (&mut self.actor, &self.task);
             let now = |actor: &Actor| i128::from(actor.ticks_now());
-            actor.delay(actor.duration((released - now(actor)).max(0))).await?;
+            let wait = released - now(actor);
+            actor.delay(actor.duration(wait.max(0))).await?;
+            if wait > 0 || actor.ticks_now() == 0 {
+                actor.set_carry(Carry::at(self.first));
+            }
 
             let cost = task.cost.as_ref().map(|cost| cost.draw(actor.random()));
             let terms = [

@@ -5,8 +5,10 @@ use std::collections::VecDeque;
 use tryst_common::hash;
 use tryst_common::ladder::Moment;
 use tryst_common::model::{ActorId, ChannelId, ChannelKind, ChannelSpec, NodeId, Side, UNBOUNDED};
+use tryst_common::rounding::Exact;
 use tryst_common::time::{Instant, Ticks};
 
+use super::flight::Flights;
 use super::process::{NOBODY, Process, State};
 use super::{Kernel, Parcel, Pid};
 
@@ -55,8 +57,10 @@ impl Offer {
 
 pub(super) struct Queue {
     pub capacity: u64,
-    /// Zero for a buffer.
+    /// The least that a value takes. Zero for a buffer.
     pub latency: Ticks,
+    /// Only a link whose latency is not whole ticks has these.
+    pub flights: Option<Box<Flights>>,
     /// The receiver's view.
     pub values: VecDeque<Held>,
     /// Up to this many need no new slots, and pass no limit.
@@ -148,15 +152,16 @@ impl Kernel {
         }
         let limits = match spec.kind {
             ChannelKind::Rendezvous => None,
-            ChannelKind::Buffer { capacity } => Some((capacity, 0)),
+            ChannelKind::Buffer { capacity } => Some((capacity, Exact::whole(0))),
             ChannelKind::Link { latency } => Some((UNBOUNDED, latency)),
         };
         let queue = limits.map_or(NO_QUEUE, |(capacity, latency)| {
-            self.longest_latency = self.longest_latency.max(latency);
+            self.longest_latency = self.longest_latency.max(latency.least_ticks());
             let last_send = self.moment.instant();
             self.queues.push(Queue {
                 capacity,
-                latency,
+                latency: latency.least_ticks(),
+                flights: Flights::of_link(latency),
                 values: VecDeque::new(),
                 unremarkable: 0,
                 filled: 0,

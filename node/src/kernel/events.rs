@@ -193,7 +193,12 @@ impl Kernel {
         };
         let not_before = self.moment.time() + after;
         let with = with.map(|partner| self.actor_named(actor, partner)).transpose()?;
-        let job = JobDetails { task: self.running_task(pid), released, ..JobDetails::default() };
+        let job = JobDetails {
+            task: self.running_task(pid),
+            carry: self.process(pid).carry,
+            released,
+            ..JobDetails::default()
+        };
         Ok(ProposedEvent { name, value, not_before, mapped, with, serves, terms, job })
     }
 
@@ -269,7 +274,10 @@ impl Kernel {
             self.end_span(pid);
             self.trace_notified(pid, &events);
         }
-        for Notification { event, charge, partner, .. } in &events {
+        for Notification { event, charge, partner, carry, .. } in &events {
+            if let Some(carry) = *carry {
+                self.process_mut(pid).carry = carry;
+            }
             self.process_mut(pid).note(hash::named(0, &**event));
             if let Some(cost) = term(charge, "time") {
                 time = cost.max(time);

@@ -14,6 +14,7 @@ mod closing;
 mod enclosure;
 mod events;
 mod fan;
+mod flight;
 mod jobs;
 mod output;
 mod parcel;

@@ -96,6 +96,8 @@ pub(super) struct Extra {
     /// The source of its ties: its actor's key plus the number of its choices and proposals.
     pub ties: Option<u64>,
     pub deadline: Option<(Expiry, bool)>,
+    /// For the task that has just received from a link.
+    pub carry_at_arrival: Option<Carry>,
 
     pub remaining: Ticks,
     pub sequel: Sequel,

@@ -76,6 +76,10 @@ impl Kernel {
         Ok(if exact.is_whole() { exact.ticks } else { self.process_mut(pid).carry.round(exact) })
     }
 
+    pub fn set_carry(&mut self, pid: Pid, carry: Carry) {
+        self.process_mut(pid).carry = carry;
+    }
+
     /// When a timeout that starts now ends. Its rounding is carried over only if it does expire.
     #[inline]
     pub(super) fn expiry(&mut self, pid: Pid, timeout: Option<f64>) -> Result<Option<Expiry>> {

@@ -45,12 +45,12 @@ impl Kernel {
             Connection::Rendezvous | Connection::Buffer(0) => ChannelKind::Rendezvous,
             Connection::Buffer(capacity) => ChannelKind::Buffer { capacity },
             Connection::Link(latency) => {
-                let latency = self.exact(latency)?.ticks;
+                let latency = self.exact(latency)?;
                 ensure!(
-                    latency > 0,
+                    latency.ticks > 0,
                     "a `latency` must be at least one tick; for none, give `capacity = math.huge`"
                 );
-                ChannelKind::Link { latency }
+                ChannelKind::Link { latency: latency.at_least_a_tick() }
             }
         })
     }

@@ -280,7 +280,11 @@ impl Kernel {
             let held: Vec<_> = queue
                 .into_iter()
                 .flat_map(|queue| {
-                    queue.values.iter().map(|held| (held.ready_since.time - queue.latency, held.stamp))
+                    queue
+                        .values
+                        .iter()
+                        .enumerate()
+                        .map(|(position, held)| (queue.sent_at(position), held.stamp))
                 })
                 .collect();
             held.into_iter()

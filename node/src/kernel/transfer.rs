@@ -6,7 +6,7 @@ use anyhow::Result;
 use tryst_common::model::{ChannelId, Side, UNBOUNDED};
 use tryst_common::time::{END_OF_TIME, Instant, Ticks};
 use tryst_common::value::Value;
-use tryst_common::wire::Notice;
+use tryst_common::wire::{Departure, Notice};
 
 use super::channel::{Held, Offer};
 use super::process::{NOBODY, State};
@@ -210,26 +210,47 @@ impl Kernel {
         queue.filled += u64::from(queue.capacity != UNBOUNDED);
         queue.sends += 1;
         queue.last_send = now;
-        let (sender, stamp, arrival) =
-            (channel.pids[Side::Send], offered_stamp + 1, now.time + queue.latency);
+        let (sender, stamp) = (channel.pids[Side::Send], offered_stamp + 1);
+        let (arrival, departure) = match &mut queue.flights {
+            None => (now.time + queue.latency, None),
+            Some(flights) => {
+                let (arrival, departure) = flights.depart(now.time, self.processes[sender as usize].carry);
+                (arrival, Some(departure))
+            }
+        };
         match channel.peer() {
             Some(peer) => {
-                self.tell(peer, channel.id, Notice::Sent { time: arrival, stamp, value: value.open() });
+                self.tell(
+                    peer,
+                    channel.id,
+                    Notice::Sent { time: arrival, stamp, value: value.open(), departure },
+                );
                 self.expect_echo(arrival);
             }
-            None => self.hold(index, number, arrival, stamp, value),
+            None => self.hold(index, number, arrival, stamp, value, departure),
         }
         self.stir(index, Side::Send);
         self.complete(sender, 0);
     }
 
     #[inline(always)]
-    fn hold(&mut self, index: u32, number: usize, arrival: Ticks, stamp: u64, value: Parcel) {
+    fn hold(
+        &mut self,
+        index: u32,
+        number: usize,
+        arrival: Ticks,
+        stamp: u64,
+        value: Parcel,
+        departure: Option<Departure>,
+    ) {
         self.make_room(index, number, &value);
         let queue = &mut self.queues[number];
         if queue.latency == 0 {
             queue.values.push_back(Held { ready_since: self.moment.instant(), stamp, value });
             return self.offer_head(index);
+        }
+        if let (Some(departure), Some(flights)) = (departure, &mut queue.flights) {
+            flights.departures.push_back(departure);
         }
         let is_awaited =
             queue.values.is_empty() && self.channels[index as usize].offers[Side::Recv] == Offer::Firm;
@@ -255,8 +276,13 @@ impl Kernel {
 
     #[inline(always)]
     fn take(&mut self, index: u32, number: usize) {
+        let sent = (self.is_traced() && !self.queues[number].values.is_empty())
+            .then(|| self.queues[number].sent_at(0));
+        let Some(held) = self.queues[number].values.pop_front() else { return };
+        if self.queues[number].flights.is_some() {
+            self.land(self.channels[index as usize].pids[Side::Recv], number, held.ready_since.time);
+        }
         let (channel, queue) = (&mut self.channels[index as usize], &mut self.queues[number]);
-        let Some(held) = queue.values.pop_front() else { return };
         if let Some(weight) = held.value.outside_weight() {
             self.backlogs.weight -= weight;
         }
@@ -269,13 +295,8 @@ impl Kernel {
             Some(peer) => self.tell(peer, id, Notice::Freed),
             None => self.free_slot(index, number),
         }
-        if self.is_traced() {
-            self.trace_transfer(
-                "transfer",
-                index,
-                held.ready_since.time - self.queues[number].latency,
-                held.stamp,
-            );
+        if let Some(sent) = sent {
+            self.trace_transfer("transfer", index, sent, held.stamp);
         }
         self.stir(index, Side::Recv);
         self.deliver(receiver, index, held.stamp, held.value);
@@ -305,7 +326,9 @@ impl Kernel {
                 self.offer_branch(index, side, joint);
             }
             Notice::Withdrawn => channel.offers[side] = Offer::None,
-            Notice::Sent { time, stamp, value } => self.hold(index, queue, time, stamp, value.into()),
+            Notice::Sent { time, stamp, value, departure } => {
+                self.hold(index, queue, time, stamp, value.into(), departure)
+            }
             Notice::Freed => self.free_slot(index, queue),
         }
     }

@@ -124,12 +124,18 @@ local function handle(handler, cause)
 end
 
 function calls.delay_through(duration, handler)
-  local ended, problem = restoring(shield(false), pcall(delay, duration))
-  while not ended do
+  while true do
+    local outer = shield(false)
+    local ended, problem = pcall(delay, duration)
+    if outer then
+      restore_shield(outer)
+    end
+    if ended then
+      return
+    end
     local _, cause = caught(ended, problem)
     duration = remaining()
     handle(handler, cause)
-    ended, problem = restoring(shield(false), pcall(delay, duration))
   end
 end
 

@@ -49,7 +49,11 @@ fn the_self_checking_models_pass_in_one_process_and_on_three_nodes() {
             .map(|flags| desk.tryst(&format!("run m.xml --json {flags}")));
         assert_eq!((alone.status, shared.status), (Some(0), Some(0)), "{path}: {alone:?} {shared:?}");
         assert_eq!(alone.result(), shared.result(), "{path}");
-        assert_eq!(run_and_import(&desk, "").outcome.error, None, "{path}");
+        let outcome = run_and_import(&desk, "").outcome;
+        assert_eq!(outcome.error, None, "{path}");
+        // These do deadlock: a fork feeds a merge on two paths, and a loop passes an output that never sends.
+        let has_circle = path.ends_with("/MultiwayRendezvous.xml") || path.ends_with("/CSPSRtest2.xml");
+        assert_eq!(!outcome.cycle.is_empty(), has_circle, "{path}");
     }
 }
 
@@ -104,7 +108,8 @@ fn every_other_model_runs_or_is_refused_with_all_that_it_lacks() {
         let (text, is_metro) = (read(&path), path.contains("metroII"));
         let desk = Desk::new().with("m.xml", &text);
         if !is_metro {
-            assert!(run_and_import(&desk, "--set stopTime=5").values().len() > 4, "{path}");
+            let run = run_and_import(&desk, "--set stopTime=5");
+            assert!(run.values().len() > 4 && run.outcome.cycle.is_empty(), "{path}");
             ran += 1;
             continue;
         }

@@ -224,10 +224,16 @@ impl Kernel {
     /// As the run ends: adds the tasks' unfinished work to the statistics, and describes their resources.
     pub fn reckon_tasks(&mut self, pid: Pid, cutoff: Cutoff) {
         let Some(team) = self.team(pid) else { return };
-        let behind = team.lines.values().flat_map(|line| line.values().skip(1));
-        let events = behind
-            .filter_map(|(_, want)| if let Want::Event(event) = want { Some(event.clone()) } else { None });
-        self.reckon_hidden_jobs(pid, events.collect());
+        let mut behind = BTreeMap::new();
+        for (&(_, serial), (_, want)) in team.lines.values().flatten() {
+            if let Want::Event(event) = want {
+                behind.insert(serial, event);
+            }
+        }
+        for (_, serial) in team.lines.values().filter_map(|line| line.keys().next()) {
+            behind.remove(serial);
+        }
+        self.reckon_hidden_jobs(pid, behind.into_values().cloned().collect());
         self.with_team(pid, |scheduler| scheduler.close_resources(cutoff));
     }
 

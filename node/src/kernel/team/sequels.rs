@@ -32,9 +32,12 @@ pub(super) enum Step {
 impl Scheduler<'_> {
     /// Puts the cost and the end of a notified event before whatever else its task has to do.
     pub(super) fn plan_sequel(&mut self, task: Serial, outcome: Outcome) -> Outcome {
-        let Some(Notification { event, charge, partner, .. }) = outcome.notifications.first() else {
+        let Some(Notification { event, charge, partner, carry, .. }) = outcome.notifications.first() else {
             return outcome;
         };
+        if let Some(carry) = *carry {
+            self.team.member(task).carry = carry;
+        }
         let cost = term(charge, "time").filter(|&time| time > 0.0).map(Step::Cost);
         let ending = self.kernel.ending_of(self.kernel.actor_of(self.pid), event);
         let ending = ending.map(|name| Step::Event(name.clone(), Value::Nil, *partner));

@@ -130,6 +130,7 @@ impl Scheduler<'_> {
         }
         let mut heads: Vec<_> = team.lines.values().filter_map(|line| line.first_key_value()).collect();
         heads.sort_unstable_by_key(|&(&(_, serial), _)| serial);
+        heads.dedup_by_key(|&mut (&(_, serial), _)| serial);
         let (mut offered, mut open) = (take(&mut team.turns.offered), take(&mut kernel.offers(pid).open));
         let (mut events, mut since, mut are_events_idle) = (Vec::new(), kernel.moment.instant(), true);
         offered.clear();
@@ -181,6 +182,9 @@ impl Scheduler<'_> {
                     self.owner_of_end(&outcome).unwrap_or((waiter, serial));
                 self.take_arm(task, serial).into_iter().for_each(|place| self.leave(serial, place));
                 let member = self.team.member(task);
+                if let Some(carry) = self.kernel.process_mut(self.pid).extra().carry_at_arrival.take() {
+                    member.carry = carry;
+                }
                 if member.wait.as_ref().is_some_and(|wait| !wait.manner.needs_all || wait.arms.is_empty()) {
                     let number = member.number;
                     self.team.awaiting_ends.remove(&number);

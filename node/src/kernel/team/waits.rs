@@ -6,12 +6,12 @@ use std::mem::take;
 use anyhow::Result;
 use smallvec::SmallVec;
 use tryst_common::choice::Policy;
-use tryst_common::mapping::{FIRE_END, Name, term};
+use tryst_common::mapping::{END_SUFFIX, FIRE_END, Name, priority_rank, term};
 use tryst_common::model::{ActorId, Side, UNBOUNDED};
 use tryst_common::rounding::Carry;
 use tryst_common::time::{Instant, Ticks};
 use tryst_common::value::Value;
-use tryst_common::wire::ProposedEvent;
+use tryst_common::wire::{JobDetails, ProposedEvent};
 
 use super::sequels::Step;
 use super::{Ending, Scheduler, Serial, Trouble, Waiter};
@@ -44,15 +44,23 @@ pub(in crate::kernel) enum Timer {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum LineKey {
     Port(u32, Option<u32>, Reach<u32>),
-    /// Its name, its only partner, `mapped` and `serves`; and what a scheduler tells its jobs apart by.
-    Event(Name, Option<ActorId>, [bool; 2], [Option<u64>; 3]),
+    /// Its name, its only partner, `mapped` and `serves`; what else sets it apart, such as a job's slot; and the line's order.
+    Event(Name, Option<ActorId>, [bool; 2], Option<u64>, Sorting),
 }
 
-/// By the time at which each falls due, and then in order.
-pub(super) type Line = BTreeMap<(Ticks, Serial), (Waiter, Want)>;
+/// A job stands in a line for each order in which a scheduler might pick it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Sorting {
+    Arrival,
+    Priority,
+    Deadline,
+}
+
+/// By rank, which is usually the time at which each falls due, and then in order.
+pub(super) type Line = BTreeMap<(i128, Serial), (Waiter, Want)>;
 
 pub(super) enum Place {
-    Line(LineKey, Ticks),
+    Line(LineKey, i128),
     Signal(Serial),
     Claim(u32, Verb),
 }
@@ -140,6 +148,10 @@ impl Kernel {
     }
 }
 
+fn line_of(event: &ProposedEvent, apart: Option<u64>, sorting: Sorting) -> LineKey {
+    LineKey::Event(event.name.clone(), event.with, [event.mapped, event.serves], apart, sorting)
+}
+
 impl Scheduler<'_> {
     /// The running task begins to wait.
     fn file(
@@ -203,19 +215,15 @@ impl Scheduler<'_> {
                 (LineKey::Port(request.port, request.only, *reach), 0)
             }
             Want::Event(event) => {
-                event.job.task = self.team.member(waiter.task).number;
-                event.job.is_among_tasks = true;
-                let traits = match self.kernel.resource_of(self.kernel.actor_of(self.pid), &event.name) {
-                    None => [None; 3],
-                    // Each firing ends by itself.
-                    Some(_) if event.name == FIRE_END => [Some(event.job.task), None, None],
-                    Some(_) => ["priority", "deadline", "slot"]
-                        .map(|name| term(&event.terms, name).map(f64::to_bits)),
+                let member = self.team.member(waiter.task);
+                event.job = JobDetails {
+                    task: member.number,
+                    carry: member.carry,
+                    is_among_tasks: true,
+                    ..event.job
                 };
-                (
-                    LineKey::Event(event.name.clone(), event.with, [event.mapped, event.serves], traits),
-                    event.not_before,
-                )
+                let apart = self.sort_job(waiter, serial, event);
+                (line_of(event, apart, Sorting::Arrival), event.not_before.into())
             }
             Want::Signal(None) => {
                 return self.complete(waiter.task, Ok(Some(Outcome::at(waiter.position, Value::Nil))));
@@ -230,8 +238,32 @@ impl Scheduler<'_> {
                 return self.ask(*supply, serial, ask.clone());
             }
         };
-        self.team.lines.entry(key.clone()).or_default().insert((due, serial), (waiter, want));
-        self.note_arm(waiter, serial, Place::Line(key, due));
+        self.join_line(key, due, serial, waiter, want);
+    }
+
+    fn join_line(&mut self, key: LineKey, rank: i128, serial: Serial, waiter: Waiter, want: Want) {
+        self.team.lines.entry(key.clone()).or_default().insert((rank, serial), (waiter, want));
+        self.note_arm(waiter, serial, Place::Line(key, rank));
+    }
+
+    /// If an event begins a job, puts it in the lines by priority and by deadline. Gives what sets it apart from others of its name.
+    fn sort_job(&mut self, waiter: Waiter, serial: Serial, event: &ProposedEvent) -> Option<u64> {
+        self.kernel.resource_of(self.kernel.actor_of(self.pid), &event.name)?;
+        if event.name.ends_with(END_SUFFIX) {
+            return None;
+        } else if event.name == FIRE_END || event.not_before > self.kernel.moment.time() {
+            // Each firing ends by itself, and a job that is not yet due stands for no other. No slot has these bits.
+            return Some(!serial);
+        }
+        let figure = |name| term(&event.terms, name);
+        let deadline = figure("deadline").map(|left| (left / self.kernel.model.resolution.tick()) as i128);
+        let deadline = deadline.map(|left| (Sorting::Deadline, left.saturating_add(event.not_before.into())));
+        let priority = (Sorting::Priority, -priority_rank(figure("priority").unwrap_or(0.0)));
+        let slot = figure("slot").map(f64::to_bits);
+        for (sorting, rank) in [priority].into_iter().chain(deadline) {
+            self.join_line(line_of(event, slot, sorting), rank, serial, waiter, Want::Event(event.clone()));
+        }
+        slot
     }
 
     fn note_arm(&mut self, waiter: Waiter, serial: Serial, place: Place) {
