@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tryst::{End, Figures, Model, Schedule};
-use tryst_common::model::TraceScope;
+use tryst_common::model::{ChannelKind, TraceScope};
 use tryst_coordinator::Placement;
 
 use self::plan::{Plan, actor_name};
@@ -78,6 +78,25 @@ fn timelines_and_schedules_of_random_models_agree_everywhere() {
         lines > 10 * model_count() && reordered > model_count() / 24,
         "{lines} lines, {reordered} reordered"
     );
+}
+
+#[test]
+fn random_models_whose_latencies_are_not_whole_ticks_agree_everywhere() {
+    let mut changed = 0;
+    for seed in 0..model_count() / 6 {
+        let mut model = with_timeline(any_model(seed));
+        let usual = in_one_process(&model);
+        let spec = Arc::make_mut(&mut model.spec);
+        for (channel, fraction) in spec.channels.iter_mut().zip([1.0 / 3.0, 0.7, 0.45].into_iter().cycle()) {
+            if let ChannelKind::Link { latency } = &mut channel.kind {
+                *latency = spec.resolution.exact(latency.ticks as f64 + fraction, 0).unwrap();
+            }
+        }
+        let alone = in_one_process(&model);
+        check_across_nodes(&model, &alone, seed);
+        changed += u64::from(alone.outcome.digest != usual.outcome.digest);
+    }
+    assert!(changed > model_count() / 24, "only {changed} changed");
 }
 
 fn check(plan: &Plan) -> Run {
