@@ -227,3 +227,26 @@ fn the_jobs_of_one_actors_tasks_run_in_the_policys_order() {
         assert_eq!((done.join(" "), ran.outcome.time), (order.to_owned(), 3.0), "{policy}");
     }
 }
+
+/// The bounds are pyCPA's, for a car's CAN matrix at 500 kbit/s. They let a frame of lower priority go first, which
+/// does not happen when all start together.
+#[test]
+#[ignore = "it needs ../shared"]
+fn a_real_can_bus_keeps_within_its_analysed_bounds() {
+    let table = std::fs::read_to_string(project("../shared/field/dbc/ford-classic-500k-bounds.csv")).unwrap();
+    let frames: Vec<Vec<_>> = table.lines().skip(1).map(|line| line.split(',').collect()).collect();
+    let lines: Vec<_> =
+        frames.iter().map(|frame| format!("{} bus priority=-{}", frame[0], frame[1])).collect();
+    let mut model = format!("model = {{ stop_time = 3000, mapping = {lines:?} }}\nactors.bus.kind = 'bus'\n");
+    for frame in &frames {
+        let params = format!("{{ period = {}, cost = 0.27 }}", frame[2]);
+        model += &format!("actors.{} = {{ kind = 'periodic', params = {params} }}\n", frame[0]);
+    }
+    let ran = run(&model);
+    let figure = |frame: &[&str], name: &str| ran.outcome.stats[&format!("{}.{name}", frame[0])].max();
+    let slack = |frame: &Vec<&str>| frame[3].parse::<f64>().unwrap() - figure(frame, "response");
+    assert!(frames.iter().all(|frame| slack(frame) > -1e-9));
+    assert!(frames.iter().filter(|frame| slack(frame) < 0.271).count() > 140);
+    assert_eq!(frames.iter().filter(|frame| figure(frame, "missed") > 0.0).count(), 12);
+    assert!((ran.mean("bus.utilisation") - 0.7425).abs() < 1e-4);
+}
