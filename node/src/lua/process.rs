@@ -243,10 +243,13 @@ impl ScriptProcess {
 
     /// After [`Self::finish`]: unwinds each task, and then the body.
     pub fn close_variables(&mut self) -> Result<()> {
-        self.task_threads().into_iter().chain([self.thread]).fold(Ok(()), |first, thread| {
+        // Every thread is unwound, even after one has failed.
+        let mut first = Ok(());
+        for thread in self.task_threads().into_iter().chain([self.thread]) {
             self.thread = thread;
-            first.and(self.unwind())
-        })
+            first = first.and(self.unwind());
+        }
+        first
     }
 
     /// Runs the `__close` handlers of the script's variables.
