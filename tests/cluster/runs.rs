@@ -170,7 +170,19 @@ fn runs_stored_in_format_1_still_open() {
     restore(&cluster, &stored, &stored);
     cluster.put("live/runs/3", r#"{"format": 99, "state": "queued"}"#);
     let files = ["records.jsonl", "events.jsonl"];
-    cluster.assert_same_in(&files, &cluster.tryst("results 1 --json --out out"), "m.toml --set n=3 --trace");
+    let stored_summary = cluster.tryst("results 1 --json --out out").result();
+    let mut summary = cluster.tryst("run m.toml --set n=3 --trace --json --out alone").result();
+    // The version that stored it did not write these keys.
+    summary.as_object_mut().unwrap().remove("window");
+    for wait in summary["blocked"].as_array_mut().unwrap() {
+        wait.as_object_mut()
+            .unwrap()
+            .retain(|key, _| !["on_finished", "since", "stuck", "in_circle"].contains(&&**key));
+    }
+    assert_eq!(stored_summary, summary);
+    for file in files {
+        assert_eq!(cluster.desk.read(&format!("out/{file}")), cluster.desk.read(&format!("alone/{file}")));
+    }
     ["c1", "n1"].iter().for_each(|name| cluster.join(name, &[]));
     cluster.assert_same_in(&files, &cluster.tryst("results 2 --json --out out"), "m.toml --set n=4 --trace");
     assert_has(&cluster.tryst("results 3").stderr, "a later version of tryst stored run 3");

@@ -130,7 +130,7 @@ def test_perfetto_finds_the_spans_and_an_arrow_for_each_transfer(browser):
     assert count("stats where severity in ('error', 'data_loss') and value > 0") == 0
     assert count("flow") == summary["counts"]["transfers"]
     assert count("slice where name = 'running on cpu[0]' and dur = 5000000") > 0
-    assert count("slice where name = 'render' and dur = 5000000") > 0
+    assert count("slice where name = 'decode' and dur = 5000000") > 0
     assert count("counter") > 0
 
 
