@@ -12,7 +12,7 @@ use crate::ladder::Schedule;
 use crate::mapping::{Constraint, Cost, FIRE_BEGIN, Matching, OpenLine};
 use crate::mistake::Location;
 use crate::ptides::Platform;
-use crate::rounding::Exact;
+use crate::rounding::Latency;
 use crate::time::{Resolution, Ticks};
 use crate::value::Table;
 
@@ -391,7 +391,7 @@ pub struct PortRef {
 pub enum ChannelKind {
     Rendezvous,
     Buffer { capacity: u64 },
-    Link { latency: Exact },
+    Link { latency: Latency },
 }
 
 impl ChannelKind {

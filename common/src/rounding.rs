@@ -69,6 +69,28 @@ impl Exact {
     }
 }
 
+/// An [`Exact`] in 12 bytes, since a model may have millions of channels. Simple fractions of a tick stay exact.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[repr(Rust, packed(4))]
+pub struct Latency {
+    ticks: Ticks,
+    coarse_excess: i32,
+}
+
+impl Latency {
+    const DROPPED_BITS: u32 = 12;
+
+    /// It is at least a tick.
+    pub fn new(duration: Exact) -> Self {
+        let Exact { ticks, excess } = duration.at_least_a_tick();
+        Self { ticks, coarse_excess: (excess >> Self::DROPPED_BITS) as i32 }
+    }
+
+    pub fn exact(self) -> Exact {
+        Exact { ticks: self.ticks, excess: i64::from(self.coarse_excess) << Self::DROPPED_BITS }
+    }
+}
+
 /// The tick nearest to a time that is given in parts.
 pub fn nearest_tick(parts: i128) -> i128 {
     (parts + i128::from(PARTS - HALF)).div_euclid(PARTS.into())

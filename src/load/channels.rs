@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tryst_common::mistake;
 use tryst_common::model::{ActorId, ChannelKind, MOST_CHANNELS, PortId, PortRef, Side, inner_port, is_name};
+use tryst_common::rounding::Latency;
 use tryst_common::value::Value;
 
 use super::builder::{Builder, LevelId, Members};
@@ -150,7 +151,7 @@ impl Builder<'_> {
                 if latency.ticks == 0 {
                     return Err(item.mistake("`latency` rounds to zero; set a finer `resolution` in [model]"));
                 }
-                Ok(ChannelKind::Link { latency: latency.at_least_a_tick() })
+                Ok(ChannelKind::Link { latency: Latency::new(latency) })
             }
             (Some(item), Some(_)) => {
                 Err(item.mistake("a channel with `latency` is never full, so it has no `capacity`; drop one"))

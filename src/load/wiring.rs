@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use tryst_common::mistake::Location;
 use tryst_common::model::{ChannelKind, ChannelSpec, HIDDEN, MOST_CHANNELS, PortId, PortRef, UNBOUNDED};
-use tryst_common::rounding::Exact;
+use tryst_common::rounding::{Exact, Latency};
 use tryst_common::time::Ticks;
 
 use super::builder::Builder;
@@ -171,9 +171,9 @@ fn kind_of<'a>(
             (Buffer { capacity }, Buffer { capacity: more }) => {
                 Buffer { capacity: capacity.saturating_add(more) }
             }
-            (Link { latency }, Link { latency: more }) => {
-                Link { latency: Exact::from_parts(latency.parts() + more.parts()) }
-            }
+            (Link { latency }, Link { latency: more }) => Link {
+                latency: Latency::new(Exact::from_parts(latency.exact().parts() + more.exact().parts())),
+            },
             _ => {
                 return refuse(
                     "this channel joins a buffer to a link through a composite's port; keep only one of them",

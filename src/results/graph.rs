@@ -79,7 +79,9 @@ impl Graph {
                 ChannelKind::Rendezvous => String::new(),
                 ChannelKind::Buffer { capacity: u64::MAX } => ", unbounded".to_owned(),
                 ChannelKind::Buffer { capacity } => format!(", holds {capacity}"),
-                ChannelKind::Link { latency } => format!(", takes {}", model.resolution.time(latency.ticks)),
+                ChannelKind::Link { latency } => {
+                    format!(", takes {}", model.resolution.time(latency.exact().ticks))
+                }
             };
             let [inner_from, inner_to] = [from, to].map(|port| port.strip_prefix(INSIDE).unwrap_or(port));
             if from.starts_with(USED_ASKS) {

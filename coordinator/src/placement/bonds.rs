@@ -34,7 +34,7 @@ pub fn bonds(model: &Model) -> impl Iterator<Item = Bond> + Clone {
         slack: match channel.kind {
             ChannelKind::Rendezvous => Slack::None,
             ChannelKind::Buffer { .. } => Slack::Buffer,
-            ChannelKind::Link { latency } => Slack::Link(latency.least_ticks()),
+            ChannelKind::Link { latency } => Slack::Link(latency.exact().least_ticks()),
         },
     });
     let tight = |actors, cause| Bond { actors, cause, slack: Slack::None };

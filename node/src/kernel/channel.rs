@@ -153,7 +153,7 @@ impl Kernel {
         let limits = match spec.kind {
             ChannelKind::Rendezvous => None,
             ChannelKind::Buffer { capacity } => Some((capacity, Exact::whole(0))),
-            ChannelKind::Link { latency } => Some((UNBOUNDED, latency)),
+            ChannelKind::Link { latency } => Some((UNBOUNDED, latency.exact())),
         };
         let queue = limits.map_or(NO_QUEUE, |(capacity, latency)| {
             self.longest_latency = self.longest_latency.max(latency.least_ticks());

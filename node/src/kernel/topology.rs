@@ -9,6 +9,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
 use tryst_common::model::{ChannelId, ChannelKind, ChannelSpec, PortRef, Side};
+use tryst_common::rounding::Latency;
 use tryst_common::value::Value;
 use tryst_common::wire::{Change, Edit, QueuedChange};
 
@@ -50,7 +51,7 @@ impl Kernel {
                     latency.ticks > 0,
                     "a `latency` must be at least one tick; for none, give `capacity = math.huge`"
                 );
-                ChannelKind::Link { latency: latency.at_least_a_tick() }
+                ChannelKind::Link { latency: Latency::new(latency) }
             }
         })
     }

@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use tryst::{End, Figures, Model, Schedule};
 use tryst_common::model::{ChannelKind, TraceScope};
+use tryst_common::rounding::Latency;
 use tryst_coordinator::Placement;
 
 use self::plan::{Plan, actor_name};
@@ -89,7 +90,8 @@ fn random_models_whose_latencies_are_not_whole_ticks_agree_everywhere() {
         let spec = Arc::make_mut(&mut model.spec);
         for (channel, fraction) in spec.channels.iter_mut().zip([1.0 / 3.0, 0.7, 0.45].into_iter().cycle()) {
             if let ChannelKind::Link { latency } = &mut channel.kind {
-                *latency = spec.resolution.exact(latency.ticks as f64 + fraction, 0).unwrap();
+                *latency =
+                    Latency::new(spec.resolution.exact(latency.exact().ticks as f64 + fraction, 0).unwrap());
             }
         }
         let alone = in_one_process(&model);

@@ -3,7 +3,7 @@
 
 use fastrand::Rng;
 use tryst_common::model::{ChannelKind, Side, UNBOUNDED};
-use tryst_common::rounding::Exact;
+use tryst_common::rounding::{Exact, Latency};
 
 pub const EVENTS: [&str; 5] = ["a", "b", "free", "FIRE_BEGIN", "FIRE_END"];
 pub const MODULUS: i64 = 1_000_003;
@@ -118,7 +118,7 @@ impl Plan {
             let kind = match random.u8(..8) {
                 0..4 => ChannelKind::Rendezvous,
                 4..7 => ChannelKind::Buffer { capacity: one_of(random, &[1, 2, 3, UNBOUNDED]) },
-                _ => ChannelKind::Link { latency: Exact::whole(random.u64(1..4)) },
+                _ => ChannelKind::Link { latency: Latency::new(Exact::whole(random.u64(1..4))) },
             };
             let ends = [(from, one_of(random, &["out", "put"])), (to, one_of(random, &["in", "get"]))];
             plan.channels.push(Channel { ends, kind });
@@ -149,7 +149,7 @@ impl Plan {
         let island: Vec<_> = (0..plan.actors.len()).map(|actor| actor % count).collect();
         for Channel { ends: [(from, _), (to, _)], kind } in &mut plan.channels {
             if island[*from] != island[*to] {
-                *kind = ChannelKind::Link { latency: Exact::whole(least + random.u64(..3)) };
+                *kind = ChannelKind::Link { latency: Latency::new(Exact::whole(least + random.u64(..3))) };
             }
         }
         plan.mapping.retain(|[(first, _), (second, _)]| island[*first] == island[*second]);

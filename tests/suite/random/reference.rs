@@ -300,7 +300,7 @@ impl<'a> Reference<'a> {
             }
             (kind, Side::Send) => {
                 let ready = if let ChannelKind::Link { latency } = kind {
-                    [self.now[0] + latency.ticks, 0, 0, 0]
+                    [self.now[0] + latency.exact().ticks, 0, 0, 0]
                 } else {
                     self.now
                 };
