@@ -152,6 +152,24 @@ impl Board {
         self.open[&actor].ids[position as usize].map(|id| self.mapping.event(id))
     }
 
+    /// Whether nothing but one rule stands between a proposal and its one event. Of those that the same rule
+    /// holds back, only the first need then be looked at again.
+    pub fn waits_only_for_rule(&self, model: &Model, candidate: &Candidate) -> bool {
+        let place = candidate.members[0];
+        candidate.line.is_none()
+            && self.open[&place.0].proposed.events.len() == 1
+            && self.mapped(place).is_some_and(|event| event.rules.len() == 1)
+            // One that is in a firing may have to wait for a core, and must not hold up the rest.
+            && self.event(place).job.firing_priority.is_none()
+            && !self.is_watched
+            && model.schedule.is_none()
+    }
+
+    /// Whether the proposal that an actor made at that instant, with that tie, is open.
+    pub fn is_still_open(&self, actor: ActorId, since: Instant, tie: u64) -> bool {
+        self.open.get(&actor).is_some_and(|open| (open.proposed.since, open.proposed.tie) == (since, tie))
+    }
+
     pub fn propose(&mut self, model: &Model, actor: ActorId, mut proposed: Proposed) {
         let mut ids = SmallVec::new();
         for event in &mut proposed.events {

@@ -8,6 +8,7 @@ mod dispatch;
 mod jobs;
 mod mapping;
 mod matching;
+mod priority;
 mod solvers;
 
 use std::collections::BTreeSet;
@@ -26,7 +27,8 @@ use crate::wire::{Decision, Notification, Proposed};
 use self::board::{Board, Candidate, Place};
 pub use self::chain::{Event, Iteration, Meeting, Solver};
 use self::jobs::Jobs;
-use self::solvers::{ExclusionSolver, MappingSolver, PrioritySolver, TimeSolver};
+use self::priority::PrioritySolver;
+use self::solvers::{ExclusionSolver, MappingSolver, TimeSolver};
 
 /// An event's state, as `print_debug` shows it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,6 +45,7 @@ pub struct Metro {
     board: Board,
     jobs: Jobs,
     exclusion: ExclusionSolver,
+    priority: PrioritySolver,
     custom: Vec<Box<dyn Solver>>,
     /// Under `print_debug`, the proposals that it has yet to show.
     unshown: Vec<ActorId>,
@@ -60,6 +63,7 @@ impl Metro {
             board: Board::new(model, !custom.is_empty()),
             jobs: Jobs::default(),
             exclusion: ExclusionSolver::default(),
+            priority: PrioritySolver::default(),
             custom,
             unshown: Vec::new(),
             transitions: Vec::new(),
@@ -99,6 +103,7 @@ impl Metro {
     pub fn is_at_rest(&self) -> bool {
         self.board.fresh.is_empty()
             && self.board.held.is_empty()
+            && self.priority.is_at_rest()
             && self.board.holds.is_empty()
             && self.jobs.is_at_rest()
     }
@@ -111,6 +116,7 @@ impl Metro {
     #[inline]
     pub fn advance(&mut self, model: &Model, now: Ticks) {
         self.board.advance(model, now);
+        self.priority.release();
         self.jobs.advance(&mut self.board);
     }
 
@@ -123,7 +129,7 @@ impl Metro {
     /// Runs an iteration if any event can be notified, and says whether there is a rung to take.
     #[inline]
     pub fn solve(&mut self, model: &Model, decide: impl FnMut(ActorId, Decision)) -> bool {
-        (!self.board.fresh.is_empty() || self.jobs.has_urgent(self.board.now))
+        (!self.board.fresh.is_empty() || self.priority.is_released() || self.jobs.has_urgent(self.board.now))
             && self.timed(|metro| metro.iterate(model, decide))
     }
 
@@ -150,6 +156,7 @@ impl Metro {
 
     #[inline(never)]
     fn iterate(&mut self, model: &Model, mut decide: impl FnMut(ActorId, Decision)) -> bool {
+        self.priority.wake(&mut self.board);
         let mut iteration = Iteration { model, board: &mut self.board, candidates: Vec::new() };
         MappingSolver.resolve(&mut iteration);
         TimeSolver.resolve(&mut iteration);
@@ -166,12 +173,11 @@ impl Metro {
 
     /// Runs the rest of the chain. Gives the meetings that take place, and those that only lost to one of these.
     fn constrain(&mut self, model: &Model, candidates: Vec<Candidate>) -> (Vec<Candidate>, Vec<Candidate>) {
-        let Self { board, exclusion, custom, steering, .. } = self;
+        let Self { board, exclusion, priority, custom, steering, .. } = self;
         if candidates.is_empty() && custom.is_empty() {
             return Default::default();
         }
-        let mut priority = PrioritySolver;
-        let standard: [&mut dyn Solver; 2] = [exclusion, &mut priority];
+        let standard: [&mut dyn Solver; 2] = [exclusion, priority];
         let mut chain: smallvec::SmallVec<[_; 4]> =
             standard.into_iter().chain(custom.iter_mut().map(|solver| &mut **solver as _)).collect();
         let mut iteration = Iteration { model, board, candidates };
@@ -256,6 +262,7 @@ impl Metro {
             }
         }
         self.board.release_held();
+        self.priority.release();
         self.exclusion.wake(&mut self.board);
         true
     }

@@ -79,7 +79,7 @@ fn list_meetings(model: &Model, board: &Board, own: Place, candidates: &mut Vec<
                 && !open.is_resource
                 && !board.is_watched
                 && model.schedule.is_none();
-            board.crowds.front(id, !is_in_turn).for_each(&mut pair);
+            board.crowds.front(id, !is_in_turn, open.is_resource).for_each(&mut pair);
             &mapped.hub_partners
         }
         None => &mapped.partners,
@@ -165,11 +165,8 @@ impl ExclusionSolver {
     pub fn wake(&mut self, board: &mut Board) {
         for line in self.released.drain(..) {
             let Some(lock) = self.locks.get_mut(&line) else { continue };
-            let still_waits = |(_, since, tie, actor): &(Urgency, Instant, u64, ActorId)| {
-                board
-                    .open
-                    .get(actor)
-                    .is_some_and(|open| (open.proposed.since, open.proposed.tie) == (*since, *tie))
+            let still_waits = |&(_, since, tie, actor): &(Urgency, Instant, u64, ActorId)| {
+                board.is_still_open(actor, since, tie)
             };
             let first =
                 std::iter::from_fn(|| lock.queue.pop_first()).find(still_waits).map(|(.., actor)| actor);
@@ -188,15 +185,7 @@ impl Solver for ExclusionSolver {
                 Meeting { model, board, candidate }.entries().find(|&(line, ..)| self.holder(line).is_some());
             let Some((line, _, actor)) = locked else { return true };
             let (lock, proposed) = (self.locks.entry(line).or_default(), &board.open[&actor].proposed);
-            let has_one_rule = || board.mapped((actor, 0)).is_some_and(|event| event.rules.len() == 1);
-            match candidate.line.is_none()
-                && proposed.events.len() == 1
-                && has_one_rule()
-// One that is in a firing may have to wait for a core, and must not hold up the rest.
-&& proposed.events[0].job.firing_priority.is_none()
-                && !board.is_watched
-                && model.schedule.is_none()
-            {
+            match board.waits_only_for_rule(model, candidate) {
                 true => {
                     lock.queue.insert((board.urgency(model, candidate), proposed.since, proposed.tie, actor))
                 }
@@ -220,30 +209,6 @@ impl Solver for ExclusionSolver {
         }
         for (line, position, actor) in meeting.entries() {
             self.locks.entry(line).or_default().holder.get_or_insert((actor, position));
-        }
-    }
-}
-
-pub struct PrioritySolver;
-
-impl Solver for PrioritySolver {
-    fn resolve(&mut self, iteration: &mut Iteration) {
-        if !iteration.board.mapping.has_rules {
-            return;
-        }
-        let mut best = FxHashMap::<Line, u32>::default();
-        for (line, position, _) in iteration.meetings().flat_map(|meeting| meeting.under(Rule::Priority)) {
-            best.entry(line).and_modify(|best| *best = position.min(*best)).or_insert(position);
-        }
-        if !best.is_empty() {
-            iteration.retain(|meeting| {
-                let has_best = |line| {
-                    meeting
-                        .under(Rule::Priority)
-                        .any(|(own, position, _)| own == line && position == best[&line])
-                };
-                meeting.under(Rule::Priority).all(|(line, ..)| has_best(line))
-            });
         }
     }
 }
