@@ -4,6 +4,7 @@ use std::env;
 
 fn main() {
     println!("cargo::rerun-if-changed=src/lua/patches.h");
+    println!("cargo::rerun-if-changed=src/lua/internals.h");
     println!("cargo::rerun-if-env-changed=CFLAGS");
     // A fused multiply-add rounds differently, and only some processors have one.
     let flags = "-Isrc/lua -DLUA_USER_H=<patches.h> -ffp-contract=off";

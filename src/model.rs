@@ -9,6 +9,8 @@ use tryst_node::Kinds;
 
 /// In MiB.
 pub const SCRIPT_MEMORY: u32 = 4096;
+/// What the default cap adds for each actor and channel, so that the largest models fit under it.
+const BYTES_A_PART: usize = 1024;
 
 pub fn mebibytes(count: u32) -> usize {
     (count as usize).saturating_mul(1 << 20)
@@ -34,18 +36,19 @@ pub struct Model {
 
 impl Model {
     pub(crate) fn new(spec: Arc<model::Model>, kinds: Kinds) -> Self {
+        let room_for_model = BYTES_A_PART * (spec.actors.len() + spec.channels.len());
         Self {
             spec,
             kinds,
             solvers: Vec::new(),
-            script_memory: mebibytes(SCRIPT_MEMORY),
+            script_memory: mebibytes(SCRIPT_MEMORY) + room_for_model,
             profile: None,
             profiles: false,
         }
     }
 
     /// Caps what the scripts of one process may take together, and likewise the values in its channels, in
-    /// place of 4,096 MiB.
+    /// place of about 4,096 MiB. In the `tryst` command it caps all the memory of the process.
     #[must_use]
     pub fn with_script_memory(self, mib: u32) -> Self {
         Self { script_memory: mebibytes(mib), ..self }

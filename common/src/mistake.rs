@@ -38,6 +38,20 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     scored.min_by_key(|(distance, _)| *distance).map(|(_, known)| known)
 }
 
+/// Whether a name is so near a known one that it can hardly be meant as another: it differs in letter case, in
+/// underscores, or by one letter. Short names and those like `rate2` or `size_x` come in families, and do not count.
+pub fn is_slip(name: &str, known: &str) -> bool {
+    let longer = name.len().max(known.len());
+    if name.len().abs_diff(known.len()) > 2 || !(4..=LONGEST_COMPARED).contains(&longer) {
+        return false;
+    }
+    let digits = |text: &str| text.chars().filter(char::is_ascii_digit).collect::<String>();
+    let plain = |text: &str| text.to_lowercase().replace('_', "");
+    let is_lettered = |text: &str| text.rsplit_once('_').is_some_and(|(_, last)| last.len() == 1);
+    let is_family = digits(name) != digits(known) || is_lettered(name) || is_lettered(known);
+    !is_family && strsim::osa_distance(&plain(name), &plain(known)) <= 1
+}
+
 /// A hint for an unknown name: the nearest one, or else those that there are.
 pub fn hint<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str> + Clone) -> String {
     match (nearest(name, candidates.clone()), candidates.clone().into_iter().next()) {

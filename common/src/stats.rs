@@ -117,6 +117,11 @@ impl Samples {
         Self { bins: edges.map(Bins::new), ..Self::default() }
     }
 
+    /// In bytes, roughly, without its bins.
+    pub fn weight(&self) -> usize {
+        size_of::<Self>() + self.buckets.capacity() * size_of::<(u32, u64)>()
+    }
+
     #[inline]
     pub fn add(&mut self, sample: f64) {
         self.count += 1;

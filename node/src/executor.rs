@@ -22,6 +22,10 @@ use crate::composite::{run_dataflow, run_enclosure, run_platform};
 use crate::interrupt::Interrupt;
 use crate::kernel::{Kernel, Pid, Whereabouts};
 use crate::lua::{ScriptError, ScriptFirings, ScriptProcess, Scripts};
+use crate::memory::describe_excess;
+
+/// What holds less than this part of the cap is not blamed for passing it.
+const NOTABLE_SHARE: usize = 8;
 
 pub type SharedKernel = Rc<RefCell<Kernel>>;
 
@@ -150,6 +154,9 @@ impl Executor {
             return left;
         }
         self.interrupt.forget_nudge();
+        if self.interrupt.is_over_cap() && !self.is_interrupted() {
+            self.exceed_cap();
+        }
         0
     }
 
@@ -170,6 +177,7 @@ impl Executor {
             if IS_OBSERVED {
                 kernel.end_span(pid);
             }
+            self.interrupt.note_resumed(kernel.actor_of(pid));
             drop(kernel);
             let began = IS_OBSERVED.then(Instant::now);
             let step = match &mut self.bodies[pid as usize] {
@@ -200,8 +208,7 @@ impl Executor {
     #[cold]
     fn end(&mut self, pid: Pid, step: Poll<Result<()>>) {
         if self.scripts.as_ref().is_some_and(Scripts::is_over_cap) {
-            let name = self.kernel.borrow().model().name(self.kernel.borrow().actor_of(pid));
-            return self.exceed_cap("scripts", &format!("as `{name}` ran"));
+            return self.exceed_cap();
         }
         let result = match step {
             Poll::Pending | Poll::Ready(Ok(())) if self.gather_tasks(pid, step.is_ready()) => return,
@@ -252,18 +259,23 @@ impl Executor {
     #[inline]
     pub fn check_channels(&mut self) {
         if self.kernel.borrow().holds_too_much() && !self.is_interrupted() {
-            let heaviest = self.kernel.borrow().heaviest_channel().unwrap_or_default();
-            self.exceed_cap("values in channels", &format!("on their way {heaviest} above all"));
+            self.exceed_cap();
         }
     }
 
     #[cold]
-    fn exceed_cap(&mut self, what: &str, culprit: &str) {
-        self.abort = Some(format!(
-            "{what} took more than {} MiB of memory {culprit}, at time {}; raise `--script-memory`, or a node's `script_memory`",
-            self.script_memory >> 20,
-            self.kernel.borrow().now()
-        ));
+    fn exceed_cap(&mut self) {
+        let scripts = self.scripts.as_ref().map(Scripts::weights).unwrap_or_default();
+        let mut kernel = self.kernel.borrow_mut();
+        let culprit = match kernel.blame_for_memory(scripts, self.script_memory / NOTABLE_SHARE) {
+            Some(holder) => format!("at time {}, above all for {holder}", kernel.now()),
+            None => format!(
+                "at time {}, as `{}` ran",
+                kernel.now(),
+                kernel.model().name(self.interrupt.last_resumed())
+            ),
+        };
+        self.abort = Some(describe_excess(self.script_memory, &culprit));
         self.interrupt.raise();
     }
 

@@ -10,6 +10,7 @@ pub(crate) const SIGNAL: libc::c_int = libc::SIGURG;
 
 const RAISED: u8 = 1;
 const NUDGED: u8 = 2;
+const OVER_CAP: u8 = 4;
 
 /// Ends a run early, with the output so far. Clones share one flag.
 #[derive(Clone, Debug, Default)]
@@ -21,6 +22,8 @@ struct Shared {
     script_threads: Mutex<Vec<usize>>,
     /// One more than the actor whose script runs, or 0.
     script: AtomicU32,
+    /// The actor that was last resumed.
+    resumed: AtomicU32,
 }
 
 impl Interrupt {
@@ -42,6 +45,24 @@ impl Interrupt {
     #[inline]
     pub(crate) fn note_script(&self, actor: Option<ActorId>) {
         self.0.script.store(actor.map_or(0, |actor| actor + 1), Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn note_resumed(&self, actor: ActorId) {
+        self.0.resumed.store(actor, Ordering::Relaxed);
+    }
+
+    pub(crate) fn last_resumed(&self) -> ActorId {
+        self.0.resumed.load(Ordering::Relaxed)
+    }
+
+    /// Has the node abort the run as soon as it has its thread back.
+    pub(crate) fn report_over_cap(&self) {
+        self.set(OVER_CAP);
+    }
+
+    pub(crate) fn is_over_cap(&self) -> bool {
+        self.0.flags.load(Ordering::Relaxed) & OVER_CAP != 0
     }
 
     #[inline]

@@ -10,7 +10,7 @@ use tryst_common::setup::Setup;
 use tryst_common::transport::Mailbox;
 use tryst_common::wire::{Address, Message};
 
-use crate::{Interrupt, Kinds, Node};
+use crate::{Interrupt, Kinds, MemoryWatch, Node};
 
 /// Processes resumed between two looks at the network.
 const SLICE: usize = 4096;
@@ -20,13 +20,14 @@ const LONGEST_ABSENCE: Duration = Duration::from_millis(20);
 const BETWEEN_PROMPTS: Duration = Duration::from_secs(1);
 
 /// Serves one run. It returns only on an error: ZeroMQ drops unsent messages with its sockets, so
-/// the coordinator ends a worker once it has heard the last of it.
+/// the coordinator ends a worker once it has heard the last of it. `last_words` is for [`MemoryWatch`].
 pub async fn serve(
     mut mailbox: Mailbox,
     id: NodeId,
     kinds: &Kinds,
     interrupt: Interrupt,
     script_memory: usize,
+    last_words: impl FnOnce(String) + Send + 'static,
 ) -> Result<()> {
     mailbox.post(Address::Coordinator, &Message::Hello)?;
     mailbox.flush().await?;
@@ -37,6 +38,7 @@ pub async fn serve(
             overtaking => early.push(overtaking),
         }
     };
+    let _watch = MemoryWatch::start(script_memory, 0, setup.model.clone(), interrupt.clone(), last_words);
     let clock = interrupt.clone();
     std::thread::spawn(move || {
         while !clock.is_raised() {

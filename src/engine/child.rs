@@ -186,7 +186,7 @@ impl Parent {
         });
         if let Err(error) = work(&parent, post, job) {
             thread::sleep(GRACE);
-            parent.tell(&Word::<()>::Failed(format!("{error:#}")))?;
+            parent.fail(format!("{error:#}"))?;
         }
         watcher.join().ok();
         Ok(())
@@ -206,6 +206,10 @@ impl Parent {
     /// Blocks while the parent is not listening.
     pub fn say(&self, said: impl Serialize) -> io::Result<()> {
         self.tell(&Word::Says(said))
+    }
+
+    pub fn fail(&self, why: String) -> io::Result<()> {
+        self.tell(&Word::<()>::Failed(why))
     }
 
     fn tell(&self, word: &Word<impl Serialize>) -> io::Result<()> {

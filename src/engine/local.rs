@@ -10,7 +10,7 @@ use tryst_common::model;
 use tryst_common::setup::Setup;
 use tryst_common::wire::Address;
 use tryst_coordinator::{Director, Observer, Outcome, set_up};
-use tryst_node::{Interrupt, Node};
+use tryst_node::{Interrupt, MemoryWatch, Node};
 
 use super::standstill::STANDSTILL;
 use super::watch::Watcher;
@@ -19,6 +19,8 @@ use crate::Model;
 /// Processes resumed between two looks for a pause.
 const SLICE: usize = 4096;
 const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
+/// The bytes that the director may take, mostly to sort output, beside the cap on its node.
+const DIRECTOR_MEMORY: usize = 64 << 20;
 
 /// One run of a model, in this process. Stepping and pausing change nothing in its result.
 ///
@@ -120,7 +122,7 @@ impl Simulation {
     }
 
     /// Runs to the end, and lets the watcher look even while a script keeps the node busy. `warn` hears
-    /// of one that cannot be broken into.
+    /// of one that cannot be broken into. The cap on memory counts the whole process.
     pub(crate) fn run_watched(
         mut self,
         watcher: &mut dyn Watcher,
@@ -130,6 +132,8 @@ impl Simulation {
     ) -> Result<Outcome> {
         let (due, interrupt, model) = (Pause::default(), self.interrupt(), self.model.spec.clone());
         let watched = Arc::downgrade(&due.0);
+        let (cap, last_words) = (self.model.script_memory, |why| eprintln!("error: {why}"));
+        let memory = MemoryWatch::start(cap, DIRECTOR_MEMORY, model.clone(), interrupt.clone(), last_words);
         std::thread::spawn(move || ask_for_looks(&watched, &interrupt, &model, warn));
         if is_timed {
             self.director.time_solvers();
@@ -143,6 +147,7 @@ impl Simulation {
             }
             self.turn(observer)?;
         }
+        drop(memory);
         self.run(observer)
     }
 

@@ -107,7 +107,11 @@ pub fn serve(id: u32, kinds: &Kinds) -> Result<()> {
     Parent::serve(|parent, post, script_memory| {
         runtime()?.block_on(async {
             let mailbox = Mailbox::bind(post, parent.meter.clone()).await?;
-            tryst_node::worker::serve(mailbox, id, kinds, parent.interrupt.clone(), script_memory).await
+            let (interrupt, parent) = (parent.interrupt.clone(), parent.clone());
+            tryst_node::worker::serve(mailbox, id, kinds, interrupt, script_memory, move |why| {
+                _ = parent.fail(why)
+            })
+            .await
         })
     })
 }

@@ -30,6 +30,8 @@ pub(super) struct Channel {
     pub watched: [bool; 2],
     peer: u16,
     pub is_removed: bool,
+    /// A bit for each side, set while a task waits for this very end.
+    wanted: u8,
     queue: u32,
     /// For a local end: its port, and its number there.
     pub ports: [u32; 2],
@@ -44,6 +46,8 @@ pub(super) enum Offer {
     Firm,
     /// One branch of a choice.
     Branch,
+    /// One branch of a [passive](super::suitors) choice. Only the fan at the other end can take it up.
+    Passive,
     /// Part of a choice that has a multiway branch.
     Joint,
 }
@@ -51,7 +55,7 @@ pub(super) enum Offer {
 impl Offer {
     #[inline]
     pub fn is_choosing(self) -> bool {
-        matches!(self, Self::Branch | Self::Joint)
+        matches!(self, Self::Branch | Self::Passive | Self::Joint)
     }
 }
 
@@ -74,6 +78,8 @@ pub(super) struct Queue {
     pub next_judged: u64,
     /// Only a plain receive looks at its values, so an arrival needs an alarm only once one waits for it.
     pub is_quiet: bool,
+    /// Its receiver's port keeps count of its arrivals.
+    pub is_counted: bool,
 }
 
 pub(super) struct Held {
@@ -112,6 +118,15 @@ impl Channel {
     #[inline(always)]
     pub fn is_watched(&self, side: Side) -> bool {
         self.watched[side] | self.offers[side].is_choosing()
+    }
+
+    #[inline]
+    pub fn is_wanted(&self, side: Side) -> bool {
+        self.wanted & 1 << side as u8 != 0
+    }
+
+    pub fn set_wanted(&mut self, side: Side, is_wanted: bool) {
+        self.wanted = self.wanted & !(1 << side as u8) | u8::from(is_wanted) << side as u8;
     }
 
     /// The running process comes to a rendezvous on this node. If its partner is waiting, it is
@@ -170,6 +185,7 @@ impl Kernel {
                 judged_at: last_send.time,
                 next_judged: u64::from(self.model.backlog) - 1,
                 is_quiet: !(self.is_rewirable || self.has_enclosures),
+                is_counted: false,
             });
             self.queues.len() as u32 - 1
         });
@@ -183,15 +199,21 @@ impl Kernel {
             watched: [false; 2],
             peer,
             is_removed: false,
+            wanted: 0,
             queue,
             ports,
             lanes,
             id,
         });
-        [Side::Send, Side::Recv]
-            .into_iter()
-            .filter(|&side| pids[side] != NOBODY)
-            .for_each(|side| self.review_form(ports[side]));
+        for side in [Side::Send, Side::Recv].into_iter().filter(|&side| pids[side] != NOBODY) {
+            self.review_form(ports[side]);
+            if let Some(fan) = self.bundle(ports[side]).and_then(|bundle| bundle.fan) {
+                self.extend_fan(fan, index, side);
+            }
+        }
+        if pids[Side::Recv] != NOBODY {
+            self.count_new_link(ports[Side::Recv], index);
+        }
     }
 
     pub(super) fn actor_at(&self, channel: &Channel, side: Side) -> ActorId {

@@ -45,6 +45,7 @@ pub(super) struct Offers {
     pub fans: Vec<(u32, u32, Side)>,
     /// Some alternative has several ends.
     pub is_joint: bool,
+    pub is_passive: bool,
     pub policy: Policy,
     pub since: Instant,
     pub tie: u64,
@@ -231,12 +232,15 @@ impl Kernel {
             let is_whole = request.only.is_none() && self.bundle(request.port).is_some() && !is_joint;
             let fan = (is_whole && has_port_to_itself()).then(|| self.fan_of(request.port)).flatten();
             if let Some(fan) = fan {
-                self.fans[fan as usize].is_offered = true;
+                self.offer_fan(fan, request.is_masked);
                 self.offers(pid).fans.push((branch, fan, side));
             }
             for &channel in
                 fan.map_or_else(|| self.channels_of(request), |fan| &self.fans[fan as usize].exposed)
             {
+                if request.is_masked && !self.channels[channel as usize].is_wanted(side) {
+                    continue;
+                }
                 if !matches!(reach, Reach::All { .. }) {
                     alternative = entries.len() as u32;
                 }
@@ -263,7 +267,7 @@ impl Kernel {
         });
         let (since, offers) = (self.moment.instant(), self.offers(pid));
         (offers.offered, offers.is_joint, offers.since, offers.lacking) = (entries.len(), is_joint, since, 0);
-        (offers.open, offers.entries) = (open, entries);
+        (offers.open, offers.entries, offers.is_passive) = (open, entries, false);
         self.process_mut(pid).state = State::Choosing;
         self.reconsider(pid);
     }
@@ -332,9 +336,12 @@ impl Kernel {
         let Entry { branch, channel, side, .. } = offers.entries[entry as usize];
         let OpenBranch { position, mut request, reach } = offers.open.swap_remove(branch as usize);
         offers.taken = Some((position, request.itemised && side == Side::Recv));
-        if !matches!(reach, Reach::All { .. }) {
+        if request.is_masked {
+            request = self.claim_lane(pid, position, request.port, channel);
+        } else if !matches!(reach, Reach::All { .. }) {
             request.only = Some(channel);
         }
+        let suitor = self.passive_partner(channel, side);
         self.tally.choices += 1;
         self.withdraw_branches(pid);
         self.withdraw_events(pid);
@@ -347,6 +354,15 @@ impl Kernel {
         } else if let Err(error) = self.pursue(pid, request) {
             self.fail_without_line(pid, error);
         }
+        if let Some(suitor) = suitor {
+            self.commit_partner(suitor, channel);
+        }
+    }
+
+    /// The chooser takes the channel that its partner has taken.
+    pub(super) fn commit_partner(&mut self, pid: Pid, channel: u32) {
+        let entry = self.offers_of(pid).entries.iter().position(|entry| entry.channel == channel);
+        self.commit(pid, entry.expect("a round commits only what was offered") as u32);
     }
 
     #[inline]

@@ -22,9 +22,12 @@ impl Kernel {
         closing.unmapped =
             self.directory.unmapped.drain().map(|((_, event), actor)| (actor, event)).collect();
         closing.waits = take(&mut self.left_waiting);
+        closing.histories = self.processes.iter().map(|process| (process.actor, process.history)).collect();
+        if self.omits_statistics {
+            return closing;
+        }
         closing.totals = self.level_totals.whole();
         closing.total_changes = self.take_total_changes();
-        closing.histories = self.processes.iter().map(|process| (process.actor, process.history)).collect();
         for process in self.processes.iter_mut() {
             let Some(extra) = process.extra.take() else { continue };
             for (name, position) in extra.samples {

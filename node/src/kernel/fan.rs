@@ -2,6 +2,9 @@
 //!
 //! Its chooser offers the port's fan, not each end. A transfer that is possible with a partner who is
 //! not choosing stays possible until this end makes it, so the fan keeps those in order of preference.
+//! It keeps [passive choosers](super::suitors) in the same order.
+//!
+//! An actor whose tasks wait for single channels offers the fan *masked*: only the wanted ends count.
 
 use std::mem::{replace, take};
 
@@ -11,72 +14,130 @@ use tryst_common::time::Instant;
 
 use super::Kernel;
 use super::agenda::Agenda;
-use super::channel::Offer;
+use super::channel::{Channel, Offer};
 use super::process::NOBODY;
 
-/// Ordered by preference. The last two are the lane, and its end's transfers when it was listed.
-type Listing = (Instant, u64, u32, u64);
+/// A port leaves a rendezvous to the fan at its other end if that has so many times as many channels.
+const MUCH_WIDER: usize = 4;
+/// The mark of a lane whose partner is passive.
+const PASSIVE: u64 = u64::MAX;
 
+/// Ordered by preference. It is out of date once its lane has another version or mark.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Listing {
+    since: Instant,
+    tie: u64,
+    lane: u32,
+    version: u32,
+    mark: u64,
+}
+
+#[derive(Default)]
 pub(super) struct Fan {
     pub is_offered: bool,
+    is_masked: bool,
     policy: Policy,
     ready: Agenda<Listing>,
+    /// Empty until it is first offered, and again once its port has lost a channel.
     lanes: Vec<Lane>,
     /// Lanes to look at in the next round: those that have changed, and those whose partner is choosing.
     stirred: Vec<u32>,
+    /// Lanes that were passed over for not being wanted.
+    skipped: Vec<u32>,
+    /// Lanes whose passive partners could also be taken by another fan.
+    shared: Vec<u32>,
     /// Rendezvous whose far end cannot look into this fan. They are offered one by one.
     pub exposed: Vec<u32>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Lane {
     channel: u32,
+    version: u32,
+    /// Whether it is in each of its fan's lists.
     is_stirred: bool,
+    is_skipped: bool,
+    is_shared: bool,
+    /// The mark with which it is listed.
     listed: Option<u64>,
 }
 
 impl Kernel {
-    /// The port's fan, as a position in the kernel's, if it can have one.
+    /// The port's fan, as a position in the kernel's `fans`, if offering that saves any work.
     #[inline]
     pub(super) fn fan_of(&mut self, port: u32) -> Option<u32> {
-        match self.bundle(port)?.fan {
-            None if !self.is_rewirable && !self.is_steered => Some(self.make_fan(port)),
-            known => known,
-        }
+        let number = match self.bundle(port)?.fan {
+            Some(number) if !self.fans[number as usize].lanes.is_empty() => number,
+            _ if self.is_steered => return None,
+            _ => self.fill_fan(port),
+        };
+        let fan = &self.fans[number as usize];
+        (fan.exposed.len() < fan.lanes.len()).then_some(number)
     }
 
     #[cold]
-    fn make_fan(&mut self, port: u32) -> u32 {
-        let (side, channels) = (self.ports[port as usize].side, self.channels_at(port).to_vec());
-        let (mut lanes, mut stirred, mut exposed) =
-            (Vec::with_capacity(channels.len()), Vec::new(), Vec::new());
-        for (lane, index) in (0..).zip(channels) {
-            self.fix_tie_key(index, side);
-            let channel = &mut self.channels[index as usize];
-            let is_hidden = channel.queue().is_some()
-                || channel.pids[side.other()] != NOBODY && !channel.watched[side.other()];
-            channel.watched[side] = is_hidden;
-            if is_hidden {
-                stirred.push(lane)
-            } else {
-                exposed.push(index)
-            }
-            lanes.push(Lane { channel: index, is_stirred: is_hidden, listed: None });
-        }
-        self.fans.push(Fan {
-            is_offered: false,
-            policy: Policy::Fair,
-            ready: Agenda::default(),
-            lanes,
-            stirred,
-            exposed,
+    fn fill_fan(&mut self, port: u32) -> u32 {
+        let (side, bundle) = (self.ports[port as usize].side, self.ports[port as usize].channel);
+        let number = *self.bundles[bundle as usize].fan.get_or_insert_with(|| {
+            self.fans.push(Fan::default());
+            self.fans.len() as u32 - 1
         });
-        let (fan, bundle) = (self.fans.len() as u32 - 1, self.ports[port as usize].channel);
-        *self.bundles[bundle as usize].fan.insert(fan)
+        let channels = self.channels_at(port).to_vec();
+        self.fans[number as usize].lanes.reserve_exact(channels.len());
+        channels.into_iter().for_each(|index| self.add_lane(number, index, side));
+        number
+    }
+
+    /// Its port has gained a channel.
+    pub(super) fn extend_fan(&mut self, number: u32, index: u32, side: Side) {
+        if !self.fans[number as usize].lanes.is_empty() {
+            self.add_lane(number, index, side);
+        }
+    }
+
+    fn add_lane(&mut self, number: u32, index: u32, side: Side) {
+        self.fix_tie_key(index, side);
+        let (channel, far) = (&self.channels[index as usize], side.other());
+        let width = |side| self.channels_at(channel.ports[side]).len();
+        let is_hidden = channel.queue().is_some()
+            || channel.pids[far] != NOBODY && !channel.watched[far] && width(far) < MUCH_WIDER * width(side);
+        let (fan, channel) = (&mut self.fans[number as usize], &mut self.channels[index as usize]);
+        channel.watched[side] = is_hidden;
+        fan.lanes.push(Lane { channel: index, ..Lane::default() });
+        if !is_hidden {
+            return fan.exposed.push(index);
+        }
+        fan.stir(fan.lanes.len() as u32 - 1);
+        self.stir(index, far);
+    }
+
+    /// Call this before a port loses a channel, which changes the numbers of the others.
+    pub(super) fn empty_fan(&mut self, port: u32) {
+        let Some(number) = self.bundle(port).and_then(|bundle| bundle.fan) else { return };
+        let side = self.ports[port as usize].side;
+        for Lane { channel: index, .. } in take(&mut self.fans[number as usize]).lanes {
+            let channel = &mut self.channels[index as usize];
+            channel.watched[side] = false;
+            if channel.offers[side.other()] == Offer::Passive {
+                channel.offers[side.other()] = Offer::Branch;
+                self.stir(index, side.other());
+            }
+        }
     }
 
     #[inline]
-    fn watcher(&self, index: u32, side: Side) -> usize {
+    pub(super) fn offer_fan(&mut self, number: u32, is_masked: bool) {
+        let fan = &mut self.fans[number as usize];
+        (fan.is_offered, fan.is_masked) = (true, is_masked);
+        while !is_masked && let Some(lane) = fan.skipped.pop() {
+            fan.lanes[lane as usize].is_skipped = false;
+            fan.stir(lane);
+        }
+    }
+
+    /// The fan of an end that is watched.
+    #[inline]
+    pub(super) fn watcher(&self, index: u32, side: Side) -> usize {
         let port = &self.ports[self.channels[index as usize].ports[side] as usize];
         self.bundles[port.channel as usize].fan.unwrap_or_default() as usize
     }
@@ -85,7 +146,8 @@ impl Kernel {
     #[inline]
     pub(super) fn offer_at(&self, index: u32, side: Side) -> Offer {
         let channel = &self.channels[index as usize];
-        if channel.watched[side] && self.fans[self.watcher(index, side)].is_offered {
+        let is_in_fan = |fan: &Fan| fan.is_offered && fan.covers(channel, side);
+        if channel.watched[side] && is_in_fan(&self.fans[self.watcher(index, side)]) {
             Offer::Branch
         } else {
             channel.offers[side]
@@ -107,18 +169,34 @@ impl Kernel {
             (channel.pids[side], channel.lanes[side], channel.offers[side].is_choosing());
         if channel.watched[side] {
             let fan = self.watcher(index, side);
-            let fan = &mut self.fans[fan];
-            if !replace(&mut fan.lanes[lane as usize].is_stirred, true) {
-                fan.stirred.push(lane);
-            }
-            is_choosing |= fan.is_offered;
+            self.fans[fan].stir(lane);
+            is_choosing |= self.fans[fan].is_offered;
         }
         if is_choosing {
             self.reconsider(pid);
         }
     }
 
-    /// Gives `found` each channel whose partner is choosing, and returns the best of the others that are possible.
+    /// The partner of a watched end has changed its offer, though there has been no transfer.
+    pub(super) fn renew_lane(&mut self, index: u32, side: Side) {
+        let (fan, lane) = (self.watcher(index, side), self.channels[index as usize].lanes[side]);
+        let lane = &mut self.fans[fan].lanes[lane as usize];
+        (lane.version, lane.listed) = (lane.version.wrapping_add(1), None);
+        self.stir_chooser(index, side);
+    }
+
+    /// While it stays the same, so does what a listing says of the end.
+    #[inline]
+    fn mark(&self, channel: &Channel, side: Side) -> u64 {
+        if channel.offers[side.other()] == Offer::Passive {
+            PASSIVE
+        } else {
+            self.transfers_at(channel, side)
+        }
+    }
+
+    /// Gives `found` each channel whose partner is choosing and not passive, and returns the best of the
+    /// others that are possible.
     #[inline]
     pub(super) fn look_into_fan(
         &mut self,
@@ -133,28 +211,36 @@ impl Kernel {
         }
         let mut stirred = take(&mut fan.stirred);
         stirred.retain(|&lane| {
-            let Lane { channel: index, listed, .. } = self.fans[number].lanes[lane as usize];
+            let Lane { channel: index, listed, version, .. } = self.fans[number].lanes[lane as usize];
             let channel = &self.channels[index as usize];
-            let transfers = self.transfers_at(channel, side);
-            if channel.queue().is_none() && channel.offers[side.other()].is_choosing() {
-                found(self, index);
-                return true;
-            } else if let Some(since) = self.ready_since(channel, side).filter(|_| listed != Some(transfers))
+            let mark = self.mark(channel, side);
+            if channel.queue().is_none()
+                && matches!(channel.offers[side.other()], Offer::Branch | Offer::Joint)
             {
+                if self.fans[number].covers(channel, side) {
+                    found(self, index);
+                }
+                return true;
+            } else if let Some(since) = self.ready_since(channel, side).filter(|_| listed != Some(mark)) {
                 let (since, tie) =
                     if policy == Policy::Fair { (since, self.tie(index, side)) } else { Default::default() };
-                self.fans[number].ready.push((since, tie, lane, transfers));
-                self.fans[number].lanes[lane as usize].listed = Some(transfers);
+                self.fans[number].ready.push(Listing { since, tie, lane, version, mark });
+                self.fans[number].lanes[lane as usize].listed = Some(mark);
             }
             self.fans[number].lanes[lane as usize].is_stirred = false;
             false
         });
         self.fans[number].stirred = stirred;
         loop {
-            let &(.., lane, transfers) = self.fans[number].ready.first()?;
-            let index = self.fans[number].lanes[lane as usize].channel;
-            if self.transfers_at(&self.channels[index as usize], side) == transfers {
-                return Some(index);
+            let fan = &self.fans[number];
+            let &Listing { lane, version, mark, .. } = fan.ready.first()?;
+            let own = &fan.lanes[lane as usize];
+            let channel = &self.channels[own.channel as usize];
+            if own.version == version && self.mark(channel, side) == mark {
+                if fan.covers(channel, side) {
+                    return Some(own.channel);
+                }
+                self.fans[number].skip(lane);
             }
             self.fans[number].ready.pop();
         }
@@ -162,13 +248,50 @@ impl Kernel {
 }
 
 impl Fan {
+    #[inline]
+    fn covers(&self, channel: &Channel, side: Side) -> bool {
+        !self.is_masked || channel.is_wanted(side)
+    }
+
+    #[inline]
+    fn stir(&mut self, lane: u32) {
+        if !replace(&mut self.lanes[lane as usize].is_stirred, true) {
+            self.stirred.push(lane);
+        }
+    }
+
+    /// It is stirred when a task wants it, or when the fan is offered whole.
+    fn skip(&mut self, number: u32) {
+        let lane = &mut self.lanes[number as usize];
+        lane.listed = None;
+        if !replace(&mut lane.is_skipped, true) {
+            self.skipped.push(number);
+        }
+    }
+
+    pub fn share(&mut self, lane: u32) {
+        if !replace(&mut self.lanes[lane as usize].is_shared, true) {
+            self.shared.push(lane);
+        }
+    }
+
+    pub fn has_shared(&self) -> bool {
+        !self.shared.is_empty()
+    }
+
+    /// Takes a lane off the list of the shared, and gives its channel.
+    pub fn pop_shared(&mut self) -> Option<u32> {
+        let lane = &mut self.lanes[self.shared.pop()? as usize];
+        lane.is_shared = false;
+        Some(lane.channel)
+    }
+
     #[cold]
     fn relist(&mut self, policy: Policy) {
         self.policy = policy;
-        for (.., number, _) in take(&mut self.ready).into_items() {
-            let lane = &mut self.lanes[number as usize];
-            lane.listed = None;
-            self.stirred.extend((!replace(&mut lane.is_stirred, true)).then_some(number));
+        for Listing { lane, .. } in take(&mut self.ready).into_items() {
+            self.lanes[lane as usize].listed = None;
+            self.stir(lane);
         }
     }
 }

@@ -6,6 +6,7 @@
 
 mod agenda;
 mod alone;
+mod arrivals;
 mod backlog;
 mod branches;
 mod channel;
@@ -15,6 +16,7 @@ mod enclosure;
 mod events;
 mod fan;
 mod flight;
+mod holdings;
 mod jobs;
 mod output;
 mod parcel;
@@ -24,6 +26,7 @@ mod proposal;
 mod request;
 mod round;
 mod slab;
+mod suitors;
 mod team;
 mod timers;
 mod topology;
@@ -131,6 +134,8 @@ pub struct Kernel {
     samples: Vec<Samples>,
     levels: Vec<Level>,
     level_totals: LevelTotals,
+    /// They have passed the cap on memory, and a copy for the coordinator would take as much again.
+    omits_statistics: bool,
     congested: bool,
     tally: Tally,
     /// Set once the run has ended.

@@ -6,6 +6,7 @@ use anyhow::{Error, Result, anyhow};
 use tryst_common::model::{HIDDEN, PortId, Side};
 use tryst_common::{hash, mistake};
 
+use super::arrivals::Arrivals;
 use super::{Kernel, Pid};
 
 /// A port, or one of its channels, found once so that a loop need not look up its name.
@@ -76,6 +77,8 @@ pub(super) struct PortState {
 pub(super) struct Bundle {
     channels: Vec<u32>,
     pub fan: Option<u32>,
+    /// Kept from the first time that its process asks how many values have arrived.
+    pub arrivals: Option<Box<Arrivals>>,
 }
 
 #[inline]
@@ -141,6 +144,11 @@ impl Kernel {
         state.is_bundle.then(|| &self.bundles[state.channel as usize])
     }
 
+    pub(super) fn bundle_mut(&mut self, port: u32) -> Option<&mut Bundle> {
+        let state = &self.ports[port as usize];
+        state.is_bundle.then(|| &mut self.bundles[state.channel as usize])
+    }
+
     /// Positions in the kernel's channels.
     #[inline]
     pub(super) fn channels_at(&self, port: u32) -> &[u32] {
@@ -152,7 +160,7 @@ impl Kernel {
         let state = &mut self.ports[port as usize];
         if !std::mem::replace(&mut state.is_bundle, true) {
             let only = std::mem::replace(&mut state.channel, self.bundles.len() as u32);
-            self.bundles.push(Bundle { channels: vec![only], fan: None });
+            self.bundles.push(Bundle { channels: vec![only], fan: None, arrivals: None });
         }
         &mut self.bundles[state.channel as usize].channels
     }
@@ -224,23 +232,6 @@ impl Kernel {
     /// Tasks must not take them.
     pub(super) fn close_shortcuts(&mut self, pid: Pid) {
         self.ports_of(pid).into_iter().for_each(|port| self.ports[port as usize].shortcut = None);
-    }
-
-    /// How many values have arrived on a port's links, and not been received.
-    pub fn available(&self, pid: Pid, name: PortName) -> Result<usize> {
-        let request = self.request(pid, name, Side::Recv, Default::default())?;
-        let arrived = |&channel: &u32| {
-            let link = self.channels[channel as usize]
-                .queue()
-                .map(|queue| &self.queues[queue])
-                .filter(|queue| queue.latency > 0);
-            let link = link.ok_or_else(|| {
-                let port = self.port_name(request.port);
-                anyhow!("`available` needs links, as only their values cannot still come at this time; give the channel to `{port}` a `latency`, or use `choose` with `timeout = 0`")
-            })?;
-            Ok(link.values.partition_point(|held| held.ready_since.time <= self.moment.time()))
-        };
-        self.channels_of(&request).iter().map(arrived).sum()
     }
 
     /// Whether an operation on this port needs no [`super::request::Request`] kept for it.

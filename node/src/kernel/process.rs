@@ -110,7 +110,9 @@ pub(super) struct Extra {
     pub request: Option<Request>,
     /// Each value with its channel.
     pub gathered: Vec<(u32, Value)>,
-    /// Positions in the kernel's.
+    /// The weight of the items in its stores.
+    pub stored: usize,
+    /// By name, positions in the kernel's `samples` and `levels`.
     pub samples: FxHashMap<Arc<str>, u32>,
     pub levels: FxHashMap<Arc<str>, u32>,
 }

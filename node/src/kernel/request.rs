@@ -19,11 +19,13 @@ pub(super) struct Request {
     pub itemised: bool,
     /// If it is a send on a mapped port: its event has been notified.
     pub is_paid: bool,
+    /// It stands for the tasks that each wait for one of the port's channels.
+    pub is_masked: bool,
 }
 
 impl Request {
     pub fn new(port: u32, only: Option<u32>, value: Value) -> Self {
-        Self { port, only, value, itemised: false, is_paid: false }
+        Self { port, only, value, itemised: false, is_paid: false, is_masked: false }
     }
 }
 

@@ -18,7 +18,9 @@ type Tag = (Pid, u32);
 #[derive(Default)]
 pub(super) struct Choosers {
     /// Every chooser that may have a possible branch.
-    candidates: Vec<Pid>,
+    pub candidates: Vec<Pid>,
+    /// Some chooser has been passive before several fans.
+    pub has_shared: bool,
     /// Those that have no chooser for a partner, and so depend on no other.
     decided: Vec<Tag>,
     /// The other choices that this node decides alone.
@@ -37,7 +39,7 @@ impl Kernel {
     }
 
     #[inline]
-    fn offers_of(&self, pid: Pid) -> &Offers {
+    pub(super) fn offers_of(&self, pid: Pid) -> &Offers {
         &self.process(pid).extra.as_ref().expect("a chooser has offers").offers
     }
 
@@ -52,7 +54,9 @@ impl Kernel {
         match (channel.queue().map(|queue| &self.queues[queue]), side) {
             (Some(queue), Side::Send) => queue.has_room().then_some(queue.last_send),
             (Some(queue), Side::Recv) => queue.head_ready(self.moment.time()),
-            (None, _) => (channel.offers[side.other()] == Offer::Firm).then_some(channel.since),
+            (None, _) => {
+                matches!(channel.offers[side.other()], Offer::Firm | Offer::Passive).then_some(channel.since)
+            }
         }
     }
 
@@ -91,6 +95,9 @@ impl Kernel {
         self.news.iter_mut().for_each(|news| news.contenders.clear());
         self.choosers.local.clear();
         self.choosers.decided.clear();
+        if !self.fans.is_empty() {
+            self.sort_suitors();
+        }
         // Looking into a fan can add candidates.
         let (mut kept, mut next) = (0, 0);
         while let Some(&pid) = self.choosers.candidates.get(next) {
@@ -110,9 +117,11 @@ impl Kernel {
     /// Says whether the chooser has a possible branch.
     #[inline(always)]
     fn examine(&mut self, pid: Pid) -> bool {
-        let Offers { since, tie, policy, is_joint, offered, ref fans, .. } = *self.offers_of(pid);
+        let Offers { since, tie, policy, is_joint, is_passive, offered, ref fans, .. } = *self.offers_of(pid);
         let (chooser, fans) = (Chooser { id: self.actor_of(pid), since, tie, policy }, fans.len());
-        if is_joint || self.is_steered {
+        if is_passive {
+            return false;
+        } else if is_joint || self.is_steered {
             return self.hand_over_joint(pid, chooser);
         }
         let mut has_suitor = false;
@@ -253,10 +262,7 @@ impl Kernel {
             let Entry { channel, side, .. } = self.entry((pid, number));
             self.commit(pid, number);
             if partner.is_some() {
-                let partner = self.channels[channel as usize].pids[side.other()];
-                let theirs =
-                    self.offers_of(partner).entries.iter().position(|entry| entry.channel == channel);
-                self.commit(partner, theirs.expect("a round commits only what was offered") as u32);
+                self.commit_partner(self.channels[channel as usize].pids[side.other()], channel);
             }
         });
         self.choosers.local = round;

@@ -37,7 +37,8 @@ pub(super) struct Rewiring {
     withdrawn: FxHashMap<Pid, Vec<u32>>,
     created: Vec<Pid>,
     removed: Vec<Pid>,
-    lost_links: bool,
+    /// Some alarm is for a process or a link that is gone.
+    has_orphans: bool,
 }
 
 impl Kernel {
@@ -115,6 +116,8 @@ impl Kernel {
             let (pid, port, lane) = (channel.pids[side], channel.ports[side], channel.lanes[side] as usize);
             if pid != NOBODY {
                 self.interrupt_wait(pid, port);
+                self.empty_fan(port);
+                self.stop_counting(port);
                 self.channels_at_mut(port).remove(lane);
                 for position in lane..self.channels_at(port).len() {
                     let later = self.channels_at(port)[position];
@@ -128,7 +131,7 @@ impl Kernel {
         if let Some(queue) = channel.queue().map(|queue| &mut self.queues[queue]) {
             self.backlogs.weight -= queue.weight();
             let lost = take(&mut queue.values);
-            self.rewiring.lost_links |= queue.latency > 0 && !lost.is_empty();
+            self.rewiring.has_orphans |= queue.latency > 0 && !lost.is_empty();
         }
     }
 
@@ -137,6 +140,7 @@ impl Kernel {
             return;
         }
         self.rewiring.removed.push(pid);
+        self.rewiring.has_orphans |= self.process(pid).state == State::Delayed;
         self.rewiring.withdrawn.remove(&pid);
         if self.process(pid).state != State::Finished {
             self.clear_timeout(pid);
@@ -177,7 +181,11 @@ impl Kernel {
             for index in self.channels_at(port).to_vec() {
                 let channel = &self.channels[index as usize];
                 if channel.offers[side] == Offer::Firm {
+                    let is_listed = channel.watched[side.other()];
                     self.withdraw(index, side, channel.queue().is_none());
+                    if is_listed {
+                        self.renew_lane(index, side.other());
+                    }
                     if side == Side::Send {
                         self.channels[index as usize].offered = Value::Nil.into();
                     }
@@ -188,7 +196,7 @@ impl Kernel {
 
     /// After the edits: forgets what the removed were waiting for, and gives them up to be unwound.
     pub fn take_removed(&mut self) -> Vec<Pid> {
-        if take(&mut self.rewiring.lost_links) || !self.rewiring.removed.is_empty() {
+        if take(&mut self.rewiring.has_orphans) {
             self.cancel_orphaned_timers();
         }
         take(&mut self.rewiring.removed)

@@ -259,6 +259,9 @@ impl Kernel {
             false => queue.values.back().is_some_and(|previous| previous.ready_since.time == arrival),
         };
         queue.values.push_back(Held { ready_since: Instant::at(arrival), stamp, value });
+        if queue.is_counted {
+            self.count_sent(index, arrival);
+        }
         if !is_expected {
             self.expect_arrival(arrival, index);
         }
@@ -279,6 +282,9 @@ impl Kernel {
         let sent = (self.is_traced() && !self.queues[number].values.is_empty())
             .then(|| self.queues[number].sent_at(0));
         let Some(held) = self.queues[number].values.pop_front() else { return };
+        if self.queues[number].is_counted {
+            self.count_received(index);
+        }
         if self.queues[number].flights.is_some() {
             self.land(self.channels[index as usize].pids[Side::Recv], number, held.ready_since.time);
         }

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use mlua_sys::*;
 use tryst_common::value::Value;
 
+use super::parameters;
 use super::requests::{Choose, Propose};
 use super::runtime::Runtime;
 use super::stack::{Stack, native};
@@ -164,7 +165,11 @@ impl Operation for Send {
 
     #[inline]
     unsafe fn begin(stack: Stack, kernel: &mut Kernel, pid: Pid) -> Result<()> {
-        ensure!(lua_gettop(*stack) <= 2, "`send` takes a port and one value; put several in a table");
+        ensure!(
+            lua_gettop(*stack) <= 2,
+            "`send` takes a port and one value; put several in a table. A call such as `recv` returns more than \
+             one, so put parentheses round it: send(\"out\", (recv(\"in\")))"
+        );
         kernel.send(pid, stack.text(1, PORT)?.into(), stack.value(2)?.into())
     }
 }
@@ -275,7 +280,7 @@ unsafe fn idle(stack: Stack) -> Result<c_int> {
 }
 
 unsafe fn available(stack: Stack) -> Result<c_int> {
-    let (kernel, pid) = Runtime::of(stack).kernel();
+    let (mut kernel, pid) = Runtime::of(stack).kernel();
     lua_pushinteger(*stack, kernel.available(pid, stack.text(1, PORT)?.into())? as i64);
     Ok(1)
 }
@@ -309,7 +314,8 @@ pub unsafe fn identity(stack: Stack) -> Result<c_int> {
         "name" => model.name(kernel.actor_of(pid)).into(),
         "index" => actor.index.into(),
         _ => {
-            model.traits[actor.traits as usize].params.over(&model.groups[actor.group as usize].shared).into()
+            let own = &model.traits[actor.traits as usize].params;
+            return parameters::push(stack, own, &model.groups[actor.group as usize].shared).map(|()| 1);
         }
     };
     stack.push(&value).map(|()| 1)

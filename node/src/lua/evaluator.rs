@@ -11,6 +11,7 @@ use tryst_common::value::{Table, Value};
 
 use super::arithmetic::Term;
 use super::heap::{FIRST_OWN_SERIAL, Heap};
+use super::internals::tryst_break;
 use super::stack::{Stack, native};
 use super::vm::Vm;
 
@@ -105,7 +106,7 @@ impl Evaluator {
         let lua = self.vm.main;
         if !self.compiled.contains_key(expression) {
             ensure!(!expression.trim().is_empty(), "it is empty");
-            self.vm.load(&format!("return {expression}"), FILE, 1)?;
+            self.vm.load(&format!("return {expression}"), "...", FILE, 1)?;
             self.compiled
                 .insert(expression.to_owned(), (luaL_ref(*lua, LUA_REGISTRYINDEX), Term::parse(expression)));
         }
@@ -121,6 +122,8 @@ impl Evaluator {
         lua_sethook(*lua, Some(check_limits), LUA_MASKCOUNT, STRIDE);
         let called = self.vm.call(1, LUA_MULTRET);
         ensure!(!self.vm.heap.is_over_cap.get(), "expressions take more than {} MiB of memory", MEMORY >> 20);
+        let steps = *lua_getextraspace(*lua).cast::<c_int>();
+        ensure!(steps < PATIENCE, "it takes more than {PATIENCE} steps; does it loop forever?");
         called?;
         ensure!(lua_gettop(*lua) == SCOPE_METATABLE + 1, "it must give one value; is a `,` meant as a `.`?");
         Ok(())
@@ -143,7 +146,7 @@ impl Evaluator {
     pub fn check_syntax(&mut self, script: &Script) -> Result<(), (u32, String)> {
         // SAFETY: compiling is protected, and the function is dropped again.
         let compiled = unsafe {
-            self.vm.load(&script.source, FILE, script.start.line).map(|()| lua_pop(*self.vm.main, 1))
+            self.vm.load(&script.source, "...", FILE, script.start.line).map(|()| lua_pop(*self.vm.main, 1))
         };
         // Lua names no line when code nests too deeply.
         let too_deep = || (script.start.line, "the script nests too deeply; flatten it".to_owned());
@@ -178,6 +181,6 @@ unsafe extern "C-unwind" fn check_limits(lua: *mut lua_State, _: *mut lua_Debug)
     let steps = lua_getextraspace(lua).cast::<c_int>();
     *steps += STRIDE;
     if *steps >= PATIENCE || Heap::of(lua).is_over_cap.get() {
-        Stack(lua).raise(anyhow!("it takes more than {PATIENCE} steps; does it loop forever?"));
+        tryst_break(lua);
     }
 }

@@ -49,10 +49,14 @@ local function unwrap(thread, succeeded, ...)
   if succeeded then
     return ...
   end
+  local problem = ...
   if status(thread) == "dead" then
-    close(thread)
+    local is_closed, later_problem = close(thread)
+    if not is_closed then
+      problem = later_problem
+    end
   end
-  error((...), 0)
+  error(problem, 2)
 end
 
 function coroutine.wrap(body)
@@ -70,40 +74,97 @@ local function copy(library)
   return copied
 end
 
--- Each actor runs a module for itself, with its own globals.
-local function make_require(globals)
-  local loaded, loading = {}, {}
-  return function(module)
-    if loaded[module] == nil then
-      local chunk = own.modules[module]
-      if not chunk then
-        own.fail("there is no module `" .. tostring(module) .. "`; put its file beside the model, and if its name is computed, list it under `modules` in [model]")
-      elseif loading[module] then
-        own.fail("module `" .. module .. "` is required while it is loading, or after it failed; break the circle")
-      end
-      loading[module] = true
-      local exported = chunk(globals)
-      loaded[module] = exported == nil or exported
-    end
-    return loaded[module]
+-- For each library, every actor's copy of it, by that actor's globals.
+local copies = {}
+for name, value in next, shared do
+  if type(value) == "table" then
+    copies[name] = setmetatable({}, { __mode = "k" })
   end
 end
 
+local function library(globals, name)
+  copies[name][globals] = copies[name][globals] or copy(shared[name])
+  return copies[name][globals]
+end
+
+local modules = {}
+
+local function add_module(name, chunk, file)
+  modules[name] = { chunk = chunk, file = file }
+end
+
+local withheld = { debug = true, io = true, os = true, package = true }
+
+-- Each actor runs a module for itself, with its own globals.
+local function make_require(globals)
+  local loaded, loading = {}, {}
+  return function(name)
+    local module = modules[name]
+    if loaded[name] ~= nil then
+      return loaded[name]
+    elseif not module and copies[name] then
+      return library(globals, name)
+    elseif not module and name == "_G" then
+      return globals._G
+    elseif not module and withheld[name] then
+      own.fail("scripts have no `" .. name .. "`, so that they give one result everywhere")
+    elseif not module then
+      own.fail("there is no module `" .. tostring(name) .. "`; put its file beside the model, and if its name is computed, list it under `modules` in [model]")
+    elseif loading[name] then
+      own.fail("module `" .. name .. "` is required while it is loading, or after it failed; break the circle")
+    end
+    loading[name] = true
+    local exported = module.chunk(name, module.file)
+    loaded[name] = exported == nil or exported
+    return loaded[name]
+  end
+end
+
+-- Each built-in global has a number, by which an actor remembers that it has had its first use.
+local numbers, count = { _G = 0, params = 1, index = 2, name = 3, require = 4 }, 5
+for name in next, shared do
+  numbers[name], count = count, count + 1
+end
+assert(count <= 128)
+
 local function first_use(globals, name)
+  if not (numbers[name] and own.claim_global(numbers[name])) then
+    return nil
+  end
   local value = shared[name]
-  if type(value) == "table" then
-    value = copy(value)
-  elseif name == "_G" then
-    value = globals
-  elseif name == "params" or name == "index" or name == "name" then
-    value = own.identity(name)
+  if copies[name] then
+    value = library(globals, name)
   elseif name == "require" then
     value = make_require(globals)
+  elseif name == "_G" then
+    -- A script that holds the table itself could tell what is missing, so it becomes a plain one.
+    for other in next, numbers do
+      first_use(globals, other)
+    end
+    value = setmetatable(globals, nil)
+  elseif value == nil then
+    value = own.identity(name)
   end
-  if value ~= nil then
-    rawset(globals, name, value)
-  end
+  rawset(globals, name, value)
   return value
+end
+
+local function first_assignment(globals, name, value)
+  if name == "_G" then
+    first_use(globals, name)
+  elseif numbers[name] then
+    own.claim_global(numbers[name])
+  end
+  rawset(globals, name, value)
+end
+
+-- Every script and module begins by calling this. It says whether it names `_ENV`, which is as good as `_G`.
+local function environment(is_named)
+  local globals = own.globals()
+  if is_named then
+    first_use(globals, "_G")
+  end
+  return globals
 end
 
 -- All strings have one metatable. It falls back on the methods that the running actor has added.
@@ -111,8 +172,8 @@ local strings = getmetatable("")
 strings.__metatable = false
 strings.__index = setmetatable(copy(string), {
   __index = function(_, name)
-    return own.globals().string[name]
+    return library(own.globals(), "string")[name]
   end,
 })
 
-return { __index = first_use, __metatable = false }
+return environment, { __index = first_use, __newindex = first_assignment }, add_module

@@ -1,6 +1,6 @@
 //! Lua's allocator. It numbers each actor's tables, functions and coroutines in the order made,
 //! and that serial number stands in for the address wherever a script could see one. It also keeps
-//! the cap on memory.
+//! the cap on memory, and knows whose each object is.
 
 use std::alloc::{Layout, alloc, dealloc, realloc};
 use std::cell::Cell;
@@ -8,9 +8,16 @@ use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
 use mlua_sys::*;
+use rustc_hash::FxHashMap;
+
+use super::index::Indexes;
+use super::internals::tryst_weigh_objects;
+use crate::kernel::Pid;
 
 /// Where each actor's numbering begins. Below it are the objects that all share.
 pub const FIRST_OWN_SERIAL: u64 = 0x1000;
+/// The bits of a serial number above these name the process that made the object. No script sees them.
+const SHOWN_BITS: u32 = 40;
 /// A larger string or table fails with "not enough memory" on every machine alike.
 const LARGEST_BLOCK: usize = 2 << 30;
 /// Only Lua's library asks for so much at once, and it can take a refusal. tryst's own calls cannot.
@@ -23,11 +30,33 @@ pub struct Heap {
     bytes: Cell<usize>,
     cap: usize,
     pub is_over_cap: Cell<bool>,
+    pub indexes: Indexes,
+}
+
+pub fn first_serial_of(pid: Pid) -> u64 {
+    (u64::from(pid) + 1) << SHOWN_BITS | FIRST_OWN_SERIAL
+}
+
+/// The bytes that each process's objects take, garbage included.
+pub unsafe fn weigh_processes(lua: *mut lua_State) -> Vec<(Pid, usize)> {
+    type Sums = FxHashMap<u64, usize>;
+    unsafe extern "C" fn add(sums: *mut c_void, block: *const c_void, bytes: usize) {
+        *(*sums.cast::<Sums>()).entry(header_of(block) >> SHOWN_BITS).or_default() += bytes;
+    }
+    let mut sums = Sums::default();
+    tryst_weigh_objects(lua, add, (&raw mut sums).cast());
+    sums.into_iter().filter_map(|(owner, bytes)| Some((owner.checked_sub(1)? as Pid, bytes))).collect()
 }
 
 impl Heap {
     pub fn new(cap: usize) -> Self {
-        Self { serial: Cell::new(1), bytes: Cell::new(0), cap, is_over_cap: Cell::new(false) }
+        Self {
+            serial: Cell::new(1),
+            bytes: Cell::new(0),
+            cap,
+            is_over_cap: Cell::new(false),
+            indexes: Indexes::default(),
+        }
     }
 
     pub unsafe fn of<'a>(lua: *mut lua_State) -> &'a Self {
@@ -84,19 +113,24 @@ pub unsafe extern "C" fn allocate(
         eprintln!("tryst: out of memory");
         libc::_exit(1);
     }
-    // For a new object Lua passes its type in place of the old size.
-    if block.is_null() && matches!(old as c_int, LUA_TTABLE | LUA_TFUNCTION | LUA_TTHREAD) {
-        *header = heap.serial.replace(heap.serial.get() + 1);
+    if block.is_null() {
+        // For a new object Lua passes its type in place of the old size.
+        let is_numbered = matches!(old as c_int, LUA_TTABLE | LUA_TFUNCTION | LUA_TTHREAD);
+        *header = heap.serial.replace(heap.serial.get() + u64::from(is_numbered));
     }
     header.add(1).cast()
 }
 
-unsafe fn serial_before(block: *const c_void) -> u64 {
+unsafe fn header_of(block: *const c_void) -> u64 {
     *block.cast::<u64>().sub(1)
 }
 
+unsafe fn serial_before(block: *const c_void) -> u64 {
+    header_of(block) % (1 << SHOWN_BITS)
+}
+
 pub unsafe fn is_shared(table: *const c_void) -> bool {
-    serial_before(table) < FIRST_OWN_SERIAL
+    header_of(table) < FIRST_OWN_SERIAL
 }
 
 /// 0 for a value that has none.

@@ -1,7 +1,7 @@
 -- Modal models in scripts. `api/modal.rs` is the same for Rust.
 
 local own, propose = ...
-local ipairs, next, type, tostring, error = ipairs, next, type, tostring, error
+local ipairs, next, rawset, type, tostring, error = ipairs, next, rawset, type, tostring, error
 
 local function check_keys(what, given, known)
   if type(given) ~= "table" then
@@ -31,13 +31,16 @@ return function(machine)
   check_state(state)
   for _, transition in ipairs(machine.transitions or {}) do
     check_keys("a transition", transition, { from = true, to = true, guard = true, action = true, event = true })
+    if type(transition.guard) == "boolean" then
+      error("a transition's `guard` must be a function, as in guard = function() return ready end", 0)
+    end
     check_state(transition.to)
     local others = check_state(transition.from)
     others[#others + 1] = transition
   end
 
   own.make_resumable()
-  own.globals().fire = function()
+  local function fire()
     propose(state)
     if states[state] then
       states[state]()
@@ -53,4 +56,5 @@ return function(machine)
       end
     end
   end
+  rawset(own.globals(), "fire", fire)
 end

@@ -6,8 +6,9 @@ use std::ffi::c_int;
 use anyhow::Result;
 use mlua_sys::*;
 
-use super::heap::{self, Heap};
+use super::internals::{tryst_is_indexed, tryst_slots};
 use super::stack::Stack;
+use super::{heap, index};
 
 /// A key's place in the order. Naturals come first so that a list needs no sorting.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -40,54 +41,33 @@ pub unsafe fn rank<'a>(stack: Stack, index: c_int) -> Rank<'a> {
     }
 }
 
-const TABLE: c_int = 1;
+pub const TABLE: c_int = 1;
 const KEY: c_int = 2;
-/// An upvalue with weak keys: for each table being traversed, a list of the keys still to come.
-const TRAVERSALS: c_int = lua_upvalueindex(1);
-const TRAVERSAL: c_int = 3;
-/// A traversal also holds the key that it gave last, and how many are left.
-const LAST_KEY: i64 = 0;
-const KEYS_LEFT: i64 = -1;
+/// A table with no more slots is scanned at each step.
+const SCANNED: usize = 8;
 
+/// Gives the least key after the given one, and its value.
 pub unsafe fn next(stack: Stack) -> Result<c_int> {
     if !stack.is_table(TABLE) {
         return Err(stack.mistyped(TABLE, "what `pairs` or `next` goes through", "a table"));
     }
     lua_settop(*stack, KEY);
-    if stack.is_absent(KEY) {
-        lua_pushnil(*stack);
-        set_traversal(stack);
-        return Ok(if entry_at(stack, 0) || entry_at(stack, 1) { 2 } else { first(stack) });
-    }
-    if let Rank::Natural(int) = rank(stack, KEY)
-        && int.checked_add(1).is_some_and(|following| entry_at(stack, following))
-    {
+    stack.complete(TABLE)?;
+    let after = (!stack.is_absent(KEY)).then(|| rank(stack, KEY));
+    let is_listed = match after {
+        None => entry_at(stack, 0) || entry_at(stack, 1),
+        Some(Rank::Natural(int)) => int.checked_add(1).is_some_and(|following| entry_at(stack, following)),
+        Some(_) => false,
+    };
+    if is_listed {
         return Ok(2);
+    } else if !push_key_after(stack, after) {
+        lua_pushnil(*stack);
+        return Ok(1);
     }
-    if !resume_traversal(stack) {
-        // Another actor can cut into the traversal of a library, so this must use up no serial numbers.
-        let serial = &Heap::of(*stack).serial;
-        let first_unused = serial.get();
-        begin_traversal(stack);
-        serial.set(first_unused);
-    }
-    lua_rawgeti(*stack, TRAVERSAL, KEYS_LEFT);
-    for position in (1..=lua_tointeger(*stack, -1)).rev() {
-        lua_settop(*stack, TRAVERSAL);
-        lua_rawgeti(*stack, TRAVERSAL, position);
-        lua_pushvalue(*stack, -1);
-        if lua_rawget(*stack, TABLE) != LUA_TNIL {
-            lua_pushvalue(*stack, -2);
-            lua_rawseti(*stack, TRAVERSAL, LAST_KEY);
-            lua_pushinteger(*stack, position - 1);
-            lua_rawseti(*stack, TRAVERSAL, KEYS_LEFT);
-            return Ok(2);
-        }
-    }
-    lua_pushnil(*stack);
-    set_traversal(stack);
-    lua_pushnil(*stack);
-    Ok(1)
+    lua_pushvalue(*stack, -1);
+    lua_rawget(*stack, TABLE);
+    Ok(2)
 }
 
 /// Pushes the key and its value, if it has one.
@@ -100,61 +80,48 @@ unsafe fn entry_at(stack: Stack, key: i64) -> bool {
     found
 }
 
-unsafe fn first(stack: Stack) -> c_int {
-    let mut least = None;
-    lua_pushnil(*stack);
+/// The scan and the index find the same key, so it does not show which was used.
+unsafe fn push_key_after(stack: Stack, after: Option<Rank>) -> bool {
+    let table = lua_topointer(*stack, TABLE);
+    let slots = tryst_slots(table);
+    if slots <= SCANNED {
+        return scan(stack, after);
+    }
+    // A plain list needs no index: going through it has paid for one scan.
+    let may_end_list = matches!(after, Some(Rank::Natural(int)) if int as usize >= slots / 4);
+    if may_end_list && tryst_is_indexed(table) == 0 && !scan(stack, after) {
+        return false;
+    }
+    index::push_key_after(stack, after)
+}
+
+unsafe fn scan(stack: Stack, after: Option<Rank>) -> bool {
+    let (found, mut least) = (lua_gettop(*stack) + 1, None);
+    lua_settop(*stack, found + 1);
     while lua_next(*stack, TABLE) != 0 {
         lua_pop(*stack, 1);
         let rank = rank(stack, -1);
-        if least.is_none_or(|least| rank < least) {
+        if after.is_none_or(|after| rank > after) && least.is_none_or(|least| rank < least) {
             least = Some(rank);
-            lua_copy(*stack, -1, KEY);
+            lua_copy(*stack, -1, found);
         }
     }
-    lua_pushvalue(*stack, KEY);
-    lua_rawget(*stack, TABLE);
-    if least.is_some() { 2 } else { 1 }
+    least.is_some()
 }
 
-/// Pops the table's new traversal, or nil.
-unsafe fn set_traversal(stack: Stack) {
-    lua_pushvalue(*stack, TABLE);
-    lua_insert(*stack, -2);
-    lua_rawset(*stack, TRAVERSALS);
-}
-
-unsafe fn resume_traversal(stack: Stack) -> bool {
-    lua_pushvalue(*stack, TABLE);
-    lua_rawget(*stack, TRAVERSALS) == LUA_TTABLE && {
-        lua_rawgeti(*stack, TRAVERSAL, LAST_KEY);
-        lua_rawequal(*stack, -1, KEY) != 0
+/// Its upvalue is `next`.
+pub unsafe extern "C-unwind" fn pairs(thread: *mut lua_State) -> c_int {
+    unsafe extern "C-unwind" fn three_results(_: *mut lua_State, _: c_int, _: isize) -> c_int {
+        3
     }
-}
-
-/// Lists the keys after the given one, last first.
-unsafe fn begin_traversal(stack: Stack) {
-    let (after, mut later) = (rank(stack, KEY), Vec::new());
-    lua_settop(*stack, KEY);
-    lua_newtable(*stack);
-    lua_pushnil(*stack);
-    while lua_next(*stack, TABLE) != 0 {
-        let rank = rank(stack, -2);
-        if rank > after {
-            later.push((rank, later.len() as i64 + 1));
-            lua_pushvalue(*stack, -2);
-            lua_rawseti(*stack, TRAVERSAL, later.len() as i64);
-        }
-        lua_pop(*stack, 1);
+    luaL_checkany(thread, 1);
+    if luaL_getmetafield(thread, 1, c"__pairs".as_ptr()) == LUA_TNIL {
+        lua_pushvalue(thread, lua_upvalueindex(1));
+        lua_pushvalue(thread, 1);
+        lua_pushnil(thread);
+    } else {
+        lua_pushvalue(thread, 1);
+        lua_callk(thread, 1, 3, 0, Some(three_results));
     }
-    later.sort_unstable_by(|(a, _), (b, _)| b.order(a));
-    lua_createtable(*stack, later.len() as c_int, 2);
-    for (position, &(_, found_at)) in (1..).zip(&later) {
-        lua_rawgeti(*stack, TRAVERSAL, found_at);
-        lua_rawseti(*stack, -2, position);
-    }
-    lua_replace(*stack, TRAVERSAL);
-    lua_pushinteger(*stack, later.len() as i64);
-    lua_rawseti(*stack, TRAVERSAL, KEYS_LEFT);
-    lua_pushvalue(*stack, TRAVERSAL);
-    set_traversal(stack);
+    3
 }

@@ -1,11 +1,18 @@
 /* Included in every file of Lua. Each file defines a macro of its own name, so a function can be
-   renamed for its callers alone. The replacements are in patches.rs and nesting.rs. */
+   renamed for its callers alone. The replacements are in internals.h, patches.rs and nesting.rs. */
 
 #define luai_makeseed(L) 0x7279u
 #define l_randomizePivot() 0x9e3779b9u
 
 #if defined(lapi_c) || defined(lvm_c)
 #define luaH_getn tryst_border
+#define luaH_finishset tryst_finish_set
+#define luaH_set tryst_set
+#define luaH_setint tryst_set_integer
+#endif
+
+#if defined(ldebug_c)
+#define luaD_hook tryst_call_hook
 #endif
 
 #if defined(lauxlib_c) || defined(lstrlib_c)
@@ -14,6 +21,8 @@
 
 #if defined(lgc_c)
 #define luaT_gettm tryst_collector_method
+#define luaH_free tryst_free_table
+#define luaD_shrinkstack tryst_shrink_stack
 #endif
 
 #if defined(lparser_c)
@@ -51,4 +60,9 @@ double tryst_sin(double), tryst_cos(double), tryst_tan(double), tryst_asin(doubl
 #define log2 tryst_log2
 #define log10 tryst_log10
 #define pow tryst_pow
+#endif
+
+/* One file of Lua has to hold tryst's own functions, and this one has nothing renamed. */
+#if defined(lstate_c)
+#include "internals.h"
 #endif

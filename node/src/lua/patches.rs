@@ -7,12 +7,7 @@ use std::ptr::null;
 use mlua_sys::*;
 
 use super::heap;
-
-#[repr(C)]
-struct TaggedValue {
-    payload: u64,
-    tag: u8,
-}
+use super::internals::TaggedValue;
 
 /// The start of the lexer's state.
 #[repr(C)]

@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use mlua_sys::*;
 use tryst_common::model::ActorId;
 
+use super::internals::{tryst_break, tryst_hook_soon};
+use super::runtime::Runtime;
 use super::stack::Stack;
 use crate::interrupt::{Interrupt, SIGNAL, Subscription};
 
@@ -21,7 +23,7 @@ impl Preemption {
     pub fn new(interrupt: Interrupt) -> Self {
         static HANDLER: Once = Once::new();
         HANDLER.call_once(|| {
-            // SAFETY: the handler only reads an atomic and calls `lua_sethook`, which is made for this.
+            // SAFETY: the handler only reads an atomic and sets a hook, as Lua allows a handler to.
             let installed = unsafe { signal_hook::low_level::register(SIGNAL, || hook_running()) };
             installed.expect("any program may handle this signal");
         });
@@ -67,18 +69,25 @@ pub fn running_thread() -> Option<Stack> {
 
 pub unsafe fn hook_running() {
     if let Some(thread) = running_thread() {
-        lua_sethook(*thread, Some(break_in), LUA_MASKCOUNT, 1);
+        tryst_hook_soon(*thread, break_in);
     }
 }
 
 /// Fails every instruction, so `pcall` only postpones the end.
+unsafe extern "C-unwind" fn keep_failing(thread: *mut lua_State, frame: *mut lua_Debug) {
+    if Runtime::of(Stack(thread)).must_break() {
+        tryst_break(thread);
+    }
+    break_in(thread, frame);
+}
+
 unsafe extern "C-unwind" fn break_in(thread: *mut lua_State, _: *mut lua_Debug) {
     let stack = Stack(thread);
-    let runtime = super::runtime::Runtime::of(stack);
+    let runtime = Runtime::of(stack);
     if runtime.must_break() {
-        // Lua gives this error to no message handler, which would run with hooks off.
-        stack.push_bytes("not enough memory");
-        lua_error(thread);
+        // The error may be caught far down the stack, so now every frame must be marked.
+        lua_sethook(thread, Some(keep_failing), LUA_MASKCOUNT, 1);
+        tryst_break(thread);
     }
     // Where it cannot be suspended, the next nudge tries again.
     lua_sethook(thread, None, 0, 0);

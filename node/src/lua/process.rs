@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use tryst_common::model::{ActorId, Script};
 
 use super::failure::{self, ScriptError};
-use super::heap::FIRST_OWN_SERIAL;
+use super::heap::{first_serial_of, weigh_processes};
 use super::patches::size_new_stack;
 use super::random::Streams;
 use super::runtime::{GLOBALS_METATABLE, Runtime};
@@ -41,6 +41,12 @@ impl Scripts {
         self.runtime.vm.heap.is_over_cap.get()
     }
 
+    /// The bytes that each process's script holds.
+    pub fn weights(&self) -> Vec<(Pid, usize)> {
+        // SAFETY: no thread is running.
+        unsafe { weigh_processes(*self.runtime.vm.main) }
+    }
+
     pub fn start(&mut self, pid: Pid, script: &Script) -> Result<ScriptProcess> {
         let Runtime { vm, kernel, .. } = &*self.runtime;
         let (kernel, lua) = (kernel.borrow(), *vm.main);
@@ -49,12 +55,12 @@ impl Scripts {
         unsafe {
             if let Entry::Vacant(place) = self.of_group.entry(group) {
                 if let Entry::Vacant(place) = self.compiled.entry(script.clone()) {
-                    vm.load(&script.source, &script.start.file, script.start.line)?;
+                    self.runtime.load(script)?;
                     place.insert(luaL_ref(lua, LUA_REGISTRYINDEX));
                 }
                 place.insert(self.compiled[script]);
             }
-            vm.heap.serial.set(FIRST_OWN_SERIAL);
+            vm.heap.serial.set(first_serial_of(pid));
             let thread = Stack(lua_newthread(lua));
             size_new_stack(*thread);
             let anchor = luaL_ref(lua, LUA_REGISTRYINDEX);
@@ -62,7 +68,6 @@ impl Scripts {
             lua_newtable(lua);
             lua_pushvalue(lua, GLOBALS_METATABLE);
             lua_setmetatable(lua, -2);
-            lua_xpush(lua, *thread, -1);
             Ok(ScriptProcess {
                 runtime: self.runtime.clone(),
                 pid,
@@ -72,7 +77,8 @@ impl Scripts {
                 tasks: RefCell::default(),
                 globals: luaL_ref(lua, LUA_REGISTRYINDEX),
                 serial: vm.heap.serial.get(),
-                arguments: 1,
+                arguments: 0,
+                claimed_globals: Cell::new(0),
                 exchange: RefCell::default(),
                 is_modal: Cell::new(false),
                 streams: RefCell::default(),
@@ -91,6 +97,8 @@ pub struct ScriptProcess {
     /// Where Lua's registry keeps the thread and the globals.
     anchor: c_int,
     pub(super) globals: c_int,
+    /// A bit for each built-in global that has had its first use.
+    pub(super) claimed_globals: Cell<u128>,
     serial: u64,
     /// How many are on the stack for a function that has yet to start.
     pub(super) arguments: c_int,
@@ -139,7 +147,7 @@ impl ScriptProcess {
     #[inline]
     pub(super) fn resume_thread(&mut self) -> Poll<Result<()>> {
         let arguments = std::mem::take(&mut self.arguments);
-        // SAFETY: the thread is new, with its function and argument, or it is suspended.
+        // SAFETY: the thread is new, with its function and arguments, or it is suspended.
         unsafe {
             match self.as_running(|thread| lua_resume(*thread, null_mut(), arguments, &mut 0)) {
                 None | Some(LUA_YIELD) => Poll::Pending,

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use tryst_common::value::Value;
 
+use super::parameters;
 use super::runtime::Runtime;
 use super::stack::{Stack, native};
 use crate::distribution::{Distribution, weighted_index};
@@ -157,10 +158,10 @@ unsafe fn weighted(stack: Stack) -> Result<c_int> {
 unsafe fn empirical(stack: Stack) -> Result<c_int> {
     let list = lua_gettop(*stack).max(1);
     ensure!(stack.is_table(list), "give a list of observed values, as in rand.empirical{{ 3, 5, 8 }}");
-    let length = lua_rawlen(*stack, list) as i64;
+    let length = parameters::length(stack, list)?;
     ensure!(length > 0, "the list of observed values is empty");
-    lua_rawgeti(*stack, list, draw(stack, |random| random.integer(1, length)));
-    Ok(1)
+    lua_pushinteger(*stack, draw(stack, |random| random.integer(1, length)));
+    parameters::push_entry(stack, list, list + 1).map(|()| 1)
 }
 
 /// Asking for a name again continues its stream.

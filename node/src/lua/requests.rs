@@ -11,6 +11,7 @@ use tryst_common::mistake;
 use tryst_common::value::Value;
 
 use super::calls::Operation;
+use super::internals::tryst_had_guard;
 use super::order::{Rank, rank};
 use super::stack::Stack;
 use super::tasks;
@@ -29,6 +30,7 @@ pub unsafe fn spread<const N: usize>(
     what: &str,
     keys: [&str; N],
 ) -> Result<Fields<N>> {
+    stack.complete(table)?;
     stack.make_room(N as c_int + 8)?;
     let first = lua_gettop(*stack) + 1;
     lua_settop(*stack, first + N as c_int);
@@ -62,6 +64,11 @@ pub unsafe fn flag(stack: Stack, slot: c_int) -> Option<bool> {
     (!stack.is_absent(slot)).then(|| lua_toboolean(*stack, slot) != 0)
 }
 
+/// Whether the branch in slot 2 is open. A `when` that was given nil closes it, as nil is false everywhere in Lua.
+pub unsafe fn is_open(stack: Stack, when: c_int) -> bool {
+    flag(stack, when).unwrap_or_else(|| tryst_had_guard(lua_topointer(*stack, 2)) == 0)
+}
+
 unsafe fn read_policy(stack: Stack, slot: c_int) -> Result<Policy> {
     Ok(optional(stack, slot, |slot| Policy::from_value(&stack.value(slot)?))?.unwrap_or_default())
 }
@@ -91,6 +98,7 @@ impl Operation for Choose {
                 lua_rawgeti(*stack, 1, position) == LUA_TTABLE,
                 "branch {position} must be a table, {FORM}"
             );
+            stack.complete(2)?;
             if let Some(add) = other_branch(stack) {
                 choice = add(stack, choice)?;
                 continue;
@@ -98,7 +106,7 @@ impl Operation for Choose {
             let keys = ["recv", "send", "value", "when", "all", "values", "reserve"];
             let Fields { slots: [recv, send, value, when, all, values, reserve], length } =
                 spread(stack, 2, "a branch", keys)?;
-            let (guard, all) = (flag(stack, when).unwrap_or(true), flag(stack, all).unwrap_or(false));
+            let (guard, all) = (is_open(stack, when), flag(stack, all).unwrap_or(false));
             let sent = |slot| if guard { stack.value(slot) } else { Ok(Value::Nil) };
             let port =
                 stack.text(if stack.is_absent(send) { recv } else { send }, "a branch's `recv` or `send`");
@@ -159,7 +167,7 @@ unsafe fn event_branch(stack: Stack, choice: Choice) -> Result<Choice> {
     let Fields { slots: [event, value, when, options @ ..], .. } = spread(stack, 2, "a branch", keys)?;
     let proposal =
         Options::default().amended(stack, options)?.add(Proposal::new(), stack.text(event, "`event`")?);
-    Ok(choice.event(proposal.value(stack.value(value)?)).when(flag(stack, when).unwrap_or(true)))
+    Ok(choice.event(proposal.value(stack.value(value)?)).when(is_open(stack, when)))
 }
 
 /// What a proposal may say of all its events, and an event of itself.

@@ -7,19 +7,21 @@ use std::rc::Rc;
 use anyhow::Result;
 use mlua_sys::*;
 use tryst_common::mistake;
+use tryst_common::model::Script;
 
 use super::nesting::Nesting;
 use super::preemption::{Preemption, hook_running};
 use super::process::ScriptProcess;
 use super::stack::{Stack, native};
 use super::vm::{Vm, number_functions};
-use super::{calls, coroutines, random, tasks};
+use super::{calls, coroutines, parameters, random, tasks};
 use crate::executor::SharedKernel;
 use crate::interrupt::Interrupt;
 use crate::kernel::{Kernel, Pid};
 
-/// The main stack holds the metatable of all actors' globals.
-pub const GLOBALS_METATABLE: c_int = 1;
+/// The main stack holds the function that gives the running actor's globals, and the metatable of all actors' globals.
+const ENVIRONMENT: c_int = 1;
+pub const GLOBALS_METATABLE: c_int = 2;
 
 /// Every Lua thread points to it.
 pub struct Runtime {
@@ -61,19 +63,13 @@ impl Runtime {
                 ("randomseed", native!(random::reseed)),
                 ("identity", native!(calls::identity)),
                 ("globals", native!(push_running_globals)),
+                ("claim_global", native!(claim_global)),
                 ("make_resumable", native!(make_resumable)),
                 ("hint", native!(hint)),
                 ("fail", native!(fail)),
             ];
             push_library(lua, &[&internal[..], &tasks::natives()].concat());
-            lua_newtable(*lua);
-            for (name, script) in &runtime.kernel.borrow().model().modules {
-                lua.push_bytes(name);
-                let loaded = runtime.vm.load(&script.source, &script.start.file, script.start.line);
-                loaded.expect("the modules were checked when the model was loaded");
-                lua_rawset(*lua, -3);
-            }
-            lua_setfield(*lua, 2, c"modules".as_ptr());
+            parameters::install(lua);
             lua_pushvalue(*lua, 1);
             lua_pushvalue(*lua, 2);
             runtime.vm.run_own(include_str!("tasks.lua"), 2, 0);
@@ -81,9 +77,27 @@ impl Runtime {
             lua_getfield(*lua, 1, c"propose".as_ptr());
             runtime.vm.run_own(include_str!("modal.lua"), 2, 1);
             lua_setfield(*lua, 1, c"modal".as_ptr());
-            runtime.vm.run_own(include_str!("globals.lua"), 2, 1);
+            runtime.vm.run_own(include_str!("globals.lua"), 2, 3);
+            for (name, script) in &runtime.kernel.borrow().model().modules {
+                lua.push_bytes(name);
+                runtime.load(script).expect("the modules were checked when the model was loaded");
+                lua.push_bytes(&*script.start.file);
+                lua_pushvalue(*lua, -4);
+                lua_insert(*lua, -4);
+                runtime.vm.call(3, 0).expect("tryst's own Lua is sound");
+            }
+            lua_settop(*lua, GLOBALS_METATABLE);
         }
         runtime
+    }
+
+    /// Pushes a script as a function that all actors share, and that finds the globals of the one that calls it.
+    pub unsafe fn load(&self, script: &Script) -> Result<()> {
+        let globals = format!("_ENV({})", script.source.contains("_ENV"));
+        self.vm.load(&script.source, &globals, &script.start.file, script.start.line)?;
+        lua_pushvalue(*self.vm.main, ENVIRONMENT);
+        lua_setupvalue(*self.vm.main, -2, 1);
+        Ok(())
     }
 
     #[inline]
@@ -133,6 +147,14 @@ unsafe fn push_library(lua: Stack, functions: &[(&str, lua_CFunction)]) {
 
 unsafe fn push_running_globals(stack: Stack) -> Result<c_int> {
     lua_rawgeti(*stack, LUA_REGISTRYINDEX, Runtime::of(stack).running().globals.into());
+    Ok(1)
+}
+
+/// Takes the number of a built-in global, and says whether the running actor has neither read nor assigned it before.
+unsafe fn claim_global(stack: Stack) -> Result<c_int> {
+    let (bit, claimed) =
+        (1 << stack.integer(1, "a global's number")?, &Runtime::of(stack).running().claimed_globals);
+    lua_pushboolean(*stack, c_int::from(claimed.replace(claimed.get() | bit) & bit == 0));
     Ok(1)
 }
 

@@ -11,7 +11,7 @@ use tryst_common::value::Value;
 
 use super::calls::{Operation, entry};
 use super::process::ScriptProcess;
-use super::requests::{Fields, flag, optional, read_time, spread};
+use super::requests::{Fields, flag, is_open, optional, read_time, spread};
 use super::runtime::Runtime;
 use super::stack::{Stack, native};
 use crate::Params;
@@ -263,7 +263,7 @@ pub unsafe fn signal_branch(stack: Stack, choice: Choice) -> Result<Choice> {
     Runtime::of(stack).running().tasks.borrow_mut().get_or_insert_default();
     lua_pushstring(*stack, c"done".as_ptr());
     lua_rawget(*stack, handle);
-    Ok(choice.signal(signal, flag(stack, -1) == Some(true)).when(flag(stack, when).unwrap_or(true)))
+    Ok(choice.signal(signal, flag(stack, -1) == Some(true)).when(is_open(stack, when)))
 }
 
 pub unsafe fn claim_branch(stack: Stack, choice: Choice) -> Result<Choice> {
@@ -279,5 +279,5 @@ pub unsafe fn claim_branch(stack: Stack, choice: Choice) -> Result<Choice> {
     let value =
         stack.value([slots, amount].into_iter().find(|&slot| !stack.is_absent(slot)).unwrap_or(value))?;
     Runtime::of(stack).running().tasks.borrow_mut().get_or_insert_default();
-    Ok(choice.claim(claim, verb, value).when(flag(stack, when).unwrap_or(true)))
+    Ok(choice.claim(claim, verb, value).when(is_open(stack, when)))
 }

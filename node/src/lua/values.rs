@@ -43,6 +43,7 @@ impl Stack {
     /// Visits keys in order, so that of two faults in a table the same one is always reported.
     unsafe fn read_table(self, index: c_int, depth: usize, weight: &mut usize) -> Result<Table> {
         check_limits(*weight, depth)?;
+        self.complete(index)?;
         self.make_room(SLOTS_A_LEVEL)?;
         let top = lua_gettop(*self);
         let (mut entries, mut fields) = (Vec::new(), Vec::new());

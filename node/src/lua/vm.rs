@@ -40,11 +40,12 @@ impl Vm {
                 number_functions(vm.main);
                 lua_setglobal(lua, name.as_ptr());
             }
-            lua_newtable(lua);
-            lua_pushvalue(lua, -1);
-            lua_setglobal(lua, c"traversals".as_ptr());
+            lua_pushnil(lua);
             lua_pushcclosure(lua, native!(order::next), 1);
+            lua_pushvalue(lua, -1);
             lua_setglobal(lua, c"next".as_ptr());
+            lua_pushcclosure(lua, order::pairs, 1);
+            lua_setglobal(lua, c"pairs".as_ptr());
             vm.run_own(include_str!("libraries.lua"), 0, LUA_MULTRET);
             (0..lua_gettop(lua)).for_each(|_| heap::number_bare_function(lua));
             vm
@@ -60,9 +61,9 @@ impl Vm {
         outcome.expect("tryst's own Lua is sound");
     }
 
-    /// Pushes a user's code as a function whose argument is its globals.
-    pub unsafe fn load(&self, source: &str, file: &str, line: u32) -> Result<()> {
-        self.compile(&format!("local _ENV = ...; {source}"), &CString::new(format!("@{file}"))?, line)
+    /// Pushes a user's code as a function. `globals` is the Lua expression that gives its globals at each call.
+    pub unsafe fn load(&self, source: &str, globals: &str, file: &str, line: u32) -> Result<()> {
+        self.compile(&format!("local _ENV = {globals}; {source}"), &CString::new(format!("@{file}"))?, line)
     }
 
     unsafe fn compile(&self, source: &str, name: &CStr, line: u32) -> Result<()> {

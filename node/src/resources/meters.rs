@@ -14,6 +14,8 @@ pub struct Meters {
     level: LevelId,
     /// What the levels were last set from: the number that wait, the count and the capacity.
     shown: Option<(usize, f64, f64)>,
+    /// The weight of its items, as the kernel knows it.
+    weight: usize,
 }
 
 impl Meters {
@@ -22,7 +24,7 @@ impl Meters {
             ["wait", "put_wait", "gave_up"].map(|figure| kernel.samples_id(pid, &format!("{name}.{figure}")));
         let [queue, utilisation, level] =
             ["queue", "utilisation", "level"].map(|figure| kernel.level_id(pid, &format!("{name}.{figure}")));
-        let mut meters = Self { waits, queue, utilisation, level, shown: None };
+        let mut meters = Self { waits, queue, utilisation, level, shown: None, weight: 0 };
         meters.read(kernel, pid, stock);
         meters
     }
@@ -31,6 +33,9 @@ impl Meters {
     pub fn read(&mut self, kernel: &mut Kernel, pid: Pid, stock: &mut Stock) {
         for (outcome, waited) in stock.waits.drain(..) {
             kernel.add_sample(pid, self.waits[outcome as usize], kernel.model().resolution.time(waited));
+        }
+        if stock.weight != self.weight {
+            kernel.reweigh_store(pid, std::mem::replace(&mut self.weight, stock.weight), stock.weight);
         }
         let (queued, count, capacity) = (stock.queued(), stock.count, stock.spec.capacity);
         let (was_queued, old_count, old_capacity) =

@@ -27,6 +27,8 @@ const GIVERS: usize = 1;
 const ENQUIRERS: usize = 2;
 /// Takers with a filter that have seen every item. They go back to their places when the next comes.
 const UNSATISFIED: usize = 3;
+/// The bytes of an item's entries in a store, beside its value.
+const ITEM_WEIGHT: usize = 128;
 
 pub struct Stock {
     pub spec: Spec,
@@ -47,6 +49,8 @@ pub struct Stock {
     /// By number, and their numbers in the order that they leave.
     items: BTreeMap<u64, (Rank, Value)>,
     order: BTreeSet<Turn>,
+    /// The bytes that its items take, roughly.
+    pub weight: usize,
     serial: u64,
     /// The waits that have ended, until the meters take them.
     pub waits: Vec<(Outcome, Ticks)>,
@@ -112,6 +116,7 @@ impl Stock {
             preempted_at: 0,
             examiner: None,
             items: BTreeMap::new(),
+            weight: 0,
             order: BTreeSet::new(),
             serial: 0,
             waits: Vec::new(),
@@ -307,6 +312,7 @@ impl Stock {
             Verb::Put => {
                 self.count = amounts::add(self.count, amount);
                 if self.spec.sort == Sort::Store {
+                    self.weight += ITEM_WEIGHT + waiting.ask.value.weight();
                     self.items.insert(self.serial, (rank, waiting.ask.value));
                     self.order.insert((rank, self.serial));
                     let unsatisfied = std::mem::take(&mut self.queues[UNSATISFIED]);
@@ -350,7 +356,8 @@ impl Stock {
     }
 
     fn remove_item(&mut self, number: u64) {
-        if let Some((rank, _)) = self.items.remove(&number) {
+        if let Some((rank, item)) = self.items.remove(&number) {
+            self.weight -= ITEM_WEIGHT + item.weight();
             self.order.remove(&(rank, number));
             self.count -= 1.0;
         }

@@ -63,7 +63,7 @@ impl Kernel {
         }
         for (serial, place) in &filed.arms {
             let (words, cause) = match *place {
-                Place::Line(..) => continue,
+                Place::Line(..) | Place::Taken => continue,
                 Place::Signal(signal) => match team.members.get(&signal) {
                     Some(joined) => (format!("join task {}", joined.number), Cause::Task(joined.number)),
                     None => ("wait for a signal".to_owned(), Cause::Signal),

@@ -5,6 +5,7 @@
 //! outcome is put where the usual one's would be just before the task runs again.
 
 mod claims;
+mod lanes;
 mod left;
 mod sequels;
 mod turns;
@@ -136,6 +137,8 @@ pub(super) struct Team {
     ready: VecDeque<Serial>,
     timers: BTreeMap<(Ticks, Timer, Serial), Serial>,
     lines: BTreeMap<LineKey, Line>,
+    /// By port: how many of its channels have a line of their own.
+    wanted_lanes: BTreeMap<u32, usize>,
     /// By signal, and then in order.
     listeners: BTreeMap<(Serial, Serial), Waiter>,
     supplies: Vec<Supply>,

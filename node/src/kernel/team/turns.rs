@@ -25,15 +25,17 @@ pub enum Turn {
 
 /// A branch of the actor's choice.
 #[derive(Clone, Copy)]
-enum Offered {
+pub(super) enum Offered {
     Arm(Waiter, Serial),
     /// The answers of a shared resource.
     Answers(u32),
+    /// A masked branch, which becomes an arm when it is taken.
+    Lanes,
 }
 
 #[derive(Default)]
 pub(super) struct Turns {
-    offered: Vec<Offered>,
+    pub offered: Vec<Offered>,
     /// While the actor waits: whether it does so up to a timeout, after which nothing else can happen at that time.
     waiting: Option<bool>,
     /// Since it last waited.
@@ -128,10 +130,12 @@ impl Scheduler<'_> {
             kernel.restore_outcome(pid, None);
             return kernel.sleep_until(pid, time);
         }
-        let mut heads: Vec<_> = team.lines.values().filter_map(|line| line.first_key_value()).collect();
+        let mut offered = take(&mut team.turns.offered);
+        let (lines, masked) = team.split_lines(kernel.is_steered);
+        let mut heads: Vec<_> = lines.into_iter().filter_map(|line| line.first_key_value()).collect();
         heads.sort_unstable_by_key(|&(&(_, serial), _)| serial);
         heads.dedup_by_key(|&mut (&(_, serial), _)| serial);
-        let (mut offered, mut open) = (take(&mut team.turns.offered), take(&mut kernel.offers(pid).open));
+        let mut open = take(&mut kernel.offers(pid).open);
         let (mut events, mut since, mut are_events_idle) = (Vec::new(), kernel.moment.instant(), true);
         offered.clear();
         open.clear();
@@ -139,6 +143,11 @@ impl Scheduler<'_> {
             let request = Request::new(port, None, ().into());
             open.push(OpenBranch { position: offered.len() as u32, request, reach: Reach::One });
             offered.push(Offered::Answers(supply));
+        }
+        for port in masked {
+            let request = Request { is_masked: true, ..Request::new(port, None, ().into()) };
+            open.push(OpenBranch { position: offered.len() as u32, request, reach: Reach::One });
+            offered.push(Offered::Lanes);
         }
         for (&(_, serial), (waiter, want)) in heads {
             let position = offered.len() as u32;
@@ -177,6 +186,7 @@ impl Scheduler<'_> {
         };
         match self.team.turns.offered[outcome.position as usize] {
             Offered::Answers(supply) => self.hear(supply, &outcome.value),
+            Offered::Lanes => unreachable!("a masked branch is claimed as it is taken"),
             Offered::Arm(waiter, serial) => {
                 let (Waiter { task, position }, serial) =
                     self.owner_of_end(&outcome).unwrap_or((waiter, serial));
@@ -185,7 +195,7 @@ impl Scheduler<'_> {
                 if let Some(carry) = self.kernel.process_mut(self.pid).extra().carry_at_arrival.take() {
                     member.carry = carry;
                 }
-                if member.wait.as_ref().is_some_and(|wait| !wait.manner.needs_all || wait.arms.is_empty()) {
+                if member.wait.as_ref().is_some_and(|wait| !wait.manner.needs_all || wait.is_served()) {
                     let number = member.number;
                     self.team.awaiting_ends.remove(&number);
                     outcome.position = position;

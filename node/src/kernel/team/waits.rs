@@ -46,6 +46,8 @@ pub(super) enum LineKey {
     Port(u32, Option<u32>, Reach<u32>),
     /// Its name, its only partner, `mapped` and `serves`; what else sets it apart, such as a job's slot; and the line's order.
     Event(Name, Option<ActorId>, [bool; 2], Option<u64>, Sorting),
+    /// A port, and one of its channels. These sort last.
+    Lane(u32, u32),
 }
 
 /// A job stands in a line for each order in which a scheduler might pick it.
@@ -63,10 +65,14 @@ pub(super) enum Place {
     Line(LineKey, i128),
     Signal(Serial),
     Claim(u32, Verb),
+    /// The arm has been served.
+    Taken,
 }
 
 pub(super) struct Wait {
+    /// In the order of their serials.
     pub arms: SmallVec<[(Serial, Place); 1]>,
+    arms_taken: usize,
     timer: Option<(Ticks, Timer, Serial)>,
     carry_at_timer: Carry,
     pub since: Instant,
@@ -74,6 +80,10 @@ pub(super) struct Wait {
 }
 
 impl Wait {
+    pub fn is_served(&self) -> bool {
+        self.arms_taken == self.arms.len()
+    }
+
     pub fn has_timer(&self) -> bool {
         self.timer.is_some()
     }
@@ -196,7 +206,8 @@ impl Scheduler<'_> {
         self.team.prioritised += usize::from(manner.policy == Policy::Priority);
         let (member, since) = (self.team.member(task), self.kernel.moment.instant());
         let carry_at_timer = expiry.map_or(member.carry, |expiry| expiry.carry);
-        member.wait = Some(Wait { arms: SmallVec::new(), timer, carry_at_timer, since, manner });
+        member.wait =
+            Some(Wait { arms: SmallVec::new(), arms_taken: 0, timer, carry_at_timer, since, manner });
         if let Some(interrupt) = member.take_interrupt() {
             self.complete(task, Err(Trouble::Interrupted(interrupt)));
         }
@@ -211,6 +222,14 @@ impl Scheduler<'_> {
     fn add_arm(&mut self, waiter: Waiter, mut want: Want) {
         let serial = self.team.next_serial();
         let (key, due) = match &mut want {
+            &mut Want::Port(OpenBranch {
+                request: Request { port, only: Some(channel), .. },
+                reach: Reach::One,
+                ..
+            }) => {
+                self.want_lane(port, channel, true);
+                (LineKey::Lane(port, channel), 0)
+            }
             Want::Port(OpenBranch { request, reach, .. }) => {
                 (LineKey::Port(request.port, request.only, *reach), 0)
             }
@@ -274,12 +293,16 @@ impl Scheduler<'_> {
 
     /// Takes one branch out of a task's wait.
     pub(super) fn take_arm(&mut self, task: Serial, serial: Serial) -> Option<Place> {
-        let arms = &mut self.team.member(task).wait.as_mut()?.arms;
-        Some(arms.remove(arms.iter().position(|(own, _)| *own == serial)?).1)
+        let wait = self.team.member(task).wait.as_mut()?;
+        let position = wait.arms.partition_point(|(own, _)| *own < serial);
+        let (_, place) = wait.arms.get_mut(position).filter(|(own, _)| *own == serial)?;
+        wait.arms_taken += 1;
+        Some(std::mem::replace(place, Place::Taken))
     }
 
     pub(super) fn leave(&mut self, serial: Serial, place: Place) {
         match place {
+            Place::Taken => {}
             Place::Signal(signal) => _ = self.team.listeners.remove(&(signal, serial)),
             Place::Claim(supply, _) => self.withdraw(supply, serial, false),
             Place::Line(key, due) => {
@@ -290,6 +313,9 @@ impl Scheduler<'_> {
                     .is_some_and(|line| line.remove(&(due, serial)).is_some() && line.is_empty())
                 {
                     self.team.lines.remove(&key);
+                    if let LineKey::Lane(port, channel) = key {
+                        self.want_lane(port, channel, false);
+                    }
                 }
             }
         }
