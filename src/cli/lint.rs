@@ -36,6 +36,14 @@ fn literal(rest: &str) -> Option<&str> {
         .filter(|port| is_name(port) && (name.contains('[') || !rest.trim_start().starts_with("..")))
 }
 
+/// The `p` of each `p = params`.
+fn aliases_of_params(line: &str) -> impl Iterator<Item = &str> {
+    after(line, "params").filter(|rest| !rest.trim_start().starts_with(['.', '[', ','])).filter_map(|rest| {
+        let before = line[..line.len() - rest.len() - "params".len()].trim_end().strip_suffix('=')?;
+        before.trim_end().rsplit(|c| !is_in_word(c)).next().filter(|alias| !alias.is_empty())
+    })
+}
+
 /// How often each word occurs.
 struct Words<'a>(FxHashMap<&'a str, usize>);
 
@@ -69,15 +77,18 @@ impl Scripted<'_> {
         let may_stop = group.stops || script.source.contains("function stop");
         let (mut warnings, mut computes_ports) =
             (Vec::new(), says("fire") || says("modal") || says("require"));
+        let aliases: BTreeSet<_> =
+            code(script).flat_map(|(_, line)| aliases_of_params(line)).chain(["params"]).collect();
         for (at, line) in code(script) {
             let used: Vec<_> =
                 PORT_CALLS.into_iter().flat_map(|call| after(line, call)).map(literal).collect();
             computes_ports |= used.contains(&None);
             let missing = used.into_iter().flatten().filter(|port| !may_lack_ports && !ports.contains(port));
             let stops = !may_stop && after(line, "stop").any(|rest| rest.starts_with("()"));
+            let reads = aliases.iter().flat_map(|alias| after(line, alias));
             let problems = missing
                 .map(|port| self.missing_port(port))
-                .chain(after(line, "params").filter_map(|rest| self.misspelt_param(rest)))
+                .chain(reads.filter_map(|rest| self.misspelt_param(rest)))
                 .chain(stops.then(|| "calls `stop()`, which needs `stops = true`".to_owned()));
             warnings.extend(problems.map(|problem| format!("{at}: `{name}` {problem}")));
         }
@@ -97,7 +108,7 @@ impl Scripted<'_> {
         format!("uses the port `{port}`, which has no channel; {guess}")
     }
 
-    /// `rest` is what follows the word `params`.
+    /// `rest` is what follows the word `params`, or another name for it.
     fn misspelt_param(&self, rest: &str) -> Option<String> {
         let param = rest.strip_prefix('.')?.split(|c| !is_in_word(c)).next()?;
         if self.params.contains(param) || self.group.shared.get(param).is_some() {

@@ -164,6 +164,40 @@ fn a_script_cannot_pass_the_cap_on_memory_or_catch_it() {
 }
 
 #[test]
+fn whatever_takes_the_memory_is_capped_and_named() {
+    for (code, culprit) in [
+        (
+            "local s = store('s') for i = 1, 1e9 do s:put(('x'):rep(1000)) end",
+            "the items in the stores of `hog`",
+        ),
+        ("for i = 1, 1e9 do observe('name ' .. i, 1) end", "the many statistics of `hog`"),
+        ("for i = 1, 1e9 do level('name ' .. i, 1) end", "the many statistics of `hog`"),
+    ] {
+        for flags in PLACEMENTS {
+            expect(
+                &with_script(code),
+                &format!("run m.toml --script-memory 16 {flags}"),
+                1,
+                &["16 MiB", culprit],
+            );
+        }
+    }
+}
+
+#[test]
+fn a_process_that_cannot_be_broken_into_is_ended() {
+    let desk = with_script(
+        "local long = ('x'):rep(1e5) table.sort({1, 2}, function() for i = 1, 1e9 do observe(long .. i, 1) end end)",
+    );
+    let mut child = capped(&desk, "run m.toml --script-memory 16").stderr(Stdio::piped()).spawn().unwrap();
+    assert_has(
+        &std::io::read_to_string(child.stderr.take().unwrap()).unwrap(),
+        "16 MiB of memory as `hog` ran",
+    );
+    assert_eq!(child.wait().unwrap().code(), Some(1));
+}
+
+#[test]
 fn garbage_does_not_count_against_the_cap() {
     let desk =
         with_script("keep = ('k'):rep(5 << 20) for i = 1, 200000 do local s = ('x'):rep(1000) .. i end");

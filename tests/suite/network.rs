@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::Duration;
 
 use fastrand::Rng;
 use tryst::{Interrupt, Model, Observer, Outcome, Record, Simulation, TracedEvent, Value};
@@ -45,6 +47,21 @@ pub struct Run {
 pub fn in_one_process(model: &Model) -> Run {
     let mut transcript = Transcript::default();
     Run { outcome: Simulation::new(model).unwrap().run(&mut transcript).unwrap(), transcript }
+}
+
+/// In one process, with a timer that sets scripts aside far more often than a worker's does.
+pub fn with_nudges(model: &Model) -> Run {
+    let (simulation, mut transcript) = (Simulation::new(model).unwrap(), Transcript::default());
+    let (interrupt, (running, over)) = (simulation.interrupt(), channel::<()>());
+    let timer = std::thread::spawn(move || {
+        while over.recv_timeout(Duration::from_micros(20)) == Err(RecvTimeoutError::Timeout) {
+            interrupt.nudge();
+        }
+    });
+    let outcome = simulation.run(&mut transcript).unwrap();
+    drop(running);
+    timer.join().unwrap();
+    Run { outcome, transcript }
 }
 
 /// Keeps order, as a ZeroMQ connection does.

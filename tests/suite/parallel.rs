@@ -1,11 +1,9 @@
 //! Islands, placement, and what users are told of them.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-
-use tryst::{End, Loader, Model, Simulation};
+use tryst::{End, Loader, Model};
 use tryst_coordinator::Placement;
 
-use crate::network::{Transcript, in_one_process, interrupted_across_nodes};
+use crate::network::{in_one_process, interrupted_across_nodes, with_nudges};
 use crate::support::{Desk, assert_has, everywhere, project, wires};
 
 const IDLE: &str = "code = ''";
@@ -139,21 +137,7 @@ fn setting_scripts_aside_changes_no_result() {
         "[actors.a]\ncount = 3\ncode = '''{code}'''{}",
         wires("a[i].out a[(i+1)%3].in each=3")
     ));
-    let (simulation, mut transcript) = (Simulation::new(&model).unwrap(), Transcript::default());
-    let (interrupt, is_over) = (simulation.interrupt(), AtomicBool::new(false));
-    let outcome = std::thread::scope(|scope| {
-        scope.spawn(|| {
-            while !is_over.load(Ordering::Relaxed) {
-                interrupt.nudge();
-                std::thread::sleep(std::time::Duration::from_micros(20));
-            }
-        });
-        let outcome = simulation.run(&mut transcript);
-        is_over.store(true, Ordering::Relaxed);
-        outcome.unwrap()
-    });
-    let undisturbed = in_one_process(&model);
-    assert_eq!((outcome, transcript), (undisturbed.outcome, undisturbed.transcript));
+    assert_eq!(with_nudges(&model), in_one_process(&model));
 }
 
 #[test]

@@ -1,7 +1,22 @@
-//! A script cannot tell where it runs, or with whom. `run_script` compares placements, and the
+//! A script cannot tell where it runs, with whom, or when a timer fires. `run` compares all that, and the
 //! values here pin what another run or machine must give.
 
-use crate::support::{assert_has, run, run_script, wires};
+use tryst::Loader;
+
+use crate::network::{Run, with_nudges};
+use crate::support::{assert_has, beside_a_neighbour, everywhere, wires};
+
+/// On several placements with no timer, and with one that fires very often.
+fn run(toml: &str) -> Run {
+    let model = Loader::text(toml).load().unwrap();
+    let undisturbed = everywhere(&model);
+    assert_eq!(with_nudges(&model), undisturbed, "differs under a timer");
+    undisturbed
+}
+
+fn run_script(code: &str) -> Run {
+    run(&beside_a_neighbour(code))
+}
 
 /// Runs a script whose sends wait on some placements and not on others.
 fn run_sender(code: &str) -> Vec<String> {
@@ -76,7 +91,7 @@ fn actors_share_no_state() {
           mine, math.mine, rand.mine, string.mine, math.pi = 1, 1, 1, string.upper, 0
           assert(("x"):mine() == "X")
         '''"#;
-    assert_eq!(run(model).values(), ["nil\tnil\tnil\tnil\tfalse\tfalse\ttrue"; 2]);
+    assert_eq!(run(model).values(), ["nil\tnil\tnil\tnil\tfalse\tnil\ttrue"; 2]);
 }
 
 /// Among this many inputs are some for which a system libm gives other last digits.
@@ -136,6 +151,46 @@ fn nesting_without_end_stops_at_one_depth() {
     let uncaught =
         run_script("local t = setmetatable({}, { __index = function(t, k) return t[k] end }) print(t.x)");
     assert_has(uncaught.error(), "model.toml:2: stack overflow");
+}
+
+#[test]
+fn a_caught_overflow_of_the_stack_comes_at_one_depth() {
+    for (dive, catch) in [
+        ("return 1 + dive()", "pcall(dive)"),
+        ("local a, b, c = {}, 2, 3 return dive(a, b, c) .. 'x'", "coroutine.resume(coroutine.create(dive))"),
+        ("return 1 + dive()", "xpcall(dive, function() for _ = 1, 1e5 do local _ = {} end pcall(dive) end)"),
+    ] {
+        let code = format!(
+            "local depth = 0 local function dive() depth = depth + 1 {dive} end for _ = 1, 2 do {catch} print(depth) end"
+        );
+        let depths: Vec<u32> =
+            run_script(&code).values().iter().map(|depth| depth.parse().unwrap()).collect();
+        assert!(depths[0] > 100_000 && depths[1] == 2 * depths[0], "{depths:?}");
+    }
+}
+
+#[test]
+fn a_large_table_is_traversed_in_order_whatever_was_done_to_it() {
+    let code = "local set, objects, worst = {}, {}, 0
+        for i = 1, 20 do objects[i] = {} end
+        local function key(i) return ({ i, -i, i + 0.5, ('k%03d'):format(i), objects[i % 20 + 1] })[i % 5 + 1] end
+        local function rank(k)
+          if type(k) == 'string' then return 3e3 + tonumber(k:sub(2)) end
+          for i, object in ipairs(objects) do if k == object then return 4e3 + i end end
+          return math.type(k) == 'float' and 2e3 + k or k < 0 and 1.9e3 + k or k
+        end
+        local present = {}
+        for _ = 1, 400 do
+          local k = rand.integer(0, 2) == 0 and next(set) or key(rand.integer(1, 150))
+          set[k] = not set[k] or nil
+          present[rank(k)] = set[k]
+          local seen, last = 0, -1
+          for k in pairs(set) do assert(rank(k) > last and present[rank(k)]) seen, last = seen + 1, rank(k) end
+          for r in pairs(present) do seen = seen - 1 end
+          worst = math.max(worst, math.abs(seen))
+        end
+        print(worst)";
+    assert_eq!(run_script(code).values(), ["0"]);
 }
 
 #[test]
@@ -221,7 +276,7 @@ fn no_table_that_a_script_can_reach_is_another_actors() {
               signal(), spawn(now), resource("r"):acquire(), store("s"), container("c"), select(2, pcall(error, {})) }
         print(marks, seen[math], seen[params.list], (pcall(setmetatable, _G, {})), (pcall(setmetatable, signal(), {})))"#;
     let model = format!("params.list = [1]\nactors.a = {{ count = 3, code = '''{code} ''' }}");
-    assert_eq!(run(&model).values(), ["0\ttrue\ttrue\tfalse\tfalse"; 3]);
+    assert_eq!(run(&model).values(), ["0\ttrue\ttrue\ttrue\tfalse"; 3]);
 }
 
 #[test]

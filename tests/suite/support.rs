@@ -39,10 +39,14 @@ pub fn run_mapped(toml: &str, mapping: &str) -> Run {
     everywhere(&load_mapped(toml, mapping, Kinds::builtin()).unwrap())
 }
 
-/// Runs a script beside another that churns the Lua state which they share only in one process.
-pub fn run_script(code: &str) -> Run {
+/// A script beside another that churns the Lua state which they share only in one process.
+pub fn beside_a_neighbour(code: &str) -> String {
     let neighbour = "keep = {} for i = 1, 2000 do keep[{}] = 'k' .. i end";
-    run(&format!("[actors.a]\ncode = '''{code} '''\n[actors.b]\ncode = '''{neighbour}'''"))
+    format!("[actors.a]\ncode = '''{code} '''\n[actors.b]\ncode = '''{neighbour}'''")
+}
+
+pub fn run_script(code: &str) -> Run {
+    run(&beside_a_neighbour(code))
 }
 
 impl Run {

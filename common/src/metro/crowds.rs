@@ -102,7 +102,8 @@ impl Crowds {
         let classes = self.0.get(&hub).into_iter().flatten();
         let turns = classes.flat_map(move |(class, turns)| {
             turns.iter().take(match class {
-                Some(Likeness { ranked_by: Some(_), .. }) if !is_resource => 1,
+                // The second is outranked, which has the hub come up again for the rest.
+                Some(Likeness { ranked_by: Some(_), .. }) if !is_resource => 2,
                 Some(_) if !everyone => FEW + 1,
                 _ => usize::MAX,
             })

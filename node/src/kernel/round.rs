@@ -149,7 +149,8 @@ impl Kernel {
                 .zip(&self.offers_of(pid).entries)
                 .filter_map(|(number, entry)| self.possible(entry, (pid, number))),
         );
-        if fans > 0 && policy == Policy::Priority {
+        // Two channels that have had the same number in a port can tie, and then the order listed decides.
+        if fans > 0 && (policy == Policy::Priority || self.is_rewirable) {
             possible.sort_unstable_by_key(|one| {
                 let Entry { branch, channel, side, .. } = self.entry(one.tag);
                 (branch, self.channels[channel as usize].lanes[side])

@@ -92,9 +92,32 @@ pub unsafe extern "C-unwind" fn close(caller: *mut lua_State) -> c_int {
 /// `coroutine.yield`. It is known by its address, so there must be one copy.
 #[inline(never)]
 pub unsafe extern "C-unwind" fn yield_values(thread: *mut lua_State) -> c_int {
-    if thread == *Runtime::of(Stack(thread)).running().thread {
+    if is_main(thread) {
         Stack(thread)
             .raise(anyhow!("attempt to yield from outside a coroutine; to let time pass, call `delay`"));
     }
     lua_yield(thread, lua_gettop(thread))
+}
+
+/// To a script, the thread of its body or of a task is what Lua calls the main one.
+unsafe fn is_main(thread: *mut lua_State) -> bool {
+    thread == *Runtime::of(Stack(thread)).running().thread
+}
+
+/// `coroutine.running`.
+pub unsafe extern "C-unwind" fn running(thread: *mut lua_State) -> c_int {
+    lua_pushthread(thread);
+    lua_pushboolean(thread, c_int::from(is_main(thread)));
+    2
+}
+
+/// `coroutine.isyieldable`.
+pub unsafe extern "C-unwind" fn is_yieldable(caller: *mut lua_State) -> c_int {
+    if lua_gettop(caller) == 0 {
+        lua_pushthread(caller);
+    }
+    luaL_checktype(caller, 1, LUA_TTHREAD);
+    let thread = lua_tothread(caller, 1);
+    lua_pushboolean(caller, c_int::from(!is_main(thread) && lua_isyieldable(thread) != 0));
+    1
 }

@@ -9,6 +9,7 @@ for name, call in next, calls do
   shared[name] = call
 end
 math.random, math.randomseed, coroutine.resume, coroutine.yield = own.random, own.randomseed, own.resume, own.yield
+coroutine.running, coroutine.isyieldable = own.running, own.is_yieldable
 
 function print(...)
   local parts = { ... }

@@ -185,7 +185,8 @@ pub unsafe fn math_random(stack: Stack) -> Result<c_int> {
             0 => draw_integer(stack, i64::MIN, i64::MAX),
             high => draw_integer(stack, 1, high),
         },
-        _ => draw_integer(stack, stack.integer(1, "the lower bound")?, stack.integer(2, "the upper bound")?),
+        2 => draw_integer(stack, stack.integer(1, "the lower bound")?, stack.integer(2, "the upper bound")?),
+        _ => anyhow::bail!("`math.random` takes at most a lower and an upper bound"),
     }
 }
 

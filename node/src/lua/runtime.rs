@@ -59,6 +59,8 @@ impl Runtime {
                 ("yield", coroutines::yield_values),
                 ("close", coroutines::close),
                 ("is_waiting", coroutines::push_is_waiting),
+                ("running", coroutines::running),
+                ("is_yieldable", coroutines::is_yieldable),
                 ("random", native!(random::math_random)),
                 ("randomseed", native!(random::reseed)),
                 ("identity", native!(calls::identity)),

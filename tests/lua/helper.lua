@@ -1,0 +1,3 @@
+-- A module for globals.lua.
+local name = ...
+return { name = name, sees = function() return _VERSION end }
