@@ -1,5 +1,7 @@
 //! Counts, figures and tables, written for people.
 
+use rustc_hash::FxHashMap;
+
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
@@ -17,6 +19,44 @@ pub fn columns(rows: Vec<Vec<String>>) -> String {
         cells.collect::<String>().trim_end().to_owned() + "\n"
     };
     rows.iter().map(line).collect()
+}
+
+/// Users' text on one line, with its middle left out if it has more than `most` characters.
+pub fn shortened(text: &str, most: usize) -> String {
+    let mut characters: Vec<_> = text.chars().map(|c| if c.is_control() { ' ' } else { c }).collect();
+    if characters.len() > most {
+        characters.splice(most / 2..=characters.len() - most.div_ceil(2), ['…']);
+    }
+    characters.into_iter().collect()
+}
+
+/// The positions of at most `most` of the names, in order. Names that differ only in their numbers take turns
+/// with the others, so that a thousand like `queue[7].wait` do not crowd out one `total`.
+pub fn varied<'a>(names: impl Iterator<Item = &'a str>, most: usize) -> Vec<usize> {
+    let mut seen = FxHashMap::<String, usize>::default();
+    let mut turns = Vec::new();
+    for (position, name) in names.enumerate() {
+        let turn = seen.entry(name.replace(|c: char| c.is_ascii_digit(), "")).or_default();
+        *turn += 1;
+        turns.push((*turn, position));
+    }
+    turns.sort_unstable();
+    let mut positions: Vec<_> = turns.into_iter().take(most).map(|(_, position)| position).collect();
+    positions.sort_unstable();
+    positions
+}
+
+/// Those of the items that [`varied`] picks by their names, and how many it leaves out.
+pub fn some_varied<T>(
+    items: impl IntoIterator<Item = T>,
+    name: fn(&T) -> &str,
+    most: usize,
+) -> (Vec<T>, u64) {
+    let items: Vec<_> = items.into_iter().collect();
+    let picked = varied(items.iter().map(name), most);
+    let left_out = (items.len() - picked.len()) as u64;
+    let kept = items.into_iter().enumerate().filter(|(position, _)| picked.binary_search(position).is_ok());
+    (kept.map(|(_, item)| item).collect(), left_out)
 }
 
 /// Rounds to so many significant digits.

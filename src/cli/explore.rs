@@ -10,7 +10,10 @@ use super::{Status, print};
 use crate::Model;
 use crate::explore::{Fault, Findings, explore, stranded};
 use crate::results::waits::{write_ending, write_waits};
-use crate::text::{brief, columns, counted};
+use crate::text::{brief, columns, counted, some_varied};
+
+/// How many of the figures that hang on a tie are shown.
+const LISTED_FIGURES: usize = 40;
 
 pub fn run(args: &ModelArgs, model: &Model, runs: u64) -> Status {
     let mut text = Vec::new();
@@ -84,10 +87,14 @@ fn tell(out: &mut Vec<u8>, args: &ModelArgs, findings: Findings) -> Result<Statu
             vec![name, brief(least.0), short(&least.1), brief(greatest.0), short(&greatest.1)]
         })
         .collect();
+    let (rows, left_out) = some_varied(rows, |row| &row[0], LISTED_FIGURES);
     if !rows.is_empty() {
         let header =
             ["figure", "least", "with --schedule", "greatest", "with --schedule"].map(String::from).to_vec();
         write!(out, "These figures hang on a tie:\n{}", columns([header].into_iter().chain(rows).collect()))?;
+    }
+    if left_out > 0 {
+        writeln!(out, "and {}", counted(left_out, "more figure"))?;
     }
     Ok(Status::Orderly)
 }

@@ -7,7 +7,10 @@ use anyhow::Result;
 use serde_json::Value as Json;
 
 use super::folder::{EVENTS, Folder, RECORDS, TIMELINE, text};
-use crate::text::columns;
+use crate::text::{columns, counted, some_varied};
+
+/// How many rows of the statistics' figures are shown.
+const LISTED_FIGURES: usize = 60;
 
 struct Parting {
     time: f64,
@@ -81,18 +84,21 @@ pub fn describe(folders: [&Folder; 2]) -> Result<Option<String>> {
             .into_iter()
             .filter_map(|name| row(name.clone(), summaries.map(|summary| &summary["counts"][name]))),
     );
+    let mut figures = Vec::new();
     for name in keys("stats") {
         let figure =
             |key: &str| row(format!("{name}.{key}"), summaries.map(|summary| &summary["stats"][name][key]));
         // How often a level was set says little.
         let is_level = summaries.iter().any(|summary| summary["stats"][name]["kind"] == "level");
-        rows.extend(
+        figures.extend(
             ["count", "mean", "p99", "max", "open", "oldest"]
                 .into_iter()
                 .skip(is_level.into())
                 .filter_map(figure),
         );
     }
+    let (figures, left_out) = some_varied(figures, |row| &row[0], LISTED_FIGURES);
+    rows.extend(figures);
     let partings =
         [RECORDS, EVENTS, TIMELINE].into_iter().filter_map(|file| first_parting(folders, file).transpose());
     let parting = partings.collect::<Result<Vec<_>>>()?.into_iter().min_by(|a, b| a.time.total_cmp(&b.time));
@@ -110,5 +116,13 @@ pub fn describe(folders: [&Folder; 2]) -> Result<Option<String>> {
     }
     let header = (!rows.is_empty())
         .then(|| vec!["figure".to_owned(), names[0].clone(), names[1].clone(), "change".to_owned()]);
-    Ok(Some(text + &columns(header.into_iter().chain(rows).collect())))
+    text += &columns(header.into_iter().chain(rows).collect());
+    if left_out > 0 {
+        writeln!(
+            text,
+            "and {}; `tryst export --format csv` gives them all",
+            counted(left_out, "more figure")
+        )?;
+    }
+    Ok(Some(text))
 }

@@ -5,10 +5,22 @@ use std::io::{self, Write};
 use tryst_coordinator::{Counts, End, Figures, Histogram, Outcome, Window};
 
 use super::waits::write_ending;
-use crate::text::{brief, counted};
+use crate::text::{brief, counted, shortened, some_varied};
 
-/// How many actors' own figures are shown. `--json` has them all.
+/// How many of each are shown, so that a summary stays short. `--json` has them all.
+const LISTED_STATISTICS: usize = 40;
 const LISTED_ACTORS: usize = 20;
+const LISTED_HISTOGRAMS: usize = 3;
+const LISTED_BINS: usize = 25;
+const LISTED_WARNINGS: usize = 10;
+const LONGEST_NAME: usize = 60;
+
+fn write_left_out(out: &mut impl Write, count: u64, noun: &str) -> io::Result<()> {
+    if count > 0 {
+        writeln!(out, "and {}, which --json lists", counted(count, &format!("more {noun}")))?;
+    }
+    Ok(())
+}
 
 pub fn write(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
     if outcome.end == End::Error {
@@ -16,10 +28,16 @@ pub fn write(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
     }
     write_ending(out, outcome)?;
     write_statistics(out, outcome)?;
-    outcome.histograms.iter().try_for_each(|(name, histogram)| write_histogram(out, name, histogram))?;
-    for warning in &outcome.warnings {
+    let (histograms, left_out) = some_varied(&outcome.histograms, |(name, _)| name, LISTED_HISTOGRAMS);
+    for (name, histogram) in histograms {
+        write_histogram(out, name, histogram)?;
+    }
+    write_left_out(out, left_out, "histogram")?;
+    let (warnings, left_out) = some_varied(&outcome.warnings, |warning| warning, LISTED_WARNINGS);
+    for warning in warnings {
         writeln!(out, "warning: {warning}")?;
     }
+    write_left_out(out, left_out, "warning")?;
     let Counts { actors, transfers, choices, delays, iterations, events, .. } = outcome.counts;
     let counts = [
         (actors, "actor"),
@@ -39,11 +57,19 @@ pub fn write(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
 
 fn write_statistics(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
     const HEADING: &str = "statistic";
-    let rows = outcome.stats.iter().flat_map(|(name, pooled)| {
-        let each = outcome.actor_stats.get(name).into_iter().flatten().take(LISTED_ACTORS);
-        [(name.clone(), pooled)].into_iter().chain(each.map(|own| (format!("  {}", own.actor), &own.figures)))
-    });
-    let Some(width) = rows.clone().map(|(name, _)| name.chars().count().max(HEADING.len())).max() else {
+    let (statistics, left_out) = some_varied(&outcome.stats, |(name, _)| name, LISTED_STATISTICS);
+    let split = statistics.iter().filter(|(name, _)| outcome.actor_stats.contains_key(*name)).count();
+    let actors_each = (2 * LISTED_ACTORS / split.max(1)).min(LISTED_ACTORS);
+    let (mut rows, mut actors_left_out) = (Vec::new(), 0);
+    for (name, pooled) in statistics {
+        rows.push((shortened(name, LONGEST_NAME), pooled));
+        let actors = outcome.actor_stats.get(name).map_or(&[][..], Vec::as_slice);
+        for own in actors.iter().take(actors_each) {
+            rows.push((format!("  {}", shortened(&own.actor, LONGEST_NAME)), &own.figures));
+        }
+        actors_left_out += actors.len().saturating_sub(actors_each) as u64;
+    }
+    let Some(width) = rows.iter().map(|(name, _)| name.chars().count().max(HEADING.len())).max() else {
         return Ok(());
     };
     let mut row = |name: &str, cells: Vec<String>| {
@@ -74,6 +100,8 @@ fn write_statistics(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
                 .collect(),
         )?;
     }
+    write_left_out(out, left_out, "statistic")?;
+    write_left_out(out, actors_left_out, "per-actor row")?;
     let Window { from, to, .. } = outcome.window;
     if (from, to) != (0.0, outcome.time) {
         writeln!(out, "The statistics cover the window from time {from} to {to}.")?;
@@ -93,21 +121,25 @@ fn write_histogram(
     Histogram { edges, weights, .. }: &Histogram,
 ) -> io::Result<()> {
     const LONGEST_BAR: f64 = 40.0;
-    let most = weights.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
-    writeln!(out, "{name}")?;
-    weights.iter().enumerate().filter(|&(bin, &weight)| bin > 0 || weight > 0.0).try_for_each(
-        |(bin, &weight)| {
-            let range = if bin == 0 {
-                format!("below {}", brief(edges[0]))
-            } else {
-                format!("from {}", brief(edges[bin - 1]))
-            };
-            let row = format!(
-                "  {range:16} {:>10} {}",
-                brief(weight),
-                "#".repeat((LONGEST_BAR * weight / most).ceil() as usize)
-            );
-            writeln!(out, "{}", row.trim_end())
-        },
-    )
+    // The weights are those below the first edge, and then those from each edge on. Neighbouring bins share a
+    // row if there are many, but what lies beyond the last edge keeps its own.
+    let last = edges.len() - 1;
+    let bins_a_row = last.div_ceil(LISTED_BINS).max(1);
+    let from = |edge: usize| format!("from {}", brief(edges[edge]));
+    let mut rows = Vec::new();
+    if weights[0] > 0.0 {
+        rows.push((format!("below {}", brief(edges[0])), weights[0]));
+    }
+    for (row, bins) in weights[1..=last].chunks(bins_a_row).enumerate() {
+        rows.push((from(row * bins_a_row), bins.iter().sum()));
+    }
+    rows.push((from(last), weights[last + 1]));
+
+    let most = rows.iter().map(|&(_, weight)| weight).fold(f64::MIN_POSITIVE, f64::max);
+    writeln!(out, "{}", shortened(name, LONGEST_NAME))?;
+    for (range, weight) in rows {
+        let bar = "#".repeat((LONGEST_BAR * weight / most).ceil() as usize);
+        writeln!(out, "{}", format!("  {range:16} {:>10} {bar}", brief(weight)).trim_end())?;
+    }
+    Ok(())
 }

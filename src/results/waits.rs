@@ -6,11 +6,16 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 use tryst_coordinator::{Blocked, End, Outcome};
 
+use crate::text::shortened;
+
 /// How many waits, and how many of one's partners, are named. `--json` has them all.
 const LISTED_WAITS: usize = 20;
 const LISTED_PARTNERS: usize = 4;
+/// In characters. A choice may have thousands of branches.
+const LONGEST_OPERATION: usize = 200;
 
-/// After a real deadlock it lists all that wait, and after another end those that are stuck for good.
+/// After a real deadlock it lists those that wait, and after another end those that are stuck for good. Idle
+/// tasks are only counted, unless there is a circle that they may help to explain.
 pub fn write_ending(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
     let (time, is_over) = (outcome.time, outcome.end == End::Deadlock);
     match outcome.end {
@@ -42,13 +47,22 @@ pub fn write_ending(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
         writeln!(out, "Also in a circle:")?;
         write_waits(out, &other_circles, false)?;
     }
-    match rest.is_empty() {
-        true => return Ok(()),
-        false if !circle.is_empty() => writeln!(out, "Also waiting:")?,
-        false if !is_over => writeln!(out, "Left waiting for good:")?,
-        false => {}
+    if !circle.is_empty() {
+        if !rest.is_empty() {
+            writeln!(out, "Also waiting:")?;
+        }
+        return write_waits(out, &rest, true);
     }
-    write_waits(out, &rest, true)
+    let (idle, left_waiting): (Vec<_>, Vec<_>) = rest.into_iter().partition(|wait| wait.idle);
+    if !is_over && !left_waiting.is_empty() {
+        writeln!(out, "Left waiting for good:")?;
+    }
+    write_waits(out, &left_waiting, true)?;
+    match idle.len() {
+        0 => Ok(()),
+        1 => writeln!(out, "  1 task is idle"),
+        count => writeln!(out, "  {count} tasks are idle"),
+    }
 }
 
 /// With `merges`, one line stands for all of an actor's tasks that wait alike.
@@ -80,7 +94,7 @@ fn write_wait(out: &mut impl Write, wait: &Blocked, more: usize) -> io::Result<(
     if !on.is_empty() {
         write!(out, " for {}", some_of(on))?;
     }
-    write!(out, ": {waits}")?;
+    write!(out, ": {}", shortened(waits, LONGEST_OPERATION))?;
     if let Some(line) = location {
         write!(out, " at {line}")?;
     }

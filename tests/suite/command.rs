@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Desk, assert_has};
+use crate::support::{Desk, assert_has, wires};
 
 fn desk_with(name: &str, model: &str) -> Desk {
     Desk::new().with(name, model)
@@ -99,4 +99,39 @@ fn pins_decide_what_crosses_nodes() {
             .clone()
     };
     assert_eq!([crossing("2 * index"), crossing("3 * index")], [0, 1]);
+}
+
+#[test]
+fn the_summary_stays_short_however_large_the_model() {
+    let model = "params = { n = 1, step = 1 }
+        statistics.total = { histogram = { from = 0, to = 1000, bins = 1000 }, per_actor = true }
+        actors.a = { count = 'n', code = '''
+          observe('part' .. index .. ('x'):rep(500), params.step) observe('total', index)''' }";
+    let desk = desk_with("m.toml", model);
+    let [small, large] = [100, 1000].map(|n| desk.tryst(&format!("run m.toml --set n={n}")).stdout);
+    assert_eq!(small.lines().count(), large.lines().count());
+    assert!(large.lines().count() < 100 && large.lines().all(|line| line.chars().count() < 140), "{large}");
+    for part in ["\ntotal  ", "and 961 more statistics, which --json lists", "and 980 more per-actor rows"] {
+        assert_has(&large, part);
+    }
+    let bins = large.lines().filter_map(|line| line.strip_prefix("  from ")?.split_whitespace().nth(1));
+    assert_eq!(bins.map(|weight| weight.parse::<u32>().unwrap()).sum::<u32>(), 1000);
+
+    for step in [1, 2] {
+        desk.tryst(&format!("run m.toml --set n=1000 --set step={step} --out {step}"));
+    }
+    assert_has(&desk.tryst("diff 1 2").stdout, "and 2940 more figures");
+}
+
+#[test]
+fn a_normal_end_counts_the_idle_and_names_those_left_waiting() {
+    let model = "actors.feed = { count = 30, code = '' }\nactors.sink = { count = 30, kind = 'sink' }
+        actors.gone.code = ''\nactors.late.code = 'recv(\"in\")'";
+    let desk =
+        desk_with("m.toml", &(model.to_owned() + &wires("feed[i].out sink[i].in each=30, gone.out late.in")));
+    let expected = "Drained at time 0: nothing more can happen.
+  late waits for gone: recv in at m.toml:4; gone has finished
+  30 tasks are idle
+62 actors;";
+    assert_has(&desk.tryst("run m.toml").stdout, expected);
 }
