@@ -1,12 +1,14 @@
 //! The files of `--profile` and `--save-profile`.
 
-use std::path::Path;
+use std::fs;
+use std::path::{self, Path};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tryst_common::mistake::Location;
 use tryst_coordinator::Profile;
 
 use crate::load::source::Source;
+use crate::results::guard::OwnFile;
 
 pub fn read(path: &str) -> Result<Profile, String> {
     let file = Source::read(Path::new(""), path, &Location { file: path.into(), line: 0 })
@@ -18,7 +20,25 @@ pub fn read(path: &str) -> Result<Profile, String> {
     }
 }
 
+/// Refuses a path at which a profile would replace something else. `out` is the run's result folder.
+pub fn check(path: &Path, out: Option<&Path>) -> Result<()> {
+    if let Some(out) = out {
+        let (profile, out) = (path::absolute(path)?, path::absolute(out)?);
+        ensure!(
+            OwnFile::OF_A_RUN.iter().all(|file| out.join(file.name()) != profile),
+            "`{}` is one of the run's result files; give --save-profile another name",
+            path.display()
+        );
+    }
+    match fs::metadata(path) {
+        Ok(found) if found.is_file() || found.is_dir() => OwnFile::Profile.check_found(path, &found),
+        // A pipe or a device, such as /dev/stdout, holds nothing that could be lost.
+        _ => Ok(()),
+    }
+}
+
 pub fn write(path: &Path, profile: &Profile) -> Result<()> {
-    std::fs::write(path, serde_json::to_string_pretty(profile)? + "\n")
+    check(path, None)?;
+    fs::write(path, serde_json::to_string_pretty(profile)? + "\n")
         .with_context(|| format!("`{}`", path.display()))
 }

@@ -1,6 +1,5 @@
 //! The commands that read result folders, and `tryst graph`.
 
-use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
@@ -10,8 +9,9 @@ use tryst_common::model::{Model, NodeId};
 use super::args::GraphFormat;
 use super::{Status, note, print};
 use crate::results::export::{self, Format};
-use crate::results::folder::{Folder, GRAPH};
+use crate::results::folder::Folder;
 use crate::results::graph::Graph;
+use crate::results::guard::{OwnFile, lock};
 use crate::results::{diff, report};
 
 /// How many waiting actors' lines a folder keeps.
@@ -21,22 +21,30 @@ fn finish(done: Result<Status>) -> Status {
     done.unwrap_or_else(|error| Status::BadInput.because(error))
 }
 
+/// No run can begin in the folder while this command reads it.
+fn open(folder: &Path) -> Result<Folder> {
+    lock::shared(folder)?;
+    Folder::open(folder)
+}
+
 pub fn report(folder: &Path) -> Status {
-    let written = || Ok(print(&format!("{}\n", report::write(&Folder::open(folder)?)?.display()))?);
+    let written = || Ok(print(&format!("{}\n", report::write(&open(folder)?)?.display()))?);
     finish(written().map(|()| Status::Orderly))
 }
 
 pub fn export(folder: &Path, format: Format) -> Status {
-    let files = Folder::open(folder).and_then(|folder| export::write(&folder, format));
-    let list = |files: Vec<_>| {
-        files.iter().map(|file: &std::path::PathBuf| format!("{}\n", file.display())).collect::<String>()
+    let write = || {
+        let exported = export::write(&open(folder)?, format)?;
+        print(&exported.files.iter().map(|file| format!("{}\n", file.display())).collect::<String>())?;
+        exported.remarks.iter().for_each(note);
+        Ok(Status::Orderly)
     };
-    finish(files.and_then(|files| Ok(print(&list(files)).map(|()| Status::Orderly)?)))
+    finish(write())
 }
 
 pub fn diff(first: &Path, second: &Path) -> Status {
     let compare = || {
-        let differences = diff::describe([&Folder::open(first)?, &Folder::open(second)?])?;
+        let differences = diff::describe([&open(first)?, &open(second)?])?;
         print(differences.as_deref().unwrap_or("The two runs have the same result.\n"))?;
         Ok(if differences.is_some() { Status::Failed } else { Status::Orderly })
     };
@@ -72,7 +80,7 @@ pub fn complete_folder(
     let places: std::collections::BTreeSet<_> =
         serde_json::from_str::<Waits>(summary)?.blocked.into_iter().filter_map(|wait| wait.r#where).collect();
     places.iter().take(MOST_QUOTED).for_each(|place| graph.quote_line(model, place));
-    fs::write(folder.join(GRAPH), serde_json::to_string(&graph)?)?;
+    OwnFile::Graph.write(folder, &serde_json::to_string(&graph)?)?;
     if reports {
         note(format_args!("the report is {}", report::write(&Folder::open(folder)?)?.display()));
     }

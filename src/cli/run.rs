@@ -41,16 +41,20 @@ pub fn run(args: &RunArgs, kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -
         Err(mistake) => return Status::BadInput.because(mistake),
     };
     (model.profile, model.profiles) = (args.profile.clone().map(Arc::new), args.save_profile.is_some());
-    let opened = args
-        .metrics
-        .map(listen)
-        .transpose()
-        .and_then(|port| Ok((port, Streams::open(&args.output, args.traces())?)));
-    match opened {
+    match open_outputs(args) {
         Ok((port, streams)) => simulate(args, &model, interrupt, port, streams)
             .unwrap_or_else(|error| Status::of_output(error.context("cannot write the output"))),
         Err(error) => Status::BadInput.because(error),
     }
+}
+
+/// The folder comes last, since opening it removes an earlier run.
+fn open_outputs(args: &RunArgs) -> Result<(Option<TcpListener>, Streams)> {
+    if let Some(path) = &args.save_profile {
+        profile::check(path, args.output.out.as_deref())?;
+    }
+    let port = args.metrics.map(listen).transpose()?;
+    Ok((port, Streams::open(&args.output, args.traces())?))
 }
 
 fn watch_signals(interrupt: Interrupt) -> io::Result<()> {

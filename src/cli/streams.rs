@@ -1,14 +1,14 @@
 //! Where a run's output goes as it comes: the terminal, and the files of `--out`.
 
 use std::fmt::Display;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::Serialize;
 use tryst_common::results::PRINT;
 use tryst_common::rounding::tidy_text;
@@ -18,7 +18,7 @@ use tryst_coordinator::{Observer, Record, TracedEvent};
 use super::args::OutputArgs;
 use super::status::Clearing;
 use crate::cluster::archive::{Line, StoredLine};
-use crate::results::folder::{EVENTS, GRAPH, RECORDS, REPORT, SUMMARY, TIMELINE};
+use crate::results::guard::{self, OwnFile};
 
 /// Output is buffered, and shows at most this late.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(100);
@@ -52,15 +52,19 @@ fn lock(writers: &Mutex<Writers>) -> MutexGuard<'_, Writers> {
     writers.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// An earlier run's files must not pass for this one's.
-fn prepare(folder: &Path) -> io::Result<()> {
-    fs::create_dir_all(folder)?;
-    [SUMMARY, EVENTS, TIMELINE, GRAPH, REPORT].iter().try_for_each(|stale| {
-        match fs::remove_file(folder.join(stale)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            removed => removed,
+/// Takes the folder for this run, and removes an earlier run's files, which must not pass for this one's.
+fn prepare(folder: &Path) -> Result<()> {
+    guard::lock::alone(folder)?;
+    let mut stale = OwnFile::OF_A_RUN.to_vec();
+    // A run writes no export, so a file of the user's with such a name can stay.
+    for export in OwnFile::EXPORTS {
+        if export.is_in(folder)? {
+            stale.push(export);
         }
-    })
+    }
+    // A refusal must leave the folder whole.
+    stale.iter().try_for_each(|file| file.check(folder))?;
+    stale.iter().try_for_each(|file| file.remove(folder))
 }
 
 fn write_line(file: &mut impl Write, line: &impl Serialize) -> io::Result<()> {
@@ -75,17 +79,12 @@ impl Streams {
         let mut writers =
             Writers { terminal: BufWriter::new(terminal), records: None, events: None, timeline: None };
         if let Some(folder) = &args.out {
-            let create = |name| File::create(folder.join(name)).map(BufWriter::new);
-            let opened = prepare(folder).and_then(|()| {
-                Ok((
-                    create(RECORDS)?,
-                    traces.then(|| create(EVENTS)).transpose()?,
-                    traces.then(|| create(TIMELINE)).transpose()?,
-                ))
-            });
-            let (records, events, timeline) =
-                opened.with_context(|| format!("cannot write to the --out folder `{}`", folder.display()))?;
-            (writers.records, writers.events, writers.timeline) = (Some(records), events, timeline);
+            prepare(folder)?;
+            writers.records = Some(OwnFile::Records.create(folder)?);
+            if traces {
+                writers.events = Some(OwnFile::Events.create(folder)?);
+                writers.timeline = Some(OwnFile::Timeline.create(folder)?);
+            }
         }
         let writers = Arc::new(Mutex::new(writers));
         let watched = Arc::downgrade(&writers);
@@ -109,7 +108,8 @@ impl Streams {
 
     pub fn close(self, summary: &str) -> io::Result<()> {
         self.flush()?;
-        self.folder.iter().try_for_each(|folder| fs::write(folder.join(SUMMARY), summary))
+        let Some(folder) = &self.folder else { return Ok(()) };
+        OwnFile::Summary.write(folder, summary).map_err(|error| io::Error::other(format!("{error:#}")))
     }
 
     /// A run that writes files goes on when the terminal's reader leaves.

@@ -8,6 +8,7 @@ mod costs;
 mod dataflow;
 pub(crate) mod document;
 mod frozen;
+pub(crate) mod inputs;
 mod manner;
 mod mapping;
 mod modules;

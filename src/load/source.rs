@@ -82,6 +82,7 @@ impl Source {
 
     pub fn read(folder: &Path, name: &str, wanted_at: &Location) -> Loaded<Self> {
         let (path, mut bytes) = (folder.join(name), Vec::new());
+        super::inputs::remember(&path);
         let read = File::open(&path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
         let refuse = |why| Mistake::at(wanted_at, format!("cannot read `{name}`: {why}"));
         if read.map_err(|error| refuse(format!("{error}{}", neighbour_hint(&path))))? as u64 > LARGEST_FILE {

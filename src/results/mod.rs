@@ -5,6 +5,7 @@ pub mod diff;
 pub mod export;
 pub mod folder;
 pub mod graph;
+pub mod guard;
 pub mod plain;
 pub mod report;
 pub mod summary;

@@ -1,18 +1,20 @@
 //! The runs that a sweep has made, one a line, so that it can go on where it stopped.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{Read, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use super::points::Point;
+use crate::results::guard::{OwnFile, lock};
 
-const FILE: &str = "runs.jsonl";
 const FORMAT: u64 = 1;
+/// How each line after the first begins.
+const ENTRY_START: &[u8] = br#"{"point":""#;
 
 #[derive(Serialize, Deserialize)]
 pub struct Entry {
@@ -27,30 +29,57 @@ pub struct Journal {
     known: FxHashMap<(String, u64), Result<Json, String>>,
 }
 
+/// Whether a line is an entry, or what a crash has left of one. A power cut can leave zeros.
+fn could_be_entry(line: &[u8]) -> bool {
+    line.starts_with(ENTRY_START) || ENTRY_START.starts_with(line) || line.contains(&0)
+}
+
+/// Refuses the lines of a journal that is not in this format, or not a sweep's at all.
+fn check_lines(path: &Path, bytes: &[u8]) -> Result<()> {
+    let mut lines = bytes.split(|&byte| byte == b'\n');
+    let header = lines.next().and_then(|line| serde_json::from_slice::<Json>(line).ok()).unwrap_or_default();
+    let format = header["format"].as_u64();
+    ensure!(
+        format <= Some(FORMAT),
+        "a later version of tryst wrote `{}`; give another --out",
+        path.display()
+    );
+    let foreign_line = match header == json!({ "format": FORMAT }) {
+        true => lines.position(|line| !could_be_entry(line)).map(|position| position + 2),
+        false => Some(1),
+    };
+    if let Some(line) = foreign_line {
+        bail!(
+            "{}:{line}: tryst did not write this line, and will not change the file; move it, or give another --out",
+            path.display()
+        );
+    }
+    Ok(())
+}
+
 impl Journal {
-    /// Runs that failed before are made again, since the cause may have passed.
+    /// Takes the folder for this sweep. Runs that failed before are made again, since the cause may have passed.
     pub fn open(folder: &Path) -> Result<Self> {
-        let opened = fs::create_dir_all(folder)
-            .and_then(|()| File::options().read(true).append(true).create(true).open(folder.join(FILE)));
-        let (mut file, mut bytes) =
-            (opened.with_context(|| format!("cannot write to `{}`", folder.display()))?, Vec::new());
+        lock::alone(folder)?;
+        // The tables are written last, but no run should be spent on a sweep that cannot write them.
+        OwnFile::OF_A_SWEEP.iter().try_for_each(|file| file.check(folder))?;
+        let path = folder.join(OwnFile::SweepJournal.name());
+        let opened = File::options().read(true).append(true).create(true).open(&path);
+        let mut file = opened.with_context(|| format!("cannot write `{}`", path.display()))?;
+        // Unlike the folder's lock, a file's also holds between the hosts of a network file system.
         file.try_lock().ok().with_context(|| format!("another sweep is using `{}`", folder.display()))?;
+        let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
+        if bytes.is_empty() {
+            file.write_all(format!("{}\n", json!({ "format": FORMAT })).as_bytes())?;
+            return Ok(Self { file, known: FxHashMap::default() });
+        }
+        check_lines(&path, &bytes)?;
         // A line that was cut off is dropped.
         bytes.truncate(bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1));
         file.set_len(bytes.len() as u64)?;
-        let mut lines = bytes.split(|&byte| byte == b'\n');
-        let format =
-            lines.next().and_then(|line| serde_json::from_slice::<Json>(line).ok()?["format"].as_u64());
-        ensure!(
-            format <= Some(FORMAT),
-            "a later version of tryst wrote `{}`; give another --out",
-            folder.display()
-        );
-        if bytes.is_empty() {
-            writeln!(file, "{}", json!({ "format": FORMAT }))?;
-        }
-        let entries = lines
+        let entries = bytes
+            .split(|&byte| byte == b'\n')
             .filter_map(|line| serde_json::from_slice::<Entry>(line).ok())
             .filter(|entry| entry.outcome.is_ok());
         Ok(Self { file, known: entries.map(|entry| ((entry.point, entry.seed), entry.outcome)).collect() })

@@ -1,7 +1,6 @@
 //! What a sweep's runs say of each point.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
@@ -10,8 +9,10 @@ use serde_json::Value as Json;
 use super::figures::{Estimate, ends_in_circle, figure, figure_with_open, front};
 use super::points::Point;
 use super::{Replications, Sweep, statistics};
+use crate::results::guard::OwnFile;
+use crate::text::counted;
 
-/// Of points with circles, and of warnings.
+/// Of points with failures, of those with circles, and of warnings.
 const MOST_REMARKS: usize = 10;
 
 pub struct Output<'a> {
@@ -159,9 +160,16 @@ impl<'a> Output<'a> {
         Some(format!("{label}{which}: {first}"))
     }
 
-    /// What went wrong at each point where something did.
+    /// What went wrong at the first points where something did, and how many more there are.
     pub fn failures(&self) -> impl Iterator<Item = String> {
-        (0..self.runs.len()).filter_map(|point| self.first_of(point, "failed", |run| run.clone().err()))
+        let mut all =
+            (0..self.runs.len()).filter_map(|point| self.first_of(point, "failed", |run| run.clone().err()));
+        let mut told: Vec<_> = all.by_ref().take(MOST_REMARKS).collect();
+        let others = all.count() as u64;
+        if others > 0 {
+            told.push(format!("{} failed too; runs.csv says why", counted(others, "more point")));
+        }
+        told.into_iter()
     }
 
     /// What stands below the table: the circles of waits, and the runs' warnings.
@@ -190,8 +198,8 @@ impl<'a> Output<'a> {
     }
 
     pub fn write(&self, folder: &Path, title: &str) -> Result<()> {
-        self.write_table(&folder.join("table.csv"))?;
-        self.write_runs(&folder.join("runs.csv"))?;
-        Ok(fs::write(folder.join("sweep.html"), self.page(title))?)
+        OwnFile::SweepTable.write_with(folder, |out| self.write_table(out))?;
+        OwnFile::SweepRuns.write_with(folder, |out| self.write_runs(out))?;
+        OwnFile::SweepPage.write(folder, &self.page(title))
     }
 }

@@ -17,7 +17,7 @@ impl Output<'_> {
         let rows = self.rows_for_people();
         let body = html! {
             p { (self.runs.len()) " points, " (self.runs.iter().map(Vec::len).sum::<usize>()) " runs. Intervals are for 95% confidence." }
-            @for problem in self.failures().take(MOST_PLOTS).chain(self.remarks()) { p.alert { (problem) } }
+            @for problem in self.failures().chain(self.remarks()) { p.alert { (problem) } }
             (self.pareto_plot().unwrap_or_default())
             @for name in self.figures.iter().take(MOST_PLOTS) { (self.plot(name)) }
             (table(&rows[0].iter().map(String::as_str).collect::<Vec<_>>(), rows.iter().skip(1).take(MOST_SHOWN_ROWS).cloned()))

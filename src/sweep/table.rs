@@ -1,49 +1,69 @@
 //! A sweep's tables: one with a row for each point and figure, and one with a row for each run.
 
-use std::fs::File;
-use std::path::Path;
+use std::io::Write;
 
 use anyhow::Result;
+use indexmap::IndexSet;
 
 use super::Output;
 use super::figures::{Estimate, figure};
 use super::output::warnings_of;
-use crate::results::export::sheet::SheetWriter;
-use crate::text::{brief, columns, to_digits};
+use super::points::Point;
+use crate::results::export::sheet::{Cell, SheetWriter};
+use crate::text::{brief, columns, counted, to_digits, varied};
 
 /// The last columns, which say what the figures leave out.
 const CAUTIONS: [&str; 4] = ["open", "oldest", "deadlocked", "warned"];
+/// What a terminal gets of the table.
+const LISTED_FIGURES: usize = 20;
+const LISTED_ROWS: usize = 100;
 
-fn cell(figure: Option<f64>) -> String {
-    figure.map(|figure| figure.to_string()).unwrap_or_default()
+/// Text that a spreadsheet would show unchanged as a number, such as the label `7`, may be one there.
+fn setting_cells(point: &Point) -> Vec<Cell> {
+    let cell = |((_, text), &is_numeric): (&(String, String), &bool)| {
+        let is_value = match text.parse::<f64>() {
+            Ok(number) => number.is_finite() && (is_numeric || to_digits(number, 15).to_string() == *text),
+            Err(_) => is_numeric && text.parse::<bool>().is_ok(),
+        };
+        if is_value { Cell::value(text) } else { Cell::text(text) }
+    };
+    point.settings.iter().zip(&point.is_numeric).map(cell).collect()
 }
 
 impl Output<'_> {
-    fn setting_names(&self) -> impl Iterator<Item = &str> {
-        self.sweep.points[0].settings.iter().map(|(name, _)| &**name)
+    /// The settings' names, and then the `others`. A setting that is called as one of those gets a prefix.
+    fn header(&self, others: &[&str]) -> Vec<Cell> {
+        let setting = |(name, _): &(String, String)| {
+            Cell::Text(if others.contains(&&**name) { format!("params.{name}") } else { name.clone() })
+        };
+        self.sweep.points[0]
+            .settings
+            .iter()
+            .map(setting)
+            .chain(others.iter().copied().map(Cell::text))
+            .collect()
     }
 
     /// A row for each point and figure, below a header. `cells` writes an estimate, under these `headings`.
     fn rows(
         &self,
         headings: &[&str],
-        cells: impl Fn(Option<Estimate>) -> Vec<String>,
+        cells: impl Fn(Option<Estimate>) -> Vec<Cell>,
         number: fn(f64) -> String,
-    ) -> Vec<Vec<String>> {
-        let header = self.setting_names().chain(["figure", "runs"]).chain(headings.iter().copied());
-        let header = header.chain((!self.goals.is_empty()).then_some("pareto")).chain(CAUTIONS);
-        let mut rows = vec![header.map(str::to_owned).collect()];
+    ) -> Vec<Vec<Cell>> {
+        let pareto: &[_] = if self.goals.is_empty() { &[] } else { &["pareto"] };
+        let mut rows = vec![self.header(&[&["figure", "runs"], headings, pareto, &CAUTIONS].concat())];
         for (position, point) in self.sweep.points.iter().enumerate() {
-            let counts = [self.circles(position), self.warned(position)].map(|count| count.to_string());
+            let counts = [self.circles(position), self.warned(position)].map(Cell::value);
             for name in &self.figures {
                 let estimate = self.estimate(position, name);
-                let mut row: Vec<_> = point.settings.iter().map(|(_, value)| value.clone()).collect();
-                row.extend([name.clone(), estimate.map_or(0, |estimate| estimate.runs).to_string()]);
+                let mut row = setting_cells(point);
+                row.extend([Cell::text(name), Cell::value(estimate.map_or(0, |estimate| estimate.runs))]);
                 row.extend([estimate, self.difference(position, name)].into_iter().flat_map(&cells));
                 row.extend(
-                    self.is_on_front.get(position).map(|&is_on| if is_on { "yes" } else { "no" }.to_owned()),
+                    self.is_on_front.get(position).map(|&is_on| Cell::text(if is_on { "yes" } else { "no" })),
                 );
-                row.extend(self.open(position, name).unwrap_or_default().map(number));
+                row.extend(self.open(position, name).unwrap_or_default().map(number).map(Cell::Value));
                 row.extend(counts.clone());
                 rows.push(row);
             }
@@ -57,11 +77,13 @@ impl Output<'_> {
         let text = |own: Estimate| {
             brief(own.mean) + &own.margin.filter(|&half| half > 0.0).map(margin).unwrap_or_default()
         };
-        let mut rows = self.rows(
+        let rows = self.rows(
             &["mean", "less the first point"],
-            |estimate| vec![estimate.map(text).unwrap_or_default()],
+            |estimate| vec![Cell::Text(estimate.map(text).unwrap_or_default())],
             brief,
         );
+        let mut rows: Vec<Vec<_>> =
+            rows.into_iter().map(|row| row.into_iter().map(Cell::into_string).collect()).collect();
         for column in (0..rows[0].len()).rev().take(CAUTIONS.len()) {
             if rows[1..].iter().all(|row| row[column] == "0") {
                 rows.iter_mut().for_each(|row| drop(row.remove(column)));
@@ -70,57 +92,69 @@ impl Output<'_> {
         rows
     }
 
+    /// The table for a terminal. Where it must leave points out, those on the front are the last to go.
     pub fn text(&self) -> String {
-        let remarks = self.remarks().into_iter().map(|remark| remark.replace(char::is_control, " ") + "\n");
-        columns(self.rows_for_people()) + &remarks.collect::<String>()
+        let figures = varied(self.figures.iter().map(String::as_str), LISTED_FIGURES);
+        let mut points: Vec<_> = (0..self.runs.len()).collect();
+        points.sort_by_key(|&point| self.is_on_front.get(point) != Some(&true));
+        points.truncate(LISTED_ROWS / figures.len());
+        points.sort_unstable();
+
+        let rows = self.rows_for_people();
+        let mut shown = vec![rows[0].clone()];
+        for point in points {
+            shown.extend(figures.iter().map(|figure| rows[1 + point * self.figures.len() + figure].clone()));
+        }
+        let left_out = (rows.len() - shown.len()) as u64;
+        let mut text = columns(shown);
+        if left_out > 0 {
+            text += &format!("and {}, which table.csv has\n", counted(left_out, "more row"));
+        }
+        text.extend(self.remarks().into_iter().map(|remark| remark.replace(char::is_control, " ") + "\n"));
+        text
     }
 
-    pub(super) fn write_table(&self, path: &Path) -> Result<()> {
+    pub(super) fn write_table(&self, out: &mut dyn Write) -> Result<()> {
         let headings = ["mean", "low", "high", "difference", "difference_low", "difference_high"];
         let cells = |estimate: Option<Estimate>| {
             let edge = |sign: f64| estimate.and_then(|own| Some(own.mean + sign * own.margin?));
-            [estimate.map(|own| own.mean), edge(-1.0), edge(1.0)].map(cell).to_vec()
+            [estimate.map(|own| own.mean), edge(-1.0), edge(1.0)].map(Cell::optional).to_vec()
         };
-        let mut sheet = SheetWriter::new(File::create(path)?)?;
+        let mut sheet = SheetWriter::new(out)?;
         self.rows(&headings, cells, |figure| figure.to_string())
             .into_iter()
             .try_for_each(|row| sheet.row(row))?;
         sheet.finish()
     }
 
-    pub(super) fn write_runs(&self, path: &Path) -> Result<()> {
-        let mut sheet = SheetWriter::new(File::create(path)?)?;
-        let mut figures = Vec::new();
+    pub(super) fn write_runs(&self, out: &mut dyn Write) -> Result<()> {
+        const FIXED: [&str; 4] = ["seed", "end", "deadlock", "problems"];
+        let mut figures = IndexSet::new();
         for name in &self.figures {
-            figures.push(name.clone());
-            let has_open = (0..self.runs.len()).any(|point| self.open(point, name).is_some());
-            let statistic = self.statistic_of(name);
-            let open = ["open", "oldest"].map(|key| format!("{statistic}.{key}"));
-            let new: Vec<_> = open
-                .into_iter()
-                .filter(|own| has_open && !self.figures.contains(own) && !figures.contains(own))
-                .collect();
-            figures.extend(new);
+            figures.insert(if FIXED.contains(&&**name) { format!("{name}.mean") } else { name.clone() });
+            if (0..self.runs.len()).any(|point| self.open(point, name).is_some()) {
+                figures.extend(["open", "oldest"].map(|key| format!("{}.{key}", self.statistic_of(name))));
+            }
         }
-        let header = self.setting_names().chain(["seed", "end", "deadlock"]);
-        sheet.row(header.chain(figures.iter().map(String::as_str)).chain(["problems"]))?;
+        let names: Vec<_> = figures.iter().map(String::as_str).collect();
+        let mut sheet = SheetWriter::new(out)?;
+        sheet.row(self.header(&[&FIXED[..3], &names, &FIXED[3..]].concat()))?;
         for (point, runs) in self.sweep.points.iter().zip(self.runs) {
             for (seed, run) in (self.sweep.first_seed..=u64::MAX).zip(runs) {
-                let mut row: Vec<_> = point.settings.iter().map(|(_, value)| value.clone()).collect();
-                let word = |key: &str| run.as_ref().ok().and_then(|summary| summary[key].as_str());
+                let summary = run.as_ref().ok();
+                let word = |key: &str| summary.and_then(|summary| summary[key].as_str());
+                let mut row = setting_cells(point);
                 row.extend([
-                    seed.to_string(),
-                    word("end").unwrap_or("error").to_owned(),
-                    word("deadlock").unwrap_or_default().to_owned(),
+                    Cell::value(seed),
+                    Cell::text(word("end").unwrap_or("error")),
+                    Cell::text(word("deadlock").unwrap_or_default()),
                 ]);
                 row.extend(
-                    figures
-                        .iter()
-                        .map(|name| cell(run.as_ref().ok().and_then(|summary| figure(summary, name)))),
+                    names.iter().map(|name| Cell::optional(summary.and_then(|own| figure(own, name)))),
                 );
-                row.push(run.as_ref().map_or_else(Clone::clone, |summary| {
+                row.push(Cell::Text(run.as_ref().map_or_else(Clone::clone, |summary| {
                     warnings_of(summary).collect::<Vec<_>>().join("\n")
-                }));
+                })));
                 sheet.row(row)?;
             }
         }

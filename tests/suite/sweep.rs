@@ -225,3 +225,36 @@ fn points_may_have_labels() {
     let desk = Desk::new().with("m.toml", NOISY).with("p.csv", "a,lst\n1,x\n");
     assert_has(&desk.tryst("sweep m.toml --points p.csv").stderr, "did you mean `list`?");
 }
+
+/// A Rust kind is part of the program's file, so any change to that stands for a change to a kind.
+#[test]
+fn runs_are_reused_only_by_the_program_that_made_them() {
+    let desk = Desk::new().with("m.toml", NOISY);
+    let runs_after = |script: &str| {
+        let mut shell = std::process::Command::new("sh");
+        shell.args(["-c", &format!("{script} sweep m.toml --seeds 2")]).current_dir(desk.path(""));
+        assert!(shell.env("TRYST", env!("CARGO_BIN_EXE_tryst")).output().unwrap().status.success());
+        desk.read("sweep/runs.jsonl").lines().count() - 1
+    };
+    assert_eq!(runs_after("\"$TRYST\""), 2);
+    assert_eq!(runs_after("cp \"$TRYST\" own && ./own"), 2);
+    assert_eq!(runs_after("echo changed >> own && ./own"), 4);
+}
+
+#[test]
+fn a_large_table_is_short_on_the_terminal_and_keeps_its_front() {
+    let model = "params.n = 0\nactors.a.code = '''assert(params.n > 12) observe('total', params.n)
+        for i = 1, 300 do observe('part' .. i, i) end'''";
+    let desk = Desk::new().with("m.toml", model);
+    let all = desk.tryst("sweep m.toml --vary n=1..20 --seeds 1");
+    assert_eq!((all.stdout.lines().count(), table(&desk).len()), (102, 20 * 302));
+    assert_has(&all.stdout, " total ");
+    assert_has(&all.stdout, "and 5940 more rows, which table.csv has\n");
+    assert_has(&all.stderr, "error: 2 more points failed too; runs.csv says why\n");
+    let figures: String = (1..20).map(|part| format!(" --figure part{part}")).collect();
+    let best = desk.tryst(&format!("sweep m.toml --vary n=1..20 --seeds 1 --maximise total {figures}"));
+    assert_eq!(
+        best.stdout.lines().filter(|line| line.starts_with("20 ") && line.ends_with("yes")).count(),
+        20
+    );
+}

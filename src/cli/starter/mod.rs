@@ -1,6 +1,7 @@
 //! What helps in writing a model: templates, the kinds, and what editors need to complete models and scripts.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -39,10 +40,10 @@ pub fn new(folder: &Path, template: Template, kinds: &Kinds) -> Result<String> {
     let files =
         [&[("model.toml", &*model), ("tryst.schema.json", &schema), ("tryst.lua", ANNOTATIONS)], others]
             .concat();
-    let taken = files.iter().map(|(name, _)| folder.join(name)).find(|path| path.exists());
+    let taken = files.iter().map(|(name, _)| folder.join(name)).find(|path| path.symlink_metadata().is_ok());
     ensure!(taken.is_none(), "`{}` exists already; name a new folder", taken.unwrap_or_default().display());
-    let written = fs::create_dir_all(folder)
-        .and_then(|()| files.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text)));
+    let write = |(name, text): &(&str, &str)| File::create_new(folder.join(name))?.write_all(text.as_bytes());
+    let written = fs::create_dir_all(folder).and_then(|()| files.iter().try_for_each(write));
     written.with_context(|| format!("cannot write to `{}`", folder.display()))?;
     Ok(format!("Now run it: tryst run {}\n", folder.join("model.toml").display()))
 }

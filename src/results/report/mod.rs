@@ -17,6 +17,7 @@ use self::series::Window;
 use super::charts::{Mark, chart, drawing, page, table};
 use super::folder::{Folder, GRAPH, REPORT, TIMELINE, text};
 use super::graph::{Graph, group_of};
+use super::guard::OwnFile;
 use crate::text::brief;
 
 const MOST_CHARTS: usize = 12;
@@ -39,16 +40,15 @@ pub fn write(folder: &Folder) -> Result<PathBuf> {
     graph.edges.retain(|edge| edge.ends.iter().all(|&end| end < graph.boxes.len()));
     let window =
         Window { from: graph.window.0, to: graph.window.1.unwrap_or(f64::INFINITY).min(folder.end_time()) };
-    let (digest, path) = (Digest::of(folder, &graph, window)?, folder.path.join(REPORT));
+    let digest = Digest::of(folder, &graph, window)?;
     let mut report = Report { folder, graph, digest, window };
     report.add_traffic();
     let body = html! {
         (report.headline()) (report.waits()) (report.utilisation()) (report.timeline()) (report.structure())
         (report.over_time()) (report.statistics())
     };
-    fs::write(&path, page(&text(&folder.summary["run"]["model"]), body))
-        .with_context(|| format!("cannot write `{}`", path.display()))?;
-    Ok(path)
+    OwnFile::Report.write(&folder.path, &page(&text(&folder.summary["run"]["model"]), body))?;
+    Ok(folder.path.join(REPORT))
 }
 
 fn list(value: &Json) -> &[Json] {

@@ -1,5 +1,7 @@
 //! The points of a sweep: rows of a file, times a grid.
 
+mod program;
+
 use std::ffi::OsString;
 use std::path::Path;
 use std::str::FromStr;
@@ -8,7 +10,6 @@ use anyhow::{Result, ensure};
 use tryst_common::hash;
 use tryst_common::mistake::{self, Location};
 use tryst_common::time::seconds;
-use tryst_common::wire::VERSION;
 
 use crate::Loader;
 use crate::load::sheet::{Sheet, plain_digits};
@@ -24,6 +25,8 @@ pub type Settings = Vec<(String, String)>;
 
 pub struct Point {
     pub settings: Settings,
+    /// Whether the model takes each setting as a number or a truth value, and not as text.
+    pub is_numeric: Vec<bool>,
     /// For `tryst run`.
     pub arguments: Vec<OsString>,
     /// A hash of all that its results depend on but the seed; or why its model does not load.
@@ -153,13 +156,17 @@ impl Point {
                     .into(),
             );
         }
-        let key = base.seed(0).freeze().map_err(|mistake| mistake.to_string()).map(|(_, frozen)| {
-            format!(
-                "{:016x}",
-                hash::named(hash::named(0, VERSION), serde_json::to_vec(&frozen).expect("it is plain data"))
-            )
+        let loaded = base.seed(0).freeze().map_err(|mistake| mistake.to_string());
+        let takes_as_number = |(name, _): &(String, String)| {
+            let value = loaded.as_ref().ok().and_then(|(model, _)| model.spec.params.get(name));
+            value.is_some_and(|value| value.as_str().is_none())
+        };
+        let is_numeric = settings.iter().map(takes_as_number).collect();
+        let key = loaded.map(|(_, frozen)| {
+            let files = serde_json::to_vec(&frozen).expect("it is plain data");
+            format!("{:016x}", hash::named(*program::FINGERPRINT, files))
         });
-        Self { settings, arguments, key }
+        Self { settings, is_numeric, arguments, key }
     }
 
     pub fn label(settings: &[(String, String)]) -> String {
