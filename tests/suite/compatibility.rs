@@ -59,7 +59,7 @@ fn a_profile_in_format_1_opens_and_a_later_one_is_refused() {
     assert_has(&refused.stderr, "a later version of tryst");
 }
 
-/// A point's key covers tryst's version, so the stored run is given today's.
+/// A point's key covers the program, so the stored run is given today's.
 #[test]
 fn a_sweep_in_format_1_goes_on_and_a_later_one_is_refused() {
     let (desk, sweep) = (stored(), "sweep model.toml --seeds 1 --out");
@@ -74,4 +74,19 @@ fn a_sweep_in_format_1_goes_on_and_a_later_one_is_refused() {
     assert_eq!(desk.read("sweep/runs.jsonl"), journal, "the run was made again");
     assert_eq!(desk.read("sweep/table.csv"), desk.read("new/table.csv"));
     assert_has(&desk.tryst(&format!("{sweep} later")).stderr, "a later version of tryst");
+}
+
+/// `finished` has the report, the exports and the tables that go with the stored folders.
+#[test]
+fn every_file_in_format_1_is_known_as_trysts_own_and_replaced() {
+    let desk = stored();
+    let copied = Command::new("cp").arg("-R").args([desk.path("finished/."), desk.path("")]).status();
+    assert!(copied.unwrap().success());
+    assert_eq!(desk.path("results").read_dir().unwrap().count(), 10);
+    succeed(&desk, "run model.toml --out results --save-profile profile.json");
+    assert_eq!(desk.path("results").read_dir().unwrap().count(), 3);
+    let journal = desk.read("sweep/runs.jsonl");
+    succeed(&desk, "sweep model.toml --seeds 1");
+    assert!(desk.read("sweep/runs.jsonl").starts_with(&journal));
+    assert_has(&desk.read("sweep/table.csv"), "cpu.utilisation");
 }
