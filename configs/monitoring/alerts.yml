@@ -24,3 +24,26 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A node died, froze or was cut off. The leader's log names it.
+
+      - alert: TrystNoReadyNode
+        expr: max(tryst_nodes{state="ready"} and on (instance) tryst_leader == 1) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No node is ready, so every run waits. `tryst status` says why.
+
+      # A long queue behind runs that go on is no fault.
+      - alert: TrystQueueStuck
+        expr: >
+          max(tryst_runs_stuck) > 0
+          or max(tryst_runs{state="queued"}) > 0 and max(tryst_runs{state="running"}) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Queued runs cannot start. `tryst runs` says what each waits for.
+
+      - alert: TrystStoreFull
+        expr: max by (limit) (tryst_store_full) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: 'The store has reached its {{ $labels.limit }}, and new runs are refused. See `tryst status`.'

@@ -91,11 +91,22 @@ pub enum Command {
         cluster: ClusterArgs,
         #[command(flatten)]
         output: OutputArgs,
+        /// Write report.html into the --out folder
+        #[arg(long)]
+        report: bool,
     },
     /// End a cluster's run, and keep its output so far
     Cancel {
         /// The run's number
         id: u64,
+        #[command(flatten)]
+        cluster: ClusterArgs,
+    },
+    /// Remove runs and their output from a cluster, whether or not they have ended or been fetched
+    Delete {
+        /// The runs' numbers
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<u64>,
         #[command(flatten)]
         cluster: ClusterArgs,
     },
@@ -194,6 +205,9 @@ pub struct RunArgs {
     /// Print the run's number, and do not wait for it
     #[arg(long, requires = "cluster", conflicts_with_all = ["out", "fail_on_deadlock"])]
     pub detach: bool,
+    /// A sweep's name for this run, by which it finds the run on the cluster again
+    #[arg(long, hide = true, requires = "cluster")]
+    pub for_sweep: Option<String>,
 }
 
 #[derive(Args)]
@@ -226,6 +240,15 @@ fn split_setting(text: &str) -> Result<(String, String), &'static str> {
     Ok((key.trim().to_owned(), value.to_owned()))
 }
 
+impl OutputArgs {
+    /// A report needs a folder.
+    pub fn allow_for_report(&mut self, reports: bool) {
+        if reports && self.out.is_none() {
+            self.out = Some("out".into());
+        }
+    }
+}
+
 impl RunArgs {
     pub fn traces(&self) -> bool {
         self.trace
@@ -240,7 +263,8 @@ impl RunArgs {
             actors: self.trace_actors.clone(),
             from: self.trace_from,
             until: self.trace_until,
-            has_timeline: self.output.out.is_some() || self.detach,
+            // `tryst results` may be given a folder later.
+            has_timeline: self.output.out.is_some() || self.cluster.is_some(),
         });
         loader
     }

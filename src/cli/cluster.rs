@@ -1,27 +1,25 @@
-//! The commands that start a cluster's members, and that submit, follow and cancel its runs.
+//! The commands that start a cluster's members, and that submit, fetch, cancel and delete its runs.
 
 use std::io;
 use std::path::Path;
 
-use anyhow::{Context, Result};
-use serde_json::{Value as Json, json};
-use tokio::signal::unix::{SignalKind, signal};
+use anyhow::Result;
+use serde_json::json;
 use tryst_node::Kinds;
 
 use super::args::{OutputArgs, RunArgs};
-use super::results::complete_folder;
+use super::fetch::{Fetch, Signals, Source};
 use super::streams::Streams;
 use super::{Status, note, print};
-use crate::cluster::archive::{Line, StoredLine, pack};
+use crate::cluster::archive::pack;
 use crate::cluster::client::{self, BadRequest};
 use crate::cluster::config::Config;
 use crate::cluster::etcd::Endpoints;
 use crate::cluster::records::{Role, Run, State, Submission, clipped};
 use crate::cluster::server;
 use crate::engine::runtime;
-use crate::results::folder::SUMMARY;
 
-type Client = client::Client<Endpoints>;
+pub(super) type Client = client::Client<Endpoints>;
 
 pub fn daemon(config: &Path, role: Role) -> Status {
     match Config::read(config, Some(role)).map(|config| server::run(config, role)) {
@@ -56,6 +54,13 @@ pub fn submit(config: &Path, args: &RunArgs, kinds: Kinds) -> Status {
     let submission =
         Submission { model: frozen, placement: args.placement.to_string(), profile: args.profile.clone() };
     with_client(config, async |client| {
+        let packed = pack(&serde_json::to_vec(&submission)?);
+        drop(submission);
+        let earlier = args.for_sweep.as_ref().and_then(|name| client.left_by_sweep(name));
+        if earlier.is_none() {
+            // Opening the folder clears it, which a run that is refused must not do.
+            client.admit(&packed)?;
+        }
         let streams = match Streams::open(&args.output, args.traces()) {
             Ok(streams) => streams,
             Err(error) => return Ok(Status::BadInput.because(error)),
@@ -65,84 +70,36 @@ pub fn submit(config: &Path, args: &RunArgs, kinds: Kinds) -> Status {
             seed: model.spec.seed,
             nodes: args.nodes.unwrap_or(1),
             trace: args.traces(),
+            sweep: args.for_sweep.clone(),
             ..Run::default()
         };
-        let id = client.submit(wanted, &pack(&serde_json::to_vec(&submission)?)).await?;
-        drop(submission);
+        // A sweep's run must outlive a signal that comes during the upload, so as to cancel itself.
+        let signals = args.for_sweep.is_some().then(Signals::catch).transpose()?;
+        let id = match earlier {
+            Some(id) => id,
+            None => client.submit(wanted, &packed).await?,
+        };
+        drop(packed);
         if args.detach {
             print(&format!("{}\n", if args.output.json { json!({ "id": id }) } else { json!(id) }))?;
             return Ok(Status::Orderly);
         }
         note(format_args!("submitted as run {id}"));
-        let status = follow(client, id, &args.output, streams).await?;
-        if let Some(folder) = args.output.out.as_ref().filter(|folder| folder.join(SUMMARY).exists()) {
-            complete_folder(
-                folder,
-                &model.spec,
-                &[],
-                &std::fs::read_to_string(folder.join(SUMMARY))?,
-                args.report,
-            )?;
-        }
-        Ok(status)
+        let fetch =
+            Fetch { client, id, output: &args.output, reports: args.report, cancels: signals.is_some() };
+        fetch.run(streams, Source::Loaded(&model), signals.map_or_else(Signals::catch, Ok)?).await
     })
 }
 
-pub fn results(config: &Path, id: u64, output: &OutputArgs) -> Status {
+pub fn results(config: &Path, id: u64, output: &OutputArgs, reports: bool, kinds: Kinds) -> Status {
     with_client(config, async |client| {
-        let traces = client.record(id).await?.trace;
-        match Streams::open(output, traces) {
-            Ok(streams) => follow(client, id, output, streams).await,
-            Err(error) => Ok(Status::BadInput.because(error)),
-        }
+        let streams = match Streams::open(output, client.record(id).await?.trace) {
+            Ok(streams) => streams,
+            Err(error) => return Ok(Status::BadInput.because(error)),
+        };
+        let fetch = Fetch { client, id, output, reports, cancels: false };
+        fetch.run(streams, Source::Stored(kinds), Signals::catch()?).await
     })
-}
-
-async fn follow(client: &Client, id: u64, output: &OutputArgs, mut streams: Streams) -> Result<Status> {
-    let (mut terminate, mut interrupt, mut last) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, None);
-    let take = |line: StoredLine| match line {
-        Line::End { summary, report } => {
-            last = Some((summary, report));
-            Ok(())
-        }
-        line => streams.stored(line),
-    };
-    let mention_copy = |error: &anyhow::Error| {
-        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() != io::ErrorKind::BrokenPipe) {
-            note(format_args!("the cluster keeps the output; `tryst results {id}` fetches it again"));
-        }
-    };
-    let run = tokio::select! {
-        run = client.follow(id, take, |text| note(text)) => Some(run.inspect_err(mention_copy)?),
-        _ = terminate.recv() => None,
-        _ = interrupt.recv() => None,
-    };
-    let Some(run) = run else {
-        streams.flush()?;
-        note(format_args!(
-            "run {id} goes on; `tryst results {id}` fetches it, and `tryst cancel {id}` ends it"
-        ));
-        return Ok(Status::Interrupted);
-    };
-    let (summary, report) = last.context("the stored output has no summary")?;
-    streams.close(&summary).context("cannot write the output").inspect_err(mention_copy)?;
-    print(if output.json { &summary } else { &report })?;
-    if let Some(advice) = serde_json::from_str::<Json>(&summary)?["run"]["parallel"]
-        .as_str()
-        .filter(|_| !output.json && run.state == State::Done)
-    {
-        note(advice);
-    }
-    let status = match run.state {
-        State::Done if run.cycle && output.fail_on_deadlock => Status::Cycle,
-        State::Done => Status::Orderly,
-        State::Failed => Status::Failed,
-        State::Refused => Status::BadInput,
-        State::Cancelled => Status::Interrupted,
-        _ => Status::ClusterFailed,
-    };
-    Ok(run.error.map_or(status, |error| status.because(error)))
 }
 
 pub fn cancel(config: &Path, id: u64) -> Status {
@@ -152,6 +109,20 @@ pub fn cancel(config: &Path, id: u64) -> Status {
             state if state.has_ended() => format!("run {id} had already ended: {}\n", state.name()),
             _ => format!("run {id} will be cancelled as soon as a leader takes it up\n"),
         })?;
+        Ok(Status::Orderly)
+    })
+}
+
+pub fn delete(config: &Path, ids: &[u64]) -> Status {
+    with_client(config, async |client| {
+        // With one wrong number, nothing is deleted.
+        for &id in ids {
+            client.record(id).await?;
+        }
+        for &id in ids {
+            client.delete(id).await?;
+            print(&format!("run {id} is deleted\n"))?;
+        }
         Ok(Status::Orderly)
     })
 }

@@ -4,7 +4,6 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
-use anyhow::Context;
 use serde_json::{Value as Json, json};
 
 use super::cluster::with_client;
@@ -34,8 +33,9 @@ fn describe_member(view: &View, config: &Config, member: &Member) -> Json {
     let (state, why) = match member.role {
         Role::Node => view.standing(member, &config.key),
         _ if member.phase != Phase::Serving => ("draining", None),
+        _ if view.silence_of(member).is_some() => ("unreachable", view.silence_of(member)),
         _ if view.leader.is_some_and(|leader| leader.id == member.id) => {
-            ("leader", member.mismatch(&config.key))
+            ("leader", member.mismatch(&config.key).or_else(|| view.lack_of_room()))
         }
         _ => ("standby", member.mismatch(&config.key)),
     };
@@ -50,13 +50,15 @@ fn describe_member(view: &View, config: &Config, member: &Member) -> Json {
 
 pub fn status(config: &Path, as_json: bool) -> Status {
     with_client(config, async |client| {
+        client.settle().await;
         client.look(|view, config| {
             let mut members: Vec<_> = view.members.values().collect();
             members.sort_by_key(|member| (member.role == Role::Node, &member.name));
             let rows: Vec<_> =
                 members.into_iter().map(|member| describe_member(view, config, member)).collect();
             show(&rows, as_json, "no coordinator or node is registered")?;
-            view.leader.map(|_| Status::Orderly).context("no coordinator leads")
+            let problem = view.lack_of_room().or_else(|| view.working_leader().err());
+            Ok(problem.map_or(Status::Orderly, |problem| Status::ClusterFailed.because(problem)))
         })
     })
 }
@@ -69,6 +71,7 @@ fn describe_run(view: &View, run: &Run) -> Json {
         "id": run.id, "model": run.model, "state": run.state, "nodes": run.nodes,
         "submitted": humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(run.submitted.min(1 << 47))).to_string(),
         "time": run.progress.time, "recoveries": run.recoveries, "retries": run.retries,
+        "bytes": run.bytes, "fetched": view.fetched.contains(&run.id),
         "note": run.error.clone().or_else(waiting).or_else(warning).or_else(|| run.last_fault.clone()),
     })
 }

@@ -3,6 +3,7 @@
 mod args;
 mod cluster;
 mod explore;
+mod fetch;
 mod lint;
 mod listings;
 mod profile;
@@ -89,7 +90,7 @@ pub fn main(kinds: Kinds) -> ExitCode {
 pub fn main_with(kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> ExitCode {
     let status = match Command::parse() {
         Command::Run(mut args) => {
-            args.output.out = args.output.out.or(args.report.then(|| "out".into()));
+            args.output.allow_for_report(args.report);
             match &args.cluster {
                 Some(config) => cluster::submit(config, &args, kinds),
                 None => run::run(&args, kinds, prepare),
@@ -123,7 +124,11 @@ pub fn main_with(kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> ExitCode
         Command::Node(args) => cluster::daemon(&args.config, Role::Node),
         Command::Status(args) => listings::status(&args.cluster.config, args.json),
         Command::Runs(args) => listings::runs(&args.cluster.config, args.json),
-        Command::Results { id, cluster, output } => cluster::results(&cluster.config, id, &output),
+        Command::Results { id, cluster, mut output, report } => {
+            output.allow_for_report(report);
+            cluster::results(&cluster.config, id, &output, report, kinds)
+        }
+        Command::Delete { ids, cluster } => cluster::delete(&cluster.config, &ids),
         Command::Cancel { id, cluster } => cluster::cancel(&cluster.config, id),
         Command::Worker { id, .. } => Status::of_child(workers::serve(id, &kinds)),
         Command::Director { .. } => Status::of_child(director::serve(kinds, prepare)),

@@ -14,7 +14,7 @@ use super::args::ModelArgs;
 use super::{Status, note, print, status};
 use crate::sweep::points::{Axis, MAPPING, Point, cross, read_rows};
 use crate::sweep::precision::Precision;
-use crate::sweep::{Output, Sweep};
+use crate::sweep::{ClusterFailure, Output, Sweep};
 use crate::text::counted;
 
 #[derive(Args)]
@@ -59,7 +59,15 @@ pub struct SweepArgs {
 pub fn run(args: &SweepArgs, kinds: Kinds) -> Status {
     let done = sweep(args, kinds);
     status::clear();
-    done.unwrap_or_else(|error| Status::BadInput.because(error))
+    match done {
+        Ok(status) => status,
+        Err(error) if error.is::<ClusterFailure>() => {
+            let status = Status::ClusterFailed.because(error);
+            note("the same command goes on from here");
+            status
+        }
+        Err(error) => Status::BadInput.because(error),
+    }
 }
 
 fn sweep(args: &SweepArgs, kinds: Kinds) -> Result<Status> {

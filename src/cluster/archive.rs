@@ -3,14 +3,17 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
+use anyhow::{Context, Result, anyhow, ensure};
 use flate2::Compression;
 use flate2::write::{GzEncoder, MultiGzDecoder};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use tryst_common::hash;
 use tryst_common::value::{Json, Value};
 use tryst_coordinator::{End, Record, TracedEvent};
 
 use super::records::Run;
+use crate::engine::replay::Mark;
 use crate::results::summary::Summary;
 
 #[derive(Serialize, Deserialize)]
@@ -99,33 +102,57 @@ pub fn closing_without_outcome(run: &Run, end: End, error: &str, date: u64) -> V
 }
 
 /// Takes the pieces in order, wherever they were cut.
-pub struct Unpacker(MultiGzDecoder<Vec<u8>>);
+pub struct Unpacker {
+    decoder: MultiGzDecoder<Vec<u8>>,
+    /// The lines since the first piece.
+    reached: Mark,
+    /// The lines that have been handed over. After a rewind, `reached` must come to the same mark.
+    delivered: Mark,
+}
 
 impl Default for Unpacker {
     fn default() -> Self {
-        Self(MultiGzDecoder::new(Vec::new()))
+        Self {
+            decoder: MultiGzDecoder::new(Vec::new()),
+            reached: Mark::default(),
+            delivered: Mark::default(),
+        }
     }
 }
 
+fn damaged(error: impl std::fmt::Display) -> anyhow::Error {
+    anyhow!("the stored output is damaged: {error}")
+}
+
 impl Unpacker {
-    pub fn feed(
-        &mut self,
-        piece: &[u8],
-        mut take: impl FnMut(StoredLine) -> io::Result<()>,
-    ) -> io::Result<()> {
+    /// Begins again at the first piece. No line is handed over twice.
+    pub fn rewind(&mut self) {
+        *self = Self { delivered: self.delivered, ..Self::default() };
+    }
+
+    pub fn feed(&mut self, piece: &[u8], mut take: impl FnMut(StoredLine) -> io::Result<()>) -> Result<()> {
         // A little at a time, since it may swell a thousandfold.
         for part in piece.chunks(16 << 10) {
-            let searched = self.0.get_ref().len();
-            self.0.write_all(part)?;
-            self.0.flush()?;
-            let text = self.0.get_mut();
+            let searched = self.decoder.get_ref().len();
+            self.decoder.write_all(part).and_then(|()| self.decoder.flush()).map_err(damaged)?;
+            let text = self.decoder.get_mut();
             let whole = text[searched..]
                 .iter()
                 .rposition(|&byte| byte == b'\n')
                 .map_or(0, |last| searched + last + 1);
-            serde_json::Deserializer::from_slice(&text[..whole])
-                .into_iter()
-                .try_for_each(|line| take(line?))?;
+            for line in text[..whole].split_inclusive(|&byte| byte == b'\n') {
+                self.reached.count += 1;
+                self.reached.hash = hash::named(self.reached.hash, line);
+                if self.reached.count > self.delivered.count {
+                    self.delivered = self.reached;
+                    let line = serde_json::from_slice(line).map_err(damaged)?;
+                    take(line).context("cannot write the output")?;
+                }
+                ensure!(
+                    self.reached.count < self.delivered.count || self.reached == self.delivered,
+                    "the stored output changed while it was being read; fetch it again"
+                );
+            }
             text.drain(..whole);
         }
         Ok(())

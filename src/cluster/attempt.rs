@@ -6,11 +6,11 @@ use std::time::Duration;
 use tracing::info;
 
 use super::delivery::{Delivery, Job};
-use super::host::{Clock, Etcd, Machine, Process};
+use super::host::{Clock, Machine, Process};
 use super::keys;
-use super::ledger::Ledger;
+use super::ledger::{Ledger, Written};
+use super::pace::Pace;
 use super::records::{Attempt, Run, State, clipped};
-use super::store::{PAUSE_AFTER_ERROR, Store};
 use crate::engine::child::Fault;
 use crate::monitor::Slot;
 
@@ -19,45 +19,49 @@ const CANCELLING: Duration = Duration::from_secs(2);
 
 /// Returns with the run ended or queued again. The record is written first, so even an attempt that
 /// kills this process uses up a retry.
-pub async fn make(ledger: Ledger<'_, impl Machine>, run: &mut Run, attempt: Attempt, slot: usize) {
+pub async fn make(ledger: Ledger<'_, impl Machine>, run: &mut Run, attempt: Attempt, slot: usize) -> Written {
     let (daemon, is_replay) = (ledger.daemon, run.attempt.is_some());
-    let submission = fetch_submission(&daemon.store, run.id).await;
+    let submission = fetch_submission(ledger, run.id).await;
     if Run::prove(run.id, &submission, &daemon.store.config.key) != run.proof {
         return ledger
             .cut_short(run, State::Refused, "the run was submitted with another shared key than the leader's")
             .await;
     }
     run.recoveries += u32::from(is_replay);
-    daemon.metrics.add("recoveries_total", &[], is_replay.into());
     (run.state, run.attempt, run.started) =
         (State::Running, Some(attempt.clone()), run.started.or(Some(daemon.store.etcd.date())));
-    ledger.save(run, &[]).await;
+    ledger.save(run, &[]).await?;
+    daemon.metrics.add("recoveries_total", &[], is_replay.into());
     info!(run = run.id, epoch = %attempt.epoch, nodes = attempt.nodes.len(), is_replay, "began");
     let slot = Slot::new(daemon.metrics.clone(), slot, run.id);
-    if let Err(fault) = supervise(ledger, run, &attempt, submission, slot).await {
-        let is_cancelled = daemon.store.view.borrow().cancelled.contains(&run.id);
-        if is_cancelled { ledger.cancel(run).await } else { ledger.set_back(run, fault).await }
-    }
+    let fault = match supervise(ledger, run, &attempt, submission, slot).await {
+        Ok(written) => return written,
+        Err(fault) => fault,
+    };
+    let is_cancelled = daemon.store.view.borrow().cancelled.contains(&run.id);
+    if is_cancelled { ledger.cancel(run).await } else { ledger.set_back(run, fault).await }
 }
 
-async fn fetch_submission(Store { etcd, .. }: &Store<impl Etcd>, run: u64) -> Vec<u8> {
-    let mut pieces = Vec::new();
+async fn fetch_submission(ledger: Ledger<'_, impl Machine>, run: u64) -> Vec<u8> {
+    let (mut pace, mut pieces) = (Pace::new(ledger.daemon.store.config.timeout), Vec::new());
     loop {
-        match etcd.values(keys::submission(run, pieces.len() as u64)..keys::submission(run, u64::MAX)).await {
-            Ok(more) if more.is_empty() => return pieces.concat(),
-            Ok(more) => pieces.extend(more),
-            Err(_) => etcd.sleep(PAUSE_AFTER_ERROR).await,
+        let rest = keys::submission(run, pieces.len() as u64)..keys::submission(run, u64::MAX);
+        let more = ledger.read(rest, &mut pace).await;
+        if more.is_empty() {
+            return pieces.concat();
         }
+        pieces.extend(more);
     }
 }
 
+/// Unless there is a fault, it returns how its last write went.
 async fn supervise(
     ledger: Ledger<'_, impl Machine>,
     run: &mut Run,
     attempt: &Attempt,
     submission: Vec<u8>,
     mut slot: Slot,
-) -> Result<(), Fault> {
+) -> Result<Written, Fault> {
     let (daemon, id) = (ledger.daemon, run.id);
     let (store, config) = (&daemon.store, &daemon.store.config);
     let routes = store
@@ -92,19 +96,19 @@ async fn supervise(
                 "the run takes more than {} MiB in etcd; record less, or raise `largest_run`",
                 config.largest_run >> 20
             );
-            ledger.cut_short(run, State::Failed, &why).await;
-            return Ok(());
+            return Ok(ledger.cut_short(run, State::Failed, &why).await);
         }
         run.mark = mark;
         run.warning = warning.as_deref().map(clipped).or(run.warning.take());
         let Some(ending) = ending else {
-            ledger.save(run, &output).await;
-            continue;
+            match ledger.save(run, &output).await {
+                Ok(()) => continue,
+                stale => return Ok(stale),
+            }
         };
         slot.show(ending.progress);
         (run.progress, run.cycle) = (ending.progress, ending.deadlock.as_deref() == Some("cycle"));
         ending.deadlock.iter().for_each(|kind| daemon.metrics.add("deadlocks_total", &[kind], 1.0));
-        ledger.end(run, ending.state, ending.error.as_deref(), &output).await;
-        return Ok(());
+        return Ok(ledger.end(run, ending.state, ending.error.as_deref(), &output).await);
     }
 }

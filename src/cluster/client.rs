@@ -1,23 +1,25 @@
-//! Submitting, following and cancelling runs. A client talks only to etcd, so it needs no leader.
+//! Submitting, cancelling and deleting runs. A client talks only to etcd, so it needs no leader.
 
-use std::io;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 
-use super::archive::{StoredLine, Unpacker};
 use super::config::Config;
-use super::host::{Change, Etcd, Guard, Transaction, Verdict};
+use super::host::{Change, Etcd, Guard, Refusal, Transaction, Verdict};
 use super::keys;
-use super::records::{FORMAT, Run, State};
+use super::pace::Pace;
+use super::records::{FORMAT, Member, Run, State};
+use super::retention::removal;
 use super::store::{PAUSE_AFTER_ERROR, Store};
 use super::view::View;
 
 const MOST_UNFINISHED: usize = 1000;
 /// Once it has reached etcd, a client sits out an outage of this many timeouts.
 const TIMEOUTS_OF_PATIENCE: u32 = 12;
+/// How often a piece is tried while etcd answers smaller calls.
+const MOST_TRIES: u32 = 12;
 /// A wait is not worth a word until it has lasted so long.
-const NOTICEABLE: Duration = Duration::from_secs(1);
+pub(super) const NOTICEABLE: Duration = Duration::from_secs(1);
 
 /// The user has asked for something that cannot be, and the cluster is not at fault.
 #[derive(Debug)]
@@ -32,7 +34,7 @@ impl std::fmt::Display for BadRequest {
 impl std::error::Error for BadRequest {}
 
 pub struct Client<E> {
-    store: Store<E>,
+    pub(super) store: Store<E>,
 }
 
 impl<E: Etcd> Client<E> {
@@ -42,8 +44,11 @@ impl<E: Etcd> Client<E> {
         let (store, config) = (&client.store, &client.store.config);
         let connected = async {
             let patience = config.timeout * config.endpoints.len() as u32 / 2 + config.timeout / 2;
-            let reached = store.etcd.within(patience, store.once(|view| view.trouble.is_none())).await;
-            reached.ok_or_else(|| client.trouble())?;
+            if store.etcd.within(patience, store.once(|view| view.trouble.is_none())).await.is_none() {
+                // On a slow link the view may still be loading, so this try is seen to its end.
+                store.view.subscribe().changed().await?;
+                ensure!(store.view.borrow().trouble.is_none(), client.trouble());
+            }
             work(&client).await
         };
         tokio::select! { biased; result = connected => result, never = store.follow() => never }
@@ -60,75 +65,149 @@ impl<E: Etcd> Client<E> {
         look(&self.store.view.borrow(), &self.store.config)
     }
 
+    /// A member that has died is missed by each of the others in turn. This gives them time to agree.
+    pub async fn settle(&self) {
+        let is_in_doubt =
+            |view: &View, member: &Member| view.silence_of(member).is_none() && view.missed_by(member.id) > 0;
+        let is_settled =
+            self.store.once(|view| !view.members.values().any(|member| is_in_doubt(view, member)));
+        self.store.etcd.within(self.store.config.quickly(), is_settled).await;
+    }
+
+    /// For work that is not worth sitting out an outage for. `None` if it has failed.
+    pub async fn briefly<T>(&self, work: impl Future<Output = Result<T>>) -> Option<T> {
+        self.store.etcd.within(self.store.config.timeout, work).await?.ok()
+    }
+
     fn patience(&self) -> Duration {
         self.store.config.timeout * TIMEOUTS_OF_PATIENCE
     }
 
     /// For a call that does no harm if it takes effect twice.
-    async fn persist<T>(&self, call: impl AsyncFn() -> Result<T>) -> Result<T> {
+    pub(super) async fn persist<T>(&self, call: impl AsyncFn() -> Result<T>) -> Result<T> {
         let (clock, began) = (&self.store.etcd, self.store.etcd.uptime());
         loop {
             match call().await {
-                Err(_) if clock.uptime() - began < self.patience() => clock.sleep(PAUSE_AFTER_ERROR).await,
+                Err(error) if !error.is::<Refusal>() && clock.uptime() - began < self.patience() => {
+                    clock.sleep(PAUSE_AFTER_ERROR).await
+                }
                 result => return result,
             }
         }
     }
 
+    /// As [`Self::persist`], for a call that carries pieces and so may be slow.
+    pub(super) async fn transfer<T>(
+        &self,
+        pace: &mut Pace,
+        call: impl AsyncFn(usize, Duration) -> Result<T>,
+    ) -> Result<T> {
+        let mut tries = 0;
+        loop {
+            tries += 1;
+            match pace.call(&self.store.etcd, &call).await {
+                Err(error) if !error.is::<Refusal>() && tries < MOST_TRIES => {}
+                result => return result,
+            }
+            self.store.etcd.sleep(PAUSE_AFTER_ERROR).await;
+            // A small call sits out an outage, so that only the link's speed counts against the tries.
+            self.write(Guard::Exists(keys::COUNT.to_owned()), Vec::new()).await?;
+        }
+    }
+
     /// Says whether the guard held.
-    async fn write(&self, guard: Guard, changes: Vec<Change>) -> Result<bool> {
+    pub(super) async fn write(&self, guard: Guard, changes: Vec<Change>) -> Result<bool> {
         let transaction = Transaction { term: None, guard: Some(guard), changes };
         Ok(self.persist(async || self.store.commit(&transaction).await).await? == Verdict::Applied)
     }
 
-    /// `wanted` has the model's name and seed, the nodes and `trace`. `packed` is the submission.
-    pub async fn submit(&self, wanted: Run, packed: &[u8]) -> Result<u64> {
-        let Store { config, etcd, .. } = &self.store;
-        let largest = format!(
-            "the model takes more than {} MiB in etcd; raise `largest_run`",
-            config.largest_run >> 20
-        );
-        ensure!(packed.len() as u64 <= config.largest_run, BadRequest(largest));
+    /// Gives the reason if the cluster would refuse a submission.
+    pub fn admit(&self, packed: &[u8]) -> Result<()> {
         self.look(|view, config| {
+            let largest = format!(
+                "the model takes more than {} MiB in etcd; raise `largest_run`",
+                config.largest_run >> 20
+            );
+            ensure!(packed.len() as u64 <= config.largest_run, BadRequest(largest));
             let unfinished = view.runs.values().filter(|run| !run.state.has_ended()).count();
             ensure!(
                 unfinished < MOST_UNFINISHED,
                 "{MOST_UNFINISHED} runs have yet to end; wait, or cancel some"
             );
-            view.leading()
-                .and_then(|leader| leader.mismatch(&config.key))
-                .map_or(Ok(()), |why| bail!("refused: {why}"))
-        })?;
-        let id = self.persist(async || etcd.count(keys::COUNT).await).await?;
-        let (proof, bytes) = (Run::prove(id, packed, &config.key), packed.len() as u64);
-        let mut run = Run { format: FORMAT, id, proof, submitted: etcd.date(), bytes, ..wanted };
-        let put = async |writes, key, value| {
-            self.write(Guard::Writes(keys::run(id), writes), vec![Change::Put(key, value)]).await
+            let mismatch = view.leading().and_then(|leader| leader.mismatch(&config.key));
+            mismatch.or_else(|| view.lack_of_room()).map_or(Ok(()), |why| bail!("refused: {why}"))
+        })
+    }
+
+    /// The run that a sweep submitted with this name before it was killed, if that can give a result.
+    pub fn left_by_sweep(&self, name: &str) -> Option<u64> {
+        let view = self.store.view.borrow();
+        let is_of_use = |run: &&Run| match run.state {
+            State::Queued | State::Running => !view.cancelled.contains(&run.id),
+            State::Done => !view.fetched.contains(&run.id),
+            _ => false,
         };
-        put(0, keys::run(id), run.json()).await?;
-        for (number, piece) in (0..).zip(packed.chunks(etcd.piece_size())) {
-            let is_stored = put(1, keys::submission(id, number), piece.to_vec()).await?;
-            ensure!(is_stored, "the upload took so long that the leader dropped it");
+        view.runs.values().filter(|run| run.sweep.as_deref() == Some(name)).find(is_of_use).map(|run| run.id)
+    }
+
+    /// `wanted` has the model's name and seed, the nodes, `trace` and `sweep`. `packed` is the submission.
+    pub async fn submit(&self, wanted: Run, packed: &[u8]) -> Result<u64> {
+        let Store { config, etcd, .. } = &self.store;
+        self.admit(packed)?;
+        let id = self.persist(async || etcd.count(keys::COUNT).await).await?;
+        let run = Run {
+            format: FORMAT,
+            id,
+            proof: Run::prove(id, packed, &config.key),
+            submitted: etcd.date(),
+            bytes: packed.len() as u64,
+            output_hash: Some(0),
+            ..wanted
+        };
+        if let Err(error) = self.upload(run, packed).await {
+            // Half a submission must not take up room in an etcd that it has filled.
+            self.briefly(self.write(Guard::Writes(keys::run(id), 1), removal(id))).await;
+            return Err(error);
         }
-        run.state = State::Queued;
-        put(1, keys::run(id), run.json()).await?;
         // The view may lag, or may have missed the run's whole life.
         while etcd.within(NOTICEABLE, self.store.once(|view| view.runs.contains_key(&id))).await.is_none() {
             let exists = self.write(Guard::Exists(keys::run(id)), Vec::new()).await?;
-            ensure!(exists, "run {id} was pruned while this client was out of touch");
+            ensure!(exists, "run {id} was deleted while this client was out of touch");
         }
         Ok(id)
     }
 
+    /// The record is written once before the pieces, and again after them to put it in the queue.
+    async fn upload(&self, mut run: Run, packed: &[u8]) -> Result<()> {
+        let (Store { config, etcd, .. }, key) = (&self.store, keys::run(run.id));
+        let written = |times| Guard::Writes(key.clone(), times);
+        self.write(written(0), vec![Change::Put(key.clone(), run.json())]).await?;
+        let mut pace = Pace::new(config.timeout);
+        for (number, piece) in (0..).zip(packed.chunks(etcd.piece_size())) {
+            let changes = vec![Change::Put(keys::submission(run.id, number), piece.to_vec())];
+            let transaction = Transaction { term: None, guard: Some(written(1)), changes };
+            let send = async |_, patience| etcd.commit(&transaction, patience).await;
+            let is_stored = self.transfer(&mut pace, send).await? == Verdict::Applied;
+            ensure!(is_stored, "the upload was deleted, or took so long that the leader dropped it");
+        }
+        run.state = State::Queued;
+        self.write(written(1), vec![Change::Put(key.clone(), run.json())]).await?;
+        Ok(())
+    }
+
     /// Waits until `look` gives something for the run.
-    async fn until<T>(&self, id: u64, mut look: impl FnMut(&View, &Run) -> Option<T>) -> Result<T> {
+    pub(super) async fn until<T>(
+        &self,
+        id: u64,
+        mut look: impl FnMut(&View, &Run) -> Option<T>,
+    ) -> Result<T> {
         let found = self.store.until(|view| match view.runs.get(&id) {
             Some(run) => look(view, run).map(Ok),
             None if view.unreadable.contains(&id) => {
                 Some(Err(anyhow!("a later version of tryst stored run {id}; upgrade to read it")))
             }
             None => Some(Err(BadRequest(format!(
-                "there is no run {id}, or it has been pruned; `tryst runs` lists them"
+                "there is no run {id}, or it has been pruned or deleted; `tryst runs` lists them"
             ))
             .into())),
         });
@@ -144,67 +223,6 @@ impl<E: Etcd> Client<E> {
         tokio::select! { biased; found = found => found, error = outage => Err(error) }
     }
 
-    /// Hands over a run's output from its beginning, as it comes, and returns the last record.
-    pub async fn follow(
-        &self,
-        id: u64,
-        mut take: impl FnMut(StoredLine) -> io::Result<()>,
-        mut note: impl FnMut(&str),
-    ) -> Result<Run> {
-        let (mut unpacker, mut fetched, mut noted) = (Unpacker::default(), 0, None);
-        let (mut recoveries, mut is_warned) = (self.record(id).await?.recoveries, false);
-        loop {
-            let has_news = |run: &Run| {
-                run.output_pieces > fetched
-                    || run.state.has_ended()
-                    || run.recoveries > recoveries
-                    || run.warning.is_some() && !is_warned
-            };
-            let waiting = |view: &View, run: &Run| {
-                if view.trouble.is_some() { Some("etcd".to_owned()) } else { view.why_waiting(run) }
-            };
-            let changed =
-                self.until(id, |view, run| (has_news(run) || waiting(view, run) != noted).then_some(()));
-            changed.await?;
-            let Some(run) = self
-                .store
-                .etcd
-                .within(NOTICEABLE, self.until(id, |_, run| has_news(run).then(|| run.clone())))
-                .await
-            else {
-                let now = self.until(id, |view, run| Some(waiting(view, run))).await?;
-                now.iter()
-                    .filter(|_| now != noted)
-                    .for_each(|what| note(&format!("run {id} waits for {what}")));
-                noted = now;
-                continue;
-            };
-            let run = run?;
-            if std::mem::replace(&mut recoveries, run.recoveries) < run.recoveries {
-                note(&format!("replaying run {id}: {}", run.last_fault.as_deref().unwrap_or_default()));
-            }
-            if let Some(warning) = &run.warning
-                && !std::mem::replace(&mut is_warned, true)
-                && !run.state.has_ended()
-            {
-                note(&format!("in run {id}, {warning}"));
-            }
-            while fetched < run.output_pieces {
-                let wanted = || keys::output(id, fetched)..keys::output(id, run.output_pieces);
-                let pieces = self.persist(async || self.store.etcd.values(wanted()).await).await?;
-                ensure!(!pieces.is_empty(), "run {id} was pruned while it was being read");
-                fetched += pieces.len() as u64;
-                pieces
-                    .iter()
-                    .try_for_each(|piece| unpacker.feed(piece, &mut take))
-                    .context("cannot write the output")?;
-            }
-            if run.state.has_ended() {
-                return Ok(run);
-            }
-        }
-    }
-
     pub async fn record(&self, id: u64) -> Result<Run> {
         self.until(id, |_, run| Some(run.clone())).await
     }
@@ -218,5 +236,10 @@ impl<E: Etcd> Client<E> {
             run.state.has_ended() || run.state == State::Uploading || view.leader.is_none()
         };
         self.until(id, |view, run| is_settled(view, run).then_some(run.state)).await
+    }
+
+    /// Removes a run whatever its state, with its output. It needs neither a leader nor room in etcd.
+    pub async fn delete(&self, id: u64) -> Result<()> {
+        self.write(Guard::Exists(keys::run(id)), removal(id)).await.map(drop)
     }
 }

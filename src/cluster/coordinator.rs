@@ -1,7 +1,6 @@
 //! A coordinator stands for election and, as leader, hands out the queued runs and prunes the old.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::cell::Cell;
 
 use tracing::{info, warn};
 
@@ -10,15 +9,13 @@ use super::host::{Change, Clock, Guard, Machine, Transaction};
 use super::keys::LEADER;
 use super::ledger::Ledger;
 use super::queue::Queue;
-use super::records::State;
+use super::retention::keep_house;
 use super::store::PAUSE_AFTER_ERROR;
-
-/// An upload that has not ended by then has lost its client.
-const LONGEST_UPLOAD: Duration = Duration::from_secs(600);
-const HOUSEKEEPING: Duration = Duration::from_secs(1);
 
 /// Returns once the daemon is draining and has nothing left.
 pub async fn serve(daemon: &Daemon<impl Machine>) {
+    // It is counted across terms, since a restored etcd may give this process the same term twice.
+    let attempts = Cell::new(0);
     while daemon.is_serving() {
         let term = tokio::select! {
             biased;
@@ -30,7 +27,7 @@ pub async fn serve(daemon: &Daemon<impl Machine>) {
         tokio::select! {
             biased;
             () = daemon.store.once(|view| view.leader.is_none_or(|leader| leader.term != term)) => warn!(term, "no longer leading"),
-            () = Queue::default().serve(ledger) => {}
+            () = Queue::new(&attempts).serve(ledger) => {}
             never = make_way(ledger) => never,
             never = keep_house(ledger) => never,
         }
@@ -71,24 +68,5 @@ async fn make_way(Ledger { daemon, term }: Ledger<'_, impl Machine>) -> ! {
             let changes = vec![Change::Delete(LEADER.into())];
             store.commit(&Transaction { term: Some(term), guard: None, changes }).await.ok();
         }
-    }
-}
-
-async fn keep_house(ledger: Ledger<'_, impl Machine>) -> ! {
-    let (store, mut uploads) = (&ledger.daemon.store, BTreeMap::new());
-    loop {
-        let doomed: Vec<_> = {
-            let (view, now) = (store.view.borrow(), store.etcd.uptime());
-            let current = view.runs.values().filter(|run| run.state == State::Uploading);
-            uploads = current.map(|run| (run.id, uploads.get(&run.id).copied().unwrap_or(now))).collect();
-            let stale = uploads.iter().filter(|(_, since)| now - **since > LONGEST_UPLOAD).map(|(id, _)| *id);
-            let old = view.prunable(store.config.keep_runs, store.config.keep_bytes);
-            stale.chain(old).map(|id| (id, view.runs[&id].writes)).collect()
-        };
-        for (run, writes) in doomed {
-            ledger.delete(run, writes).await;
-            info!(run, "pruned");
-        }
-        store.etcd.sleep(HOUSEKEEPING).await;
     }
 }

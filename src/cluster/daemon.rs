@@ -1,6 +1,7 @@
 //! What a coordinator and a node have alike: their record in etcd, and how they stop.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use tokio::sync::watch;
 use tracing::{info, warn};
 use tryst_common::seal::MemberId;
 
-use super::host::{Change, Clock, Etcd, Lease, Machine, Transaction};
+use super::host::{Change, Clock, Etcd, Lease, Machine, Refusal, Transaction};
 use super::records::{Member, Phase, Role};
 use super::store::Store;
 use super::{coordinator, keys, node};
@@ -27,12 +28,26 @@ pub struct Daemon<M: Machine> {
     pub member: RefCell<Member>,
     phase: watch::Sender<Phase>,
     pub lease: Cell<Option<Lease>>,
+    /// The registered members whose probes have ever reached it.
+    once_heard: RefCell<BTreeSet<MemberId>>,
+    /// When it last found etcd out of reach, after so long that leases were at risk.
+    last_outage: Cell<Option<Duration>>,
 }
 
 impl<M: Machine> Daemon<M> {
     pub fn new(member: Member, store: Store<M::Etcd>, machine: M, metrics: Arc<Metrics>) -> Self {
-        let (phase, lease) = Default::default();
-        Self { id: member.id, store, machine, metrics, member: member.into(), phase, lease }
+        let (phase, lease, once_heard, last_outage) = Default::default();
+        Self {
+            id: member.id,
+            store,
+            machine,
+            metrics,
+            member: member.into(),
+            phase,
+            lease,
+            once_heard,
+            last_outage,
+        }
     }
 
     /// Plays its role until it has been `signalled` to stop, and has drained.
@@ -65,11 +80,22 @@ impl<M: Machine> Daemon<M> {
         self.phase.subscribe().wait_for(|phase| *phase != Phase::Serving).await.ok();
     }
 
+    /// An etcd that wakes from a freeze ends every lease, so that sound members seem to have gone.
+    pub fn is_after_outage(&self) -> bool {
+        let Store { config, etcd, .. } = &self.store;
+        self.last_outage.get().is_some_and(|outage| etcd.uptime() - outage < 2 * config.timeout)
+    }
+
     async fn stay_registered(&self) -> ! {
         let (mut renewed, mut was_up) = (Duration::ZERO, None);
         loop {
             let done = self.register(&mut renewed).await;
-            let is_up = done.is_ok() && self.store.view.borrow().trouble.is_none();
+            let has_answered = done.as_ref().err().is_none_or(|error| error.is::<Refusal>());
+            let now = self.store.etcd.uptime();
+            if !has_answered && now - renewed >= self.store.config.timeout / 2 {
+                self.last_outage.set(Some(now));
+            }
+            let is_up = has_answered && self.store.view.borrow().trouble.is_none();
             self.metrics.set("etcd_up", &[], is_up.into());
             match (was_up.replace(done.is_ok()), done) {
                 (None | Some(false), Ok(())) => info!("registered in etcd"),
@@ -95,13 +121,18 @@ impl<M: Machine> Daemon<M> {
             self.lease.set(Some(etcd.grant().await?));
             *renewed = etcd.uptime();
         }
-        let member = Member {
-            hears: self.machine.hears(),
-            phase: *self.phase.borrow(),
-            ..self.member.borrow().clone()
-        };
+        let hears = self.machine.hears();
+        let misses = self.misses(&hears);
+        let member = Member { hears, misses, phase: *self.phase.borrow(), ..self.member.borrow().clone() };
         let is_published = view.borrow().members.get(&self.id) == Some(&member);
         if is_published { Ok(()) } else { self.publish(&member).await }
+    }
+
+    fn misses(&self, hears: &BTreeSet<MemberId>) -> BTreeSet<MemberId> {
+        let (view, mut once_heard) = (self.store.view.borrow(), self.once_heard.borrow_mut());
+        once_heard.extend(hears);
+        once_heard.retain(|id| view.members.contains_key(id));
+        &*once_heard - hears
     }
 
     async fn publish(&self, member: &Member) -> Result<()> {

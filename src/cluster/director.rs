@@ -1,13 +1,12 @@
 //! The process that directs one attempt at a cluster's run. It loads the model, so a model that
 //! exhausts memory or crashes a solver costs its coordinator nothing.
 
-use std::io::{self, BufReader};
+use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use flate2::read::GzDecoder;
 use tryst_common::transport::Mailbox;
 use tryst_coordinator::{Observer, Placement, Record, TracedEvent};
 use tryst_node::Kinds;
@@ -77,7 +76,7 @@ pub fn serve(kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> Result<()> {
     Parent::serve(|parent, post, Job { submission, run }| {
         let runtime = runtime()?;
         let mut mailbox = runtime.block_on(Mailbox::bind(post, parent.meter.clone()))?;
-        let submission: Submission = serde_json::from_reader(BufReader::new(GzDecoder::new(&*submission)))?;
+        let submission = Submission::unpack(&submission)?;
         let mut courier =
             Courier { parent: parent.clone(), backlog: Arc::new(Mutex::new(Backlog::new(&run))) };
         match submission.model.load(kinds) {

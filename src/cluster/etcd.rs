@@ -8,14 +8,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use etcd_client::{
-    Client, Compare, CompareOp, DeleteOptions, Error, EventType, GetOptions, KeyValue, PutOptions, Txn,
-    TxnOp, TxnOpResponse, WatchOptions,
+    AlarmAction, AlarmType, Client, Compare, CompareOp, DeleteOptions, Error, EventType, GetOptions,
+    KeyValue, PutOptions, Txn, TxnOp, TxnOpResponse, WatchOptions,
 };
 use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::time::{timeout, timeout_at};
 
 use super::config::Config;
-use super::host::{Change, Clock, Etcd, Guard, Lease, Transaction, Verdict};
+use super::host::{Change, Clock, Etcd, Guard, Lease, Refusal, Transaction, Verdict};
 use super::keys::{LEADER, LIVE};
 use super::records;
 use super::store::Store;
@@ -23,10 +23,11 @@ use super::view::{Entry, Update, View};
 
 /// etcd takes 1.5 MiB in a request.
 const PIECE: usize = 1 << 20;
-const VALUES_AT_ONCE: i64 = 8;
+/// So few that a slow link carries them in time.
+const RECORDS_AT_ONCE: i64 = 64;
 const LARGEST_REPLY: usize = 256 << 20;
 
-/// It uses one endpoint at a time, and the next after any error.
+/// It uses one endpoint at a time, and the next after any error but a refusal.
 pub struct Endpoints {
     config: Rc<Config>,
     client: RefCell<Option<Client>>,
@@ -36,6 +37,12 @@ pub struct Endpoints {
 
 fn explain(error: Error) -> anyhow::Error {
     let Error::GRpcStatus(status) = error else { return error.into() };
+    // etcd's own client knows its errors by these texts too.
+    match status.message() {
+        "etcdserver: mvcc: database space exceeded" => return Refusal::Full.into(),
+        "etcdserver: permission denied" => return Refusal::Denied.into(),
+        _ => {}
+    }
     let causes = std::iter::successors(std::error::Error::source(&status), |cause| cause.source());
     anyhow!("{}", causes.last().map_or_else(|| status.message().to_owned(), ToString::to_string))
 }
@@ -73,7 +80,7 @@ impl Endpoints {
             .await
             .context("no answer")
             .and_then(|result| result.map_err(explain));
-        if result.is_err() && self.turn.get() == turn {
+        if result.as_ref().is_err_and(|error| !error.is::<Refusal>()) && self.turn.get() == turn {
             self.turn.set(turn + 1);
             self.client.take();
         }
@@ -84,6 +91,7 @@ impl Endpoints {
         match guard {
             Guard::Writes(key, writes) => Compare::version(self.key(key), CompareOp::Equal, *writes),
             Guard::Exists(key) => Compare::version(self.key(key), CompareOp::Greater, 0),
+            Guard::NoneUnder(key) => Compare::version(self.key(key), CompareOp::Equal, 0).with_prefix(),
         }
     }
 
@@ -103,6 +111,42 @@ impl Endpoints {
         let entry =
             Entry { value: stored.value(), created: stored.create_revision(), writes: stored.version() };
         Update::read(&key, is_there.then_some(entry))
+    }
+
+    /// Every key under `live/`, and the revision at which they were so.
+    async fn read_live(&self, patience: Duration) -> Result<(Vec<Update>, i64)> {
+        let (mut first, mut end) = (self.key(LIVE).into_bytes(), self.key(LIVE).into_bytes());
+        *end.last_mut().expect("the prefix ends in a slash") += 1;
+        // Revision 0 is the latest.
+        let (mut all, mut revision) = (Vec::new(), 0);
+        loop {
+            let options =
+                GetOptions::new().with_range(end.clone()).with_limit(RECORDS_AT_ONCE).with_revision(revision);
+            let get = async |client: Client| {
+                client.kv_client().max_decoding_message_size(LARGEST_REPLY).get(first, Some(options)).await
+            };
+            let page = self.call(patience, get).await?;
+            if revision == 0 {
+                revision = page.header().context("etcd gave no revision")?.revision();
+            }
+            all.extend(page.kvs().iter().map(|stored| self.update(stored, true)));
+            match page.kvs().last() {
+                Some(last) if page.more() => first = [last.key(), b"\0"].concat(),
+                _ => return Ok((all, revision)),
+            }
+        }
+    }
+
+    async fn is_over_quota(&self, patience: Duration) -> Result<bool> {
+        let ask = async |mut client: Client| match client.status().await {
+            Ok(status) => Ok(status.errors().iter().any(|error| error.contains("NOSPACE"))),
+            // etcd 3.6.0 gives its status only to root. Listing the alarms costs it a write to its log.
+            Err(_) => {
+                let raised = client.alarm(AlarmAction::Get, AlarmType::Nospace, None).await?;
+                Ok(raised.alarms().iter().any(|raised| raised.alarm() == AlarmType::Nospace))
+            }
+        };
+        self.call(patience, ask).await
     }
 }
 
@@ -130,17 +174,21 @@ impl Etcd for Endpoints {
         Transaction { term, guard, changes }: &Transaction,
         patience: Duration,
     ) -> Result<Verdict> {
-        let guarded = Txn::new()
-            .when(Vec::from_iter(guard.iter().map(|guard| self.comparison(guard))))
-            .and_then(Vec::from_iter(changes.iter().map(|change| self.operation(change))));
+        // It must be one flat transaction: etcd does not charge the writes of a nested one to its quota.
         let leads = term.map(|term| Compare::create_revision(self.key(LEADER), CompareOp::Equal, term));
-        let fenced = Txn::new().when(Vec::from_iter(leads)).and_then([TxnOp::txn(guarded)]);
-        let done = self.call(patience, async |mut client| client.txn(fenced).await).await?;
-        Ok(match &done.op_responses()[..] {
-            [TxnOpResponse::Txn(guarded)] if guarded.succeeded() => Verdict::Applied,
-            [TxnOpResponse::Txn(_)] => Verdict::Outdated,
-            _ => Verdict::Deposed,
-        })
+        let transaction = Txn::new()
+            .when(Vec::from_iter(leads.into_iter().chain(guard.iter().map(|guard| self.comparison(guard)))))
+            .and_then(Vec::from_iter(changes.iter().map(|change| self.operation(change))))
+            .or_else([TxnOp::get(self.key(LEADER), None)]);
+        let done = self.call(patience, async |mut client| client.txn(transaction).await).await?;
+        if done.succeeded() {
+            return Ok(Verdict::Applied);
+        }
+        let current_term = match &done.op_responses()[..] {
+            [TxnOpResponse::Get(leader)] => leader.kvs().first().map(KeyValue::create_revision),
+            _ => None,
+        };
+        Ok(if term.is_some() && *term != current_term { Verdict::Deposed } else { Verdict::Outdated })
     }
 
     async fn count(&self, key: &str) -> Result<u64> {
@@ -149,13 +197,13 @@ impl Etcd for Endpoints {
         Ok(self.call(self.config.timeout, put).await?.prev_key().map_or(0, |key| key.version()) as u64 + 1)
     }
 
-    async fn values(&self, keys: Range<String>) -> Result<Vec<Vec<u8>>> {
-        let options = GetOptions::new().with_range(self.key(&keys.end)).with_limit(VALUES_AT_ONCE);
+    async fn values(&self, keys: Range<String>, most: usize, patience: Duration) -> Result<Vec<Vec<u8>>> {
+        let options = GetOptions::new().with_range(self.key(&keys.end)).with_limit(most as i64);
         let get = async |client: Client| {
             let mut client = client.kv_client().max_decoding_message_size(LARGEST_REPLY);
             client.get(self.key(&keys.start), Some(options)).await
         };
-        let stored = self.call(self.config.timeout, get).await?.take_kvs();
+        let stored = self.call(patience, get).await?.take_kvs();
         Ok(stored.into_iter().map(|stored| stored.into_key_value().1).collect())
     }
 
@@ -180,25 +228,35 @@ impl Etcd for Endpoints {
     }
 
     async fn follow(&self, view: &watch::Sender<View>) -> Result<Infallible> {
-        let (prefix, turn, patience) = (self.key(LIVE), self.turn.get(), self.config.timeout / 2);
-        let begin = async |client: Client| {
-            let mut kv = client.kv_client().max_decoding_message_size(LARGEST_REPLY);
-            let all = kv.get(&*prefix, Some(GetOptions::new().with_prefix())).await?;
-            let revision = all.header().map_or(0, |header| header.revision());
+        let (turn, patience) = (self.turn.get(), self.config.timeout / 2);
+        let (all, revision) = self.read_live(patience).await?;
+        let is_over_quota = self.is_over_quota(patience).await?;
+        let watch = async |client: Client| {
             let options = WatchOptions::new().with_prefix().with_start_revision(revision + 1);
             let mut watcher = client.watch_client().max_decoding_message_size(LARGEST_REPLY);
-            Ok((all, watcher.watch(&*prefix, Some(options)).await?))
+            watcher.watch(self.key(LIVE), Some(options)).await
         };
-        let (all, mut changes) = self.call(patience, begin).await?;
-        view.send_modify(|view| view.refill(all.kvs().iter().map(|stored| self.update(stored, true))));
-        drop(all);
+        let mut changes = self.call(patience, watch).await?;
+        view.send_modify(|view| {
+            view.refill(all);
+            view.is_over_quota = is_over_quota;
+        });
+        let mut next_check = tokio::time::Instant::now() + self.config.quickly();
+        let mut has_had_news = false;
         loop {
-            let Ok(changed) = timeout(self.config.quickly(), changes.message()).await else {
-                // A watch that has gone silent looks like one with no news.
-                self.call(patience, async |mut client| client.get(self.key(LEADER), None).await).await?;
-                ensure!(self.turn.get() == turn, "etcd stopped answering");
+            let Ok(changed) = timeout_at(next_check, changes.message()).await else {
+                if !std::mem::take(&mut has_had_news) {
+                    // A watch that has gone silent looks like one with no news.
+                    self.call(patience, async |mut client| client.get(self.key(LEADER), None).await).await?;
+                    ensure!(self.turn.get() == turn, "etcd stopped answering");
+                }
+                // No watch tells of an alarm.
+                let is_over = self.is_over_quota(patience).await?;
+                view.send_if_modified(|view| std::mem::replace(&mut view.is_over_quota, is_over) != is_over);
+                next_check = tokio::time::Instant::now() + self.config.quickly();
                 continue;
             };
+            has_had_news = true;
             let changed = changed
                 .map_err(explain)
                 .context("etcd")?

@@ -48,8 +48,8 @@ pub trait Etcd: Clock {
     /// Writes to a key, and returns how often that has been done.
     async fn count(&self, key: &str) -> Result<u64>;
 
-    /// Some of the values in a range, from its first.
-    async fn values(&self, keys: Range<String>) -> Result<Vec<Vec<u8>>>;
+    /// The first values in a range: at least one if there is any, and no more than `most`.
+    async fn values(&self, keys: Range<String>, most: usize, patience: Duration) -> Result<Vec<Vec<u8>>>;
 
     async fn grant(&self) -> Result<Lease>;
 
@@ -76,6 +76,8 @@ pub enum Guard {
     /// The key has been written this often; with 0, it is absent.
     Writes(String, i64),
     Exists(String),
+    /// No key begins so.
+    NoneUnder(String),
 }
 
 #[derive(Clone)]
@@ -96,6 +98,27 @@ pub enum Verdict {
     /// The term is over.
     Deposed,
 }
+
+/// An error with which etcd has answered a call. Trying again does not help until its operator acts.
+#[derive(Debug)]
+pub enum Refusal {
+    Full,
+    Denied,
+}
+
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(match self {
+            Self::Full => {
+                "the store is full: etcd has reached its quota; free space with `tryst delete ID`, \
+                 then compact etcd, defragment it and disarm its alarm, as docs/cluster.md shows"
+            }
+            Self::Denied => "permission denied",
+        })
+    }
+}
+
+impl std::error::Error for Refusal {}
 
 /// Where a member runs.
 pub trait Machine {

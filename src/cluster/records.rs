@@ -1,8 +1,10 @@
 //! What etcd holds, as JSON. Later versions must read it, so only add fields, each with a default.
 
 use std::collections::BTreeSet;
+use std::io::BufReader;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use flate2::read::GzDecoder;
 use serde::{Deserialize, Serialize};
 use tryst_common::meters::Progress;
 use tryst_common::seal::{Epoch, Key, MemberId};
@@ -60,9 +62,13 @@ pub struct Member {
     /// Shows which key it has, to those that have the same.
     pub proof: String,
     pub slots: u32,
+    /// A coordinator's `keep_size`, so that clients judge the store as the leader does.
+    pub keep_bytes: Option<u64>,
     pub phase: Phase,
     /// The members whose probes reach it.
     pub hears: BTreeSet<MemberId>,
+    /// The members whose probes once reached it, and no longer do.
+    pub misses: BTreeSet<MemberId>,
     pub faults: Vec<(Epoch, Fault)>,
 }
 
@@ -75,6 +81,7 @@ impl Member {
             version: VERSION.to_owned(),
             proof: Self::prove(id, &config.key),
             slots: if role == Role::Node { config.slots } else { 0 },
+            keep_bytes: (role == Role::Coordinator).then_some(config.keep_bytes),
             ..Self::default()
         }
     }
@@ -145,6 +152,8 @@ pub struct Run {
     /// How many it asked for.
     pub nodes: u32,
     pub trace: bool,
+    /// Of a sweep's run: names the sweep's folder, the point and the seed.
+    pub sweep: Option<String>,
     /// Signs its number and its submission.
     pub proof: String,
     pub state: State,
@@ -159,6 +168,8 @@ pub struct Run {
     /// That its model time has stood still.
     pub warning: Option<String>,
     pub output_pieces: u64,
+    /// Chains the hashes of those pieces. A run from before there was one has none.
+    pub output_hash: Option<u64>,
     /// What its submission and output take.
     pub bytes: u64,
     /// Where the stored output ends.
@@ -214,4 +225,10 @@ pub struct Submission {
     pub placement: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub profile: Option<tryst_coordinator::Profile>,
+}
+
+impl Submission {
+    pub fn unpack(packed: &[u8]) -> serde_json::Result<Self> {
+        serde_json::from_reader(BufReader::new(GzDecoder::new(packed)))
+    }
 }

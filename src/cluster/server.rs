@@ -27,7 +27,7 @@ use super::delivery::{Delivery, Job};
 use super::etcd::Endpoints;
 use super::front::Front;
 use super::gauges::show_cluster;
-use super::host::{Machine, Process};
+use super::host::{Machine, Process, Refusal};
 use super::probes::probe_all;
 use super::records::{Member, Phase, Role};
 use super::view::View;
@@ -104,6 +104,7 @@ fn readiness(id: MemberId, key: Key, views: watch::Receiver<View>) -> impl http:
         let view = views.borrow();
         match (&view.trouble, view.members.get(&id)) {
             (Some(trouble), _) => Err(trouble.clone()),
+            _ if view.is_over_quota => Err(Refusal::Full.to_string()),
             (_, None) => Err("it is not registered in etcd".to_owned()),
             (_, Some(own)) if own.role == Role::Node || own.phase != Phase::Serving => {
                 view.standing(own, &key).1.map_or(Ok(()), Err)

@@ -24,12 +24,17 @@ pub struct Leader {
 pub struct View {
     /// Why etcd is not answering; `None` while all this is current.
     pub trouble: Option<String>,
+    /// etcd has raised its alarm for lack of space, and takes only reads and deletions.
+    pub is_over_quota: bool,
     pub leader: Option<Leader>,
     pub members: BTreeMap<MemberId, Member>,
     pub runs: BTreeMap<u64, Run>,
     /// Runs that a later version stored. They are left alone.
     pub unreadable: BTreeSet<u64>,
     pub cancelled: BTreeSet<u64>,
+    pub fetched: BTreeSet<u64>,
+    /// Each run that is being read, with the number of its reader.
+    pub readers: BTreeSet<(u64, u64)>,
     /// Members that are gone, with their last records.
     pub departed: VecDeque<Member>,
 }
@@ -51,14 +56,18 @@ pub enum Update {
     Run(u64, Option<Box<Run>>),
     Unreadable(u64),
     Cancel(u64, bool),
+    Fetched(u64, bool),
+    Reader((u64, u64), bool),
     Unknown,
 }
 
 impl Update {
     pub fn read(key: &str, entry: Option<Entry>) -> Self {
         let key = key.strip_prefix(LIVE).unwrap_or_default();
-        let (folder, id) =
-            key.split_once('/').map_or((key, 0), |(folder, id)| (folder, id.parse().unwrap_or(0)));
+        let mut parts = key.split('/');
+        let folder = parts.next().unwrap_or_default();
+        let mut number = || parts.next().and_then(|part| part.parse().ok()).unwrap_or(0);
+        let id = number();
         match (folder, entry) {
             ("leader", _) => Self::Leader(entry.and_then(|Entry { value, created, .. }| {
                 Some(Leader { id: serde_json::from_slice(value).ok()?, term: created })
@@ -73,6 +82,8 @@ impl Update {
             },
             ("runs", None) => Self::Run(id, None),
             ("cancel", _) => Self::Cancel(id, entry.is_some()),
+            ("fetched", _) => Self::Fetched(id, entry.is_some()),
+            ("readers", _) => Self::Reader((id, number()), entry.is_some()),
             _ => Self::Unknown,
         }
     }
@@ -81,8 +92,19 @@ impl Update {
 impl View {
     /// Starts again from all that etcd holds.
     pub fn refill(&mut self, all: impl IntoIterator<Item = Update>) {
-        *self = Self { departed: std::mem::take(&mut self.departed), ..Self::default() };
+        let Self { members, departed, .. } = std::mem::take(self);
+        self.departed = departed;
         all.into_iter().for_each(|update| self.apply(update));
+        for (id, member) in members {
+            if !self.members.contains_key(&id) {
+                self.remember(member);
+            }
+        }
+    }
+
+    fn remember(&mut self, departed: Member) {
+        self.departed.truncate(REMEMBERED_DEPARTURES);
+        self.departed.push_front(departed);
     }
 
     pub fn apply(&mut self, update: Update) {
@@ -90,14 +112,19 @@ impl View {
             Update::Leader(leader) => self.leader = leader,
             Update::Member(id, Some(member)) => drop(self.members.insert(id, *member)),
             Update::Member(id, None) => {
-                self.departed.truncate(REMEMBERED_DEPARTURES);
-                self.members.remove(&id).into_iter().for_each(|member| self.departed.push_front(member));
+                if let Some(member) = self.members.remove(&id) {
+                    self.remember(member);
+                }
             }
             Update::Run(id, Some(run)) => drop(self.runs.insert(id, *run)),
             Update::Run(id, None) => drop((self.runs.remove(&id), self.unreadable.remove(&id))),
             Update::Unreadable(id) => drop(self.unreadable.insert(id)),
             Update::Cancel(id, true) => drop(self.cancelled.insert(id)),
             Update::Cancel(id, false) => drop(self.cancelled.remove(&id)),
+            Update::Fetched(id, true) => drop(self.fetched.insert(id)),
+            Update::Fetched(id, false) => drop(self.fetched.remove(&id)),
+            Update::Reader(reader, true) => drop(self.readers.insert(reader)),
+            Update::Reader(reader, false) => drop(self.readers.remove(&reader)),
             Update::Unknown => {}
         }
     }
@@ -124,6 +151,25 @@ impl View {
 
     pub fn are_in_touch(&self, one: MemberId, other: MemberId) -> bool {
         self.hears(one, other) && self.hears(other, one)
+    }
+
+    /// How many members have stopped hearing this one.
+    pub fn missed_by(&self, speaker: MemberId) -> usize {
+        self.members.values().filter(|listener| listener.misses.contains(&speaker)).count()
+    }
+
+    /// Says so if most of the members that heard this one no longer do. The record of a member that has
+    /// died stays until its lease ends, and still claims to hear the others.
+    pub fn silence_of(&self, member: &Member) -> Option<String> {
+        let heard_by = self.members.values().filter(|listener| listener.hears.contains(&member.id)).count();
+        (self.missed_by(member.id) > heard_by)
+            .then(|| format!("{} has gone silent: it has died, frozen or been cut off", member.name))
+    }
+
+    /// The leader, or why there is none to count on.
+    pub fn working_leader(&self) -> Result<&Member, String> {
+        let leader = self.leading().ok_or("no coordinator leads")?;
+        self.silence_of(leader).map_or(Ok(leader), |silence| Err(format!("the leader {silence}")))
     }
 
     pub fn with_role(&self, role: Role) -> impl Iterator<Item = &Member> {
@@ -159,6 +205,8 @@ impl View {
             ("ready", None)
         } else if let Some(mismatch) = node.mismatch(key).or_else(|| leader.mismatch(key)) {
             ("refused", Some(mismatch))
+        } else if let Some(silence) = self.silence_of(node).or_else(|| self.working_leader().err()) {
+            ("unreachable", Some(silence))
         } else {
             (
                 "unreachable",
@@ -228,8 +276,23 @@ impl View {
         attempts.filter(|(_, attempt)| self.leader.is_some_and(|leader| leader.term == attempt.epoch.term))
     }
 
+    /// Tells the queued runs that need only free slots from those that lack nodes, or room in the store.
+    /// A run that has begun goes on without room.
+    pub fn startable(&self, leader: MemberId) -> impl Fn(&Run) -> bool + use<> {
+        let ready: Vec<_> = self.ready_for(leader).map(|node| node.id).collect();
+        let most_nodes = self.pick(&ready, usize::MAX).len();
+        let has_room = self.crowding().is_none();
+        move |run| run.least_nodes() <= most_nodes && (has_room || run.attempt.is_some())
+    }
+
     pub fn why_waiting(&self, run: &Run) -> Option<String> {
-        let Some(leader) = self.leading() else { return Some("a coordinator".to_owned()) };
+        let is_new = run.state == State::Queued && run.attempt.is_none();
+        if (is_new || self.is_over_quota)
+            && let Some(lack) = self.lack_of_room()
+        {
+            return Some(format!("room, since {lack}"));
+        }
+        let Ok(leader) = self.working_leader() else { return Some("a coordinator".to_owned()) };
         let ready: Vec<_> = self.ready_for(leader.id).map(|node| node.id).collect();
         (run.state == State::Queued).then(|| {
             match (run.least_nodes(), self.pick(&ready, run.least_nodes()).len()) {
@@ -238,17 +301,5 @@ impl View {
                 _ => "its turn".to_owned(),
             }
         })
-    }
-
-    /// The ended runs beyond those that are kept. The one that ended last always is.
-    pub fn prunable(&self, keep_runs: usize, keep_bytes: u64) -> Vec<u64> {
-        let mut ended: Vec<_> = self.runs.values().filter(|run| run.state.has_ended()).collect();
-        ended.sort_by_key(|run| std::cmp::Reverse((run.ended, run.id)));
-        let mut bytes = 0;
-        let beyond = ended.into_iter().enumerate().filter(|(newer, run)| {
-            bytes += run.bytes;
-            *newer > 0 && (*newer >= keep_runs || bytes > keep_bytes)
-        });
-        beyond.map(|(_, run)| run.id).collect()
     }
 }

@@ -13,7 +13,7 @@ use tryst_common::meters::{Readings, Spread};
 pub use self::run::Slot;
 
 /// Each metric's name after `tryst_`, its labels, and its help. Those that end in `_total` are counters.
-const CATALOGUE: [(&str, &[&str], &str); 22] = [
+const CATALOGUE: [(&str, &[&str], &str); 24] = [
     ("run_active", &["slot"], "1 while a run is under way in this slot."),
     ("run_id", &["slot"], "The slot's run, or its last."),
     ("run_model_time", &["slot"], "The run's model time."),
@@ -31,6 +31,8 @@ const CATALOGUE: [(&str, &[&str], &str); 22] = [
     ("busy_seconds_total", &["node"], "Processor time of a node's workers."),
     ("recoveries_total", &[], "Replays begun."),
     ("runs", &["state"], "The runs on record, as the leader sees them."),
+    ("runs_stuck", &[], "Queued runs that lack ready nodes, or room in the store."),
+    ("store_full", &["limit"], "1 while this limit of the store keeps new runs out."),
     ("nodes", &["state"], "The registered nodes, as the leader sees them."),
     ("nodes_lost_total", &[], "Nodes that stopped being ready without draining."),
     ("leader", &[], "1 on the coordinator that leads."),

@@ -6,23 +6,24 @@ mod output;
 mod page;
 pub mod points;
 pub mod precision;
+mod replication;
 mod table;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use serde_json::Value as Json;
 use tryst_common::mistake;
 
 use self::figures::{figure, split};
-use self::journal::{Entry, Journal};
+use self::journal::Journal;
 pub use self::output::Output;
 use self::points::Point;
 use self::precision::Precision;
+pub use self::replication::ClusterFailure;
 
 pub struct Sweep {
     pub points: Vec<Point>,
@@ -66,18 +67,22 @@ impl Sweep {
                 runs.flat_map(|(point, &seeds)| self.seeds(seeds).map(move |seed| (point, seed))).collect();
             let missing: Vec<_> =
                 runs.iter().filter(|(point, seed)| journal().get(point, *seed).is_none()).collect();
-            let next = AtomicUsize::new(0);
-            let work = || {
-                while let Some(&&(point, seed)) = missing.get(next.fetch_add(1, Ordering::Relaxed)) {
-                    let entry = self.replicate(point, seed)?;
-                    if is_interrupted.load(Ordering::Relaxed) {
-                        break;
+            let (next, has_failed) = (AtomicUsize::new(0), AtomicBool::new(false));
+            let is_stopping = || is_interrupted.load(Ordering::Relaxed) || has_failed.load(Ordering::Relaxed);
+            let make_runs = || {
+                while !is_stopping()
+                    && let Some(&&(point, seed)) = missing.get(next.fetch_add(1, Ordering::Relaxed))
+                {
+                    let entry = self.replicate(point, seed, folder, is_stopping)?;
+                    // A run that was cut short has not failed, but one that came through is kept.
+                    if entry.outcome.is_ok() || !is_stopping() {
+                        journal().add(entry)?;
                     }
-                    journal().add(entry)?;
                     tell(runs.len() - missing.len().saturating_sub(next.load(Ordering::Relaxed)), runs.len());
                 }
                 anyhow::Ok(())
             };
+            let work = || make_runs().inspect_err(|_| has_failed.store(true, Ordering::Relaxed));
             std::thread::scope(|scope| {
                 let jobs: Vec<_> = (0..self.jobs).map(|_| scope.spawn(work)).collect();
                 jobs.into_iter().try_for_each(|job| job.join().expect("a job does not panic"))
@@ -148,36 +153,5 @@ impl Sweep {
             }
         }
         Ok(())
-    }
-
-    /// Each is a process of its own, so that no failure can take the others with it.
-    fn replicate(&self, point: &Point, seed: u64) -> Result<Entry> {
-        let mut command = Command::new(std::env::current_exe()?);
-        command.args(["run", "--json", "--seed", &seed.to_string()]);
-        self.cluster.iter().for_each(|config| _ = command.arg("--cluster").arg(config));
-        let mut messages = tempfile::tempfile()?;
-        let ran = command
-            .args(&point.arguments)
-            .stdin(Stdio::null())
-            .stderr(messages.try_clone()?)
-            .output()
-            .context("cannot start a run")?;
-        let summary = serde_json::from_slice::<Json>(&ran.stdout).ok();
-        let outcome = match summary {
-            Some(Json::Object(mut summary)) if ran.status.success() => {
-                summary.retain(|key, _| {
-                    ["end", "deadlock", "time", "digest", "counts", "stats", "cycle", "warnings"]
-                        .contains(&&**key)
-                });
-                Ok(Json::Object(summary))
-            }
-            _ => {
-                std::io::Seek::rewind(&mut messages)?;
-                let lines = std::io::BufRead::lines(std::io::BufReader::new(messages)).map_while(Result::ok);
-                let said = lines.filter_map(|line| line.strip_prefix("error: ").map(str::to_owned)).last();
-                Err(said.unwrap_or_else(|| format!("it ended with {}", ran.status)))
-            }
-        };
-        Ok(Entry { point: point.key.clone().unwrap_or_default(), seed, outcome })
     }
 }

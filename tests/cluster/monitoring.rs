@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value as Json, json};
 
-use crate::desk::{Ran, http_get, project, until};
+use crate::desk::{Ran, http_get, metric, project, until};
 use crate::rig::Cluster;
 
 /// It has the shipped config, but for the targets.
@@ -99,6 +99,22 @@ fn a_run_outlives_a_node_and_then_the_leader_and_prometheus_has_its_figures() {
 
     cluster.signal("n3", libc::SIGKILL);
     await_figure(&cluster, "count(ALERTS{alertname='TrystNodeLost', alertstate='firing'})", 1.0);
+}
+
+#[test]
+fn a_node_that_is_lost_with_the_leader_is_counted_once() {
+    let cluster = Cluster::start("", "c1 c2 n1 n2 n3");
+    let [first, second] = ["c1", "c2"].map(|name| cluster.address(name, "metrics"));
+    let await_metric = |address: &str, series: &str, figure: f64| {
+        until(series, || (metric(address, series) == Some(figure)).then_some(()));
+    };
+    cluster.signal("n1", libc::SIGKILL);
+    await_metric(&first, "tryst_nodes_lost_total", 1.0);
+    until("n1's lease to end", || (cluster.keys("live/members/").len() == 4).then_some(()));
+    // A host that dies closes no connection.
+    ["c1", "n2"].iter().for_each(|name| cluster.signal(name, libc::SIGSTOP));
+    await_metric(&second, "tryst_nodes{state=\"ready\"}", 1.0);
+    await_metric(&second, "tryst_nodes_lost_total", 1.0);
 }
 
 #[test]

@@ -89,6 +89,28 @@ fn sigterm_uses_up_no_retry() {
 }
 
 #[test]
+fn status_names_a_member_that_has_died_before_its_lease_ends() {
+    let mut cluster = Cluster::start("", "");
+    ["c1", "n1", "n2"].iter().for_each(|name| cluster.join(name, &[("CLUSTER_TIMEOUT", "600")]));
+    cluster.signal("n2", SIGKILL);
+    let note = |name| cluster.await_state(name, &["unreachable"])["note"].as_str().unwrap().to_owned();
+    assert_has(&note("n2"), "n2 has gone silent");
+    assert_eq!(cluster.tryst("status").status, Some(0));
+
+    let mut cluster = Cluster::start("", "");
+    ["c1", "n1"].iter().for_each(|name| cluster.join(name, &[("CLUSTER_TIMEOUT", "600")]));
+    cluster.signal("c1", SIGKILL);
+    let note = |name| cluster.await_state(name, &["unreachable"])["note"].as_str().unwrap().to_owned();
+    assert_has(&note("n1"), "the leader c1 has gone silent");
+    assert_has(&note("c1"), "c1 has gone silent");
+    let status = cluster.tryst("status");
+    assert_eq!(status.status, Some(4));
+    assert_has(&status.stderr, "the leader c1 has gone silent");
+    let id = cluster.detach("m.toml");
+    assert_eq!(cluster.await_run(id, "queued")["note"], "waits for a coordinator");
+}
+
+#[test]
 fn a_draining_member_finishes_its_runs_and_takes_no_more() {
     let mut cluster = Cluster::start("drain = 600", "c1 n1 n2");
     cluster.begin(2);
@@ -158,7 +180,7 @@ fn a_replay_that_diverges_is_an_error() {
     let mut cluster = Cluster::start("", "c1 n1 n2");
     cluster.begin(2);
     cluster.signal("c1", SIGKILL);
-    until("the lease to end", || (cluster.tryst("status").status == Some(4)).then_some(()));
+    until("the leader to be missed", || (cluster.tryst("status").status == Some(4)).then_some(()));
     // No script can diverge, so the record of what was delivered is changed instead.
     let mut record = cluster.get("live/runs/1");
     record["mark"]["hash"] = 1.into();

@@ -94,6 +94,14 @@ impl Cluster {
         serde_json::Deserializer::from_slice(&got.unwrap().stdout).into_iter().map(Result::unwrap).collect()
     }
 
+    /// The keys that begin so, without the cluster's prefix.
+    pub fn keys(&self, prefix: &str) -> Vec<String> {
+        let got = self.etcdctl(&format!("get --keys-only --prefix tryst/default/{prefix}")).output();
+        let got = Ran::from(got.unwrap());
+        assert_eq!(got.status, Some(0), "{got:?}");
+        got.stdout.lines().filter_map(|key| key.strip_prefix("tryst/default/")).map(str::to_owned).collect()
+    }
+
     pub fn put(&self, key: &str, value: impl AsRef<[u8]>) {
         fs::write(self.desk.path("value"), &value).unwrap();
         until("etcd", || {
@@ -145,6 +153,11 @@ impl Cluster {
 
     pub fn tryst(&self, line: &str) -> Ran {
         self.command(line, &[]).output().unwrap().into()
+    }
+
+    /// The rows of `tryst runs`.
+    pub fn runs(&self) -> Vec<Json> {
+        serde_json::from_value(self.tryst("runs --json").summary()).unwrap()
     }
 
     fn row(&self, command: &str, column: &str, value: Json) -> Option<Json> {
@@ -239,9 +252,21 @@ impl Cluster {
         until("new output", || (self.get("live/runs/1")["mark"] != delivered).then_some(()));
     }
 
+    /// Each rung of a run waits for processes to be scheduled, so on a crowded machine the run takes many
+    /// times as long. The deadline is therefore for the client's next output, and not for its end.
+    pub fn await_client(&mut self) -> Ran {
+        while !self.has_exited("client") {
+            let before = self.written();
+            until("the run to go on", || {
+                (self.written() != before || self.has_exited("client")).then_some(())
+            });
+        }
+        self.wait("client")
+    }
+
     /// The long run must end as it does in one process. Returns its recoveries and its retries.
     pub fn finish(&mut self) -> (u64, u64) {
-        let ran = self.wait("client");
+        let ran = self.await_client();
         self.assert_same_as_alone(&ran, &format!("m.toml --set n={LONG} --trace"));
         let row = self.await_run(1, "done");
         (ran.summary()["run"]["recoveries"].as_u64().unwrap(), row["retries"].as_u64().unwrap())

@@ -1,5 +1,6 @@
 //! Submitting runs, and getting them back.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
@@ -78,6 +79,45 @@ fn sweeps_reports_and_schedules_work_as_they_do_in_one_process() {
     assert_has(&fs::read_to_string(cluster.desk.path("out/report.html")).unwrap(), "Deadlock");
 }
 
+/// Each file's bytes, by its name.
+fn contents(cluster: &Cluster, folder: &str) -> BTreeMap<String, String> {
+    let files = cluster.desk.path(folder).read_dir().unwrap().map(|file| file.unwrap());
+    files
+        .map(|file| (file.file_name().into_string().unwrap(), fs::read_to_string(file.path()).unwrap()))
+        .collect()
+}
+
+#[test]
+fn results_gives_the_folder_that_run_gives() {
+    let cluster = Cluster::start("", "c1 n1 n2");
+    std::os::unix::fs::symlink(project("configs"), cluster.desk.path("configs")).unwrap();
+    let succeed = |line: String| assert_eq!(cluster.tryst(&line).status, Some(0), "{line}");
+    let models =
+        [("m.toml", ""), ("configs/philosophers.toml", "--report"), ("m.toml --trace-from 3", "--report")];
+    for (id, (model, report)) in (1..).step_by(2).zip(models) {
+        succeed(format!("run {model} {report} --cluster c.toml --nodes 2 --out followed"));
+        succeed(format!("results {id} {report} --out fetched"));
+        assert!(contents(&cluster, "fetched") == contents(&cluster, "followed"), "{model}");
+
+        // This run is submitted without a folder.
+        succeed(format!("run {model} {} --cluster c.toml", report.replace("report", "trace")));
+        succeed(format!("results {} {report} --out fetched", id + 1));
+        succeed(format!("run {model} {report} --out alone"));
+        let [own, expected] = ["fetched", "alone"].map(|folder| {
+            let mut files = contents(&cluster, folder);
+            // Only these two tell where the run was made, and how long it took.
+            files.entry("report.html".to_owned()).and_modify(String::clear);
+            let summary = files.get_mut("summary.json").unwrap();
+            summary.truncate(summary.rfind("\"run\": {").unwrap());
+            files
+        });
+        assert!(own.contains_key("graph.json") && own == expected, "{model}: {:?}", own.keys());
+        assert_eq!(own.contains_key("report.html"), !report.is_empty());
+    }
+    succeed("results 3 --report".to_owned());
+    assert_has(&cluster.desk.read("out/report.html"), "Deadlock");
+}
+
 #[test]
 fn a_model_a_value_and_a_record_may_each_exceed_an_etcd_request() {
     let cluster = Cluster::start("", "c1 n1 n2");
@@ -147,8 +187,8 @@ fn old_runs_are_pruned_and_large_ones_ended() {
     assert_eq!(ran.status, Some(1));
     assert_has(&ran.stderr, "raise `largest_run`");
     (0..2).for_each(|_| assert_eq!(cluster.tryst("run m.toml --cluster c.toml").status, Some(0)));
-    until("pruning", || cluster.tryst("results 1 --json").stderr.contains("pruned").then_some(()));
-    assert_eq!(cluster.tryst("runs").stdout.lines().count(), 3);
+    until("pruning", || (cluster.runs().len() == 2).then_some(()));
+    assert_has(&cluster.tryst("results 1 --json").stderr, "pruned");
     assert_eq!(cluster.etcdctl("get --prefix tryst/default/data/1/").output().unwrap().stdout, b"");
 }
 

@@ -1,10 +1,11 @@
-//! A TCP relay between a test's own processes, which can be cut and which keeps what crossed it.
+//! A TCP relay between a test's own processes, which can be cut or slowed, and which keeps what crossed it.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread;
+use std::time::Duration;
 
 const KEPT: usize = 2000;
 
@@ -12,6 +13,8 @@ const KEPT: usize = 2000;
 pub struct Wire {
     pub address: String,
     is_cut: Arc<AtomicBool>,
+    /// Bytes a second. A connection holds the lock while its bytes cross, so all share the rate.
+    rate: Arc<Mutex<Option<u32>>>,
     /// The first bytes that each connection sent.
     openings: Arc<Mutex<Vec<Vec<u8>>>>,
 }
@@ -44,13 +47,18 @@ impl Wire {
             while let Ok(length @ 1..) = from.read(&mut buffer) {
                 // As in TCP, a cut holds bytes up and loses none.
                 while wire.is_cut.load(Ordering::Relaxed) {
-                    thread::sleep(std::time::Duration::from_millis(20));
+                    thread::sleep(Duration::from_millis(20));
                 }
                 if let Some(number) = kept_as {
                     let kept = &mut wire.openings.lock().unwrap()[number];
                     kept.extend(buffer[..length].iter().take(KEPT - kept.len()));
                 }
-                to.write_all(&buffer[..length]).ok();
+                if let Some(rate) = &*wire.rate.lock().unwrap() {
+                    thread::sleep(Duration::from_secs(length as u64) / *rate);
+                }
+                if to.write_all(&buffer[..length]).is_err() {
+                    break;
+                }
             }
             to.shutdown(Shutdown::Both).ok();
         });
@@ -58,6 +66,10 @@ impl Wire {
 
     pub fn set_cut(&self, is_cut: bool) {
         self.is_cut.store(is_cut, Ordering::Relaxed);
+    }
+
+    pub fn limit(&self, bytes_a_second: u32) {
+        *self.rate.lock().unwrap() = Some(bytes_a_second);
     }
 
     pub fn openings(&self) -> Vec<Vec<u8>> {

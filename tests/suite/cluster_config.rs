@@ -1,6 +1,6 @@
-//! Mistakes in a cluster's config. They are found before anything is contacted.
+//! The configs that are shipped, and mistakes in a config. Those are found before anything is contacted.
 
-use crate::support::{Desk, assert_has};
+use crate::support::{Desk, assert_has, project};
 
 #[test]
 fn a_mistake_has_its_line_and_never_shows_a_secret() {
@@ -36,4 +36,29 @@ fn a_variable_overrides_the_file_and_is_named_in_its_mistake() {
     let desk = Desk::new().with("c.toml", "[node]\nslots = 2");
     let output = desk.command("node").env("TRYST_CONFIG", "c.toml").env("TRYST_NODE_SLOTS", "many").output();
     assert_has(&String::from_utf8(output.unwrap().stderr).unwrap(), "TRYST_NODE_SLOTS");
+}
+
+/// The most MiB that a node and its workers take, by the rule in docs/cluster.md.
+fn most_memory_of_a_node(config: &str) -> i64 {
+    const MEMBER: i64 = 256;
+    let config: toml::Table = std::fs::read_to_string(project(config)).unwrap().parse().unwrap();
+    let [slots, cap] = ["slots", "script_memory"].map(|key| config["node"][key].as_integer().unwrap());
+    let worker = (cap + (cap + 9) / 10 + 64).max(512);
+    slots * worker + MEMBER
+}
+
+/// The whole number of GiB that follows `lead` in a file, in MiB.
+fn size_after(file: &str, lead: &str) -> i64 {
+    let text = std::fs::read_to_string(project(file)).unwrap();
+    let gibibytes = text.split_once(lead).unwrap().1.split_once("Gi").unwrap().0;
+    gibibytes.trim().parse::<i64>().unwrap() * 1024
+}
+
+#[test]
+fn the_nodes_of_each_shipped_config_fit_their_memory() {
+    let pod = size_after("k8s/node.yaml", "limits: {memory:");
+    assert!(most_memory_of_a_node("k8s/cluster.toml") <= pod);
+    for (config, nodes) in [("configs/cluster/three-hosts.toml", 1), ("configs/cluster/local.toml", 3)] {
+        assert!(nodes * most_memory_of_a_node(config) <= size_after(config, "within"), "{config}");
+    }
 }

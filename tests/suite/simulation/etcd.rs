@@ -61,6 +61,9 @@ impl Database {
         match &transaction.guard {
             Some(Guard::Writes(key, expected)) if writes(key) != *expected => return Ok(Verdict::Outdated),
             Some(Guard::Exists(key)) if writes(key) == 0 => return Ok(Verdict::Outdated),
+            Some(Guard::NoneUnder(prefix)) if self.keys().any(|key| key.starts_with(prefix)) => {
+                return Ok(Verdict::Outdated);
+            }
             _ => {}
         }
         for change in &transaction.changes {
@@ -80,7 +83,11 @@ impl Database {
                 Change::Put(key, value) => updates.extend(self.put(key, value, None)),
                 Change::Lend(key, value, lease) => updates.extend(self.put(key, value, Some(*lease))),
                 Change::Delete(key) => updates.extend(self.keys.remove(key).map(|_| Update::read(key, None))),
-                Change::DeleteAll(prefix) => self.keys.retain(|key, _| !key.starts_with(prefix)),
+                Change::DeleteAll(prefix) => {
+                    let removed = self.keys.extract_if(.., |key, _| key.starts_with(prefix));
+                    let watched = removed.filter(|(key, _)| key.starts_with(LIVE));
+                    updates.extend(watched.map(|(key, _)| Update::read(&key, None)));
+                }
             }
         }
         if !updates.is_empty() {
@@ -221,11 +228,11 @@ impl Etcd for Connection {
         self.call(TIMEOUT, count).await
     }
 
-    async fn values(&self, keys: Range<String>) -> Result<Vec<Vec<u8>>> {
-        let read = |database: &mut Database, _: &World| {
-            Ok(database.keys.range(keys).take(3).map(|(_, stored)| stored.value.clone()).collect())
+    async fn values(&self, keys: Range<String>, most: usize, patience: Duration) -> Result<Vec<Vec<u8>>> {
+        let read = move |database: &mut Database, _: &World| {
+            Ok(database.keys.range(keys).take(most).map(|(_, stored)| stored.value.clone()).collect())
         };
-        self.call(TIMEOUT, read).await
+        self.call(patience, read).await
     }
 
     async fn grant(&self) -> Result<Lease> {
