@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use tryst_common::mistake;
-use tryst_common::model::{ActorId, Behaviour, Dataflow, Side, TICK};
+use tryst_common::model::{ActorId, Behaviour, Dataflow, Side, TICK, Traits};
+use tryst_common::value::{Key, Table, Value};
 
 use super::builder::{Builder, LevelId};
 use super::document::{Item, entries};
@@ -11,9 +12,10 @@ use super::source::Loaded;
 
 impl Builder<'_> {
     pub fn add_dataflow(&mut self, level: LevelId, shell: ActorId, table: Option<&Item>) -> Loaded<()> {
-        let fields =
-            table.map(|table| table.fields("[dataflow]", ["rates", "firings", "settles", "process"]));
-        let [rates, firings, settles, process] = fields.transpose()?.unwrap_or_default();
+        let keys = ["rates", "firings", "settles", "process", "initial", "until", "absent"];
+        let fields = table.map(|table| table.fields("[dataflow]", keys));
+        let [rates, firings, settles, process, initial, until, absent] =
+            fields.transpose()?.unwrap_or_default();
         let mut ports: Vec<_> =
             self.levels[level].ports.iter().map(|(name, side)| (name.to_string(), *side, 1)).collect();
         let positions: rustc_hash::FxHashMap<_, _> =
@@ -45,6 +47,10 @@ impl Builder<'_> {
             settles: settles.map_or(Ok(false), Item::flag)?,
             process: process.map_or(Ok(false), Item::flag)?,
         };
+        let params = self.dataflow_params(&dataflow, [initial, until, absent])?;
+        let pin = self.model.traits_of(shell).pin;
+        self.model.actors[shell as usize].traits = self.model.traits.len() as u32;
+        self.model.traits.push(Traits { params: Arc::new(params), pin });
         let own = &mut self.levels[level];
         own.ports.push((TICK.into(), Side::Recv));
         own.context.always_proposes = false;
@@ -52,5 +58,34 @@ impl Builder<'_> {
         let group = self.model.actor(shell).group;
         self.model.groups[group as usize].behaviour = Behaviour::Dataflow(Arc::new(dataflow));
         Ok(())
+    }
+
+    /// The settings that the composite's actor reads as parameters of its own.
+    fn dataflow_params(
+        &mut self,
+        dataflow: &Dataflow,
+        [initial, until, absent]: [Option<&Item>; 3],
+    ) -> Loaded<Table> {
+        let outputs: rustc_hash::FxHashSet<_> = dataflow.outputs.iter().map(|(name, _)| &**name).collect();
+        let output = |item: &Item, name: &str| {
+            if outputs.contains(name) {
+                return Ok(name.to_owned());
+            }
+            let hint = mistake::hint(name, dataflow.outputs.iter().map(|(name, _)| &**name));
+            Err(item.mistake(format!("no output is named `{name}`; {hint}")))
+        };
+        let (mut counts, mut enders) = (Vec::new(), Vec::new());
+        for count in entries(initial)? {
+            counts.push((output(count, &count.key)?, self.scope.whole(count, &[])? as i64));
+        }
+        for port in until.map_or(Ok(&[][..]), Item::list)? {
+            enders.push(output(port, port.text()?)?);
+        }
+        let params = [
+            ("initial", Value::table(counts.iter().map(|(port, count)| (&**port, *count)))),
+            ("until", Value::list(enders)),
+            ("absent", absent.map_or(Ok(false), Item::flag)?.into()),
+        ];
+        Ok(params.into_iter().map(|(name, value)| (Key::from(name), value)).collect())
     }
 }

@@ -4,9 +4,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tryst_common::mistake;
 use tryst_common::model::{TICK, is_name};
 use tryst_node::Kinds;
-use tryst_node::expression::has_float;
+use tryst_node::expression::{Expression, Type};
 
-use super::classes::{Class, Director, is_parameter};
+use super::classes::{Class, Director, is_parameter, is_type};
 use super::graph::{Body, Graph, Names, Node, Terminal};
 use super::nets::Nets;
 use super::problems::{Checked, Problem, Problems};
@@ -23,14 +23,14 @@ pub struct Translation<'a> {
     pub problems: Problems,
     /// A composite's comes before the one around it.
     pub graphs: Vec<Graph>,
+    /// For resolving types, each port of a composite with a director is a node that passes values through.
+    pub crossings: Vec<Node>,
 }
 
 impl Translation<'_> {
     /// Returns its position.
     pub fn add_graph(&mut self, entity: Id, director: (Id, Director), boundary: Option<Node>) -> usize {
-        let (nodes, names) = (boundary.into_iter().collect(), Names::default());
-        let mut graph =
-            Graph { entity, director, nodes, names, unbounded: FxHashSet::default(), firings: None };
+        let mut graph = Graph { entity, director, nodes: boundary.into_iter().collect(), ..Graph::default() };
         let mut undirected = Vec::new();
         self.add_members(&mut graph, entity, "", &mut undirected);
         self.direct(&mut graph, undirected);
@@ -77,6 +77,17 @@ impl Translation<'_> {
     fn check_ports(&mut self, entity: Id, is_known: &dyn Fn(&str) -> bool) {
         let class = Class::named(self.tree[entity].class);
         for (name, port) in self.nets.ports(entity).filter(|(name, _)| !is_known(name)) {
+            let is_parameter_port = self
+                .tree
+                .property(entity, name)
+                .is_some_and(|id| self.tree[id].class.ends_with(".PortParameter"));
+            if is_parameter_port
+                || class.is_some_and(|class| class.lacks.iter().any(|lacking| lacking == name))
+            {
+                let path = self.tree.path(entity);
+                self.problems.note(port.line, format!("the port `{path}.{name}` is not supported by tryst"));
+                continue;
+            }
             let declared = self.tree.children(entity, Sort::Port).take(100).map(|id| self.tree[id].name);
             let known: Vec<_> = class
                 .into_iter()
@@ -91,36 +102,60 @@ impl Translation<'_> {
         }
     }
 
-    fn terminal(&self, entity: Id, name: &str, own_name: &str) -> Terminal {
+    fn terminal(&mut self, entity: Id, name: &str, own_name: &str) -> Terminal {
         let (tree, port) = (self.tree, self.nets.port(entity, name));
-        let declared_type =
-            tree.child(entity, Sort::Port, name).and_then(|id| tree[tree.property(id, "_type")?].value);
+        let element = tree.child(entity, Sort::Port, name);
+        let properties =
+            element.into_iter().flat_map(|id| tree.children(id, Sort::Property)).map(|id| &tree[id]);
+        let written = properties.filter(|property| is_type(property.name, property.class)).last();
+        let declared = written.and_then(|property| {
+            let text = property.value.map(str::trim).filter(|text| !text.is_empty())?;
+            let parsed = Type::parse(text).map_err(|error| Problem::at(property.line, error));
+            // A script may stand in for a class whose types tryst lacks.
+            if matches!(self.roles.of(entity), Role::Bound(_)) {
+                parsed.ok()
+            } else {
+                self.problems.keep(parsed)
+            }
+        });
         Terminal {
             port: own_name.to_owned(),
+            ptolemy_name: name.to_owned(),
+            element,
             line: port.map_or(tree[entity].line, |port| port.line),
             lanes: port.map(|port| port.outside.clone()).unwrap_or_default(),
             rate: 1,
-            is_required: false,
-            is_double: declared_type
-                .is_some_and(|name| ["double", "arrayType(double)", "{double}"].contains(&name.trim())),
+            declared: declared.filter(|declared| !declared.has(&Type::Unknown)),
+            ..Terminal::default()
         }
     }
 
     fn actor(&mut self, entity: Id, director: Director) -> Node {
         let (tree, class) =
             (self.tree, Class::named(self.tree[entity].class).expect("an actor's class is known"));
-        let mut node = Node { body: Body::Kind(&class.kind), sends: class.sends, ..Node::default() };
+        let class_name =
+            class.names.iter().find(|name| tree[entity].class.ends_with(*name)).map_or("", |name| name);
+        let body = Body::Kind(&class.kind);
+        let mut node = Node { body, class: Some(class), class_name, sends: class.sends, ..Node::default() };
         let rules = self.kinds.get(&class.kind).ok().and_then(|kind| kind.interface().ports.as_ref());
         let width = self.nets.ports(entity).map(|(_, port)| port.outside.len()).max().unwrap_or(1);
         for rule in class.ports() {
             let mut terminal = self.terminal(entity, rule.name, rule.own_name);
+            let fixed =
+                class.types.get(rule.name).map(|name| Type::parse(name).expect("a class's types are sound"));
+            terminal.is_fixed = fixed.is_some() || rule.name == "trigger";
+            terminal.declared = terminal.declared.or(fixed);
             terminal.is_required = rules.map_or(rule.is_input, |rules| {
                 rules.iter().any(|own| own.name == rule.own_name && own.required)
             });
             if terminal.is_required && rule.is_input && terminal.lanes.is_empty() {
                 self.problems.note(
                     terminal.line,
-                    format!("`{}.{}` is not connected; link it to a relation", tree.path(entity), rule.name),
+                    format!(
+                        "`{}.{}` is not connected, which is not supported; link it to a relation",
+                        tree.path(entity),
+                        rule.name
+                    ),
                 );
             }
             if terminal.is_required && terminal.lanes.is_empty() {
@@ -138,9 +173,15 @@ impl Translation<'_> {
                 && tree.child(entity, Sort::Port, name).is_some_and(|id| tree.is_marked(id, "input"))
         };
         let own = tree.children(entity, Sort::Port).map(|id| tree[id].name).filter(|name| is_own_input(name));
-        node.inputs.extend(
-            own.map(|name| self.terminal(entity, name, name)).filter(|input| !input.lanes.is_empty()),
-        );
+        for name in own {
+            let input = self.terminal(entity, name, name);
+            if input.lanes.len() > 1 || ["time", "iteration"].contains(&name) {
+                let problem =
+                    "an Expression's port that has several channels, or is named `time` or `iteration`,";
+                self.problems.note(input.line, format!("{problem} is not supported by tryst"));
+            }
+            node.inputs.extend((!input.lanes.is_empty()).then_some(input));
+        }
         self.check_ports(entity, &|name| is_own_input(name) || class.ports().any(|rule| rule.name == name));
         node.lifetime = class
             .lifetime
@@ -149,11 +190,19 @@ impl Translation<'_> {
             .and_then(|limit| self.count(entity, limit));
         let read = self.read_parameters(entity, class, &mut node);
         self.problems.keep(read);
+        if node.is("sample_delay")
+            && !class.optional.is_empty()
+            && node.param("initial").is_none()
+            && director != Director::Sr
+        {
+            let problem = "a delay without an `initialValue` is supported by tryst only under an SR director";
+            self.problems.note(tree[entity].line, problem);
+        }
         node
     }
 
     /// `None` unless it is above 0.
-    fn count(&mut self, entity: Id, expression: &str) -> Option<u64> {
+    pub fn count(&mut self, entity: Id, expression: &str) -> Option<u64> {
         let value = self.scope.constant(entity, expression);
         self.problems.keep(value)?.as_int()?.try_into().ok().filter(|&count| count > 0)
     }
@@ -170,7 +219,15 @@ impl Translation<'_> {
                 );
             }
         }
+        let is_empty = |name: &String| {
+            tree.property(entity, name).is_none_or(|id| tree[id].value.unwrap_or_default().trim().is_empty())
+        };
+        let left_out: Vec<_> =
+            class.optional.iter().filter(|name| is_empty(name)).map(String::as_str).collect();
         for (name, expression) in &class.params {
+            if left_out.iter().any(|name| expression.contains(name)) {
+                continue;
+            }
             // The kinds have Ptolemy's defaults, but need to be given their `values`.
             let is_default =
                 name != "values" && tree.property(entity, expression).is_some_and(|id| tree[id].is_implied);
@@ -179,8 +236,19 @@ impl Translation<'_> {
                 known.filter(|known| !is_default && !known.value.is_nil()).map(|known| (name.clone(), known)),
             );
         }
-        for expression in &class.typed_by {
-            node.makes_doubles |= has_float(&self.scope.evaluate(entity, expression)?.value);
+        for term in class.at_least.values().flatten() {
+            let term = Expression::parse(term).expect("a class's rules are sound");
+            for (name, _) in term.names() {
+                if class.defaults.contains_key(name) && !left_out.contains(&name) {
+                    node.parameter_types.push((name.to_owned(), self.scope.evaluate(entity, name)?.ty));
+                }
+            }
+        }
+        if node.is("absent") {
+            let name = self.scope.constant(entity, "outputType")?;
+            let named =
+                Type::parse(name.as_str().unwrap_or_default()).map_err(|error| Problem::at(line, error))?;
+            node.outputs[0].declared.get_or_insert(named);
         }
         if let Some(name) = &class.formula {
             let Known { value, line: written, .. } = self.scope.evaluate(entity, name)?;
@@ -208,8 +276,11 @@ impl Translation<'_> {
         let expression = self.scope.parse(text.value.as_str().unwrap_or_default()).map_err(place)?;
         let ports: FxHashSet<_> =
             node.inputs.iter().map(|input| &*input.port).chain(["time", "iteration"]).collect();
-        let values =
-            self.scope.variables(entity, None, &expression, |name| ports.contains(name)).map_err(place)?;
+        let asker = tree.property(entity, "expression").unwrap_or(entity);
+        let values = self
+            .scope
+            .variables(entity, Some(asker), &expression, |name| ports.contains(name))
+            .map_err(place)?;
         let values = values.into_iter().map(|(name, known)| (name.to_owned(), known)).collect();
         if ports.contains("out") {
             node.outputs[0].port = "output".to_owned();
@@ -225,13 +296,25 @@ impl Translation<'_> {
         let (mut node, mut boundary) = (Node::default(), Node { line: tree[entity].line, ..Node::default() });
         names.like(TICK);
         for id in tree.children(entity, Sort::Port) {
+            let whole = Terminal { lanes: Vec::new(), ..self.terminal(entity, tree[id].name, "") };
             let Some(port) = self.nets.port(entity, tree[id].name) else { continue };
             let (is_input, width) = (tree.is_marked(id, "input"), port.outside.len().max(port.inside.len()));
             if is_input == tree.is_marked(id, "output") {
-                self.problems
-                    .note(tree[id].line, format!("`{}` must be either an input or an output", tree.path(id)));
+                let problem = "is not either an input or an output, which is not supported by tryst";
+                self.problems.note(tree[id].line, format!("`{}` {problem}", tree.path(id)));
             }
-            let whole = Terminal { lanes: Vec::new(), ..self.terminal(entity, tree[id].name, "") };
+            if is_input && port.outside.len() > 1 && director.1 == Director::Sr {
+                let problem = "several channels into one port of an SR composite are not supported by tryst";
+                self.problems.note(port.line, problem);
+            }
+            let [from, to] =
+                if is_input { [&port.outside, &port.inside] } else { [&port.inside, &port.outside] };
+            self.crossings.push(Node {
+                entity: Some(entity),
+                inputs: vec![Terminal { lanes: from.clone(), ..whole.clone() }],
+                outputs: vec![Terminal { lanes: to.clone(), declared: None, ..whole.clone() }],
+                ..Node::default()
+            });
             for lane in 0..width {
                 let name = names.like(&if width > 1 {
                     format!("{}_{lane}", tree[id].name)
@@ -257,6 +340,8 @@ impl Translation<'_> {
             (self.tree, Node { body: Body::Script(binding), ..Node::default() }, Names::default());
         let mut seen = FxHashSet::from_iter(["SuppressDeadlockReporting"]);
         let visible = tree.outward(entity).flat_map(|outer| tree.children(outer, Sort::Property));
+        let visible =
+            visible.filter(|&id| !tree[id].name.starts_with('_') || tree[id].class.ends_with(".Parameter"));
         for id in visible.filter(|&id| is_parameter(tree[id].class) && seen.insert(tree[id].name)) {
             let text = tree[id].value.filter(|_| tree[id].parent == Some(entity)).map(Known::of);
             let Some(known) = self.scope.parameter(id).ok().or(text) else { continue };
@@ -266,7 +351,7 @@ impl Translation<'_> {
             node.params.push((tree[id].name.to_owned(), known));
         }
         let rules = Class::named(tree[entity].class);
-        for (name, _) in self.nets.ports(entity) {
+        for name in self.nets.ports(entity).map(|(name, _)| name).collect::<Vec<_>>() {
             let mut terminal = self.terminal(entity, name, &names.like(name));
             let declared = tree.child(entity, Sort::Port, name);
             let rate = declared.and_then(|id| {

@@ -26,8 +26,22 @@ pub struct Class {
     /// The text that is its expression, or that picks one of `formulas`.
     pub formula: Option<String>,
     pub formulas: Pairs,
-    /// Its output is of doubles if one of these is, or an input.
-    pub typed_by: Vec<String>,
+    /// The parameters that may be left empty.
+    pub optional: Vec<String>,
+    /// The ports that Ptolemy's class has and the kind lacks.
+    pub lacks: Vec<String>,
+    /// The types that ports always have.
+    pub types: Pairs,
+    /// Expressions whose types a port must hold. An output without them holds its formula's, or else its inputs'.
+    pub at_least: IndexMap<String, Vec<String>>,
+    /// It does arithmetic, so it must know which whole numbers are longs.
+    pub computes: bool,
+    /// Its inputs leave each value its own type.
+    pub takes_unconverted: bool,
+    /// The kind cannot convert what it passes on, so its receivers do.
+    pub passes_values: bool,
+    /// Its parameters only say how a window looks.
+    pub is_display: bool,
     /// In dataflow, the values that a port's channel moves in a firing, if not 1. `width` is that of its widest port.
     pub rates: Pairs,
     /// In dataflow, the firings after which it finishes, if above 0.
@@ -80,13 +94,14 @@ impl Class {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum Director {
     Csp,
     Rendezvous,
     Metro,
     Sdf,
     Sr,
+    #[default]
     Other,
 }
 
@@ -101,6 +116,24 @@ impl Director {
             _ if class.ends_with("Director") => Self::Other,
             _ => return None,
         })
+    }
+
+    pub fn parameters(self) -> Vec<&'static str> {
+        let own: &[_] = match self {
+            Self::Metro => &["iterations", "mappingFileName", "printTrace", "printDebug"],
+            Self::Sr => &["iterations", "period", "synchronizeToRealTime"],
+            Self::Sdf => &[
+                "iterations",
+                "period",
+                "synchronizeToRealTime",
+                "vectorizationFactor",
+                "allowDisconnectedGraphs",
+                "allowRateChanges",
+                "constrainBufferSizes",
+            ],
+            _ => &[],
+        };
+        [&["startTime", "stopTime", "timeResolution"], own].concat()
     }
 
     pub fn has_rendezvous(self) -> bool {
@@ -124,6 +157,25 @@ pub fn is_composite(class: &str) -> bool {
     plain.contains(&class) || class == METRO_COMPOSITE
 }
 
+pub fn is_type(name: &str, class: &str) -> bool {
+    name == "_type" || class == "ptolemy.actor.TypeAttribute"
+}
+
+/// Whether a port or a relation does no more than join actors.
+pub fn is_plain_connection(class: &str) -> bool {
+    let known = [
+        "actor.TypedIOPort",
+        "actor.IOPort",
+        "actor.parameters.ParameterPort",
+        "domains.sdf.kernel.SDFIOPort",
+        "kernel.ComponentPort",
+        "actor.TypedIORelation",
+        "actor.IORelation",
+        "kernel.ComponentRelation",
+    ];
+    class.is_empty() || class.strip_prefix("ptolemy.").is_some_and(|class| known.contains(&class))
+}
+
 /// A property without a class gives a value to one that the actor has already.
 pub fn is_parameter(class: &str) -> bool {
     let ends = ["Parameter", ".Variable", ".StringAttribute"];
@@ -139,6 +191,11 @@ pub fn is_decoration(name: &str, class: &str) -> bool {
         packages.iter().any(|package| class.starts_with(package))
             || ends.iter().any(|end| class.ends_with(end))
     };
-    name.starts_with('_') && name != "_type" && Director::named(class).is_none()
-        || class.strip_prefix("ptolemy.").is_some_and(is_tool)
+    // The editor's own names begin with `_`, but so may a model's.
+    let may_be_used = is_type(name, class)
+        || Director::named(class).is_some()
+        || class.is_empty()
+        || class.starts_with("ptolemy.data.expr.") && is_parameter(class);
+    name.starts_with('_') && !may_be_used
+        || class.strip_prefix("ptolemy.").is_some_and(is_tool) && !class.ends_with(".SharedParameter")
 }

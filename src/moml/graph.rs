@@ -2,9 +2,9 @@
 
 use rustc_hash::FxHashMap;
 use tryst_common::value::Value;
-use tryst_node::expression::Expression;
+use tryst_node::expression::{Expression, Type};
 
-use super::classes::{Director, Sends};
+use super::classes::{Class, Director, Sends};
 use super::nets::Net;
 use super::scope::Known;
 use super::tree::Id;
@@ -12,13 +12,19 @@ use super::tree::Id;
 #[derive(Clone, Default)]
 pub struct Terminal {
     pub port: String,
+    pub ptolemy_name: String,
+    /// Its `<port>`, if the file has one.
+    pub element: Option<Id>,
     pub line: u32,
     pub lanes: Vec<Net>,
     /// In dataflow, the values that a lane moves in a firing.
     pub rate: u64,
     pub is_required: bool,
-    /// Its whole numbers become doubles.
-    pub is_double: bool,
+    /// The type that the file or its class gives it.
+    pub declared: Option<Type>,
+    /// Its type is its class's, and does not pass on to the outputs.
+    pub is_fixed: bool,
+    pub resolved: Type,
 }
 
 impl Terminal {
@@ -27,7 +33,7 @@ impl Terminal {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub enum Body {
     Kind(&'static str),
     /// With the position of its binding.
@@ -39,7 +45,7 @@ pub enum Body {
     Boundary,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Node {
     pub name: String,
     pub line: u32,
@@ -52,8 +58,11 @@ pub struct Node {
     pub sends: Sends,
     /// What an `expression` computes, and the parameters that it names.
     pub formula: Option<(Expression, Vec<(String, Known)>)>,
-    /// Its parameters make its output one of doubles.
-    pub makes_doubles: bool,
+    pub class: Option<&'static Class>,
+    /// Which of the class's names the file uses.
+    pub class_name: &'static str,
+    /// Of the parameters that its class's rules for types name.
+    pub parameter_types: Vec<(String, Type)>,
     /// In dataflow, the firings after which it finishes.
     pub lifetime: Option<u64>,
 }
@@ -61,6 +70,28 @@ pub struct Node {
 impl Node {
     pub fn is(&self, wanted: &str) -> bool {
         matches!(self.body, Body::Kind(kind) if kind == wanted)
+    }
+
+    pub fn is_any(&self, kinds: &[&str]) -> bool {
+        kinds.iter().any(|kind| self.is(kind))
+    }
+
+    pub fn is_of(&self, class_name: &str) -> bool {
+        self.class_name == class_name
+    }
+
+    /// Whether it hands values from its one input to its outputs without converting them.
+    pub fn passes_values(&self) -> bool {
+        matches!(self.body, Body::Boundary) || self.class.is_some_and(|class| class.passes_values)
+    }
+
+    /// Each with whether it is an input.
+    pub fn terminals(&self) -> impl Iterator<Item = (&Terminal, bool)> {
+        self.inputs.iter().map(|input| (input, true)).chain(self.outputs.iter().map(|output| (output, false)))
+    }
+
+    pub fn param(&self, name: &str) -> Option<&Known> {
+        self.params.iter().find(|(known, _)| known == name).map(|(_, known)| known)
     }
 
     pub fn set(&mut self, param: &str, value: impl Into<Value>) {
@@ -100,6 +131,7 @@ impl Names {
 /// A lane of an input or an output: its node, its terminal and its number there. Receivers sort in the order of their channels.
 pub type Place = (usize, usize, usize);
 
+#[derive(Default)]
 pub struct Graph {
     /// The model or the composite, and its director's property.
     pub entity: Id,
@@ -111,6 +143,12 @@ pub struct Graph {
     pub unbounded: rustc_hash::FxHashSet<Net>,
     /// In dataflow, after how many firings the composite finishes.
     pub firings: Option<u64>,
+    /// In dataflow, how many values each of some outputs sends before the first firing.
+    pub initial: Vec<(String, u64)>,
+    /// In dataflow, the outputs on which `true` finishes the composite.
+    pub until: Vec<String>,
+    /// Under SR, an output may be absent.
+    pub has_absence: bool,
 }
 
 impl Graph {

@@ -48,7 +48,7 @@ impl Number {
 
 fn number(expression: &Expression, variables: &BTreeMap<&str, Known>) -> Option<Number> {
     match expression {
-        Expression::Literal(value) => Number::literal(value),
+        Expression::Literal(token) => Number::literal(&token.value),
         Expression::Name(name) => {
             let Known { value, lua, .. } = variables.get(&**name)?;
             Number::literal(value).map(|own| Number { text: lua.clone().unwrap_or(own.text), ..own })

@@ -1,20 +1,24 @@
 //! Reads MoML, Ptolemy II's XML, as the tables of a tryst model. Running it and importing it both begin here, so the two
 //! give one result.
 
+mod absence;
 mod actors;
 mod classes;
 mod dataflow;
-mod doubles;
 mod graph;
 mod lua;
 mod mapping;
+mod metro;
 mod nets;
 mod problems;
 mod roles;
 mod scope;
+mod seeds;
 mod settings;
+mod spelling;
 mod tables;
 mod tree;
+mod types;
 mod wiring;
 mod xml;
 
@@ -105,8 +109,9 @@ impl Reading<'_> {
         };
         let mut scope = Scope::new(tree, may_stay);
         let nets = Nets::solve(tree, roles, &mut scope, &mut problems).map_err(in_file)?;
+        let (graphs, crossings) = Default::default();
         let mut translation =
-            Translation { tree, roles, kinds: options.kinds, scope, nets, problems, graphs: Vec::new() };
+            Translation { tree, roles, kinds: options.kinds, scope, nets, problems, graphs, crossings };
         let (graphs, settings) = (translation.graphs(director), translation.settings(director));
         let named = translation
             .scope
@@ -114,6 +119,10 @@ impl Reading<'_> {
             .map(|name| name.filter(|_| options.mapping.is_none()));
         let (settings, named) =
             (translation.problems.keep(settings), translation.problems.keep(named).flatten());
+        // A parameter also goes unread when an earlier problem cuts the reading short.
+        if translation.problems.is_empty() {
+            translation.check_spelling();
+        }
         std::mem::take(&mut translation.problems).verdict(file, files.folder)?;
 
         let at = At(file, tree[ROOT].line);
@@ -160,12 +169,17 @@ impl Translation<'_> {
         }
         // With an actor missing, what is said of the wiring would mislead.
         if self.problems.is_empty() {
-            doubles::mark(&mut graphs, &mut self.nets);
-            for graph in &mut graphs {
-                let scheduled = if graph.director.1.is_dataflow() { self.schedule(graph) } else { Ok(()) };
+            self.resolve_types(&mut graphs);
+            self.check_time(&graphs);
+            let seeded = self.seed_sources(&mut graphs);
+            self.problems.keep(seeded);
+            for graph in graphs.iter_mut().filter(|graph| graph.director.1.is_dataflow()) {
+                let scheduled = self.schedule(graph, director.1);
                 self.problems.keep(scheduled);
-                self.wire(graph);
             }
+            let checked = if director.1 == Director::Metro { self.check_metro(&graphs) } else { Ok(()) };
+            self.problems.keep(checked);
+            graphs.iter_mut().for_each(|graph| self.wire(graph));
         }
         graphs
     }

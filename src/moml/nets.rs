@@ -50,8 +50,6 @@ pub struct Port {
 pub struct Nets<'a> {
     ports: IndexMap<Id, IndexMap<&'a str, Port>>,
     groups: Sets,
-    /// Nets that carry the same values, through the ports of any composite.
-    families: Sets,
     count: usize,
 }
 
@@ -81,6 +79,10 @@ impl<'a> Nets<'a> {
             let width =
                 problems.keep(scope.setting(relation, "width")).flatten().map(|width| scope.fix(width));
             match width.map(|width| width.as_int()) {
+                Some(Some(0)) if tree.has_old_widths && is_written_as_zero(tree, relation) => {}
+                None if tree.has_old_widths => {
+                    widths.entry(nets.groups.leader(relation)).or_insert(1);
+                }
                 Some(Some(width @ 0..)) => {
                     widths.insert(nets.groups.leader(relation), (width as usize).min(MOST_LANES + 1));
                 }
@@ -99,10 +101,6 @@ impl<'a> Nets<'a> {
 
     pub fn port(&self, entity: Id, name: &str) -> Option<&Port> {
         self.ports.get(&entity)?.get(name)
-    }
-
-    pub fn family(&mut self, net: Net) -> Net {
-        self.families.leader(net)
     }
 
     pub fn add(&mut self) -> Net {
@@ -191,7 +189,7 @@ impl<'a> Nets<'a> {
         }
         Err(Problem::at(
             passages.first().map_or(1, |port| port.line),
-            "this relation's width cannot be inferred; give it one",
+            "tryst cannot infer this relation's width; give it one",
         ))
     }
 
@@ -223,16 +221,16 @@ impl<'a> Nets<'a> {
                     problems.note(
                         port.line,
                         format!(
-                            "`{}.{name}` is not a multiport, so it takes one relation, 1 wide",
+                            "`{}.{name}` is not a multiport in tryst, so more than one channel is not supported",
                             tree.path(entity)
                         ),
                     );
                 }
-                for (&outer, &inner) in port.outside.iter().zip(&port.inside) {
-                    self.families.join(outer, inner);
-                    if roles.of(entity) == Role::Composite(None) {
-                        joined.join(outer, inner);
-                    }
+                if roles.of(entity) == Role::Composite(None) {
+                    port.outside
+                        .iter()
+                        .zip(&port.inside)
+                        .for_each(|(&outer, &inner)| joined.join(outer, inner));
                 }
             }
         }
@@ -260,4 +258,9 @@ fn settle(port: &Port, widths: &mut FxHashMap<Id, usize>) -> bool {
     };
     widths.insert(group, width.min(MOST_LANES + 1));
     true
+}
+
+/// Ptolemy II updates an old file's text, so an expression that comes to 0 is left alone.
+fn is_written_as_zero(tree: &Tree, relation: Id) -> bool {
+    tree.property(relation, "width").is_some_and(|width| tree[width].value == Some("0"))
 }

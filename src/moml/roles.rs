@@ -7,9 +7,6 @@ use super::classes::{self, Class, Director};
 use super::problems::Problems;
 use super::tree::{Id, ROOT, Sort, Tree};
 
-/// The types of port that would change a value, as tryst does not.
-const FOREIGN_TYPES: [&str; 6] = ["complex", "fixedpoint", "float", "short", "unsignedByte", "["];
-
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     Actor,
@@ -47,6 +44,10 @@ impl Roles {
 
     pub fn of(&self, entity: Id) -> Role {
         self.0.get(&entity).copied().unwrap_or(Role::Unknown)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (Id, Role)> {
+        self.0.iter().map(|(&id, &role)| (id, role))
     }
 
     pub fn composites(&self) -> impl Iterator<Item = Id> {
@@ -137,17 +138,25 @@ impl Survey<'_> {
 
     fn check_properties(&mut self, entity: Id) {
         let tree = self.tree;
-        let ports = tree.children(entity, Sort::Port);
-        let owners = [entity].into_iter().chain(ports.clone()).chain(tree.children(entity, Sort::Relation));
-        for property in owners.flat_map(|owner| tree.children(owner, Sort::Property)).map(|id| &tree[id]) {
-            let (class, value) = (property.class, property.value.unwrap_or_default());
-            if property.name == "_type" && FOREIGN_TYPES.iter().any(|name| value.contains(name)) {
-                self.problems.note(property.line, format!("the type `{value:.40}` is not supported"));
-            } else if property.name != "_type"
+        let connections = tree.children(entity, Sort::Port).chain(tree.children(entity, Sort::Relation));
+        for id in connections.clone() {
+            let (class, default) = (tree[id].class, tree.property(id, "defaultValue").map(|id| &tree[id]));
+            if !classes::is_plain_connection(class) {
+                self.lacks(tree[id].line, format!("the class `{class}` is not supported by tryst"));
+            }
+            if let Some(default) =
+                default.filter(|default| !default.value.unwrap_or_default().trim().is_empty())
+            {
+                self.problems.note(default.line, "a port's `defaultValue` is not supported by tryst");
+            }
+        }
+        for id in connections.chain([entity]).flat_map(|owner| tree.children(owner, Sort::Property)) {
+            let (name, class) = (tree[id].name, tree[id].class);
+            if !classes::is_type(name, class)
                 && !classes::is_parameter(class)
                 && Director::named(class).is_none()
             {
-                self.problems.note(property.line, format!("the attribute class `{class}` is not supported"));
+                self.problems.note(tree[id].line, format!("the attribute class `{class}` is not supported"));
             }
         }
     }

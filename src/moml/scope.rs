@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::FxHashMap;
 use tryst_common::mistake;
 use tryst_common::value::Value;
-use tryst_node::expression::{Evaluation, Expression};
+use tryst_node::expression::{Evaluation, Expression, Token, Type};
 
 use super::classes::{TEXT, is_parameter};
 use super::lua;
@@ -22,6 +22,7 @@ const LONGEST_CHAIN: usize = 200;
 #[derive(Clone, Default)]
 pub struct Known {
     pub value: Value,
+    pub ty: Type,
     /// The same as a Lua expression, if it depends on `roots`.
     pub lua: Option<String>,
     pub roots: BTreeSet<Id>,
@@ -31,7 +32,12 @@ pub struct Known {
 
 impl Known {
     pub fn of(value: impl Into<Value>) -> Self {
-        Self { value: value.into(), ..Self::default() }
+        let Token { value, ty } = Token::of(value);
+        Self { value, ty, ..Self::default() }
+    }
+
+    fn token(&self) -> Token {
+        Token { value: self.value.clone(), ty: self.ty.clone() }
     }
 }
 
@@ -94,10 +100,16 @@ impl<'a> Scope<'a> {
         self.tree.property(owner, name).filter(is_given).map(|id| self.parameter(id)).transpose()
     }
 
+    pub fn has_read(&self, parameter: Id) -> bool {
+        self.known.contains_key(&parameter)
+    }
+
     /// A name means a parameter of the owner's, or else of what contains it, but never the one that asks.
     pub fn resolve(&self, owner: Id, asker: Option<Id>, name: &str) -> Option<Id> {
         let mut found = self.tree.outward(owner).filter_map(|outer| self.tree.property(outer, name));
-        found.find(|&id| Some(id) != asker && is_parameter(self.tree[id].class))
+        // A model's expressions cannot see a plain text, but those of the table of classes can.
+        let is_visible = |class| is_parameter(class) && (asker.is_none() || class != TEXT);
+        found.find(|&id| Some(id) != asker && is_visible(self.tree[id].class))
     }
 
     pub fn parameter(&mut self, id: Id) -> Checked<Known> {
@@ -154,6 +166,9 @@ impl<'a> Scope<'a> {
         for (name, is_built_in) in expression.names().into_iter().filter(|(name, _)| !is_bound(name)) {
             let known = match (self.resolve(owner, asker, name), name) {
                 (Some(id), _) => self.parameter(id)?,
+                (None, "nil") if asker.is_some() => {
+                    return Err(Problem::at(0, "`nil` is not supported by tryst"));
+                }
                 (None, _) if is_built_in => continue,
                 (None, "NONE" | "AUTO") => Known::of(0),
                 (None, "UNBOUNDED" | "Auto") => Known::of(-1),
@@ -176,23 +191,31 @@ impl<'a> Scope<'a> {
     fn compute(&mut self, owner: Id, asker: Option<Id>, text: &str) -> Checked<Known> {
         let expression = self.parse(text)?;
         let variables = self.variables(owner, asker, &expression, |_| false)?;
-        let lookup = |name: &str| variables.get(name).map(|known| known.value.clone());
-        let value = Evaluation { lookup: &lookup, budget: &mut self.budget }.of(&expression);
+        let lookup = |name: &str| variables.get(name).map(Known::token);
+        let type_of = |name: &str| variables.get(name).map(|known| known.ty.clone());
+        let mut evaluation =
+            Evaluation { lookup: &lookup, type_of: &type_of, is_typed: true, budget: &mut self.budget };
+        let Token { value, ty } = evaluation.of(&expression).map_err(|error| Problem::at(0, error))?;
         let mut roots: BTreeSet<_> = variables.values().flat_map(|known| known.roots.clone()).collect();
         let lua = Some(&expression)
             .filter(|_| !roots.is_empty())
             .and_then(|whole| lua::translate(whole, &variables));
+        // Lua's whole numbers do not overflow at 32 bits.
+        evaluation.is_typed = false;
+        let lua = lua.filter(|_| evaluation.of(&expression).is_ok_and(|wide| wide.value == value));
         if lua.is_none() {
             self.fixed.append(&mut roots);
         }
         let line = variables.values().find_map(|known| known.line);
-        Ok(Known { value: value.map_err(|error| Problem::at(0, error))?, lua, roots, line })
+        Ok(Known { value, ty, lua, roots, line })
     }
 
     pub fn parse(&mut self, text: &str) -> Checked<Expression> {
         // A byte of text can become many of its tree.
         self.spend(4 * text.len())?;
-        Expression::parse(text).map_err(|error| Problem::at(0, error))
+        Expression::parse(text).map_err(|error| {
+            Problem::at(0, format!("{error:#} (tryst lacks part of Ptolemy II's expression language)"))
+        })
     }
 
     /// In a string parameter, `$name`, `${name}` and `$(expression)` stand for values, and `$$` for itself.
@@ -209,8 +232,9 @@ impl<'a> Scope<'a> {
                 _ => Some(after.split_at(end)),
             }
             .ok_or_else(|| Problem::at(0, "a bracket after `$` is never closed"))?;
-            let part = self.compute(owner, Some(asker), &format!("({inner}).toString()"))?;
-            text = text + before + part.value.as_str().unwrap_or_default();
+            let part = self.compute(owner, Some(asker), inner)?;
+            text = text + before + &part.token().to_text();
+            self.fix(part);
         }
         Ok(Known::of(text + rest))
     }

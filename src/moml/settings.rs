@@ -5,6 +5,7 @@ use tryst_common::value::Value;
 
 use super::actors::Translation;
 use super::classes::{Director, is_parameter};
+use super::graph::Graph;
 use super::problems::{Checked, Problem};
 use super::scope::Known;
 use super::tree::{Id, ROOT, Sort, Tree};
@@ -37,6 +38,12 @@ pub fn set<'a>(tree: &mut Tree<'a>, path: &'a str, value: &'a str) -> Checked<()
 impl Translation<'_> {
     /// The keys of `[model]`, but for its mapping.
     pub fn settings(&mut self, (director, sort): (Id, Director)) -> Checked<Vec<(&'static str, Known)>> {
+        if let Some(known) = self.scope.setting(ROOT, "enableBackwardTypeInference")? {
+            let line = known.line.unwrap_or(0);
+            if self.scope.fix(known) != false.into() {
+                return Err(Problem::at(line, "backward type inference is not supported by tryst"));
+            }
+        }
         let mut settings = vec![("name", Known::of(self.tree[ROOT].name))];
         let clock = self.tree.property(director, "localClock").unwrap_or(director);
         let mut wanted = vec![
@@ -69,6 +76,19 @@ impl Translation<'_> {
             }
         }
         Ok(settings)
+    }
+
+    /// A Sleep passes model time in tryst, and none in Ptolemy II, so `time` would differ.
+    pub fn check_time(&mut self, graphs: &[Graph]) {
+        let nodes = graphs.iter().flat_map(|graph| &graph.nodes);
+        if !nodes.clone().any(|node| node.is("sleep")) {
+            return;
+        }
+        for node in nodes {
+            if node.formula.as_ref().is_some_and(|(formula, _)| formula.names().contains(&("time", false))) {
+                self.problems.note(node.line, "`time` in a model with a Sleep is not supported by tryst");
+            }
+        }
     }
 
     /// Notes the parameters of a director that would give it a time of its own.

@@ -117,11 +117,8 @@ impl Tables<'_, '_> {
     fn params(&mut self, node: &Node) -> Checked<Vec<Item>> {
         let (at, mut params) = (At(self.file, node.line), self.all(&node.params, node.line)?);
         if let Some((_, values)) = &node.formula {
-            let floats = node.inputs.iter().chain(&node.outputs).filter(|port| port.is_double);
             let values = at.table("values", self.all(values, node.line)?);
-            params.extend(
-                [at.ports("inputs", &node.inputs), at.ports("floats", floats), values].into_iter().flatten(),
-            );
+            params.extend([at.ports("inputs", &node.inputs), values].into_iter().flatten());
         }
         Ok(params)
     }
@@ -136,12 +133,18 @@ impl Tables<'_, '_> {
             .filter(|port| port.rate != 1)
             .map(|port| at.plain(&port.port, port.rate as i64));
         let flags = [
-            ("settles", graph.nodes.iter().any(|node| node.is("stop") || node.is("sleep"))),
+            ("settles", graph.nodes.iter().any(|node| node.is("sleep"))),
             ("process", outer == Director::Metro && tree[graph.entity].class == METRO_COMPOSITE),
+            ("absent", graph.has_absence),
         ];
         let settings = [
             at.table("rates", rates.collect()),
             graph.firings.map(|count| at.plain("firings", count as i64)),
+            at.table(
+                "initial",
+                graph.initial.iter().map(|(port, count)| at.plain(port, *count as i64)).collect(),
+            ),
+            at.list("until", graph.until.iter().map(|port| at.plain("until", &**port)).collect()),
         ];
         let settings = settings
             .into_iter()

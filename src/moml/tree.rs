@@ -43,6 +43,8 @@ pub struct Element<'a> {
 pub struct Tree<'a> {
     elements: Vec<Element<'a>>,
     size: usize,
+    /// It was saved before version 7.2, when a relation was 1 wide by default and a width of 0 meant "infer".
+    pub has_old_widths: bool,
 }
 
 impl<'a> Index<Id> for Tree<'a> {
@@ -63,7 +65,9 @@ impl<'a> Tree<'a> {
         }
         let class = root.get("extends").map_or_else(|| root.require("class"), Ok)?;
         let model = Element { name: root.require("name")?, class, line: root.line, ..Element::default() };
-        let mut tree = Self { elements: vec![model], size: 0 };
+        let version = root.children.iter().find(|tag| tag.get("name") == Some("_createdBy"));
+        let has_old_widths = version.and_then(|tag| tag.get("value")).is_some_and(precedes_width_inference);
+        let mut tree = Self { elements: vec![model], size: 0, has_old_widths };
         tree.read_contents(ROOT, root, problems).map(|()| tree)
     }
 
@@ -263,4 +267,11 @@ impl<'a> Tree<'a> {
         }
         Ok(())
     }
+}
+
+/// Whether a version comes before `7.2.devel`. Ptolemy II compares a part that is no number as text.
+fn precedes_width_inference(version: &str) -> bool {
+    let mut parts = version.trim().split(['.', '-', '_']);
+    let [major, minor] = [(); 2].map(|()| parts.next().unwrap_or("0").parse().unwrap_or(u32::MAX));
+    (major, minor, parts.next().unwrap_or("0")) < (7, 2, "devel")
 }

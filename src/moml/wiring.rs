@@ -13,7 +13,7 @@ impl Translation<'_> {
         for places in graph.senders().values().filter(|places| places.len() > 1) {
             let [first, second] = [0, 1].map(|which| &graph.nodes[places[which].0]);
             let problem = format!(
-                "`{}` and `{}` send on one relation; join them with a Merge",
+                "`{}` and `{}` send on one relation, which is not supported by tryst; join them with a Merge",
                 first.name, second.name
             );
             self.problems.note(second.outputs[places[1].1].line, problem);

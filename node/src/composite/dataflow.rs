@@ -4,14 +4,25 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use tryst_common::model::{Dataflow, TICK, inner_port};
+use tryst_common::value::Value;
 
 use crate::api::{Actor, Firings};
 
 pub async fn run_dataflow(actor: Actor, dataflow: Arc<Dataflow>) -> Result<()> {
+    let params = actor.params().own();
+    let initial: Value = params.get("initial")?.unwrap_or_default();
+    let until: Vec<String> = params.get("until")?.unwrap_or_default();
+    let has_absence = params.get("absent")?.unwrap_or(false);
     let mut firings = Firings::new(actor);
     firings.has_process = dataflow.process;
     let connected: Vec<_> =
         dataflow.inputs.iter().filter(|(port, _)| firings.actor.width(port) > 0).collect();
+    for (port, _) in &dataflow.outputs {
+        for _ in 0..initial.get(port).and_then(Value::as_int).unwrap_or(0) {
+            let value = firings.actor.recv(&inner_port(port)).await?;
+            firings.send(port, value).await?;
+        }
+    }
     for firing in (1..=dataflow.firings).take(if firings.is_futile() { 0 } else { usize::MAX }) {
         let mut inward = Vec::new();
         for (port, rate) in &connected {
@@ -34,8 +45,12 @@ pub async fn run_dataflow(actor: Actor, dataflow: Arc<Dataflow>) -> Result<()> {
             }
         }
         firings.end().await?;
-        for (port, value) in outward {
+        let is_last = outward.iter().any(|(port, value)| until.contains(port) && *value == true.into());
+        for (port, value) in outward.into_iter().filter(|(_, value)| !has_absence || !value.is_nil()) {
             firings.send(port, value).await?;
+        }
+        if is_last {
+            break;
         }
     }
     Ok(())

@@ -1,21 +1,28 @@
 //! The common part of Ptolemy II's expression language, on tryst's values.
 
 mod functions;
+mod inference;
 mod operators;
 mod parser;
+#[cfg(test)]
+mod tests;
+mod token;
+mod types;
 
 use std::collections::BTreeSet;
 use std::f64::consts;
 
 use anyhow::{Context, Result, ensure};
-use tryst_common::value::Value;
+use tryst_common::value::{MAX_WEIGHT, Value};
 
-pub use self::functions::sorted;
-pub use self::operators::{Operator, has_float, order, to_floats};
+pub use self::functions::{round, sorted};
+pub use self::operators::{Operator, order};
+pub use self::token::{Token, has_float, to_floats};
+pub use self::types::Type;
 
 #[derive(Clone, Debug)]
 pub enum Expression {
-    Literal(Value),
+    Literal(Token),
     Name(String),
     /// `-`, `!` or `~`.
     Unary(char, Box<Self>),
@@ -32,13 +39,17 @@ pub enum Expression {
 
 /// What names stand for, and how much more may be computed.
 pub struct Evaluation<'a> {
-    pub lookup: &'a dyn Fn(&str) -> Option<Value>,
+    pub lookup: &'a dyn Fn(&str) -> Option<Token>,
+    /// The types that names have before the run. That of a port may be wider than its value's.
+    pub type_of: &'a dyn Fn(&str) -> Option<Type>,
+    /// Whether Ptolemy II's types apply. Otherwise every value is of [`Type::Any`].
+    pub is_typed: bool,
     /// In the weight of the values made.
     pub budget: &'a mut usize,
 }
 
-pub fn constant(name: &str) -> Option<Value> {
-    Some(match name {
+pub fn constant(name: &str) -> Option<Token> {
+    Some(Token::of(match name {
         "PI" | "pi" => consts::PI.into(),
         "E" | "e" => consts::E.into(),
         "Infinity" | "PositiveInfinity" => f64::INFINITY.into(),
@@ -51,7 +62,7 @@ pub fn constant(name: &str) -> Option<Value> {
         "MinLong" => i64::MIN.into(),
         "nil" => Value::Nil,
         _ => return None,
-    })
+    }))
 }
 
 impl Expression {
@@ -80,9 +91,9 @@ impl Expression {
 }
 
 impl Evaluation<'_> {
-    pub fn of(&mut self, expression: &Expression) -> Result<Value> {
-        let value = match expression {
-            Expression::Literal(value) => value.clone(),
+    pub fn of(&mut self, expression: &Expression) -> Result<Token> {
+        let token = match expression {
+            Expression::Literal(token) => token.clone(),
             Expression::Name(name) => (self.lookup)(name)
                 .or_else(|| constant(name))
                 .with_context(|| format!("`{name}` is not defined"))?,
@@ -90,112 +101,67 @@ impl Evaluation<'_> {
             Expression::Chain(first, rest) => {
                 let mut left = self.of(first)?;
                 for (operator, right) in rest {
-                    if !operator.is_settled_by(&left) {
-                        left = operator.apply(&left, &self.of(right)?)?;
-                        self.charge(&left)?;
+                    if !operator.is_settled_by(&left.value) {
+                        left = self.apply(*operator, &left, right)?;
                     }
                 }
                 left
             }
-            Expression::If(parts) => {
-                let condition = self.of(&parts[0])?;
-                let holds =
-                    condition.as_bool().with_context(|| format!("`?` needs a boolean, not {condition}"))?;
-                self.of(&parts[if holds { 1 } else { 2 }])?
-            }
-            Expression::Array(items) => operators::array(self.all(items)?)?,
+            Expression::If(parts) => self.conditional(parts)?,
+            Expression::Array(items) => Token::array(self.all(items)?)?,
             Expression::Record(fields) => {
                 let fields = fields.iter().map(|(name, field)| Ok((&**name, self.of(field)?)));
-                Value::table(fields.collect::<Result<Vec<_>>>()?)
+                Token::record(fields.collect::<Result<_>>()?)
             }
             Expression::Call(name, arguments) => {
                 let arguments = self.all(arguments)?;
                 match ((self.lookup)(name), &arguments[..]) {
-                    (Some(array @ Value::Table(_)), [index]) => functions::element(&array, index)?,
+                    (Some(array @ Token { value: Value::Table(_), .. }), [index]) => {
+                        functions::element(&array, index)?
+                    }
                     _ => functions::call(name, &arguments)?,
                 }
             }
             Expression::Method(name, arguments) => functions::method(name, &self.all(arguments)?)?,
         };
-        self.charge(&value).map(|()| value)
+        self.admit(token)
     }
 
-    fn all(&mut self, expressions: &[Expression]) -> Result<Vec<Value>> {
+    fn apply(&mut self, operator: Operator, left: &Token, right: &Expression) -> Result<Token> {
+        let (right, mut room) = (self.of(right)?, MAX_WEIGHT);
+        let result = operator.apply_within(left, &right, &mut room)?;
+        self.spend((MAX_WEIGHT - room).saturating_sub(result.value.weight()))?;
+        self.admit(result)
+    }
+
+    /// The branch that is chosen is converted to a type that also holds the other.
+    fn conditional(&mut self, [condition, first, second]: &[Expression; 3]) -> Result<Token> {
+        let condition = self.of(condition)?.value;
+        let holds = condition.as_bool().with_context(|| format!("`?` needs a boolean, not {condition}"))?;
+        let (chosen, other) = if holds { (first, second) } else { (second, first) };
+        let chosen = self.of(chosen)?;
+        let other = match other.infer(self.type_of) {
+            Err(_) if !self.is_typed => Type::Any,
+            inferred => inferred?,
+        };
+        let common = chosen.ty.join(&other);
+        Ok(chosen.convert(&common))
+    }
+
+    fn all(&mut self, expressions: &[Expression]) -> Result<Vec<Token>> {
         expressions.iter().map(|expression| self.of(expression)).collect()
     }
 
-    fn charge(&mut self, value: &Value) -> Result<()> {
+    /// Holds a result to the limits.
+    fn admit(&mut self, Token { value, ty }: Token) -> Result<Token> {
         value.check_limits()?;
-        ensure!(value.weight() <= *self.budget, "the expressions compute too much; use smaller arrays");
-        *self.budget -= value.weight();
+        self.spend(value.weight())?;
+        Ok(Token { value, ty: if self.is_typed { ty.bounded()? } else { Type::Any } })
+    }
+
+    fn spend(&mut self, amount: usize) -> Result<()> {
+        ensure!(amount <= *self.budget, "the expressions compute too much; use smaller arrays");
+        *self.budget -= amount;
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn shown(text: &str) -> String {
-        let lookup = |name: &str| (name == "a").then(|| Value::list([4, 5, 6]));
-        let mut evaluation = Evaluation { lookup: &lookup, budget: &mut (1 << 26) };
-        let value = Expression::parse(text).and_then(|expression| evaluation.of(&expression));
-        value.map_or_else(|error| format!("{error:#}"), |value| value.to_string())
-    }
-
-    #[test]
-    fn values_are_those_of_ptolemy() {
-        for (text, value) in [
-            ("1 + 2 * 3 - 4", "3"),
-            ("{7 / 2, -7 / 2, -7 % 2, 100L, 0x1F, 010, 1 << 4, -16 >> 2, ~0}", "[3,-3,-1,100,31,8,16,-4,-1]"),
-            ("{7 / 2.0, 1e3, .5, 2., 1.5d, 1}", "[3.5,1000.0,0.5,2.0,1.5,1.0]"),
-            ("{-2 ^ 2, 2 ^ 3 ^ 2, 2 ^ -1, 6 & 3 | 8 # 1}", "[4,64,0,11]"),
-            (
-                "{1 == 1.0, {1} != {1}, 2 >= 3 || !false, false && 1 / 0 == 0, TRUE & true}",
-                "[true,false,true,false,true]",
-            ),
-            ("a(1) > 9 ? 1 : a.length() == 3 ? 2 : 3 // why", "2"),
-            ("a * 2 + {1, 1, 1}", "[9,11,13]"),
-            ("{{1}, {2.5}}", "[[1.0],[2.5]]"),
-            (r#""n=" + 1 + "\t" + 2.0 /* c */ + {1, 2} + 1e10"#, r#"["n=1\t2.011.0E10","n=1\t2.021.0E10"]"#),
-            ("{x = 1, y = {2}}.y", "[2]"),
-            ("[1:2:6].toArray()", "[1,3,5]"),
-            (
-                "{round(2.5), round(-2.5), abs(-3), max(1, 2), min(a), sum(a), (2.9).intValue()}",
-                "[3,-2,3,2,4,15,2]",
-            ),
-            (
-                "{floor(2.5), sqrt(4), pow(2, 3), cos(0), max(1, 2.0), average({1.0, 2.0})}",
-                "[2.0,2.0,8.0,1.0,2.0,1.5]",
-            ),
-            ("concatenate(repeat(2, 0), sort({3, 1}))", "[0,0,1,3]"),
-        ] {
-            assert_eq!(shown(text), value, "{text}");
-        }
-    }
-
-    #[test]
-    fn what_is_wrong_or_unsupported_is_named() {
-        for (text, problem) in [
-            ("1 / 0", "by zero"),
-            ("1 +", "expected a value"),
-            ("1 2", "unexpected `2`"),
-            ("b", "`b` is not defined"),
-            ("a(3)", "no element 3"),
-            ("a + {1, 2}", "lengths"),
-            ("2 + 3i", "`3i`"),
-            ("[1, 2; 3, 4]", "matrices"),
-            ("function(x) x", "functions"),
-            ("{nil}", "nil"),
-            ("2 ^ 0.5", "`^`"),
-            ("\"open", "no end"),
-            ("repeat(2000000000, 0)", "at most"),
-            ("repeat(1000000, repeat(1000000, 0))", "larger than"),
-            (&format!("repeat(100000, 0){}", "+1".repeat(1000)), "too much"),
-            (&"(".repeat(100_000), "deep"),
-            (&format!("a{}", ".x".repeat(100_000)), "deep"),
-        ] {
-            assert!(shown(text).contains(problem), "{text:.40}: {}", shown(text));
-        }
     }
 }

@@ -2,11 +2,13 @@
 
 use std::cmp::Ordering;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use tryst_common::value::{MAX_WEIGHT, Table, Value};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use tryst_common::value::{MAX_WEIGHT, Value};
+
+use super::{Token, Type};
 
 /// Each with how tightly it binds. A sign comes before any that it starts with.
-const SIGNS: [(&str, u8); 19] = [
+const SIGNS: [(&str, u8); 20] = [
     ("||", 0),
     ("&&", 1),
     ("|", 2),
@@ -15,6 +17,7 @@ const SIGNS: [(&str, u8); 19] = [
     ("==", 5),
     ("!=", 5),
     ("<<", 7),
+    (">>>", 7),
     (">>", 7),
     ("<=", 6),
     (">=", 6),
@@ -53,81 +56,144 @@ impl Operator {
         matches!((self.0, left), ("||", Value::Bool(true)) | ("&&", Value::Bool(false)))
     }
 
-    pub fn apply(self, left: &Value, right: &Value) -> Result<Value> {
-        let holds = |test: fn(Ordering) -> bool| Ok(compare(left, right)?.is_some_and(test).into());
+    /// The type of what it gives.
+    pub(super) fn result(self, left: &Type, right: &Type) -> Result<Type> {
+        let common = left.join(right);
+        Ok(match self.0 {
+            "==" | "!=" | "<" | "<=" | ">" | ">=" | "&&" | "||" => Type::Boolean,
+            "^" | "<<" | ">>" | ">>>" => left.clone(),
+            _ if [left, right].contains(&&Type::Any) => Type::Any,
+            _ if common.is_mixed() && !left.is_mixed() && !right.is_mixed() => {
+                bail!("`{}` is not supported on the types {left} and {right}", self.0)
+            }
+            _ => common,
+        })
+    }
+
+    pub fn apply(self, left: &Token, right: &Token) -> Result<Token> {
+        self.apply_within(left, right, &mut { MAX_WEIGHT })
+    }
+
+    /// `room` is reduced by the work done. It keeps a long string from being added to each item of a long array.
+    pub(super) fn apply_within(self, left: &Token, right: &Token, room: &mut usize) -> Result<Token> {
+        let holds = |test: fn(Ordering) -> bool| {
+            let common = left.ty.join(&right.ty);
+            ensure!(![Type::Scalar, Type::String].contains(&common), self.inapplicable(left, right));
+            Ok(Token::of(compare(&left.value, &right.value)?.is_some_and(test)))
+        };
         match self.0 {
-            "==" => Ok(equal(left, right).into()),
-            "!=" => Ok((!equal(left, right)).into()),
+            "==" | "!=" => {
+                let is_equal = equal(left, right).ok_or_else(|| self.inapplicable(left, right))?;
+                Ok(Token::of(is_equal == (self.0 == "==")))
+            }
             "<" => holds(Ordering::is_lt),
             "<=" => holds(Ordering::is_le),
             ">" => holds(Ordering::is_gt),
             ">=" => holds(Ordering::is_ge),
-            _ => self.combine(left, right, &mut { MAX_WEIGHT }),
+            _ => self.combine(left, right, room),
         }
     }
 
-    /// `room` keeps a long string from being added to each item of a long array.
-    fn combine(self, left: &Value, right: &Value, room: &mut usize) -> Result<Value> {
-        match (left, right) {
-            (Value::Table(ours), Value::Table(theirs)) if ours.list().len() == theirs.list().len() => {
-                let items = ours.list().iter().zip(theirs.list()).map(|(a, b)| self.combine(a, b, room));
-                let items = items.collect::<Result<Vec<_>>>()?;
-                let shared = ours.named().filter_map(|(name, a)| Some((name, a, theirs.get(name)?)));
-                let fields = shared.map(|(name, a, b)| Ok((name, self.combine(a, b, room)?)));
-                let fields = fields.collect::<Result<Vec<_>>>()?;
-                Ok(if fields.is_empty() { Value::list(items) } else { Value::table(fields) })
-            }
-            (_, Value::Table(one)) if one.list().len() == 1 => match left {
-                Value::Table(all) => map(all, |item| self.combine(item, &one.list()[0], room)),
-                _ => map(one, |item| self.combine(left, item, room)),
-            },
-            (Value::Table(one), Value::Table(all)) => {
-                ensure!(one.list().len() == 1, "`{}` cannot join arrays of different lengths", self.0);
-                map(all, |item| self.combine(&one.list()[0], item, room))
-            }
-            (Value::Table(all), _) => map(all, |item| self.combine(item, right, room)),
-            (_, Value::Table(all)) => map(all, |item| self.combine(left, item, room)),
-            _ => {
-                let value = self.on_scalars(left, right)?;
-                *room = room.checked_sub(value.weight()).context("the result is too large")?;
-                Ok(value)
-            }
-        }
+    fn inapplicable(self, left: &Token, right: &Token) -> anyhow::Error {
+        anyhow!("`{}` is not supported on {:.40} and {:.40}", self.0, left.to_literal(), right.to_literal())
     }
 
-    fn on_scalars(self, left: &Value, right: &Value) -> Result<Value> {
-        let value = match (left, right, left.as_float().zip(right.as_float())) {
-            (Value::Int(_), Value::Int(0), _) if matches!(self.0, "/" | "%") => {
-                return Err(anyhow!("{left} cannot be divided by zero"));
+    fn combine(self, left: &Token, right: &Token, room: &mut usize) -> Result<Token> {
+        let is_table = |token: &Token| token.value.as_table().is_some();
+        if !is_table(left) && !is_table(right) {
+            let result = self.on_scalars(left, right, room)?;
+            *room = room.checked_sub(result.value.weight()).context("the result is too large")?;
+            return Ok(result);
+        }
+        let is_arithmetic = matches!(self.0, "+" | "-" | "*" | "/" | "%" | "^");
+        ensure!(is_arithmetic || [&left.ty, &right.ty].contains(&&Type::Any), self.inapplicable(left, right));
+        let (ours, theirs) = match (left.items(), right.items()) {
+            (None, None) => return self.on_records(left, right, room),
+            (ours, theirs) => {
+                (ours.unwrap_or_else(|| vec![left.clone()]), theirs.unwrap_or_else(|| vec![right.clone()]))
             }
-            (&Value::Int(a), &Value::Int(b), _) => self.on_ints(a, b).map(Value::Int),
-            (_, Value::Int(_), Some((a, b))) if self.0 == "^" => Some(libm::pow(a, b).into()),
+        };
+        let count = match (ours.len(), theirs.len()) {
+            (1, count) | (count, 1) => count,
+            (count, other) if count == other => count,
+            _ => bail!("`{}` cannot join arrays of different lengths", self.0),
+        };
+        let items =
+            (0..count).map(|at| self.combine(&ours[at % ours.len()], &theirs[at % theirs.len()], room));
+        Ok(Token::list(items.collect::<Result<_>>()?))
+    }
+
+    /// Two records are combined in the fields that they share.
+    fn on_records(self, left: &Token, right: &Token, room: &mut usize) -> Result<Token> {
+        let (ours, theirs) = (left.fields(), right.fields());
+        let is_lenient = [&left.ty, &right.ty].contains(&&Type::Any);
+        let pairs: Vec<_> = match (ours.is_empty(), theirs.is_empty()) {
+            (false, false) => {
+                ours.into_iter().filter_map(|(name, own)| Some((name, own, right.field(name)?))).collect()
+            }
+            (false, true) if is_lenient || self.0 == "^" => {
+                ours.into_iter().map(|(name, own)| (name, own, right.clone())).collect()
+            }
+            (true, false) if is_lenient => {
+                theirs.into_iter().map(|(name, own)| (name, left.clone(), own)).collect()
+            }
+            _ => bail!(self.inapplicable(left, right)),
+        };
+        let fields = pairs.into_iter().map(|(name, a, b)| Ok((name, self.combine(&a, &b, room)?)));
+        Ok(Token::record(fields.collect::<Result<_>>()?))
+    }
+
+    fn on_scalars(self, left: &Token, right: &Token, room: &mut usize) -> Result<Token> {
+        let is_count = matches!(self.0, "^" | "<<" | ">>" | ">>>");
+        let ty = if is_count { left.ty.clone() } else { self.result(&left.ty, &right.ty)? };
+        let numbers = left.value.as_float().zip(right.value.as_float());
+        let value = match (&left.value, &right.value, numbers) {
+            _ if is_count && right.ty == Type::Long => None,
+            (Value::Int(int), Value::Int(0), _) if matches!(self.0, "/" | "%") => {
+                bail!("{int} cannot be divided by zero")
+            }
+            (&Value::Int(a), &Value::Int(b), _) => {
+                self.on_ints(a, b, &ty).map(|int| Token::whole(int, &ty).value)
+            }
+            (_, Value::Int(_), Some((a, b))) if self.0 == "^" && ty == Type::Any => {
+                Some(libm::pow(a, b).into())
+            }
+            (&Value::Float(base), &Value::Int(exponent), _) if self.0 == "^" => {
+                let times = exponent.unsigned_abs();
+                *room = room.checked_sub(times as usize).context("the exponent is too large; use `pow`")?;
+                // Ptolemy multiplies so many times, which rounds otherwise than `pow` does.
+                let power = (0..times).fold(1.0, |power, _| power * base);
+                Some(if exponent < 0 { 1.0 / power } else { power }.into())
+            }
             (.., Some((a, b))) => self.on_floats(a, b).map(Value::Float),
             (&Value::Bool(a), &Value::Bool(b), _) => self.on_booleans(a, b).map(Value::Bool),
             (Value::Text(_), ..) | (_, Value::Text(_), _) if self.0 == "+" => {
-                Some((text(left) + &text(right)).into())
+                Some((left.to_text() + &right.to_text()).into())
             }
             _ => None,
         };
-        value.with_context(|| {
-            format!("`{}` does not apply to {:.40} and {:.40}", self.0, left.to_string(), right.to_string())
-        })
+        value.map(|value| Token::new(value, &ty)).ok_or_else(|| self.inapplicable(left, right))
     }
 
-    fn on_ints(self, a: i64, b: i64) -> Option<i64> {
+    fn on_ints(self, a: i64, b: i64, ty: &Type) -> Option<i64> {
+        let is_narrow = *ty == Type::Int;
+        let shift = b as u32 % if is_narrow { 32 } else { 64 };
+        let power = || Token::whole(a.wrapping_pow(b.unsigned_abs().try_into().ok()?), ty).value.as_int();
         Some(match self.0 {
             "+" => a.wrapping_add(b),
             "-" => a.wrapping_sub(b),
             "*" => a.wrapping_mul(b),
             "/" => a.wrapping_div(b),
             "%" => a.wrapping_rem(b),
-            "^" if b < 0 => 1i64.checked_div(a.wrapping_pow(b.unsigned_abs().try_into().ok()?))?,
-            "^" => a.wrapping_pow(b.try_into().ok()?),
+            "^" if b < 0 => 1i64.checked_div(power()?)?,
+            "^" => power()?,
             "&" => a & b,
             "|" => a | b,
             "#" => a ^ b,
-            "<<" => a.wrapping_shl(b as u32),
-            ">>" => a.wrapping_shr(b as u32),
+            "<<" => a << shift,
+            ">>" => a >> shift,
+            ">>>" if is_narrow => (a as u32 >> shift).into(),
+            ">>>" => (a as u64 >> shift) as i64,
             _ => return None,
         })
     }
@@ -153,36 +219,45 @@ impl Operator {
     }
 }
 
-pub(super) fn map(table: &Table, mut change: impl FnMut(&Value) -> Result<Value>) -> Result<Value> {
-    Ok(if table.fields().is_empty() {
-        Value::list(table.list().iter().map(change).collect::<Result<Vec<_>>>()?)
-    } else {
-        Value::table(
-            table.named().map(|(name, field)| Ok((name, change(field)?))).collect::<Result<Vec<_>>>()?,
-        )
-    })
-}
-
-pub(super) fn unary(sign: char, operand: &Value) -> Result<Value> {
-    match (sign, operand) {
-        ('-', Value::Table(all)) => map(all, |item| unary(sign, item)),
-        ('-', Value::Int(int)) => Ok(int.wrapping_neg().into()),
-        // Ptolemy subtracts from zero, so there is no negative zero.
-        ('-', Value::Float(float)) => Ok((0.0 - float).into()),
-        ('~', Value::Int(int)) => Ok((!int).into()),
-        ('!' | '~', Value::Bool(truth)) => Ok((!truth).into()),
-        _ => Err(anyhow!("`{sign}` does not apply to {:.40}", operand.to_string())),
-    }
-}
-
-fn equal(left: &Value, right: &Value) -> bool {
-    match (left, right) {
-        (Value::Table(a), Value::Table(b)) => {
-            a.iter().count() == b.iter().count()
-                && a.iter().zip(b.iter()).all(|(a, b)| a.0 == b.0 && equal(a.1, b.1))
+pub(super) fn unary(sign: char, operand: &Token) -> Result<Token> {
+    let Token { value, ty } = operand;
+    match (sign, value, operand.items()) {
+        ('-', _, Some(items)) => {
+            Ok(Token::list(items.iter().map(|item| unary(sign, item)).collect::<Result<_>>()?))
         }
-        _ => compare(left, right).map_or(left == right, |order| order.is_some_and(Ordering::is_eq)),
+        ('-', Value::Table(_), None) => {
+            let fields = operand.fields().into_iter().map(|(name, field)| Ok((name, unary(sign, &field)?)));
+            Ok(Token::record(fields.collect::<Result<_>>()?))
+        }
+        ('-', Value::Int(int), _) => Ok(Token::whole(int.wrapping_neg(), ty)),
+        // Ptolemy subtracts from zero, so there is no negative zero.
+        ('-', Value::Float(float), _) => Ok(Token::new((0.0 - float).into(), ty)),
+        ('~', Value::Int(int), _) => Ok(Token::whole(!int, ty)),
+        ('!' | '~', Value::Bool(truth), _) => Ok(Token::of(!truth)),
+        _ => Err(anyhow!("`{sign}` does not apply to {:.40}", operand.to_literal())),
     }
+}
+
+/// `None` if Ptolemy II cannot compare the two.
+fn equal(left: &Token, right: &Token) -> Option<bool> {
+    let common = left.ty.join(&right.ty);
+    let is_lenient = left.ty.has(&Type::Any) || right.ty.has(&Type::Any);
+    let pairs: Vec<_> = match (&left.value, &right.value, left.items().zip(right.items())) {
+        (.., Some((ours, theirs))) if ours.len() == theirs.len() => ours.into_iter().zip(theirs).collect(),
+        (Value::Table(ours), Value::Table(theirs), None) if !matches!(common, Type::Array(_)) => {
+            let pairs: Vec<_> =
+                left.fields().into_iter().filter_map(|(name, own)| Some((own, right.field(name)?))).collect();
+            if pairs.len() != ours.iter().count() || pairs.len() != theirs.iter().count() {
+                return Some(false);
+            }
+            pairs
+        }
+        (Value::Table(_), ..) | (_, Value::Table(_), _) => return is_lenient.then_some(false),
+        _ if common == Type::String => return Some(left.to_text() == right.to_text()),
+        _ if common == Type::Scalar => return None,
+        (a, b, _) => return Some(compare(a, b).map_or(a == b, |order| order.is_some_and(Ordering::is_eq))),
+    };
+    pairs.iter().try_fold(true, |all, (a, b)| Some(all && equal(a, b)?))
 }
 
 /// `None` if one is NaN.
@@ -197,44 +272,4 @@ fn compare(left: &Value, right: &Value) -> Result<Option<Ordering>> {
 
 pub fn order(left: &Value, right: &Value) -> Result<Ordering> {
     compare(left, right)?.context("NaN has no order")
-}
-
-/// A value as Java writes it.
-pub(super) fn text(value: &Value) -> String {
-    match value {
-        Value::Text(bytes) => String::from_utf8_lossy(bytes).into_owned(),
-        Value::Float(float) if float.is_infinite() => float.to_string().replace("inf", "Infinity"),
-        Value::Float(float) if *float != 0.0 && !(1e-3..1e7).contains(&float.abs()) => {
-            Some(format!("{float:E}"))
-                .map(|text| if text.contains('.') { text } else { text.replace('E', ".0E") })
-                .unwrap_or_default()
-        }
-        Value::Table(table) if table.fields().is_empty() => {
-            let item = |item: &Value| if item.as_str().is_some() { item.to_string() } else { text(item) };
-            format!("{{{}}}", table.list().iter().map(item).collect::<Vec<_>>().join(", "))
-        }
-        _ => value.to_string(),
-    }
-}
-
-/// Whether it is a float, or an array of them.
-pub fn has_float(value: &Value) -> bool {
-    matches!(value, Value::Float(_))
-        || value.as_table().is_some_and(|table| table.list().iter().any(has_float))
-}
-
-pub fn to_floats(value: &Value) -> Value {
-    match value {
-        Value::Int(int) => Value::Float(*int as f64),
-        Value::Table(table) if table.fields().is_empty() => Value::list(table.list().iter().map(to_floats)),
-        _ => value.clone(),
-    }
-}
-
-/// An array has one type, so a float among its items makes floats of all.
-pub(super) fn array(items: Vec<Value>) -> Result<Value> {
-    ensure!(!items.iter().any(Value::is_nil), "an array cannot hold nil");
-    let array = Value::list(items);
-    array.check_limits()?;
-    Ok(if has_float(&array) { to_floats(&array) } else { array })
 }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use tryst_common::value::{MAX_DEPTH, Value};
 
 use super::functions::RANGE;
-use super::{Expression, Operator};
+use super::{Expression, Operator, Token, Type};
 
 struct Parser<'a> {
     rest: &'a str,
@@ -92,6 +92,9 @@ impl<'a> Parser<'a> {
     fn unary(&mut self) -> Result<Expression> {
         let (depth, sign) = (self.depth, self.ahead().chars().next().filter(|&sign| "-!~".contains(sign)));
         self.take(sign.map_or(0, char::len_utf8));
+        if sign == Some('-') && self.is_at_size_of_min_int() {
+            return self.number().map(|_| Expression::Literal(Token::of(i32::MIN)));
+        }
         let mut operand = self.primary()?;
         while self.eat(".") {
             self.descend()?;
@@ -109,6 +112,12 @@ impl<'a> Parser<'a> {
         })
     }
 
+    /// Those digits alone are a long, but an int after a minus.
+    fn is_at_size_of_min_int(&mut self) -> bool {
+        let after = self.ahead().strip_prefix("2147483648");
+        after.is_some_and(|after| !after.starts_with(|c: char| c.is_alphanumeric() || c == '.'))
+    }
+
     fn list<T>(&mut self, end: &str, item: fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let mut items = Vec::new();
         while !self.eat(end) {
@@ -122,7 +131,7 @@ impl<'a> Parser<'a> {
         if self.ahead().strip_prefix('.').unwrap_or(self.rest).starts_with(|c: char| c.is_ascii_digit()) {
             self.number().map(Expression::Literal)
         } else if self.rest.starts_with(['"', '\'']) {
-            self.string().map(|text| Expression::Literal(text.into()))
+            self.string().map(|text| Expression::Literal(Token::of(text)))
         } else if self.eat("(") {
             let inner = self.conditional()?;
             self.expect(")").map(|()| inner)
@@ -141,8 +150,8 @@ impl<'a> Parser<'a> {
         Ok(match self.word() {
             "" => bail!(self.expected("a value")),
             "function" if self.ahead().starts_with('(') => bail!("functions of one's own are not supported"),
-            word if word.eq_ignore_ascii_case("true") => Expression::Literal(true.into()),
-            word if word.eq_ignore_ascii_case("false") => Expression::Literal(false.into()),
+            word if word.eq_ignore_ascii_case("true") => Expression::Literal(Token::of(true)),
+            word if word.eq_ignore_ascii_case("false") => Expression::Literal(Token::of(false)),
             name if self.eat("(") => Expression::Call(name.to_owned(), self.list(")", Self::conditional)?),
             name => Expression::Name(name.to_owned()),
         })
@@ -169,7 +178,7 @@ impl<'a> Parser<'a> {
         Ok(Expression::Call(RANGE.to_owned(), bounds))
     }
 
-    fn number(&mut self) -> Result<Value> {
+    fn number(&mut self) -> Result<Token> {
         let (is_hex, mut previous) = (self.rest.starts_with("0x") || self.rest.starts_with("0X"), ' ');
         let goes_on = |c: char| {
             let is_exponent = matches!((std::mem::replace(&mut previous, c), c), ('e' | 'E', '+' | '-'));
@@ -183,9 +192,12 @@ impl<'a> Parser<'a> {
         } else if digits.bytes().all(|digit| digit.is_ascii_digit()) {
             i64::from_str_radix(digits, if digits.starts_with('0') { 8 } else { 10 }).ok().map(Value::Int)
         } else {
-            lower.strip_suffix(['d', 'f']).unwrap_or(&lower).parse().ok().map(Value::Float)
+            lower.strip_suffix('d').unwrap_or(&lower).parse().ok().map(Value::Float)
         };
-        number.with_context(|| format!("`{written:.40}` is not an int, a long or a double"))
+        let number = number.with_context(|| {
+            format!("the number `{written:.40}` is not supported, only ints, longs and doubles")
+        })?;
+        Ok(Token::new(number, if lower.ends_with('l') { &Type::Long } else { &Type::Int }))
     }
 
     fn string(&mut self) -> Result<String> {

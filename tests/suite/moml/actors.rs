@@ -20,12 +20,13 @@ fn each_filter_does_what_its_class_does() {
         ("{{2, 3, 1, 2}}", "ArraySort; ascending = false; allowDuplicates = false", "[3,2,1]"),
         ("{2.5, -2.5}", "actor.lib.conversions.Round", "3 -2"),
         ("{2.5, -2.5}", "actor.lib.conversions.Round; function = floor", "2 -3"),
+        ("{3e9, -3e9}", "actor.lib.conversions.Round; function = ceil", "2147483647 -2147483648"),
         ("{-2, 3}", "AbsoluteValue", "2 3"),
         ("{-2, 1, 3}", "Limiter; top = 2", "0.0 1.0 2.0"),
         ("{0}", "TrigFunction; function = cos", "1.0"),
         ("{-3, 0}", "UnaryMathFunction; function = square", "9.0 0.0"),
         ("{-3, 0}", "UnaryMathFunction; function = sign", "-1.0 0.0"),
-        ("{7, 8, 9}", "Test; correctValues = {7, 8}", "false false true"),
+        ("{7, 8, 9}", "Test; correctValues = {7, 8}", "false true true"),
         ("{true}", "actor.lib.logic.LogicalNot", "false"),
         ("{5, 5}", "Expression; in input; k = 2; expression = input * k + iteration", "11 12"),
         ("{1, 2, 3}", "domains.csp.lib.Buffer; capacity = 2", "1 2 3"),
@@ -57,6 +58,26 @@ fn each_actor_of_two_inputs_does_what_its_class_does() {
         );
         assert_eq!(run(RENDEZVOUS, &sketch).shown("show"), output, "{class}");
     }
+}
+
+/// The answers in this test and the next are Ptolemy II 11.0's.
+#[test]
+fn a_seeded_source_draws_the_numbers_of_java() {
+    let drawn = |sources: &str| {
+        let rest =
+            "r: Ramp; firingCountLimit = 2\n show: Recorder\n r.output > c.trigger\n c.output > show.input";
+        run(CSP, &format!("{sources}\n{rest}")).shown("show")
+    };
+    assert_eq!(drawn("c: Uniform; seed = 5L"), "0.6394857755884998 0.5418610465273913");
+    assert_eq!(drawn("other: Uniform; seed = 5L\n c: Uniform"), "0.6394857755884998 0.5418610465273913");
+    assert_eq!(drawn("c: Uniform; privateSeed = 42L"), "0.7275636800328681 0.6832234717598454");
+}
+
+#[test]
+fn an_ordered_merge_drops_the_duplicates_that_ptolemys_does() {
+    let sketch = "a: Sequence; values = {1, 1, 2, 3, 3, 5}\n b: Sequence; values = {1, 1, 3, 4, 6}\n show: Recorder
+        m: OrderedMerge; eliminateDuplicates = true\n a.output > m.inputA\n b.output > m.inputB\n m.output > show.input";
+    assert_eq!(run(CSP, sketch).shown("show"), "1 1 2 3 3 4 5");
 }
 
 #[test]

@@ -124,6 +124,43 @@ fn a_bus_keeps_its_order_through_composites_and_groups_of_relations() {
 }
 
 #[test]
+fn before_version_7_2_a_width_of_0_is_inferred_and_none_is_1() {
+    let passed = |version: &str, width: &str| {
+        let sketch = format!(
+            r#"<property name="_createdBy" class="ptolemy.kernel.attributes.VersionAttribute" value="{version}"/>
+            one: Const; value = 1; firingCountLimit = 1
+            two: Const; value = 2; firingCountLimit = 1
+            box {{
+                in x*
+                sum: AddSubtract
+                ten: Const; value = 10; firingCountLimit = 1
+                show: Recorder
+                <relation name="bus" class="ptolemy.actor.TypedIORelation">{width}</relation>
+                <link port="x" relation="bus"/><link port="sum.plus" relation="bus"/>
+                ten.output > sum.plus
+                sum.output > show.input
+            }}
+            one.output > box.x
+            two.output > box.x"#
+        );
+        run(CSP, &sketch).shown("box-show")
+    };
+    let zero = r#"<property name="width" value="0"/>"#;
+    assert_eq!(["7.0.1", "7.2.devel", "10.0"].map(|version| passed(version, zero)), ["13", "10", "10"]);
+    assert_eq!(["5.1-alpha", "8.0.beta"].map(|version| passed(version, "")), ["11", "13"]);
+}
+
+#[test]
+fn a_parameter_may_begin_with_an_underscore() {
+    let sketch = r#"<property name="_k" class="ptolemy.data.expr.Parameter" value="7"/>
+        <property name="_name" class="ptolemy.data.expr.StringParameter" value="k is $_k"/>
+        c: Const; value = _name; firingCountLimit = 1
+        show: Recorder
+        c.output > show.input"#;
+    assert_eq!(run(CSP, sketch).shown("show"), r#""k is 7""#);
+}
+
+#[test]
 fn names_that_differ_only_in_what_tryst_cannot_spell_stay_apart() {
     let ran = run(
         CSP,
@@ -134,27 +171,6 @@ fn names_that_differ_only_in_what_tryst_cannot_spell_stay_apart() {
         a_b.output > température (°C).input",
     );
     assert_eq!(ran.lines(), ["0 température___C_ 1", "0 température___C_ 2"]);
-}
-
-#[test]
-fn a_whole_number_is_a_double_to_an_expression_once_its_channel_carries_doubles() {
-    for (other, halves) in [("3", "0 1"), ("3.0", "0.5 1.5")] {
-        let ran = run(
-            CSP,
-            &format!(
-                "a: Const; value = 1; firingCountLimit = 1
-                b: Const; value = {other}; firingCountLimit = 1
-                turns: Commutator
-                half: Expression; in x; expression = x / 2
-                show: Recorder
-                a.output > turns.input
-                b.output > turns.input
-                turns.output > half.x
-                half.output > show.input"
-            ),
-        );
-        assert_eq!(ran.shown("show"), halves);
-    }
 }
 
 #[test]

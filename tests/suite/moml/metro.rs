@@ -1,7 +1,7 @@
 //! Models under the Metro II director, and scripts that stand in for Java classes.
 
 use super::upstream::read;
-use super::{CSP, desk, run_and_import};
+use super::{CSP, assert_refused, desk, run, run_and_import};
 use crate::support::{Desk, assert_has};
 
 const METRO: &str = "domains.metroII.kernel.MetroIIDirector";
@@ -57,6 +57,24 @@ fn a_mapping_names_actors_as_the_moml_does_and_the_director_prints_its_trace() {
     );
     let stale = desk.with("map.csv", "\n.other.FIRE_END, .otter.FIRE_BEGIN");
     assert_has(&stale.tryst("run m.xml").stderr, "map.csv:2: ");
+}
+
+#[test]
+fn an_actor_that_ptolemy_would_fire_without_its_input_is_refused() {
+    let sum = |first: &str| {
+        format!(
+            "a: {first}\n b: Ramp\n sum: AddSubtract\n show: Recorder
+            a.output > sum.plus\n b.output > sum.plus\n sum.output > show.input"
+        )
+    };
+    let director = format!("{METRO}; iterations = 7");
+    assert_eq!(run(&director, &sum("Const")).shown("show"), "1 2 3");
+    let gaps = "under a Metro II director `sum` may fire without some input";
+    assert_refused(&desk(&director, &sum("Const; firingCountLimit = 1")), gaps);
+    assert_refused(&mapped(7, &sum("Const"), ".a.FIRE_END, .b.FIRE_BEGIN"), gaps);
+    let backward = desk(&director, "show: Recorder\n r: Ramp\n r.output > show.input");
+    assert_refused(&backward, "m.xml:4: under a Metro II director `show` would fire before `r`");
+    assert_refused(&desk(&format!("{METRO}; iterations = 0"), "r: Ramp"), "m.xml:1: `iterations = 0`");
 }
 
 #[test]

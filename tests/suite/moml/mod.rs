@@ -1,16 +1,18 @@
 //! Models in MoML, Ptolemy II's XML.
 
+mod absence;
 mod actors;
 mod dataflow;
 mod format;
 mod metro;
 mod refusals;
+mod types;
 mod upstream;
 
 use std::fmt::Write;
 
 use crate::network::Run;
-use crate::support::{Desk, everywhere};
+use crate::support::{Desk, assert_has, everywhere};
 
 const CSP: &str = "domains.csp.kernel.CSPDirector";
 const RENDEZVOUS: &str = "domains.rendezvous.kernel.RendezvousDirector";
@@ -22,12 +24,19 @@ const RENDEZVOUS: &str = "domains.rendezvous.kernel.RendezvousDirector";
 /// | `name: Class; p = 1; q = 2` | an entity, or a director; a class without a dot is of `actor.lib` |
 /// | `name {` … `}` | a composite |
 /// | `p = 1` | a parameter |
+/// | `output: double`, after a `;` | the declared type of a port |
 /// | `a.output > b.input, c.input` | a relation and its links |
 /// | `in a`, `out a*` | a port, with `*` a multiport |
 /// | `<…` | itself |
 fn moml(sketch: &str) -> String {
     let parameter = |text: &str| {
-        let (name, value) = text.split_once('=').unwrap();
+        let Some((name, value)) = text.split_once('=') else {
+            let (port, declared) = text.trim().split_once(": ").unwrap();
+            let class = "ptolemy.actor.TypeAttribute";
+            return format!(
+                r#"<port name="{port}"><property name="_type" class="{class}" value="{declared}"/></port>"#
+            );
+        };
         let value = value.trim().replace('&', "&amp;").replace('<', "&lt;").replace('"', "&quot;");
         format!(r#"<property name="{}" value="{value}"/>"#, name.trim())
     };
@@ -98,6 +107,13 @@ fn run_and_import(desk: &Desk, flags: &str) -> Run {
 
 fn run(director: &str, sketch: &str) -> Run {
     run_and_import(&desk(director, sketch), "")
+}
+
+#[track_caller]
+fn assert_refused(desk: &Desk, problem: &str) {
+    let ran = desk.tryst("run m.xml");
+    assert_eq!(ran.status, Some(2), "{problem}: {ran:?}");
+    assert_has(&ran.stderr, problem);
 }
 
 impl Run {

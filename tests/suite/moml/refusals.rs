@@ -1,14 +1,7 @@
 //! What is wrong, unsupported or too large is named, with its line.
 
-use super::{CSP, desk, moml};
-use crate::support::{Desk, assert_has};
-
-#[track_caller]
-fn assert_refused(desk: &Desk, problem: &str) {
-    let ran = desk.tryst("run m.xml");
-    assert_eq!(ran.status, Some(2), "{problem}: {ran:?}");
-    assert_has(&ran.stderr, problem);
-}
+use super::{CSP, assert_refused, desk, moml};
+use crate::support::Desk;
 
 #[test]
 fn a_mistake_has_a_line_and_a_hint() {
@@ -67,6 +60,84 @@ fn a_mistake_has_a_line_and_a_hint() {
         &Desk::new().with("m.xml", "<entity name='a' class='b'>\n<port>"),
         "m.xml:2: `<port>` is never closed",
     );
+}
+
+#[test]
+fn a_misspelt_parameter_is_refused() {
+    let parameter =
+        |name: &str| format!(r#"<property name="{name}" class="ptolemy.data.expr.Parameter" value="3"/>"#);
+    let class =
+        format!(r#"<class name="C" extends="ptolemy.actor.TypedCompositeActor">{}"#, parameter("first"));
+    for (sketch, problem) in [
+        (
+            "r: Ramp; firingCountLimt = 3",
+            "m.xml:2: `r` has no parameter `firingCountLimt`; did you mean `firingCountLimit`?",
+        ),
+        (
+            &format!("r: Ramp\n{}", parameter("r.stpe")),
+            "m.xml:3: nothing uses the parameter `r.stpe`; did you mean `step`?",
+        ),
+        (
+            "r: Ramp\n director.stoptime = 3",
+            "m.xml:3: `director` has no parameter `stoptime`; did you mean `stopTime`?",
+        ),
+        (
+            "r: Ramp\n <relation name='a'/>\n a.widht = 2",
+            "m.xml:4: `a` has no parameter `widht`; did you mean `width`?",
+        ),
+        (
+            &format!("{class}\n r: Ramp; init = first\n </class><entity name='c' class='C'/>\n c.frist = 1"),
+            "m.xml:5: `c` has no parameter `frist`; did you mean `first`?",
+        ),
+    ] {
+        assert_refused(&desk(CSP, sketch), problem);
+    }
+    let harmless = format!("r: Ramp; init = steps\n{}{}", parameter("r.steps"), parameter("r.author"));
+    assert_eq!(desk(CSP, &harmless).tryst("run m.xml").status, Some(0));
+}
+
+#[test]
+fn what_ptolemy_has_and_tryst_lacks_is_called_so() {
+    for (sketch, problem) in [
+        (
+            "box {\n <port name='p' class='ptolemy.actor.SubscriberPort'/>\n r: Ramp\n }",
+            "m.xml:3: the class `ptolemy.actor.SubscriberPort` is not supported by tryst",
+        ),
+        (
+            "r: Ramp\n <relation name='a' class='org.example.LossyRelation'/>",
+            "m.xml:3: the class `org.example.LossyRelation` is not supported by tryst",
+        ),
+        (
+            "s: Sequence\n c: Const; value = true\n c.output > s.enable",
+            "m.xml:4: the port `s.enable` is not supported by tryst",
+        ),
+        (
+            "e: Expression; in x; expression = 1\n e.x.defaultValue = 1",
+            "m.xml:3: a port's `defaultValue` is not supported by tryst",
+        ),
+        ("r: Ramp; output: complex", "m.xml:2: the type `complex` is not supported by tryst"),
+        ("r: Ramp; init = 0.1f", "m.xml:2: parameter `r.init`: the number `0.1f` is not supported"),
+        ("c: Const; value = nil", "m.xml:2: parameter `c.value`: `nil` is not supported by tryst"),
+        ("c: Const; value = {|a = 1|}", "tryst lacks part of Ptolemy II's expression language"),
+        (
+            "r: Recorder; capacity = 2",
+            "m.xml:2: the class `ptolemy.actor.lib.Recorder` is supported only with",
+        ),
+        (
+            "r: Ramp\n enableBackwardTypeInference = true",
+            "m.xml:3: backward type inference is not supported by tryst",
+        ),
+        (
+            "e: Expression; expression = time\n s: Sleep",
+            "m.xml:2: `time` in a model with a Sleep is not supported",
+        ),
+        (
+            "a: Uniform; seed = 1L\n b: Uniform; seed = 2L",
+            "m.xml:3: sources that differ in their shared `seed`",
+        ),
+    ] {
+        assert_refused(&desk(CSP, sketch), problem);
+    }
 }
 
 #[test]

@@ -128,3 +128,18 @@ fn every_other_model_runs_or_is_refused_with_all_that_it_lacks() {
     }
     assert_eq!((ran, refused), (7, 13));
 }
+
+/// Each of these says in its head what Ptolemy II records.
+#[test]
+#[ignore = "it needs ../shared"]
+fn small_models_record_what_they_do_upstream() {
+    let mut count = 0;
+    for file in fs::read_dir(project("../shared/faults/moml")).unwrap() {
+        let text = fs::read_to_string(file.unwrap().path()).unwrap();
+        let Some((_, rest)) = text.split_once("R records ") else { continue };
+        let recorded = rest.split_once(". -->").unwrap().0.replace(',', "");
+        assert_eq!(run_and_import(&Desk::new().with("m.xml", &text), "").shown("R"), recorded, "{text}");
+        count += 1;
+    }
+    assert!(count >= 11);
+}

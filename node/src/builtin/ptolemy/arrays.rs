@@ -3,8 +3,8 @@
 use anyhow::Result;
 use tryst_common::value::Value;
 
+use super::typed::TypedFirings;
 use super::{at_least_one, firing};
-use crate::api::Firings;
 use crate::expression::sorted;
 use crate::{FromValue, Kind, Params};
 
@@ -21,7 +21,7 @@ pub fn kinds() -> Vec<Kind> {
     kinds.map(|kind| kind.inputs(&["in"]).outputs(&["out?"])).into()
 }
 
-async fn gather(mut firings: Firings, length: u64) -> Result<()> {
+async fn gather(mut firings: TypedFirings, length: u64) -> Result<()> {
     loop {
         let items = firings.take_several("in", length).await?;
         firings.fire().await?;
@@ -29,7 +29,7 @@ async fn gather(mut firings: Firings, length: u64) -> Result<()> {
     }
 }
 
-async fn scatter(mut firings: Firings, length: Option<u64>) -> Result<()> {
+async fn scatter(mut firings: TypedFirings, length: Option<u64>) -> Result<()> {
     loop {
         let items = Vec::<Value>::from_value(&firings.take("in").await?)?;
         if let Some(length) = length {
@@ -50,7 +50,7 @@ fn manner(params: &Params) -> Result<(bool, bool)> {
     Ok((params.get("ascending")?.unwrap_or(true), params.get("duplicates")?.unwrap_or(true)))
 }
 
-async fn sort(mut firings: Firings, (is_ascending, keeps_duplicates): (bool, bool)) -> Result<()> {
+async fn sort(mut firings: TypedFirings, (is_ascending, keeps_duplicates): (bool, bool)) -> Result<()> {
     loop {
         let mut items = sorted(&Vec::from_value(&firings.take("in").await?)?)?;
         if !keeps_duplicates {

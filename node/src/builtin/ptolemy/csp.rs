@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use tryst_common::value::Value;
 
 use super::at_least_one;
+use super::typed::Types;
 use crate::builtin::{FOREVER, optional_port};
 use crate::{Actor, Choice, FromValue, Kind, ParamError, Params};
 
@@ -25,9 +26,9 @@ pub fn kinds() -> Vec<Kind> {
             .outputs(&["out"])
             .params(&["count"])
             .about("Sends 0, 1, 2 and so on, each on whichever channel is ready."),
-        Kind::configured("csp_sink", count, sink)
+        Kind::configured("csp_sink", move |params| Ok((count(params)?, Types::read(params)?)), sink)
             .inputs(&["in"])
-            .params(&["count"])
+            .params(&["count", "types"])
             .about("Records what it takes from whichever channel is ready."),
         Kind::configured("csp_sieve", |params| at_least_one(&params.own(), "prime", 2), sieve)
             .inputs(&["in"])
@@ -89,13 +90,13 @@ async fn multi_source(mut actor: Actor, count: u64) -> Result<()> {
     Ok(())
 }
 
-async fn sink(mut actor: Actor, count: u64) -> Result<()> {
+async fn sink(mut actor: Actor, (count, types): (u64, Types)) -> Result<()> {
     let name = actor.group();
     for _ in 0..count {
         actor.idle();
         let (value, lane) = actor.recv_numbered("in").await?;
         tally(&mut actor, lane)?;
-        actor.record(&name, value).await?;
+        actor.record(&name, types.token("in", lane, value).value).await?;
     }
     Ok(())
 }

@@ -5,14 +5,17 @@ mod arithmetic;
 mod arrays;
 mod contention;
 mod csp;
+mod random;
 mod sinks;
 mod sources;
 mod streams;
+mod typed;
 
 use anyhow::{Result, ensure};
 use tryst_common::mapping::{FIRE_BEGIN, FIRE_END};
 use tryst_common::model::DISPATCH;
 
+use self::typed::{TypedFirings, Types};
 use crate::api::Firings;
 use crate::{Actor, Kind, ParamError, Params};
 
@@ -22,19 +25,22 @@ pub fn kinds() -> impl Iterator<Item = Kind> {
 }
 
 /// A kind that works in firings, which a mapping can put on a processor.
-fn firing<S: 'static, F>(name: &str, read: fn(&Params) -> Result<S>, run: fn(Firings, S) -> F) -> Kind
+fn firing<S: 'static, F>(name: &str, read: fn(&Params) -> Result<S>, run: fn(TypedFirings, S) -> F) -> Kind
 where
     F: Future<Output = Result<()>> + 'static,
 {
-    let read = move |params: &Params| read(&params.own());
-    let body = move |actor: Actor, settings| async move {
+    let read = move |params: &Params| {
+        let params = params.own();
+        Ok((read(&params)?, Types::read(&params)?, params.get("absent")?.unwrap_or(false)))
+    };
+    let body = move |actor: Actor, (settings, types, has_absence)| async move {
         ensure!(
             actor.width(DISPATCH) == 0,
             "a built-in kind cannot be on a Ptides platform; write a script with `fire`"
         );
-        run(Firings::new(actor), settings).await
+        run(TypedFirings::new(Firings::new(actor), types, has_absence), settings).await
     };
-    Kind::configured(name, read, body).events(&[FIRE_BEGIN, FIRE_END])
+    Kind::configured(name, read, body).events(&[FIRE_BEGIN, FIRE_END]).params(&["types", "absent"])
 }
 
 fn no_settings(_: &Params) -> Result<()> {

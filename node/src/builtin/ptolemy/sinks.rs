@@ -6,8 +6,8 @@ use std::rc::Rc;
 use anyhow::{Context, Result, ensure};
 use tryst_common::value::Value;
 
+use super::typed::TypedFirings;
 use super::{firing, no_settings};
-use crate::api::Firings;
 use crate::{FromValue, Kind, Params};
 
 pub fn kinds() -> Vec<Kind> {
@@ -36,7 +36,7 @@ pub fn kinds() -> Vec<Kind> {
     kinds.map(|kind| kind.inputs(&["in?"])).into()
 }
 
-async fn discard(mut firings: Firings, (): ()) -> Result<()> {
+async fn discard(mut firings: TypedFirings, (): ()) -> Result<()> {
     while !firings.is_futile() {
         firings.take_each("in").await?;
         firings.fire().await?;
@@ -44,7 +44,7 @@ async fn discard(mut firings: Firings, (): ()) -> Result<()> {
     Ok(())
 }
 
-async fn recorder(mut firings: Firings, name: Option<String>) -> Result<()> {
+async fn recorder(mut firings: TypedFirings, name: Option<String>) -> Result<()> {
     let (name, width) =
         (name.unwrap_or_else(|| firings.actor.group().to_string()), firings.actor.width("in"));
     let names: Vec<_> =
@@ -52,7 +52,9 @@ async fn recorder(mut firings: Firings, name: Option<String>) -> Result<()> {
     while !firings.is_futile() {
         for (lane, name) in names.iter().enumerate() {
             let value = firings.take_lane("in", lane).await?;
-            firings.actor.record(name, value).await?;
+            if !firings.is_absent(&value) {
+                firings.actor.record(name, value).await?;
+            }
         }
         firings.fire().await?;
     }
@@ -60,19 +62,19 @@ async fn recorder(mut firings: Firings, name: Option<String>) -> Result<()> {
 }
 
 /// Whether any channel brings `true`.
-async fn is_raised(firings: &mut Firings) -> Result<bool> {
+async fn is_raised(firings: &mut TypedFirings) -> Result<bool> {
     let flags = firings.take_each("in").await?.iter().map(bool::from_value).collect::<Result<Vec<_>>>()?;
     firings.fire().await.map(|()| flags.contains(&true))
 }
 
-async fn throw_exception(mut firings: Firings, message: String) -> Result<()> {
+async fn throw_exception(mut firings: TypedFirings, message: String) -> Result<()> {
     while !firings.is_futile() {
         ensure!(!is_raised(&mut firings).await?, "{message}");
     }
     Ok(())
 }
 
-async fn stop(mut firings: Firings, (): ()) -> Result<()> {
+async fn stop(mut firings: TypedFirings, (): ()) -> Result<()> {
     while !is_raised(&mut firings).await? && firings.actor.width("in") > 0 {}
     firings.actor.stop().await
 }
@@ -106,7 +108,7 @@ fn is_close(got: &Value, wanted: &Value, tolerance: f64) -> bool {
 }
 
 /// If it `splits`, an expected list has a value for each channel.
-async fn test(mut firings: Firings, expected: Expectation, splits: bool) -> Result<()> {
+async fn test(mut firings: TypedFirings, expected: Expectation, splits: bool) -> Result<()> {
     let (Expectation { values, tolerance, requires_all }, width) = (expected, firings.actor.width("in"));
     let (seen, count) = (Rc::new(Cell::new(0)), values.len());
     let seen_by_the_end = seen.clone();
@@ -118,16 +120,18 @@ async fn test(mut firings: Firings, expected: Expectation, splits: bool) -> Resu
         _ => Ok(()),
     });
     ensure!(width == 1 || splits && width > 1, "`in` cannot have {width} channels");
-    for number in 1.. {
+    loop {
+        let number = seen.get() + 1;
         let row = values.get(number - 1).map(|row| match row.as_table() {
             Some(list) if splits && list.fields().is_empty() => list.list(),
             _ => std::slice::from_ref(row),
         });
-        if row.is_some() {
-            firings.send("done", false).await?;
-        }
         for lane in 0..width {
             let got = firings.take_lane("in", lane).await?;
+            if !splits && firings.is_absent(&got) {
+                break;
+            }
+            seen.set(if lane + 1 == width { number } else { number - 1 });
             let Some(row) = row else { continue };
             let wanted = row.get(lane).filter(|_| row.len() == width).with_context(|| {
                 format!(
@@ -140,11 +144,7 @@ async fn test(mut firings: Firings, expected: Expectation, splits: bool) -> Resu
                 "value {number}{place} is {got}, but should be {wanted}"
             );
         }
-        seen.set(number);
         firings.fire().await?;
-        if row.is_none() {
-            firings.send("done", true).await?;
-        }
+        firings.send("done", number >= count).await?;
     }
-    Ok(())
 }

@@ -5,8 +5,8 @@ use std::cmp::Ordering;
 use anyhow::{Result, ensure};
 use tryst_common::value::Value;
 
+use super::typed::TypedFirings;
 use super::{at_least_one, firing, no_settings};
-use crate::api::Firings;
 use crate::expression::order;
 use crate::{Actor, FromValue, Kind, ParamError, Params};
 
@@ -30,7 +30,7 @@ pub fn kinds() -> Vec<Kind> {
             .outputs(&["out?"])
             .params(&["ms", "lanes"])
             .about("Passes on a value from each channel of its input, so many milliseconds later."),
-        firing("ordered_merge", |params| Ok(params.get("duplicates")?.unwrap_or(true)), ordered_merge)
+        firing("ordered_merge", Duplicates::read, ordered_merge)
             .inputs(&["a", "b"])
             .outputs(&["out?", "from_a?"])
             .params(&["duplicates"])
@@ -44,7 +44,7 @@ fn sampling(params: &Params) -> Result<(u64, u64)> {
     Ok((factor, phase))
 }
 
-async fn down_sample(mut firings: Firings, (factor, phase): (u64, u64)) -> Result<()> {
+async fn down_sample(mut firings: TypedFirings, (factor, phase): (u64, u64)) -> Result<()> {
     loop {
         let mut kept = Value::Nil;
         for age in (0..factor).rev() {
@@ -58,7 +58,7 @@ async fn down_sample(mut firings: Firings, (factor, phase): (u64, u64)) -> Resul
     }
 }
 
-async fn repeat(mut firings: Firings, times: u64) -> Result<()> {
+async fn repeat(mut firings: TypedFirings, times: u64) -> Result<()> {
     let times = if firings.actor.width("out") > 0 { times } else { 0 };
     loop {
         let value = firings.take("in").await?;
@@ -69,7 +69,7 @@ async fn repeat(mut firings: Firings, times: u64) -> Result<()> {
     }
 }
 
-async fn commutator(mut firings: Firings, (): ()) -> Result<()> {
+async fn commutator(mut firings: TypedFirings, (): ()) -> Result<()> {
     for lane in (0..firings.actor.width("in")).cycle() {
         let value = firings.take_lane("in", lane).await?;
         firings.fire().await?;
@@ -117,7 +117,7 @@ impl Lanes {
     }
 }
 
-async fn distributor(mut firings: Firings, lanes: Option<Vec<u64>>) -> Result<()> {
+async fn distributor(mut firings: TypedFirings, lanes: Option<Vec<u64>>) -> Result<()> {
     let lanes = Lanes::new(&firings.actor, lanes)?;
     for lane in (0..lanes.0.len().max(1)).cycle() {
         let value = firings.take("in").await?;
@@ -127,7 +127,7 @@ async fn distributor(mut firings: Firings, lanes: Option<Vec<u64>>) -> Result<()
     Ok(())
 }
 
-async fn sleep(mut firings: Firings, (mut milliseconds, lanes): (f64, Option<Vec<u64>>)) -> Result<()> {
+async fn sleep(mut firings: TypedFirings, (mut milliseconds, lanes): (f64, Option<Vec<u64>>)) -> Result<()> {
     let lanes = Lanes::new(&firings.actor, lanes)?;
     while firings.actor.width("in") + firings.actor.width("ms") > 0 {
         milliseconds = firings.take_each("ms").await?.last().map_or(Ok(milliseconds), f64::from_value)?;
@@ -142,31 +142,54 @@ async fn sleep(mut firings: Firings, (mut milliseconds, lanes): (f64, Option<Vec
     Ok(())
 }
 
-async fn ordered_merge(mut firings: Firings, keeps_duplicates: bool) -> Result<()> {
+#[derive(Clone, Copy, PartialEq)]
+enum Duplicates {
+    Kept,
+    Dropped,
+    /// Ptolemy II drops one only when it holds another value to compare it with.
+    AsPtolemy,
+}
+
+impl Duplicates {
+    fn read(params: &Params) -> Result<Self> {
+        if params.get::<Value>("duplicates")?.is_some_and(|word| word.as_str() == Some("ptolemy")) {
+            return Ok(Self::AsPtolemy);
+        }
+        Ok(if params.get("duplicates")?.unwrap_or(true) { Self::Kept } else { Self::Dropped })
+    }
+}
+
+async fn ordered_merge(mut firings: TypedFirings, duplicates: Duplicates) -> Result<()> {
     let (mut held, mut last, mut reads_a) = (None, None, true);
     loop {
         let new = firings.take(if reads_a { "a" } else { "b" }).await?;
         firings.fire().await?;
-        let Some(old) = held.take() else {
-            (held, reads_a) = (Some(new), !reads_a);
+        let Some((old, is_old_from_a)) = held.take() else {
+            // Ptolemy II says that a value came from `a` whenever it held none before.
+            (held, reads_a) = (Some((new, reads_a || duplicates == Duplicates::AsPtolemy)), !reads_a);
             continue;
         };
+        let is_last =
+            |value: &Value| last.as_ref().is_some_and(|last| order(last, value).is_ok_and(Ordering::is_eq));
         let (least, is_from_a) = match order(&new, &old)? {
+            Ordering::Equal if duplicates != Duplicates::Kept => (old, is_old_from_a),
+            _ if duplicates == Duplicates::AsPtolemy && is_last(&new) => {
+                held = Some((old, is_old_from_a));
+                continue;
+            }
             Ordering::Less => {
-                held = Some(old);
+                held = Some((old, is_old_from_a));
                 (new, reads_a)
             }
-            Ordering::Equal if !keeps_duplicates => (old, !reads_a),
             _ => {
-                (held, reads_a) = (Some(new), !reads_a);
-                (old, reads_a)
+                (held, reads_a) = (Some((new, reads_a)), !reads_a);
+                (old, is_old_from_a)
             }
         };
-        let repeats =
-            last.replace(least.clone()).is_some_and(|last| order(&last, &least).is_ok_and(Ordering::is_eq));
-        if keeps_duplicates || !repeats {
-            firings.send("out", least).await?;
+        if duplicates != Duplicates::Dropped || !is_last(&least) {
+            firings.send("out", least.clone()).await?;
             firings.send("from_a", is_from_a).await?;
         }
+        last = Some(least);
     }
 }
