@@ -196,7 +196,7 @@ pub struct RunArgs {
     /// Serve /metrics for Prometheus on this address while the run lasts, as in 127.0.0.1:9400
     #[arg(long, value_name = "ADDR", value_parser = resolve, conflicts_with = "cluster")]
     pub metrics: Option<SocketAddr>,
-    /// The most memory that the scripts of one process may take, and likewise the values in its channels [default: 4096]
+    /// The most memory that one process may take [default: 4096, and more for a model with very many actors]
     #[arg(long, value_name = "MIB", value_parser = value_parser!(u32).range(1..), conflicts_with = "cluster")]
     pub script_memory: Option<u32>,
     /// Submit to the standing cluster that this TOML file describes
