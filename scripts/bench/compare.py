@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
-from programs import Programs
+from programs import MODELS, Programs
 
 ROUNDS = 5
 MILLION = 1_000_000
-NS, US, MS, BYTES = ("ns", 1e9), ("µs", 1e6), ("ms", 1e3), ("B", 1.0)
+NS, US, MS, BYTES, MIB = ("ns", 1e9), ("µs", 1e6), ("ms", 1e3), ("B", 1.0), ("MiB", 2.0**-20)
 
 Cost = Callable[[], float]
 PROGRAMS = Programs(Path(sys.argv[1]))
@@ -101,6 +101,24 @@ def gallery(model: str, horizon: int) -> tuple[Cost, str, Cost, str, tuple[str, 
     return own, "SimPy", partial(PROGRAMS.simpy_gallery, model, horizon), "≥ 3", MS
 
 
+def growth(shape: str) -> list[Row]:
+    """The cost of a model at ten times its size. Each run is measured for both time and memory."""
+    small = 5000 if shape == "parameters" else 20_000
+    peaks: dict[int, int] = {}
+
+    def seconds(n: int) -> float:
+        table = {"pauses": f"[{'1,' * n}]"} if shape == "parameters" else {}
+        run = tryst(f"growth/{shape}", None, n=n, **table)
+        peaks[n] = run.peak_bytes
+        return run.seconds
+
+    name, large, yardstick = f"growth: {shape}", 10 * small, f"at {small:,}"
+    return [
+        Row(f"{name}, time", partial(seconds, large), yardstick, partial(seconds, small), "≤ 20", MS),
+        Row(f"{name}, memory", lambda: peaks[large], yardstick, lambda: peaks[small], "≤ 12", MIB),
+    ]
+
+
 def rows() -> list[Row]:
     systemc, simpy = partial(inverse, PROGRAMS.systemc), partial(inverse, PROGRAMS.simpy)
     ring, trip = each("transfers", "ring"), inverse(PROGRAMS.zeromq, 30_000)
@@ -152,6 +170,7 @@ def rows() -> list[Row]:
             "one process", whole("mm1", n=20 * MILLION), "≥ 0.9", MS, 2),
         Row("tight: ring with `--nodes 2`", whole("ring", 2, operations=100 * MILLION),
             "one process", whole("ring", operations=100 * MILLION), "≥ 0.9", MS, 2),
+        *(row for model in sorted(MODELS.glob("growth/*.toml")) for row in growth(model.stem)),
     ]
     # fmt: on
 

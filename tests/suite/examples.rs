@@ -151,7 +151,7 @@ fn assert_same_on_workers(nodes: u32) {
             ("horizon", 60),
             ("n", 6),
         ];
-        let is_size = |name| text.contains(&format!("\n{name} ="));
+        let is_size = |name| ["", "params."].iter().any(|table| text.contains(&format!("\n{table}{name} =")));
         let shorter: String = sizes
             .iter()
             .filter(|(name, _)| is_size(*name))

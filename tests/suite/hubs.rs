@@ -15,12 +15,17 @@ fn pause(random: &mut Rng) -> &'static str {
 
 fn server(random: &mut Rng) -> String {
     let pause = pause(random);
-    match random.u8(..4) {
+    match random.u8(..5) {
         0 => format!("for _ = 1, 30 do record('got', {{ recv('in') }}) {pause} end"),
         1 => format!(
             "for i = 1, 30 do
                local port, policy = i % 5 == 0 and 'in[1]' or 'in', i % 3 == 0 and 'priority' or 'fair'
                record('got', {{ choose{{ {{recv = port}}, timeout = 1, policy = policy }} }}) {pause}
+             end"
+        ),
+        4 => format!(
+            "for _ = 1, 30 do
+               record('got', {{ choose{{ {{recv = 'in', all = true}}, {{recv = 'in[1]', when = now() > 3}}, timeout = 2 }} }}) {pause}
              end"
         ),
         whole => format!(
@@ -74,6 +79,69 @@ fn random_clients_with_timeouts_are_served_alike_everywhere() {
             ran.outcome.error
         );
     }
+}
+
+/// Servers that are free at one instant compete for clients, of which each knows only some servers.
+fn servers_in_step(random: &mut Rng) -> String {
+    let (servers, mut channels) = (random.usize(2..=4), Vec::new());
+    let mut model = format!("model = {{ seed = {}, stop_time = 12 }}\n", random.u16(..));
+    for number in 0..servers {
+        let (policy, pause) = (["fair", "priority"][random.usize(..2)], random.u8(1..=2));
+        let code = format!(
+            "while true do delay({pause}) record('got', {{ choose{{ {{recv = 'in'}}, policy = '{policy}' }} }}) end"
+        );
+        writeln!(model, "actors.s{number}.code = '''{code}'''").unwrap();
+        let mut clients: Vec<_> =
+            (0..30).filter(|client| client % servers == number || random.u8(..4) > 0).collect();
+        random.shuffle(&mut clients);
+        channels.extend(clients.iter().map(|client| format!("c[{client}].out{number} s{number}.in")));
+    }
+    let client = format!(
+        "local branches = {{ policy = index % 2 == 0 and 'fair' or 'priority' }}
+         for server = 0, {servers} - 1 do
+           if width('out' .. server) > 0 then branches[#branches + 1] = {{ send = 'out' .. server, value = index }} end
+         end
+         while true do
+           delay(rand.integer(0, 4) / 2)
+           branches.timeout = rand.integer(1, 9)
+           record('sent', {{ choose(branches) }})
+         end"
+    );
+    writeln!(model, "actors.c = {{ count = 30, code = '''{client}''' }}").unwrap();
+    model + &wires(&channels.join(","))
+}
+
+#[test]
+fn random_servers_in_step_take_the_same_clients_everywhere() {
+    for seed in 0..40 {
+        let ran = run(&servers_in_step(&mut Rng::with_seed(seed)));
+        assert!(
+            ran.outcome.error.is_none() && ran.transcript.records.len() > 40,
+            "{seed}: {:?}",
+            ran.outcome.error
+        );
+    }
+}
+
+#[test]
+fn a_barrier_opens_when_all_its_impatient_clients_are_there_at_once() {
+    // Client 0 is away from time 4 to 13, and the last of the others comes at 11.
+    let actors = r#"actors.hub.code = 'print(#recv_all("in"))'
+        [actors.c]
+        count = 12
+        code = 'delay(index) while not choose{ {send = "out", value = 1}, timeout = index == 0 and 4 or 99 } do delay(9) end'"#;
+    assert_eq!(run(&(actors.to_owned() + &wires("c[i].out hub.in each=12"))).lines(), [r#"13 hub "12""#]);
+}
+
+#[test]
+fn time_does_not_advance_to_the_alarm_of_a_removed_actor() {
+    let actors = r#"actors.s = { count = 200, code = 'delay(300 + index * 7 % 200) print(index)' }
+        [actors.boss]
+        rewires = true
+        code = 'for i = 0, 199 do delay(1) if i ~= 3 and i ~= 10 then remove("s[" .. i .. "]") end end'"#;
+    let ran = run(actors);
+    assert_eq!(ran.lines(), [r#"321 s[3] "3""#, r#"370 s[10] "10""#]);
+    assert_eq!(ran.outcome.time, 370.0);
 }
 
 /// The textbook's recursion: a customer is served if the server is free before its patience ends.

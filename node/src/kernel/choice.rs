@@ -45,6 +45,8 @@ pub(super) struct Offers {
     pub fans: Vec<(u32, u32, Side)>,
     /// Some alternative has several ends.
     pub is_joint: bool,
+    /// When it was last examined as a multiway chooser, all the partners of some alternative were waiting.
+    pub has_whole_step: bool,
     pub is_passive: bool,
     pub policy: Policy,
     pub since: Instant,

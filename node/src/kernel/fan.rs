@@ -16,6 +16,7 @@ use super::Kernel;
 use super::agenda::Agenda;
 use super::channel::{Channel, Offer};
 use super::process::NOBODY;
+use super::suitors::SharedSuitors;
 
 /// A port leaves a rendezvous to the fan at its other end if that has so many times as many channels.
 const MUCH_WIDER: usize = 4;
@@ -44,8 +45,7 @@ pub(super) struct Fan {
     stirred: Vec<u32>,
     /// Lanes that were passed over for not being wanted.
     skipped: Vec<u32>,
-    /// Lanes whose passive partners could also be taken by another fan.
-    shared: Vec<u32>,
+    pub shared: SharedSuitors,
     /// Rendezvous whose far end cannot look into this fan. They are offered one by one.
     pub exposed: Vec<u32>,
 }
@@ -57,7 +57,6 @@ struct Lane {
     /// Whether it is in each of its fan's lists.
     is_stirred: bool,
     is_skipped: bool,
-    is_shared: bool,
     /// The mark with which it is listed.
     listed: Option<u64>,
 }
@@ -203,8 +202,21 @@ impl Kernel {
         number: u32,
         side: Side,
         policy: Policy,
-        mut found: impl FnMut(&mut Self, u32),
+        found: impl FnMut(&mut Self, u32),
     ) -> Option<u32> {
+        self.list_stirred(number, side, policy, found);
+        self.best_listed(number, side)
+    }
+
+    /// Brings the fan's order up to date, and gives `found` the channels that cannot be listed in it.
+    #[inline(always)]
+    pub(super) fn list_stirred(
+        &mut self,
+        number: u32,
+        side: Side,
+        policy: Policy,
+        mut found: impl FnMut(&mut Self, u32),
+    ) {
         let (number, fan) = (number as usize, &mut self.fans[number as usize]);
         if fan.policy != policy || fan.ready.len() > 2 * fan.lanes.len() {
             fan.relist(policy);
@@ -231,6 +243,12 @@ impl Kernel {
             false
         });
         self.fans[number].stirred = stirred;
+    }
+
+    /// The channel that comes first in the fan's order.
+    #[inline(always)]
+    pub(super) fn best_listed(&mut self, number: u32, side: Side) -> Option<u32> {
+        let number = number as usize;
         loop {
             let fan = &self.fans[number];
             let &Listing { lane, version, mark, .. } = fan.ready.first()?;
@@ -269,21 +287,13 @@ impl Fan {
         }
     }
 
-    pub fn share(&mut self, lane: u32) {
-        if !replace(&mut self.lanes[lane as usize].is_shared, true) {
-            self.shared.push(lane);
-        }
+    pub fn channel_of(&self, lane: u32) -> u32 {
+        self.lanes[lane as usize].channel
     }
 
-    pub fn has_shared(&self) -> bool {
-        !self.shared.is_empty()
-    }
-
-    /// Takes a lane off the list of the shared, and gives its channel.
-    pub fn pop_shared(&mut self) -> Option<u32> {
-        let lane = &mut self.lanes[self.shared.pop()? as usize];
-        lane.is_shared = false;
-        Some(lane.channel)
+    /// Takes the best channel out of the order. It is listed again when its partner's offer changes.
+    pub fn unlist_best(&mut self) {
+        self.ready.pop();
     }
 
     #[cold]

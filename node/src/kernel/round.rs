@@ -157,12 +157,26 @@ impl Kernel {
             });
         }
         if possible.iter().any(|one| one.partner.is_some()) {
+            if fans == 0 && possible.iter().all(|one| self.faces_incomplete_step(self.entry(one.tag))) {
+                possible.clear();
+            }
             self.choosers.local.enter(chooser, possible.iter().copied());
         } else if let Some(taken) = policy.prefer(possible.iter()) {
             self.choosers.decided.push(taken.tag);
         }
         self.choosers.possible = possible;
         !self.choosers.possible.is_empty()
+    }
+
+    /// Whether the partner is a multiway chooser on this node that still lacks others. A chooser with only
+    /// such branches stays out of the rounds, until that partner has a whole step and calls it back.
+    fn faces_incomplete_step(&self, Entry { channel, side, .. }: Entry) -> bool {
+        let channel = &self.channels[channel as usize];
+        let partner = channel.pids[side.other()];
+        channel.queue().is_none()
+            && channel.offers[side.other()] == Offer::Joint
+            && partner != NOBODY
+            && !self.offers_of(partner).has_whole_step
     }
 
     /// An alternative is ready since the last of its ends is.
@@ -198,12 +212,24 @@ impl Kernel {
             }
             first = end;
         }
-        self.offers(pid).lacking = lacking;
-        let entered = !alternatives.is_empty();
+        let (entered, offers) = (!alternatives.is_empty(), self.offers(pid));
+        offers.lacking = lacking;
+        offers.has_whole_step = entered;
         if entered {
+            self.recall_partners(pid);
             self.news().contenders.push(Contender { chooser, alternatives });
         }
         entered
+    }
+
+    fn recall_partners(&mut self, pid: Pid) {
+        for position in 0..self.offers_of(pid).entries.len() {
+            let Entry { channel, side, .. } = self.offers_of(pid).entries[position];
+            let channel = &self.channels[channel as usize];
+            if channel.offers[side.other()] == Offer::Branch {
+                self.reconsider(channel.pids[side.other()]);
+            }
+        }
     }
 
     /// Reports the components that have a chooser on another node or a multiway one, and returns the rest.

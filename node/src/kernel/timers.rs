@@ -38,6 +38,8 @@ pub(super) struct Timers {
     /// Time will advance to this one, if it has not yet.
     pub last_arrival: Ticks,
     sleepers: u64,
+    /// Alarms of removed processes. Finding one would take long, so each stays until it would be the next.
+    orphans: usize,
     /// Apart from the alarms, because most are cancelled. Those that do not settle stand for a task's
     /// delay, and so end as soon as time comes to them.
     timeouts: BTreeSet<(Ticks, bool, Pid)>,
@@ -162,22 +164,40 @@ impl Kernel {
         self.hold_open(pid, -1);
     }
 
-    /// Drops the waits of removed processes, and the arrivals on removed links.
-    pub(super) fn cancel_orphaned_timers(&mut self) {
-        let mut awaiting = take(&mut self.timers.awaiting_deadlock);
-        for alarm @ Alarm { due, .. } in take(&mut self.timers.alarms).into_items() {
-            let is_orphaned = match due {
-                Due::Delay(pid) | Due::Cost(pid) => self.process(pid).state == State::Finished,
-                Due::Arrival { channel } => self.channels[channel as usize].is_removed,
-            };
-            if is_orphaned { self.retire(due) } else { self.timers.alarms.push(alarm) }
+    /// Drops the arrivals on removed links.
+    pub(super) fn cancel_lost_arrivals(&mut self) {
+        for alarm in take(&mut self.timers.alarms).into_items() {
+            match alarm.due {
+                Due::Arrival { channel } if self.channels[channel as usize].is_removed => {
+                    self.retire(alarm.due)
+                }
+                _ => self.timers.alarms.push(alarm),
+            }
         }
-        awaiting.retain(|&pid| {
-            let is_orphaned = self.process(pid).state == State::Finished;
-            self.hold_open(pid, -i64::from(is_orphaned));
-            !is_orphaned
-        });
-        self.timers.awaiting_deadlock = awaiting;
+    }
+
+    /// Ends the waits of removed processes, each of which waited for an alarm or for a deadlock.
+    pub(super) fn cancel_sleep(&mut self, removed: &[Pid]) {
+        for &pid in removed {
+            self.hold_open(pid, -1);
+        }
+        let awaiting = self.timers.awaiting_deadlock.len();
+        self.timers.awaiting_deadlock.retain(|&pid| self.processes[pid as usize].state != State::Finished);
+        let orphans = removed.len() - (awaiting - self.timers.awaiting_deadlock.len());
+        self.timers.sleepers -= orphans as u64;
+        self.timers.orphans += orphans;
+    }
+
+    /// Makes sure that the next alarm is no orphan, so that time does not advance to one.
+    #[inline(always)]
+    pub(super) fn drop_orphaned_alarms(&mut self) {
+        while self.timers.orphans > 0
+            && let Some(Due::Delay(pid) | Due::Cost(pid)) = self.timers.alarms.first().map(|alarm| alarm.due)
+            && self.process(pid).state == State::Finished
+        {
+            self.timers.alarms.pop();
+            self.timers.orphans -= 1;
+        }
     }
 
     pub fn wait_for_deadlock(&mut self, pid: Pid) -> Result<()> {
@@ -249,6 +269,7 @@ impl Kernel {
             && let Some(alarm) = self.timers.alarms.pop()
         {
             self.retire(alarm.due);
+            self.drop_orphaned_alarms();
             match alarm.due {
                 Due::Delay(pid) => self.resume(pid, 0),
                 Due::Cost(pid) => {

@@ -37,8 +37,10 @@ pub(super) struct Rewiring {
     withdrawn: FxHashMap<Pid, Vec<u32>>,
     created: Vec<Pid>,
     removed: Vec<Pid>,
-    /// Some alarm is for a process or a link that is gone.
-    has_orphans: bool,
+    /// Those of the removed that were waiting for time.
+    removed_sleepers: Vec<Pid>,
+    /// A link is gone that had values in flight.
+    has_lost_arrivals: bool,
 }
 
 impl Kernel {
@@ -131,7 +133,7 @@ impl Kernel {
         if let Some(queue) = channel.queue().map(|queue| &mut self.queues[queue]) {
             self.backlogs.weight -= queue.weight();
             let lost = take(&mut queue.values);
-            self.rewiring.has_orphans |= queue.latency > 0 && !lost.is_empty();
+            self.rewiring.has_lost_arrivals |= queue.latency > 0 && !lost.is_empty();
         }
     }
 
@@ -140,7 +142,9 @@ impl Kernel {
             return;
         }
         self.rewiring.removed.push(pid);
-        self.rewiring.has_orphans |= self.process(pid).state == State::Delayed;
+        if self.process(pid).state == State::Delayed {
+            self.rewiring.removed_sleepers.push(pid);
+        }
         self.rewiring.withdrawn.remove(&pid);
         if self.process(pid).state != State::Finished {
             self.clear_timeout(pid);
@@ -196,9 +200,14 @@ impl Kernel {
 
     /// After the edits: forgets what the removed were waiting for, and gives them up to be unwound.
     pub fn take_removed(&mut self) -> Vec<Pid> {
-        if take(&mut self.rewiring.has_orphans) {
-            self.cancel_orphaned_timers();
+        if take(&mut self.rewiring.has_lost_arrivals) {
+            self.cancel_lost_arrivals();
         }
+        let sleepers = take(&mut self.rewiring.removed_sleepers);
+        if !sleepers.is_empty() {
+            self.cancel_sleep(&sleepers);
+        }
+        self.drop_orphaned_alarms();
         take(&mut self.rewiring.removed)
     }
 
