@@ -218,7 +218,7 @@ fn a_long_priority_line_is_served_in_its_order_as_clients_come_and_give_up() {
     for time in 0..60 {
         let waits = |client: &&usize| {
             let waited = f64::from(time) - (**client / 20) as f64 * 4.5;
-            waited >= 0.0 && (**client % 3 != 0 || waited < 6.25) && !expected.contains(*client)
+            waited >= 0.0 && (!client.is_multiple_of(3) || waited < 6.25) && !expected.contains(*client)
         };
         let best = order.iter().find(waits).copied();
         expected.extend(best);
