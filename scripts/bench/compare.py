@@ -61,7 +61,7 @@ def inverse(rate: Callable[..., float], *arguments: object) -> Cost:
 
 
 def bytes_each(model: str) -> float:
-    """A child begins with this process's own peak, so both runs must be larger than that."""
+    """The difference of two runs leaves out what the program itself takes."""
     few, many = (tryst(model, n=n, operations=n).peak_bytes for n in (MILLION, 2 * MILLION))
     return (many - few) / MILLION
 

@@ -36,16 +36,17 @@ class Programs:
         command = [f"{self.target}/release/tryst", "run", f"{MODELS}/{model}.toml", "--json"]
         command += [f"--set={name}={value}" for name, value in params.items()]
         command += [f"--nodes={nodes}"] if nodes else []
-        with tempfile.TemporaryFile() as printed:
+        with tempfile.TemporaryFile() as printed, tempfile.NamedTemporaryFile() as peak:
+            # A child's peak begins at its parent's, so the parent is GNU time, which is small.
+            measured = ["time", "--format=%M", f"--output={peak.name}", *command]
             began = time.perf_counter()
-            _, status, usage = os.wait4(subprocess.Popen(command, stdout=printed).pid, 0)
+            subprocess.run(measured, stdout=printed, check=True)
             seconds = time.perf_counter() - began
-            if status != 0:
-                raise RuntimeError(f"{' '.join(command)} failed")
+            peak_bytes = int(peak.read()) * 1024
             printed.seek(0)
             summary = json.load(printed)
         means = {name: figures["mean"] for name, figures in summary["stats"].items()}
-        return Run(summary["counts"], means, summary["digest"], seconds, usage.ru_maxrss * 1024)
+        return Run(summary["counts"], means, summary["digest"], seconds, peak_bytes)
 
     def systemc(self, workload: str, processes: int, operations: int) -> float:
         return float(output(self.target / "peers/systemc-peer", workload, processes, operations))
