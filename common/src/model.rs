@@ -340,7 +340,7 @@ pub const TICK: &str = "tick";
 pub const PROCESS: &str = "PROCESS";
 
 /// A composite that takes and gives a fixed number of values at each port in a firing.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Dataflow {
     pub inputs: Vec<(String, u64)>,
     pub outputs: Vec<(String, u64)>,
@@ -349,6 +349,12 @@ pub struct Dataflow {
     pub settles: bool,
     /// It proposes [`PROCESS`] in each firing.
     pub process: bool,
+    /// How many values each of some outputs sends before the first firing.
+    pub initial: BTreeMap<String, u64>,
+    /// The outputs on which `true` makes a firing the last.
+    pub until: Vec<String>,
+    /// Nil at an output stands for a value that is absent, and is not sent.
+    pub has_absence: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

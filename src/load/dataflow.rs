@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use tryst_common::mistake;
-use tryst_common::model::{ActorId, Behaviour, Dataflow, Side, TICK, Traits};
-use tryst_common::value::{Key, Table, Value};
+use tryst_common::model::{ActorId, Behaviour, Dataflow, Side, TICK};
 
 use super::builder::{Builder, LevelId};
 use super::document::{Item, entries};
@@ -40,17 +39,28 @@ impl Builder<'_> {
                 .map(|(name, _, rate)| (name.clone(), *rate))
                 .collect()
         };
-        let dataflow = Dataflow {
+        let mut dataflow = Dataflow {
             inputs: of(Side::Recv),
             outputs: of(Side::Send),
             firings: firings.map_or(Ok(i64::MAX as u64), |firings| self.scope.whole(firings, &[]))? as i64,
             settles: settles.map_or(Ok(false), Item::flag)?,
             process: process.map_or(Ok(false), Item::flag)?,
+            ..Dataflow::default()
         };
-        let params = self.dataflow_params(&dataflow, [initial, until, absent])?;
-        let pin = self.model.traits_of(shell).pin;
-        self.model.actors[shell as usize].traits = self.model.traits.len() as u32;
-        self.model.traits.push(Traits { params: Arc::new(params), pin });
+        let output = |item: &Item, name: &str| {
+            if positions.get(name).is_some_and(|&position| ports[position].1 == Side::Send) {
+                return Ok(name.to_owned());
+            }
+            let hint = mistake::hint(name, dataflow.outputs.iter().map(|(name, _)| &**name));
+            Err(item.mistake(format!("no output is named `{name}`; {hint}")))
+        };
+        for count in entries(initial)? {
+            dataflow.initial.insert(output(count, &count.key)?, self.scope.whole(count, &[])?);
+        }
+        for port in until.map_or(Ok(&[][..]), Item::list)? {
+            dataflow.until.push(output(port, port.text()?)?);
+        }
+        dataflow.has_absence = absent.map_or(Ok(false), Item::flag)?;
         let own = &mut self.levels[level];
         own.ports.push((TICK.into(), Side::Recv));
         own.context.always_proposes = false;
@@ -58,34 +68,5 @@ impl Builder<'_> {
         let group = self.model.actor(shell).group;
         self.model.groups[group as usize].behaviour = Behaviour::Dataflow(Arc::new(dataflow));
         Ok(())
-    }
-
-    /// The settings that the composite's actor reads as parameters of its own.
-    fn dataflow_params(
-        &mut self,
-        dataflow: &Dataflow,
-        [initial, until, absent]: [Option<&Item>; 3],
-    ) -> Loaded<Table> {
-        let outputs: rustc_hash::FxHashSet<_> = dataflow.outputs.iter().map(|(name, _)| &**name).collect();
-        let output = |item: &Item, name: &str| {
-            if outputs.contains(name) {
-                return Ok(name.to_owned());
-            }
-            let hint = mistake::hint(name, dataflow.outputs.iter().map(|(name, _)| &**name));
-            Err(item.mistake(format!("no output is named `{name}`; {hint}")))
-        };
-        let (mut counts, mut enders) = (Vec::new(), Vec::new());
-        for count in entries(initial)? {
-            counts.push((output(count, &count.key)?, self.scope.whole(count, &[])? as i64));
-        }
-        for port in until.map_or(Ok(&[][..]), Item::list)? {
-            enders.push(output(port, port.text()?)?);
-        }
-        let params = [
-            ("initial", Value::table(counts.iter().map(|(port, count)| (&**port, *count)))),
-            ("until", Value::list(enders)),
-            ("absent", absent.map_or(Ok(false), Item::flag)?.into()),
-        ];
-        Ok(params.into_iter().map(|(name, value)| (Key::from(name), value)).collect())
     }
 }

@@ -4,21 +4,16 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use tryst_common::model::{Dataflow, TICK, inner_port};
-use tryst_common::value::Value;
 
 use crate::api::{Actor, Firings};
 
 pub async fn run_dataflow(actor: Actor, dataflow: Arc<Dataflow>) -> Result<()> {
-    let params = actor.params().own();
-    let initial: Value = params.get("initial")?.unwrap_or_default();
-    let until: Vec<String> = params.get("until")?.unwrap_or_default();
-    let has_absence = params.get("absent")?.unwrap_or(false);
     let mut firings = Firings::new(actor);
     firings.has_process = dataflow.process;
     let connected: Vec<_> =
         dataflow.inputs.iter().filter(|(port, _)| firings.actor.width(port) > 0).collect();
     for (port, _) in &dataflow.outputs {
-        for _ in 0..initial.get(port).and_then(Value::as_int).unwrap_or(0) {
+        for _ in 0..dataflow.initial.get(port).copied().unwrap_or(0) {
             let value = firings.actor.recv(&inner_port(port)).await?;
             firings.send(port, value).await?;
         }
@@ -45,8 +40,10 @@ pub async fn run_dataflow(actor: Actor, dataflow: Arc<Dataflow>) -> Result<()> {
             }
         }
         firings.end().await?;
-        let is_last = outward.iter().any(|(port, value)| until.contains(port) && *value == true.into());
-        for (port, value) in outward.into_iter().filter(|(_, value)| !has_absence || !value.is_nil()) {
+        let is_last =
+            outward.iter().any(|(port, value)| dataflow.until.contains(port) && *value == true.into());
+        for (port, value) in outward.into_iter().filter(|(_, value)| !dataflow.has_absence || !value.is_nil())
+        {
             firings.send(port, value).await?;
         }
         if is_last {
