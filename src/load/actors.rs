@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tryst_common::mistake::{self, Location};
 use tryst_common::model::{ActorId, Behaviour, Group, MOST_ACTORS, Script, Side, is_name};
-use tryst_common::value::{Key, Table, Value};
+use tryst_common::value::{Key, Table};
 use tryst_node::{Kind, ParamError, Params};
 
 use super::builder::{Builder, Context, LevelId, Members};
@@ -120,21 +120,19 @@ impl<'a> Builder<'a> {
         self.model.groups[group as usize].is_counted = count.is_some();
         self.model.actors.reserve(count.unwrap_or(1) as usize);
         let varying: Vec<_> = params.iter().filter(|param| names_index(param)).collect();
-        let (mut own, mut first_given) = (Arc::default(), Table::default());
+        let (mut own, mut unvarying) = (Arc::default(), Table::default());
         for index in 0..count.unwrap_or(1) {
             let variables = [("index", index.into())];
             if index == 0 || !varying.is_empty() {
-                // The other parameters may be large, so all the actors share them.
-                if index == 0 {
-                    first_given = self.scope.table(params, &variables)?;
-                }
-                let mut entries = Vec::new();
-                for param in &varying {
-                    entries.push((Key::from(&*param.key), self.scope.value(param, &variables)?));
-                }
-                let is_constant = |(key, _): &&(Key, Value)| entries.iter().all(|(other, _)| other != key);
-                let constant: Vec<_> = first_given.fields().iter().filter(is_constant).cloned().collect();
-                let given = entries.into_iter().chain(constant).collect();
+                let given = if index == 0 {
+                    let all = self.scope.table(params, &variables)?;
+                    // The parameters that do not vary may be large, so all the actors share the first one's.
+                    let varies = |key: &Key| varying.iter().any(|param| Key::from(&*param.key) == *key);
+                    unvarying = all.fields().iter().filter(|(key, _)| !varies(key)).cloned().collect();
+                    all
+                } else {
+                    self.scope.table(varying.iter().copied(), &variables)?.over(&unvarying)
+                };
                 let is_player = kind.is_some_and(|kind| kind.name() == "player");
                 own = Arc::new(if is_player { self.read_rows(level, given, table)? } else { given });
                 kind.map_or(Ok(()), |kind| {

@@ -106,8 +106,12 @@ impl Scope {
         Ok(value)
     }
 
-    pub fn table(&mut self, entries: &[Item], variables: Variables) -> Loaded<Table> {
-        entries.iter().map(|entry| Ok((Key::from(&*entry.key), self.value(entry, variables)?))).collect()
+    pub fn table<'i>(
+        &mut self,
+        entries: impl IntoIterator<Item = &'i Item>,
+        variables: Variables,
+    ) -> Loaded<Table> {
+        entries.into_iter().map(|entry| Ok((Key::from(&*entry.key), self.value(entry, variables)?))).collect()
     }
 
     /// Reads a setting in which any string is an expression. `accept` says whether it is what is `wanted`.
