@@ -10,14 +10,12 @@ use tryst_node::Kinds;
 
 use super::args::OutputArgs;
 use super::cluster::Client;
-use super::results::complete_folder;
+use super::results::{add_report, complete_folder};
 use super::streams::Streams;
 use super::{Status, note, status};
 use crate::Model;
 use crate::cluster::archive::{Line, StoredLine};
 use crate::cluster::records::{Run, State, Submission};
-use crate::results::folder::Folder;
-use crate::results::report;
 
 /// SIGINT and SIGTERM. Once they are caught, neither ends the process.
 pub struct Signals {
@@ -179,10 +177,7 @@ impl Fetch<'_> {
                 status::warn(format!(
                     "the folder has no graph, since this binary cannot load the model: {mistake}"
                 ));
-                if self.reports {
-                    note(format_args!("the report is {}", report::write(&Folder::open(folder)?)?.display()));
-                }
-                Ok(())
+                if self.reports { add_report(folder) } else { Ok(()) }
             }
         }
     }

@@ -81,8 +81,11 @@ pub fn complete_folder(
         serde_json::from_str::<Waits>(summary)?.blocked.into_iter().filter_map(|wait| wait.r#where).collect();
     places.iter().take(MOST_QUOTED).for_each(|place| graph.quote_line(model, place));
     OwnFile::Graph.write(folder, &serde_json::to_string(&graph)?)?;
-    if reports {
-        note(format_args!("the report is {}", report::write(&Folder::open(folder)?)?.display()));
-    }
+    if reports { add_report(folder) } else { Ok(()) }
+}
+
+/// Writes the report into a folder that this command has made, and says where it is.
+pub fn add_report(folder: &Path) -> Result<()> {
+    note(format_args!("the report is {}", report::write(&Folder::open(folder)?)?.display()));
     Ok(())
 }

@@ -106,7 +106,7 @@ fn last_tick(
     }
     let is_seen = |position: usize| match &graph.nodes[position] {
         node if position == 0 => !node.inputs.is_empty() && !senders[0].is_empty(),
-        node => node.is_any(&SINKS) || matches!(node.body, Body::Script(_)),
+        node => node.is_any(&SINKS) || node.is_script(),
     };
     (0..last.len()).filter(|&node| is_seen(node)).map(|node| last[node]).max().filter(|&tick| tick < FOREVER)
 }

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 use indexmap::IndexMap;
 use serde::Deserialize;
 
+pub const SAMPLE_DELAY: &str = "domains.sdf.lib.SampleDelay";
+
 type Pairs = IndexMap<String, String>;
 
 /// How an actor class becomes a built-in kind. Expressions are Ptolemy's, over the actor's parameters.

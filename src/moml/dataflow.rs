@@ -7,14 +7,13 @@ use tryst_common::model::TICK;
 
 use super::absence;
 use super::actors::Translation;
-use super::classes::Director;
+use super::classes::{Director, SAMPLE_DELAY};
 use super::graph::{Body, Graph, Names, Node, Terminal};
 use super::problems::{Checked, Problem};
 
 const MOST_REPETITIONS: u64 = 1_000_000;
 /// For trying a schedule out, in channels looked at.
 const MOST_STEPS: usize = 50_000_000;
-const SAMPLE_DELAY: &str = "domains.sdf.lib.SampleDelay";
 
 /// A neighbour, what an actor moves to or from it in a firing, and what the neighbour does.
 type Ratio = (usize, u64, u64);
@@ -123,7 +122,7 @@ impl Translation<'_> {
     /// Ptolemy II schedules by the rates that a file declares, even where its actors move other numbers of values.
     fn check_declared_rates(&mut self, graph: &Graph, initial: &[u64]) -> Checked<()> {
         for (position, (node, &initial)) in graph.nodes.iter().zip(initial).enumerate() {
-            for (port, is_input) in node.terminals().filter(|_| !matches!(node.body, Body::Script(_))) {
+            for (port, is_input) in node.terminals().filter(|_| !node.is_script()) {
                 let is_computed =
                     node.class.is_some_and(|class| class.rates.contains_key(&port.ptolemy_name));
                 let Some(element) = port.element.filter(|_| !is_computed) else { continue };

@@ -76,6 +76,10 @@ impl Node {
         kinds.iter().any(|kind| self.is(kind))
     }
 
+    pub fn is_script(&self) -> bool {
+        matches!(self.body, Body::Script(_))
+    }
+
     pub fn is_of(&self, class_name: &str) -> bool {
         self.class_name == class_name
     }

@@ -2,7 +2,7 @@
 //! them. This refuses the models in which that would give other values.
 
 use super::actors::Translation;
-use super::classes::Director;
+use super::classes::{Director, SAMPLE_DELAY};
 use super::graph::{Body, Graph, Node};
 use super::problems::Checked;
 
@@ -28,17 +28,14 @@ impl Translation<'_> {
         let (senders, mut supplies) = (graph.senders(), Vec::<Supply>::new());
         let has_reader = graph.nodes.iter().any(|node| uses_gaps(node, graphs));
         for (position, node) in graph.nodes.iter().enumerate() {
-            let is_script = |node: &Node| matches!(node.body, Body::Script(_));
             let mut supply = if mapping.is_some() { Supply::Gaps } else { Supply::Steady };
             let lanes = node.inputs.iter().flat_map(|input| input.lanes.iter().map(|net| (net, input.line)));
             for (net, line) in lanes {
                 let own = match senders.get(net).map(|places| places[0].0) {
                     None => Supply::Gaps,
                     Some(sender) if sender < position => supplies[sender],
-                    Some(sender) if is_script(node) || is_script(&graph.nodes[sender]) => Supply::Scripted,
-                    Some(sender) if graph.nodes[sender].is_of("domains.sdf.lib.SampleDelay") => {
-                        Supply::Steady
-                    }
+                    Some(sender) if node.is_script() || graph.nodes[sender].is_script() => Supply::Scripted,
+                    Some(sender) if graph.nodes[sender].is_of(SAMPLE_DELAY) => Supply::Steady,
                     Some(sender) => {
                         let (own, other) = (&node.name, &graph.nodes[sender].name);
                         self.problems.note(
@@ -66,7 +63,7 @@ impl Translation<'_> {
                 );
             }
             supplies.push(match supply {
-                _ if is_script(node) => Supply::Scripted,
+                _ if node.is_script() => Supply::Scripted,
                 Supply::Steady if has_reader && self.leaves_gaps(node, graphs) => Supply::Gaps,
                 _ => supply,
             });

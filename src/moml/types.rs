@@ -33,7 +33,7 @@ impl Translation<'_> {
         let (mut nodes, mut channels) =
             (actors.chain(&mut crossings).collect::<Vec<_>>(), Channels::default());
         settle(&mut nodes, |node| channels.widen(node));
-        for node in nodes.iter().filter(|node| !matches!(node.body, Body::Script(_))) {
+        for node in nodes.iter().filter(|node| !node.is_script()) {
             for (port, is_input) in node.terminals() {
                 if let Err(problem) = channels.check(node, port, is_input) {
                     let owner = self.tree.path(node.entity.unwrap_or_default());
@@ -110,7 +110,7 @@ fn least_by_class(node: &Node, port: &Terminal, is_input: bool) -> Result<Type> 
             Ok(Type::common(&terms.collect::<Result<Vec<_>>>()?))
         }
         _ if is_input => Ok(Type::Unknown),
-        _ if matches!(node.body, Body::Script(_)) => Ok(Type::Any),
+        _ if node.is_script() => Ok(Type::Any),
         (None, Some((expression, values))) => expression.infer(&|name| {
             let input = node.inputs.iter().find(|input| input.port == name);
             let given = values.iter().find(|(known, _)| known == name);

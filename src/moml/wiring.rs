@@ -95,7 +95,7 @@ fn tie_loose_ends(graph: &mut Graph) {
             .flat_map(|input| input.lanes.clone())
             .filter(|&net| senders.insert(net, Vec::new()).is_none())
             .collect();
-        let is_script = matches!(node.body, Body::Script(_));
+        let is_script = node.is_script();
         let outputs =
             node.outputs.iter().filter(|output| is_script || output.is_required || output.lanes.len() > 1);
         let unread: Vec<_> = outputs

@@ -1,6 +1,5 @@
 //! Submitting runs, and getting them back.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
@@ -79,14 +78,6 @@ fn sweeps_reports_and_schedules_work_as_they_do_in_one_process() {
     assert_has(&fs::read_to_string(cluster.desk.path("out/report.html")).unwrap(), "Deadlock");
 }
 
-/// Each file's bytes, by its name.
-fn contents(cluster: &Cluster, folder: &str) -> BTreeMap<String, String> {
-    let files = cluster.desk.path(folder).read_dir().unwrap().map(|file| file.unwrap());
-    files
-        .map(|file| (file.file_name().into_string().unwrap(), fs::read_to_string(file.path()).unwrap()))
-        .collect()
-}
-
 #[test]
 fn results_gives_the_folder_that_run_gives() {
     let cluster = Cluster::start("", "c1 n1 n2");
@@ -97,14 +88,14 @@ fn results_gives_the_folder_that_run_gives() {
     for (id, (model, report)) in (1..).step_by(2).zip(models) {
         succeed(format!("run {model} {report} --cluster c.toml --nodes 2 --out followed"));
         succeed(format!("results {id} {report} --out fetched"));
-        assert!(contents(&cluster, "fetched") == contents(&cluster, "followed"), "{model}");
+        assert!(cluster.desk.contents("fetched") == cluster.desk.contents("followed"), "{model}");
 
         // This run is submitted without a folder.
         succeed(format!("run {model} {} --cluster c.toml", report.replace("report", "trace")));
         succeed(format!("results {} {report} --out fetched", id + 1));
         succeed(format!("run {model} {report} --out alone"));
         let [own, expected] = ["fetched", "alone"].map(|folder| {
-            let mut files = contents(&cluster, folder);
+            let mut files = cluster.desk.contents(folder);
             // Only these two tell where the run was made, and how long it took.
             files.entry("report.html".to_owned()).and_modify(String::clear);
             let summary = files.get_mut("summary.json").unwrap();

@@ -16,12 +16,6 @@ fn stored() -> Desk {
     desk
 }
 
-#[track_caller]
-fn succeed(desk: &Desk, line: &str) {
-    let ran = desk.tryst(line);
-    assert_eq!(ran.status, Some(0), "{ran:?}");
-}
-
 #[test]
 fn a_program_for_the_first_api_builds_and_passes() {
     program::main().unwrap();
@@ -30,7 +24,7 @@ fn a_program_for_the_first_api_builds_and_passes() {
 #[test]
 fn a_result_folder_in_format_1_opens_and_its_run_is_reproduced() {
     let desk = stored();
-    succeed(&desk, "run model.toml --trace --out new");
+    desk.succeed("run model.toml --trace --out new");
     for file in ["records.jsonl", "events.jsonl"] {
         assert_eq!(desk.read(&format!("new/{file}")), desk.read(&format!("results/{file}")));
     }
@@ -45,7 +39,7 @@ fn a_result_folder_in_format_1_opens_and_its_run_is_reproduced() {
         ("export results --format vcd", "waves.vcd", "seen"),
         ("export results --format perfetto", "trace.json", "FIRE_END"),
     ] {
-        succeed(&desk, line);
+        desk.succeed(line);
         assert_has(&desk.read(&format!("results/{file}")), wanted);
     }
 }
@@ -53,7 +47,7 @@ fn a_result_folder_in_format_1_opens_and_its_run_is_reproduced() {
 #[test]
 fn a_profile_in_format_1_opens_and_a_later_one_is_refused() {
     let desk = stored();
-    succeed(&desk, "run model.toml --nodes 2 --profile profile.json");
+    desk.succeed("run model.toml --nodes 2 --profile profile.json");
     let later = desk.read("profile.json").replace("\"format\": 1", "\"format\": 99");
     let refused = desk.with("later.json", later).tryst("run model.toml --nodes 2 --profile later.json");
     assert_has(&refused.stderr, "a later version of tryst");
@@ -66,11 +60,11 @@ fn a_sweep_in_format_1_goes_on_and_a_later_one_is_refused() {
     let key = |journal: &str| {
         serde_json::from_str::<Json>(journal.lines().nth(1).unwrap()).unwrap()["point"].to_string()
     };
-    succeed(&desk, &format!("{sweep} new"));
+    desk.succeed(&format!("{sweep} new"));
     let old = desk.read("sweep/runs.jsonl");
     let journal = old.replace(&key(&old), &key(&desk.read("new/runs.jsonl")));
     let desk = desk.with("sweep/runs.jsonl", &journal).with("later/runs.jsonl", "{\"format\":99}\n");
-    succeed(&desk, &format!("{sweep} sweep"));
+    desk.succeed(&format!("{sweep} sweep"));
     assert_eq!(desk.read("sweep/runs.jsonl"), journal, "the run was made again");
     assert_eq!(desk.read("sweep/table.csv"), desk.read("new/table.csv"));
     assert_has(&desk.tryst(&format!("{sweep} later")).stderr, "a later version of tryst");
@@ -83,10 +77,10 @@ fn every_file_in_format_1_is_known_as_trysts_own_and_replaced() {
     let copied = Command::new("cp").arg("-R").args([desk.path("finished/."), desk.path("")]).status();
     assert!(copied.unwrap().success());
     assert_eq!(desk.path("results").read_dir().unwrap().count(), 10);
-    succeed(&desk, "run model.toml --out results --save-profile profile.json");
+    desk.succeed("run model.toml --out results --save-profile profile.json");
     assert_eq!(desk.path("results").read_dir().unwrap().count(), 3);
     let journal = desk.read("sweep/runs.jsonl");
-    succeed(&desk, "sweep model.toml --seeds 1");
+    desk.succeed("sweep model.toml --seeds 1");
     assert!(desk.read("sweep/runs.jsonl").starts_with(&journal));
     assert_has(&desk.read("sweep/table.csv"), "cpu.utilisation");
 }

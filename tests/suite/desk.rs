@@ -1,5 +1,6 @@
 //! Using the command as a user would.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -46,6 +47,14 @@ impl Desk {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
+    /// The text of each file in a folder, by its name.
+    pub fn contents(&self, folder: &str) -> BTreeMap<String, String> {
+        let files = self.path(folder).read_dir().unwrap().map(Result::unwrap);
+        files
+            .map(|file| (file.file_name().into_string().unwrap(), fs::read_to_string(file.path()).unwrap()))
+            .collect()
+    }
+
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_tryst"));
         command.args(line.split_whitespace()).current_dir(self.path(""));
@@ -54,6 +63,12 @@ impl Desk {
 
     pub fn tryst(&self, line: &str) -> Ran {
         self.command(line).output().unwrap().into()
+    }
+
+    #[track_caller]
+    pub fn succeed(&self, line: &str) {
+        let ran = self.tryst(line);
+        assert_eq!(ran.status, Some(0), "{line}: {ran:?}");
     }
 }
 

@@ -1,6 +1,5 @@
 //! No command harms a file of the user's, its own input, or another command's folder.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::process::Stdio;
@@ -16,30 +15,19 @@ fn desk() -> Desk {
     Desk::new().with("m.toml", MODEL)
 }
 
-fn contents(desk: &Desk, folder: &str) -> BTreeMap<String, Vec<u8>> {
-    let entries = fs::read_dir(desk.path(folder)).unwrap().map(Result::unwrap);
-    entries.map(|entry| (entry.file_name().into_string().unwrap(), fs::read(entry.path()).unwrap())).collect()
-}
-
-#[track_caller]
-fn succeed(desk: &Desk, line: &str) {
-    let ran = desk.tryst(line);
-    assert_eq!(ran.status, Some(0), "{line}: {ran:?}");
-}
-
 /// The command must say this, and change nothing in the folder `o`.
 #[track_caller]
 fn assert_refused(desk: &Desk, line: &str, message: &str) {
-    let before = contents(desk, "o");
+    let before = desk.contents("o");
     let ran = desk.tryst(line);
     assert_eq!(ran.status, Some(2), "{line}: {ran:?}");
     assert_has(&ran.stderr, message);
-    assert!(contents(desk, "o") == before, "`{line}` changed the folder");
+    assert!(desk.contents("o") == before, "`{line}` changed the folder");
 }
 
 fn export_all(desk: &Desk) {
     for format in ["csv", "vcd", "perfetto"] {
-        succeed(desk, &format!("export o --format {format}"));
+        desk.succeed(&format!("export o --format {format}"));
     }
 }
 
@@ -71,7 +59,7 @@ fn another_programs_file_is_named_and_nothing_is_changed() {
         let path = format!("o/{file}");
         assert_refused(&desk().with(&path, text), line, if line.contains("port") { "o`" } else { &path });
         let used = desk();
-        succeed(&used, "run m.toml --out o --report");
+        used.succeed("run m.toml --out o --report");
         assert_refused(&used.with(&path, text), line, &path);
     }
 }
@@ -79,10 +67,10 @@ fn another_programs_file_is_named_and_nothing_is_changed() {
 #[test]
 fn nothing_is_written_through_a_link() {
     let desk = desk();
-    succeed(&desk, "run m.toml --out kept");
-    succeed(&desk, RUN);
+    desk.succeed("run m.toml --out kept");
+    desk.succeed(RUN);
     fs::hard_link(desk.path("o/records.jsonl"), desk.path("backup")).unwrap();
-    succeed(&desk, "run m.toml --out o --set n=2");
+    desk.succeed("run m.toml --out o --set n=2");
     assert_eq!(desk.read("backup"), desk.read("kept/records.jsonl"));
     fs::remove_file(desk.path("o/records.jsonl")).unwrap();
     symlink("../kept/records.jsonl", desk.path("o/records.jsonl")).unwrap();
@@ -96,13 +84,13 @@ fn nothing_is_written_through_a_link() {
 fn a_command_does_not_replace_its_own_input_even_if_tryst_wrote_it() {
     let desk = desk().with("o/table.csv", "n\n1\n2\n");
     assert_refused(&desk, &format!("{SWEEP} --points ./o/../o/table.csv"), "`o/table.csv` is an input");
-    succeed(&desk, "run m.toml --out o --save-profile o/p.json");
-    succeed(&desk, "run m.toml --out o --save-profile o/p.json");
+    desk.succeed("run m.toml --out o --save-profile o/p.json");
+    desk.succeed("run m.toml --out o --save-profile o/p.json");
     assert_refused(&desk, "run m.toml --profile o/p.json --save-profile o/p.json", "`o/p.json` is an input");
     assert_refused(&desk, "run m.toml --save-profile m.toml", "`m.toml` is an input");
     assert_has(&desk.tryst("run m.toml --out new --save-profile new/graph.json").stderr, "result files");
 
-    succeed(&desk, "export o --format csv");
+    desk.succeed("export o --format csv");
     let replay = "actors.log = { kind = 'player', params.file = 'o/records.csv' }\nactors.sink.kind = 'sink'
         [[channels]]\nfrom = 'log.out'\nto = 'sink.in'";
     assert_refused(
@@ -115,12 +103,12 @@ fn a_command_does_not_replace_its_own_input_even_if_tryst_wrote_it() {
 #[test]
 fn a_rerun_leaves_nothing_stale_and_keeps_the_users_files() {
     let desk = desk().with("o/notes.txt", "mine");
-    succeed(&desk, "run m.toml --out o --report");
+    desk.succeed("run m.toml --out o --report");
     export_all(&desk);
     export_all(&desk);
     let desk = desk.with("o/stats.csv", "mine");
-    succeed(&desk, RUN);
-    let left = contents(&desk, "o");
+    desk.succeed(RUN);
+    let left = desk.contents("o");
     assert!(left.keys().eq(["graph.json", "notes.txt", "records.jsonl", "stats.csv", "summary.json"]));
     assert_eq!(desk.read("o/stats.csv"), "mine");
 }
@@ -130,8 +118,8 @@ fn the_folder_of_a_failed_run_can_be_used_again() {
     let desk = desk().with("bad.toml", "actors.a.code = 'error(\"no\")'");
     assert_eq!(desk.tryst("run bad.toml --out o --report").status, Some(1));
     export_all(&desk);
-    succeed(&desk, RUN);
-    assert_eq!(contents(&desk, "o").len(), 3);
+    desk.succeed(RUN);
+    assert_eq!(desk.contents("o").len(), 3);
 }
 
 #[test]
@@ -153,9 +141,9 @@ fn a_folder_in_use_is_refused_until_its_user_is_killed() {
             assert_eq!(ran.status, Some(2), "{ran:?}");
             assert_has(&ran.stderr, "another tryst command is using");
         }
-        assert!(contents(&desk, "o").keys().eq([&file[2..]]));
+        assert!(desk.contents("o").keys().eq([&file[2..]]));
         // A run that the sweep was just starting shares the lock for a moment.
         until("a free folder", || (desk.tryst(RUN).status == Some(0)).then_some(()));
-        succeed(&desk, SWEEP);
+        desk.succeed(SWEEP);
     }
 }
