@@ -7,8 +7,7 @@ use bincode::error::DecodeError;
 use bincode::serde::Compat;
 use serde::de::DeserializeOwned;
 
-use crate::seal::Epoch;
-use crate::wire::{Address, Message};
+use crate::wire::{Address, Epoch, Message};
 
 const MAX_MESSAGE_BYTES: usize = u32::MAX as usize;
 

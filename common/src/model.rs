@@ -8,11 +8,11 @@ use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
 use crate::hash;
-use crate::ladder::Schedule;
 use crate::mapping::{Constraint, Cost, FIRE_BEGIN, Matching, OpenLine};
 use crate::mistake::Location;
 use crate::ptides::Platform;
 use crate::rounding::Latency;
+use crate::schedule::Schedule;
 use crate::time::{Resolution, Ticks};
 use crate::value::Table;
 
@@ -250,7 +250,7 @@ pub struct Group {
     /// They are resources, whose jobs a scheduler picks.
     pub schedules: bool,
     /// The innermost composite around them that runs them in firings.
-    pub enclosure: Option<ActorId>,
+    pub csp_composite: Option<ActorId>,
     /// The parameters of the model and of the composites around them.
     pub shared: Arc<Table>,
     /// The own parameters and the pin of an actor that is created while running.
@@ -271,7 +271,7 @@ impl Group {
             resumable: false,
             always_proposes: false,
             schedules: false,
-            enclosure: None,
+            csp_composite: None,
             shared: Arc::default(),
             template: Default::default(),
             ports: None,
@@ -329,7 +329,7 @@ pub enum Behaviour {
     Kind(String),
     Script(Script),
     /// A composite that runs its inside in firings. These are its outputs.
-    Enclosure(Vec<String>),
+    CspComposite(Vec<String>),
     Platform(Arc<Platform>),
     Dataflow(Arc<Dataflow>),
 }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::ladder::Stage;
 use crate::mapping::Name;
 use crate::model::{ActorId, ChannelId, Model};
 use crate::rounding::Exact;
+use crate::rungs::Instant;
 use crate::stats::Statistic;
 use crate::time::Ticks;
 use crate::totals::{Total, TotalChange};
@@ -19,8 +19,8 @@ pub const PRINT: &str = "print";
 
 /// One `record` or `print`. With a stamp of 0 it is an event that an island has notified.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Line {
-    pub stage: Stage,
+pub struct OutputItem {
+    pub instant: Instant,
     pub stamp: u64,
     pub actor: ActorId,
     /// Above 0 for a line of the timeline.
@@ -29,11 +29,11 @@ pub struct Line {
     pub value: Value,
 }
 
-impl Line {
+impl OutputItem {
     /// Output order.
     #[inline]
-    pub fn order(&self) -> (Stage, u64, ActorId, u64) {
-        (self.stage, self.stamp, self.actor, self.rank)
+    pub fn order(&self) -> (Instant, u64, ActorId, u64) {
+        (self.instant, self.stamp, self.actor, self.rank)
     }
 
     #[inline]
@@ -63,7 +63,7 @@ impl Failure {
 pub struct Closing {
     /// How far the node had come.
     pub time: Ticks,
-    pub lines: Vec<Line>,
+    pub lines: Vec<OutputItem>,
     pub tally: Tally,
     /// The hash of each actor's operations.
     pub histories: Vec<(ActorId, u64)>,

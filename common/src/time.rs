@@ -8,15 +8,15 @@ pub type Ticks = u64;
 /// The last tick that a run can reach.
 pub const END_OF_TIME: Ticks = u64::MAX - 1;
 
-/// A stretch of a run between two rungs of the ladder.
+/// An instant in 16 bytes, for sorting waits by their age. Only keys from one ladder can be compared.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Instant {
+pub struct InstantKey {
     pub time: Ticks,
     /// Rungs taken since time last advanced.
     pub step: u64,
 }
 
-impl Instant {
+impl InstantKey {
     /// The first instant at a time.
     pub fn at(time: Ticks) -> Self {
         Self { time, step: 0 }

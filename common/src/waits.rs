@@ -128,3 +128,10 @@ pub struct Need {
     pub partner: String,
     pub line: String,
 }
+
+impl Need {
+    /// `event` needs `partner`, because of the constraint at `line`.
+    pub fn new(event: String, partner: String, line: String) -> Self {
+        Self { event, partner, line }
+    }
+}

@@ -3,24 +3,24 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::results::{Closing, End, Failure, OutputItem};
 use serde::{Deserialize, Deserializer, Serialize};
 use smallvec::{Array, SmallVec};
 
 use crate::choice::{Contender, Policy};
-use crate::ladder::{Leave, Moment, Pending, Rung, Stage};
 use crate::mapping::{Name, Terms};
 use crate::model::{ActorId, ChannelId, ChannelKind, NodeId};
-use crate::results::{Closing, End, Failure, Line};
 use crate::rounding::Carry;
+use crate::rungs::{Delegation, Instant, Pending, Rung};
 use crate::scheduling::{Fact, Rules};
 use crate::setup::Setup;
-use crate::time::{Instant, Ticks};
+use crate::time::{InstantKey, Ticks};
 use crate::totals::TotalChange;
 use crate::value::{Table, Value};
 
 /// Processes work together only if this is the same for all. Raise its last number with any change to
 /// a message, or to what a model does.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+6");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+7");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Address {
@@ -34,6 +34,19 @@ impl fmt::Display for Address {
             Self::Coordinator => out.write_str("coordinator"),
             Self::Node(node) => write!(out, "node-{node}"),
         }
+    }
+}
+
+/// Names one attempt at a run. A later leader's are all greater.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Epoch {
+    pub term: i64,
+    pub attempt: u64,
+}
+
+impl fmt::Display for Epoch {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}.{}", self.term, self.attempt)
     }
 }
 
@@ -52,8 +65,8 @@ pub enum Message {
     Busy(Vec<ActorId>),
     Command(Command),
     Batch(Batch),
-    /// Output that is too large or too old to wait for a report, and the stage that its node is at.
-    Output(Vec<Line>, Stage),
+    /// Output that is too large or too old to wait for a report, and the instant that its node is at.
+    Output(Vec<OutputItem>, Instant),
     /// Acknowledges a command, a batch or output. The one that disengages a node carries its report
     /// and those that it collected.
     Ack(Vec<Report>),
@@ -113,7 +126,7 @@ pub struct Command {
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Task {
-    Rung(Rung, Moment, Option<Leave>),
+    Rung(Rung, Instant, Option<Delegation>),
     /// Its islands climb alone, at times before this one.
     Window(Ticks),
 }
@@ -206,13 +219,13 @@ pub struct Notification {
 /// What one node tells another about the channels between them.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Batch {
-    pub moment: Moment,
+    pub instant: Instant,
     /// A batch can overtake a command, so it tells its receiver whether one is coming.
     pub commanded: NodeSet,
     pub notices: Vec<(ChannelId, Notice)>,
 }
 
-/// What happened at the sender's end of a channel, at the batch's moment.
+/// What happened at the sender's end of a channel, at the batch's instant.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Notice {
     /// It waits on a rendezvous and will not withdraw. A receiver's value is nil.
@@ -225,7 +238,7 @@ pub enum Notice {
         joint: bool,
     },
     Withdrawn,
-    /// It put a value on a buffer or link. Islands do not share moments, so this has its own time.
+    /// It put a value on a buffer or link. Islands do not share instants, so this has its own time.
     Sent {
         time: Ticks,
         stamp: u64,
@@ -249,8 +262,8 @@ pub struct Report {
     pub node: NodeId,
     /// Counts the node's reports, which may reach the coordinator by different paths.
     pub number: u64,
-    pub survey: Survey,
-    pub lines: Vec<Line>,
+    pub status: NodeStatus,
+    pub lines: Vec<OutputItem>,
     pub total_changes: Vec<TotalChange>,
     pub totals: Totals,
     /// For monitoring: how long it ran processes. Whoever carries the message fills it in.
@@ -259,11 +272,11 @@ pub struct Report {
 
 /// What a ladder must know of a node. Of islands, a pending round stands for any work at their time.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Survey {
-    pub moment: Moment,
+pub struct NodeStatus {
+    pub instant: Instant,
     pub census: Census,
     pub pending: Pending,
-    pub news: Option<Box<News>>,
+    pub ladder_input: Option<Box<LadderInput>>,
 }
 
 /// For monitoring: all that a node has done so far. Rungs and events are those that it decided itself.
@@ -297,7 +310,7 @@ impl std::iter::Sum for Census {
 
 /// What a node cannot act on without a ladder.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct News {
+pub struct LadderInput {
     /// A later report replaces these; all else adds up.
     pub contenders: Vec<Contender>,
     /// Proposals made, and with `None` those that timed out, in order.
@@ -319,7 +332,7 @@ pub struct Proposed {
     pub several: bool,
     pub idle: bool,
     pub policy: Policy,
-    pub since: Instant,
+    pub since: InstantKey,
     pub stamp: u64,
     pub tie: u64,
 }

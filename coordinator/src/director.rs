@@ -4,15 +4,16 @@ use std::collections::VecDeque;
 use std::io;
 use std::mem::take;
 
-use tryst_common::ladder::steering::Path;
-use tryst_common::ladder::{Halt, Ladder, Leave, Moment, Rung, Stage};
-use tryst_common::meters::Progress;
-use tryst_common::metro::Solver;
 use tryst_common::model::NodeId;
+use tryst_common::progress::Progress;
 use tryst_common::results::{Closing, End};
+use tryst_common::rungs::{Delegation, Instant, Rung};
 use tryst_common::setup::Setup;
 use tryst_common::time::Ticks;
 use tryst_common::wire::{Address, Census, Decision, Message, NodeSet, Report, Task, Totals};
+use tryst_semantics::ladder::steering::Path;
+use tryst_semantics::ladder::{Halt, Ladder};
+use tryst_semantics::metro::Solver;
 
 use crate::observer::Observer;
 use crate::outcome::{Ending, Outcome};
@@ -34,7 +35,7 @@ pub struct Director {
     output: Output,
     level_totals: LevelTotals,
     /// Output before this stage can be delivered.
-    watermark: Stage,
+    watermark: Instant,
     /// It pauses at the first quiescence with at least this many iterations.
     pause_at: u64,
     is_prompt: bool,
@@ -58,7 +59,7 @@ impl Director {
             totals: vec![Totals::default(); setup.nodes as usize],
             output: Output::default(),
             level_totals: LevelTotals::default(),
-            watermark: Stage::default(),
+            watermark: Instant::default(),
             pause_at: u64::MAX,
             is_prompt: false,
             end: None,
@@ -79,7 +80,7 @@ impl Director {
     }
 
     pub fn time(&self) -> f64 {
-        self.ladder.model.resolution.time(self.ladder.moment.time())
+        self.ladder.model.resolution.time(self.ladder.instant.time)
     }
 
     pub fn iterations(&self) -> u64 {
@@ -178,7 +179,7 @@ impl Director {
         }
         // When only a timed event falls due no node has a part, and all are still quiescent.
         while self.is_paused() {
-            let (time, horizon) = (self.ladder.moment.time(), self.ladder.model.horizon());
+            let (time, horizon) = (self.ladder.instant.time, self.ladder.model.horizon());
             let rung = self.ladder.climb(horizon);
             if !self.ladder.metro.transitions.is_empty() {
                 self.deliver(observer)?;
@@ -196,12 +197,12 @@ impl Director {
     /// Ends the run: in order if it is paused, and otherwise without waiting for quiescence.
     pub fn stop(&mut self) {
         let end = if self.ladder.failure.is_some() { End::Error } else { End::Stopped };
-        if self.is_paused() { self.close(end, self.ladder.moment.time()) } else { self.interrupt() }
+        if self.is_paused() { self.close(end, self.ladder.instant.time) } else { self.interrupt() }
     }
 
     pub fn interrupt(&mut self) {
         if self.end.is_none() {
-            self.close(End::Interrupted, self.ladder.moment.time());
+            self.close(End::Interrupted, self.ladder.instant.time);
         }
     }
 
@@ -233,7 +234,7 @@ impl Director {
     pub fn deliver_rest(&mut self, observer: &mut dyn Observer) -> io::Result<()> {
         if self.abort.is_none() && self.end != Some(End::Error) {
             let interrupted = self.windows.as_ref().filter(|_| self.is_cut_short());
-            self.watermark = interrupted.map_or(Stage::NEVER, Windows::last_watermark);
+            self.watermark = interrupted.map_or(Instant::NEVER, Windows::last_watermark);
         }
         self.deliver(observer)
     }
@@ -279,7 +280,7 @@ impl Director {
     fn ending(&self) -> Ending {
         Ending {
             end: self.end.unwrap_or(End::Interrupted),
-            time: self.ladder.moment.time(),
+            time: self.ladder.instant.time,
             output_hash: self.output.hash(),
             census: self.census(),
             iterations: self.iterations(),
@@ -290,22 +291,22 @@ impl Director {
     #[inline]
     fn at_quiescence(&mut self, observer: &mut dyn Observer) -> io::Result<()> {
         self.reports.sort_unstable_by_key(|report| (report.node, report.number));
-        for Report { node, survey, totals, total_changes, .. } in self.reports.drain(..) {
+        for Report { node, status, totals, total_changes, .. } in self.reports.drain(..) {
             self.level_totals.add(total_changes);
             self.totals[node as usize] = totals;
             match &mut self.windows {
-                Some(windows) => windows.hear(node, survey),
-                None => self.ladder.hear(node, survey),
+                Some(windows) => windows.hear(node, status),
+                None => self.ladder.hear(node, status),
             }
         }
         match &self.windows {
             Some(windows) => {
-                (self.watermark, self.ladder.moment) = (windows.watermark(), Moment::at(windows.time()))
+                (self.watermark, self.ladder.instant) = (windows.watermark(), Instant::at(windows.time()))
             }
-            None => self.watermark = self.ladder.moment.stage.next(),
+            None => self.watermark = self.ladder.instant.next(),
         }
         // What unwinding actors record comes last, from all nodes together.
-        self.watermark = self.watermark.min(Moment::closing(self.ladder.moment.time()).stage);
+        self.watermark = self.watermark.min(Instant::after_all_at(self.ladder.instant.time));
         self.level_totals.apply_until(self.watermark.time, self.ladder.model.warmup);
         if self.iterations() < self.pause_at { self.resume(observer) } else { Ok(()) }
     }
@@ -313,22 +314,22 @@ impl Director {
     /// A node with no part in the rung hears nothing of it.
     #[inline]
     fn take_rung(&mut self, rung: Rung) {
-        let moment = self.ladder.moment;
-        for (node, standing) in (0..).zip(&mut self.ladder.standings) {
-            if standing.pending.takes_part(rung, moment.time()) || !standing.decisions.is_empty() {
-                self.parts.push((node, take(&mut standing.decisions)));
+        let instant = self.ladder.instant;
+        for (node, node_state) in (0..).zip(&mut self.ladder.node_states) {
+            if node_state.pending.takes_part(rung, instant.time) || !node_state.decisions.is_empty() {
+                self.parts.push((node, take(&mut node_state.decisions)));
             }
         }
-        let leave = match self.parts[..] {
+        let delegation = match self.parts[..] {
             [(node, _)] if rung != Rung::Start && self.iterations() < self.pause_at => {
-                self.ladder.leave(node, self.ladder.model.horizon())
+                self.ladder.delegation(node, self.ladder.model.horizon())
             }
             _ => None,
         };
         self.command(Task::Rung(
             rung,
-            moment,
-            leave.map(|leave| Leave { until_output: self.is_prompt, ..leave }),
+            instant,
+            delegation.map(|delegation| Delegation { until_output: self.is_prompt, ..delegation }),
         ));
     }
 
@@ -354,12 +355,12 @@ impl Director {
 
     #[cold]
     fn close(&mut self, end: End, time: Ticks) {
-        (self.end, self.ladder.moment) = (Some(end), Moment::closing(time));
+        (self.end, self.ladder.instant) = (Some(end), Instant::after_all_at(time));
 
         self.ladder.close(end, time);
-        for (node, standing) in (0..).zip(&mut self.ladder.standings) {
+        for (node, node_state) in (0..).zip(&mut self.ladder.node_states) {
             self.outbox
-                .push_back((node, Message::Close { time, end, decisions: take(&mut standing.decisions) }));
+                .push_back((node, Message::Close { time, end, decisions: take(&mut node_state.decisions) }));
         }
     }
 }

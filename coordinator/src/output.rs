@@ -6,13 +6,13 @@ use std::mem::take;
 
 use itertools::Itertools;
 use tryst_common::hash;
-use tryst_common::ladder::Stage;
 use tryst_common::mapping::RETRY;
-use tryst_common::metro::{Status, Transition};
 use tryst_common::model::{ActorId, Model};
-use tryst_common::results::{Line, PRINT};
+use tryst_common::results::{OutputItem, PRINT};
+use tryst_common::rungs::Instant;
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
+use tryst_semantics::metro::{Status, Transition};
 
 use crate::observer::{Observer, Record, TracedEvent};
 use crate::spill::{Spill, is_before, merge};
@@ -23,10 +23,10 @@ const IN_MEMORY: usize = 32 << 20;
 const FAN_IN: usize = 32;
 
 pub struct Output {
-    lines: VecDeque<Line>,
+    lines: VecDeque<OutputItem>,
     is_sorted: bool,
     /// No line that it holds is earlier.
-    earliest: Stage,
+    earliest: Instant,
     weight: usize,
     in_memory: usize,
     spills: Vec<Spill>,
@@ -35,9 +35,9 @@ pub struct Output {
     name: String,
     /// How many have been delivered.
     pub events: u64,
-    /// An iteration's number is the rank of its stage among those of all islands.
+    /// An iteration's number is the rank of its instant among those of all islands.
     pub island_iterations: u64,
-    last_iteration: Option<Stage>,
+    last_iteration: Option<Instant>,
 }
 
 impl Default for Output {
@@ -45,7 +45,7 @@ impl Default for Output {
         Self {
             lines: VecDeque::new(),
             is_sorted: true,
-            earliest: Stage::NEVER,
+            earliest: Instant::NEVER,
             weight: 0,
             in_memory: IN_MEMORY,
             spills: Vec::new(),
@@ -69,10 +69,10 @@ impl Output {
     }
 
     #[inline]
-    pub fn add(&mut self, lines: Vec<Line>) -> io::Result<()> {
+    pub fn add(&mut self, lines: Vec<OutputItem>) -> io::Result<()> {
         for line in lines {
             (self.weight, self.earliest, self.is_sorted) =
-                (self.weight + line.weight(), self.earliest.min(line.stage), false);
+                (self.weight + line.weight(), self.earliest.min(line.instant), false);
             self.lines.push_back(line);
         }
         if self.weight > self.in_memory { self.spill() } else { Ok(()) }
@@ -81,7 +81,7 @@ impl Output {
     /// It is stable, which keeps one actor's events of an iteration as they were listed.
     fn sort(&mut self) {
         if !std::mem::replace(&mut self.is_sorted, true) {
-            self.lines.make_contiguous().sort_by_key(Line::order);
+            self.lines.make_contiguous().sort_by_key(OutputItem::order);
         }
     }
 
@@ -94,51 +94,64 @@ impl Output {
         {
             let mut last = self.spills.split_off(first);
             let merges = last[0].merges + 1;
-            self.spills.push(Spill::write(merge(&mut last, Stage::NEVER), merges)?);
+            self.spills.push(Spill::write(merge(&mut last, Instant::NEVER), merges)?);
         }
         Ok(())
     }
 
     #[inline]
-    pub fn has_any_before(&self, stage: Stage) -> bool {
-        self.earliest < stage
+    pub fn has_any_before(&self, instant: Instant) -> bool {
+        self.earliest < instant
     }
 
-    /// Hands over the lines before a stage.
+    /// Hands over the lines before an instant.
     #[inline]
-    pub fn deliver(&mut self, model: &Model, stage: Stage, observer: &mut dyn Observer) -> io::Result<()> {
-        if self.has_any_before(stage) { self.deliver_some(model, stage, observer) } else { Ok(()) }
+    pub fn deliver(
+        &mut self,
+        model: &Model,
+        instant: Instant,
+        observer: &mut dyn Observer,
+    ) -> io::Result<()> {
+        if self.has_any_before(instant) { self.deliver_some(model, instant, observer) } else { Ok(()) }
     }
 
     #[inline(never)]
-    fn deliver_some(&mut self, model: &Model, stage: Stage, observer: &mut dyn Observer) -> io::Result<()> {
+    fn deliver_some(
+        &mut self,
+        model: &Model,
+        instant: Instant,
+        observer: &mut dyn Observer,
+    ) -> io::Result<()> {
         self.sort();
         let (mut lines, mut spills) = (take(&mut self.lines), take(&mut self.spills));
-        let due = lines.partition_point(|line| line.stage < stage);
-        self.weight -= lines.range(..due).map(Line::weight).sum::<usize>();
+        let due = lines.partition_point(|line| line.instant < instant);
+        self.weight -= lines.range(..due).map(OutputItem::weight).sum::<usize>();
         if spills.is_empty() {
             lines.drain(..due).try_for_each(|line| self.hand_over(model, &line, observer))?;
         } else {
-            let mut all = lines.drain(..due).map(Ok).merge_by(merge(&mut spills, stage), is_before);
+            let mut all = lines.drain(..due).map(Ok).merge_by(merge(&mut spills, instant), is_before);
             all.try_for_each(|line| self.hand_over(model, &line?, observer))?;
         }
         spills.retain_mut(|spill| spill.lines.peek().is_some());
-        self.earliest =
-            if spills.is_empty() { lines.front().map_or(Stage::NEVER, |line| line.stage) } else { stage };
+        self.earliest = if spills.is_empty() {
+            lines.front().map_or(Instant::NEVER, |line| line.instant)
+        } else {
+            instant
+        };
         (self.lines, self.spills) = (lines, spills);
         Ok(())
     }
 
-    fn hand_over(&mut self, model: &Model, line: &Line, observer: &mut dyn Observer) -> io::Result<()> {
-        let Line { stage, stamp, actor, rank, name, value } = line;
+    fn hand_over(&mut self, model: &Model, line: &OutputItem, observer: &mut dyn Observer) -> io::Result<()> {
+        let OutputItem { instant, stamp, actor, rank, name, value } = line;
         if *rank > 0 {
-            let (time, actor) = (model.resolution.time(stage.time), model.name_in(*actor, &mut self.name));
+            let (time, actor) = (model.resolution.time(instant.time), model.name_in(*actor, &mut self.name));
             return observer.activity(Record { time, actor, name, value });
         } else if *stamp > 0 {
-            return self.record(model, stage.time, *actor, name, value, observer);
+            return self.record(model, instant.time, *actor, name, value, observer);
         }
-        self.island_iterations += u64::from(self.last_iteration.replace(*stage) != Some(*stage));
-        self.event(model, stage.time, (self.island_iterations, *actor, name, Status::Notified), observer)
+        self.island_iterations += u64::from(self.last_iteration.replace(*instant) != Some(*instant));
+        self.event(model, instant.time, (self.island_iterations, *actor, name, Status::Notified), observer)
     }
 
     /// Hands over the events that the coordinator has notified.
@@ -208,8 +221,8 @@ impl Output {
 
 #[cfg(test)]
 mod tests {
-    use tryst_common::ladder::Moment;
     use tryst_common::model::{Behaviour, Group};
+    use tryst_common::rungs::Instant;
 
     use super::*;
 
@@ -228,15 +241,22 @@ mod tests {
         let hashes = [IN_MEMORY, 200].map(|in_memory| {
             let (mut output, mut seen) = (Output { in_memory, ..Output::default() }, Vec::new());
             for number in (0..4000).map(|n| n * 1777 % 4000) {
-                let (stage, value) = (Moment::at(number / 100).stage, (number as i64).into());
+                let (instant, value) = (Instant::at(number / 100), (number as i64).into());
                 output
-                    .add(vec![Line { stage, stamp: number + 1, actor: 0, rank: 0, name: "n".into(), value }])
+                    .add(vec![OutputItem {
+                        instant,
+                        stamp: number + 1,
+                        actor: 0,
+                        rank: 0,
+                        name: "n".into(),
+                        value,
+                    }])
                     .unwrap();
                 assert!(output.spills.len() < 3 * FAN_IN);
             }
             assert_eq!(output.is_backlogged(), in_memory != IN_MEMORY);
             for time in [0, 7, 8, 40] {
-                output.deliver(&model, Moment::at(time).stage, &mut seen).unwrap();
+                output.deliver(&model, Instant::at(time), &mut seen).unwrap();
                 assert!(seen.iter().copied().eq(0..100 * time as i64));
             }
             assert!(!output.is_backlogged());

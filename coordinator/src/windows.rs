@@ -1,24 +1,24 @@
 //! Lookahead windows. Nothing that an island does reaches another sooner than the lookahead, so all
 //! may climb alone that far beyond the earliest work.
 
-use tryst_common::ladder::{Moment, Stage};
 use tryst_common::model::{Model, NodeId};
 use tryst_common::results::{End, Failure};
+use tryst_common::rungs::Instant;
 use tryst_common::time::Ticks;
-use tryst_common::wire::{Census, Survey};
+use tryst_common::wire::{Census, NodeStatus};
 
 pub struct Windows {
     lookahead: Ticks,
     islands: Vec<Position>,
     /// The earliest end that an island has come to.
-    ending: Option<(Stage, Option<Failure>, End)>,
+    ending: Option<(Instant, Option<Failure>, End)>,
 }
 
 #[derive(Clone, Copy, Default)]
 struct Position {
     time: Ticks,
-    /// Its output is complete before this stage, at which it next has work.
-    next: Stage,
+    /// Its output is complete before this ended, at which it next has work.
+    next: Instant,
     census: Census,
 }
 
@@ -27,17 +27,14 @@ impl Windows {
         Self { lookahead, islands: vec![Position::default(); nodes as usize], ending: None }
     }
 
-    pub fn hear(&mut self, node: NodeId, Survey { moment, census, pending, news }: Survey) {
-        let next = if pending.round {
-            moment.stage
-        } else {
-            pending.wake.map_or(Stage::NEVER, |time| Moment::at(time).stage)
-        };
-        self.islands[node as usize] = Position { time: moment.time(), next, census };
-        if let Some((end, failure)) = news.and_then(|news| Some((news.end?, news.failure)))
-            && self.ending.as_ref().is_none_or(|(stage, first, _)| (moment.stage, &failure) < (*stage, first))
+    pub fn hear(&mut self, node: NodeId, NodeStatus { instant, census, pending, ladder_input }: NodeStatus) {
+        let next = if pending.round { instant } else { pending.wake.map_or(Instant::NEVER, Instant::at) };
+        self.islands[node as usize] = Position { time: instant.time, next, census };
+        if let Some((end, failure)) =
+            ladder_input.and_then(|ladder_input| Some((ladder_input.end?, ladder_input.failure)))
+            && self.ending.as_ref().is_none_or(|(ended, first, _)| (instant, &failure) < (*ended, first))
         {
-            self.ending = Some((moment.stage, failure, end));
+            self.ending = Some((instant, failure, end));
         }
     }
 
@@ -45,19 +42,19 @@ impl Windows {
         self.islands.iter().map(|island| island.census).sum()
     }
 
-    fn earliest(&self) -> Stage {
-        self.islands.iter().map(|island| island.next).min().unwrap_or(Stage::NEVER)
+    fn earliest(&self) -> Instant {
+        self.islands.iter().map(|island| island.next).min().unwrap_or(Instant::NEVER)
     }
 
-    /// Output before this stage is complete, and counts.
-    pub fn watermark(&self) -> Stage {
-        self.ending.as_ref().map_or(Stage::NEVER, |(stage, ..)| stage.next()).min(self.earliest())
+    /// Output before this ended is complete, and counts.
+    pub fn watermark(&self) -> Instant {
+        self.ending.as_ref().map_or(Instant::NEVER, |(ended, ..)| ended.next()).min(self.earliest())
     }
 
     /// The watermark of a run that is interrupted. It keeps what the slowest island was in the middle of.
-    pub fn last_watermark(&self) -> Stage {
-        let last = self.ending.as_ref().map_or(Stage::NEVER, |(stage, ..)| *stage).min(self.earliest());
-        if last == Stage::NEVER { last } else { last.next() }
+    pub fn last_watermark(&self) -> Instant {
+        let last = self.ending.as_ref().map_or(Instant::NEVER, |(ended, ..)| *ended).min(self.earliest());
+        if last == Instant::NEVER { last } else { last.next() }
     }
 
     /// The latest time that every island has come to, or has no work before.
@@ -68,7 +65,7 @@ impl Windows {
     /// It counts only once every island has passed it, since another may fail sooner.
     pub fn take_failure(&mut self) -> Option<Failure> {
         let earliest = self.earliest();
-        self.ending.as_mut().filter(|(stage, ..)| *stage < earliest)?.1.take()
+        self.ending.as_mut().filter(|(ended, ..)| *ended < earliest)?.1.take()
     }
 
     /// Names the nodes that have work in the next window, and returns its end; or else how and when
@@ -81,9 +78,9 @@ impl Windows {
     ) -> Result<Ticks, (End, Ticks)> {
         let (earliest, mut limit) = (self.earliest(), model.horizon());
         match self.ending {
-            Some((stage, _, end)) if earliest > stage => return Err((end, stage.time)),
-            Some((stage, ..)) => limit = stage.time + 1,
-            None if earliest == Stage::NEVER => {
+            Some((ended, _, end)) if earliest > ended => return Err((end, ended.time)),
+            Some((ended, ..)) => limit = ended.time + 1,
+            None if earliest == Instant::NEVER => {
                 return Err((
                     if self.census().active == 0 { End::Finished } else { End::Deadlock },
                     self.time(),

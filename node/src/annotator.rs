@@ -6,21 +6,29 @@ use anyhow::{Result, anyhow};
 use rustc_hash::FxHashMap;
 use tryst_common::mapping::{Cost, Name, Terms, check_term, overlay};
 use tryst_common::model::{ActorId, ActorSpec, Model};
-use tryst_common::value::{Key, Value};
+use tryst_common::value::{Key, Table, Value};
 
-use crate::Evaluator;
+/// Evaluates the expressions in a cost table. No expression may leave anything for the next to find.
+pub trait CostEvaluator {
+    /// The value of an expression that sees the model's parameters and the names in `scope`.
+    fn evaluate(&mut self, expression: &str, scope: &[(&str, Value)]) -> Result<Value>;
+}
+
+/// Makes an evaluator from the model's parameters.
+pub type NewCostEvaluator = fn(&Table) -> Result<Box<dyn CostEvaluator>>;
 
 #[derive(Default)]
 pub struct Annotator {
     /// Each row's position, by group, index and event.
     rows: FxHashMap<(u32, Option<u32>, Name), usize>,
-    evaluator: Option<Evaluator>,
+    evaluator: Option<Box<dyn CostEvaluator>>,
+    new_evaluator: Option<NewCostEvaluator>,
 }
 
 impl Annotator {
-    pub fn new(model: &Model) -> Self {
+    pub fn new(model: &Model, new_evaluator: NewCostEvaluator) -> Self {
         let keys = model.costs.iter().map(|cost| (cost.group, cost.index, cost.event.clone()));
-        Self { rows: keys.zip(0..).collect(), evaluator: None }
+        Self { rows: keys.zip(0..).collect(), evaluator: None, new_evaluator: Some(new_evaluator) }
     }
 
     /// The actor's own row and its group's.
@@ -57,7 +65,9 @@ impl Annotator {
         }
         let evaluator = match &mut self.evaluator {
             Some(evaluator) => evaluator,
-            none => none.insert(Evaluator::stateless(&model.params)?),
+            none => none.insert(self.new_evaluator.expect("an annotator with rows was made by `new`")(
+                &model.params,
+            )?),
         };
         let fields = value
             .as_table()

@@ -56,7 +56,7 @@ pub enum Other {
     Weighted(Vec<f64>, WeightedIndex<f64>),
 }
 
-pub(crate) fn weighted_index(weights: Vec<f64>) -> Result<WeightedIndex<f64>> {
+pub fn weighted_index(weights: Vec<f64>) -> Result<WeightedIndex<f64>> {
     let index = weights.iter().sum::<f64>().is_finite().then(|| WeightedIndex::new(weights).ok()).flatten();
     index.context("weights must be numbers, 0 or more, and not all 0")
 }

@@ -10,40 +10,38 @@ use std::time::Instant;
 
 use anyhow::{Result, anyhow};
 use rustc_hash::FxHashMap;
-use tryst_common::ladder::Rung;
 use tryst_common::model::{ActorId, Behaviour, Model, NodeId};
 use tryst_common::results::{Closing, Cutoff};
+use tryst_common::rungs::Rung;
 use tryst_common::setup::Setup;
 use tryst_common::time::Ticks;
 use tryst_common::wire::Decision;
 
-use crate::api::{Actor, Coroutine, Crew, Finish, Kind, Kinds, unawaited};
-use crate::composite::{run_dataflow, run_enclosure, run_platform};
+use crate::api::{Actor, Coroutine, Crew, Finish, Kind, unawaited};
 use crate::interrupt::Interrupt;
-use crate::kernel::{Kernel, Pid, Whereabouts};
-use crate::lua::{ScriptError, ScriptFirings, ScriptProcess, Scripts};
+use crate::kernel::{Kernel, Pid, SharedKernel, Whereabouts};
 use crate::memory::describe_excess;
+use crate::registry::Registry;
+use crate::script::{Interpreter, Returned, ScriptBody, ScriptError};
 
 /// What holds less than this part of the cap is not blamed for passing it.
 const NOTABLE_SHARE: usize = 8;
 
-pub type SharedKernel = Rc<RefCell<Kernel>>;
-
 enum Body {
     Task(Coroutine),
-    Script(Option<Box<ScriptProcess>>),
+    Script(Option<Box<dyn ScriptBody>>),
 }
 
-/// Not a variant, which would make every body a word longer.
+/// The body of a process that has ended.
 const GONE: Body = Body::Script(None);
 
 pub struct Executor {
     pub kernel: SharedKernel,
     bodies: Vec<Body>,
     /// The scripts whose bodies have returned, but that go on as firing actors or have a `finish`.
-    returned_scripts: FxHashMap<Pid, Rc<RefCell<ScriptProcess>>>,
-    kinds: Kinds,
-    scripts: Option<Scripts>,
+    returned_scripts: FxHashMap<Pid, Box<dyn ScriptBody>>,
+    kinds: Registry,
+    scripts: Option<Box<dyn Interpreter>>,
     script_memory: usize,
     interrupt: Interrupt,
     /// Why it has interrupted itself, until that has been told.
@@ -60,12 +58,17 @@ impl Executor {
     pub fn new(
         setup: &Setup,
         node: NodeId,
-        kinds: &Kinds,
+        kinds: &Registry,
         interrupt: Interrupt,
         script_memory: usize,
     ) -> Result<Self> {
         let mut executor = Self {
-            kernel: Rc::new(RefCell::new(Kernel::new(setup, node, script_memory))),
+            kernel: Rc::new(RefCell::new(Kernel::new(
+                setup,
+                node,
+                script_memory,
+                kinds.language.new_cost_evaluator,
+            ))),
             bodies: Vec::new(),
             returned_scripts: FxHashMap::default(),
             kinds: kinds.clone(),
@@ -101,20 +104,19 @@ impl Executor {
                     last = Some((sort, kind, settings));
                     Body::Task(task)
                 }
-                Behaviour::Enclosure(outputs) => {
-                    Body::Task(Box::pin(run_enclosure(actor(), outputs.clone())))
-                }
-                Behaviour::Dataflow(dataflow) => {
-                    Body::Task(Box::pin(run_dataflow(actor(), dataflow.clone())))
-                }
-                Behaviour::Platform(platform) => {
-                    Body::Task(Box::pin(run_platform(actor(), platform.clone())))
+                composite
+                @ (Behaviour::CspComposite(_) | Behaviour::Dataflow(_) | Behaviour::Platform(_)) => {
+                    Body::Task((self.kinds.start_composite)(composite, actor()))
                 }
                 Behaviour::Script(script) => {
                     let scripts = self.scripts.get_or_insert_with(|| {
-                        Scripts::new(self.kernel.clone(), self.interrupt.clone(), self.script_memory)
+                        (self.kinds.language.new_interpreter)(
+                            self.kernel.clone(),
+                            self.interrupt.clone(),
+                            self.script_memory,
+                        )
                     });
-                    Body::Script(Some(Box::new(scripts.start(pid, script)?)))
+                    Body::Script(Some(scripts.start(pid, script)?))
                 }
             });
         }
@@ -207,7 +209,7 @@ impl Executor {
 
     #[cold]
     fn end(&mut self, pid: Pid, step: Poll<Result<()>>) {
-        if self.scripts.as_ref().is_some_and(Scripts::is_over_cap) {
+        if self.scripts.as_ref().is_some_and(|scripts| scripts.is_over_cap()) {
             return self.exceed_cap();
         }
         let result = match step {
@@ -219,17 +221,14 @@ impl Executor {
         };
         let body = replace(&mut self.bodies[pid as usize], GONE);
         if let (Ok(()), Body::Script(Some(script))) = (&result, body) {
-            self.returned_scripts.insert(pid, Rc::new(RefCell::new(*script)));
-            if self.returned_scripts[&pid].borrow().defines(c"fire") {
-                let (firings, actor) = (
-                    ScriptFirings(self.returned_scripts[&pid].clone()),
-                    Actor::new(self.kernel.clone(), pid),
-                );
-                self.bodies[pid as usize] = Body::Task(Box::pin(actor.fire_repeatedly(firings)));
+            let Returned { script, firings } = script.into_returned(&|| Actor::new(self.kernel.clone(), pid));
+            self.returned_scripts.insert(pid, script);
+            if let Some(firings) = firings {
+                self.bodies[pid as usize] = Body::Task(firings);
                 return self.kernel.borrow_mut().run_again(pid);
             }
         }
-        if result.is_err() || self.with_script(pid, |script| script.defines(c"finish")) == Some(false) {
+        if result.is_err() || self.with_script(pid, |script| script.has_finish()) == Some(false) {
             self.returned_scripts.remove(&pid);
         }
         let mut kernel = self.kernel.borrow_mut();
@@ -265,7 +264,7 @@ impl Executor {
 
     #[cold]
     fn exceed_cap(&mut self) {
-        let scripts = self.scripts.as_ref().map(Scripts::weights).unwrap_or_default();
+        let scripts = self.scripts.as_ref().map(|scripts| scripts.weights()).unwrap_or_default();
         let mut kernel = self.kernel.borrow_mut();
         let culprit = match kernel.blame_for_memory(scripts, self.script_memory / NOTABLE_SHARE) {
             Some(holder) => format!("at time {}, above all for {holder}", kernel.now()),
@@ -279,10 +278,10 @@ impl Executor {
         self.interrupt.raise();
     }
 
-    fn with_script<T>(&mut self, pid: Pid, act: impl FnOnce(&mut ScriptProcess) -> T) -> Option<T> {
+    fn with_script<T>(&mut self, pid: Pid, act: impl FnOnce(&mut dyn ScriptBody) -> T) -> Option<T> {
         match &mut self.bodies[pid as usize] {
-            Body::Script(Some(script)) => Some(act(script)),
-            _ => Some(act(&mut self.returned_scripts.get(&pid)?.borrow_mut())),
+            Body::Script(Some(script)) => Some(act(&mut **script)),
+            _ => Some(act(&mut **self.returned_scripts.get_mut(&pid)?)),
         }
     }
 
@@ -294,9 +293,11 @@ impl Executor {
                 catch_unwind(AssertUnwindSafe(|| report(&mut Finish::new(self.kernel.clone(), pid))))
                     .unwrap_or_else(|payload| Err(panicked(payload)))
             }
-            None => orderly.then(|| self.with_script(pid, ScriptProcess::finish)).flatten().unwrap_or(Ok(())),
+            None => {
+                orderly.then(|| self.with_script(pid, |script| script.finish())).flatten().unwrap_or(Ok(()))
+            }
         };
-        let closed = orderly.then(|| self.with_script(pid, ScriptProcess::close_variables)).flatten();
+        let closed = orderly.then(|| self.with_script(pid, |script| script.close_variables())).flatten();
         let newborn: Vec<_> = std::iter::from_fn(|| self.kernel.borrow_mut().take_newborn(pid)).collect();
         let body =
             (replace(&mut self.bodies[pid as usize], GONE), self.returned_scripts.remove(&pid), newborn);

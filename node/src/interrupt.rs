@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tryst_common::model::ActorId;
 
 /// Reaches a thread that is running Lua. Its default is to be ignored, and little else uses it.
-pub(crate) const SIGNAL: libc::c_int = libc::SIGURG;
+pub const SIGNAL: libc::c_int = libc::SIGURG;
 
 const RAISED: u8 = 1;
 const NUDGED: u8 = 2;
@@ -43,34 +43,34 @@ impl Interrupt {
     }
 
     #[inline]
-    pub(crate) fn note_script(&self, actor: Option<ActorId>) {
+    pub fn note_script(&self, actor: Option<ActorId>) {
         self.0.script.store(actor.map_or(0, |actor| actor + 1), Ordering::Relaxed);
     }
 
     #[inline]
-    pub(crate) fn note_resumed(&self, actor: ActorId) {
+    pub fn note_resumed(&self, actor: ActorId) {
         self.0.resumed.store(actor, Ordering::Relaxed);
     }
 
-    pub(crate) fn last_resumed(&self) -> ActorId {
+    pub fn last_resumed(&self) -> ActorId {
         self.0.resumed.load(Ordering::Relaxed)
     }
 
     /// Has the node abort the run as soon as it has its thread back.
-    pub(crate) fn report_over_cap(&self) {
+    pub fn report_over_cap(&self) {
         self.set(OVER_CAP);
     }
 
-    pub(crate) fn is_over_cap(&self) -> bool {
+    pub fn is_over_cap(&self) -> bool {
         self.0.flags.load(Ordering::Relaxed) & OVER_CAP != 0
     }
 
     #[inline]
-    pub(crate) fn is_set(&self) -> bool {
+    pub fn is_set(&self) -> bool {
         self.0.flags.load(Ordering::Relaxed) != 0
     }
 
-    pub(crate) fn forget_nudge(&self) {
+    pub fn forget_nudge(&self) {
         self.0.flags.fetch_and(!NUDGED, Ordering::Relaxed);
     }
 
@@ -92,7 +92,7 @@ impl Interrupt {
     }
 
     /// Has [`SIGNAL`] sent to the calling thread on an interrupt, while the subscription lives.
-    pub(crate) fn subscribe(self) -> Subscription {
+    pub fn subscribe(self) -> Subscription {
         // SAFETY: `pthread_self` has no preconditions.
         let thread = unsafe { libc::pthread_self() } as usize;
         self.script_threads().push(thread);
@@ -100,7 +100,7 @@ impl Interrupt {
     }
 }
 
-pub(crate) struct Subscription {
+pub struct Subscription {
     pub interrupt: Interrupt,
     thread: usize,
 }

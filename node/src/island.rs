@@ -3,12 +3,13 @@
 
 use std::mem::take;
 
-use tryst_common::ladder::{Halt, Ladder, Leave, Pending, Rung, earliest};
 use tryst_common::results::{Closing, End};
+use tryst_common::rungs::{Delegation, Pending, Rung, earliest};
 use tryst_common::setup::Setup;
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
-use tryst_common::wire::{Decision, News, Survey, Totals};
+use tryst_common::wire::{Decision, LadderInput, NodeStatus, Totals};
+use tryst_semantics::ladder::{Halt, Ladder};
 
 use crate::executor::Executor;
 use crate::kernel::Kernel;
@@ -38,9 +39,9 @@ impl Island {
 
     pub fn open_window(&mut self, executor: &mut Executor, end: Ticks) {
         let mut kernel = executor.kernel.borrow_mut();
-        (kernel.window_end, kernel.leave) = (end, None);
+        (kernel.window_end, kernel.delegation) = (end, None);
         if let State::New = self.state {
-            kernel.enter(self.ladder.moment);
+            kernel.enter(self.ladder.instant);
             kernel.take_rung(Rung::Start, Vec::new());
         }
         if !matches!(self.state, State::Ended(_)) {
@@ -64,20 +65,20 @@ impl Island {
 
     fn climb(&mut self, executor: &mut Executor, is_prompt: bool) {
         let (ladder, mut kernel) = (&mut self.ladder, executor.kernel.borrow_mut());
-        ladder.hear(0, kernel.survey());
+        ladder.hear(0, kernel.status());
         if is_prompt && kernel.has_output() {
-            kernel.window_end = kernel.window_end.min(ladder.moment.time() + 1);
+            kernel.window_end = kernel.window_end.min(ladder.instant.time + 1);
         }
         self.state = match ladder.climb(kernel.window_end) {
             Ok(rung) => {
-                kernel.enter(ladder.moment);
+                kernel.enter(ladder.instant);
                 for (_, actor, event, _) in ladder.metro.transitions.drain(..) {
                     kernel.add_line(0, actor, event, Value::Nil);
                 }
-                kernel.leave = ladder
-                    .leave(0, kernel.window_end)
-                    .map(|leave| Leave { until_output: is_prompt, ..leave });
-                return kernel.take_rung(rung, take(&mut ladder.standings[0].decisions));
+                kernel.delegation = ladder
+                    .delegation(0, kernel.window_end)
+                    .map(|delegation| Delegation { until_output: is_prompt, ..delegation });
+                return kernel.take_rung(rung, take(&mut ladder.node_states[0].decisions));
             }
             Err(Halt::Horizon(time)) => State::Waiting(Some(time)),
             Err(Halt::End(End::Finished | End::Deadlock)) => State::Waiting(None),
@@ -87,20 +88,24 @@ impl Island {
     }
 
     /// For the coordinator, which needs only to know when it next has work, or how it has ended.
-    pub fn survey(&self, kernel: &Kernel) -> Survey {
-        let glance = kernel.glance();
-        let (pending, news) = match self.state {
+    pub fn status(&self, kernel: &Kernel) -> NodeStatus {
+        let partial_status = kernel.partial_status();
+        let (pending, ladder_input) = match self.state {
             State::New | State::Busy => (Pending { round: true, ..Pending::default() }, None),
             // Values may have arrived since.
             State::Waiting(wake) => {
-                (Pending { wake: earliest(wake, glance.pending.wake), ..Pending::default() }, None)
+                (Pending { wake: earliest(wake, partial_status.pending.wake), ..Pending::default() }, None)
             }
             State::Ended(end) => {
-                let news = News { end: Some(end), failure: self.ladder.failure.clone(), ..News::default() };
-                (Pending::default(), Some(Box::new(news)))
+                let ladder_input = LadderInput {
+                    end: Some(end),
+                    failure: self.ladder.failure.clone(),
+                    ..LadderInput::default()
+                };
+                (Pending::default(), Some(Box::new(ladder_input)))
             }
         };
-        Survey { pending, news, ..glance }
+        NodeStatus { pending, ladder_input, ..partial_status }
     }
 
     pub fn add_to(&self, totals: &mut Totals) {
@@ -114,7 +119,7 @@ impl Island {
     /// The last reports for its resources.
     pub fn close(&mut self, end: End, last: Ticks) -> Vec<Decision> {
         self.ladder.close(end, last);
-        take(&mut self.ladder.standings[0].decisions)
+        take(&mut self.ladder.node_states[0].decisions)
     }
 
     pub fn complete(&self, kernel: &Kernel, closing: &mut Closing) {

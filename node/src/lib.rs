@@ -1,32 +1,30 @@
-//! A tryst node: the kernel that runs processes, the three ways to write one (Lua, built-in kinds
-//! and Rust), and the worker that serves a run over ZeroMQ.
+//! A tryst node: the kernel that runs processes, the executor, and the API for actors.
 
 mod annotator;
 mod api;
-mod architecture;
-mod builtin;
-mod composite;
 mod distribution;
 mod executor;
-pub mod expression;
 mod interrupt;
 mod island;
-mod kernel;
-mod lua;
+pub mod kernel;
 mod memory;
 mod node;
 mod random;
-mod resources;
-pub mod worker;
+mod registry;
+mod script;
 
+pub use annotator::{CostEvaluator, NewCostEvaluator};
 pub use api::{
-    Actor, Finish, Fire, Firing, FromValue, Interface, Kind, Kinds, Modal, ParamError, Params, PortRule,
-    Signal, Task,
+    Actor, Coroutine, Exchange, Finish, Fire, Firing, Firings, FromValue, Interface, Kind, Modal, ParamError,
+    Params, PortRule, Signal, Task,
 };
-pub use distribution::Distribution;
-pub use interrupt::Interrupt;
-pub use kernel::{Choice, Chosen, Claim, Connection, Interrupted, Notified, Port, PortName, Proposal};
-pub use lua::Evaluator;
+pub use distribution::{Distribution, weighted_index};
+pub use interrupt::{Interrupt, SIGNAL, Subscription};
+pub use kernel::{
+    Choice, Chosen, Claim, Connection, Interrupted, Notified, Port, PortName, Proposal, SharedKernel,
+};
 pub use memory::{MemoryWatch, memory_ceiling};
 pub use node::Node;
 pub use random::Random;
+pub use registry::Registry;
+pub use script::{Interpreter, Language, Returned, ScriptBody, ScriptError};

@@ -4,18 +4,18 @@ use std::collections::VecDeque;
 use std::mem::take;
 
 use anyhow::Result;
-use tryst_common::ladder::{Leave, Moment};
 use tryst_common::model::{ActorId, NodeId};
 use tryst_common::results::{Cutoff, End};
+use tryst_common::rungs::{Delegation, Instant};
 use tryst_common::setup::Setup;
-use tryst_common::termination::Engagement;
 use tryst_common::time::Ticks;
 use tryst_common::wire::{Address, Batch, Command, Decision, Message, NodeSet, Report, Task};
+use tryst_semantics::termination::Engagement;
 
-use crate::api::Kinds;
 use crate::executor::Executor;
 use crate::interrupt::Interrupt;
 use crate::island::Island;
+use crate::registry::Registry;
 
 /// Unacknowledged messages, beyond one for each peer, at which processes wait for the network.
 const CREDIT: usize = 16;
@@ -44,7 +44,7 @@ impl Node {
     pub fn new(
         id: NodeId,
         setup: &Setup,
-        kinds: &Kinds,
+        kinds: &Registry,
         interrupt: Interrupt,
         script_memory: usize,
     ) -> Result<Self> {
@@ -95,10 +95,12 @@ impl Node {
             self.outbox.push_back((Address::Node(node), command));
         });
         match task {
-            Task::Rung(rung, moment, leave) => {
-                self.enter(moment, commanded);
-                self.executor.kernel.borrow_mut().leave =
-                    leave.map(|leave| Leave { until_output: leave.until_output || self.is_prompt, ..leave });
+            Task::Rung(rung, instant, delegation) => {
+                self.enter(instant, commanded);
+                self.executor.kernel.borrow_mut().delegation = delegation.map(|delegation| Delegation {
+                    until_output: delegation.until_output || self.is_prompt,
+                    ..delegation
+                });
                 self.executor.take_rung(rung, decisions);
             }
             Task::Window(end) => {
@@ -112,13 +114,13 @@ impl Node {
 
     fn handle_batch(&mut self, from: Address, batch: Batch) {
         if self.island.is_none()
-            && !(self.has_started && *self.executor.kernel.borrow().moment() == batch.moment)
+            && !(self.has_started && *self.executor.kernel.borrow().instant() == batch.instant)
         {
             // A round is decided on the state at quiescence, which this batch would change.
             if batch.commanded.contains(self.id) {
                 return self.held.push((from, batch));
             }
-            self.enter(batch.moment, batch.commanded);
+            self.enter(batch.instant, batch.commanded);
         }
         let mut kernel = self.executor.kernel.borrow_mut();
         batch.notices.into_iter().for_each(|(channel, notice)| kernel.hear(channel, notice));
@@ -128,9 +130,9 @@ impl Node {
     }
 
     #[inline]
-    fn enter(&mut self, moment: Moment, commanded: NodeSet) {
+    fn enter(&mut self, instant: Instant, commanded: NodeSet) {
         (self.has_started, self.commanded) = (true, commanded);
-        self.executor.kernel.borrow_mut().enter(moment);
+        self.executor.kernel.borrow_mut().enter(instant);
     }
 
     #[inline]
@@ -169,7 +171,7 @@ impl Node {
     /// Stops it going on by itself, so that the coordinator sees how far it has come. An island stops
     /// where it is, even in the middle of a script.
     pub fn recall(&mut self) {
-        self.executor.kernel.borrow_mut().leave = None;
+        self.executor.kernel.borrow_mut().delegation = None;
         match &mut self.island {
             _ if self.closed => return,
             Some(island) => island.is_climbing = false,
@@ -184,7 +186,7 @@ impl Node {
         let mut kernel = self.executor.kernel.borrow_mut();
         self.engagement.sent();
         self.outbox
-            .push_back((Address::Coordinator, Message::Output(kernel.take_lines(), kernel.moment().stage)));
+            .push_back((Address::Coordinator, Message::Output(kernel.take_lines(), *kernel.instant())));
     }
 
     #[inline]
@@ -220,7 +222,7 @@ impl Node {
         while let Some(&(peer, ..)) = notices.last() {
             let first = notices.partition_point(|&(other, ..)| other < peer);
             let notices = notices.drain(first..).map(|(_, channel, notice)| (channel, notice)).collect();
-            let batch = Batch { moment: *kernel.moment(), commanded: self.commanded.clone(), notices };
+            let batch = Batch { instant: *kernel.instant(), commanded: self.commanded.clone(), notices };
             self.engagement.sent();
             self.outbox.push_back((Address::Node(peer), Message::Batch(batch)));
         }
@@ -234,9 +236,9 @@ impl Node {
         if let Some(parent) = self.engagement.release() {
             let mut totals = kernel.totals();
             self.island.iter().for_each(|island| island.add_to(&mut totals));
-            let survey = match &self.island {
-                Some(island) => island.survey(&kernel),
-                None => kernel.survey(),
+            let status = match &self.island {
+                Some(island) => island.status(&kernel),
+                None => kernel.status(),
             };
             self.reports_made += 1;
             let (node, number, lines) = (self.id, self.reports_made, kernel.take_lines());
@@ -245,7 +247,7 @@ impl Node {
             self.collected.push(Report {
                 node,
                 number,
-                survey,
+                status,
                 lines,
                 total_changes,
                 totals,
@@ -258,14 +260,14 @@ impl Node {
     #[cold]
     fn close(&mut self, time: Ticks, end: End, decisions: Vec<Decision>) {
         self.closed = true;
-        let (settled, time) = (time, time.max(self.executor.kernel.borrow().moment().time()));
+        let (settled, time) = (time, time.max(self.executor.kernel.borrow().instant().time));
         // An interrupt finds messages on their way, but none from before the last quiescence.
         let unsure_from = match self.nodes {
             _ if end.is_orderly() => Ticks::MAX,
             1 => time,
             _ => settled,
         };
-        self.executor.kernel.borrow_mut().enter(Moment::closing(time));
+        self.executor.kernel.borrow_mut().enter(Instant::after_all_at(time));
         let decisions = self.island.as_mut().map_or(decisions, |island| island.close(end, time));
         self.executor.kernel.borrow_mut().apply(decisions);
         let cutoff = Cutoff::new(self.executor.kernel.borrow().model(), end, time);

@@ -5,15 +5,15 @@ use rand_xoshiro::rand_core::{Rng, SeedableRng};
 use tryst_common::hash;
 
 #[derive(Clone, Debug)]
-pub struct Random(pub(crate) Xoshiro256PlusPlus);
+pub struct Random(pub Xoshiro256PlusPlus);
 
 impl Random {
     /// An actor's own stream.
-    pub(crate) fn own(actor_key: u64) -> Self {
+    pub fn own(actor_key: u64) -> Self {
         Self(Xoshiro256PlusPlus::seed_from_u64(actor_key))
     }
 
-    pub(crate) fn named(actor_key: u64, name: &str) -> Self {
+    pub fn named(actor_key: u64, name: &str) -> Self {
         Self::own(hash::named(actor_key, name))
     }
 

@@ -7,13 +7,12 @@ use std::path::PathBuf;
 use clap::{Args, Parser, ValueEnum, value_parser};
 use tryst_common::wire::MOST_NODES;
 use tryst_coordinator::{Placement, Profile};
-use tryst_node::Kinds;
+use tryst_formats::Trace;
+use tryst_report::export::Format;
 
 use super::starter::Template;
 use super::sweep::SweepArgs;
-use crate::load::Trace;
-use crate::results::export::Format;
-use crate::{Loader, Schedule};
+use crate::{Kinds, Loader, Schedule};
 
 /// Simulates communicating processes in model time. One model and seed give one result.
 #[derive(Parser)]

@@ -5,19 +5,19 @@ use std::path::Path;
 
 use anyhow::Result;
 use serde_json::json;
-use tryst_node::Kinds;
+use tryst_cluster::archive::pack;
+use tryst_cluster::client::BadRequest;
+use tryst_cluster::config::Config;
+use tryst_cluster::etcd::Endpoints;
+use tryst_cluster::records::{Role, Run, State, Submission, clipped};
+use tryst_cluster::{client, server};
+use tryst_runtime::runtime;
 
 use super::args::{OutputArgs, RunArgs};
 use super::fetch::{Fetch, Signals, Source};
 use super::streams::Streams;
 use super::{Status, note, print};
-use crate::cluster::archive::pack;
-use crate::cluster::client::{self, BadRequest};
-use crate::cluster::config::Config;
-use crate::cluster::etcd::Endpoints;
-use crate::cluster::records::{Role, Run, State, Submission, clipped};
-use crate::cluster::server;
-use crate::engine::runtime;
+use crate::Kinds;
 
 pub(super) type Client = client::Client<Endpoints>;
 

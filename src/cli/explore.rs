@@ -3,14 +3,14 @@
 use std::io::Write;
 
 use anyhow::Result;
-use tryst_common::ladder::Schedule;
+use tryst_common::schedule::Schedule;
+use tryst_common::text::{brief, columns, counted, some_varied};
+use tryst_coordinator::waits::{write_ending, write_waits};
 
 use super::args::ModelArgs;
 use super::{Status, print};
 use crate::Model;
 use crate::explore::{Fault, Findings, explore, stranded};
-use crate::results::waits::{write_ending, write_waits};
-use crate::text::{brief, columns, counted, some_varied};
 
 /// How many of the figures that hang on a tie are shown.
 const LISTED_FIGURES: usize = 40;

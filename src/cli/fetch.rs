@@ -1,21 +1,21 @@
 //! Bringing a cluster's run to its user, for `run --cluster` and `results` alike.
 
-use std::io::{self, ErrorKind, Write};
+use std::io;
+use std::io::{ErrorKind, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde_json::Value as Json;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tryst_node::Kinds;
+use tryst_cluster::archive::{Line, StoredLine};
+use tryst_cluster::records::{Run, State, Submission};
 
 use super::args::OutputArgs;
 use super::cluster::Client;
 use super::results::{add_report, complete_folder};
 use super::streams::Streams;
 use super::{Status, note, status};
-use crate::Model;
-use crate::cluster::archive::{Line, StoredLine};
-use crate::cluster::records::{Run, State, Submission};
+use crate::{Kinds, Model};
 
 /// SIGINT and SIGTERM. Once they are caught, neither ends the process.
 pub struct Signals {
@@ -170,7 +170,7 @@ impl Fetch<'_> {
             Source::Stored(kinds) => kinds,
         };
         let submission = Submission::unpack(&stored.submission).context("the stored model is damaged")?;
-        match submission.model.load(kinds) {
+        match crate::loader::load_stored(submission.model, &kinds) {
             Ok(model) => complete(&model),
             // It may have a Rust kind that only the cluster's binary and the submitter's have.
             Err(mistake) => {

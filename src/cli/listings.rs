@@ -1,16 +1,17 @@
 //! `tryst status` and `tryst runs`: a cluster's members and runs, as tables.
 
-use std::io::{self, Write};
+use std::io;
+use std::io::Write;
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
 use serde_json::{Value as Json, json};
+use tryst_cluster::config::Config;
+use tryst_cluster::records::{Member, Phase, Role, Run};
+use tryst_cluster::view::View;
 
 use super::cluster::with_client;
 use super::{Status, note, print};
-use crate::cluster::config::Config;
-use crate::cluster::records::{Member, Phase, Role, Run};
-use crate::cluster::view::View;
 
 /// Each row is an object with the same keys.
 fn table(rows: &[Json], empty: &str) -> String {
@@ -22,7 +23,7 @@ fn table(rows: &[Json], empty: &str) -> String {
     };
     let mut lines = vec![first.keys().cloned().collect::<Vec<_>>()];
     lines.extend(rows.iter().map(|row| first.keys().map(|key| cell(&row[key])).collect()));
-    crate::text::columns(lines)
+    tryst_common::text::columns(lines)
 }
 
 fn show(rows: &[Json], as_json: bool, empty: &str) -> io::Result<()> {

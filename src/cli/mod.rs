@@ -15,20 +15,20 @@ mod streams;
 mod sweep;
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Write};
+use std::io;
+use std::io::{ErrorKind, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::{CommandFactory, Parser};
+use tryst_cluster::director;
+use tryst_cluster::records::Role;
 use tryst_coordinator::Placement;
-use tryst_node::Kinds;
+use tryst_runtime::workers;
 
 use self::args::{Command, ModelArgs};
-use crate::Model;
-use crate::cluster::director;
-use crate::cluster::records::Role;
-use crate::engine::workers;
+use crate::{Kinds, Model};
 
 #[derive(Clone, Copy)]
 enum Status {
@@ -130,8 +130,10 @@ pub fn main_with(kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> ExitCode
         }
         Command::Delete { ids, cluster } => cluster::delete(&cluster.config, &ids),
         Command::Cancel { id, cluster } => cluster::cancel(&cluster.config, id),
-        Command::Worker { id, .. } => Status::of_child(workers::serve(id, &kinds)),
-        Command::Director { .. } => Status::of_child(director::serve(kinds, prepare)),
+        Command::Worker { id, .. } => Status::of_child(workers::serve(id, kinds.registry())),
+        Command::Director { .. } => Status::of_child(director::serve(|stored| {
+            crate::loader::load_stored(stored, &kinds).map(prepare)
+        })),
     };
     ExitCode::from(status as u8)
 }
@@ -171,7 +173,7 @@ fn check(args: &ModelArgs, kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -
         (model.channels.len(), "channel"),
         (model.mapping.len(), "constraint"),
     ];
-    let parts = parts.map(|(count, noun)| crate::text::counted(count as u64, noun));
+    let parts = parts.map(|(count, noun)| tryst_common::text::counted(count as u64, noun));
     writeln!(io::stdout(), "{} is sound: {}\nOn two nodes: {advice}", args.model.display(), parts.join(", "))
         .ok();
     Status::Orderly

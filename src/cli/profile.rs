@@ -1,14 +1,13 @@
 //! The files of `--profile` and `--save-profile`.
 
-use std::fs;
-use std::path::{self, Path};
+use std::path::Path;
+use std::{fs, path};
 
 use anyhow::{Context, Result, ensure};
 use tryst_common::mistake::Location;
 use tryst_coordinator::Profile;
-
-use crate::load::source::Source;
-use crate::results::guard::OwnFile;
+use tryst_formats::source::Source;
+use tryst_report::guard::OwnFile;
 
 pub fn read(path: &str) -> Result<Profile, String> {
     let file = Source::read(Path::new(""), path, &Location { file: path.into(), line: 0 })

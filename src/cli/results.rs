@@ -5,14 +5,14 @@ use std::path::Path;
 use anyhow::Result;
 use serde::Deserialize;
 use tryst_common::model::{Model, NodeId};
+use tryst_report::export::Format;
+use tryst_report::folder::Folder;
+use tryst_report::graph::Graph;
+use tryst_report::guard::{OwnFile, lock};
+use tryst_report::{diff, export, report};
 
 use super::args::GraphFormat;
 use super::{Status, note, print};
-use crate::results::export::{self, Format};
-use crate::results::folder::Folder;
-use crate::results::graph::Graph;
-use crate::results::guard::{OwnFile, lock};
-use crate::results::{diff, report};
 
 /// How many waiting actors' lines a folder keeps.
 const MOST_QUOTED: usize = 200;

@@ -1,31 +1,29 @@
 //! `tryst run` on this machine.
 
-use std::io;
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
 use anyhow::{Context, Result};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
-use tryst_common::meters::Meter;
-use tryst_coordinator::{Deadlock, End};
-use tryst_node::{Interrupt, Kinds};
+use tryst_coordinator::summary::{Facts, Summary};
+use tryst_coordinator::{Deadlock, End, plain};
+use tryst_node::Interrupt;
+use tryst_runtime::direct::Plan;
+use tryst_runtime::meters::Meter;
+use tryst_runtime::monitor::{BusyClock, Metrics, Slot, http};
+use tryst_runtime::replay::Finish;
+use tryst_runtime::runtime;
+use tryst_runtime::workers::Workers;
 
 use super::args::RunArgs;
 use super::results::complete_folder;
 use super::status::Onlooker;
 use super::streams::Streams;
 use super::{Status, note, print, profile, status};
-use crate::engine::direct::Plan;
-use crate::engine::replay::Finish;
-use crate::engine::runtime;
-use crate::engine::workers::Workers;
-use crate::monitor::{BusyClock, Metrics, Slot, http};
-use crate::results::plain;
-use crate::results::summary::{Facts, Summary};
-use crate::{Model, Simulation};
+use crate::{Kinds, Model, Simulation};
 
 /// How long an interrupted run has to end in order. Rust code that never awaits cannot be broken into.
 const PATIENCE: Duration = Duration::from_millis(800);

@@ -1,16 +1,17 @@
 //! The progress line on a terminal.
 
-use std::io::{self, IsTerminal, Write};
+use std::io;
+use std::io::{IsTerminal, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use tryst_common::meters::{Meter, Progress};
 use tryst_common::model::{ActorId, Model};
-
-use crate::engine::standstill::Standstill;
-use crate::engine::watch::Watcher;
-use crate::text::{brief, to_digits};
+use tryst_common::progress::Progress;
+use tryst_common::text::{brief, to_digits};
+use tryst_runtime::meters::Meter;
+use tryst_runtime::standstill::Standstill;
+use tryst_runtime::watch::Watcher;
 
 /// A run that ends sooner shows no line.
 const QUIET_START: Duration = Duration::from_secs(1);

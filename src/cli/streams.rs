@@ -2,23 +2,24 @@
 
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::io::{BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread;
 use std::time::Duration;
+use std::{io, thread};
 
 use anyhow::Result;
 use serde::Serialize;
+use tryst_cluster::archive::{Line, StoredLine};
 use tryst_common::results::PRINT;
 use tryst_common::rounding::tidy_text;
 use tryst_common::value::Json;
 use tryst_coordinator::{Observer, Record, TracedEvent};
+use tryst_report::guard;
+use tryst_report::guard::OwnFile;
 
 use super::args::OutputArgs;
 use super::status::Clearing;
-use crate::cluster::archive::{Line, StoredLine};
-use crate::results::guard::{self, OwnFile};
 
 /// Output is buffered, and shows at most this late.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(100);

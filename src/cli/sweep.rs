@@ -8,14 +8,14 @@ use anyhow::{Result, bail, ensure};
 use clap::{Args, value_parser};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use tryst_common::mistake;
-use tryst_node::Kinds;
+use tryst_common::text::counted;
 
 use super::args::ModelArgs;
 use super::{Status, note, print, status};
+use crate::Kinds;
 use crate::sweep::points::{Axis, MAPPING, Point, cross, read_rows};
 use crate::sweep::precision::Precision;
 use crate::sweep::{ClusterFailure, Output, Sweep};
-use crate::text::counted;
 
 #[derive(Args)]
 pub struct SweepArgs {

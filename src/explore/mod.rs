@@ -8,12 +8,13 @@ use std::sync::Arc;
 use anyhow::Result;
 use indexmap::IndexMap;
 use rustc_hash::FxHashSet;
-use tryst_common::ladder::Schedule;
-use tryst_common::ladder::steering::{Path, Search};
+use tryst_common::schedule::{Schedule, Search};
 use tryst_coordinator::{Blocked, Deadlock, End, Outcome};
+use tryst_semantics::ladder::steering::Path;
+
+use crate::{Model, Simulation};
 
 pub use self::waiting::stranded;
-use crate::{Model, Simulation};
 
 /// In rungs and listed steps: the most for one run, and the mean that is allowed for each.
 const LONGEST_RUN: u64 = 200_000;

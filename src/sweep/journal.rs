@@ -8,9 +8,9 @@ use anyhow::{Context, Result, bail, ensure};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
+use tryst_report::guard::{OwnFile, lock};
 
 use super::points::Point;
-use crate::results::guard::{OwnFile, lock};
 
 const FORMAT: u64 = 1;
 /// How each line after the first begins.

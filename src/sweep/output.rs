@@ -5,12 +5,12 @@ use std::path::Path;
 
 use anyhow::Result;
 use serde_json::Value as Json;
+use tryst_common::text::counted;
+use tryst_report::guard::OwnFile;
 
 use super::figures::{Estimate, ends_in_circle, figure, figure_with_open, front};
 use super::points::Point;
 use super::{Replications, Sweep, statistics};
-use crate::results::guard::OwnFile;
-use crate::text::counted;
 
 /// Of points with failures, of those with circles, and of warnings.
 const MOST_REMARKS: usize = 10;

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use maud::{Markup, html};
+use tryst_report::charts::{Mark, chart, legend, page, table};
 
 use super::Output;
 use super::figures::Estimate;
 use super::points::Point;
-use crate::results::charts::{Mark, chart, legend, page, table};
 
 const MOST_PLOTS: usize = 24;
 const MOST_SHOWN_ROWS: usize = 2000;

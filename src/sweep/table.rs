@@ -4,13 +4,13 @@ use std::io::Write;
 
 use anyhow::Result;
 use indexmap::IndexSet;
+use tryst_common::text::{brief, columns, counted, to_digits, varied};
+use tryst_report::export::sheet::{Cell, SheetWriter};
 
 use super::Output;
 use super::figures::{Estimate, figure};
 use super::output::warnings_of;
 use super::points::Point;
-use crate::results::export::sheet::{Cell, SheetWriter};
-use crate::text::{brief, columns, counted, to_digits, varied};
 
 /// The last columns, which say what the figures leave out.
 const CAUTIONS: [&str; 4] = ["open", "oldest", "deadlocked", "warned"];

@@ -129,11 +129,11 @@ impl Builder<'_> {
 
     fn list_insides(&mut self) {
         for (position, wait) in self.all.waits.iter().enumerate().filter(|(_, wait)| !wait.idle) {
-            let Some(composite) = self.model.group_of(wait.actor).enclosure else { continue };
+            let Some(composite) = self.model.group_of(wait.actor).csp_composite else { continue };
             let proposes = wait.details.as_ref().is_some_and(|details| !details.needs.is_empty());
             let holds = |condition: &Condition| match condition.cause {
                 Cause::Actor(partner) => {
-                    proposes && self.model.group_of(partner).enclosure != Some(composite)
+                    proposes && self.model.group_of(partner).csp_composite != Some(composite)
                 }
                 cause => cause == Cause::Inside,
             };

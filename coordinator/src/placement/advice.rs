@@ -57,7 +57,7 @@ pub fn advise(model: &Model, homes: &[NodeId]) -> String {
                 line.declared
             )
         }
-        (Cause::Enclosure, _) => {
+        (Cause::CspComposite, _) => {
             format!(
                 "{IN_STEP} the composite `{}` spans them and has a director; split it, and join the parts by links",
                 model.name(outer)

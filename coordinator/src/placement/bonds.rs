@@ -9,7 +9,7 @@ pub enum Cause {
     Channel(usize),
     Line(usize),
     /// The second actor is inside the first, a composite with a director.
-    Enclosure,
+    CspComposite,
 }
 
 #[derive(Clone, Copy)]
@@ -42,8 +42,9 @@ pub fn bonds(model: &Model) -> impl Iterator<Item = Bond> + Clone {
         line.events.windows(2).map(move |pair| tight([pair[0].actor, pair[1].actor], Cause::Line(position)))
     });
     let actors = 0..model.actors.len() as ActorId;
-    let insides = actors
-        .filter_map(move |actor| Some(tight([model.group_of(actor).enclosure?, actor], Cause::Enclosure)));
+    let insides = actors.filter_map(move |actor| {
+        Some(tight([model.group_of(actor).csp_composite?, actor], Cause::CspComposite))
+    });
     channels.chain(lines).chain(insides)
 }
 

@@ -11,8 +11,9 @@ use tryst_common::value::Value;
 
 use super::Params;
 use super::operation::Operation;
-use crate::executor::SharedKernel;
-use crate::kernel::{Choice, Chosen, Kernel, Notified, Parcel, Pid, Port, PortName, Proposal, Serial};
+use crate::kernel::{
+    Choice, Chosen, Kernel, Notified, Parcel, Pid, Port, PortName, Proposal, Serial, SharedKernel,
+};
 use crate::random::Random;
 
 /// One actor's operations. They mean what a script's calls of the same names do.
@@ -35,7 +36,7 @@ fn first_draw(kernel: &Kernel, pid: Pid, task: u32) -> Box<Random> {
 }
 
 impl Actor {
-    pub(crate) fn new(kernel: SharedKernel, pid: Pid) -> Self {
+    pub fn new(kernel: SharedKernel, pid: Pid) -> Self {
         Self { kernel, pid, task: 0, random: None }
     }
 
@@ -49,13 +50,13 @@ impl Actor {
     }
 
     #[inline]
-    pub(crate) fn kernel_and_pid(&self) -> (RefMut<'_, Kernel>, Pid) {
+    pub fn kernel_and_pid(&self) -> (RefMut<'_, Kernel>, Pid) {
         (self.kernel(), self.pid)
     }
 
     /// As [`Self::kernel_and_pid`], without the cost of a borrow. `act` must run no code of a user's.
     #[inline(always)]
-    pub(crate) fn with_kernel<T>(&self, act: impl FnOnce(&mut Kernel, Pid) -> T) -> T {
+    pub fn with_kernel<T>(&self, act: impl FnOnce(&mut Kernel, Pid) -> T) -> T {
         debug_assert!(self.kernel.try_borrow_mut().is_ok());
         // SAFETY: nothing borrows the kernel while an actor's own code runs.
         act(unsafe { &mut *self.kernel.as_ptr() }, self.pid)

@@ -1,20 +1,18 @@
 //! What an actor reports when the run ends.
 
 use anyhow::{Result, anyhow};
-
 use tryst_common::value::Value;
 
 use super::Actor;
-use crate::executor::SharedKernel;
-use crate::kernel::Pid;
+use crate::kernel::{Pid, SharedKernel};
 
-pub(crate) type OnFinish = Box<dyn FnOnce(&mut Finish) -> Result<()>>;
+pub type OnFinish = Box<dyn FnOnce(&mut Finish) -> Result<()>>;
 
 /// The calls that are left to an actor at the end: it can write output, but not wait.
 pub struct Finish(Actor);
 
 impl Finish {
-    pub(crate) fn new(kernel: SharedKernel, pid: Pid) -> Self {
+    pub fn new(kernel: SharedKernel, pid: Pid) -> Self {
         Self(Actor::new(kernel, pid))
     }
 

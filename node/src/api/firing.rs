@@ -37,7 +37,7 @@ pub trait Fire {
 
 /// A firing's inputs and outputs.
 #[derive(Default)]
-pub(crate) struct Exchange {
+pub struct Exchange {
     /// Each input's name, value and channel.
     pub taken: Vec<(Arc<str>, Value, usize)>,
     queued: Vec<(String, Value)>,
@@ -74,8 +74,8 @@ impl Exchange {
 
 /// What [`Fire`]'s methods can see and do.
 pub struct Firing {
-    pub(crate) actor: Actor,
-    pub(crate) exchange: Exchange,
+    pub actor: Actor,
+    pub exchange: Exchange,
     partner: Option<Notified>,
 }
 

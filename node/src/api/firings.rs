@@ -10,7 +10,7 @@ use tryst_common::value::Value;
 use super::Actor;
 
 /// A firing is any takes, then [`Self::fire`], then any sends.
-pub(crate) struct Firings {
+pub struct Firings {
     pub actor: Actor,
     pub has_process: bool,
     proposes: [bool; 2],

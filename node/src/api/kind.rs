@@ -1,18 +1,17 @@
-//! Kinds: the actors that a model names with `kind = "..."`.
+//! Registry: the actors that a model names with `kind = "..."`.
 
 use std::any::Any;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
-use tryst_common::mistake;
+use anyhow::Result;
 
 use super::{Actor, Params};
 
-pub(crate) type Coroutine = Pin<Box<dyn Future<Output = Result<()>>>>;
+pub type Coroutine = Pin<Box<dyn Future<Output = Result<()>>>>;
 /// What was read of the parameters of the actor before, if those were the same.
-pub(crate) type Settings = Option<Rc<dyn Any>>;
+pub type Settings = Option<Rc<dyn Any>>;
 type Start = dyn Fn(Actor, &mut Settings) -> Coroutine + Send + Sync;
 type Check = dyn Fn(&Params) -> Result<()> + Send + Sync;
 
@@ -77,7 +76,7 @@ impl Kind {
     }
 
     /// As [`Self::configured`], but actors that are alike share their settings.
-    pub(crate) fn sharing<S: 'static, F>(
+    pub fn sharing<S: 'static, F>(
         name: &str,
         read: fn(&Params) -> Result<S>,
         body: impl Fn(Actor, Rc<S>) -> F + Send + Sync + 'static,
@@ -130,7 +129,7 @@ impl Kind {
         self
     }
 
-    pub(crate) fn scheduling(mut self) -> Self {
+    pub fn scheduling(mut self) -> Self {
         self.interface.schedules = true;
         self
     }
@@ -155,35 +154,7 @@ impl Kind {
         (self.check)(params)
     }
 
-    pub(crate) fn start(&self, actor: Actor, settings: &mut Settings) -> Coroutine {
+    pub fn start(&self, actor: Actor, settings: &mut Settings) -> Coroutine {
         (self.body)(actor, settings)
-    }
-}
-
-/// The kinds that a binary knows.
-#[derive(Clone)]
-#[must_use]
-pub struct Kinds(Vec<Kind>);
-
-impl Kinds {
-    pub fn builtin() -> Self {
-        Self(crate::builtin::kinds())
-    }
-
-    /// Adds a kind. It replaces one of the same name, so a new built-in kind never changes a user's model.
-    pub fn with(mut self, kind: Kind) -> Self {
-        self.0.retain(|known| known.name != kind.name);
-        self.0.push(kind);
-        self
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = &Kind> {
-        self.0.iter()
-    }
-
-    pub fn get(&self, name: &str) -> Result<&Kind> {
-        let names = self.0.iter().map(|kind| kind.name.as_str());
-        let found = self.0.iter().find(|kind| kind.name == name);
-        found.ok_or_else(|| anyhow!("unknown kind `{name}`; {}", mistake::hint(name, names)))
     }
 }

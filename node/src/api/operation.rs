@@ -23,7 +23,7 @@ enum Hitch<Begin> {
 }
 
 #[cold]
-pub(crate) fn unawaited() -> Error {
+pub fn unawaited() -> Error {
     Error::msg("it went on without waiting for an operation's end; add `.await`")
 }
 

@@ -4,8 +4,8 @@ use anyhow::Result;
 use tryst_common::value::Value;
 
 use super::Actor;
+use crate::kernel::resources::{Sort, Spec, Verb};
 use crate::kernel::{Choice, Claim, Interrupted, Serial};
-use crate::resources::{Sort, Spec, Verb};
 
 impl Actor {
     fn make(

@@ -10,8 +10,7 @@ use rustc_hash::FxHashMap;
 use tryst_common::value::Value;
 
 use super::{Actor, Coroutine, unawaited};
-use crate::executor::SharedKernel;
-use crate::kernel::{Choice, Interrupted, MAIN, Pid, Serial, Turn};
+use crate::kernel::{Choice, Interrupted, MAIN, Pid, Serial, SharedKernel, Turn};
 
 /// Something that happens once, for which an actor's tasks can wait.
 #[derive(Clone, Debug)]
@@ -139,7 +138,7 @@ impl Actor {
 }
 
 /// The body of a Rust actor that has tasks.
-pub(crate) struct Crew {
+pub struct Crew {
     kernel: SharedKernel,
     pid: Pid,
     bodies: FxHashMap<Serial, Coroutine>,

@@ -1,6 +1,6 @@
 //! Climbing the ladder alone. A node that has leave takes the rungs that need nobody else.
 
-use tryst_common::ladder::{Leave, Moment, Rung};
+use tryst_common::rungs::{Delegation, Instant, Rung};
 use tryst_common::time::Ticks;
 
 use super::Kernel;
@@ -9,29 +9,29 @@ impl Kernel {
     /// With nothing to run: takes the next rung and says so, or else gives up the leave.
     #[inline(always)]
     pub fn climb_alone(&mut self) -> bool {
-        let Some(Leave { horizon, until_output }) = self.leave else { return false };
-        let is_free = self.news.is_none() && (!until_output || self.lines.is_empty());
+        let Some(Delegation { horizon, until_output }) = self.delegation else { return false };
+        let is_free = self.ladder_input.is_none() && (!until_output || self.lines.is_empty());
         let has_round = is_free && self.has_round();
-        if !is_free || self.news.is_some() {
-            self.leave = None;
+        if !is_free || self.ladder_input.is_some() {
+            self.delegation = None;
             return false;
         }
         if has_round {
-            self.enter(self.moment.after(Rung::Round));
+            self.enter(self.instant.after(Rung::Round));
             self.take_round();
         } else {
-            let pending = self.timers.pending(self.moment.time());
+            let pending = self.timers.pending(self.instant.time);
             match pending.wake {
-                _ if pending.settle && self.moment.time() < horizon => {
-                    self.enter(self.moment.after(Rung::Settle));
+                _ if pending.settle && self.instant.time < horizon => {
+                    self.enter(self.instant.after(Rung::Settle));
                     self.settle();
                 }
                 Some(time) if time < horizon && !pending.settle => {
-                    self.enter(Moment::at(time));
+                    self.enter(Instant::at(time));
                     self.wake_due();
                 }
                 _ => {
-                    self.leave = None;
+                    self.delegation = None;
                     return false;
                 }
             }
@@ -45,7 +45,9 @@ impl Kernel {
     pub(super) fn expect_echo(&mut self, arrival: Ticks) {
         if let Some(lookahead) = self.lookahead {
             self.window_end = self.window_end.min(arrival.saturating_add(lookahead));
-            self.leave.iter_mut().for_each(|leave| leave.horizon = leave.horizon.min(self.window_end));
+            self.delegation
+                .iter_mut()
+                .for_each(|delegation| delegation.horizon = delegation.horizon.min(self.window_end));
         }
     }
 }

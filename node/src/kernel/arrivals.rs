@@ -41,7 +41,7 @@ impl Arrivals {
 impl Kernel {
     /// How many values have arrived on a port's links, and not been received.
     pub fn available(&mut self, pid: Pid, name: PortName) -> Result<usize> {
-        let (request, now) = (self.request(pid, name, Side::Recv, Default::default())?, self.moment.time());
+        let (request, now) = (self.request(pid, name, Side::Recv, Default::default())?, self.instant.time);
         let is_counted = request.only.is_none() && self.bundle(request.port).is_some();
         if is_counted && let Some(arrivals) = self.arrivals_at(request.port) {
             return Ok(arrivals.arrived(now));
@@ -74,7 +74,7 @@ impl Kernel {
         for &link in links {
             let queue = &mut self.queues[link];
             queue.is_counted = true;
-            queue.values.iter().for_each(|held| arrivals.add(held.ready_since.time, self.moment.time()));
+            queue.values.iter().for_each(|held| arrivals.add(held.ready_since.time, self.instant.time));
         }
         if let Some(bundle) = self.bundle_mut(port) {
             bundle.arrivals = Some(arrivals);
@@ -99,7 +99,7 @@ impl Kernel {
     /// For a link that is counted.
     #[inline(never)]
     pub(super) fn count_sent(&mut self, index: u32, arrival: Ticks) {
-        let now = self.moment.time();
+        let now = self.instant.time;
         if let Some(arrivals) = self.arrivals_at(self.channels[index as usize].ports[Side::Recv]) {
             arrivals.add(arrival, now);
         }

@@ -90,7 +90,7 @@ impl Kernel {
 
     fn is_overlong(&self, index: u32) -> bool {
         let first_too_many = self.queue_of(index).and_then(|queue| queue.values.get(self.backlogs.longest));
-        first_too_many.is_some_and(|held| held.ready_since.time <= self.moment.time())
+        first_too_many.is_some_and(|held| held.ready_since.time <= self.instant.time)
     }
 
     #[cold]
@@ -124,7 +124,7 @@ impl Kernel {
     /// For a send that makes up the limit's number since the last that was judged.
     #[cold]
     pub(super) fn judge_flight(&mut self, index: u32, number: usize) {
-        let (queue, now) = (&mut self.queues[number], self.moment.time());
+        let (queue, now) = (&mut self.queues[number], self.instant.time);
         let elapsed = now - std::mem::replace(&mut queue.judged_at, now);
         queue.next_judged += self.backlogs.longest as u64;
         if elapsed < queue.latency {
@@ -140,6 +140,6 @@ impl Kernel {
     fn blame_sender(&mut self, index: u32, problem: &str) {
         let actor = self.actor_at(&self.channels[index as usize], Side::Send);
         let message = format!("{}: {problem}", self.model.group_of(actor).declared);
-        Failure { stamp: u64::MAX, actor, message }.keep_first(&mut self.news().failure);
+        Failure { stamp: u64::MAX, actor, message }.keep_first(&mut self.ladder_input().failure);
     }
 }

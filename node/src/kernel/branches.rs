@@ -7,7 +7,7 @@ use tryst_common::model::Side;
 use tryst_common::value::Value;
 
 use super::{PortName, Proposal, Serial};
-use crate::resources::Verb;
+use crate::kernel::resources::Verb;
 
 /// The branches of a choice, and how to pick among them.
 #[derive(Debug, Default)]
@@ -39,17 +39,17 @@ pub(super) enum Action<'a> {
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Claim {
-    pub(crate) supply: u32,
-    pub(crate) priority: f64,
-    pub(crate) amount: Option<f64>,
-    pub(crate) timeout: Option<f64>,
-    pub(crate) deadline: Option<f64>,
+    pub supply: u32,
+    pub priority: f64,
+    pub amount: Option<f64>,
+    pub timeout: Option<f64>,
+    pub deadline: Option<f64>,
     /// The ticket of the earlier ask that it goes on from.
-    pub(crate) resumes: Option<Serial>,
+    pub resumes: Option<Serial>,
 }
 
 impl Claim {
-    pub(crate) fn on(supply: u32) -> Self {
+    pub fn on(supply: u32) -> Self {
         Self { supply, priority: 0.0, amount: None, timeout: None, deadline: None, resumes: None }
     }
 
@@ -68,7 +68,7 @@ impl Claim {
         self.amount(slots.into())
     }
 
-    pub(crate) fn wanted(self) -> Value {
+    pub fn wanted(self) -> Value {
         self.amount.map_or(Value::Nil, Value::Float)
     }
 
@@ -163,16 +163,16 @@ impl<'a> Choice<'a> {
         self.claim(place, Verb::Get, place.wanted())
     }
 
-    pub(crate) fn claim(self, claim: Claim, verb: Verb, value: Value) -> Self {
+    pub fn claim(self, claim: Claim, verb: Verb, value: Value) -> Self {
         self.add(Action::Claim(claim, verb), value)
     }
 
     /// A choice of nothing else, on the claim's terms.
-    pub(crate) fn only(claim: Claim, verb: Verb, value: Value) -> Self {
+    pub fn only(claim: Claim, verb: Verb, value: Value) -> Self {
         Self::new().claim(claim, verb, value).timeout(claim.timeout).deadline(claim.deadline)
     }
 
-    pub(crate) fn signal(self, signal: Serial, is_set: bool) -> Self {
+    pub fn signal(self, signal: Serial, is_set: bool) -> Self {
         self.add(Action::Signal((!is_set).then_some(signal)), Value::Nil)
     }
 

@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 
 use tryst_common::hash;
-use tryst_common::ladder::Moment;
 use tryst_common::model::{ActorId, ChannelId, ChannelKind, ChannelSpec, NodeId, Side, UNBOUNDED};
 use tryst_common::rounding::Exact;
-use tryst_common::time::{Instant, Ticks};
+use tryst_common::rungs::Instant;
+use tryst_common::time::{InstantKey, Ticks};
 
 use super::flight::Flights;
 use super::process::{NOBODY, Process, State};
@@ -21,7 +21,7 @@ pub(super) struct Channel {
     pub offered: Parcel,
     pub stamp: u64,
     /// That of the firm offer, or across nodes that of the mirror's.
-    pub since: Instant,
+    pub since: InstantKey,
     /// How many values have been received.
     pub transfers: u64,
     pub pids: [Pid; 2],
@@ -72,7 +72,7 @@ pub(super) struct Queue {
     /// The sender's view: slots that it has filled and not heard to be free. They are its credit.
     pub filled: u64,
     pub sends: u64,
-    pub last_send: Instant,
+    pub last_send: InstantKey,
     /// When the values in flight were last judged, and the count of sends at which they are next.
     pub judged_at: Ticks,
     pub next_judged: u64,
@@ -83,7 +83,7 @@ pub(super) struct Queue {
 }
 
 pub(super) struct Held {
-    pub ready_since: Instant,
+    pub ready_since: InstantKey,
     pub stamp: u64,
     pub value: Parcel,
 }
@@ -96,7 +96,7 @@ impl Queue {
 
     /// When the next value became ready, if it has by `now`.
     #[inline]
-    pub fn head_ready(&self, now: Ticks) -> Option<Instant> {
+    pub fn head_ready(&self, now: Ticks) -> Option<InstantKey> {
         self.values.front().map(|held| held.ready_since).filter(|ready| ready.time <= now)
     }
 }
@@ -132,18 +132,18 @@ impl Channel {
     /// The running process comes to a rendezvous on this node. If its partner is waiting, it is
     /// through, and gets the stamp for the partner. Otherwise it waits.
     #[inline(always)]
-    pub fn arrive(&mut self, process: &mut Process, tag: u64, side: Side, now: &Moment) -> Option<u64> {
+    pub fn arrive(&mut self, process: &mut Process, tag: u64, side: Side, now: &Instant) -> Option<u64> {
         process.note(tag);
         process.lane = 0;
         let stamp = process.stamp;
         if self.offers[side.other()] == Offer::Firm {
             self.offers[side.other()] = Offer::None;
             self.transfers += 1;
-            process.proceed(self.stamp, now.time());
+            process.proceed(self.stamp, now.time);
             return Some(stamp);
         }
         (process.state, process.outstanding) = (State::Communicating, 1);
-        (self.offers[side], self.since, self.stamp) = (Offer::Firm, now.instant(), stamp);
+        (self.offers[side], self.since, self.stamp) = (Offer::Firm, now.key(), stamp);
         None
     }
 
@@ -172,7 +172,7 @@ impl Kernel {
         };
         let queue = limits.map_or(NO_QUEUE, |(capacity, latency)| {
             self.longest_latency = self.longest_latency.max(latency.least_ticks());
-            let last_send = self.moment.instant();
+            let last_send = self.instant.key();
             self.queues.push(Queue {
                 capacity,
                 latency: latency.least_ticks(),
@@ -184,7 +184,7 @@ impl Kernel {
                 last_send,
                 judged_at: last_send.time,
                 next_judged: u64::from(self.model.backlog) - 1,
-                is_quiet: !(self.is_rewirable || self.has_enclosures),
+                is_quiet: !(self.is_rewirable || self.has_csp_composites),
                 is_counted: false,
             });
             self.queues.len() as u32 - 1
@@ -192,7 +192,7 @@ impl Kernel {
         self.channels.push(Channel {
             offered: Parcel::default(),
             stamp: 0,
-            since: Instant::default(),
+            since: InstantKey::default(),
             transfers: 0,
             pids,
             offers: [Offer::None; 2],

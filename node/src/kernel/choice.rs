@@ -6,7 +6,7 @@ use std::mem::take;
 use anyhow::{Result, ensure};
 use tryst_common::choice::Policy;
 use tryst_common::model::Side;
-use tryst_common::time::Instant;
+use tryst_common::time::InstantKey;
 use tryst_common::value::Value;
 use tryst_common::wire::{Notice, Notification, ProposedEvent};
 
@@ -17,7 +17,7 @@ use super::request::Request;
 use super::team::{Timer, Want};
 use super::timers::Expiry;
 use super::{Kernel, Pid, PortName};
-use crate::resources::Ask;
+use crate::kernel::resources::Ask;
 
 /// How a choice has ended, in a form that can wait for its task's turn.
 pub(super) struct Outcome {
@@ -49,7 +49,7 @@ pub(super) struct Offers {
     pub has_whole_step: bool,
     pub is_passive: bool,
     pub policy: Policy,
-    pub since: Instant,
+    pub since: InstantKey,
     pub tie: u64,
     pub is_candidate: bool,
     /// The entry that was last found to lack a partner, and most likely still does.
@@ -132,7 +132,7 @@ impl Kernel {
         if !others.is_empty() {
             let event =
                 |(position, want)| if let Want::Event(event) = want { Some((position, event)) } else { None };
-            self.offer_events(pid, others.into_iter().filter_map(event).collect(), self.moment.instant());
+            self.offer_events(pid, others.into_iter().filter_map(event).collect(), self.instant.key());
         }
         match deadline {
             Some(time) => self.set_deadline(pid, time, true),
@@ -147,12 +147,12 @@ impl Kernel {
         let after = self.expiry(pid, timeout)?;
         let Some(deadline) = deadline else { return Ok(after) };
         let time = self.model.resolution.ticks(if deadline < 0.0 { 0.0 } else { deadline }, 0)?;
-        let at = Expiry { time: time.max(self.moment.time()), carry: self.process(pid).carry };
+        let at = Expiry { time: time.max(self.instant.time), carry: self.process(pid).carry };
         Ok(after.filter(|after| after.time <= at.time).or(Some(at)))
     }
 
     /// Adds events, each with its branch, to the choice just begun.
-    pub(super) fn offer_events(&mut self, pid: Pid, events: Vec<(u32, ProposedEvent)>, since: Instant) {
+    pub(super) fn offer_events(&mut self, pid: Pid, events: Vec<(u32, ProposedEvent)>, since: InstantKey) {
         if !events.is_empty() {
             let (offers, (branches, events)) = (self.offers(pid), events.into_iter().unzip());
             let (policy, tie) = (offers.policy, offers.tie);
@@ -267,7 +267,7 @@ impl Kernel {
             // Of two simple branches on one channel end, only the first can ever be taken.
             is_new || is_joint
         });
-        let (since, offers) = (self.moment.instant(), self.offers(pid));
+        let (since, offers) = (self.instant.key(), self.offers(pid));
         (offers.offered, offers.is_joint, offers.since, offers.lacking) = (entries.len(), is_joint, since, 0);
         (offers.open, offers.entries, offers.is_passive) = (open, entries, false);
         self.process_mut(pid).state = State::Choosing;

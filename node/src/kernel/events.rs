@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tryst_common::choice::Policy;
 use tryst_common::mapping::{END_SUFFIX, EventRef, FIRE_BEGIN, Name, Rule, check_term, overlay, term};
 use tryst_common::model::{ActorId, TASK_KINDS};
-use tryst_common::time::Instant;
+use tryst_common::time::InstantKey;
 use tryst_common::value::Value;
 use tryst_common::wire::{JobDetails, Notification, Proposed, ProposedEvent};
 use tryst_common::{hash, mistake};
@@ -124,7 +124,7 @@ impl Kernel {
         if self.is_traced() {
             self.trace_operation(pid, format!("propose {}", events[0].name).into());
         }
-        let turn = (self.moment.instant(), self.next_tie(pid));
+        let turn = (self.instant.key(), self.next_tie(pid));
         let process = self.process_mut(pid);
         process.note(Operation::Propose as u64);
         process.state = State::Proposing;
@@ -138,13 +138,13 @@ impl Kernel {
         events: Vec<ProposedEvent>,
         several: bool,
         policy: Policy,
-        (since, tie): (Instant, u64),
+        (since, tie): (InstantKey, u64),
     ) {
         if self.is_traced() {
             self.trace_proposal(pid, &events);
         }
         let &Process { actor, stamp, idle, .. } = self.process(pid);
-        self.news()
+        self.ladder_input()
             .proposals
             .push((actor, Some(Proposed { events, rules: None, several, idle, policy, since, stamp, tie })));
     }
@@ -191,7 +191,7 @@ impl Kernel {
             _ if is_only => self.ticks_for(pid, after)?,
             _ => self.exact(after)?.ticks,
         };
-        let not_before = self.moment.time() + after;
+        let not_before = self.instant.time + after;
         let with = with.map(|partner| self.actor_named(actor, partner)).transpose()?;
         let job = JobDetails {
             task: self.running_task(pid),
@@ -320,7 +320,7 @@ impl Kernel {
 
     /// Takes the next step after a notification and its cost.
     pub(super) fn follow_up(&mut self, pid: Pid) {
-        self.process_mut(pid).since = self.moment.time();
+        self.process_mut(pid).since = self.instant.time;
         let sequel = &mut self.process_mut(pid).extra().sequel;
         if let Some(ending) = sequel.endings.pop() {
             sequel.is_ending = true;
@@ -337,6 +337,6 @@ impl Kernel {
 
     pub(super) fn withdraw_proposal(&mut self, pid: Pid) {
         let actor = self.actor_of(pid);
-        self.news().proposals.push((actor, None));
+        self.ladder_input().proposals.push((actor, None));
     }
 }

@@ -10,7 +10,7 @@ use std::mem::{replace, take};
 
 use tryst_common::choice::Policy;
 use tryst_common::model::Side;
-use tryst_common::time::Instant;
+use tryst_common::time::InstantKey;
 
 use super::Kernel;
 use super::agenda::Agenda;
@@ -26,7 +26,7 @@ const PASSIVE: u64 = u64::MAX;
 /// Ordered by preference. It is out of date once its lane has another version or mark.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Listing {
-    since: Instant,
+    since: InstantKey,
     tie: u64,
     lane: u32,
     version: u32,

@@ -47,7 +47,7 @@ impl Kernel {
     pub(super) fn land(&mut self, receiver: Pid, queue: usize, arrival: Ticks) {
         let departure =
             self.queues[queue].flights.as_mut().and_then(|flights| flights.departures.pop_front());
-        if let Some(departure) = departure.filter(|_| arrival == self.moment.time()) {
+        if let Some(departure) = departure.filter(|_| arrival == self.instant.time) {
             let process = self.process_mut(receiver);
             process.carry = departure.carry_at_arrival;
             if process.is_multiplexed {

@@ -8,7 +8,7 @@ use tryst_common::stats::Open;
 use tryst_common::wire::ProposedEvent;
 
 use super::{Kernel, Pid, Proposal};
-use crate::architecture::Meters;
+use crate::kernel::ProcessorMeters as Meters;
 
 impl Kernel {
     /// Makes a process a resource. It proposes its two events for good, and never runs again.
@@ -18,7 +18,7 @@ impl Kernel {
             pid,
             Proposal::from(FIRE_BEGIN).mapped(true).serves(true).event(FIRE_END).mapped(true).several(true),
         )?;
-        if let Some((_, Some(proposed))) = self.news().proposals.last_mut() {
+        if let Some((_, Some(proposed))) = self.ladder_input().proposals.last_mut() {
             proposed.rules = Some(Box::new(rules));
         }
         self.process_mut(pid).extra().meters = Some(Box::new(meters));

@@ -12,7 +12,7 @@ mod branches;
 mod channel;
 mod choice;
 mod closing;
-mod enclosure;
+mod csp_composite;
 mod events;
 mod fan;
 mod flight;
@@ -22,8 +22,10 @@ mod output;
 mod parcel;
 mod port;
 mod process;
+mod processor_meters;
 mod proposal;
 mod request;
+pub mod resources;
 mod round;
 mod slab;
 mod suitors;
@@ -36,44 +38,51 @@ mod transfer;
 mod waiting;
 mod wheel;
 
+use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use tryst_common::ladder::{Leave, Moment, Pending, Rung};
 use tryst_common::level::Level;
 use tryst_common::model::{ActorId, ChannelId, Model, NodeId, PortId};
-use tryst_common::results::{Cutoff, Line, Tally};
+use tryst_common::results::{Cutoff, OutputItem, Tally};
+use tryst_common::rungs::{Delegation, Instant, Pending, Rung};
 use tryst_common::setup::Setup;
 use tryst_common::stats::Samples;
 use tryst_common::time::Ticks;
 use tryst_common::waits::Waits;
-use tryst_common::wire::{Census, Decision, News, Notice, Survey, Totals};
+use tryst_common::wire::{Census, Decision, LadderInput, NodeStatus, Notice, Totals};
 
 use self::backlog::Backlogs;
-pub use self::branches::{Choice, Chosen, Claim};
 use self::channel::{Channel, Queue};
 use self::events::Directory;
 use self::fan::Fan;
-pub use self::output::{LevelId, SamplesId};
-pub use self::parcel::Parcel;
 use self::port::{Bundle, PortState};
-pub use self::port::{Port, PortName};
-pub use self::process::Pid;
 use self::process::{NOBODY, Process, State};
-pub use self::proposal::{Notified, Proposal};
+pub use self::processor_meters::Meters as ProcessorMeters;
 use self::round::Choosers;
 use self::slab::Slab;
-pub use self::team::{Interrupted, MAIN, Serial, Trouble, Turn};
 use self::timers::Timers;
-pub use self::topology::Connection;
 use self::topology::Rewiring;
 use self::totals::LevelTotals;
 use self::tracer::Tracer;
+use crate::annotator::{Annotator, NewCostEvaluator};
+
+pub use self::branches::{Choice, Chosen, Claim};
+pub use self::output::{LevelId, SamplesId};
+pub use self::parcel::Parcel;
+pub use self::port::{Port, PortName};
+pub use self::process::Pid;
+pub use self::proposal::{Notified, Proposal};
+pub use self::team::{Interrupted, MAIN, Serial, Trouble, Turn};
+pub use self::topology::Connection;
 pub use self::waiting::Whereabouts;
-use crate::annotator::Annotator;
 
 /// The weight of unsent output, or of unsent notices, at which processes pause so that it can leave.
 const CONGESTED: usize = 256 << 10;
+
+/// The kernel, as the executor and the bodies of its processes share it.
+pub type SharedKernel = Rc<RefCell<Kernel>>;
 
 #[derive(Default)]
 pub struct Kernel {
@@ -93,11 +102,11 @@ pub struct Kernel {
     hog: Option<Pid>,
     last_aside: Option<(Pid, u64)>,
     warmup: Ticks,
-    has_enclosures: bool,
-    moment: Moment,
+    has_csp_composites: bool,
+    instant: Instant,
     /// Fuel is counted on a scale that never goes back. This stretch of it is the present instant's.
     fuel: std::ops::Range<u64>,
-    pub leave: Option<Leave>,
+    pub delegation: Option<Delegation>,
     /// Both are for a node that is an island.
     lookahead: Option<Ticks>,
     pub window_end: Ticks,
@@ -128,8 +137,8 @@ pub struct Kernel {
     rewiring: Rewiring,
     notices: Vec<(NodeId, ChannelId, Notice)>,
     notice_weight: usize,
-    news: Option<Box<News>>,
-    lines: Vec<Line>,
+    ladder_input: Option<Box<LadderInput>>,
+    lines: Vec<OutputItem>,
     line_weight: usize,
     samples: Vec<Samples>,
     levels: Vec<Level>,
@@ -148,7 +157,7 @@ pub struct Kernel {
 
 impl Kernel {
     /// `memory` is the bytes that the values in its channels may take.
-    pub fn new(setup: &Setup, node: NodeId, memory: usize) -> Self {
+    pub fn new(setup: &Setup, node: NodeId, memory: usize, new_cost_evaluator: NewCostEvaluator) -> Self {
         let (model, own) = (&setup.model, setup.placement.iter().filter(|&&home| home == node).count());
         let id =
             |position: usize| setup.channel_ids.as_ref().map_or(position as ChannelId, |ids| ids[position]);
@@ -158,7 +167,7 @@ impl Kernel {
             homes: setup.placement.clone(),
             next_channel: id(model.channels.len()),
             is_rewirable: model.groups.iter().any(|group| group.rewires),
-            has_enclosures: model.groups.iter().any(|group| group.enclosure.is_some()),
+            has_csp_composites: model.groups.iter().any(|group| group.csp_composite.is_some()),
             warmup: model.warmup,
             lookahead: setup.lookahead,
             processes: Slab::with_capacity(own),
@@ -167,7 +176,7 @@ impl Kernel {
             backlogs: Backlogs::new(model.backlog, memory),
             running: NOBODY,
             level_totals: LevelTotals::new(setup.nodes),
-            annotator: Annotator::new(model),
+            annotator: Annotator::new(model, new_cost_evaluator),
             ..Self::default()
         };
         kernel.tracer = model.trace.as_ref().filter(|scope| scope.has_timeline).map(|_| Box::default());
@@ -195,19 +204,19 @@ impl Kernel {
     }
 
     #[inline]
-    pub fn moment(&self) -> &Moment {
-        &self.moment
+    pub fn instant(&self) -> &Instant {
+        &self.instant
     }
 
     /// Model time, in the model's unit.
     #[inline]
     pub fn now(&self) -> f64 {
-        self.model.resolution.time(self.moment.time())
+        self.model.resolution.time(self.instant.time)
     }
 
     #[inline(always)]
-    pub fn enter(&mut self, moment: Moment) {
-        self.moment = moment;
+    pub fn enter(&mut self, instant: Instant) {
+        self.instant = instant;
         self.fuel = self.fuel.end..self.fuel.end + u64::from(self.model.fuel);
     }
 
@@ -240,18 +249,27 @@ impl Kernel {
 
     /// With nothing to run: what this node would do if the others were quiescent too.
     #[inline]
-    pub fn survey(&mut self) -> Survey {
+    pub fn status(&mut self) -> NodeStatus {
         let round = self.has_round();
-        let glance = self.glance();
-        Survey { pending: Pending { round, ..glance.pending }, news: self.news.take(), ..glance }
+        let partial_status = self.partial_status();
+        NodeStatus {
+            pending: Pending { round, ..partial_status.pending },
+            ladder_input: self.ladder_input.take(),
+            ..partial_status
+        }
     }
 
-    /// The part of a survey that can be taken at any time.
+    /// The part of a status that can be taken at any time.
     #[inline]
-    pub fn glance(&self) -> Survey {
+    pub fn partial_status(&self) -> NodeStatus {
         let delayed = self.timers.delayed();
         let census = Census { active: self.active, blocked: self.active - delayed, delayed };
-        Survey { moment: self.moment, census, pending: self.timers.pending(self.moment.time()), news: None }
+        NodeStatus {
+            instant: self.instant,
+            census,
+            pending: self.timers.pending(self.instant.time),
+            ladder_input: None,
+        }
     }
 
     #[inline]
@@ -266,12 +284,12 @@ impl Kernel {
         }
     }
 
-    fn news(&mut self) -> &mut News {
-        self.news.get_or_insert_default()
+    fn ladder_input(&mut self) -> &mut LadderInput {
+        self.ladder_input.get_or_insert_default()
     }
 
     fn tell(&mut self, node: NodeId, channel: ChannelId, notice: Notice) {
-        self.leave.take_if(|_| self.lookahead.is_none());
+        self.delegation.take_if(|_| self.lookahead.is_none());
         self.notice_weight += size_of::<Notice>();
         if let Notice::Waiting { value, .. } | Notice::Sent { value, .. } = &notice {
             self.notice_weight += value.weight();

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use tryst_common::level::Level;
 use tryst_common::mapping::Name;
 use tryst_common::model::ActorId;
-use tryst_common::results::Line;
+use tryst_common::results::OutputItem;
 use tryst_common::stats::{Open, Samples};
 use tryst_common::totals::TotalChange;
 use tryst_common::value::Value;
@@ -53,11 +53,11 @@ impl Kernel {
 
     #[inline]
     pub fn add_line(&mut self, stamp: u64, actor: ActorId, name: Name, value: Value) {
-        self.push_line(Line { stage: self.moment.stage, stamp, actor, rank: 0, name, value });
+        self.push_line(OutputItem { instant: self.instant, stamp, actor, rank: 0, name, value });
     }
 
     #[inline]
-    pub(super) fn push_line(&mut self, line: Line) {
+    pub(super) fn push_line(&mut self, line: OutputItem) {
         self.line_weight += line.weight();
         self.congested |= self.line_weight >= CONGESTED;
         self.lines.push(line);
@@ -79,7 +79,7 @@ impl Kernel {
     }
 
     #[inline]
-    pub fn take_lines(&mut self) -> Vec<Line> {
+    pub fn take_lines(&mut self) -> Vec<OutputItem> {
         (self.line_weight, self.congested) = (0, self.notice_weight >= CONGESTED);
         take(&mut self.lines)
     }
@@ -120,7 +120,7 @@ impl Kernel {
     #[inline]
     pub fn add_sample(&mut self, pid: Pid, SamplesId(position): SamplesId, sample: f64) {
         self.note_figure(pid, Operation::Observe, sample);
-        if self.moment.time() >= self.warmup {
+        if self.instant.time >= self.warmup {
             self.samples[position as usize].add(sample);
             if self.is_traced() {
                 self.trace_figure(pid, "sample", position, sample);
@@ -134,9 +134,9 @@ impl Kernel {
         self.note_figure(pid, Operation::Level, value);
         let level = &mut self.levels[position as usize];
         if let Some(total) = level.total {
-            self.level_totals.change(total, self.moment.time(), level.last, value);
+            self.level_totals.change(total, self.instant.time, level.last, value);
         }
-        level.set(self.moment.time(), value);
+        level.set(self.instant.time, value);
         if self.is_traced() {
             self.trace_figure(pid, "level", position, value);
         }
@@ -146,7 +146,7 @@ impl Kernel {
     pub fn set_usage(&mut self, pid: Pid, LevelId(position): LevelId, used: f64, capacity: f64) {
         let level = &mut self.levels[position as usize];
         level.total = None;
-        level.set_usage(self.moment.time(), used, capacity);
+        level.set_usage(self.instant.time, used, capacity);
         let share = level.last;
         self.note_figure(pid, Operation::Level, share);
         if self.is_traced() {
@@ -191,6 +191,6 @@ impl Kernel {
     /// The amount must be finite.
     pub fn add_to_level(&mut self, pid: Pid, LevelId(position): LevelId, amount: f64) {
         self.note_figure(pid, Operation::Spend, amount);
-        self.levels[position as usize].spend(self.moment.time(), amount);
+        self.levels[position as usize].spend(self.instant.time, amount);
     }
 }

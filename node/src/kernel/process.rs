@@ -18,7 +18,7 @@ use super::team::Team;
 use super::timers::Expiry;
 use super::{Kernel, Parcel};
 use crate::api::OnFinish;
-use crate::architecture::Meters;
+use crate::kernel::ProcessorMeters as Meters;
 
 /// A process's position on its node.
 pub type Pid = u32;
@@ -43,7 +43,7 @@ pub(super) enum State {
     Proposing,
     Delayed,
     /// A composite, waiting for its inside.
-    Enclosing,
+    AwaitingInside,
     Finished,
 }
 
@@ -173,7 +173,7 @@ impl Kernel {
             fuel: 0,
             stamp: 0,
             history: 0,
-            since: self.moment.time(),
+            since: self.instant.time,
             carry: Carry::default(),
             outstanding: 0,
             lane: 0,
@@ -219,7 +219,7 @@ impl Kernel {
 
     #[inline]
     pub fn has_work(&self) -> bool {
-        !self.ready.is_empty() || self.leave.is_some()
+        !self.ready.is_empty() || self.delegation.is_some()
     }
 
     /// The next process to run, unless messages must leave first. Any order gives the same result.
@@ -295,7 +295,7 @@ impl Kernel {
     /// Ends a process's wait. `stamp` is what came with the value or from the partner.
     #[inline(always)]
     pub(super) fn resume(&mut self, pid: Pid, stamp: u64) {
-        self.processes[pid as usize].proceed(stamp, self.moment.time());
+        self.processes[pid as usize].proceed(stamp, self.instant.time);
         if pid != self.running {
             self.ready.push(pid);
         }
@@ -323,7 +323,7 @@ impl Kernel {
             "only an actor declared with `stops = true` may stop the run; add that at {}",
             group.declared
         );
-        self.news().end = Some(End::Stopped);
+        self.ladder_input().end = Some(End::Stopped);
         self.finish(pid);
         Ok(())
     }
@@ -355,7 +355,7 @@ impl Kernel {
 
     pub(super) fn start_all(&mut self) {
         for (pid, process) in self.processes.iter_mut().enumerate().rev() {
-            match self.model.group_of(process.actor).enclosure {
+            match self.model.group_of(process.actor).csp_composite {
                 Some(_) => process.state = State::Dormant,
                 None => self.ready.push(pid as Pid),
             }
@@ -366,6 +366,6 @@ impl Kernel {
         self.finish(pid);
         let process = self.process(pid);
         Failure { stamp: process.stamp + 1, actor: process.actor, message }
-            .keep_first(&mut self.news().failure);
+            .keep_first(&mut self.ladder_input().failure);
     }
 }

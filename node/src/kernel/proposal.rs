@@ -73,7 +73,7 @@ impl<'a> Proposal<'a> {
     }
 
     /// The event added last is a job that was released at this earlier time.
-    pub(crate) fn released(self, time: Ticks) -> Self {
+    pub fn released(self, time: Ticks) -> Self {
         self.amend_last(|event| event.released = Some(time))
     }
 

@@ -35,7 +35,7 @@ impl Kernel {
         let port = self.find_port(pid, name)?;
         let request = Request::new(port.index, self.only_channel(port, side)?, value);
         request.value.check_limits()?;
-        let time_left = END_OF_TIME - self.moment.time();
+        let time_left = END_OF_TIME - self.instant.time;
         if side == Side::Send && self.longest_latency > time_left {
             let mut queues =
                 self.channels_of(&request).iter().filter_map(|&c| self.channels[c as usize].queue());

@@ -3,9 +3,10 @@
 use std::mem::take;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tryst_common::choice::{Alternative, Chooser, Contender, Policy, Possible, Round};
+use tryst_common::choice::{Alternative, Chooser, Contender, Policy};
 use tryst_common::model::{ActorId, Side};
-use tryst_common::time::Instant;
+use tryst_common::time::InstantKey;
+use tryst_semantics::choice::{Possible, Round, prefer};
 
 use super::channel::{Channel, Offer};
 use super::choice::{Entry, Offers};
@@ -50,10 +51,10 @@ impl Kernel {
 
     /// Since when a transfer has been possible for this end, if it is without any other choice.
     #[inline(always)]
-    pub(super) fn ready_since(&self, channel: &Channel, side: Side) -> Option<Instant> {
+    pub(super) fn ready_since(&self, channel: &Channel, side: Side) -> Option<InstantKey> {
         match (channel.queue().map(|queue| &self.queues[queue]), side) {
             (Some(queue), Side::Send) => queue.has_room().then_some(queue.last_send),
-            (Some(queue), Side::Recv) => queue.head_ready(self.moment.time()),
+            (Some(queue), Side::Recv) => queue.head_ready(self.instant.time),
             (None, _) => {
                 matches!(channel.offers[side.other()], Offer::Firm | Offer::Passive).then_some(channel.since)
             }
@@ -92,7 +93,7 @@ impl Kernel {
 
     #[inline(never)]
     fn examine_candidates(&mut self) -> bool {
-        self.news.iter_mut().for_each(|news| news.contenders.clear());
+        self.ladder_input.iter_mut().for_each(|ladder_input| ladder_input.contenders.clear());
         self.choosers.local.clear();
         self.choosers.decided.clear();
         if !self.fans.is_empty() {
@@ -161,7 +162,7 @@ impl Kernel {
                 possible.clear();
             }
             self.choosers.local.enter(chooser, possible.iter().copied());
-        } else if let Some(taken) = policy.prefer(possible.iter()) {
+        } else if let Some(taken) = prefer(policy, possible.iter()) {
             self.choosers.decided.push(taken.tag);
         }
         self.choosers.possible = possible;
@@ -217,7 +218,7 @@ impl Kernel {
         offers.has_whole_step = entered;
         if entered {
             self.recall_partners(pid);
-            self.news().contenders.push(Contender { chooser, alternatives });
+            self.ladder_input().contenders.push(Contender { chooser, alternatives });
         }
         entered
     }
@@ -260,7 +261,7 @@ impl Kernel {
         for (chooser, branches) in round.iter() {
             if crossing.contains(&chooser.id) {
                 let alternatives = branches.chunks(1).map(|end| self.alternative(end)).collect();
-                self.news().contenders.push(Contender { chooser, alternatives });
+                self.ladder_input().contenders.push(Contender { chooser, alternatives });
             } else {
                 local.enter(chooser, branches.iter().copied());
             }

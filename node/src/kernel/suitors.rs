@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use tryst_common::model::{ActorId, Side};
-use tryst_common::time::Instant;
+use tryst_common::time::InstantKey;
 
 use super::channel::Offer;
 use super::choice::Entry;
@@ -20,7 +20,7 @@ use super::process::State;
 use super::{Kernel, Pid};
 
 /// A chooser's place in a round: since when it waits, its tie and its actor.
-type Turn = (Instant, u64, ActorId);
+type Turn = (InstantKey, u64, ActorId);
 
 /// The lanes of one fan that have had a shared suitor, which may have left since.
 #[derive(Default)]

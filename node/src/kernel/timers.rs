@@ -5,9 +5,9 @@ use std::mem::take;
 
 use anyhow::Result;
 use tryst_common::choice::Policy;
-use tryst_common::ladder::{Pending, earliest};
 use tryst_common::model::Side;
 use tryst_common::rounding::{Carry, Exact};
+use tryst_common::rungs::{Pending, earliest};
 use tryst_common::time::Ticks;
 
 use super::process::{Operation, State};
@@ -66,7 +66,7 @@ impl Timers {
 impl Kernel {
     #[inline(always)]
     pub fn exact(&mut self, duration: f64) -> Result<Exact> {
-        let exact = self.model.resolution.exact(duration, self.moment.time())?;
+        let exact = self.model.resolution.exact(duration, self.instant.time)?;
         self.tally.count_duration(exact);
         Ok(exact)
     }
@@ -87,7 +87,7 @@ impl Kernel {
     pub(super) fn expiry(&mut self, pid: Pid, timeout: Option<f64>) -> Result<Option<Expiry>> {
         let Some(duration) = timeout else { return Ok(None) };
         let (exact, mut carry) = (self.exact(duration)?, self.process(pid).carry);
-        let time = self.moment.time() + carry.round(exact);
+        let time = self.instant.time + carry.round(exact);
         Ok(Some(Expiry { time, carry }))
     }
 
@@ -111,7 +111,7 @@ impl Kernel {
 
     #[inline(never)]
     fn delay_task(&mut self, pid: Pid, ticks: Ticks, timer: Timer) -> Result<()> {
-        let expiry = Expiry { time: self.moment.time() + ticks, carry: self.process(pid).carry };
+        let expiry = Expiry { time: self.instant.time + ticks, carry: self.process(pid).carry };
         self.wait_in_team(pid, [], Some((expiry, timer)), Policy::Fair)
     }
 
@@ -120,13 +120,13 @@ impl Kernel {
         let process = self.process_mut(pid);
         process.note(Operation::Delay as u64);
         process.state = State::Delayed;
-        self.sleep(pid, time - self.moment.time(), Due::Delay(pid));
+        self.sleep(pid, time - self.instant.time, Due::Delay(pid));
     }
 
     #[inline(always)]
     fn sleep(&mut self, pid: Pid, ticks: Ticks, due: Due) {
         self.timers.sleepers += 1;
-        self.timers.alarms.push(Alarm { time: self.moment.time() + ticks, due });
+        self.timers.alarms.push(Alarm { time: self.instant.time + ticks, due });
         self.hold_open(pid, 1);
     }
 
@@ -137,7 +137,7 @@ impl Kernel {
 
     /// A link's receiver begins to choose.
     pub(super) fn expect_every_arrival(&mut self, channel: u32, queue: usize) {
-        let (queue, now) = (&mut self.queues[queue], self.moment.time());
+        let (queue, now) = (&mut self.queues[queue], self.instant.time);
         if take(&mut queue.is_quiet) {
             let times: Vec<_> = queue.values.iter().map(|held| held.ready_since.time).collect();
             times.into_iter().filter(|&time| time > now).for_each(|time| self.expect_arrival(time, channel));
@@ -227,7 +227,7 @@ impl Kernel {
     pub(super) fn clear_timeout(&mut self, pid: Pid) {
         let extra = self.processes[pid as usize].extra();
         if let Some((Expiry { time: deadline, .. }, settles)) = extra.deadline.take() {
-            extra.remaining = deadline - self.moment.time();
+            extra.remaining = deadline - self.instant.time;
             self.timers.timeouts.remove(&(deadline, settles, pid));
             self.hold_open(pid, -1);
         }
@@ -244,7 +244,7 @@ impl Kernel {
     #[inline(never)]
     fn time_out(&mut self, has_settled: bool) {
         while let Some(&(deadline, settles, pid)) = self.timers.timeouts.first()
-            && (deadline, settles) == (self.moment.time(), has_settled)
+            && (deadline, settles) == (self.instant.time, has_settled)
         {
             let process = self.process_mut(pid);
             if let Some((expiry, _)) = process.extra().deadline {
@@ -265,7 +265,7 @@ impl Kernel {
 
     #[inline(always)]
     pub(super) fn wake_due(&mut self) {
-        while self.timers.alarms.first().is_some_and(|alarm| alarm.time == self.moment.time())
+        while self.timers.alarms.first().is_some_and(|alarm| alarm.time == self.instant.time)
             && let Some(alarm) = self.timers.alarms.pop()
         {
             self.retire(alarm.due);

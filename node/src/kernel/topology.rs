@@ -73,7 +73,7 @@ impl Kernel {
         process.stamp += 1;
         process.note(Operation::Change as u64);
         let queued = QueuedChange { stamp: process.stamp, actor: process.actor, location, change };
-        self.news().changes.push(queued);
+        self.ladder_input().changes.push(queued);
         Ok(())
     }
 

@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 
 use tryst_common::mapping::{END_SUFFIX, FIRE_BEGIN, FIRE_END, Name};
 use tryst_common::model::{ActorId, Side};
-use tryst_common::results::Line;
-use tryst_common::scheduling::{Owner, Span};
+use tryst_common::results::OutputItem;
+use tryst_common::spans::{Owner, Span};
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
 use tryst_common::wire::{Notification, ProposedEvent};
@@ -73,13 +73,13 @@ impl Kernel {
         traced.lines += 1;
         let (rank, process) = (traced.lines, self.process(pid));
         let (stamp, actor) = (process.stamp + 1, process.actor);
-        self.push_line(Line { stage: self.moment.stage, stamp, actor, rank, name: kind.into(), value });
+        self.push_line(OutputItem { instant: self.instant, stamp, actor, rank, name: kind.into(), value });
     }
 
     /// The process's wait is over, or takes another form.
     #[cold]
     pub fn end_span(&mut self, pid: Pid) {
-        let (now, window) = (self.moment.time(), self.window());
+        let (now, window) = (self.instant.time, self.window());
         let Some(traced) = self.traced(pid) else { return };
         let Some((since, state)) = traced.span.take() else { return };
         let (from, to) = (since.max(*window.start()), now.min(*window.end()));
@@ -106,11 +106,11 @@ impl Kernel {
 
     #[cold]
     pub fn begin_span(&mut self, pid: Pid, is_cost: bool) {
-        let (now, process) = (self.moment.time(), self.process(pid));
+        let (now, process) = (self.instant.time, self.process(pid));
         let state = match process.state {
             State::Delayed if is_cost => "firing",
             State::Delayed => "delayed",
-            State::Enclosing => "firing",
+            State::AwaitingInside => "firing",
             State::Communicating | State::Gathering | State::Choosing | State::Proposing if process.idle => {
                 "idle"
             }
@@ -133,7 +133,7 @@ impl Kernel {
         let (actor, has_jobs) = (self.actor_of(pid), self.traced(pid).is_some_and(|traced| traced.jobs > 0));
         let is_job = |event: &ProposedEvent| {
             let is_part = self.begins(actor, &event.name) || has_jobs && ends(&event.name);
-            let is_due = event.not_before <= self.moment.time();
+            let is_due = event.not_before <= self.instant.time;
             event.job.task == 0 && is_part && is_due && self.resource_of(actor, &event.name).is_some()
         };
         let awaits_scheduler = events.iter().any(is_job);
@@ -180,7 +180,14 @@ impl Kernel {
             let Some(tracer) = &mut self.tracer else { return };
             tracer.actors[pid as usize].lines += 1;
             let (stamp, rank) = (u64::from(resource) + 1, JOBS + tracer.actors[pid as usize].lines);
-            self.push_line(Line { stage: self.moment.stage, stamp, actor, rank, name: "span".into(), value });
+            self.push_line(OutputItem {
+                instant: self.instant,
+                stamp,
+                actor,
+                rank,
+                name: "span".into(),
+                value,
+            });
         }
     }
 
@@ -191,7 +198,7 @@ impl Kernel {
 
     #[cold]
     pub(super) fn trace_operation(&mut self, pid: Pid, what: Name) {
-        let now = self.moment.time();
+        let now = self.instant.time;
         if let Some(Traced { operations, .. }) = self.traced(pid) {
             operations.drain(..usize::from(operations.len() == REMEMBERED));
             operations.push_back((now, what));
@@ -230,8 +237,7 @@ impl Kernel {
 
     #[cold]
     pub(super) fn trace_figure(&mut self, pid: Pid, kind: &'static str, position: u32, figure: f64) {
-        let Some(tracer) = self.tracer.as_ref().filter(|_| self.window().contains(&self.moment.time()))
-        else {
+        let Some(tracer) = self.tracer.as_ref().filter(|_| self.window().contains(&self.instant.time)) else {
             return;
         };
         let name =
@@ -243,13 +249,13 @@ impl Kernel {
     pub(super) fn trace_transfer(&mut self, kind: &'static str, index: u32, sent: Ticks, stamp: u64) {
         let (channel, window) = (&self.channels[index as usize], self.window());
         let (pid, id, port) = (channel.pids[Side::Recv], channel.id, channel.ports[Side::Recv]);
-        if sent <= *window.end() && self.moment.time() >= *window.start() && self.traced(pid).is_some() {
+        if sent <= *window.end() && self.instant.time >= *window.start() && self.traced(pid).is_some() {
             let sender = self.model.name(self.actor_at(&self.channels[index as usize], Side::Send));
             let (port, sent) = (self.describe_end(port, Some(index)), self.model.resolution.time(sent));
             let value =
                 Value::table([("sender", Value::from(sender)), ("port", port.into()), ("sent", sent.into())]);
-            let (stage, actor, rank) = (self.moment.stage, self.actor_of(pid), TRANSFERS + u64::from(id));
-            self.push_line(Line { stage, stamp: stamp + 1, actor, rank, name: kind.into(), value });
+            let (instant, actor, rank) = (self.instant, self.actor_of(pid), TRANSFERS + u64::from(id));
+            self.push_line(OutputItem { instant, stamp: stamp + 1, actor, rank, name: kind.into(), value });
         }
     }
 

@@ -4,7 +4,7 @@ use std::mem::take;
 
 use anyhow::Result;
 use tryst_common::model::{ChannelId, Side, UNBOUNDED};
-use tryst_common::time::{END_OF_TIME, Instant, Ticks};
+use tryst_common::time::{END_OF_TIME, InstantKey, Ticks};
 use tryst_common::value::Value;
 use tryst_common::wire::{Departure, Notice};
 
@@ -23,7 +23,7 @@ impl Kernel {
             return self.send_otherwise(pid, port, value);
         };
         let (processes, channel) = (&mut self.processes, &mut self.channels[index as usize]);
-        let Some(stamp) = channel.arrive(&mut processes[pid as usize], tag, Side::Send, &self.moment) else {
+        let Some(stamp) = channel.arrive(&mut processes[pid as usize], tag, Side::Send, &self.instant) else {
             channel.offered.fill(value);
             if channel.is_watched(Side::Recv) {
                 self.stir_chooser(index, Side::Recv);
@@ -31,7 +31,7 @@ impl Kernel {
             return Ok(());
         };
         self.tally.transfers += 1;
-        let (partner, now) = (channel.pids[Side::Recv], self.moment.time());
+        let (partner, now) = (channel.pids[Side::Recv], self.instant.time);
         let receiver = &mut processes[partner as usize];
         receiver.accept(index, value);
         if receiver.count_transfer(stamp, now) {
@@ -48,7 +48,7 @@ impl Kernel {
         };
         let (processes, channel) = (&mut self.processes, &mut self.channels[index as usize]);
         let process = &mut processes[pid as usize];
-        let Some(stamp) = channel.arrive(process, tag, Side::Recv, &self.moment) else {
+        let Some(stamp) = channel.arrive(process, tag, Side::Recv, &self.instant) else {
             if channel.is_watched(Side::Send) {
                 self.stir_chooser(index, Side::Send);
             }
@@ -57,7 +57,7 @@ impl Kernel {
         self.tally.transfers += 1;
         process.received.fill(take(&mut channel.offered));
         let partner = channel.pids[Side::Send];
-        if processes[partner as usize].count_transfer(stamp, self.moment.time()) {
+        if processes[partner as usize].count_transfer(stamp, self.instant.time) {
             self.ready.push(partner);
         }
         Ok(())
@@ -66,7 +66,7 @@ impl Kernel {
     #[inline(never)]
     fn send_otherwise(&mut self, pid: Pid, port: Port, value: Parcel) -> Result<()> {
         let is_usual =
-            !self.process(pid).is_multiplexed && self.longest_latency <= END_OF_TIME - self.moment.time();
+            !self.process(pid).is_multiplexed && self.longest_latency <= END_OF_TIME - self.instant.time;
         let Some(index) = self.sole_channel(port, Side::Send).filter(|_| is_usual) else {
             return self.send_on_several(pid, port, value);
         };
@@ -126,7 +126,7 @@ impl Kernel {
 
     #[inline(always)]
     fn complete(&mut self, pid: Pid, stamp: u64) {
-        if self.processes[pid as usize].count_transfer(stamp, self.moment.time()) && pid != self.running {
+        if self.processes[pid as usize].count_transfer(stamp, self.instant.time) && pid != self.running {
             self.ready.push(pid);
         }
     }
@@ -136,7 +136,7 @@ impl Kernel {
         self.tally.transfers += 1;
         let process = &mut self.processes[pid as usize];
         process.accept(channel, value);
-        if process.count_transfer(stamp, self.moment.time()) && pid != self.running {
+        if process.count_transfer(stamp, self.instant.time) && pid != self.running {
             self.ready.push(pid);
         }
     }
@@ -153,7 +153,7 @@ impl Kernel {
             (Some(_), Side::Send) => {
                 (channel.offers[side], channel.stamp, channel.offered) = (Offer::Firm, stamp, value)
             }
-            (Some(queue), Side::Recv) if self.queues[queue].head_ready(self.moment.time()).is_some() => {
+            (Some(queue), Side::Recv) if self.queues[queue].head_ready(self.instant.time).is_some() => {
                 self.take(index, queue)
             }
             (Some(queue), Side::Recv) => {
@@ -180,7 +180,7 @@ impl Kernel {
         if channel.offers[side.other()] != Offer::Firm {
             (channel.offers[side], channel.stamp) = (Offer::Firm, stamp);
             if peer.is_none() {
-                channel.since = self.moment.instant();
+                channel.since = self.instant.key();
             }
             return self.stir(index, side.other());
         }
@@ -191,7 +191,7 @@ impl Kernel {
             let value = take(&mut channel.offered);
             self.tally.remote_transfers += u64::from(sender == NOBODY);
             if self.is_traced() {
-                self.trace_transfer("transfer", index, self.moment.time(), stamps[Side::Send]);
+                self.trace_transfer("transfer", index, self.instant.time, stamps[Side::Send]);
             }
             self.deliver(receiver, index, stamps[Side::Send], value);
         }
@@ -206,7 +206,7 @@ impl Kernel {
             self.judge_flight(index, number);
         }
         let (channel, queue, now) =
-            (&self.channels[index as usize], &mut self.queues[number], self.moment.instant());
+            (&self.channels[index as usize], &mut self.queues[number], self.instant.key());
         queue.filled += u64::from(queue.capacity != UNBOUNDED);
         queue.sends += 1;
         queue.last_send = now;
@@ -246,7 +246,7 @@ impl Kernel {
         self.make_room(index, number, &value);
         let queue = &mut self.queues[number];
         if queue.latency == 0 {
-            queue.values.push_back(Held { ready_since: self.moment.instant(), stamp, value });
+            queue.values.push_back(Held { ready_since: self.instant.key(), stamp, value });
             return self.offer_head(index);
         }
         if let (Some(departure), Some(flights)) = (departure, &mut queue.flights) {
@@ -258,7 +258,7 @@ impl Kernel {
             true => !is_awaited && self.timers.last_arrival == arrival,
             false => queue.values.back().is_some_and(|previous| previous.ready_since.time == arrival),
         };
-        queue.values.push_back(Held { ready_since: Instant::at(arrival), stamp, value });
+        queue.values.push_back(Held { ready_since: InstantKey::at(arrival), stamp, value });
         if queue.is_counted {
             self.count_sent(index, arrival);
         }
@@ -328,7 +328,7 @@ impl Kernel {
         match notice {
             Notice::Waiting { stamp, value } => self.meet(index, side, stamp, value.into()),
             Notice::Choosing { joint } => {
-                channel.since = self.moment.instant();
+                channel.since = self.instant.key();
                 self.offer_branch(index, side, joint);
             }
             Notice::Withdrawn => channel.offers[side] = Offer::None,

@@ -66,7 +66,7 @@ impl Kernel {
                 }
             }
             (State::Proposing, _) => wait.details().events = Some(Vec::new()),
-            (State::Enclosing, _) => {
+            (State::AwaitingInside, _) => {
                 "wait for its inside".clone_into(&mut wait.operation);
                 wait.add_alternative([Cause::Inside]);
             }

@@ -1,12 +1,15 @@
 //! What helps in writing a model: templates, the kinds, and what editors need to complete models and scripts.
 
-use std::fs::{self, File};
+use std::fs;
+use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value as Json, json};
-use tryst_node::{Kind, Kinds};
+use tryst_node::Kind;
+
+use crate::Kinds;
 
 pub const ANNOTATIONS: &str = include_str!("tryst.lua");
 

@@ -7,14 +7,14 @@ use std::path::Path;
 use std::str::FromStr;
 
 use anyhow::{Result, ensure};
-use tryst_common::hash;
-use tryst_common::mistake::{self, Location};
+use tryst_common::mistake::Location;
+use tryst_common::text::to_digits;
 use tryst_common::time::seconds;
+use tryst_common::{hash, mistake};
+use tryst_formats::sheet::{Sheet, plain_digits};
+use tryst_formats::source::Source;
 
 use crate::Loader;
-use crate::load::sheet::{Sheet, plain_digits};
-use crate::load::source::Source;
-use crate::text::to_digits;
 
 const MOST_POINTS: usize = 100_000;
 /// Unless the model has a parameter of this name, it stands for the mapping file.

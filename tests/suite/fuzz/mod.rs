@@ -76,7 +76,7 @@ fn a_frame_cannot_nest_tables_without_end() {
     let nested = |depth| (0..depth).fold(Value::Int(1), |inner, _| Value::list([inner]));
     let accepts = |value| {
         let notices = vec![(0, Notice::Waiting { stamp: 0, value })];
-        let batch = Batch { moment: Default::default(), commanded: Default::default(), notices };
+        let batch = Batch { instant: Default::default(), commanded: Default::default(), notices };
         Target::named("wire").accepts(&frame(Address::Node(0), &Message::Batch(batch)))
     };
     assert_eq!([129, 128].map(nested).map(accepts), [false, true]);

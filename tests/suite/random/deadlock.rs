@@ -58,7 +58,7 @@ fn program(random: &mut Rng, is_simple: bool, has_tasks: bool) -> String {
             15 if has_tasks => "join 1;".to_owned(),
             15..=16 => format!("{} {slots};", ["either", "patient"][peer % 2]),
             17 => ["send_all wide;", "recv_all narrow;"][peer % 2].to_owned(),
-            _ => format!("meet {};", ["e", "enter", "leave"][peer]),
+            _ => format!("meet {};", ["e", "enter", "delegation"][peer]),
         }
     };
     (0..6).map(step).collect()
@@ -75,7 +75,7 @@ fn model(seed: u64, ending: &str) -> Model {
     let channels = (0..ACTORS - 1)
         .map(|peer| format!("a[i].to{peer} a[(i+{peer}+1)%4].from{peer} each=4 {}", kinds[peer]));
     let text = format!(
-        "model.seed = {seed}\nmodel.mapping = ['a[0].e a[1].e', 'all: a[1].e a[2].e a[3].e', 'exclusive: a.enter..leave']
+        "model.seed = {seed}\nmodel.mapping = ['a[0].e a[1].e', 'all: a[1].e a[2].e a[3].e', 'exclusive: a.enter..delegation']
         {ending}\nparams.programs = {programs:?}
         actors.p.kind = 'resource'\nactors.q.kind = 'resource'\nactors.tank = {{ kind = 'container', params.capacity = 1 }}
         actors.pool = {{ kind = 'resource', params.capacity = 3 }}

@@ -9,10 +9,10 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::sync::Notify;
 use tracing::Instrument;
-use tryst::cluster_logic::{Config, Daemon, Job, Machine, Member, Metrics, Role, Store};
-use tryst_common::seal::{Epoch, MemberId};
-use tryst_common::transport::Routes;
-use tryst_common::wire::Address;
+use tryst_cluster::logic::{Config, Daemon, Job, Machine, Member, Metrics, Role, Store};
+use tryst_common::wire::{Address, Epoch};
+use tryst_runtime::seal::MemberId;
+use tryst_runtime::transport::Routes;
 
 use super::etcd::{Connection, Server};
 use super::orders::Order;

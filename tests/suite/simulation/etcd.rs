@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use tokio::sync::{mpsc, oneshot, watch};
-use tryst::cluster_logic::{
+use tryst_cluster::logic::{
     Change, Clock, Entry, Etcd, Guard, LEADER, LIVE, Lease, Transaction, Update, Verdict, View,
 };
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use tryst::cluster_logic::Client;
+use tryst_cluster::logic::Client;
 
 use super::cluster::Cluster;
 use super::world::{CLIENT, ETCD, Host};

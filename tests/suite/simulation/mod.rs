@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use futures_util::future::join_all;
-use tryst::cluster_logic::{Client, Config, Role};
+use tryst_cluster::logic::{Client, Config, Role};
 
 use self::cluster::Cluster;
 use self::faults::{KINDS, strike};

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use anyhow::Result;
 use fastrand::Rng;
 use flate2::read::MultiGzDecoder;
-use tryst::cluster_logic::{Backlog, Client, Finish, Line, Run, State, StoredLine};
 use tryst::{Model, Simulation};
+use tryst_cluster::logic::{Backlog, Client, Finish, Line, Run, State, StoredLine};
 use tryst_coordinator::Placement;
 
 use super::etcd::Connection;

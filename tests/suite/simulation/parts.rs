@@ -4,8 +4,8 @@ use std::convert::Infallible;
 use std::io;
 use std::time::Duration;
 
-use tryst::cluster_logic::{Backlog, Job, Replay};
 use tryst::{Interrupt, Observer, Record, TracedEvent};
+use tryst_cluster::logic::{Backlog, Job, Replay};
 use tryst_common::wire::{Address, Message};
 use tryst_node::Node;
 

@@ -7,12 +7,12 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::sync::{Notify, mpsc};
-use tryst::cluster_logic::{Delivery, Fault, GRACE, Process};
+use tryst_cluster::logic::{Delivery, Fault, GRACE, Process};
 use tryst_common::encoding::{decode, encode};
-use tryst_common::meters::Readings;
-use tryst_common::seal::{Epoch, MemberId};
-use tryst_common::transport::Routes;
-use tryst_common::wire::{Address, Message};
+use tryst_common::wire::{Address, Epoch, Message};
+use tryst_runtime::meters::Readings;
+use tryst_runtime::seal::MemberId;
+use tryst_runtime::transport::Routes;
 
 use super::TIMEOUT;
 use super::cluster::Cluster;

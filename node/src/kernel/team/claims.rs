@@ -10,9 +10,9 @@ use tryst_common::value::Value;
 use super::waits::Place;
 use super::{Interrupted, Scheduler, Serial, Team, Trouble, Waiter};
 use crate::kernel::choice::Outcome;
+use crate::kernel::resources::message::Message;
+use crate::kernel::resources::{Ask, Meters, Spec, Stock, Verb};
 use crate::kernel::{Kernel, Pid};
-use crate::resources::message::Message;
-use crate::resources::{Ask, Meters, Spec, Stock, Verb};
 
 pub(super) struct Supply {
     pub name: Name,
@@ -155,7 +155,7 @@ impl Scheduler<'_> {
         }
         match &mut self.team.supplies[supply as usize].keeper {
             Keeper::Own(own) => {
-                own.0.enqueue((0, ticket), ask, self.kernel.moment.time());
+                own.0.enqueue((0, ticket), ask, self.kernel.instant.time);
                 self.team.stirred.push(supply);
             }
             &mut Keeper::Other { asks, ref mut waiting, .. } => {
@@ -178,7 +178,7 @@ impl Scheduler<'_> {
         self.team.tickets.remove(&ticket);
         match &mut self.team.supplies[supply as usize].keeper {
             Keeper::Own(own) => {
-                own.0.withdraw((0, ticket), self.kernel.moment.time());
+                own.0.withdraw((0, ticket), self.kernel.instant.time);
                 self.team.stirred.push(supply);
             }
             &mut Keeper::Other { asks, ref mut waiting, ref mut held, .. } => {
@@ -199,7 +199,7 @@ impl Scheduler<'_> {
                 self.team.stirred.pop();
                 continue;
             };
-            let victims = stock.grant(ticket, self.kernel.moment.time());
+            let victims = stock.grant(ticket, self.kernel.instant.time);
             self.accept(supply, ticket.1, value);
             victims.into_iter().for_each(|(_, victim)| self.preempt(supply, victim));
         }

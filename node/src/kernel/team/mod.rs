@@ -46,7 +46,14 @@ pub struct Interrupted {
     /// After a preemption, a table whose `preempted` is the resource's name.
     pub cause: Value,
     /// The hold that was lost.
-    pub(crate) ticket: Option<Serial>,
+    pub ticket: Option<Serial>,
+}
+
+impl Interrupted {
+    /// An interrupt that is not a preemption.
+    pub fn new(cause: Value) -> Self {
+        Self { cause, ticket: None }
+    }
 }
 
 impl fmt::Display for Interrupted {

@@ -72,7 +72,7 @@ impl Scheduler<'_> {
             Step::Return(outcome) => return Ok(Some(outcome)),
             Step::Cost(time) => {
                 let (exact, carry) = (self.kernel.exact(time)?, &mut self.team.member(task).carry);
-                let expiry = Expiry { time: self.kernel.moment.time() + carry.round(exact), carry: *carry };
+                let expiry = Expiry { time: self.kernel.instant.time + carry.round(exact), carry: *carry };
                 self.begin_wait(task, [], Some((expiry, Timer::Delay)), certain);
             }
             Step::Event(name, value, partner) => {

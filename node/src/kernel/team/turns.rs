@@ -7,13 +7,12 @@ use anyhow::Result;
 use tryst_common::choice::Policy;
 
 use super::{Scheduler, Serial, Team, Timer, Waiter, Want};
-use crate::executor::SharedKernel;
 use crate::kernel::branches::Reach;
 use crate::kernel::choice::{OpenBranch, Outcome};
 use crate::kernel::process::State;
 use crate::kernel::request::Request;
 use crate::kernel::timers::Expiry;
-use crate::kernel::{Kernel, Pid};
+use crate::kernel::{Kernel, Pid, SharedKernel};
 
 pub enum Turn {
     Run(Serial),
@@ -96,7 +95,7 @@ impl Scheduler<'_> {
     /// Ends the waits whose timer is overdue, or is due and of this sort or an earlier one.
     fn end_timers(&mut self, latest: Timer) {
         while let Some((&(time, sort, _), &task)) = self.team.timers.first_key_value()
-            && (time, sort) <= (self.kernel.moment.time(), latest)
+            && (time, sort) <= (self.kernel.instant.time, latest)
         {
             self.complete(task, Ok(None));
             self.grant();
@@ -121,7 +120,7 @@ impl Scheduler<'_> {
     fn wait(&mut self) {
         let &mut Self { ref mut kernel, ref mut team, pid } = self;
         let timer = match team.timers.keys().next() {
-            _ if !team.ready.is_empty() => Some((kernel.moment.time(), Timer::Timeout)),
+            _ if !team.ready.is_empty() => Some((kernel.instant.time, Timer::Timeout)),
             first => first.map(|&(time, sort, _)| (time, sort)),
         };
         team.turns.switches = 0;
@@ -136,7 +135,7 @@ impl Scheduler<'_> {
         heads.sort_unstable_by_key(|&(&(_, serial), _)| serial);
         heads.dedup_by_key(|&mut (&(_, serial), _)| serial);
         let mut open = take(&mut kernel.offers(pid).open);
-        let (mut events, mut since, mut are_events_idle) = (Vec::new(), kernel.moment.instant(), true);
+        let (mut events, mut since, mut are_events_idle) = (Vec::new(), kernel.instant.key(), true);
         offered.clear();
         open.clear();
         for (supply, port) in team.listening() {

@@ -9,7 +9,7 @@ use tryst_common::choice::Policy;
 use tryst_common::mapping::{END_SUFFIX, FIRE_END, Name, priority_rank, term};
 use tryst_common::model::{ActorId, Side, UNBOUNDED};
 use tryst_common::rounding::Carry;
-use tryst_common::time::{Instant, Ticks};
+use tryst_common::time::{InstantKey, Ticks};
 use tryst_common::value::Value;
 use tryst_common::wire::{JobDetails, ProposedEvent};
 
@@ -19,9 +19,9 @@ use crate::kernel::branches::Reach;
 use crate::kernel::choice::{OpenBranch, Outcome};
 use crate::kernel::process::State;
 use crate::kernel::request::Request;
+use crate::kernel::resources::{Ask, Verb};
 use crate::kernel::timers::Expiry;
 use crate::kernel::{Kernel, Pid, Proposal};
-use crate::resources::{Ask, Verb};
 
 /// One branch of a task's wait.
 pub(in crate::kernel) enum Want {
@@ -75,7 +75,7 @@ pub(super) struct Wait {
     arms_taken: usize,
     timer: Option<(Ticks, Timer, Serial)>,
     carry_at_timer: Carry,
-    pub since: Instant,
+    pub since: InstantKey,
     pub manner: Manner,
 }
 
@@ -204,7 +204,7 @@ impl Scheduler<'_> {
         timer.and_then(|timer| self.team.timers.insert(timer, task));
         self.team.busy += usize::from(manner.is_busy);
         self.team.prioritised += usize::from(manner.policy == Policy::Priority);
-        let (member, since) = (self.team.member(task), self.kernel.moment.instant());
+        let (member, since) = (self.team.member(task), self.kernel.instant.key());
         let carry_at_timer = expiry.map_or(member.carry, |expiry| expiry.carry);
         member.wait =
             Some(Wait { arms: SmallVec::new(), arms_taken: 0, timer, carry_at_timer, since, manner });
@@ -270,7 +270,7 @@ impl Scheduler<'_> {
         self.kernel.resource_of(self.kernel.actor_of(self.pid), &event.name)?;
         if event.name.ends_with(END_SUFFIX) {
             return None;
-        } else if event.name == FIRE_END || event.not_before > self.kernel.moment.time() {
+        } else if event.name == FIRE_END || event.not_before > self.kernel.instant.time {
             // Each firing ends by itself, and a job that is not yet due stands for no other. No slot has these bits.
             return Some(!serial);
         }
@@ -337,7 +337,7 @@ impl Scheduler<'_> {
         };
         if let Some(timer) = timer {
             if !manner.is_certain {
-                member.remaining = timer.0.saturating_sub(self.kernel.moment.time());
+                member.remaining = timer.0.saturating_sub(self.kernel.instant.time);
             }
             self.team.timers.remove(&timer);
         }

@@ -1,0 +1,150 @@
+//! Registry that take a value from each channel of `in` in turn, to drop it, record it or judge it.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use anyhow::{Context, Result, ensure};
+use tryst_common::value::Value;
+use tryst_node::{FromValue, Kind, Params};
+
+use super::typed::TypedFirings;
+use super::{firing, no_settings};
+
+pub fn kinds() -> Vec<Kind> {
+    let message =
+        |params: &Params| Ok(params.get("message")?.unwrap_or_else(|| "its input is true".to_owned()));
+    let expectation = ["values", "tolerance", "require_all"];
+    let kinds = [
+        firing("discard", no_settings, discard).params(&[]).about("Drops what it takes."),
+        firing("recorder", |params| params.get("name"), recorder)
+            .params(&["name"])
+            .about("Records what it takes."),
+        firing("test", Expectation::read, |firings, expected| test(firings, expected, true))
+            .outputs(&["done?"])
+            .params(&expectation)
+            .about("Fails the run unless its channels bring the values that it expects."),
+        firing("non_strict_test", Expectation::read, |firings, expected| test(firings, expected, false))
+            .params(&expectation)
+            .about("As `test`, for one channel, whose values may be lists."),
+        firing("throw_exception", message, throw_exception)
+            .params(&["message"])
+            .about("Fails the run when it takes `true`."),
+        firing("stop", no_settings, stop)
+            .params(&[])
+            .about("Ends the run when it takes `true`. It needs `stops = true`."),
+    ];
+    kinds.map(|kind| kind.inputs(&["in?"])).into()
+}
+
+async fn discard(mut firings: TypedFirings, (): ()) -> Result<()> {
+    while !firings.is_futile() {
+        firings.take_each("in").await?;
+        firings.fire().await?;
+    }
+    Ok(())
+}
+
+async fn recorder(mut firings: TypedFirings, name: Option<String>) -> Result<()> {
+    let (name, width) =
+        (name.unwrap_or_else(|| firings.actor.group().to_string()), firings.actor.width("in"));
+    let names: Vec<_> =
+        (0..width).map(|lane| if width == 1 { name.clone() } else { format!("{name}[{lane}]") }).collect();
+    while !firings.is_futile() {
+        for (lane, name) in names.iter().enumerate() {
+            let value = firings.take_lane("in", lane).await?;
+            if !firings.is_absent(&value) {
+                firings.actor.record(name, value).await?;
+            }
+        }
+        firings.fire().await?;
+    }
+    Ok(())
+}
+
+/// Whether any channel brings `true`.
+async fn is_raised(firings: &mut TypedFirings) -> Result<bool> {
+    let flags = firings.take_each("in").await?.iter().map(bool::from_value).collect::<Result<Vec<_>>>()?;
+    firings.fire().await.map(|()| flags.contains(&true))
+}
+
+async fn throw_exception(mut firings: TypedFirings, message: String) -> Result<()> {
+    while !firings.is_futile() {
+        ensure!(!is_raised(&mut firings).await?, "{message}");
+    }
+    Ok(())
+}
+
+async fn stop(mut firings: TypedFirings, (): ()) -> Result<()> {
+    while !is_raised(&mut firings).await? && firings.actor.width("in") > 0 {}
+    firings.actor.stop().await
+}
+
+struct Expectation {
+    values: Vec<Value>,
+    tolerance: f64,
+    requires_all: bool,
+}
+
+impl Expectation {
+    fn read(params: &Params) -> Result<Self> {
+        Ok(Self {
+            values: params.require("values")?,
+            tolerance: params.get("tolerance")?.unwrap_or(1e-9),
+            requires_all: params.get("require_all")?.unwrap_or(true),
+        })
+    }
+}
+
+fn is_close(got: &Value, wanted: &Value, tolerance: f64) -> bool {
+    match (got, wanted, got.as_float().zip(wanted.as_float())) {
+        (Value::Int(a), Value::Int(b), _) => a.abs_diff(*b) as f64 <= tolerance,
+        (.., Some((a, b))) => a == b || (a - b).abs() <= tolerance || a.is_nan() && b.is_nan(),
+        (Value::Table(a), Value::Table(b), _) => {
+            a.iter().count() == b.iter().count()
+                && a.iter().zip(b.iter()).all(|(a, b)| a.0 == b.0 && is_close(a.1, b.1, tolerance))
+        }
+        _ => got == wanted,
+    }
+}
+
+/// If it `splits`, an expected list has a value for each channel.
+async fn test(mut firings: TypedFirings, expected: Expectation, splits: bool) -> Result<()> {
+    let (Expectation { values, tolerance, requires_all }, width) = (expected, firings.actor.width("in"));
+    let (seen, count) = (Rc::new(Cell::new(0)), values.len());
+    let seen_by_the_end = seen.clone();
+    firings.actor.on_finish(move |finish| match seen_by_the_end.get() {
+        seen if seen < count && requires_all => {
+            finish.fail(format!("it got only {seen} of its {count} values"))
+        }
+        0 => finish.fail("it got no value"),
+        _ => Ok(()),
+    });
+    ensure!(width == 1 || splits && width > 1, "`in` cannot have {width} channels");
+    loop {
+        let number = seen.get() + 1;
+        let row = values.get(number - 1).map(|row| match row.as_table() {
+            Some(list) if splits && list.fields().is_empty() => list.list(),
+            _ => std::slice::from_ref(row),
+        });
+        for lane in 0..width {
+            let got = firings.take_lane("in", lane).await?;
+            if !splits && firings.is_absent(&got) {
+                break;
+            }
+            seen.set(if lane + 1 == width { number } else { number - 1 });
+            let Some(row) = row else { continue };
+            let wanted = row.get(lane).filter(|_| row.len() == width).with_context(|| {
+                format!(
+                    "expected value {number} must be a list with an item for each of the {width} channels"
+                )
+            })?;
+            let place = if width > 1 { format!(" on channel {lane}") } else { String::new() };
+            ensure!(
+                is_close(&got, wanted, tolerance),
+                "value {number}{place} is {got}, but should be {wanted}"
+            );
+        }
+        firings.fire().await?;
+        firings.send("done", number >= count).await?;
+    }
+}

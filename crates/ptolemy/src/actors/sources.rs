@@ -1,0 +1,217 @@
+//! Registry that make a value in each firing, after one from each channel of `trigger`.
+
+use anyhow::{Result, ensure};
+use tryst_common::value::Value;
+use tryst_library::FOREVER;
+use tryst_node::{Kind, ParamError, Params};
+
+use super::random::JavaRandom;
+use super::typed::TypedFirings;
+use super::{firing, no_settings};
+use crate::expression::{Operator, Token, Type, has_float, to_floats};
+
+pub fn kinds() -> Vec<Kind> {
+    let source = |kind: Kind| kind.inputs(&["trigger?"]).outputs(&["out?"]);
+    vec![
+        source(firing("ramp", Ramp::read, ramp))
+            .inputs(&["init?", "step?"])
+            .params(&["init", "step", "limit"])
+            .about("Sends a value that grows by a step."),
+        source(firing("const", Cycle::of_one, cycle))
+            .params(&["value", "limit"])
+            .about("Sends one value, again and again."),
+        source(firing("sequence", Cycle::of_many, cycle))
+            .params(&["values", "then"])
+            .about("Sends the values of a list."),
+        source(firing("uniform", Uniform::read, uniform))
+            .params(&["low", "high", "java_seed"])
+            .about("Sends random numbers between two bounds."),
+        source(firing("sample_delay", initial_values, sample_delay))
+            .inputs(&["in"])
+            .params(&["initial"])
+            .about("Sends its initial values, and then its input."),
+        firing("pre", initial_values, pre)
+            .inputs(&["in"])
+            .outputs(&["out?"])
+            .params(&["initial"])
+            .about("Answers each value with the one before."),
+        source(firing("absent", no_settings, |firings, ()| stay_absent(firings))).about("Sends nothing."),
+    ]
+}
+
+fn limit(params: &Params) -> Result<u64> {
+    Ok(params.get::<i64>("limit")?.filter(|&limit| limit > 0).map_or(FOREVER, i64::unsigned_abs))
+}
+
+fn turns(firings: &TypedFirings, limit: u64) -> std::ops::Range<u64> {
+    0..if firings.is_futile() { 0 } else { limit }
+}
+
+/// Takes the triggers, and says whether the source is to send. It is not if all of them are absent.
+async fn is_triggered(firings: &mut TypedFirings) -> Result<bool> {
+    let is_triggered = !firings.take_each("trigger").await?.is_empty() || firings.actor.width("trigger") == 0;
+    firings.fire().await.map(|()| is_triggered)
+}
+
+/// Sends the next value once a trigger is present, and until then nil.
+async fn send_when_triggered(
+    firings: &mut TypedFirings,
+    next: impl FnOnce(&mut TypedFirings) -> Value,
+) -> Result<()> {
+    while !is_triggered(firings).await? {
+        pass_tick(firings).await?;
+    }
+    let value = next(firings);
+    firings.send("out", value).await
+}
+
+async fn pass_tick(firings: &mut TypedFirings) -> Result<()> {
+    firings.send("out", Value::Nil).await?;
+    firings.take_each("step").await.map(drop)
+}
+
+/// Where a value may be absent, a source that has finished still answers each trigger.
+async fn stay_absent(mut firings: TypedFirings) -> Result<()> {
+    while firings.has_absence && firings.actor.width("trigger") > 0 {
+        is_triggered(&mut firings).await?;
+        pass_tick(&mut firings).await?;
+    }
+    Ok(())
+}
+
+struct Ramp {
+    init: Value,
+    step: Value,
+    limit: u64,
+}
+
+impl Ramp {
+    fn read(params: &Params) -> Result<Self> {
+        let (init, step) = (params.get("init")?.unwrap_or(0.into()), params.get("step")?.unwrap_or(1.into()));
+        let [first, second] = [&init, &step].map(|value: &Value| Token::new(value.clone(), &Type::Any));
+        let next = Operator::ADD.apply(&first, &second).map_err(|error| ParamError::new("step", error))?;
+        let is_widened = has_float(&next.value) && params.get::<Value>("types")?.is_none();
+        Ok(Self { init: if is_widened { to_floats(&init) } else { init }, step, limit: limit(params)? })
+    }
+}
+
+async fn ramp(mut firings: TypedFirings, Ramp { init, step, limit }: Ramp) -> Result<()> {
+    let output = firings.types.of("out").cloned().unwrap_or_default();
+    let mut state = firings.types.token("init", 0, init).convert(&output);
+    let mut step = firings.types.token("step", 0, step);
+    for _ in turns(&firings, limit) {
+        if let Some(init) = firings.take_present("init").await?.pop() {
+            state = init.convert(&output);
+        }
+        send_when_triggered(&mut firings, |_| state.value.clone()).await?;
+        if firings.actor.width("step") > 0 {
+            firings.actor.idle();
+            let value = firings.actor.recv("step").await?;
+            if !firings.is_absent(&value) {
+                step = firings.types.token("step", 0, value);
+            }
+        }
+        state = Operator::ADD.apply(&state, &step)?;
+    }
+    stay_absent(firings).await
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Then {
+    Finish,
+    Repeat,
+    Hold,
+}
+
+struct Cycle {
+    values: Vec<Value>,
+    then: Then,
+    limit: u64,
+}
+
+impl Cycle {
+    fn of_one(params: &Params) -> Result<Self> {
+        Ok(Self {
+            values: vec![params.get("value")?.unwrap_or(1.into())],
+            then: Then::Hold,
+            limit: limit(params)?,
+        })
+    }
+
+    fn of_many(params: &Params) -> Result<Self> {
+        let values = params.require::<Vec<Value>>("values")?;
+        ensure!(!values.is_empty(), ParamError::new("values", "the list is empty"));
+        let words = [("finish", Then::Finish), ("repeat", Then::Repeat), ("hold", Then::Hold)];
+        let then = params.word("then", &words)?.unwrap_or(Then::Finish);
+        Ok(Self { limit: if then == Then::Finish { values.len() as u64 } else { FOREVER }, values, then })
+    }
+}
+
+async fn cycle(mut firings: TypedFirings, Cycle { values, then, limit }: Cycle) -> Result<()> {
+    let count = values.len() as u64;
+    for turn in turns(&firings, limit) {
+        let position = if then == Then::Repeat { turn % count } else { turn.min(count - 1) };
+        send_when_triggered(&mut firings, |_| values[position as usize].clone()).await?;
+    }
+    stay_absent(firings).await
+}
+
+struct Uniform {
+    low: f64,
+    high: f64,
+    java_seed: Option<i64>,
+}
+
+impl Uniform {
+    fn read(params: &Params) -> Result<Self> {
+        let (low, high): (f64, f64) = (params.get("low")?.unwrap_or(0.0), params.get("high")?.unwrap_or(1.0));
+        ensure!(
+            low <= high && (high - low).is_finite(),
+            ParamError::new("high", "it must be finite, and not below `low`")
+        );
+        Ok(Self { low, high, java_seed: params.get("java_seed")? })
+    }
+}
+
+async fn uniform(mut firings: TypedFirings, Uniform { low, high, java_seed }: Uniform) -> Result<()> {
+    let mut java = java_seed.map(JavaRandom::new);
+    for _ in turns(&firings, FOREVER) {
+        let draw = |firings: &mut TypedFirings| match &mut java {
+            Some(java) => (java.fraction() * (high - low) + low).into(),
+            None => firings.actor.random().uniform(low, high).into(),
+        };
+        send_when_triggered(&mut firings, draw).await?;
+    }
+    Ok(())
+}
+
+fn initial_values(params: &Params) -> Result<Vec<Value>> {
+    Ok(params.get("initial")?.unwrap_or_else(|| vec![0.into()]))
+}
+
+async fn sample_delay(mut firings: TypedFirings, initial: Vec<Value>) -> Result<()> {
+    // Under SR, a delay that has no initial value is absent in the first tick.
+    let is_late = firings.has_absence && initial.is_empty();
+    let mut initial = initial.into_iter().chain(is_late.then_some(Value::Nil));
+    loop {
+        firings.take_each("trigger").await?;
+        let value = match initial.next() {
+            Some(value) => value,
+            None => firings.take("in").await?,
+        };
+        firings.fire().await?;
+        firings.send("out", value).await?;
+    }
+}
+
+async fn pre(mut firings: TypedFirings, mut initial: Vec<Value>) -> Result<()> {
+    let mut previous = initial.pop().unwrap_or_default();
+    loop {
+        let mut value = firings.take("in").await?;
+        firings.fire().await?;
+        if !firings.is_absent(&value) {
+            std::mem::swap(&mut value, &mut previous);
+        }
+        firings.send("out", value).await?;
+    }
+}

@@ -1,0 +1,255 @@
+//! `report.html`: one page about one run.
+
+mod digest;
+mod lanes;
+mod series;
+mod waits;
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use maud::{Markup, html};
+use serde_json::Value as Json;
+use tryst_common::text::brief;
+
+use self::digest::Digest;
+use self::series::Window;
+use super::charts::{Mark, chart, drawing, page, table};
+use super::folder::{Folder, GRAPH, REPORT, TIMELINE, text};
+use super::graph::{Graph, group_of};
+use super::guard::OwnFile;
+
+const MOST_CHARTS: usize = 12;
+const MOST_ROWS: usize = 200;
+const MOST_ACTORS: usize = 24;
+
+struct Report<'a> {
+    folder: &'a Folder,
+    graph: Graph,
+    digest: Digest,
+    window: Window,
+}
+
+/// Returns where it is.
+pub fn write(folder: &Folder) -> Result<PathBuf> {
+    let stored = folder
+        .has(GRAPH)
+        .then(|| anyhow::Ok(serde_json::from_slice::<Graph>(&fs::read(folder.path.join(GRAPH))?)?));
+    let mut graph = stored.transpose().with_context(|| format!("cannot read `{GRAPH}`"))?.unwrap_or_default();
+    graph.edges.retain(|edge| edge.ends.iter().all(|&end| end < graph.boxes.len()));
+    let window =
+        Window { from: graph.window.0, to: graph.window.1.unwrap_or(f64::INFINITY).min(folder.end_time()) };
+    let digest = Digest::of(folder, &graph, window)?;
+    let mut report = Report { folder, graph, digest, window };
+    report.add_traffic();
+    let body = html! {
+        (report.headline()) (report.waits()) (report.utilisation()) (report.timeline()) (report.structure())
+        (report.over_time()) (report.statistics())
+    };
+    OwnFile::Report.write(&folder.path, &page(&text(&folder.summary["run"]["model"]), body))?;
+    Ok(folder.path.join(REPORT))
+}
+
+fn list(value: &Json) -> &[Json] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn left_out(all: usize, shown: usize, what: &str) -> Markup {
+    html! { @if all > shown { p.note { "Only " (shown) " of " (all) " " (what) " are shown." } } }
+}
+
+impl Report<'_> {
+    fn headline(&self) -> Markup {
+        let summary = &self.folder.summary;
+        let end = match (summary["end"].as_str().unwrap_or_default(), summary["deadlock"].as_str()) {
+            ("deadlock", Some("cycle")) => "Deadlock",
+            ("stop_time", Some("cycle")) => "Deadlock in a run that stopped",
+            (_, Some("cycle")) => "Deadlock in a run that ended",
+            (_, Some(_)) => "Drained",
+            ("stop_time", _) => "Stopped",
+            ("iterations", _) => "Reached the iteration limit",
+            ("stopped", _) => "Stopped by an actor",
+            ("interrupted", _) => "Interrupted",
+            ("error", _) => "Failed",
+            _ => "Finished",
+        };
+        let counts = self
+            .folder
+            .table("counts")
+            .filter(|(_, count)| *count != 0)
+            .map(|(what, count)| format!("{count} {what}, "));
+        html! {
+            p {
+                b.alert[end.starts_with("Deadlock") || end == "Failed"] { (end) " at time " (text(&summary["time"])) ". " }
+                (counts.collect::<String>()) "seed " (text(&summary["run"]["seed"])) ", digest " (text(&summary["digest"]))
+            }
+            @if self.window.from > 0.0 || self.window.to < self.folder.end_time() {
+                p.note { "What comes from the trace covers only the times from " (brief(self.window.from)) " to " (brief(self.window.to)) "." }
+            }
+            @for problem in list(&summary["warnings"]).iter().chain(summary.get("error")) { p.alert { (text(problem)) } }
+        }
+    }
+
+    fn utilisation(&self) -> Markup {
+        let measured = self.folder.table("stats").filter_map(|(name, figures)| {
+            let owner = name.strip_suffix(".utilisation").or_else(|| name.strip_suffix(".busy"))?;
+            let mean = figures["mean"].as_f64()?;
+            if name.ends_with(".utilisation") && mean.max(figures["max"].as_f64()?) <= 1.0 {
+                return Some((owner, mean));
+            }
+            // Other levels of one name add up across the actors of a `count`.
+            let members = self
+                .graph
+                .boxes
+                .iter()
+                .filter(|vertex| group_of(&vertex.name) == owner)
+                .map(|vertex| vertex.actors);
+            Some((owner, mean / members.sum::<u64>().max(1) as f64))
+        });
+        let mut shares: Vec<_> = measured.collect();
+        let is_measured = !shares.is_empty();
+        let has_input = |name: &str| {
+            let receivers = self.graph.edges.iter().map(|edge| &self.graph.boxes[edge.ends[1]].name);
+            receivers.into_iter().any(|receiver| group_of(receiver) == group_of(name))
+        };
+        shares.extend(
+            self.digest.lanes.busy().filter(|(name, share)| !is_measured && *share > 1e-6 && has_input(name)),
+        );
+        shares.sort_by(|a, b| b.1.total_cmp(&a.1));
+        html! { @if let Some((busiest, most)) = shares.first() {
+            h2 { "Utilisation" }
+            p #bottleneck {
+                "The likely bottleneck is " b { (busiest) } ", which is busy " (format!("{:.0}", 100.0 * most)) "% of the time. "
+                @if !is_measured { span.note { "Busy is firing or delayed, for actors that have an input." } }
+            }
+            table { @for (name, share) in shares.iter().take(MOST_CHARTS) {
+                tr { td { (name) } td { meter value=(share) {} } td { (format!("{:.1}%", 100.0 * share)) } }
+            } }
+            (left_out(shares.len(), MOST_CHARTS, "figures"))
+        } }
+    }
+
+    fn timeline(&self) -> Markup {
+        let order = |actor: &str| {
+            let key = self.graph.key(actor);
+            self.graph.boxes.iter().position(|vertex| vertex.name == key).unwrap_or(usize::MAX)
+        };
+        html! {
+            h2 { "Timeline" }
+            @if self.folder.has(TIMELINE) { (self.digest.lanes.draw(self.window, order)) } @else {
+                p.note { "For the timeline, traffic, queue lengths and histograms, run with --trace or --report." }
+            }
+        }
+    }
+
+    fn add_traffic(&mut self) {
+        let Graph { boxes, edges, .. } = &mut self.graph;
+        let mut traffic = std::mem::take(&mut self.digest.traffic);
+        edges.dedup_by(|later, first| {
+            let is_alike = (later.ends, later.is_dashed) == (first.ends, first.is_dashed);
+            if is_alike && !first.label.ends_with(" and more") {
+                first.label += " and more";
+            }
+            is_alike
+        });
+        for edge in edges.iter_mut().filter(|edge| !edge.is_dashed) {
+            let [from, to] = edge.ends.map(|end| boxes[end].name.clone());
+            edge.label.extend(traffic.remove(&(from, to)).map(|count| format!(": {count}")));
+        }
+    }
+
+    fn structure(&self) -> Markup {
+        html! { @if !self.graph.boxes.is_empty() {
+            h2 { "Model" }
+            p.note {
+                @if self.graph.is_grouped { "Aggregated: the actors of one count share a box. " }
+                @if self.folder.has(TIMELINE) { "The figure after a colon is the number of transfers. " }
+                @if let Some(advice) = self.folder.summary["run"]["parallel"].as_str() { "Of its speed: " (advice) "." }
+            }
+            (drawing(&self.graph).unwrap_or_else(|| html! { p.note { "It has too many parts to draw here; `tryst graph` gives it for Graphviz." } }))
+        } }
+    }
+
+    fn over_time(&self) -> Markup {
+        let Digest { levels, records, channels, .. } = &self.digest;
+        let mut fullest: Vec<_> = channels.kept.iter().collect();
+        fullest.sort_by(|a, b| b.1.1.total_cmp(&a.1.1));
+        let mut by_sort: Vec<_> = levels.kept.iter().collect();
+        by_sort
+            .sort_by_key(|(name, _)| ![".length", ".queue", ".level"].iter().any(|sort| name.contains(sort)));
+        let counts = [levels.kept.len(), records.kept.len(), fullest.len()];
+        html! { @if counts != [0; 3] {
+            h2 { "Over time" }
+            @for (name, (series, _)) in fullest.iter().take(MOST_CHARTS) { (series.draw_total(name, self.window)) }
+            @for (name, series) in by_sort.iter().take(MOST_CHARTS) { (series.draw(name, self.window, true)) }
+            @for (name, series) in records.kept.iter().take(MOST_CHARTS) { (series.draw(name, self.window, false)) }
+            @if counts.iter().any(|&count| count > MOST_CHARTS) {
+                p.note { "Only " (MOST_CHARTS) " each of the channels, levels and records are shown; --trace-actors picks others." }
+            }
+        } }
+    }
+
+    fn statistics(&self) -> Markup {
+        const COLUMNS: [&str; 11] =
+            ["statistic", "count", "mean", "sd", "min", "p50", "p90", "p99", "max", "open", "oldest"];
+        let has_open = self.folder.table("stats").any(|(_, figures)| figures.get("open").is_some());
+        let (columns, window) = (&COLUMNS[..if has_open { 11 } else { 9 }], &self.folder.summary["window"]);
+        let row = |name: String, figures: &Json| {
+            [name].into_iter().chain(columns[1..].iter().map(|key| text(&figures[key]))).collect::<Vec<_>>()
+        };
+        let rows = self.folder.table("stats").flat_map(|(name, pooled)| {
+            let each = list(&self.folder.summary["actor_stats"][name])
+                .iter()
+                .map(|own| row(format!("    {}", text(&own["actor"])), own));
+            [row(name.clone(), pooled)].into_iter().chain(each.take(MOST_ACTORS))
+        });
+        let (rows, histograms): (Vec<_>, Vec<_>) = (
+            rows.collect(),
+            self.folder
+                .table("stats")
+                .filter_map(|(name, figures)| self.histogram(name, figures))
+                .take(MOST_CHARTS)
+                .collect(),
+        );
+        html! { @if !rows.is_empty() {
+            h2 { "Statistics" }
+            p.note {
+                @if window.is_object() { "From time " (text(&window["from"])) " to " (text(&window["to"])) ". " }
+                @if has_open { "Open waits and responses had not ended. They count in max, but not in the other figures." }
+            }
+            (table(columns, rows.iter().take(MOST_ROWS).cloned()))
+            (left_out(rows.len(), MOST_ROWS, "rows"))
+            @for histogram in histograms { (histogram) }
+        } }
+    }
+
+    /// With the model's own bins, if it has some.
+    fn histogram(&self, name: &str, figures: &Json) -> Option<Markup> {
+        let numbers = |key: &str| {
+            list(&self.folder.summary["histograms"][name][key])
+                .iter()
+                .filter_map(Json::as_f64)
+                .collect::<Vec<_>>()
+        };
+        let (min, max, mut edges, mut weights) =
+            (figures["min"].as_f64()?, figures["max"].as_f64()?, numbers("edges"), numbers("weights"));
+        if let [first, .., last] | [first @ last] = edges[..] {
+            let step = (last - first).max(1e-9) / edges.len() as f64;
+            edges = [&[min.min(first)], &edges[..], &[max.max(last + step)]].concat();
+        } else {
+            weights = self.digest.samples.kept.get(name).filter(|_| min < max)?.clone();
+            edges = (0..=weights.len())
+                .map(|edge| min + (max - min) * edge as f64 / weights.len() as f64)
+                .collect();
+        }
+        let bars = edges.windows(2).zip(weights).map(|(bin, weight)| {
+            (0, Mark::Bar([(bin[0], 0.0), (bin[1] - 0.08 * (bin[1] - bin[0]), weight)]))
+        });
+        Some(chart(
+            name,
+            html! { @if figures["kind"] == "level" { "time at each level" } @else { "samples" } },
+            &bars.collect::<Vec<_>>(),
+        ))
+    }
+}

@@ -1,0 +1,103 @@
+//! A job, and what it asks of its resource.
+
+use anyhow::{Context, Result, ensure};
+use tryst_common::mapping::{Name, Terms, term};
+use tryst_common::model::{ActorId, Model};
+use tryst_common::rounding::{Carry, Exact};
+use tryst_common::scheduling::Rules;
+use tryst_common::spans::Owner;
+use tryst_common::time::Ticks;
+use tryst_common::value::Value;
+use tryst_common::wire::ProposedEvent;
+
+/// What a firing does between `FIRE_BEGIN` and `FIRE_END`. Its cost is spent after that.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Body {
+    UnderWay,
+    /// It has come to an event, which must wait until the job has a core again.
+    NeedsCore,
+    /// It has proposed `FIRE_END`, or the job is no firing.
+    Ended,
+}
+
+pub struct Job {
+    pub owner: Owner,
+    pub event: Name,
+    /// The event with which its task waits for its end, if it does.
+    pub ending: Option<Name>,
+    pub body: Body,
+    pub work: Exact,
+    pub arrived: Ticks,
+    /// Its task's carry as it arrived; once it has started, the carry at the end of its switch, and then at its own.
+    pub carry: Carry,
+    /// Earlier than its arrival, if it had to wait for its task's last job.
+    pub released: Ticks,
+    pub deadline: Option<i128>,
+    pub priority: f64,
+    pub slot: usize,
+    pub energy: f64,
+    /// When its task gives up, if it has not started.
+    pub expires: Option<Ticks>,
+    /// Its task's proposal is made anew whenever another task of the actor has run.
+    pub is_among_tasks: bool,
+    /// It waits at another resource too, where it is counted and drawn.
+    pub is_duplicate: bool,
+}
+
+impl Job {
+    /// `terms` are the event's own, overlaid with the `attributes` of its line.
+    pub fn new(
+        model: &Model,
+        rules: &Rules,
+        actor: ActorId,
+        event: &ProposedEvent,
+        terms: &Terms,
+        attributes: &Terms,
+    ) -> Result<Self> {
+        let figure = |name| term(terms, name);
+        let lacks = |name| {
+            format!(
+                "`{}` has no `{name}`; add one to its mapping line or to the cost table",
+                model.name(actor)
+            )
+        };
+        ensure!(!rules.is_processor() || figure("time").is_some(), lacks("time"));
+        let own_size = match &event.value {
+            Value::Text(bytes) => Some(bytes.len() as f64),
+            value => value.get("size").and_then(Value::as_float),
+        };
+        let default_size = if figure("time").is_some() { 0.0 } else { own_size.unwrap_or(1.0) };
+        let size = figure("size").unwrap_or(default_size);
+        let computing = figure("time").unwrap_or(0.0) / rules.speed.unwrap_or(1.0);
+        let carrying = rules.bandwidth.map_or(0.0, |rate| size / rate);
+        let work = model.resolution.exact(rules.latency + (computing + carrying), event.not_before);
+        let slot =
+            if rules.slots.is_empty() { 0.0 } else { figure("slot").with_context(|| lacks("slot"))? };
+
+        let arrived = event.not_before;
+        let released = event.job.released.unwrap_or(arrived);
+        let deadline = |left: f64| {
+            let counted_from = if term(attributes, "deadline").is_some() { released } else { arrived };
+            let mut carry = event.job.carry;
+            let ticks = i128::from(carry.round(model.resolution.exact(left.abs(), arrived)?));
+            anyhow::Ok(i128::from(counted_from) + if left < 0.0 { -ticks } else { ticks })
+        };
+        Ok(Self {
+            owner: Owner { actor, task: event.job.task },
+            event: event.name.clone(),
+            ending: None,
+            body: Body::Ended,
+            work: work.with_context(|| format!("the job of `{}`", model.name(actor)))?,
+            arrived,
+            carry: event.job.carry,
+            released,
+            deadline: figure("deadline").map(deadline).transpose()?,
+            priority: figure("priority").unwrap_or(0.0),
+            slot: if slot.fract() == 0.0 { slot as usize } else { usize::MAX },
+            energy: figure("energy").unwrap_or(0.0) + size * rules.energy_per_unit,
+            expires: event.job.expires,
+            is_among_tasks: event.job.is_among_tasks,
+            is_duplicate: false,
+        })
+    }
+}

@@ -1,0 +1,10 @@
+//! The scheduling of processors, buses and memories. As in Metro II, a scheduler is part of the
+//! constraint solving: it sees every job that waits, and its resource meets the one that it picks.
+
+mod job;
+mod scheduler;
+mod slots;
+mod spans;
+
+pub use self::job::{Body, Job};
+pub use self::scheduler::{JobId, Next, Order, Scheduler};

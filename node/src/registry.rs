@@ -1,0 +1,48 @@
+//! All the code that a program offers to run a model's actors with.
+
+use anyhow::{Result, anyhow};
+use tryst_common::mistake;
+use tryst_common::model::Behaviour;
+
+use crate::api::{Actor, Coroutine, Kind};
+use crate::script::Language;
+
+/// The kinds that a program knows, its script language, and the bodies of its composites.
+#[derive(Clone)]
+#[must_use]
+pub struct Registry {
+    kinds: Vec<Kind>,
+    pub(crate) language: Language,
+    pub(crate) start_composite: fn(&Behaviour, Actor) -> Coroutine,
+}
+
+impl Registry {
+    /// `start_composite` makes the body of an actor that is neither a kind nor a script.
+    pub fn new(
+        kinds: Vec<Kind>,
+        language: Language,
+        start_composite: fn(&Behaviour, Actor) -> Coroutine,
+    ) -> Self {
+        Self { kinds, language, start_composite }
+    }
+
+    /// Adds a kind, in place of any of the same name.
+    pub fn with(mut self, kind: Kind) -> Self {
+        self.kinds.retain(|known| known.name() != kind.name());
+        self.kinds.push(kind);
+        self
+    }
+
+    /// Every kind, in the order added.
+    pub fn iter(&self) -> impl Iterator<Item = &Kind> {
+        self.kinds.iter()
+    }
+
+    /// The kind of this name, or an error that suggests a similar one.
+    pub fn get(&self, name: &str) -> Result<&Kind> {
+        let found = self.iter().find(|kind| kind.name() == name);
+        found.ok_or_else(|| {
+            anyhow!("unknown kind `{name}`; {}", mistake::hint(name, self.kinds.iter().map(Kind::name)))
+        })
+    }
+}

@@ -1,0 +1,66 @@
+//! What the executor needs of a script language. The `tryst-lua` crate provides it.
+
+use std::task::Poll;
+
+use anyhow::Result;
+use tryst_common::model::Script;
+
+use crate::annotator::NewCostEvaluator;
+use crate::api::{Actor, Coroutine};
+use crate::interrupt::Interrupt;
+use crate::kernel::{Pid, Serial, SharedKernel};
+
+/// The language of a model's scripts and cost expressions.
+#[derive(Clone, Copy)]
+pub struct Language {
+    /// Makes a node's interpreter, whose scripts may together take so many bytes.
+    pub new_interpreter: fn(SharedKernel, Interrupt, usize) -> Box<dyn Interpreter>,
+    /// Makes a node's evaluator of cost expressions.
+    pub new_cost_evaluator: NewCostEvaluator,
+}
+
+/// The state that the scripts of one node share.
+pub trait Interpreter {
+    /// Makes the body of a process, without running any of it.
+    fn start(&mut self, pid: Pid, script: &Script) -> Result<Box<dyn ScriptBody>>;
+    /// Whether the scripts have passed their cap on memory.
+    fn is_over_cap(&self) -> bool;
+    /// The bytes that each process's script holds.
+    fn weights(&self) -> Vec<(Pid, usize)>;
+}
+
+/// The body of a process that is a script.
+pub trait ScriptBody {
+    /// Runs it until it waits in the kernel, returns or fails.
+    fn resume(&mut self) -> Poll<Result<()>>;
+    /// The line at which a task waits, and whether the task would catch an error there.
+    fn whereabouts(&self, task: Serial) -> (Option<String>, bool);
+    /// Whether it has defined a function to call at the end of the run.
+    fn has_finish(&self) -> bool;
+    /// Calls that function, if there is one.
+    fn finish(&mut self) -> Result<()>;
+    /// Runs the handlers of the variables that are still open.
+    fn close_variables(&mut self) -> Result<()>;
+    /// Says how the process goes on, now that the script has returned.
+    fn into_returned(self: Box<Self>, actor: &dyn Fn() -> Actor) -> Returned;
+}
+
+/// A script whose main body has returned.
+pub struct Returned {
+    /// Kept to ask where it waits, and to finish it.
+    pub script: Box<dyn ScriptBody>,
+    /// The process's next body, if the script has made itself a firing actor.
+    pub firings: Option<Coroutine>,
+}
+
+/// An error that already names its line.
+#[derive(Debug)]
+pub struct ScriptError(pub String);
+
+impl std::fmt::Display for ScriptError {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for ScriptError {}

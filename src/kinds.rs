@@ -1,0 +1,44 @@
+//! The list of the kinds that a program knows.
+
+use anyhow::Result;
+use tryst_node::{Kind, Registry};
+
+/// The kinds that a model may name with `kind = "..."`.
+///
+/// ```
+/// use tryst::{Actor, Kind, Kinds};
+///
+/// let kinds = Kinds::builtin().with(Kind::new("pause", async |mut actor: Actor| actor.delay(1.0).await));
+/// assert!(kinds.get("pause").is_ok() && kinds.get("queue").is_ok());
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Kinds(Registry);
+
+impl Kinds {
+    /// The kinds that come with tryst, which `tryst kinds` lists.
+    pub fn builtin() -> Self {
+        let mut kinds = tryst_library::kinds();
+        kinds.extend(tryst_ptolemy::kinds());
+        Self(Registry::new(kinds, tryst_lua::LUA, tryst_library::start_composite))
+    }
+
+    /// Adds a kind. It replaces one of the same name, so a new built-in kind never changes a user's model.
+    pub fn with(self, kind: Kind) -> Self {
+        Self(self.0.with(kind))
+    }
+
+    /// Every kind, in the order added.
+    pub fn iter(&self) -> impl Iterator<Item = &Kind> {
+        self.0.iter()
+    }
+
+    /// The kind of this name, or an error that suggests a similar one.
+    pub fn get(&self, name: &str) -> Result<&Kind> {
+        self.0.get(name)
+    }
+
+    pub(crate) fn registry(&self) -> &Registry {
+        &self.0
+    }
+}
