@@ -215,3 +215,23 @@ pub struct Chosen {
     /// For an event, the partner actor's name.
     pub partner: Option<Name>,
 }
+
+/// A claim on the actor's resource with this number, which may go on from an earlier ask.
+pub fn claim_on(supply: u32, resumes: Option<Serial>) -> Claim {
+    Claim { resumes, ..Claim::on(supply) }
+}
+
+/// Adds a branch that asks anything of a resource.
+pub fn add_claim(choice: Choice<'_>, claim: Claim, verb: Verb, value: Value) -> Choice<'_> {
+    choice.claim(claim, verb, value)
+}
+
+/// A choice of nothing but this ask, with the claim's timeout and deadline.
+pub fn only_claim(claim: Claim, verb: Verb, value: Value) -> Choice<'static> {
+    Choice::only(claim, verb, value)
+}
+
+/// Adds a branch that is taken once the signal is set.
+pub fn add_signal(choice: Choice<'_>, signal: Serial, is_set: bool) -> Choice<'_> {
+    choice.signal(signal, is_set)
+}

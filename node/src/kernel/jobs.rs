@@ -25,6 +25,12 @@ impl Kernel {
         Ok(())
     }
 
+    /// `power` is that of each core, while it is busy and while it is idle.
+    pub fn serve_jobs(&mut self, pid: Pid, rules: Rules, cores: u32, power: [f64; 2]) -> Result<()> {
+        let meters = Meters::start(self, pid, cores, power);
+        self.serve(pid, rules, meters)
+    }
+
     pub(super) fn hear_scheduler(&mut self, resource: ActorId, facts: Vec<Fact>) {
         let pid = self.own_pid(resource);
         let Some(meters) = self.process_mut(pid).extra().meters.take() else { return };

@@ -50,7 +50,7 @@ use tryst_common::rungs::{Delegation, Instant, Pending, Rung};
 use tryst_common::setup::Setup;
 use tryst_common::stats::Samples;
 use tryst_common::time::Ticks;
-use tryst_common::waits::Waits;
+use tryst_common::waits::{Supply, Waits};
 use tryst_common::wire::{Census, Decision, LadderInput, NodeStatus, Notice, Totals};
 
 use self::backlog::Backlogs;
@@ -68,13 +68,13 @@ use self::totals::LevelTotals;
 use self::tracer::Tracer;
 use crate::annotator::{Annotator, NewCostEvaluator};
 
-pub use self::branches::{Choice, Chosen, Claim};
+pub use self::branches::{Choice, Chosen, Claim, add_claim, add_signal, claim_on, only_claim};
 pub use self::output::{LevelId, SamplesId};
 pub use self::parcel::Parcel;
 pub use self::port::{Port, PortName};
-pub use self::process::Pid;
+pub use self::process::{NotBegun, Pid, unawaited};
 pub use self::proposal::{Notified, Proposal};
-pub use self::team::{Interrupted, MAIN, Serial, Trouble, Turn};
+pub use self::team::{Interrupted, MAIN, Serial, Trouble, Turn, lost_ticket, plain_interrupt};
 pub use self::topology::Connection;
 pub use self::waiting::Whereabouts;
 
@@ -153,6 +153,7 @@ pub struct Kernel {
     /// Those that it took alone.
     rungs: u64,
     time_deadlocks: u64,
+    protocol_error: Option<String>,
 }
 
 impl Kernel {
@@ -197,6 +198,36 @@ impl Kernel {
 
     pub fn model(&self) -> &Arc<Model> {
         &self.model
+    }
+
+    pub fn set_delegation(&mut self, delegation: Option<Delegation>) {
+        self.delegation = delegation;
+    }
+
+    pub fn window_end(&self) -> Ticks {
+        self.window_end
+    }
+
+    pub fn set_window_end(&mut self, end: Ticks) {
+        self.window_end = end;
+    }
+
+    pub fn cutoff(&self) -> Option<Cutoff> {
+        self.cutoff
+    }
+
+    pub fn set_cutoff(&mut self, cutoff: Cutoff) {
+        self.cutoff = Some(cutoff);
+    }
+
+    pub fn report_supply(&mut self, supply: Supply) {
+        self.left_waiting.supplies.push(supply);
+    }
+
+    /// Why a message from another process made no sense, if one did not.
+    #[inline]
+    pub fn take_protocol_error(&mut self) -> Option<String> {
+        self.protocol_error.take()
     }
 
     pub fn is_own(&self, actor: ActorId) -> bool {

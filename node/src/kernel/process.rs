@@ -1,6 +1,7 @@
 //! A process's life: fuel, stamps, becoming ready, and ending.
 
 use std::sync::Arc;
+use std::task::Poll;
 
 use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
@@ -16,7 +17,7 @@ use super::events::Sequel;
 use super::request::Request;
 use super::team::Team;
 use super::timers::Expiry;
-use super::{Kernel, Parcel};
+use super::{Kernel, Parcel, Trouble};
 use crate::api::OnFinish;
 use crate::kernel::ProcessorMeters as Meters;
 
@@ -367,5 +368,63 @@ impl Kernel {
         let process = self.process(pid);
         Failure { stamp: process.stamp + 1, actor: process.actor, message }
             .keep_first(&mut self.ladder_input().failure);
+    }
+}
+
+/// Why an operation could not begin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NotBegun {
+    /// The process has not awaited the end of its last operation.
+    Unawaited,
+    /// The process must suspend, and try again when it is resumed.
+    OutOfFuel,
+}
+
+/// The error of a Rust actor that has not awaited an operation.
+#[cold]
+pub fn unawaited() -> anyhow::Error {
+    anyhow::Error::msg("it went on without waiting for an operation's end; add `.await`")
+}
+
+impl Kernel {
+    #[inline(always)]
+    pub fn begin_operation(&mut self, pid: Pid) -> Result<(), NotBegun> {
+        if self.process(pid).is_unawaited {
+            return Err(NotBegun::Unawaited);
+        } else if !self.take_fuel(pid) {
+            self.wait_for_fuel(pid);
+            return Err(NotBegun::OutOfFuel);
+        }
+        self.process_mut(pid).is_unawaited = true;
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn poll_operation(&mut self, pid: Pid) -> Poll<Result<(), Trouble>> {
+        let process = self.process_mut(pid);
+        match process.state {
+            State::Runnable => {
+                process.is_unawaited = false;
+                Poll::Ready(Ok(()))
+            }
+            State::Troubled => Poll::Ready(Err(self.take_trouble(pid))),
+            _ => Poll::Pending,
+        }
+    }
+
+    #[inline(always)]
+    pub fn resume_next(&mut self) -> Option<(Pid, ActorId)> {
+        self.next_ready().map(|pid| (pid, self.actor_of(pid)))
+    }
+
+    #[inline(always)]
+    pub fn suspend(&mut self, pid: Pid) -> bool {
+        self.suspended();
+        self.is_suspended(pid)
+    }
+
+    #[inline]
+    pub fn has_tasks(&self, pid: Pid) -> bool {
+        self.process(pid).is_multiplexed
     }
 }

@@ -31,6 +31,21 @@ impl Meters {
         meters
     }
 
+    pub(super) fn start(kernel: &mut Kernel, pid: Pid, cores: u32, power: [f64; 2]) -> Self {
+        let name = kernel.model().name(kernel.actor_of(pid));
+        let own = |figure: &str| format!("{name}.{figure}");
+        let meters = Self {
+            cores,
+            power,
+            utilisation: kernel.level_id(pid, &own("utilisation")),
+            energy: [kernel.level_id(pid, &own("energy")), kernel.level_id(pid, "energy")],
+            response: kernel.samples_id(pid, &own("response")),
+            missed: kernel.samples_id(pid, &own("missed")),
+        };
+        meters.load(kernel, pid, 0);
+        meters
+    }
+
     pub fn cores(&self) -> u32 {
         self.cores
     }

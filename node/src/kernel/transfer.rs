@@ -322,7 +322,11 @@ impl Kernel {
 
     /// Applies what happened at the far end of a channel.
     pub fn hear(&mut self, id: ChannelId, notice: Notice) {
-        let index = self.crossing[&id].0;
+        let Some(&(index, _)) = self.crossing.get(&id) else {
+            self.protocol_error =
+                Some(format!("a notice names channel {id}, which does not join this node to another"));
+            return;
+        };
         let channel = &mut self.channels[index as usize];
         let (side, queue) = (channel.remote_side(), channel.queue().unwrap_or_default());
         match notice {

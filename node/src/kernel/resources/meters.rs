@@ -63,3 +63,17 @@ impl Meters {
         self.read(kernel, pid, stock);
     }
 }
+
+impl Kernel {
+    pub fn new_meters(&mut self, pid: Pid, name: &str, stock: &mut Stock) -> Meters {
+        Meters::new(self, pid, name, stock)
+    }
+
+    pub fn update_meters(&mut self, pid: Pid, meters: &mut Meters, stock: &mut Stock) {
+        meters.read(self, pid, stock);
+    }
+
+    pub fn close_meters(&mut self, pid: Pid, meters: &mut Meters, stock: &mut Stock, end: Ticks) {
+        meters.close(self, pid, stock, end);
+    }
+}

@@ -5,7 +5,7 @@ pub mod message;
 mod meters;
 mod stock;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use tryst_common::value::Value;
 
@@ -64,13 +64,17 @@ impl Spec {
     }
 
     pub fn checked(self) -> Result<Self> {
-        let Self { sort, capacity, initial, .. } = self;
-        sort.check_capacity(capacity).map_err(|problem| ParamError::new("capacity", problem))?;
-        ensure!(
-            initial.is_finite() && (0.0..=capacity).contains(&initial),
-            ParamError::new("initial", "it must be from 0 to the capacity")
-        );
+        self.check().map_err(|(param, problem)| ParamError::new(param, problem))?;
         Ok(self)
+    }
+
+    /// The error is the name of the parameter that is wrong, and what is wrong with it.
+    pub fn check(&self) -> Result<(), (&'static str, &'static str)> {
+        self.sort.check_capacity(self.capacity).map_err(|problem| ("capacity", problem))?;
+        if !self.initial.is_finite() || !(0.0..=self.capacity).contains(&self.initial) {
+            return Err(("initial", "it must be from 0 to the capacity"));
+        }
+        Ok(())
     }
 }
 

@@ -56,6 +56,16 @@ impl Interrupted {
     }
 }
 
+/// An interrupt that is not a preemption.
+pub fn plain_interrupt(cause: Value) -> Interrupted {
+    Interrupted { cause, ticket: None }
+}
+
+/// After a preemption, the ticket of the slots that were lost.
+pub fn lost_ticket(interrupt: &Interrupted) -> Option<Serial> {
+    interrupt.ticket
+}
+
 impl fmt::Display for Interrupted {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
@@ -188,7 +198,7 @@ impl Team {
     }
 
     fn current(&self) -> Result<Serial> {
-        self.current.ok_or_else(crate::api::unawaited)
+        self.current.ok_or_else(super::unawaited)
     }
 
     /// With nothing else that could end its wait, a lone task's operations are the usual ones.
@@ -268,6 +278,12 @@ impl Kernel {
     pub fn add_newborn(&mut self, pid: Pid, task: Serial, body: Coroutine, handle: Weak<Cell<bool>>) {
         if let Some(team) = self.team_mut(pid) {
             team.newborn.push((task, body));
+            team.member(task).handle = Some(handle);
+        }
+    }
+
+    pub fn set_task_handle(&mut self, pid: Pid, task: Serial, handle: Weak<Cell<bool>>) {
+        if let Some(team) = self.team_mut(pid) {
             team.member(task).handle = Some(handle);
         }
     }

@@ -1,5 +1,6 @@
 //! Which task runs next, and the actor's one choice when none can.
 
+use std::cell::RefCell;
 use std::mem::take;
 use std::task::Poll;
 
@@ -12,7 +13,7 @@ use crate::kernel::choice::{OpenBranch, Outcome};
 use crate::kernel::process::State;
 use crate::kernel::request::Request;
 use crate::kernel::timers::Expiry;
-use crate::kernel::{Kernel, Pid, SharedKernel};
+use crate::kernel::{Kernel, Pid};
 
 pub enum Turn {
     Run(Serial),
@@ -44,7 +45,7 @@ pub(super) struct Turns {
 impl Turn {
     /// Runs tasks for as long as any can. `step` is how the one that has just run came back, if one has.
     pub fn drive(
-        kernel: &SharedKernel,
+        kernel: &RefCell<Kernel>,
         pid: Pid,
         mut step: Option<Poll<Result<()>>>,
         mut run: impl FnMut(Serial) -> Poll<Result<()>>,
