@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use serde_json::Value as Json;
 
-use crate::desk::{Desk, Ran, http_get, project, signal, until};
+use crate::desk::{Desk, Ran, http_get, project, run_to_end, signal, until};
 
 pub const KEY: &str = "a-key-that-no-log-may-ever-show-0123456789";
 /// Jobs for a run that lasts some seconds on a cluster.
@@ -152,7 +152,7 @@ impl Cluster {
     }
 
     pub fn tryst(&self, line: &str) -> Ran {
-        self.command(line, &[]).output().unwrap().into()
+        run_to_end(&mut self.command(line, &[]))
     }
 
     /// The rows of `tryst runs`.

@@ -98,7 +98,9 @@ fn unfetched_results_that_fill_keep_size_keep_new_work_out() {
 
 fn start_with_small_quota() -> Cluster {
     let mut cluster = Cluster::plan("retries = 0");
-    cluster.start_etcd("http", &format!("--quota-backend-bytes {QUOTA}"));
+    // etcd measures its file only when it commits, which is every 100 ms by default. A whole submission
+    // can arrive in that time and be accepted, so here it commits every write.
+    cluster.start_etcd("http", &format!("--quota-backend-bytes {QUOTA} --backend-batch-limit 1"));
     ["c1", "n1"].iter().for_each(|name| cluster.join(name, &[]));
     add_noise(&cluster);
     cluster

@@ -5,7 +5,9 @@ use std::fs;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::{Command, Output, Stdio};
+use std::sync::mpsc;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use serde_json::Value as Json;
@@ -62,7 +64,7 @@ impl Desk {
     }
 
     pub fn tryst(&self, line: &str) -> Ran {
-        self.command(line).output().unwrap().into()
+        run_to_end(&mut self.command(line))
     }
 
     #[track_caller]
@@ -99,6 +101,18 @@ impl Ran {
     }
 }
 
+/// Runs a command. The deadline only keeps one that never ends from hanging the tests.
+pub fn run_to_end(command: &mut Command) -> Ran {
+    let child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let (process, (sender, receiver)) = (child.id(), mpsc::channel());
+    thread::spawn(move || sender.send(child.wait_with_output().unwrap()));
+    let Ok(output) = receiver.recv_timeout(Duration::from_secs(300)) else {
+        signal(process, libc::SIGKILL);
+        panic!("{command:?} did not end: {:?}", receiver.recv_timeout(Duration::from_secs(5)).map(Ran::from));
+    };
+    output.into()
+}
+
 /// The process id of the child whose command line matches, once there is one.
 pub fn child_of(parent: u32, pattern: &str) -> u32 {
     until(pattern, || {
@@ -121,7 +135,7 @@ pub fn until<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
             return found;
         }
         assert!(began.elapsed() < Duration::from_secs(90), "waited in vain for {what}");
-        std::thread::sleep(Duration::from_millis(20));
+        thread::sleep(Duration::from_millis(20));
     }
 }
 
