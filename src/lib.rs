@@ -1,12 +1,16 @@
 #![doc = include_str!("../docs/rust.md")]
 
+#[cfg(feature = "report")]
 mod cli;
+#[cfg(feature = "report")]
 mod explore;
 mod kinds;
 mod loader;
+#[cfg(feature = "report")]
 mod sweep;
 
 pub use anyhow::{Error, Result, anyhow, bail, ensure};
+#[cfg(feature = "report")]
 pub use cli::{main, main_with};
 pub use kinds::Kinds;
 pub use loader::Loader;

@@ -1,120 +1,15 @@
-//! The command line.
+//! The groups of arguments that subcommands take. The doc comments on fields are the text of `--help`.
 
 use std::ffi::OsString;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
-use clap::{Args, Parser, ValueEnum, value_parser};
+use clap::{Args, ValueEnum, value_parser};
 use tryst_common::wire::MOST_NODES;
 use tryst_coordinator::{Placement, Profile};
 use tryst_formats::Trace;
-use tryst_report::export::Format;
 
-use super::starter::Template;
-use super::sweep::SweepArgs;
 use crate::{Kinds, Loader, Schedule};
-
-/// Simulates communicating processes in model time. One model and seed give one result.
-#[derive(Parser)]
-#[command(name = "tryst", version)]
-pub enum Command {
-    /// Run a model
-    Run(Box<RunArgs>),
-    /// Check a model, its scripts and its mapping, without running it
-    Check(ModelArgs),
-    /// Print a Ptolemy II model, from MoML, as TOML that gives the same result
-    Import {
-        #[command(flatten)]
-        model: ModelArgs,
-        /// Write it to this file instead
-        #[arg(long, short, value_name = "FILE")]
-        out: Option<PathBuf>,
-    },
-    /// Start a model from a template, in a new folder
-    New {
-        folder: PathBuf,
-        #[arg(long, value_enum, default_value = "hello")]
-        template: Template,
-    },
-    /// Describe the built-in kinds, or one of them
-    Kinds { name: Option<String> },
-    /// Write report.html into a result folder
-    Report { folder: PathBuf },
-    /// Write a result folder's contents in another tool's format
-    Export {
-        folder: PathBuf,
-        #[arg(long, value_enum)]
-        format: Format,
-    },
-    /// Print a model's actors and channels as a graph
-    Graph {
-        #[command(flatten)]
-        model: ModelArgs,
-        #[arg(long, value_enum, default_value = "dot")]
-        format: GraphFormat,
-        /// Give each actor a box, however many there are
-        #[arg(long)]
-        all: bool,
-    },
-    /// Show where two result folders first part, and how their figures differ
-    Diff { first: PathBuf, second: PathBuf },
-    /// Run a model over parameters, mappings and seeds
-    Sweep(Box<SweepArgs>),
-    /// Try the other orders that a model allows, to find deadlocks, failures and figures that hang on a tie
-    Explore {
-        #[command(flatten)]
-        model: ModelArgs,
-        /// The most runs to make
-        #[arg(long, value_name = "N", default_value_t = 20_000, value_parser = value_parser!(u64).range(1..))]
-        runs: u64,
-    },
-    /// Print a JSON Schema of model files, for editors
-    Schema,
-    /// Print annotations of the script calls, for the Lua language server
-    Annotations,
-    /// Print completions for a shell
-    Completions { shell: clap_complete::Shell },
-    /// Be one of a cluster's coordinators
-    Coordinator(ClusterArgs),
-    /// Be one of a cluster's nodes
-    Node(ClusterArgs),
-    /// List a cluster's coordinators and nodes
-    Status(ListArgs),
-    /// List a cluster's runs
-    Runs(ListArgs),
-    /// Fetch the whole result of a cluster's run, waiting for it if need be
-    Results {
-        /// The run's number
-        id: u64,
-        #[command(flatten)]
-        cluster: ClusterArgs,
-        #[command(flatten)]
-        output: OutputArgs,
-        /// Write report.html into the --out folder
-        #[arg(long)]
-        report: bool,
-    },
-    /// End a cluster's run, and keep its output so far
-    Cancel {
-        /// The run's number
-        id: u64,
-        #[command(flatten)]
-        cluster: ClusterArgs,
-    },
-    /// Remove runs and their output from a cluster, whether or not they have ended or been fetched
-    Delete {
-        /// The runs' numbers
-        #[arg(required = true, value_name = "ID")]
-        ids: Vec<u64>,
-        #[command(flatten)]
-        cluster: ClusterArgs,
-    },
-    // The epoch is only for `ps` to show.
-    #[command(hide = true)]
-    Worker { epoch: String, id: u32 },
-    #[command(hide = true)]
-    Director { epoch: String },
-}
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum GraphFormat {
@@ -240,7 +135,7 @@ fn split_setting(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl OutputArgs {
-    /// A report needs a folder.
+    /// A report needs a folder, so `--report` without `--out` writes to `out`.
     pub fn allow_for_report(&mut self, reports: bool) {
         if reports && self.out.is_none() {
             self.out = Some("out".into());
@@ -249,6 +144,7 @@ impl OutputArgs {
 }
 
 impl RunArgs {
+    /// Whether any option asks for a trace.
     pub fn traces(&self) -> bool {
         self.trace
             || self.report
@@ -257,7 +153,10 @@ impl RunArgs {
     }
 
     pub fn loader(&self, kinds: Kinds) -> Loader {
-        let mut loader = self.schedule.iter().cloned().fold(self.model.loader(kinds), Loader::schedule);
+        let mut loader = self.model.loader(kinds);
+        if let Some(schedule) = &self.schedule {
+            loader = loader.schedule(schedule.clone());
+        }
         loader.manner.trace = self.traces().then(|| Trace {
             actors: self.trace_actors.clone(),
             from: self.trace_from,
@@ -270,7 +169,7 @@ impl RunArgs {
 }
 
 impl ModelArgs {
-    /// As they would be typed.
+    /// These arguments as they would be typed, to repeat them in another command.
     pub fn words(&self) -> Vec<OsString> {
         self.words_but_seed()
             .into_iter()
@@ -278,6 +177,7 @@ impl ModelArgs {
             .collect()
     }
 
+    /// As [`Self::words`], without `--seed`.
     pub fn words_but_seed(&self) -> Vec<OsString> {
         let settings = self.set.iter().map(|(key, value)| format!("--set={key}={value}").into());
         let mapping = self.mapping.iter().flat_map(|file| ["--mapping".into(), file.into()]);
@@ -286,9 +186,19 @@ impl ModelArgs {
     }
 
     pub fn loader(&self, kinds: Kinds) -> Loader {
-        let loader = self.seed.into_iter().fold(Loader::file(&self.model).kinds(kinds), Loader::seed);
-        let loader = self.mapping.iter().fold(loader, Loader::mapping);
-        let loader = self.bind.iter().fold(loader, |loader, (name, script)| loader.bind(name, script));
-        self.set.iter().fold(loader, |loader, (key, value)| loader.set(key, value))
+        let mut loader = Loader::file(&self.model).kinds(kinds);
+        if let Some(seed) = self.seed {
+            loader = loader.seed(seed);
+        }
+        if let Some(mapping) = &self.mapping {
+            loader = loader.mapping(mapping);
+        }
+        for (name, script) in &self.bind {
+            loader = loader.bind(name, script);
+        }
+        for (key, value) in &self.set {
+            loader = loader.set(key, value);
+        }
+        loader
     }
 }

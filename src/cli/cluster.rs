@@ -10,18 +10,39 @@ use tryst_cluster::client::BadRequest;
 use tryst_cluster::config::Config;
 use tryst_cluster::etcd::Endpoints;
 use tryst_cluster::records::{Role, Run, State, Submission, clipped};
-use tryst_cluster::{client, server};
+use tryst_cluster::{client, director, server};
 use tryst_runtime::runtime;
 
 use super::args::{OutputArgs, RunArgs};
+use super::command::ClusterCommand;
 use super::fetch::{Fetch, Signals, Source};
 use super::streams::Streams;
-use super::{Status, note, print};
-use crate::Kinds;
+use super::{Status, listings, note, print};
+use crate::loader::load_stored;
+use crate::{Kinds, Model};
 
 pub(super) type Client = client::Client<Endpoints>;
 
-pub fn daemon(config: &Path, role: Role) -> Status {
+/// Runs one of the subcommands that work with a standing cluster.
+pub fn execute(command: ClusterCommand, kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> Status {
+    match command {
+        ClusterCommand::Coordinator(args) => daemon(&args.config, Role::Coordinator),
+        ClusterCommand::Node(args) => daemon(&args.config, Role::Node),
+        ClusterCommand::Status(args) => listings::status(&args.cluster.config, args.json),
+        ClusterCommand::Runs(args) => listings::runs(&args.cluster.config, args.json),
+        ClusterCommand::Results { id, cluster, mut output, report } => {
+            output.allow_for_report(report);
+            results(&cluster.config, id, &output, report, kinds)
+        }
+        ClusterCommand::Delete { ids, cluster } => delete(&cluster.config, &ids),
+        ClusterCommand::Cancel { id, cluster } => cancel(&cluster.config, id),
+        ClusterCommand::Director { .. } => {
+            Status::of_child(director::serve(|stored| load_stored(stored, &kinds).map(prepare)))
+        }
+    }
+}
+
+fn daemon(config: &Path, role: Role) -> Status {
     match Config::read(config, Some(role)).map(|config| server::run(config, role)) {
         Ok(Ok(())) => Status::Orderly,
         Ok(Err(error)) => Status::ClusterFailed.because(error),
@@ -29,6 +50,7 @@ pub fn daemon(config: &Path, role: Role) -> Status {
     }
 }
 
+/// Connects to the cluster that a config file describes, does the work, and turns an error into a status.
 pub(super) fn with_client(config: &Path, work: impl AsyncFnOnce(&Client) -> Result<Status>) -> Status {
     let connect = |config| {
         let runtime = runtime()?;
@@ -46,6 +68,7 @@ pub(super) fn with_client(config: &Path, work: impl AsyncFnOnce(&Client) -> Resu
     }
 }
 
+/// `tryst run --cluster`: submits the model and, unless detached, follows its run.
 pub fn submit(config: &Path, args: &RunArgs, kinds: Kinds) -> Status {
     let (model, frozen) = match args.loader(kinds).freeze() {
         Ok(loaded) => loaded,
@@ -91,7 +114,7 @@ pub fn submit(config: &Path, args: &RunArgs, kinds: Kinds) -> Status {
     })
 }
 
-pub fn results(config: &Path, id: u64, output: &OutputArgs, reports: bool, kinds: Kinds) -> Status {
+fn results(config: &Path, id: u64, output: &OutputArgs, reports: bool, kinds: Kinds) -> Status {
     with_client(config, async |client| {
         let streams = match Streams::open(output, client.record(id).await?.trace) {
             Ok(streams) => streams,
@@ -102,7 +125,7 @@ pub fn results(config: &Path, id: u64, output: &OutputArgs, reports: bool, kinds
     })
 }
 
-pub fn cancel(config: &Path, id: u64) -> Status {
+fn cancel(config: &Path, id: u64) -> Status {
     with_client(config, async |client| {
         print(&match client.cancel(id).await? {
             State::Cancelled => format!("run {id} is cancelled\n"),
@@ -113,7 +136,7 @@ pub fn cancel(config: &Path, id: u64) -> Status {
     })
 }
 
-pub fn delete(config: &Path, ids: &[u64]) -> Status {
+fn delete(config: &Path, ids: &[u64]) -> Status {
     with_client(config, async |client| {
         // With one wrong number, nothing is deleted.
         for &id in ids {

@@ -1,10 +1,14 @@
-//! The `tryst` command.
+//! The `tryst` command: parses the command line, runs the subcommand, and turns its end into an exit status.
 
 mod args;
+#[cfg_attr(not(feature = "cluster"), path = "no_cluster.rs")]
 mod cluster;
+mod command;
 mod explore;
+#[cfg(feature = "cluster")]
 mod fetch;
 mod lint;
+#[cfg(feature = "cluster")]
 mod listings;
 mod profile;
 mod results;
@@ -22,31 +26,33 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::{CommandFactory, Parser};
-use tryst_cluster::director;
-use tryst_cluster::records::Role;
 use tryst_coordinator::Placement;
 use tryst_runtime::workers;
 
-use self::args::{Command, ModelArgs};
+use self::args::ModelArgs;
+use self::command::Command;
 use crate::{Kinds, Model};
 
+/// The exit status, as docs/running.md lists them.
 #[derive(Clone, Copy)]
 enum Status {
     Orderly = 0,
     Failed = 1,
     BadInput = 2,
-    /// The design is at fault.
+    /// The design is at fault: its tasks wait for each other in a circle.
     Cycle = 3,
     ClusterFailed = 4,
     Interrupted = 130,
 }
 
 impl Status {
+    /// Prints the error that led to this status.
     fn because(self, error: impl std::fmt::Display) -> Self {
         writeln!(io::stderr(), "error: {error:#}").ok();
         self
     }
 
+    /// The status after an error in writing output.
     fn of_output(error: anyhow::Error) -> Self {
         match error.downcast_ref::<io::Error>() {
             // Whoever reads the output, such as `head`, has had enough.
@@ -59,10 +65,12 @@ impl Status {
         printed.map_or_else(|error| Self::of_output(error.into()), |()| Self::Orderly)
     }
 
+    /// Prints a command's text, or the error in its input.
     fn of_text(text: anyhow::Result<String>) -> Self {
         text.map_or_else(|error| Self::BadInput.because(error), |text| Self::of_printed(print(&text)))
     }
 
+    /// The status of a worker's or a director's process.
     fn of_child(served: anyhow::Result<()>) -> Self {
         served.map_or_else(|error| Self::ClusterFailed.because(error), |()| Self::Orderly)
     }
@@ -73,7 +81,8 @@ fn note(text: impl std::fmt::Display) {
     writeln!(io::stderr(), "note: {text}").ok();
 }
 
-/// The status matters even to a reader that has left, so that is no error.
+/// Prints to standard output. A closed pipe is no error here, since the exit status must still tell how
+/// the run ended.
 fn print(text: &str) -> io::Result<()> {
     io::stdout()
         .write_all(text.as_bytes())
@@ -120,20 +129,8 @@ pub fn main_with(kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> ExitCode
         }
         Command::Check(args) => check(&args, kinds, prepare),
         Command::Import { model, out } => import(&model, out.as_deref(), kinds),
-        Command::Coordinator(args) => cluster::daemon(&args.config, Role::Coordinator),
-        Command::Node(args) => cluster::daemon(&args.config, Role::Node),
-        Command::Status(args) => listings::status(&args.cluster.config, args.json),
-        Command::Runs(args) => listings::runs(&args.cluster.config, args.json),
-        Command::Results { id, cluster, mut output, report } => {
-            output.allow_for_report(report);
-            cluster::results(&cluster.config, id, &output, report, kinds)
-        }
-        Command::Delete { ids, cluster } => cluster::delete(&cluster.config, &ids),
-        Command::Cancel { id, cluster } => cluster::cancel(&cluster.config, id),
+        Command::Cluster(command) => cluster::execute(command, kinds, prepare),
         Command::Worker { id, .. } => Status::of_child(workers::serve(id, kinds.registry())),
-        Command::Director { .. } => Status::of_child(director::serve(|stored| {
-            crate::loader::load_stored(stored, &kinds).map(prepare)
-        })),
     };
     ExitCode::from(status as u8)
 }
@@ -160,14 +157,11 @@ fn check(args: &ModelArgs, kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -
         Ok((model, files)) => (prepare(model), files),
         Err(mistake) => return Status::BadInput.because(mistake),
     };
-    model
-        .spec
-        .warnings
-        .iter()
-        .cloned()
-        .chain(lint::warnings(&model.spec, files.texts()))
-        .for_each(status::warn);
-    let (advice, model) = (model.advice(&Placement::Auto.homes(&model.spec, 2, None)), model.spec);
+    for warning in model.spec.warnings.iter().cloned().chain(lint::warnings(&model.spec, files.texts())) {
+        status::warn(warning);
+    }
+    let advice = model.advice(&Placement::Auto.homes(&model.spec, 2, None));
+    let model = model.spec;
     let parts = [
         (model.actors.len(), "actor"),
         (model.channels.len(), "channel"),

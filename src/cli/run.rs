@@ -25,8 +25,10 @@ use super::streams::Streams;
 use super::{Status, note, print, profile, status};
 use crate::{Kinds, Model, Simulation};
 
-/// How long an interrupted run has to end in order. Rust code that never awaits cannot be broken into.
-const PATIENCE: Duration = Duration::from_millis(800);
+/// How long an interrupted run has to end in order. After that the process exits, since Rust code
+/// that never awaits cannot be stopped in any other way.
+const TIME_TO_STOP: Duration = Duration::from_millis(800);
+/// How often `--metrics` takes new readings.
 const READING_INTERVAL: Duration = Duration::from_millis(100);
 
 pub fn run(args: &RunArgs, kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> Status {
@@ -38,7 +40,8 @@ pub fn run(args: &RunArgs, kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -
         Ok(model) => prepare(args.script_memory.into_iter().fold(model, Model::with_script_memory)),
         Err(mistake) => return Status::BadInput.because(mistake),
     };
-    (model.profile, model.profiles) = (args.profile.clone().map(Arc::new), args.save_profile.is_some());
+    model.profile = args.profile.clone().map(Arc::new);
+    model.profiles = args.save_profile.is_some();
     match open_outputs(args) {
         Ok((port, streams)) => simulate(args, &model, interrupt, port, streams)
             .unwrap_or_else(|error| Status::of_output(error.context("cannot write the output"))),
@@ -46,7 +49,7 @@ pub fn run(args: &RunArgs, kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -
     }
 }
 
-/// The folder comes last, since opening it removes an earlier run.
+/// Checks or opens all that the run will write to. The result folder comes last, since opening it removes an earlier run.
 fn open_outputs(args: &RunArgs) -> Result<(Option<TcpListener>, Streams)> {
     if let Some(path) = &args.save_profile {
         profile::check(path, args.output.out.as_deref())?;
@@ -60,9 +63,9 @@ fn watch_signals(interrupt: Interrupt) -> io::Result<()> {
     thread::Builder::new().spawn(move || {
         signals.forever().next();
         interrupt.raise();
-        thread::sleep(PATIENCE);
-        // SAFETY: it only ends the process. The output has been flushed meanwhile.
-        unsafe { libc::_exit(Status::Interrupted as i32) }
+        thread::sleep(TIME_TO_STOP);
+        // The output has been flushed meanwhile. Exit handlers could wait for the thread that is stuck.
+        signal_hook::low_level::exit(Status::Interrupted as i32)
     })?;
     Ok(())
 }
@@ -101,13 +104,17 @@ fn simulate(
     port: Option<TcpListener>,
     mut streams: Streams,
 ) -> Result<Status> {
-    let (started, metrics, meter, mut recoveries) =
-        (Instant::now(), Arc::new(Metrics::default()), Meter::default(), 0);
+    let started = Instant::now();
+    let metrics = Arc::new(Metrics::default());
+    let meter = Meter::default();
+    let mut recoveries = 0;
+    // Starts the server of `--metrics`, and says whether there is one.
     let monitor = |is_in_process| {
         let (metrics, meter) = (metrics.clone(), meter.clone());
         port.map(|port| thread::spawn(move || serve_metrics(port, metrics, meter, is_in_process))).is_some()
     };
-    let (mut parallel, mut homes) = (None, Arc::default());
+    let mut parallel = None;
+    let mut homes = Arc::default();
     let mut onlooker = Onlooker::new(model.spec.clone(), args.nodes.is_none().then(|| meter.clone()));
     let finish = if let Some(nodes) = args.nodes {
         monitor(false);
@@ -120,7 +127,8 @@ fn simulate(
                     metrics.add("recoveries_total", &[], 1.0);
                     note(format_args!("replaying the run: {}", fault.why));
                 })?;
-        (homes, parallel) = (plan.homes(), plan.advice);
+        homes = plan.homes();
+        parallel = plan.advice;
         finish
     } else {
         let simulation = Simulation::interrupted_by(model, interrupt)?;
@@ -138,22 +146,23 @@ fn simulate(
         wall_seconds: started.elapsed().as_secs_f64(),
         recoveries,
     };
-    let (summary, mut text) = (Summary::new(outcome, facts).json(), Vec::new());
+    let summary = Summary::new(outcome, facts).json();
+    let mut text = Vec::new();
     streams.close(&summary)?;
     plain::write(&mut text, outcome)?;
     print(if args.output.json { &summary } else { str::from_utf8(&text)? })?;
-    args.output
-        .out
-        .iter()
-        .try_for_each(|folder| complete_folder(folder, &model.spec, &homes, &summary, args.report))?;
-    parallel
-        .filter(|_| !args.output.json && !matches!(outcome.end, End::Error | End::Interrupted))
-        .into_iter()
-        .for_each(note);
-    args.save_profile
-        .iter()
-        .zip(&outcome.profile)
-        .try_for_each(|(path, measured)| profile::write(path, measured))?;
+    if let Some(folder) = &args.output.out {
+        complete_folder(folder, &model.spec, &homes, &summary, args.report)?;
+    }
+    if let Some(advice) = parallel
+        && !args.output.json
+        && !matches!(outcome.end, End::Error | End::Interrupted)
+    {
+        note(advice);
+    }
+    if let (Some(path), Some(measured)) = (&args.save_profile, &outcome.profile) {
+        profile::write(path, measured)?;
+    }
     Ok(match (&finish, &outcome.error) {
         (Finish::Broken(_), Some(error)) => Status::ClusterFailed.because(error),
         (_, Some(error)) => Status::Failed.because(error),

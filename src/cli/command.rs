@@ -1,0 +1,120 @@
+//! The subcommands. The doc comments here are the text of `tryst --help`.
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand, value_parser};
+use tryst_report::export::Format;
+
+use super::args::{ClusterArgs, GraphFormat, ListArgs, ModelArgs, OutputArgs, RunArgs};
+use super::starter::Template;
+use super::sweep::SweepArgs;
+
+/// Simulates communicating processes in model time. One model and seed give one result.
+#[derive(Parser)]
+#[command(name = "tryst", version)]
+pub enum Command {
+    /// Run a model
+    Run(Box<RunArgs>),
+    /// Check a model, its scripts and its mapping, without running it
+    Check(ModelArgs),
+    /// Print a Ptolemy II model, from MoML, as TOML that gives the same result
+    Import {
+        #[command(flatten)]
+        model: ModelArgs,
+        /// Write it to this file instead
+        #[arg(long, short, value_name = "FILE")]
+        out: Option<PathBuf>,
+    },
+    /// Start a model from a template, in a new folder
+    New {
+        folder: PathBuf,
+        #[arg(long, value_enum, default_value = "hello")]
+        template: Template,
+    },
+    /// Describe the built-in kinds, or one of them
+    Kinds { name: Option<String> },
+    /// Write report.html into a result folder
+    Report { folder: PathBuf },
+    /// Write a result folder's contents in another tool's format
+    Export {
+        folder: PathBuf,
+        #[arg(long, value_enum)]
+        format: Format,
+    },
+    /// Print a model's actors and channels as a graph
+    Graph {
+        #[command(flatten)]
+        model: ModelArgs,
+        #[arg(long, value_enum, default_value = "dot")]
+        format: GraphFormat,
+        /// Give each actor a box, however many there are
+        #[arg(long)]
+        all: bool,
+    },
+    /// Show where two result folders first part, and how their figures differ
+    Diff { first: PathBuf, second: PathBuf },
+    /// Run a model over parameters, mappings and seeds
+    Sweep(Box<SweepArgs>),
+    /// Try the other orders that a model allows, to find deadlocks, failures and figures that hang on a tie
+    Explore {
+        #[command(flatten)]
+        model: ModelArgs,
+        /// The most runs to make
+        #[arg(long, value_name = "N", default_value_t = 20_000, value_parser = value_parser!(u64).range(1..))]
+        runs: u64,
+    },
+    /// Print a JSON Schema of model files, for editors
+    Schema,
+    /// Print annotations of the script calls, for the Lua language server
+    Annotations,
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    #[command(flatten)]
+    Cluster(ClusterCommand),
+    /// Serve one node of a run. The epoch is only for `ps` to show
+    #[command(hide = true)]
+    Worker { epoch: String, id: u32 },
+}
+
+// The subcommands that work with a standing cluster.
+#[derive(Subcommand)]
+pub enum ClusterCommand {
+    /// Be one of a cluster's coordinators
+    Coordinator(ClusterArgs),
+    /// Be one of a cluster's nodes
+    Node(ClusterArgs),
+    /// List a cluster's coordinators and nodes
+    Status(ListArgs),
+    /// List a cluster's runs
+    Runs(ListArgs),
+    /// Fetch the whole result of a cluster's run, waiting for it if need be
+    Results {
+        /// The run's number
+        id: u64,
+        #[command(flatten)]
+        cluster: ClusterArgs,
+        #[command(flatten)]
+        output: OutputArgs,
+        /// Write report.html into the --out folder
+        #[arg(long)]
+        report: bool,
+    },
+    /// End a cluster's run, and keep its output so far
+    Cancel {
+        /// The run's number
+        id: u64,
+        #[command(flatten)]
+        cluster: ClusterArgs,
+    },
+    /// Remove runs and their output from a cluster, whether or not they have ended or been fetched
+    Delete {
+        /// The runs' numbers
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<u64>,
+        #[command(flatten)]
+        cluster: ClusterArgs,
+    },
+    /// Direct one attempt at a run. The epoch is only for `ps` to show
+    #[command(hide = true)]
+    Director { epoch: String },
+}

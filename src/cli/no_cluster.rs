@@ -1,0 +1,18 @@
+//! Stands in for `cluster.rs` in a program that was built without the `cluster` feature.
+
+use std::path::Path;
+
+use super::Status;
+use super::args::RunArgs;
+use super::command::ClusterCommand;
+use crate::{Kinds, Model};
+
+const REASON: &str = "this program cannot work with a cluster; build it with tryst's `cluster` feature";
+
+pub fn execute(_: ClusterCommand, _: Kinds, _: impl FnOnce(Model) -> Model) -> Status {
+    Status::BadInput.because(REASON)
+}
+
+pub fn submit(_: &Path, _: &RunArgs, _: Kinds) -> Status {
+    Status::BadInput.because(REASON)
+}
