@@ -1,5 +1,6 @@
-//! `tryst explore`.
+//! `tryst explore`: runs the search, and prints what it found.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 
 use anyhow::Result;
@@ -10,45 +11,50 @@ use tryst_coordinator::waits::{write_ending, write_waits};
 use super::args::ModelArgs;
 use super::{Status, print};
 use crate::Model;
-use crate::explore::{Fault, Findings, explore, stranded};
+use crate::explore::{Counterexample, Findings, explore, extra_waits};
 
-/// How many of the figures that hang on a tie are shown.
+/// The most figures that are listed as depending on the order.
 const LISTED_FIGURES: usize = 40;
 
 pub fn run(args: &ModelArgs, model: &Model, runs: u64) -> Status {
-    let mut text = Vec::new();
-    let told = explore(model, runs).and_then(|findings| tell(&mut text, args, findings));
-    told.and_then(|status| Ok(print(&String::from_utf8(text)?).map(|()| status)?))
-        .unwrap_or_else(Status::of_output)
+    let explore_and_print = || {
+        let mut text = Vec::new();
+        let status = write_findings(&mut text, args, explore(model, runs)?)?;
+        print(&String::from_utf8(text)?)?;
+        Ok(status)
+    };
+    explore_and_print().unwrap_or_else(Status::of_output)
 }
 
-fn quoted(word: &str) -> String {
+fn shell_quoted(word: &str) -> String {
     let is_plain = word.chars().all(|c| c.is_alphanumeric() || "-_=.,:/".contains(c));
     if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
-fn tell_fault(
+fn write_counterexample(
     out: &mut Vec<u8>,
     args: &ModelArgs,
     runs: u64,
-    Fault { schedule, outcome, other }: Fault,
+    Counterexample { schedule, outcome, other }: Counterexample,
 ) -> Result<Status> {
     writeln!(out, "Found a fault in {}.", counted(runs, "run"))?;
-    outcome.error.iter().try_for_each(|error| writeln!(out, "{error}"))?;
+    if let Some(error) = &outcome.error {
+        writeln!(out, "{error}")?;
+    }
     write_ending(out, &outcome)?;
     if let Some(other) = other {
         writeln!(out, "Only some orders leave these waiting:")?;
-        write_waits(out, &stranded(&outcome, &other), true)?;
+        write_waits(out, &extra_waits(&outcome, &other), true)?;
     }
-    let words: Vec<_> = args.words().iter().map(|word| quoted(&word.to_string_lossy())).collect();
+    let words: Vec<_> = args.words().iter().map(|word| shell_quoted(&word.to_string_lossy())).collect();
     writeln!(out, "To replay it: tryst run --schedule {schedule} {}", words.join(" "))?;
     Ok(if outcome.error.is_some() { Status::Failed } else { Status::Cycle })
 }
 
-fn tell(out: &mut Vec<u8>, args: &ModelArgs, findings: Findings) -> Result<Status> {
-    let Findings { runs, is_exhaustive, cut_short, sampled, fault, left_waiting, ranges } = findings;
-    if let Some(fault) = fault {
-        return tell_fault(out, args, runs, fault);
+fn write_findings(out: &mut Vec<u8>, args: &ModelArgs, findings: Findings) -> Result<Status> {
+    let Findings { runs, is_exhaustive, cut_short, sampled, counterexample, left_waiting, ranges } = findings;
+    if let Some(counterexample) = counterexample {
+        return write_counterexample(out, args, runs, counterexample);
     } else if is_exhaustive {
         writeln!(
             out,
@@ -78,6 +84,12 @@ fn tell(out: &mut Vec<u8>, args: &ModelArgs, findings: Findings) -> Result<Statu
             counted(cut_short, "run")
         )?;
     }
+    write_varying_figures(out, ranges)?;
+    Ok(Status::Orderly)
+}
+
+/// Lists the figures whose least and greatest values differ, with the schedules that give each.
+fn write_varying_figures(out: &mut Vec<u8>, ranges: BTreeMap<String, [(f64, Schedule); 2]>) -> Result<()> {
     let short = |schedule: &Schedule| {
         if schedule.picks.len() <= 12 { schedule.to_string() } else { "too long to show".to_owned() }
     };
@@ -96,5 +108,5 @@ fn tell(out: &mut Vec<u8>, args: &ModelArgs, findings: Findings) -> Result<Statu
     if left_out > 0 {
         writeln!(out, "and {}", counted(left_out, "more figure"))?;
     }
-    Ok(Status::Orderly)
+    Ok(())
 }

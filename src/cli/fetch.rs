@@ -1,4 +1,5 @@
-//! Bringing a cluster's run to its user, for `run --cluster` and `results` alike.
+//! Fetches a run's output from a cluster, and writes it as a local run would. Both `run --cluster` and
+//! `results` use this.
 
 use std::io;
 use std::io::{ErrorKind, Write};
@@ -7,17 +8,19 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::Value as Json;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tryst_cluster::archive::{Line, StoredLine};
-use tryst_cluster::records::{Run, State, Submission};
+use tryst_cluster::client::Client;
+use tryst_cluster::storage::connection::EtcdConnection;
+use tryst_cluster::storage::output::{OutputLine, StoredLine};
+use tryst_cluster::storage::records::{Run, State, Submission};
+use tryst_common::results::PRINT;
 
 use super::args::OutputArgs;
-use super::cluster::Client;
 use super::results::{add_report, complete_folder};
-use super::streams::Streams;
+use super::streams::{RecordLine, Streams};
 use super::{Status, note, status};
 use crate::{Kinds, Model};
 
-/// SIGINT and SIGTERM. Once they are caught, neither ends the process.
+/// Listens for SIGINT and SIGTERM, which from then on no longer end the process.
 pub struct Signals {
     interrupt: Signal,
     terminate: Signal,
@@ -33,51 +36,51 @@ impl Signals {
     }
 }
 
-/// Where the model comes from, which a result folder needs for its graph.
+/// Where to get the model, which a result folder needs for its graph.
 pub enum Source<'a> {
+    /// This command submitted the run, and still has the model.
     Loaded(&'a Model),
     /// The run's submission, loaded with these kinds.
     Stored(Kinds),
 }
 
-/// What etcd holds of a run besides its lines.
-struct Stored {
+/// What is left to write once all of a run's records have been streamed.
+struct FinishedRun {
     run: Run,
+    /// The summary as JSON.
     summary: String,
     /// The summary for people.
     text: String,
-    /// Packed; empty unless the model is to be loaded from it.
+    /// The packed submission. It is empty unless the model must be loaded from it.
     submission: Vec<u8>,
 }
 
-struct Ending {
+struct FetchResult {
     status: Status,
-    /// The user needs nothing more of the run, so the leader may prune it.
+    /// Whether the user needs nothing more of the run, so that the leader may prune it.
     is_fetched: bool,
 }
 
+/// A request to fetch the run `id`.
 pub struct Fetch<'a> {
-    pub client: &'a Client,
+    pub client: &'a Client<EtcdConnection>,
     pub id: u64,
     pub output: &'a OutputArgs,
+    /// Whether to write `report.html` too.
     pub reports: bool,
-    /// A signal cancels the run, where otherwise it would go on.
+    /// Whether a signal cancels the run. Otherwise it only stops the fetching, and the run goes on.
     pub cancels: bool,
 }
 
 impl Fetch<'_> {
-    /// The leader cannot prune the run meanwhile, nor afterwards unless all of it has reached the user.
-    pub async fn run(
-        &self,
-        mut streams: Streams,
-        source: Source<'_>,
-        mut signals: Signals,
-    ) -> Result<Status> {
+    /// Fetches until the run has ended or a signal comes. The leader cannot prune the run meanwhile, nor
+    /// afterwards unless all of it has reached the user.
+    pub async fn run(&self, streams: Streams, source: Source<'_>, mut signals: Signals) -> Result<Status> {
         let Self { client, id, .. } = *self;
-        let mut hold = None;
+        let mut reader = None;
         let reading = async {
-            hold = client.hold(id).await?;
-            self.read(&mut streams, &source).await
+            reader = client.register_reader(id).await?;
+            self.read(&streams, &source).await
         };
         let read = tokio::select! {
             biased;
@@ -85,10 +88,10 @@ impl Fetch<'_> {
             () = signals.next() => None,
         };
         let ended = match read {
-            Some(read) => read.and_then(|stored| self.deliver(stored, streams, source)),
-            None => self.leave(streams).await,
+            Some(read) => read.and_then(|finished| self.write_results(finished, streams, source)),
+            None => self.stop_early(streams).await,
         };
-        client.release(id, hold, ended.as_ref().is_ok_and(|end| end.is_fetched)).await;
+        client.unregister_reader(id, reader, ended.as_ref().is_ok_and(|end| end.is_fetched)).await;
         ended.map(|end| end.status).inspect_err(|error| {
             if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() != ErrorKind::BrokenPipe) {
                 note(format_args!("the cluster keeps the output; `tryst results {id}` fetches it again"));
@@ -97,14 +100,14 @@ impl Fetch<'_> {
     }
 
     /// Writes the run's lines to the streams as they come, and returns the rest.
-    async fn read(&self, streams: &mut Streams, source: &Source<'_>) -> Result<Stored> {
+    async fn read(&self, streams: &Streams, source: &Source<'_>) -> Result<FinishedRun> {
         let mut last = None;
         let take = |line: StoredLine| match line {
-            Line::End { summary, report } => {
+            OutputLine::End { summary, report } => {
                 last = Some((summary, report));
                 Ok(())
             }
-            line => streams.stored(line),
+            line => write_stored(streams, line),
         };
         let run = self.client.follow(self.id, take, |text| note(text)).await?;
         let (summary, text) = last.context("the stored output has no summary")?;
@@ -112,34 +115,40 @@ impl Fetch<'_> {
             Source::Stored(_) if self.output.out.is_some() => self.client.submission(self.id).await?,
             _ => Vec::new(),
         };
-        Ok(Stored { run, summary, text, submission })
+        Ok(FinishedRun { run, summary, text, submission })
     }
 
-    async fn leave(&self, streams: Streams) -> Result<Ending> {
+    /// Handles a signal.
+    async fn stop_early(&self, streams: Streams) -> Result<FetchResult> {
         let Self { client, id, .. } = *self;
         let mut is_fetched = false;
         if self.cancels {
-            // Nobody wants what is left of a cancelled run. One that is done waits for the sweep's return.
-            is_fetched = client.briefly(client.cancel(id)).await.is_some_and(|state| state != State::Done);
+            // Nobody wants the output of a cancelled run. But one that finished first is kept for when the
+            // sweep is resumed.
+            is_fetched =
+                client.best_effort(client.cancel(id)).await.is_some_and(|state| state != State::Done);
         } else {
             streams.flush()?;
             note(format_args!(
                 "run {id} goes on; `tryst results {id}` fetches it, and `tryst cancel {id}` ends it"
             ));
         }
-        Ok(Ending { status: Status::Interrupted, is_fetched })
+        Ok(FetchResult { status: Status::Interrupted, is_fetched })
     }
 
-    fn deliver(&self, stored: Stored, streams: Streams, source: Source) -> Result<Ending> {
-        let (Stored { run, summary, text, .. }, output) = (&stored, self.output);
+    /// Writes the summary and completes the folder, and gives the exit status for the run's state.
+    fn write_results(&self, finished: FinishedRun, streams: Streams, source: Source) -> Result<FetchResult> {
+        let FinishedRun { run, summary, text, .. } = &finished;
+        let output = self.output;
         streams.close(summary).context("cannot write the output")?;
         let is_shown = match io::stdout().write_all(if output.json { summary } else { text }.as_bytes()) {
-            // The status matters even to a reader that has left.
+            // The reader has closed the pipe. That is no error, since the exit status must still be the
+            // run's.
             Err(error) if error.kind() == ErrorKind::BrokenPipe => false,
             written => written.map(|()| true)?,
         };
         if let Some(folder) = &output.out {
-            self.complete(folder, &stored, source)?;
+            self.add_graph_and_report(folder, &finished, source)?;
         }
         if let Some(advice) = serde_json::from_str::<Json>(summary)?["run"]["parallel"].as_str()
             && !output.json
@@ -156,23 +165,23 @@ impl Fetch<'_> {
             _ => Status::ClusterFailed,
         };
         let status = run.error.as_ref().map_or(status, |error| status.because(error));
-        Ok(Ending { status, is_fetched: is_shown || output.out.is_some() })
+        Ok(FetchResult { status, is_fetched: is_shown || output.out.is_some() })
     }
 
     /// Adds the graph to the folder, and the report if that is wanted.
-    fn complete(&self, folder: &Path, stored: &Stored, source: Source) -> Result<()> {
+    fn add_graph_and_report(&self, folder: &Path, finished: &FinishedRun, source: Source) -> Result<()> {
         let complete = |model: &Model| {
-            complete_folder(folder, &model.spec, &[], &stored.summary, self.reports)
+            complete_folder(folder, &model.spec, &[], &finished.summary, self.reports)
                 .map_err(|error| io::Error::other(format!("cannot write the output: {error:#}")).into())
         };
         let kinds = match source {
             Source::Loaded(model) => return complete(model),
             Source::Stored(kinds) => kinds,
         };
-        let submission = Submission::unpack(&stored.submission).context("the stored model is damaged")?;
+        let submission = Submission::unpack(&finished.submission).context("the stored model is damaged")?;
         match crate::loader::load_stored(submission.model, &kinds) {
             Ok(model) => complete(&model),
-            // It may have a Rust kind that only the cluster's binary and the submitter's have.
+            // The model may use a Rust kind that the cluster and the submitter have, and this binary lacks.
             Err(mistake) => {
                 status::warn(format!(
                     "the folder has no graph, since this binary cannot load the model: {mistake}"
@@ -180,5 +189,22 @@ impl Fetch<'_> {
                 if self.reports { add_report(folder) } else { Ok(()) }
             }
         }
+    }
+}
+
+/// Writes a line that a cluster has stored, just as a local run would have written it.
+fn write_stored(streams: &Streams, line: StoredLine) -> io::Result<()> {
+    match line {
+        OutputLine::Record { time, actor, name, value, shown } => {
+            let is_printed_text = name == PRINT && shown.is_none();
+            let text = if is_printed_text { serde_json::from_str::<String>(value.get()).ok() } else { None };
+            let line = RecordLine { time, actor: &actor, name: &name, value: &value };
+            streams.write_record(line, text.as_deref(), shown.as_deref().unwrap_or(value.get()))
+        }
+        OutputLine::Event { iteration, time, event } => streams.write_event(iteration, time, event),
+        OutputLine::Activity { time, actor, name, value } => {
+            streams.write_activity(RecordLine { time, actor: &actor, name: &name, value })
+        }
+        OutputLine::End { .. } => Ok(()),
     }
 }

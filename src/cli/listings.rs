@@ -6,14 +6,14 @@ use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
 use serde_json::{Value as Json, json};
-use tryst_cluster::config::Config;
-use tryst_cluster::records::{Member, Phase, Role, Run};
-use tryst_cluster::view::View;
+use tryst_cluster::config::{Config, Role};
+use tryst_cluster::storage::records::{Member, Phase, Run};
+use tryst_cluster::storage::view::View;
 
 use super::cluster::with_client;
 use super::{Status, note, print};
 
-/// Each row is an object with the same keys.
+/// Lays out JSON objects that all have the same keys. With no rows, it gives the message `empty`.
 fn table(rows: &[Json], empty: &str) -> String {
     let Some(first) = rows.first().and_then(Json::as_object) else { return format!("{empty}\n") };
     let cell = |value: &Json| match value {
@@ -26,17 +26,18 @@ fn table(rows: &[Json], empty: &str) -> String {
     tryst_common::text::columns(lines)
 }
 
-fn show(rows: &[Json], as_json: bool, empty: &str) -> io::Result<()> {
+fn print_rows(rows: &[Json], as_json: bool, empty: &str) -> io::Result<()> {
     if as_json { writeln!(io::stdout(), "{:#}", json!(rows)) } else { print(&table(rows, empty)) }
 }
 
 fn describe_member(view: &View, config: &Config, member: &Member) -> Json {
+    let silence = view.why_silent(member);
     let (state, why) = match member.role {
-        Role::Node => view.standing(member, &config.key),
+        Role::Node => view.node_state(member, &config.key),
         _ if member.phase != Phase::Serving => ("draining", None),
-        _ if view.silence_of(member).is_some() => ("unreachable", view.silence_of(member)),
+        _ if silence.is_some() => ("unreachable", silence),
         _ if view.leader.is_some_and(|leader| leader.id == member.id) => {
-            ("leader", member.mismatch(&config.key).or_else(|| view.lack_of_room()))
+            ("leader", member.mismatch(&config.key).or_else(|| view.why_full()))
         }
         _ => ("standby", member.mismatch(&config.key)),
     };
@@ -49,16 +50,17 @@ fn describe_member(view: &View, config: &Config, member: &Member) -> Json {
     })
 }
 
+/// `tryst status`. It fails if the cluster could not take a run now.
 pub fn status(config: &Path, as_json: bool) -> Status {
     with_client(config, async |client| {
-        client.settle().await;
-        client.look(|view, config| {
+        client.wait_for_probes().await;
+        client.with_view(|view, config| {
             let mut members: Vec<_> = view.members.values().collect();
             members.sort_by_key(|member| (member.role == Role::Node, &member.name));
             let rows: Vec<_> =
                 members.into_iter().map(|member| describe_member(view, config, member)).collect();
-            show(&rows, as_json, "no coordinator or node is registered")?;
-            let problem = view.lack_of_room().or_else(|| view.working_leader().err());
+            print_rows(&rows, as_json, "no coordinator or node is registered")?;
+            let problem = view.why_full().or_else(|| view.working_leader().err());
             Ok(problem.map_or(Status::Orderly, |problem| Status::ClusterFailed.because(problem)))
         })
     })
@@ -68,22 +70,25 @@ fn describe_run(view: &View, run: &Run) -> Json {
     let waiting =
         || view.why_waiting(run).filter(|_| !run.state.has_ended()).map(|what| format!("waits for {what}"));
     let warning = || run.warning.clone().filter(|_| !run.state.has_ended());
+    // The limit keeps a damaged date within the years that can be formatted.
+    let submitted = UNIX_EPOCH + Duration::from_millis(run.submitted.min(1 << 47));
     json!({
         "id": run.id, "model": run.model, "state": run.state, "nodes": run.nodes,
-        "submitted": humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(run.submitted.min(1 << 47))).to_string(),
+        "submitted": humantime::format_rfc3339_seconds(submitted).to_string(),
         "time": run.progress.time, "recoveries": run.recoveries, "retries": run.retries,
         "bytes": run.bytes, "fetched": view.fetched.contains(&run.id),
         "note": run.error.clone().or_else(waiting).or_else(warning).or_else(|| run.last_fault.clone()),
     })
 }
 
+/// `tryst runs`.
 pub fn runs(config: &Path, as_json: bool) -> Status {
     with_client(config, async |client| {
-        client.look(|view, _| {
-            view.unreadable
-                .iter()
-                .for_each(|id| note(format_args!("a later version of tryst stored run {id}")));
-            show(
+        client.with_view(|view, _| {
+            for id in &view.unreadable {
+                note(format_args!("a later version of tryst stored run {id}"));
+            }
+            print_rows(
                 &view.runs.values().map(|run| describe_run(view, run)).collect::<Vec<_>>(),
                 as_json,
                 "there are no runs",

@@ -1,4 +1,4 @@
-//! The files of `--profile` and `--save-profile`.
+//! Reads the file of `--profile`, and writes that of `--save-profile`.
 
 use std::path::Path;
 use std::{fs, path};
@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use tryst_common::mistake::Location;
 use tryst_coordinator::Profile;
 use tryst_formats::source::Source;
-use tryst_report::guard::OwnFile;
+use tryst_report::own_files::OwnFile;
 
 pub fn read(path: &str) -> Result<Profile, String> {
     let file = Source::read(Path::new(""), path, &Location { file: path.into(), line: 0 })
@@ -19,7 +19,8 @@ pub fn read(path: &str) -> Result<Profile, String> {
     }
 }
 
-/// Refuses a path at which a profile would replace something else. `out` is the run's result folder.
+/// Fails if a profile at `path` would replace a file that is not a profile, or one that the run will write
+/// into its result folder `out`.
 pub fn check(path: &Path, out: Option<&Path>) -> Result<()> {
     if let Some(out) = out {
         let (profile, out) = (path::absolute(path)?, path::absolute(out)?);

@@ -1,5 +1,6 @@
-//! The commands that read result folders, and `tryst graph`.
+//! `tryst report`, `export`, `diff` and `graph`, and the last files that a run adds to its result folder.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
@@ -8,38 +9,44 @@ use tryst_common::model::{Model, NodeId};
 use tryst_report::export::Format;
 use tryst_report::folder::Folder;
 use tryst_report::graph::Graph;
-use tryst_report::guard::{OwnFile, lock};
+use tryst_report::own_files::{OwnFile, lock};
 use tryst_report::{diff, export, report};
 
 use super::args::GraphFormat;
 use super::{Status, note, print};
 
-/// How many waiting actors' lines a folder keeps.
+/// The most script lines that `graph.json` quotes for actors that were left waiting.
 const MOST_QUOTED: usize = 200;
 
-fn finish(done: Result<Status>) -> Status {
+fn or_bad_input(done: Result<Status>) -> Status {
     done.unwrap_or_else(|error| Status::BadInput.because(error))
 }
 
-/// No run can begin in the folder while this command reads it.
+/// Opens a result folder, and locks it so that no run can begin there while this command reads.
 fn open(folder: &Path) -> Result<Folder> {
     lock::shared(folder)?;
     Folder::open(folder)
 }
 
 pub fn report(folder: &Path) -> Status {
-    let written = || Ok(print(&format!("{}\n", report::write(&open(folder)?)?.display()))?);
-    finish(written().map(|()| Status::Orderly))
+    let write = || {
+        let page = report::write(&open(folder)?)?;
+        print(&format!("{}\n", page.display()))?;
+        Ok(Status::Orderly)
+    };
+    or_bad_input(write())
 }
 
 pub fn export(folder: &Path, format: Format) -> Status {
     let write = || {
         let exported = export::write(&open(folder)?, format)?;
         print(&exported.files.iter().map(|file| format!("{}\n", file.display())).collect::<String>())?;
-        exported.remarks.iter().for_each(note);
+        for remark in &exported.remarks {
+            note(remark);
+        }
         Ok(Status::Orderly)
     };
-    finish(write())
+    or_bad_input(write())
 }
 
 pub fn diff(first: &Path, second: &Path) -> Status {
@@ -48,7 +55,7 @@ pub fn diff(first: &Path, second: &Path) -> Status {
         print(differences.as_deref().unwrap_or("The two runs have the same result.\n"))?;
         Ok(if differences.is_some() { Status::Failed } else { Status::Orderly })
     };
-    finish(compare())
+    or_bad_input(compare())
 }
 
 pub fn graph(model: &Model, format: GraphFormat, shows_all: bool) -> Status {
@@ -62,7 +69,8 @@ pub fn graph(model: &Model, format: GraphFormat, shows_all: bool) -> Status {
     }))
 }
 
-/// Adds to a run's folder what a report needs of the model, and the report if that is wanted.
+/// Writes `graph.json`, which is all that a report needs of the model, and with `reports` the report too.
+/// `homes` gives each actor's node, and `summary` is the run's summary as JSON.
 pub fn complete_folder(
     folder: &Path,
     model: &Model,
@@ -70,21 +78,30 @@ pub fn complete_folder(
     summary: &str,
     reports: bool,
 ) -> Result<()> {
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Waits {
-        blocked: Vec<Waits>,
+    // Only this part of the summary is parsed, since the whole may be large.
+    #[derive(Deserialize)]
+    struct Summary {
+        #[serde(default)]
+        blocked: Vec<Wait>,
+    }
+    #[derive(Deserialize)]
+    struct Wait {
         r#where: Option<String>,
     }
     let mut graph = Graph::of(model, homes, false);
-    let places: std::collections::BTreeSet<_> =
-        serde_json::from_str::<Waits>(summary)?.blocked.into_iter().filter_map(|wait| wait.r#where).collect();
-    places.iter().take(MOST_QUOTED).for_each(|place| graph.quote_line(model, place));
+    let places: BTreeSet<_> = serde_json::from_str::<Summary>(summary)?
+        .blocked
+        .into_iter()
+        .filter_map(|wait| wait.r#where)
+        .collect();
+    for place in places.iter().take(MOST_QUOTED) {
+        graph.quote_line(model, place);
+    }
     OwnFile::Graph.write(folder, &serde_json::to_string(&graph)?)?;
     if reports { add_report(folder) } else { Ok(()) }
 }
 
-/// Writes the report into a folder that this command has made, and says where it is.
+/// Writes the report into a folder that this command has already locked, and tells the user where it is.
 pub fn add_report(folder: &Path) -> Result<()> {
     note(format_args!("the report is {}", report::write(&Folder::open(folder)?)?.display()));
     Ok(())

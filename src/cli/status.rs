@@ -1,4 +1,5 @@
-//! The progress line on a terminal.
+//! The progress line that a long run or a sweep shows on a terminal, and the clearing of it before other
+//! output.
 
 use std::io;
 use std::io::{IsTerminal, Write};
@@ -19,7 +20,8 @@ const REDRAW: Duration = Duration::from_millis(200);
 
 static IS_SHOWN: AtomicBool = AtomicBool::new(false);
 
-/// It must be short enough not to wrap.
+/// Replaces the progress line, if standard error is a terminal. The text is cut short, since a line that
+/// wrapped could not be erased.
 pub fn show(line: &str) {
     let mut terminal = io::stderr().lock();
     if terminal.is_terminal() {
@@ -28,22 +30,23 @@ pub fn show(line: &str) {
     }
 }
 
-/// Call this before any other output.
+/// Erases the progress line. Call this before any other output.
 pub fn clear() {
     if IS_SHOWN.swap(false, Ordering::Relaxed) {
         write!(io::stderr(), "\r\x1b[K").ok();
     }
 }
 
+/// Prints a warning on standard error.
 pub fn warn(warning: String) {
     clear();
     writeln!(io::stderr(), "warning: {warning}").ok();
 }
 
-/// Writes where the line may be, and so clears it first.
-pub struct Clearing<W>(pub W);
+/// A writer to the terminal that erases the progress line before each write.
+pub struct ClearsProgress<W>(pub W);
 
-impl<W: Write> Write for Clearing<W> {
+impl<W: Write> Write for ClearsProgress<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         clear();
         self.0.write(bytes)
@@ -54,9 +57,11 @@ impl<W: Write> Write for Clearing<W> {
     }
 }
 
+/// Watches a run. It shows the progress line, and warns if model time stands still.
 pub struct Onlooker {
     model: Arc<Model>,
-    /// For a run in this process, which has nothing else to take its readings.
+    /// Where a run in this process publishes its progress for `--metrics`. With workers the director does
+    /// that.
     meter: Option<Meter>,
     began: Instant,
     next_draw: Instant,
@@ -71,10 +76,9 @@ impl Onlooker {
     }
 
     fn line(&self, progress: &Progress) -> String {
-        let (seconds, stop) = (
-            self.began.elapsed().as_secs_f64(),
-            self.model.stop_time.map(|ticks| self.model.resolution.time(ticks)),
-        );
+        let seconds = self.began.elapsed().as_secs_f64();
+        let stop = self.model.stop_time.map(|ticks| self.model.resolution.time(ticks));
+        // The run ends at its stop time or its limit of iterations, whichever it has come closer to.
         let shares = [
             stop.map(|stop| progress.time / stop),
             self.model.iterations.map(|limit| progress.iterations as f64 / limit as f64),
@@ -84,16 +88,22 @@ impl Onlooker {
             format!(", {:.0}%, {} left", 100.0 * share, humantime::format_duration(left))
         });
         let rate = |count: f64| brief(to_digits(count / seconds, 3));
-        let (time, pace, transfers) =
-            (brief(progress.time), rate(progress.time), rate(progress.transfers as f64));
-        format!("time {time}{}; each second {pace} of it and {transfers} transfers", left.unwrap_or_default())
+        let time = brief(progress.time);
+        let speed = rate(progress.time);
+        let transfers = rate(progress.transfers as f64);
+        format!(
+            "time {time}{}; each second {speed} of it and {transfers} transfers",
+            left.unwrap_or_default()
+        )
     }
 }
 
 impl Watcher for Onlooker {
     fn see(&mut self, progress: &Progress) -> bool {
         let now = Instant::now();
-        self.meter.iter().for_each(|meter| meter.readings().progress = Some(*progress));
+        if let Some(meter) = &self.meter {
+            meter.readings().progress = Some(*progress);
+        }
         if now >= self.next_draw {
             self.next_draw = now + REDRAW;
             show(&self.line(progress));

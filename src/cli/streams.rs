@@ -1,4 +1,4 @@
-//! Where a run's output goes as it comes: the terminal, and the files of `--out`.
+//! Writes a run's output as it comes, to the terminal and to the files of `--out`.
 
 use std::fmt::Display;
 use std::fs::File;
@@ -10,18 +10,16 @@ use std::{io, thread};
 
 use anyhow::Result;
 use serde::Serialize;
-use tryst_cluster::archive::{Line, StoredLine};
 use tryst_common::results::PRINT;
 use tryst_common::rounding::tidy_text;
 use tryst_common::value::Json;
 use tryst_coordinator::{Observer, Record, TracedEvent};
-use tryst_report::guard;
-use tryst_report::guard::OwnFile;
+use tryst_report::own_files::{OwnFile, lock as folder_lock};
 
 use super::args::OutputArgs;
-use super::status::Clearing;
+use super::status::ClearsProgress;
 
-/// Output is buffered, and shows at most this late.
+/// Output is buffered for speed, and a thread flushes it this often so that a slow run's output still shows.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(100);
 
 struct Writers {
@@ -42,10 +40,13 @@ impl Writers {
     }
 }
 
+/// The destinations of one run's output.
 pub struct Streams {
     writers: Arc<Mutex<Writers>>,
     folder: Option<PathBuf>,
+    /// Whether records go to the terminal. What actors print always does.
     shows_records: bool,
+    /// Whether notified events are written.
     traces: bool,
 }
 
@@ -53,18 +54,21 @@ fn lock(writers: &Mutex<Writers>) -> MutexGuard<'_, Writers> {
     writers.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Takes the folder for this run, and removes an earlier run's files, which must not pass for this one's.
-fn prepare(folder: &Path) -> Result<()> {
-    guard::lock::alone(folder)?;
+/// Locks the folder, and removes an earlier run's files so that they cannot be taken for this run's.
+fn lock_and_clear(folder: &Path) -> Result<()> {
+    folder_lock::exclusive(folder)?;
     let mut stale = OwnFile::OF_A_RUN.to_vec();
-    // A run writes no export, so a file of the user's with such a name can stay.
+    // An earlier run's exports are stale too. A user's file with such a name can stay, since a run never
+    // writes it.
     for export in OwnFile::EXPORTS {
         if export.is_in(folder)? {
             stale.push(export);
         }
     }
-    // A refusal must leave the folder whole.
-    stale.iter().try_for_each(|file| file.check(folder))?;
+    // Check every file before removing any, so that a refusal leaves the folder as it was.
+    for file in &stale {
+        file.check(folder)?;
+    }
     stale.iter().try_for_each(|file| file.remove(folder))
 }
 
@@ -74,13 +78,17 @@ fn write_line(file: &mut impl Write, line: &impl Serialize) -> io::Result<()> {
 }
 
 impl Streams {
+    /// Opens the destinations. With `--out`, this removes the earlier run from that folder.
     pub fn open(args: &OutputArgs, traces: bool) -> Result<Self> {
-        let terminal: Box<dyn Write + Send> =
-            if args.json { Box::new(Clearing(io::stderr())) } else { Box::new(Clearing(io::stdout())) };
+        let terminal: Box<dyn Write + Send> = if args.json {
+            Box::new(ClearsProgress(io::stderr()))
+        } else {
+            Box::new(ClearsProgress(io::stdout()))
+        };
         let mut writers =
             Writers { terminal: BufWriter::new(terminal), records: None, events: None, timeline: None };
         if let Some(folder) = &args.out {
-            prepare(folder)?;
+            lock_and_clear(folder)?;
             writers.records = Some(OwnFile::Records.create(folder)?);
             if traces {
                 writers.events = Some(OwnFile::Events.create(folder)?);
@@ -88,10 +96,10 @@ impl Streams {
             }
         }
         let writers = Arc::new(Mutex::new(writers));
-        let watched = Arc::downgrade(&writers);
+        let weak_writers = Arc::downgrade(&writers);
         thread::spawn(move || {
-            // What fails here fails again at the next write or at the close, which report it.
-            while watched.upgrade().map(|writers| lock(&writers).flush()).is_some() {
+            // An error is ignored here. It comes again at the next write or at the close, which report it.
+            while weak_writers.upgrade().map(|writers| lock(&writers).flush()).is_some() {
                 thread::sleep(FLUSH_INTERVAL);
             }
         });
@@ -104,35 +112,39 @@ impl Streams {
     }
 
     pub fn flush(&self) -> io::Result<()> {
-        self.unless_reader_left(lock(&self.writers).flush())
+        self.ignore_closed_pipe(lock(&self.writers).flush())
     }
 
+    /// Flushes the output, and writes `summary.json` last, which marks the folder as complete.
     pub fn close(self, summary: &str) -> io::Result<()> {
         self.flush()?;
         let Some(folder) = &self.folder else { return Ok(()) };
         OwnFile::Summary.write(folder, summary).map_err(|error| io::Error::other(format!("{error:#}")))
     }
 
-    /// A run that writes files goes on when the terminal's reader leaves.
-    fn unless_reader_left(&self, written: io::Result<()>) -> io::Result<()> {
+    /// A run that writes files goes on when the reader of its terminal output, such as `head`, has closed the
+    /// pipe.
+    fn ignore_closed_pipe(&self, written: io::Result<()>) -> io::Result<()> {
         match written {
             Err(error) if error.kind() == ErrorKind::BrokenPipe && self.folder.is_some() => Ok(()),
             written => written,
         }
     }
 
-    /// `text` is the value if that is a string, and `shown` how people see it.
-    fn write_record(
+    /// `text` is the value if that is a string, and `shown` is the value as a terminal shows it.
+    pub fn write_record(
         &self,
         line: RecordLine<impl Serialize>,
         text: Option<&str>,
         shown: impl Display,
     ) -> io::Result<()> {
         let Writers { terminal, records, .. } = &mut *lock(&self.writers);
-        records.iter_mut().try_for_each(|file| write_line(file, &line))?;
+        if let Some(file) = records {
+            write_line(file, &line)?;
+        }
         let RecordLine { time, actor, name, .. } = line;
         let time = || tidy_text(time);
-        self.unless_reader_left(match (name, text) {
+        self.ignore_closed_pipe(match (name, text) {
             (PRINT, Some(text)) => writeln!(terminal, "[{}] {actor}: {text}", time()),
             _ if self.shows_records || name == PRINT => {
                 writeln!(terminal, "[{}] {actor}: {name} = {shown}", time())
@@ -141,7 +153,7 @@ impl Streams {
         })
     }
 
-    fn write_event(&self, iteration: u64, time: f64, event: String) -> io::Result<()> {
+    pub fn write_event(&self, iteration: u64, time: f64, event: String) -> io::Result<()> {
         match &mut *lock(&self.writers) {
             Writers { events: Some(file), .. } => write_line(file, &EventLine { iteration, time, event }),
             Writers { terminal, .. } => {
@@ -150,37 +162,24 @@ impl Streams {
         }
     }
 
-    fn write_activity(&self, line: RecordLine<impl Serialize>) -> io::Result<()> {
-        lock(&self.writers).timeline.iter_mut().try_for_each(|file| write_line(file, &line))
-    }
-
-    /// Writes a line from a cluster as it would have been written here.
-    pub fn stored(&mut self, line: StoredLine) -> io::Result<()> {
-        match line {
-            Line::Record { time, actor, name, value, shown } => {
-                let text = (name == PRINT && shown.is_none())
-                    .then(|| serde_json::from_str::<String>(value.get()).ok())
-                    .flatten();
-                let line = RecordLine { time, actor: &actor, name: &name, value: &value };
-                self.write_record(line, text.as_deref(), shown.as_deref().unwrap_or(value.get()))
-            }
-            Line::Event { iteration, time, event } => self.write_event(iteration, time, event),
-            Line::Activity { time, actor, name, value } => {
-                self.write_activity(RecordLine { time, actor: &actor, name: &name, value })
-            }
-            Line::End { .. } => Ok(()),
+    pub fn write_activity(&self, line: RecordLine<impl Serialize>) -> io::Result<()> {
+        match &mut lock(&self.writers).timeline {
+            Some(file) => write_line(file, &line),
+            None => Ok(()),
         }
     }
 }
 
+/// A line of `records.jsonl` or `timeline.jsonl`.
 #[derive(Serialize)]
-struct RecordLine<'a, V> {
-    time: f64,
-    actor: &'a str,
-    name: &'a str,
-    value: V,
+pub struct RecordLine<'a, V> {
+    pub time: f64,
+    pub actor: &'a str,
+    pub name: &'a str,
+    pub value: V,
 }
 
+/// A line of `events.jsonl`.
 #[derive(Serialize)]
 struct EventLine {
     iteration: u64,

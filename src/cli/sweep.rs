@@ -1,4 +1,4 @@
-//! `tryst sweep`.
+//! `tryst sweep`: builds a sweep from the command line, runs it, and prints its table.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use super::{Status, note, print, status};
 use crate::Kinds;
 use crate::sweep::points::{Axis, MAPPING, Point, cross, read_rows};
 use crate::sweep::precision::Precision;
-use crate::sweep::{ClusterFailure, Output, Sweep};
+use crate::sweep::{Analysis, ClusterFailure, Goal, Sweep};
 
 #[derive(Args)]
 pub struct SweepArgs {
@@ -88,10 +88,12 @@ fn sweep(args: &SweepArgs, kinds: Kinds) -> Result<Status> {
             mistake::hint(unknown, params.iter().copied().chain([MAPPING]))
         );
     }
-    let signed = |names: &[String], sign| names.iter().map(|name| (name.clone(), sign)).collect::<Vec<_>>();
-    let (goals, mut figures) =
-        ([signed(&args.minimise, 1.0), signed(&args.maximise, -1.0)].concat(), args.figure.clone());
-    figures.extend(goals.iter().map(|(name, _)| name.clone()).filter(|name| !args.figure.contains(name)));
+    let mut goals = Vec::new();
+    for (names, minimises) in [(&args.minimise, true), (&args.maximise, false)] {
+        goals.extend(names.iter().map(|name| Goal { figure: name.clone(), minimises }));
+    }
+    let mut figures = args.figure.clone();
+    figures.extend(goals.iter().map(|goal| goal.figure.clone()).filter(|name| !args.figure.contains(name)));
     ensure!(args.precision.is_none() || !figures.is_empty(), "say with --figure what --precision is for");
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let sweep = Sweep {
@@ -109,6 +111,8 @@ fn sweep(args: &SweepArgs, kinds: Kinds) -> Result<Status> {
         cluster: args.cluster.clone(),
     };
     let is_interrupted = Arc::new(AtomicBool::new(false));
+    // The first signal sets the flag, and the sweep stops in order. A second finds it set, and ends the
+    // process.
     for signal in [SIGINT, SIGTERM] {
         signal_hook::flag::register_conditional_shutdown(
             signal,
@@ -124,19 +128,22 @@ fn sweep(args: &SweepArgs, kinds: Kinds) -> Result<Status> {
         note("the same command goes on from here");
         return Ok(Status::Interrupted);
     };
-    let output = Output::new(&sweep, &runs, &goals);
-    output.write(&args.out, &model.name)?;
-    print(&output.text())?;
+    let analysis = Analysis::new(&sweep, &runs, &goals);
+    analysis.write(&args.out, &model.name)?;
+    print(&analysis.text())?;
     note(format_args!(
         "{0}/table.csv has the table, {0}/runs.csv each run, and {0}/sweep.html the plots",
         args.out.display()
     ));
-    if output.imprecise() > 0 {
+    if analysis.imprecise_points() > 0 {
         note(format_args!(
             "{} fell short of the precision; raise --max-seeds",
-            counted(output.imprecise() as u64, "point")
+            counted(analysis.imprecise_points() as u64, "point")
         ));
     }
-    let status = if output.has_unasked_circles() { Status::Cycle } else { Status::Orderly };
-    Ok(output.failures().fold(status, |_, failure| Status::Failed.because(failure)))
+    let mut status = if analysis.has_unasked_circles() { Status::Cycle } else { Status::Orderly };
+    for failure in analysis.failures() {
+        status = Status::Failed.because(failure);
+    }
+    Ok(status)
 }

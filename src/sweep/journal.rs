@@ -1,4 +1,5 @@
-//! The runs that a sweep has made, one a line, so that it can go on where it stopped.
+//! `runs.jsonl`: a line for each run that a sweep has made, so that an interrupted sweep can go on where it
+//! stopped.
 
 use std::fs::File;
 use std::io::{Read, Write};
@@ -8,24 +9,29 @@ use anyhow::{Context, Result, bail, ensure};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
-use tryst_report::guard::{OwnFile, lock};
+use tryst_report::own_files::{OwnFile, lock};
 
 use super::points::Point;
 
+/// The version of the format, which the first line gives.
 const FORMAT: u64 = 1;
 /// How each line after the first begins.
 const ENTRY_START: &[u8] = br#"{"point":""#;
 
+/// One run.
 #[derive(Serialize, Deserialize)]
 pub struct Entry {
+    /// The [`Point::key`] of its point.
     pub point: String,
     pub seed: u64,
+    /// The run's summary, or why it failed.
     #[serde(flatten)]
     pub outcome: Result<Json, String>,
 }
 
 pub struct Journal {
     file: File,
+    /// Each run's outcome, by its point's key and its seed.
     known: FxHashMap<(String, u64), Result<Json, String>>,
 }
 
@@ -34,7 +40,7 @@ fn could_be_entry(line: &[u8]) -> bool {
     line.starts_with(ENTRY_START) || ENTRY_START.starts_with(line) || line.contains(&0)
 }
 
-/// Refuses the lines of a journal that is not in this format, or not a sweep's at all.
+/// Fails if the file is in a later format, or has a line that no sweep wrote.
 fn check_lines(path: &Path, bytes: &[u8]) -> Result<()> {
     let mut lines = bytes.split(|&byte| byte == b'\n');
     let header = lines.next().and_then(|line| serde_json::from_slice::<Json>(line).ok()).unwrap_or_default();
@@ -58,15 +64,20 @@ fn check_lines(path: &Path, bytes: &[u8]) -> Result<()> {
 }
 
 impl Journal {
-    /// Takes the folder for this sweep. Runs that failed before are made again, since the cause may have passed.
+    /// Locks the folder, and reads or creates its journal. Failed runs are not loaded, so they are made
+    /// again: the cause may have passed.
     pub fn open(folder: &Path) -> Result<Self> {
-        lock::alone(folder)?;
-        // The tables are written last, but no run should be spent on a sweep that cannot write them.
-        OwnFile::OF_A_SWEEP.iter().try_for_each(|file| file.check(folder))?;
+        lock::exclusive(folder)?;
+        // The tables are written last. Check them now, so that no run is spent on a sweep that cannot write
+        // them.
+        for file in OwnFile::OF_A_SWEEP {
+            file.check(folder)?;
+        }
         let path = folder.join(OwnFile::SweepJournal.name());
         let opened = File::options().read(true).append(true).create(true).open(&path);
         let mut file = opened.with_context(|| format!("cannot write `{}`", path.display()))?;
-        // Unlike the folder's lock, a file's also holds between the hosts of a network file system.
+        // Lock the file too. Unlike a folder's lock, that also works between the hosts of a network file
+        // system.
         file.try_lock().ok().with_context(|| format!("another sweep is using `{}`", folder.display()))?;
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
@@ -75,7 +86,7 @@ impl Journal {
             return Ok(Self { file, known: FxHashMap::default() });
         }
         check_lines(&path, &bytes)?;
-        // A line that was cut off is dropped.
+        // Drop a last line that a crash has cut off.
         bytes.truncate(bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1));
         file.set_len(bytes.len() as u64)?;
         let entries = bytes

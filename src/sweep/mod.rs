@@ -1,8 +1,13 @@
-//! Experiments: a model at many points, each under the same seeds.
+//! The engine of `tryst sweep`: it runs a model at many points, each under the same seeds.
+//!
+//! A *point* is one setting of the parameters (`points/`), and a *replication* is one run of a point with one
+//! seed (`replication.rs`). [`Sweep::run`] makes the runs that `journal.rs` does not have yet. [`Analysis`]
+//! then turns them into estimates, tables and a page.
 
-pub mod figures;
+mod analysis;
+mod figures;
 mod journal;
-mod output;
+mod misspelling;
 mod page;
 pub mod points;
 pub mod precision;
@@ -11,33 +16,38 @@ mod table;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use serde_json::Value as Json;
-use tryst_common::mistake;
 
-use self::figures::{figure, split};
+pub use self::analysis::{Analysis, Goal};
+use self::figures::figure;
 use self::journal::Journal;
-pub use self::output::Output;
 use self::points::Point;
 use self::precision::Precision;
 pub use self::replication::ClusterFailure;
 
+/// What to run.
 pub struct Sweep {
     pub points: Vec<Point>,
-    /// The first setting of each point is its label.
+    /// Whether the first setting of each point is a label, and not a parameter.
     pub has_labels: bool,
-    /// The text of the model's files, which shows the names that its scripts may observe.
+    /// The text of all the model's files, in which to look for the name of a statistic that no run has
+    /// sampled.
     pub model_text: String,
     pub first_seed: u64,
+    /// How many seeds each point gets at first.
     pub seeds: u64,
-    /// With the most seeds that may be spent on it.
+    /// The precision to reach, and the most seeds that a point may spend on it.
     pub precision: Option<(Precision, u64)>,
-    /// With none, each statistic's mean and the end time.
+    /// The figures that the user asked for. If there are none, the tables have each statistic's mean and the
+    /// end time.
     pub figures: Vec<String>,
+    /// How many runs go on at once.
     pub jobs: usize,
+    /// The config of the cluster to submit runs to.
     pub cluster: Option<PathBuf>,
 }
 
@@ -50,108 +60,116 @@ fn statistics(runs: &[Replications]) -> BTreeSet<String> {
     tables.flat_map(|stats| stats.keys().cloned()).collect()
 }
 
+fn lock(journal: &Mutex<Journal>) -> MutexGuard<'_, Journal> {
+    journal.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 impl Sweep {
-    /// `tell` hears how many runs are done, and how many are known to be needed. `None` if it was interrupted.
+    /// Makes the runs in rounds, adding seeds to each point until it meets the precision. Returns each
+    /// point's runs, or `None` if the sweep was interrupted.
+    ///
+    /// `show_progress` is given how many runs are done, and how many are known to be needed.
     pub fn run(
         &self,
         folder: &Path,
         is_interrupted: &AtomicBool,
-        tell: impl Fn(usize, usize) + Sync,
+        show_progress: impl Fn(usize, usize) + Sync,
     ) -> Result<Option<Vec<Replications>>> {
         let journal = Mutex::new(Journal::open(folder)?);
-        let journal = || journal.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-        let mut wanted = vec![self.seeds; self.points.len()];
+        let mut seed_counts = vec![self.seeds; self.points.len()];
         loop {
-            let runs = self.points.iter().zip(&wanted).filter(|(point, _)| point.key.is_ok());
-            let runs: Vec<_> =
-                runs.flat_map(|(point, &seeds)| self.seeds(seeds).map(move |seed| (point, seed))).collect();
-            let missing: Vec<_> =
-                runs.iter().filter(|(point, seed)| journal().get(point, *seed).is_none()).collect();
-            let (next, has_failed) = (AtomicUsize::new(0), AtomicBool::new(false));
-            let is_stopping = || is_interrupted.load(Ordering::Relaxed) || has_failed.load(Ordering::Relaxed);
-            let make_runs = || {
-                while !is_stopping()
-                    && let Some(&&(point, seed)) = missing.get(next.fetch_add(1, Ordering::Relaxed))
-                {
-                    let entry = self.replicate(point, seed, folder, is_stopping)?;
-                    // A run that was cut short has not failed, but one that came through is kept.
-                    if entry.outcome.is_ok() || !is_stopping() {
-                        journal().add(entry)?;
-                    }
-                    tell(runs.len() - missing.len().saturating_sub(next.load(Ordering::Relaxed)), runs.len());
-                }
-                anyhow::Ok(())
-            };
-            let work = || make_runs().inspect_err(|_| has_failed.store(true, Ordering::Relaxed));
-            std::thread::scope(|scope| {
-                let jobs: Vec<_> = (0..self.jobs).map(|_| scope.spawn(work)).collect();
-                jobs.into_iter().try_for_each(|job| job.join().expect("a job does not panic"))
-            })?;
+            self.run_round(&seed_counts, &journal, folder, is_interrupted, &show_progress)?;
             if is_interrupted.load(Ordering::Relaxed) {
                 return Ok(None);
             }
-            let of_point = |(point, &seeds): (&Point, _)| match &point.key {
-                Ok(_) => self.seeds(seeds).filter_map(|seed| journal().get(point, seed).cloned()).collect(),
-                Err(mistake) => vec![Err(mistake.clone())],
-            };
-            let all: Vec<Replications> = self.points.iter().zip(&wanted).map(of_point).collect();
-            self.check_figures(&all)?;
-            let further: Vec<_> =
-                all.iter().zip(&wanted).map(|(runs, &seeds)| self.seeds_for(runs, seeds)).collect();
-            if std::mem::replace(&mut wanted, further) == wanted {
-                return Ok(Some(all));
+            let runs = self.collect_runs(&seed_counts, &lock(&journal));
+            misspelling::check(&self.figures, &self.model_text, &runs)?;
+            let next_counts: Vec<_> = runs
+                .iter()
+                .zip(&seed_counts)
+                .map(|(runs, &count)| self.next_seed_count(runs, count))
+                .collect();
+            if next_counts == seed_counts {
+                return Ok(Some(runs));
+            }
+            seed_counts = next_counts;
+        }
+    }
+
+    /// Makes the runs that the journal lacks for each point to have its count of seeds, `jobs` at a time.
+    fn run_round(
+        &self,
+        seed_counts: &[u64],
+        journal: &Mutex<Journal>,
+        folder: &Path,
+        is_interrupted: &AtomicBool,
+        show_progress: &(impl Fn(usize, usize) + Sync),
+    ) -> Result<()> {
+        let mut needed = 0;
+        let mut missing = Vec::new();
+        for (point, &count) in self.points.iter().zip(seed_counts).filter(|(point, _)| point.key.is_ok()) {
+            for seed in self.seeds(count) {
+                needed += 1;
+                if lock(journal).get(point, seed).is_none() {
+                    missing.push((point, seed));
+                }
             }
         }
+        // The index in `missing` of the next run that no thread has taken.
+        let next = AtomicUsize::new(0);
+        let has_failed = AtomicBool::new(false);
+        let is_stopping = || is_interrupted.load(Ordering::Relaxed) || has_failed.load(Ordering::Relaxed);
+        let make_runs = || {
+            while !is_stopping()
+                && let Some(&(point, seed)) = missing.get(next.fetch_add(1, Ordering::Relaxed))
+            {
+                let entry = self.replicate(point, seed, folder, is_stopping)?;
+                // A run that fails while the sweep is stopping was interrupted, which is no result to keep.
+                if entry.outcome.is_ok() || !is_stopping() {
+                    lock(journal).add(entry)?;
+                }
+                let not_begun = missing.len().saturating_sub(next.load(Ordering::Relaxed));
+                show_progress(needed - not_begun, needed);
+            }
+            anyhow::Ok(())
+        };
+        let work = || make_runs().inspect_err(|_| has_failed.store(true, Ordering::Relaxed));
+        std::thread::scope(|scope| {
+            let threads: Vec<_> = (0..self.jobs).map(|_| scope.spawn(work)).collect();
+            threads.into_iter().try_for_each(|thread| thread.join().expect("a job does not panic"))
+        })
+    }
+
+    /// Each point's runs from the journal. A point whose model does not load gets that error as its one run.
+    fn collect_runs(&self, seed_counts: &[u64], journal: &Journal) -> Vec<Replications> {
+        let of_point = |(point, &count): (&Point, _)| match &point.key {
+            Ok(_) => self.seeds(count).filter_map(|seed| journal.get(point, seed).cloned()).collect(),
+            Err(mistake) => vec![Err(mistake.clone())],
+        };
+        self.points.iter().zip(seed_counts).map(of_point).collect()
     }
 
     fn seeds(&self, count: u64) -> impl Iterator<Item = u64> + use<> {
         (self.first_seed..=u64::MAX).take(count as usize)
     }
 
-    /// Rounds do not depend on which run ends first, so a sweep too has one result.
-    fn seeds_for(&self, runs: &Replications, seeds: u64) -> u64 {
+    /// How many seeds a point should have after the next round: half as many again while it falls short of
+    /// the precision. This is decided only between rounds, so the result does not depend on which run ends
+    /// first.
+    fn next_seed_count(&self, runs: &Replications, seeds: u64) -> u64 {
         match self.precision {
-            Some((_, most)) if !self.is_precise(runs) && runs.iter().all(Result::is_ok) => {
+            Some((_, most)) if !self.meets_precision(runs) && runs.iter().all(Result::is_ok) => {
                 (seeds + seeds.div_ceil(2)).min(most).max(seeds)
             }
             _ => seeds,
         }
     }
 
-    fn is_precise(&self, runs: &Replications) -> bool {
+    fn meets_precision(&self, runs: &Replications) -> bool {
         let values = |name: &String| {
             runs.iter().filter_map(|run| figure(run.as_ref().ok()?, name)).collect::<Vec<_>>()
         };
         self.precision
             .is_none_or(|(precision, _)| self.figures.iter().all(|name| precision.is_met_by(&values(name))))
-    }
-
-    /// Refuses a figure that is likely to be misspelt. A statistic that no run has sampled may still be meant.
-    fn check_figures(&self, runs: &[Replications]) -> Result<()> {
-        const KEYS: [&str; 14] = [
-            "count", "mean", "min", "max", "sum", "sd", "p50", "p90", "p95", "p99", "last", "open", "oldest",
-            "open_sum",
-        ];
-        const BUILT_IN: [&str; 6] = ["wait", "put_wait", "gave_up", "dropped", "response", "missed"];
-        let Some(first) = runs.iter().flatten().flatten().next() else { return Ok(()) };
-        let known = statistics(runs);
-        let owners: BTreeSet<_> = known.iter().filter_map(|name| Some(name.rsplit_once('.')?.0)).collect();
-        let is_possible = |name: &str| {
-            let is_built_in =
-                |(owner, last): (&str, &str)| owners.contains(owner) && BUILT_IN.contains(&last);
-            let is_quoted = |quote: char| self.model_text.contains(&format!("{quote}{name}{quote}"));
-            name.rsplit_once('.').is_some_and(is_built_in) || is_quoted('"') || is_quoted('\'')
-        };
-        for name in &self.figures {
-            let (statistic, key) = split(first, name);
-            let is_total = figure(&Json::Null, name).is_some();
-            let is_part =
-                KEYS.contains(&key) && (known.contains(statistic) || is_total && is_possible(statistic));
-            if !(known.contains(name) || is_part || statistic == name && figure(first, name).is_some()) {
-                let hint = mistake::hint(name, known.iter().map(String::as_str).chain(["time"]));
-                bail!("no run has the figure `{name}`; {hint}");
-            }
-        }
-        Ok(())
     }
 }

@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 
 use maud::{Markup, html};
-use tryst_report::charts::{Mark, chart, legend, page, table};
+use tryst_report::charts::{Shape, chart, legend, page, table};
 
-use super::Output;
+use super::analysis::{Analysis, Goal};
 use super::figures::Estimate;
 use super::points::Point;
 
 const MOST_PLOTS: usize = 24;
 const MOST_SHOWN_ROWS: usize = 2000;
 
-impl Output<'_> {
+impl Analysis<'_> {
     pub(super) fn page(&self, title: &str) -> String {
         let rows = self.rows_for_people();
         let body = html! {
@@ -26,15 +26,14 @@ impl Output<'_> {
         page(title, body)
     }
 
-    /// Against the first setting that is a number, with a line for each mix of the others.
+    /// Plots a figure against the first setting that is a number at every point, with a line for each
+    /// combination of the other settings. If there is no such setting, it plots against the points'
+    /// positions.
     fn plot(&self, name: &str) -> Markup {
         let points = &self.sweep.points;
         let number = |point: &Point, axis: usize| {
-            point.settings[axis]
-                .1
-                .parse::<f64>()
-                .ok()
-                .or_else(|| tryst_common::time::seconds(&point.settings[axis].1))
+            let (_, value) = &point.settings[axis];
+            value.parse::<f64>().ok().or_else(|| tryst_common::time::seconds(value))
         };
         let labels = usize::from(self.sweep.has_labels);
         let axis = (labels..points[0].settings.len())
@@ -52,31 +51,35 @@ impl Output<'_> {
                 .or_default()
                 .extend(self.estimate(position, name).map(|estimate| (x, estimate)));
         }
-        let mut marks = Vec::new();
+        let mut shapes = Vec::new();
         for (colour, line) in lines.values_mut().enumerate() {
             line.sort_by(|a, b| a.0.total_cmp(&b.0));
-            marks.push((colour, Mark::Line(line.iter().map(|(x, estimate)| (*x, estimate.mean)).collect())));
+            shapes.push((
+                colour,
+                Shape::Polyline(line.iter().map(|(x, estimate)| (*x, estimate.mean)).collect()),
+            ));
             for &(x, Estimate { mean, margin, .. }) in &*line {
-                marks.push((colour, Mark::Dot((x, mean))));
-                marks.extend(
-                    margin.map(|margin| (colour, Mark::Line(vec![(x, mean - margin), (x, mean + margin)]))),
-                );
+                shapes.push((colour, Shape::Dot((x, mean))));
+                if let Some(margin) = margin {
+                    shapes.push((colour, Shape::Polyline(vec![(x, mean - margin), (x, mean + margin)])));
+                }
             }
         }
         let against = axis.map_or("the point's number", |axis| &points[0].settings[axis].0);
         chart(
             name,
             html! { "against " (against) " " @if lines.len() > 1 { br; (legend(lines.keys().take(MOST_PLOTS))) } },
-            &marks,
+            &shapes,
         )
     }
 
+    /// Plots the points by the first two goals. `None` if there are fewer.
     fn pareto_plot(&self) -> Option<Markup> {
-        let [(x, _), (y, _), ..] = self.goals else { return None };
+        let [Goal { figure: x, .. }, Goal { figure: y, .. }, ..] = self.goals else { return None };
         let dot = |point| {
             Some((
                 usize::from(self.is_on_front[point]),
-                Mark::Dot((self.estimate(point, x)?.mean, self.estimate(point, y)?.mean)),
+                Shape::Dot((self.estimate(point, x)?.mean, self.estimate(point, y)?.mean)),
             ))
         };
         let note = html! { (y) " against " (x) br; (legend(["beaten".to_owned(), "on the front".to_owned()].iter())) };

@@ -1,26 +1,30 @@
-//! When a point has had enough seeds.
+//! Decides whether a point has had enough seeds to meet `--precision`.
 
 use std::str::FromStr;
 
 use super::figures::Estimate;
 
-/// An interval from fewer runs is too often narrow by luck.
+/// The fewest runs that can meet a precision. An interval from fewer is too often narrow by luck.
 const FEWEST_RUNS: usize = 30;
-/// Unless so many runs differ from the commonest value, the figure is that of a rare event, whose
-/// spread they do not show.
+/// If fewer runs than this differ from the commonest value, the figure measures a rare event, and the runs so
+/// far understate its spread.
 const FEWEST_UNUSUAL: usize = 10;
-/// What has not shown in so many runs has a chance under 1%, with 95% confidence.
+/// The fewest runs for such a figure. An event that is absent from this many has a chance under 1%, with 95%
+/// confidence.
 const RUNS_FOR_THE_RARE: usize = 300;
 
+/// The widest margin that a figure's confidence interval may have.
 #[derive(Clone, Copy)]
 pub enum Precision {
+    /// In the figure's own units.
     Absolute(f64),
+    /// As a fraction of the figure's mean.
     Relative(f64),
 }
 
 impl Precision {
-    /// The figures come in the order of their seeds. The first two thirds must meet it too, so that
-    /// the sweep does not stop at the one moment when the interval happens to be narrow.
+    /// Whether these values of a figure, in the order of their seeds, are enough. The first two thirds must
+    /// meet the precision too, so that the sweep does not stop just when the interval happens to be narrow.
     pub fn is_met_by(self, figures: &[f64]) -> bool {
         let mut sorted = figures.to_vec();
         sorted.sort_by(f64::total_cmp);

@@ -1,4 +1,4 @@
-//! One run of a sweep. Each is a process of its own, so that no failure can take the others with it.
+//! Makes one run of a sweep, as a `tryst run` process of its own, so that a crash costs only that run.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
@@ -18,11 +18,11 @@ use super::journal::Entry;
 use super::points::Point;
 
 /// The keys of a summary that a sweep keeps.
-const KEPT: [&str; 8] = ["end", "deadlock", "time", "digest", "counts", "stats", "cycle", "warnings"];
+const KEPT_KEYS: [&str; 8] = ["end", "deadlock", "time", "digest", "counts", "stats", "cycle", "warnings"];
 /// The exit status of a run whose workers or cluster failed.
 const CLUSTER_FAILED: i32 = 4;
-/// How soon a run learns that the sweep is stopping.
-const LOOK_INTERVAL: Duration = Duration::from_millis(50);
+/// How often a thread that waits for a run checks whether the sweep is stopping.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// The cluster is out of reach or has refused a run. That is no fault of the point, and ends the sweep.
 #[derive(Debug)]
@@ -37,7 +37,8 @@ impl std::fmt::Display for ClusterFailure {
 impl std::error::Error for ClusterFailure {}
 
 impl Sweep {
-    /// `folder` is the sweep's. The run is interrupted once the sweep `is_stopping`.
+    /// Runs `point` with `seed`, and interrupts the run if the sweep `is_stopping`. The sweep's `folder` is
+    /// part of the name by which a later sweep finds this run on a cluster.
     pub(super) fn replicate(
         &self,
         point: &Point,
@@ -49,8 +50,8 @@ impl Sweep {
         let mut command = Command::new(std::env::current_exe()?);
         command.args(["run", "--json", "--seed", &seed.to_string()]);
         if let Some(config) = &self.cluster {
-            let place = hash::named(0, folder.canonicalize()?.as_os_str().as_bytes());
-            command.arg("--cluster").arg(config).arg(format!("--for-sweep={place:016x}/{key}/{seed}"));
+            let folder_hash = hash::named(0, folder.canonicalize()?.as_os_str().as_bytes());
+            command.arg("--cluster").arg(config).arg(format!("--for-sweep={folder_hash:016x}/{key}/{seed}"));
         }
         let messages = tempfile::tempfile()?;
         command.args(&point.arguments).stdin(Stdio::null()).stdout(Stdio::piped());
@@ -59,7 +60,7 @@ impl Sweep {
         let status = child.wait()?;
         let outcome = match serde_json::from_slice::<Json>(&printed?) {
             Ok(Json::Object(mut summary)) if status.success() => {
-                summary.retain(|key, _| KEPT.contains(&&**key));
+                summary.retain(|key, _| KEPT_KEYS.contains(&&**key));
                 Ok(Json::Object(summary))
             }
             summary => {
@@ -75,7 +76,8 @@ impl Sweep {
     }
 }
 
-/// All that the child prints. A signal may have reached only the sweep, so this passes it on.
+/// Reads all that the child prints. If the sweep stops meanwhile, this sends the child SIGTERM, since the
+/// user's signal may have reached only the sweep.
 fn read_output(child: &mut Child, is_stopping: impl Fn() -> bool) -> io::Result<Vec<u8>> {
     let mut pipe = child.stdout.take().expect("its output is piped");
     let (sender, receiver) = mpsc::channel();
@@ -84,16 +86,17 @@ fn read_output(child: &mut Child, is_stopping: impl Fn() -> bool) -> io::Result<
         sender.send(pipe.read_to_end(&mut printed).map(|_| printed)).ok();
     });
     while !is_stopping() {
-        match receiver.recv_timeout(LOOK_INTERVAL) {
+        match receiver.recv_timeout(POLL_INTERVAL) {
             Err(RecvTimeoutError::Timeout) => {}
             received => return received.map_err(io::Error::other)?,
         }
     }
-    // SAFETY: it only sends a signal. The child has not been waited for, so the id is still its own.
+    // SAFETY: it only sends a signal. The child has not been waited for, so its id cannot have passed to another process.
     unsafe { libc::kill(child.id() as libc::pid_t, libc::SIGTERM) };
     receiver.recv().map_err(io::Error::other)?
 }
 
+/// The last `error:` line in what a run wrote to standard error.
 fn last_error(mut messages: File) -> io::Result<Option<String>> {
     messages.rewind()?;
     let lines = BufReader::new(messages).lines().map_while(Result::ok);

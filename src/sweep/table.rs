@@ -1,4 +1,4 @@
-//! A sweep's tables: one with a row for each point and figure, and one with a row for each run.
+//! Lays out a sweep's tables: one with a row for each point and figure, and one with a row for each run.
 
 use std::io::Write;
 
@@ -7,18 +7,19 @@ use indexmap::IndexSet;
 use tryst_common::text::{brief, columns, counted, to_digits, varied};
 use tryst_report::export::sheet::{Cell, SheetWriter};
 
-use super::Output;
+use super::analysis::{Analysis, warnings_of};
 use super::figures::{Estimate, figure};
-use super::output::warnings_of;
 use super::points::Point;
 
-/// The last columns, which say what the figures leave out.
+/// The last columns, which warn of what the figures leave out.
 const CAUTIONS: [&str; 4] = ["open", "oldest", "deadlocked", "warned"];
-/// What a terminal gets of the table.
+/// The most figures that a terminal shows.
 const LISTED_FIGURES: usize = 20;
+/// The most rows that a terminal shows.
 const LISTED_ROWS: usize = 100;
 
-/// Text that a spreadsheet would show unchanged as a number, such as the label `7`, may be one there.
+/// A point's settings as cells. One that the model takes as text is still written as a number if a
+/// spreadsheet would show it unchanged, like the label `7` but not `007`.
 fn setting_cells(point: &Point) -> Vec<Cell> {
     let cell = |((_, text), &is_numeric): (&(String, String), &bool)| {
         let is_value = match text.parse::<f64>() {
@@ -30,8 +31,9 @@ fn setting_cells(point: &Point) -> Vec<Cell> {
     point.settings.iter().zip(&point.is_numeric).map(cell).collect()
 }
 
-impl Output<'_> {
-    /// The settings' names, and then the `others`. A setting that is called as one of those gets a prefix.
+impl Analysis<'_> {
+    /// The names of the settings, and then the `others`. A setting whose name is among the others gets the
+    /// prefix `params.`.
     fn header(&self, others: &[&str]) -> Vec<Cell> {
         let setting = |(name, _): &(String, String)| {
             Cell::Text(if others.contains(&&**name) { format!("params.{name}") } else { name.clone() })
@@ -44,7 +46,8 @@ impl Output<'_> {
             .collect()
     }
 
-    /// A row for each point and figure, below a header. `cells` writes an estimate, under these `headings`.
+    /// A header, and a row for each point and figure. `cells` formats an estimate. It is called for the
+    /// figure and for its difference from the first point, and `headings` names the cells of both.
     fn rows(
         &self,
         headings: &[&str],
@@ -54,15 +57,15 @@ impl Output<'_> {
         let pareto: &[_] = if self.goals.is_empty() { &[] } else { &["pareto"] };
         let mut rows = vec![self.header(&[&["figure", "runs"], headings, pareto, &CAUTIONS].concat())];
         for (position, point) in self.sweep.points.iter().enumerate() {
-            let counts = [self.circles(position), self.warned(position)].map(Cell::value);
+            let counts = [self.runs_with_circle(position), self.runs_with_warning(position)].map(Cell::value);
             for name in &self.figures {
                 let estimate = self.estimate(position, name);
                 let mut row = setting_cells(point);
                 row.extend([Cell::text(name), Cell::value(estimate.map_or(0, |estimate| estimate.runs))]);
                 row.extend([estimate, self.difference(position, name)].into_iter().flat_map(&cells));
-                row.extend(
-                    self.is_on_front.get(position).map(|&is_on| Cell::text(if is_on { "yes" } else { "no" })),
-                );
+                if let Some(&is_on_front) = self.is_on_front.get(position) {
+                    row.push(Cell::text(if is_on_front { "yes" } else { "no" }));
+                }
                 row.extend(self.open(position, name).unwrap_or_default().map(number).map(Cell::Value));
                 row.extend(counts.clone());
                 rows.push(row);
@@ -71,7 +74,7 @@ impl Output<'_> {
         rows
     }
 
-    /// It has only the cautions that apply somewhere.
+    /// The table with rounded figures, and without the columns of [`CAUTIONS`] that are 0 in every row.
     pub(super) fn rows_for_people(&self) -> Vec<Vec<String>> {
         let margin = |margin: f64| format!(" ± {}", brief(to_digits(margin, 2)));
         let text = |own: Estimate| {
@@ -86,13 +89,15 @@ impl Output<'_> {
             rows.into_iter().map(|row| row.into_iter().map(Cell::into_string).collect()).collect();
         for column in (0..rows[0].len()).rev().take(CAUTIONS.len()) {
             if rows[1..].iter().all(|row| row[column] == "0") {
-                rows.iter_mut().for_each(|row| drop(row.remove(column)));
+                for row in &mut rows {
+                    row.remove(column);
+                }
             }
         }
         rows
     }
 
-    /// The table for a terminal. Where it must leave points out, those on the front are the last to go.
+    /// The table for a terminal. If it must leave points out, it keeps those on the Pareto front first.
     pub fn text(&self) -> String {
         let figures = varied(self.figures.iter().map(String::as_str), LISTED_FIGURES);
         let mut points: Vec<_> = (0..self.runs.len()).collect();
@@ -114,6 +119,7 @@ impl Output<'_> {
         text
     }
 
+    /// Writes `table.csv`.
     pub(super) fn write_table(&self, out: &mut dyn Write) -> Result<()> {
         let headings = ["mean", "low", "high", "difference", "difference_low", "difference_high"];
         let cells = |estimate: Option<Estimate>| {
@@ -121,12 +127,13 @@ impl Output<'_> {
             [estimate.map(|own| own.mean), edge(-1.0), edge(1.0)].map(Cell::optional).to_vec()
         };
         let mut sheet = SheetWriter::new(out)?;
-        self.rows(&headings, cells, |figure| figure.to_string())
-            .into_iter()
-            .try_for_each(|row| sheet.row(row))?;
+        for row in self.rows(&headings, cells, |figure| figure.to_string()) {
+            sheet.row(row)?;
+        }
         sheet.finish()
     }
 
+    /// Writes `runs.csv`.
     pub(super) fn write_runs(&self, out: &mut dyn Write) -> Result<()> {
         const FIXED: [&str; 4] = ["seed", "end", "deadlock", "problems"];
         let mut figures = IndexSet::new();
@@ -152,9 +159,11 @@ impl Output<'_> {
                 row.extend(
                     names.iter().map(|name| Cell::optional(summary.and_then(|own| figure(own, name)))),
                 );
-                row.push(Cell::Text(run.as_ref().map_or_else(Clone::clone, |summary| {
-                    warnings_of(summary).collect::<Vec<_>>().join("\n")
-                })));
+                let problems = match run {
+                    Ok(summary) => warnings_of(summary).collect::<Vec<_>>().join("\n"),
+                    Err(error) => error.clone(),
+                };
+                row.push(Cell::Text(problems));
                 sheet.row(row)?;
             }
         }

@@ -1,4 +1,5 @@
-//! A cluster's TOML file, and the environment variables that override it. No message shows a secret.
+//! Reads a cluster's TOML file, and the environment variables that override it. No error message shows a
+//! secret.
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::ops::RangeInclusive;
@@ -6,6 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use etcd_client::{Certificate, ConnectOptions, Identity, TlsOptions};
+use serde::{Deserialize, Serialize};
 use tracing::Level;
 use tryst_common::mistake::Location;
 use tryst_common::model::is_name;
@@ -15,37 +17,65 @@ use tryst_runtime::model::{SCRIPT_MEMORY, mebibytes};
 use tryst_runtime::replay::RETRIES;
 use tryst_runtime::seal::Key;
 
-use super::records::Role;
-
+/// The fewest characters of a shared key.
 const SHORTEST_KEY: usize = 32;
 
+/// Which of the two daemons a member is. Its record in etcd holds this too.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// `tryst coordinator`.
+    Coordinator,
+    /// `tryst node`.
+    #[default]
+    Node,
+}
+
+/// The settings of a member or a client, with defaults filled in.
 #[derive(Clone)]
 pub struct Config {
+    /// The cluster's name, which is part of each of its keys in etcd.
     pub name: String,
-    /// Without a secret it is one that everybody knows.
+    /// Signs submissions and frames. If no secret is configured, it is derived from an empty one.
     pub key: Key,
+    /// How long a member may be silent before it counts as lost.
     pub timeout: Duration,
+    /// How long a member gives its runs to end after SIGTERM.
     pub drain: Duration,
+    /// The addresses of etcd's members.
     pub endpoints: Vec<String>,
+    /// The user, password and certificates for etcd.
     pub etcd: ConnectOptions,
-    /// Those of the role that it was read for.
+    /// From `[coordinator]` or `[node]`, according to the role that the config was read for.
     pub addresses: Addresses,
+    /// How many faults one run outlives.
     pub retries: u32,
+    /// How many fetched runs the leader keeps.
     pub keep_runs: usize,
+    /// How much space all ended runs may take in etcd.
     pub keep_bytes: u64,
+    /// How many bytes one run may take in etcd.
     pub largest_run: u64,
+    /// How many runs a node serves at once.
     pub slots: u32,
+    /// The cap on the memory of each worker, in bytes.
     pub script_memory: usize,
+    /// The least severe level that is logged.
     pub log_level: Level,
+    /// Whether logs are JSON rather than text.
     pub logs_json: bool,
 }
 
+/// A member's name and ports.
 #[derive(Clone)]
 pub struct Addresses {
+    /// Its name in logs and listings. The default is its address.
     pub name: Option<String>,
+    /// Where it listens for other members.
     pub bind: SocketAddr,
-    /// A host, and perhaps a port.
+    /// The host, or host and port, at which others reach it, if that is not `bind`.
     pub advertise: Option<String>,
+    /// Where it serves HTTP.
     pub metrics: SocketAddr,
 }
 
@@ -55,6 +85,7 @@ fn section<const N: usize>(table: Option<&Item>, name: &str, keys: [&str; N]) ->
     Ok(std::array::from_fn(|n| variable(name, keys[n]).or_else(|| items[n].cloned())))
 }
 
+/// The variable `TRYST_TABLE_KEY` as an item, unless it is unset or empty.
 fn variable(table: &str, key: &str) -> Option<Item> {
     let name = format!("TRYST_{table}_{key}").to_uppercase();
     let text = std::env::var(&name).ok().filter(|text| !text.is_empty())?;
@@ -78,8 +109,9 @@ fn socket_address(item: Option<&Item>) -> Loaded<SocketAddr> {
     found.ok_or_else(|| item.expected("an address and a port, such as \"127.0.0.1:7400\""))
 }
 
-/// The path is left out of the error, in case it is the secret itself.
-fn contents(folder: &Path, item: &Item) -> Loaded<String> {
+/// Reads the file that `item` names. An error leaves the path out, in case the user wrote the secret itself
+/// there.
+fn read_named_file(folder: &Path, item: &Item) -> Loaded<String> {
     let path = item
         .plain()
         .and_then(|value| value.as_str())
@@ -93,27 +125,30 @@ fn contents(folder: &Path, item: &Item) -> Loaded<String> {
     })
 }
 
-/// From a variable, or else from a file; never from the config itself.
+/// A secret, and the item to blame if it is wrong. It comes from the variable `direct` or else from `file`,
+/// and never from the config's own text.
 fn secret(folder: &Path, direct: Option<Item>, file: Option<Item>) -> Loaded<Option<(String, Item)>> {
     let text = match (&direct, &file) {
         (Some(item), _) => item.text()?.to_owned(),
-        (_, Some(item)) => contents(folder, item)?,
+        (_, Some(item)) => read_named_file(folder, item)?,
         _ => return Ok(None),
     };
     Ok(direct.or(file).map(|item| (text.trim().to_owned(), item)))
 }
 
 impl Config {
-    /// For a call that must be done with in time to try another endpoint before a lease ends.
-    pub fn quickly(&self) -> Duration {
+    /// The time limit for a call that must leave time to try another endpoint before a lease expires.
+    pub(crate) fn short_timeout(&self) -> Duration {
         self.timeout / 4
     }
 
-    /// A client has no role.
+    /// Reads the file at `path` for a member of this `role`, or for a client if that is `None`.
     pub fn read(path: &Path, role: Option<Role>) -> Loaded<Self> {
-        let (name, folder) = (path.to_string_lossy(), path.parent().unwrap_or(Path::new("")));
+        let name = path.to_string_lossy();
+        let folder = path.parent().unwrap_or(Path::new(""));
         let file = Source::read(Path::new(""), &name, &Location { file: (*name).into(), line: 0 })?;
         let root = Item::parse(&file).map_err(|mut mistake| {
+            // A syntax error quotes its line, which might hold a secret.
             mistake.message.truncate(mistake.message.find(" in `").unwrap_or(usize::MAX));
             mistake
         })?;
@@ -169,8 +204,8 @@ impl Config {
     }
 }
 
-/// An advertised address's host, and its port if it has one.
-pub fn split_port(address: &str) -> Option<(&str, Option<u16>)> {
+/// Splits `host`, `host:port` or `[ipv6]:port`. Returns `None` if the address is none of these.
+pub(crate) fn split_port(address: &str) -> Option<(&str, Option<u16>)> {
     let (host, port) = match address.rsplit_once(':') {
         Some((host, port)) if !host.contains(':') || host.ends_with(']') => (host, Some(port.parse().ok()?)),
         _ => (address, None),
@@ -188,15 +223,16 @@ fn read_addresses([name, bind, advertise, metrics]: [Option<Item>; 4], has_key: 
         advertise: text(&advertise)?,
         metrics: socket_address(metrics.as_ref())?,
     };
-    let mut open = bind.as_ref().filter(|_| !addresses.bind.ip().is_loopback());
+    // The first setting that makes the member reachable from other machines.
+    let mut exposed = bind.as_ref().filter(|_| !addresses.bind.ip().is_loopback());
     if let Some(item) = &advertise {
         let (host, _) =
             split_port(item.text()?).ok_or_else(|| item.expected("a host, or a host and a port"))?;
         let is_loopback =
             host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
-        open = open.or((!is_loopback).then_some(item));
+        exposed = exposed.or((!is_loopback).then_some(item));
     }
-    match (open, &bind) {
+    match (exposed, &bind) {
         (Some(item), _) if !has_key => {
             Err(item.mistake("an address other than loopback needs a shared key; set `key_file` in [cluster], or TRYST_CLUSTER_KEY"))
         }
@@ -207,6 +243,7 @@ fn read_addresses([name, bind, advertise, metrics]: [Option<Item>; 4], has_key: 
     }
 }
 
+/// Reads `[etcd]`, and returns the endpoints and the options to connect with.
 fn read_etcd(folder: &Path, table: Option<&Item>) -> Loaded<(Vec<String>, ConnectOptions)> {
     let keys = ["endpoints", "user", "password_file", "ca_file", "cert_file", "key_file"];
     let [endpoints, user, password_file, ca, cert, key] = section(table, "etcd", keys)?;
@@ -220,13 +257,14 @@ fn read_etcd(folder: &Path, table: Option<&Item>) -> Loaded<(Vec<String>, Connec
         }
         _ => {}
     }
-    let tls = ca.as_ref().map(|ca| contents(folder, ca)).transpose()?;
+    let tls = ca.as_ref().map(|ca| read_named_file(folder, ca)).transpose()?;
     let tls = tls.map(|pem| TlsOptions::new().ca_certificate(Certificate::from_pem(pem)));
     match (tls, cert, key) {
         (Some(tls), Some(cert), Some(key)) => {
-            options = options.with_tls(
-                tls.identity(Identity::from_pem(contents(folder, &cert)?, contents(folder, &key)?)),
-            );
+            options = options.with_tls(tls.identity(Identity::from_pem(
+                read_named_file(folder, &cert)?,
+                read_named_file(folder, &key)?,
+            )));
         }
         (_, Some(item), _) | (_, _, Some(item)) => {
             return Err(item.mistake("`cert_file`, `key_file` and `ca_file` go together"));
@@ -243,10 +281,10 @@ fn read_etcd(folder: &Path, table: Option<&Item>) -> Loaded<(Vec<String>, Connec
     let endpoints: Vec<_> =
         texts.iter().flat_map(|text| text.split([',', ' '])).filter(|text| !text.is_empty()).collect();
     let scheme = if ca.is_some() { "https://" } else { "http://" };
-    let is_sound = |endpoint: &&str| {
+    let is_well_formed = |endpoint: &&str| {
         matches!(split_port(endpoint.trim_start_matches(scheme).trim_end_matches('/')), Some((_, Some(_))))
     };
-    if endpoints.is_empty() || !endpoints.iter().all(is_sound) {
+    if endpoints.is_empty() || !endpoints.iter().all(is_well_formed) {
         return Err(item.mistake(format!("write each endpoint as \"{scheme}host:port\"; https goes with `ca_file`, and a password in `password_file`")));
     }
     Ok((endpoints.into_iter().map(str::to_owned).collect(), options))

@@ -1,4 +1,4 @@
-//! What a coordinator and a node have alike: their record in etcd, and how they stop.
+//! The state that a coordinator and a node both have: a lease and a record in etcd, and a phase of shutdown.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
@@ -11,83 +11,83 @@ use tracing::{info, warn};
 use tryst_runtime::monitor::Metrics;
 use tryst_runtime::seal::MemberId;
 
-use super::host::{Change, Clock, Etcd, Lease, Machine, Refusal, Transaction};
-use super::records::{Member, Phase, Role};
-use super::store::Store;
-use super::{coordinator, keys, node};
+use crate::clock::Clock;
+use crate::machine::Machine;
+use crate::storage::etcd::Etcd;
+use crate::storage::keys;
+use crate::storage::records::{Member, Phase};
+use crate::storage::store::Store;
+use crate::storage::transaction::{Change, Lease, Refusal, Transaction};
 
-/// How soon a change in its own state is published.
-const TICK: Duration = Duration::from_millis(100);
+/// How often the member checks whether its lease needs renewing or its record has changed.
+const PUBLISH_INTERVAL: Duration = Duration::from_millis(100);
 
+/// A running coordinator or node. [`serve`](crate::member::serve) drives it.
 pub struct Daemon<M: Machine> {
-    pub id: MemberId,
-    pub store: Store<M::Etcd>,
-    pub machine: M,
-    pub metrics: Arc<Metrics>,
-    /// What it has to say of itself.
-    pub member: RefCell<Member>,
+    pub(crate) id: MemberId,
+    pub(crate) store: Store<M::Etcd>,
+    pub(crate) machine: M,
+    pub(crate) metrics: Arc<Metrics>,
+    /// The member's own record. Its phase and whom it hears are filled in each time that it is published.
+    pub(crate) member: RefCell<Member>,
     phase: watch::Sender<Phase>,
-    pub lease: Cell<Option<Lease>>,
-    /// The registered members whose probes have ever reached it.
+    /// `None` until etcd has granted one, and after it has expired.
+    pub(crate) lease: Cell<Option<Lease>>,
+    /// The registered members whose probes have ever reached this one.
     once_heard: RefCell<BTreeSet<MemberId>>,
-    /// When it last found etcd out of reach, after so long that leases were at risk.
+    /// The uptime at which etcd was last found out of reach for so long that leases were at risk.
     last_outage: Cell<Option<Duration>>,
 }
 
 impl<M: Machine> Daemon<M> {
+    /// Makes a daemon that will register as `member`.
     pub fn new(member: Member, store: Store<M::Etcd>, machine: M, metrics: Arc<Metrics>) -> Self {
-        let (phase, lease, once_heard, last_outage) = Default::default();
         Self {
             id: member.id,
             store,
             machine,
             metrics,
             member: member.into(),
-            phase,
-            lease,
-            once_heard,
-            last_outage,
+            phase: watch::Sender::new(Phase::Serving),
+            lease: Cell::new(None),
+            once_heard: RefCell::default(),
+            last_outage: Cell::new(None),
         }
     }
 
-    /// Plays its role until it has been `signalled` to stop, and has drained.
-    pub async fn live(&self, mut signalled: impl AsyncFnMut()) {
-        let (config, clock, role) = (&self.store.config, &self.store.etcd, self.member.borrow().role);
-        let stop = async {
-            signalled().await;
-            info!(seconds = config.drain.as_secs(), "draining; a second signal cuts this short");
-            self.phase.send_replace(Phase::Draining);
-            clock.within(config.drain, signalled()).await;
-            self.phase.send_replace(Phase::Leaving);
-            clock.sleep(config.timeout / 2).await;
-        };
-        tokio::select! {
-            biased;
-            never = self.stay_registered() => never,
-            () = stop => {}
-            () = coordinator::serve(self), if role == Role::Coordinator => {}
-            () = node::serve(self), if role == Role::Node => {}
-            never = self.store.follow() => never,
-        }
-        self.leave().await;
+    /// Moves through the phases of shutdown after a signal. Returns when the member must exit, drained or
+    /// not.
+    pub(crate) async fn shut_down_on(&self, mut signalled: impl AsyncFnMut()) {
+        let Store { config, etcd: clock, .. } = &self.store;
+        signalled().await;
+        info!(seconds = config.drain.as_secs(), "draining; a second signal cuts this short");
+        self.phase.send_replace(Phase::Draining);
+        clock.within(config.drain, signalled()).await;
+        self.phase.send_replace(Phase::Leaving);
+        // This gives the leader time to see the new phase and to requeue the member's runs.
+        clock.sleep(config.timeout / 2).await;
     }
 
-    pub fn is_serving(&self) -> bool {
+    pub(crate) fn is_serving(&self) -> bool {
         *self.phase.borrow() == Phase::Serving
     }
 
-    pub async fn draining(&self) {
+    /// Waits until the member has been told to stop.
+    pub(crate) async fn draining(&self) {
         self.phase.subscribe().wait_for(|phase| *phase != Phase::Serving).await.ok();
     }
 
-    /// An etcd that wakes from a freeze ends every lease, so that sound members seem to have gone.
-    pub fn is_after_outage(&self) -> bool {
+    /// Whether etcd was out of reach just now. An etcd that wakes from a freeze ends every lease, so healthy
+    /// members then seem to have gone.
+    pub(crate) fn had_recent_outage(&self) -> bool {
         let Store { config, etcd, .. } = &self.store;
         self.last_outage.get().is_some_and(|outage| etcd.uptime() - outage < 2 * config.timeout)
     }
 
-    async fn stay_registered(&self) -> ! {
-        let (mut renewed, mut was_up) = (Duration::ZERO, None);
+    /// Keeps the lease alive and the record current, and logs when that begins to fail or to work.
+    pub(crate) async fn stay_registered(&self) -> ! {
+        let mut renewed = Duration::ZERO;
+        let mut was_up = None;
         loop {
             let done = self.register(&mut renewed).await;
             let has_answered = done.as_ref().err().is_none_or(|error| error.is::<Refusal>());
@@ -95,7 +95,7 @@ impl<M: Machine> Daemon<M> {
             if !has_answered && now - renewed >= self.store.config.timeout / 2 {
                 self.last_outage.set(Some(now));
             }
-            let is_up = has_answered && self.store.view.borrow().trouble.is_none();
+            let is_up = has_answered && self.store.view.borrow().etcd_error.is_none();
             self.metrics.set("etcd_up", &[], is_up.into());
             match (was_up.replace(done.is_ok()), done) {
                 (None | Some(false), Ok(())) => info!("registered in etcd"),
@@ -104,13 +104,15 @@ impl<M: Machine> Daemon<M> {
                 }
                 _ => {}
             }
-            self.store.etcd.sleep(TICK).await;
+            self.store.etcd.sleep(PUBLISH_INTERVAL).await;
         }
     }
 
+    /// Renews or replaces the lease if that is due, and publishes the record if etcd's differs. `renewed` is
+    /// the uptime at the last renewal.
     async fn register(&self, renewed: &mut Duration) -> Result<()> {
         let Store { config, etcd, view } = &self.store;
-        if let Some(lease) = self.lease.get().filter(|_| etcd.uptime() - *renewed >= config.quickly()) {
+        if let Some(lease) = self.lease.get().filter(|_| etcd.uptime() - *renewed >= config.short_timeout()) {
             if !etcd.renew(lease).await? {
                 warn!("the lease has expired; registering again");
                 self.lease.take();
@@ -128,8 +130,10 @@ impl<M: Machine> Daemon<M> {
         if is_published { Ok(()) } else { self.publish(&member).await }
     }
 
+    /// The registered members that this one once heard, and that are not in `hears` now.
     fn misses(&self, hears: &BTreeSet<MemberId>) -> BTreeSet<MemberId> {
-        let (view, mut once_heard) = (self.store.view.borrow(), self.once_heard.borrow_mut());
+        let view = self.store.view.borrow();
+        let mut once_heard = self.once_heard.borrow_mut();
         once_heard.extend(hears);
         once_heard.retain(|id| view.members.contains_key(id));
         &*once_heard - hears
@@ -137,15 +141,16 @@ impl<M: Machine> Daemon<M> {
 
     async fn publish(&self, member: &Member) -> Result<()> {
         let lease = self.lease.get().context("it has no lease")?;
-        let changes = vec![Change::Lend(keys::member(self.id), serde_json::to_vec(member)?, lease)];
+        let changes = vec![Change::PutWithLease(keys::member(self.id), serde_json::to_vec(member)?, lease)];
         let transaction = Transaction { changes, ..Transaction::default() };
-        self.store.etcd.commit(&transaction, self.store.config.quickly()).await.map(drop)
+        self.store.etcd.commit(&transaction, self.store.config.short_timeout()).await.map(drop)
     }
 
-    /// Says that it goes of its own accord, and ends its lease so that nobody waits for that.
-    async fn leave(&self) {
+    /// Publishes that the member leaves on purpose, and revokes its lease so that nobody waits for it to
+    /// expire.
+    pub(crate) async fn deregister(&self) {
         let member = Member { phase: Phase::Leaving, ..self.member.borrow().clone() };
-        if let Some(lease) = self.lease.get().filter(|_| self.store.view.borrow().trouble.is_none()) {
+        if let Some(lease) = self.lease.get().filter(|_| self.store.view.borrow().etcd_error.is_none()) {
             self.publish(&member).await.ok();
             self.store.etcd.revoke(lease).await.ok();
         }

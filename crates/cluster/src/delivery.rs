@@ -1,4 +1,5 @@
-//! What a director is given, and the output that it hands its coordinator to store.
+//! The messages between a coordinator and its director process: the director's input, and the batches of
+//! output that it delivers for the coordinator to store.
 
 use std::io;
 
@@ -9,49 +10,67 @@ use tryst_coordinator::summary::{Facts, Summary};
 use tryst_coordinator::{End, Observer, Record, TracedEvent, plain};
 use tryst_runtime::replay::{Finish, Mark};
 
-use super::archive::{Line, closing_lines, closing_without_outcome, pack};
-use super::records::{Run, State};
+use crate::storage::output::{OutputLine, pack, packed_summary, packed_summary_without_outcome};
+use crate::storage::records::{Run, State};
 
+/// What a director is given when it starts.
 #[derive(Serialize, Deserialize)]
-pub struct Job {
+pub struct DirectorInput {
+    /// The run's submission, still packed.
     pub submission: Vec<u8>,
+    /// The run's record, which says how much output earlier attempts have stored.
     pub run: Run,
 }
 
+/// One batch of a run's output.
 #[derive(Serialize, Deserialize)]
 pub struct Delivery {
+    /// The new lines, gzipped. It may be empty.
     pub output: Vec<u8>,
+    /// The count and hash of all output up to the end of this batch.
     pub mark: Mark,
+    /// A new warning that model time stands still.
     pub warning: Option<String>,
+    /// Set in the last delivery only.
     pub ending: Option<Ending>,
 }
 
+/// How a run ended, for its record.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Ending {
+    /// The run's final state.
     pub state: State,
+    /// `cycle` or `drained`, if it ended in a deadlock.
     pub deadlock: Option<String>,
+    /// What went wrong, if anything did.
     pub error: Option<String>,
+    /// The final model time and counts.
     pub progress: Progress,
 }
 
-/// The output that has not been delivered yet.
-pub struct Backlog {
+/// Observes a run, and collects its output until the next delivery.
+pub struct PendingOutput {
     lines: Vec<u8>,
-    /// Where it ends.
+    /// The count and hash of all output up to the end of `lines`.
     mark: Mark,
+    /// Whether events are stored. They count in `mark` either way.
     traces: bool,
+    /// A warning for the next delivery.
     pub warning: Option<String>,
 }
 
-impl Backlog {
+impl PendingOutput {
+    /// Starts where the run's stored output ends.
     pub fn new(run: &Run) -> Self {
         Self { lines: Vec::new(), mark: run.mark, traces: run.trace, warning: None }
     }
 
+    /// The size of the collected lines, before they are packed.
     pub fn bytes(&self) -> usize {
         self.lines.len()
     }
 
+    /// Takes all that has been collected.
     pub fn deliver(&mut self) -> Delivery {
         Delivery {
             output: pack(&std::mem::take(&mut self.lines)),
@@ -61,14 +80,15 @@ impl Backlog {
         }
     }
 
-    fn deliver_last(&mut self, closing: &[u8], ending: Ending) -> Delivery {
+    fn deliver_last(&mut self, summary: &[u8], ending: Ending) -> Delivery {
         let rest = self.deliver();
-        Delivery { output: [&rest.output, closing].concat(), ending: Some(ending), ..rest }
+        Delivery { output: [&rest.output, summary].concat(), ending: Some(ending), ..rest }
     }
 
-    /// The last delivery of an attempt that met no fault.
+    /// Makes the last delivery of an attempt that met no fault: the remaining output, and the summary.
     pub fn sum_up(&mut self, finish: &Finish, progress: Progress, facts: Facts) -> Result<Delivery> {
-        let (Finish::Whole(outcome) | Finish::Broken(outcome), mut report) = (finish, Vec::new());
+        let (Finish::Whole(outcome) | Finish::Broken(outcome)) = finish;
+        let mut report = Vec::new();
         plain::write(&mut report, outcome)?;
         let state = match (finish, outcome.end) {
             (Finish::Broken(_), _) => State::Abandoned,
@@ -77,34 +97,34 @@ impl Backlog {
             _ => State::Done,
         };
         let deadlock = outcome.deadlock.map(|kind| format!("{kind:?}").to_lowercase());
-        let closing = closing_lines(&Summary::new(outcome, facts), &String::from_utf8(report)?);
-        Ok(self.deliver_last(&closing, Ending { state, deadlock, error: outcome.error.clone(), progress }))
+        let summary = packed_summary(&Summary::new(outcome, facts), &String::from_utf8(report)?);
+        Ok(self.deliver_last(&summary, Ending { state, deadlock, error: outcome.error.clone(), progress }))
     }
 
-    /// The only delivery of an attempt that cannot begin.
+    /// Makes the only delivery of an attempt that cannot begin, as when its model does not load.
     pub fn refuse(&mut self, run: &Run, error: String, date: u64) -> Delivery {
-        let closing = closing_without_outcome(run, End::Error, &error, date);
-        self.deliver_last(&closing, Ending { state: State::Refused, error: Some(error), ..Ending::default() })
+        let summary = packed_summary_without_outcome(run, End::Error, &error, date);
+        self.deliver_last(&summary, Ending { state: State::Refused, error: Some(error), ..Ending::default() })
     }
 }
 
-impl Observer for Backlog {
+impl Observer for PendingOutput {
     fn record(&mut self, record: Record) -> io::Result<()> {
         self.mark.pass_record(&record);
-        Line::record(record).append_to(&mut self.lines);
+        OutputLine::record(record).append_to(&mut self.lines);
         Ok(())
     }
 
     fn activity(&mut self, line: Record) -> io::Result<()> {
         self.mark.pass_record(&line);
-        Line::activity(line).append_to(&mut self.lines);
+        OutputLine::activity(line).append_to(&mut self.lines);
         Ok(())
     }
 
     fn event(&mut self, event: TracedEvent) -> io::Result<()> {
         self.mark.pass_event(&event);
         if self.traces {
-            Line::event(event).append_to(&mut self.lines);
+            OutputLine::event(event).append_to(&mut self.lines);
         }
         Ok(())
     }

@@ -16,8 +16,8 @@ use tryst_runtime::standstill::Standstill;
 use tryst_runtime::transport::Mailbox;
 use tryst_runtime::{Model, runtime};
 
-use super::delivery::{Backlog, Job};
-use super::records::{Submission, date};
+use crate::delivery::{DirectorInput, PendingOutput};
+use crate::storage::records::{Submission, date};
 
 /// Output is delivered this often, or when there is this much.
 const INTERVAL: Duration = Duration::from_millis(250);
@@ -29,11 +29,11 @@ const QUIET_INTERVALS: u32 = 8;
 #[derive(Clone)]
 struct Courier {
     parent: Parent,
-    backlog: Arc<Mutex<Backlog>>,
+    backlog: Arc<Mutex<PendingOutput>>,
 }
 
 impl Courier {
-    fn backlog(&self) -> MutexGuard<'_, Backlog> {
+    fn backlog(&self) -> MutexGuard<'_, PendingOutput> {
         self.backlog.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -48,7 +48,7 @@ impl Courier {
         Ok(())
     }
 
-    fn add(&self, add: impl FnOnce(&mut Backlog) -> io::Result<()>) -> io::Result<()> {
+    fn add(&self, add: impl FnOnce(&mut PendingOutput) -> io::Result<()>) -> io::Result<()> {
         let mut backlog = self.backlog();
         add(&mut backlog)?;
         if backlog.bytes() >= BATCH { self.parent.say(backlog.deliver()) } else { Ok(()) }
@@ -71,12 +71,12 @@ impl Observer for Courier {
 
 /// A director's whole life.
 pub fn serve(load: impl FnOnce(Frozen) -> Result<Model, Mistake>) -> Result<()> {
-    Parent::serve(|parent, post, Job { submission, run }| {
+    Parent::serve(|parent, post, DirectorInput { submission, run }| {
         let runtime = runtime()?;
         let mut mailbox = runtime.block_on(Mailbox::bind(post, parent.meter.clone()))?;
         let submission = Submission::unpack(&submission)?;
         let mut courier =
-            Courier { parent: parent.clone(), backlog: Arc::new(Mutex::new(Backlog::new(&run))) };
+            Courier { parent: parent.clone(), backlog: Arc::new(Mutex::new(PendingOutput::new(&run))) };
         match load(submission.model) {
             Ok(mut model) => {
                 let placement = submission.placement.parse::<Placement>().map_err(|error| anyhow!(error))?;

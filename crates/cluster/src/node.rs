@@ -1,4 +1,4 @@
-//! A node keeps a worker process for each attempt that the leader has given it a part in.
+//! `tryst node`: keeps a worker process for each attempt that the leader has assigned to this node.
 
 use std::collections::BTreeSet;
 
@@ -7,17 +7,19 @@ use tryst_common::model::NodeId;
 use tryst_runtime::child::Fault;
 use tryst_runtime::transport::Routes;
 
-use super::daemon::Daemon;
-use super::duties::Duties;
-use super::host::{Machine, Process};
-use super::records::{Attempt, clipped};
+use crate::daemon::Daemon;
+use crate::future_set::FutureSet;
+use crate::machine::{Machine, Process};
+use crate::storage::records::{Attempt, truncated};
 
-/// Returns once the daemon is draining and has nothing left.
+/// Takes part in each attempt that names this node. Returns once the daemon is draining and has no worker
+/// left.
 pub async fn serve(daemon: &Daemon<impl Machine>) {
     daemon.metrics.add_node(&daemon.member.borrow().name, &Default::default());
-    let (mut begun, mut parts) = (BTreeSet::new(), Duties::default());
-    while daemon.is_serving() || !parts.is_empty() {
-        let assigned = daemon.store.until(|view| {
+    let mut begun = BTreeSet::new();
+    let mut workers = FutureSet::default();
+    while daemon.is_serving() || !workers.is_empty() {
+        let assigned = daemon.store.wait_for(|view| {
             let mut new = view
                 .attempts()
                 .filter(|(_, attempt)| attempt.nodes.contains(&daemon.id) && !begun.contains(&attempt.epoch));
@@ -29,34 +31,37 @@ pub async fn serve(daemon: &Daemon<impl Machine>) {
             biased;
             (run, attempt, routes) = assigned => {
                 begun.insert(attempt.epoch);
-                parts.begin(async move {
+                workers.push(async move {
                     take_part(daemon, run, &attempt, routes).await;
                     attempt.epoch
                 });
             }
-            epoch = parts.next_done() => drop(begun.remove(&epoch)),
+            epoch = workers.next_done() => drop(begun.remove(&epoch)),
             () = daemon.draining(), if daemon.is_serving() => {}
         }
     }
 }
 
-/// Returns when the leader has ended the attempt, or has been deposed.
+/// Runs a worker until the leader has ended the attempt, or has been deposed. If the worker fails first, the
+/// fault stays in this node's record until then, for the leader to see.
 async fn take_part(daemon: &Daemon<impl Machine>, run: u64, attempt: &Attempt, routes: Routes) {
     let epoch = attempt.epoch;
-    let over = || daemon.store.once(move |view| view.attempts().all(|(_, current)| current.epoch != epoch));
+    let attempt_ended =
+        || daemon.store.wait_until(move |view| view.attempts().all(|(_, current)| current.epoch != epoch));
     info!(run, %epoch, "taking part");
     let fault = tokio::select! {
         biased;
-        () = over() => return,
-        fault = work(daemon, run, attempt, routes) => fault,
+        () = attempt_ended() => return,
+        fault = run_worker(daemon, run, attempt, routes) => fault,
     };
     warn!(run, %epoch, why = fault.why, "cannot go on");
-    daemon.member.borrow_mut().faults.push((epoch, Fault { why: clipped(&fault.why), ..fault }));
-    over().await;
+    daemon.member.borrow_mut().faults.push((epoch, Fault { why: truncated(&fault.why), ..fault }));
+    attempt_ended().await;
     daemon.member.borrow_mut().faults.retain(|(other, _)| *other != epoch);
 }
 
-async fn work(daemon: &Daemon<impl Machine>, run: u64, attempt: &Attempt, routes: Routes) -> Fault {
+/// Starts the worker and passes on its readings. Returns only if it fails.
+async fn run_worker(daemon: &Daemon<impl Machine>, run: u64, attempt: &Attempt, routes: Routes) -> Fault {
     let node = attempt.nodes.iter().take_while(|&&id| id != daemon.id).count() as NodeId;
     let mut worker = match daemon.machine.start_worker(attempt.epoch, routes, node) {
         Ok(worker) => worker,

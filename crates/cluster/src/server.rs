@@ -25,16 +25,18 @@ use tryst_runtime::seal::{Key, MemberId};
 use tryst_runtime::socket_folder::SocketFolder;
 use tryst_runtime::transport::{Post, Routes, socket_path};
 
-use super::config::{Config, split_port};
-use super::daemon::Daemon;
-use super::delivery::{Delivery, Job};
-use super::etcd::Endpoints;
-use super::front::Front;
-use super::gauges::show_cluster;
-use super::host::{Machine, Process, Refusal};
-use super::probes::probe_all;
-use super::records::{Member, Phase, Role};
-use super::view::View;
+use crate::config::{Config, Role, split_port};
+use crate::coordinator::metrics::publish_metrics;
+use crate::daemon::Daemon;
+use crate::delivery::{Delivery, DirectorInput};
+use crate::machine::{Machine, Process};
+use crate::member;
+use crate::network::listener::Listener;
+use crate::network::probes::probe_all;
+use crate::storage::connection::EtcdConnection;
+use crate::storage::records::{Member, Phase};
+use crate::storage::transaction::Refusal;
+use crate::storage::view::View;
 
 pub fn run(config: Config, role: Role) -> Result<()> {
     start_logs(&config);
@@ -46,9 +48,9 @@ pub fn run(config: Config, role: Role) -> Result<()> {
         let signalled = async || tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () };
         let daemon = listen(config, role).await?;
         tokio::select! {
-            () = daemon.live(signalled) => Ok(()),
+            () = member::serve(&daemon, signalled) => Ok(()),
             never = probe_all(&daemon.store, daemon.id) => never,
-            never = show_cluster(&daemon), if role == Role::Coordinator => match never {},
+            never = publish_metrics(&daemon), if role == Role::Coordinator => match never {},
         }
     });
     // A name lookup may still be under way.
@@ -90,10 +92,10 @@ async fn listen(config: Config, role: Role) -> Result<Daemon<Server>> {
     let member = Member { address, metrics: web.local_addr()?.to_string(), ..member };
     info!(name = member.name, %bound, advertised = member.address, metrics = member.metrics, version = member.version, "listening");
     let metrics = Arc::new(Metrics::default());
-    let front = Front::new(id, config.key, config.timeout, metrics.clone());
+    let front = Listener::new(id, config.key, config.timeout, metrics.clone());
     let server =
         Server { front: front.clone(), patience: config.timeout, script_memory: config.script_memory };
-    let store = Endpoints::store(config);
+    let store = EtcdConnection::store(config);
     tokio::spawn(front.serve(port));
     tokio::spawn(http::serve(web, metrics.clone(), readiness(id, store.config.key, store.view.subscribe())));
     Ok(Daemon::new(member, store, server, metrics))
@@ -102,12 +104,12 @@ async fn listen(config: Config, role: Role) -> Result<Daemon<Server>> {
 fn readiness(id: MemberId, key: Key, views: watch::Receiver<View>) -> impl http::Readiness {
     move || {
         let view = views.borrow();
-        match (&view.trouble, view.members.get(&id)) {
+        match (&view.etcd_error, view.members.get(&id)) {
             (Some(trouble), _) => Err(trouble.clone()),
             _ if view.is_over_quota => Err(Refusal::Full.to_string()),
             (_, None) => Err("it is not registered in etcd".to_owned()),
             (_, Some(own)) if own.role == Role::Node || own.phase != Phase::Serving => {
-                view.standing(own, &key).1.map_or(Ok(()), Err)
+                view.node_state(own, &key).1.map_or(Ok(()), Err)
             }
             _ => Ok(()),
         }
@@ -115,7 +117,7 @@ fn readiness(id: MemberId, key: Key, views: watch::Receiver<View>) -> impl http:
 }
 
 struct Server {
-    front: Arc<Front>,
+    front: Arc<Listener>,
     patience: Duration,
     script_memory: usize,
 }
@@ -130,14 +132,14 @@ impl Server {
 }
 
 impl Machine for Server {
-    type Etcd = Endpoints;
+    type Etcd = EtcdConnection;
     type Process = Part;
 
     fn hears(&self) -> BTreeSet<MemberId> {
         self.front.hears()
     }
 
-    fn start_director(&self, epoch: Epoch, routes: Routes, job: Job) -> Result<Part> {
+    fn start_director(&self, epoch: Epoch, routes: Routes, job: DirectorInput) -> Result<Part> {
         self.start(epoch, Address::Coordinator, routes, &job)
     }
 

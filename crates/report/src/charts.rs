@@ -1,4 +1,7 @@
-//! The parts of a page. Users' text goes only through the HTML, where it is escaped, or as a name into a picture.
+//! The building blocks of an HTML page: its frame, tables, plots and diagrams.
+//!
+//! Text from a model must never become markup. It reaches a page only through `html!`, which escapes it, or
+//! as a label that [`Graph`] has stripped of special characters.
 
 use std::ops::Range;
 
@@ -11,6 +14,7 @@ use tryst_common::text::brief;
 
 use super::graph::Graph;
 
+/// Six colours of the Okabe-Ito palette, which colour-blind readers can tell apart.
 const COLOURS: [RGBColor; 6] = [
     RGBColor(0, 114, 178),
     RGBColor(213, 94, 0),
@@ -20,13 +24,17 @@ const COLOURS: [RGBColor; 6] = [
     RGBColor(86, 180, 233),
 ];
 
-pub enum Mark {
-    Line(Vec<(f64, f64)>),
+/// Something to draw in a [`chart`], in the coordinates of the data.
+pub enum Shape {
+    /// Straight lines through these points.
+    Polyline(Vec<(f64, f64)>),
+    /// One point.
     Dot((f64, f64)),
-    /// Between two corners.
+    /// A filled rectangle between two opposite corners.
     Bar([(f64, f64); 2]),
 }
 
+/// A whole HTML document. Its security policy forbids it to load anything.
 pub fn page(title: &str, body: Markup) -> String {
     let policy = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
     let page = html! {
@@ -45,6 +53,7 @@ pub fn page(title: &str, body: Markup) -> String {
     page.into_string()
 }
 
+/// A table of text below a row of headings.
 pub fn table<R: IntoIterator<Item = String>>(header: &[&str], rows: impl IntoIterator<Item = R>) -> Markup {
     html! { table {
         tr { @for cell in header { th { (cell) } } }
@@ -52,17 +61,20 @@ pub fn table<R: IntoIterator<Item = String>>(header: &[&str], rows: impl IntoIte
     } }
 }
 
+/// A swatch for each name, in the colours that [`chart`] numbers 0, 1, 2 and so on.
 pub fn legend<'a>(names: impl Iterator<Item = &'a String>) -> Markup {
     html! { @for (name, RGBColor(r, g, b)) in names.zip(COLOURS.iter().cycle()) {
         span.key { i style=(format!("background: rgb({r}, {g}, {b})")) {} (name) }
     } }
 }
 
-fn extent(figures: impl Iterator<Item = f64>, margin: f64) -> Range<f64> {
+/// A range that holds all the figures, widened at each end by the fraction `margin`.
+fn axis_range(figures: impl Iterator<Item = f64>, margin: f64) -> Range<f64> {
     let (low, high) = figures
         .fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), figure| (low.min(figure), high.max(figure)));
     let (low, high) = if low <= high { (low.max(-1e300), high.min(1e300)) } else { (0.0, 1.0) };
-    // A range near the limits of a float's precision could not be divided into ticks.
+    // If the figures are nearly equal, a float has too few digits to put ticks between them. Use a wide
+    // margin then.
     let margin = if high - low > 1e-9 * high.abs().max(1e-200) {
         margin * (high - low)
     } else {
@@ -71,13 +83,13 @@ fn extent(figures: impl Iterator<Item = f64>, margin: f64) -> Range<f64> {
     low - margin..high + margin
 }
 
-/// Each mark has the number of its colour.
-pub fn chart(title: &str, note: Markup, marks: &[(usize, Mark)]) -> Markup {
+/// A plot with axes that fit its shapes. Each shape comes with the number of its colour.
+pub fn chart(title: &str, note: Markup, shapes: &[(usize, Shape)]) -> Markup {
     let points = || {
-        marks.iter().flat_map(|(_, mark)| match mark {
-            Mark::Line(points) => &points[..],
-            Mark::Dot(point) => std::slice::from_ref(point),
-            Mark::Bar(corners) => corners,
+        shapes.iter().flat_map(|(_, shape)| match shape {
+            Shape::Polyline(points) => &points[..],
+            Shape::Dot(point) => std::slice::from_ref(point),
+            Shape::Bar(corners) => corners,
         })
     };
     let mut svg = String::new();
@@ -86,10 +98,10 @@ pub fn chart(title: &str, note: Markup, marks: &[(usize, Mark)]) -> Markup {
         let mut frame = ChartBuilder::on(&area);
         let mut chart: ChartContext<_, Cartesian2d<RangedCoordf64, RangedCoordf64>> =
             frame.margin(12).x_label_area_size(22).y_label_area_size(52).build_cartesian_2d(
-                extent(points().map(|point| point.0), 0.02),
-                extent(points().map(|point| point.1), 0.05),
+                axis_range(points().map(|point| point.0), 0.02),
+                axis_range(points().map(|point| point.1), 0.05),
             )?;
-        // A tick at zero may be off by a rounding.
+        // Rounding can put the tick for zero at a tiny number. Label it 0.
         let label = |range: Range<f64>| {
             move |figure: &f64| {
                 brief(if figure.abs() < 1e-9 * (range.end - range.start) { 0.0 } else { *figure })
@@ -106,12 +118,12 @@ pub fn chart(title: &str, note: Markup, marks: &[(usize, Mark)]) -> Markup {
             .x_label_formatter(&x_label)
             .y_label_formatter(&y_label)
             .draw()?;
-        for (colour, mark) in marks {
+        for (colour, shape) in shapes {
             let colour = COLOURS[colour % COLOURS.len()];
-            match mark {
-                Mark::Line(points) => chart.plotting_area().draw(&PathElement::new(&points[..], colour)),
-                Mark::Dot(point) => chart.plotting_area().draw(&Circle::new(*point, 3, colour.filled())),
-                Mark::Bar(corners) => chart.plotting_area().draw(&Rectangle::new(*corners, colour.filled())),
+            match shape {
+                Shape::Polyline(points) => chart.plotting_area().draw(&PathElement::new(&points[..], colour)),
+                Shape::Dot(point) => chart.plotting_area().draw(&Circle::new(*point, 3, colour.filled())),
+                Shape::Bar(corners) => chart.plotting_area().draw(&Rectangle::new(*corners, colour.filled())),
             }?;
         }
         Ok(area.present()?)
@@ -120,33 +132,37 @@ pub fn chart(title: &str, note: Markup, marks: &[(usize, Mark)]) -> Markup {
     html! { figure { figcaption { b { (title) } " " span.note { (note) } } (PreEscaped(svg)) } }
 }
 
-/// `None` if it has too much to be read.
-pub fn drawing(graph: &Graph) -> Option<Markup> {
+/// Lays out a model's graph as SVG. `None` if it is empty, or too large to be legible.
+pub(crate) fn model_diagram(graph: &Graph) -> Option<Markup> {
     if graph.boxes.is_empty() || graph.boxes.len() > 80 || graph.edges.len() > 160 {
         return None;
     }
-    let (mut builder, mut svg) = (GraphBuilder::new(), SVGWriter::new());
+    let mut builder = GraphBuilder::new();
+    let mut svg = SVGWriter::new();
     builder.visit_graph(&DotParser::new(&graph.dot()).process().ok()?);
     builder.get().do_it(false, false, false, &mut svg);
     let svg = svg.finalize();
     Some(html! { div.drawing { (PreEscaped(&svg[svg.find("<svg")?..])) } })
 }
 
-/// Each points to the next. One that `is_whole` leads back to the first.
-pub fn ring(names: &[String], is_whole: bool) -> Markup {
+/// Draws the names around a circle, with an arrow from each to the next. If it `is_closed`, the last has an
+/// arrow to the first.
+pub(crate) fn circle_diagram(names: &[String], is_closed: bool) -> Markup {
     let radius = (14.0 * names.len() as f64).max(60.0);
-    let point = |place: f64, radius: f64| {
-        let (sin, cos) = (std::f64::consts::TAU * place / names.len() as f64).sin_cos();
+    let point = |position: f64, radius: f64| {
+        let (sin, cos) = (std::f64::consts::TAU * position / names.len() as f64).sin_cos();
         ((radius * sin).round(), (-radius * cos).round())
     };
-    let (gap, reach) = (1.8 * names.len() as f64 / radius, radius + 30.0);
+    // An arrow stops short of each dot by this fraction of the way between two dots.
+    let gap = 1.8 * names.len() as f64 / radius;
+    let reach = radius + 30.0;
     html! { svg #circle width=(2.0 * reach + 400.0) viewBox=(format!("{} {} {} {}", -reach - 200.0, -reach, 2.0 * reach + 400.0, 2.0 * reach)) {
         marker #tip viewBox="0 0 8 8" refX="7" refY="4" markerWidth="8" markerHeight="8" orient="auto" { path d="M0 0L8 4L0 8z" {} }
-        @for (place, name) in (0..).map(f64::from).zip(names) {
-            @let [(x, y), (text_x, text_y), from, to] = [point(place, radius), point(place, radius + 16.0), point(place + gap, radius), point(place + 1.0 - gap, radius)];
+        @for (position, name) in (0..).map(f64::from).zip(names) {
+            @let [(x, y), (text_x, text_y), from, to] = [point(position, radius), point(position, radius + 16.0), point(position + gap, radius), point(position + 1.0 - gap, radius)];
             circle cx=(x) cy=(y) r="6" fill="#d55e00" {}
             text x=(text_x) y=(text_y + 5.0) text-anchor=(if x == 0.0 { "middle" } else if x < 0.0 { "end" } else { "start" }) { (name) }
-            @if is_whole || place + 1.0 < names.len() as f64 {
+            @if is_closed || position + 1.0 < names.len() as f64 {
                 path d=(format!("M{} {}A{radius} {radius} 0 {} 1 {} {}", from.0, from.1, u8::from(names.len() == 1), to.0, to.1)) fill="none" stroke="#1c2330" marker-end="url(#tip)" {}
             }
         }

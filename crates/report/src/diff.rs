@@ -1,4 +1,4 @@
-//! Where two runs first part, and how their figures differ.
+//! Compares two result folders: the first line of output that differs, and the figures that differ.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -7,22 +7,27 @@ use anyhow::Result;
 use serde_json::Value as Json;
 use tryst_common::text::{columns, counted, some_varied};
 
-use super::folder::{EVENTS, Folder, RECORDS, TIMELINE, text};
+use super::folder::{EVENTS, Folder, RECORDS, TIMELINE, display};
 
-/// How many rows of the statistics' figures are shown.
+/// The most rows of statistics that are shown.
 const LISTED_FIGURES: usize = 60;
 
-struct Parting {
+/// The first line at which one file differs between two runs.
+struct Divergence {
+    /// The earlier of the two lines' model times.
     time: f64,
     place: String,
+    /// Each run's line, or `None` if its file has ended.
     lines: [Option<Json>; 2],
 }
 
-fn first_parting(folders: [&Folder; 2], file: &str) -> Result<Option<Parting>> {
+/// `None` if the file is the same in both folders, or one of them lacks it.
+fn first_divergence(folders: [&Folder; 2], file: &str) -> Result<Option<Divergence>> {
     if !folders.iter().all(|folder| folder.has(file)) {
         return Ok(None);
     }
-    let (mut left, mut right) = (folders[0].lines(file)?, folders[1].lines(file)?);
+    let mut left = folders[0].lines(file)?;
+    let mut right = folders[1].lines(file)?;
     for number in 1u64.. {
         let lines = [left.next().transpose()?, right.next().transpose()?];
         if lines[0] != lines[1] {
@@ -33,7 +38,7 @@ fn first_parting(folders: [&Folder; 2], file: &str) -> Result<Option<Parting>> {
                 .flatten()
                 .filter_map(|line: &Json| line["time"].as_f64())
                 .fold(f64::INFINITY, f64::min);
-            return Ok(Some(Parting { time, place: format!("line {number} of {file}"), lines }));
+            return Ok(Some(Divergence { time, place: format!("line {number} of {file}"), lines }));
         } else if lines[0].is_none() {
             break;
         }
@@ -41,7 +46,7 @@ fn first_parting(folders: [&Folder; 2], file: &str) -> Result<Option<Parting>> {
     Ok(None)
 }
 
-fn show(line: &Option<Json>) -> String {
+fn describe_line(line: &Option<Json>) -> String {
     let word = |value: &Json| value.as_str().unwrap_or_default().escape_debug().to_string();
     match line {
         None => "nothing more".to_owned(),
@@ -58,8 +63,9 @@ fn show(line: &Option<Json>) -> String {
     }
 }
 
-fn row(name: String, [left, right]: [&Json; 2]) -> Option<Vec<String>> {
-    let cell = |value: &Json| if value.is_null() { "none".to_owned() } else { text(value) };
+/// A row of the table for one figure, or `None` if both runs have the same value.
+fn changed_row(name: String, [left, right]: [&Json; 2]) -> Option<Vec<String>> {
+    let cell = |value: &Json| if value.is_null() { "none".to_owned() } else { display(value) };
     let change = left
         .as_f64()
         .zip(right.as_f64())
@@ -68,55 +74,65 @@ fn row(name: String, [left, right]: [&Json; 2]) -> Option<Vec<String>> {
     (left != right).then(|| vec![name, cell(left), cell(right), change.unwrap_or_default()])
 }
 
-/// `None` if they are the same.
-pub fn describe(folders: [&Folder; 2]) -> Result<Option<String>> {
-    let (names, summaries) =
-        (folders.map(|folder| folder.path.display().to_string()), folders.map(|folder| &folder.summary));
-    let mut rows: Vec<_> = ["end", "deadlock", "error", "time", "digest"]
-        .into_iter()
-        .filter_map(|key| row(key.to_owned(), summaries.map(|summary| &summary[key])))
-        .collect();
-    let keys = |table: &str| {
-        folders.iter().flat_map(|folder| folder.table(table)).map(|(name, _)| name).collect::<BTreeSet<_>>()
-    };
-    rows.extend(
-        keys("counts")
-            .into_iter()
-            .filter_map(|name| row(name.clone(), summaries.map(|summary| &summary["counts"][name]))),
-    );
-    let mut figures = Vec::new();
-    for name in keys("stats") {
-        let figure =
-            |key: &str| row(format!("{name}.{key}"), summaries.map(|summary| &summary["stats"][name][key]));
-        // How often a level was set says little.
-        let is_level = summaries.iter().any(|summary| summary["stats"][name]["kind"] == "level");
-        figures.extend(
-            ["count", "mean", "p99", "max", "open", "oldest"]
-                .into_iter()
-                .skip(is_level.into())
-                .filter_map(figure),
-        );
+/// The rows for the way each run ended, and for its counts.
+fn overall_rows(folders: [&Folder; 2]) -> Vec<Vec<String>> {
+    let summaries = folders.map(|folder| &folder.summary);
+    let mut rows = Vec::new();
+    for key in ["end", "deadlock", "error", "time", "digest"] {
+        rows.extend(changed_row(key.to_owned(), summaries.map(|summary| &summary[key])));
     }
-    let (figures, left_out) = some_varied(figures, |row| &row[0], LISTED_FIGURES);
-    rows.extend(figures);
-    let partings =
-        [RECORDS, EVENTS, TIMELINE].into_iter().filter_map(|file| first_parting(folders, file).transpose());
-    let parting = partings.collect::<Result<Vec<_>>>()?.into_iter().min_by(|a, b| a.time.total_cmp(&b.time));
-    let mut text = String::new();
-    match &parting {
-        None if rows.is_empty() => return Ok(None),
-        None => writeln!(text, "Their output is the same. To see where they part, run both with --trace.")?,
-        Some(Parting { time, place, lines }) => {
-            writeln!(text, "They first part at time {time}, in {place}:")?;
-            names
-                .iter()
-                .zip(lines)
-                .try_for_each(|(name, line)| writeln!(text, "  {name}: {}", show(line)))?;
+    for name in names_in(folders, "counts") {
+        rows.extend(changed_row(name.clone(), summaries.map(|summary| &summary["counts"][name])));
+    }
+    rows
+}
+
+fn statistic_rows(folders: [&Folder; 2]) -> Vec<Vec<String>> {
+    let mut rows = Vec::new();
+    for name in names_in(folders, "stats") {
+        let figures = folders.map(|folder| &folder.summary["stats"][name]);
+        let is_level = figures.iter().any(|figures| figures["kind"] == "level");
+        for key in ["count", "mean", "p99", "max", "open", "oldest"] {
+            // A level's count is only how often it was set, which is of no interest.
+            if !(is_level && key == "count") {
+                rows.extend(changed_row(format!("{name}.{key}"), figures.map(|figures| &figures[key])));
+            }
         }
     }
-    let header = (!rows.is_empty())
-        .then(|| vec!["figure".to_owned(), names[0].clone(), names[1].clone(), "change".to_owned()]);
-    text += &columns(header.into_iter().chain(rows).collect());
+    rows
+}
+
+/// The names that either run has in one of its summary's tables.
+fn names_in<'a>(folders: [&'a Folder; 2], table: &str) -> BTreeSet<&'a String> {
+    folders.into_iter().flat_map(|folder| folder.table(table)).map(|(name, _)| name).collect()
+}
+
+/// The text that `tryst diff` prints, or `None` if the two runs have the same result.
+pub fn describe(folders: [&Folder; 2]) -> Result<Option<String>> {
+    let names = folders.map(|folder| folder.path.display().to_string());
+    let (statistics, left_out) = some_varied(statistic_rows(folders), |row| &row[0], LISTED_FIGURES);
+    let mut rows = overall_rows(folders);
+    rows.extend(statistics);
+
+    let mut divergences = Vec::new();
+    for file in [RECORDS, EVENTS, TIMELINE] {
+        divergences.extend(first_divergence(folders, file)?);
+    }
+    let mut text = String::new();
+    match divergences.iter().min_by(|a, b| a.time.total_cmp(&b.time)) {
+        None if rows.is_empty() => return Ok(None),
+        None => writeln!(text, "Their output is the same. To see where they part, run both with --trace.")?,
+        Some(Divergence { time, place, lines }) => {
+            writeln!(text, "They first part at time {time}, in {place}:")?;
+            for (name, line) in names.iter().zip(lines) {
+                writeln!(text, "  {name}: {}", describe_line(line))?;
+            }
+        }
+    }
+    if !rows.is_empty() {
+        rows.insert(0, vec!["figure".to_owned(), names[0].clone(), names[1].clone(), "change".to_owned()]);
+    }
+    text += &columns(rows);
     if left_out > 0 {
         writeln!(
             text,

@@ -1,4 +1,4 @@
-//! Reading a result folder.
+//! Opens a result folder, and reads its summary, records and timeline.
 
 use std::borrow::Cow;
 use std::fs;
@@ -14,21 +14,24 @@ use tryst_common::model::task_name;
 use tryst_common::text::brief;
 use tryst_coordinator::summary::FORMAT;
 
-pub const SUMMARY: &str = "summary.json";
-pub const RECORDS: &str = "records.jsonl";
-pub const EVENTS: &str = "events.jsonl";
-pub const TIMELINE: &str = "timeline.jsonl";
-pub const GRAPH: &str = "graph.json";
-pub const REPORT: &str = "report.html";
+pub(crate) const SUMMARY: &str = "summary.json";
+pub(crate) const RECORDS: &str = "records.jsonl";
+pub(crate) const EVENTS: &str = "events.jsonl";
+pub(crate) const TIMELINE: &str = "timeline.jsonl";
+pub(crate) const GRAPH: &str = "graph.json";
+pub(crate) const REPORT: &str = "report.html";
 
+/// A folder that `tryst run --out` has written.
 pub struct Folder {
-    pub path: PathBuf,
-    pub summary: Json,
+    /// Where it is.
+    pub(crate) path: PathBuf,
+    /// The contents of `summary.json`. It is untyped so that a summary from any earlier version can be read.
+    pub(crate) summary: Json,
 }
 
-/// A record, or with [`Details`] a line of the timeline.
+/// One line of `records.jsonl` or `timeline.jsonl`, which differ only in their values.
 #[derive(Deserialize)]
-pub struct Line<'a, V> {
+pub(crate) struct Entry<'a, V> {
     pub time: f64,
     #[serde(borrow)]
     pub actor: Cow<'a, str>,
@@ -37,34 +40,50 @@ pub struct Line<'a, V> {
     pub value: V,
 }
 
-pub type Record<'a> = Line<'a, &'a RawValue>;
-pub type Activity<'a> = Line<'a, Details<'a>>;
+/// A value that an actor recorded, left as JSON text.
+pub(crate) type Record<'a> = Entry<'a, &'a RawValue>;
+/// An entry of the timeline. Its `name` is its type: `span`, `transfer`, `unreceived`, `level`, `sample` or
+/// `last`.
+pub(crate) type Activity<'a> = Entry<'a, Details<'a>>;
 
-/// Each sort of line has only some.
+/// The value of an [`Activity`]. Each type of entry sets only its own fields.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Details<'a> {
+pub(crate) struct Details<'a> {
+    /// When a span began.
     pub from: f64,
+    /// When a span ended.
     pub to: f64,
+    /// When a transferred or unreceived value was sent.
     pub sent: f64,
+    /// The figure of a level or a sample.
     pub value: f64,
+    /// The state during a span, such as `blocked` or `running`.
     #[serde(borrow)]
     pub state: Cow<'a, str>,
+    /// The operation that a span was spent in, such as `recv in`.
     #[serde(borrow)]
     pub what: Cow<'a, str>,
+    /// The other party of a span. See [`Self::counterpart`].
     #[serde(borrow)]
     pub on: Cow<'a, str>,
+    /// The actor that sent a value.
     #[serde(borrow)]
     pub sender: Cow<'a, str>,
+    /// The port that a value was sent to.
     #[serde(borrow)]
     pub port: Cow<'a, str>,
+    /// The name of a level or a sample.
     #[serde(borrow)]
     pub name: Cow<'a, str>,
+    /// In a `last` entry: the final operations of an actor that has not finished, with their times.
     pub operations: Vec<(f64, String)>,
-    /// Of a span: `core` if it is in the lane of one of a resource's cores.
+    /// `core` if a span belongs in the row of a resource's core. Otherwise it belongs in a task's row.
     #[serde(borrow)]
     pub lane: Cow<'a, str>,
+    /// The core that a span was spent on.
     pub core: Option<u32>,
+    /// The number of a span's task. 0 is the actor's body.
     pub task: u64,
 }
 
@@ -73,16 +92,18 @@ impl Details<'_> {
         self.lane == "core"
     }
 
-    /// Of a span: the actor, one of its tasks, or one of its cores.
-    pub fn lane_name(&self, actor: &str) -> String {
+    /// The timeline's row for a span of `actor`: that of the actor itself, of one of its tasks, or of one of
+    /// its cores.
+    pub fn row_name(&self, actor: &str) -> String {
         match self.core.filter(|_| self.is_of_core()) {
             Some(core) => format!("{actor} core {core}"),
             None => task_name(actor, self.task),
         }
     }
 
-    /// Of a span: in a core's lane the task that has it, and in a task's lane its resource or its partner.
-    pub fn whom(&self) -> Option<String> {
+    /// Words for the other party of a span. In a core's row it is the task that has the core. In a task's row
+    /// it is the resource that the task uses, or its partner in a firing.
+    pub fn counterpart(&self) -> Option<String> {
         let Self { on, state, .. } = self;
         match self.core {
             _ if on.is_empty() => None,
@@ -95,6 +116,7 @@ impl Details<'_> {
 }
 
 impl Record<'_> {
+    /// The value, if it is a finite number.
     pub fn number(&self) -> Option<f64> {
         self.value.get().parse().ok().filter(|number: &f64| number.is_finite())
     }
@@ -105,8 +127,8 @@ impl Record<'_> {
     }
 }
 
-/// One of a summary's values, for people.
-pub fn text(value: &Json) -> String {
+/// Formats a value from a summary for people: floats are rounded, and `null` is empty.
+pub(crate) fn display(value: &Json) -> String {
     match value {
         Json::Null => String::new(),
         Json::String(text) => text.clone(),
@@ -116,6 +138,7 @@ pub fn text(value: &Json) -> String {
 }
 
 impl Folder {
+    /// Reads the folder's summary. Fails if there is none, or if it is in a later format.
     pub fn open(path: &Path) -> Result<Self> {
         let file = path.join(SUMMARY);
         let text = fs::read_to_string(&file).with_context(|| {
@@ -134,21 +157,21 @@ impl Folder {
         Ok(Self { path: path.to_owned(), summary })
     }
 
-    pub fn has(&self, file: &str) -> bool {
+    pub(crate) fn has(&self, file: &str) -> bool {
         self.path.join(file).exists()
     }
 
-    pub fn end_time(&self) -> f64 {
+    pub(crate) fn end_time(&self) -> f64 {
         self.summary["time"].as_f64().unwrap_or(0.0)
     }
 
     /// The entries of one of the summary's tables.
-    pub fn table(&self, key: &str) -> impl Iterator<Item = (&String, &Json)> + use<'_> {
+    pub(crate) fn table(&self, key: &str) -> impl Iterator<Item = (&String, &Json)> + use<'_> {
         self.summary[key].as_object().into_iter().flatten()
     }
 
-    /// A file that is not there has none.
-    pub fn lines(&self, file: &str) -> Result<impl Iterator<Item = Result<String>> + use<>> {
+    /// The lines of one of the folder's files. A missing file counts as empty.
+    pub(crate) fn lines(&self, file: &str) -> Result<impl Iterator<Item = Result<String>> + use<>> {
         let path = self.path.join(file);
         let opened = match File::open(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => None,
@@ -158,23 +181,25 @@ impl Folder {
         Ok(lines.map(move |line| line.with_context(|| format!("cannot read `{}`", path.display()))))
     }
 
+    /// Calls `take` with each line. Its outer error means that the line does not parse, and gets the line's
+    /// number added.
     fn each_line(
         &self,
         file: &str,
         mut take: impl FnMut(&str) -> serde_json::Result<Result<()>>,
     ) -> Result<()> {
-        self.lines(file)?.zip(1u64..).try_for_each(|(line, number)| {
-            take(&line?).with_context(|| {
-                format!("{}:{number}: this line is damaged", self.path.join(file).display())
-            })?
-        })
+        for (line, number) in self.lines(file)?.zip(1u64..) {
+            let is_damaged = || format!("{}:{number}: this line is damaged", self.path.join(file).display());
+            take(&line?).with_context(is_damaged)??;
+        }
+        Ok(())
     }
 
-    pub fn each_record(&self, mut take: impl FnMut(Record) -> Result<()>) -> Result<()> {
+    pub(crate) fn each_record(&self, mut take: impl FnMut(Record) -> Result<()>) -> Result<()> {
         self.each_line(RECORDS, |line| serde_json::from_str(line).map(&mut take))
     }
 
-    pub fn each_activity(&self, mut take: impl FnMut(Activity) -> Result<()>) -> Result<()> {
+    pub(crate) fn each_activity(&self, mut take: impl FnMut(Activity) -> Result<()>) -> Result<()> {
         self.each_line(TIMELINE, |line| serde_json::from_str(line).map(&mut take))
     }
 }

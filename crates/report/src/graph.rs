@@ -1,114 +1,97 @@
-//! A model's actors and what joins them, small enough to draw.
+//! A model's actors and channels as a graph that is small enough to draw, in DOT or Mermaid.
+//!
+//! A result folder stores it as `graph.json`, so the names of its fields must not change.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use tryst_common::model::{ActorId, Behaviour, ChannelKind, HIDDEN, INSIDE, Model, NodeId, USED_ASKS};
 
-/// Beyond this many actors, those of one `count` share a box.
+/// In a model with more actors than this, those declared with one `count` share a box.
 const MOST_ACTORS: usize = 40;
 
+/// A model's boxes and arrows, and the other facts about the model that a report needs.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Graph {
+    /// Whether the actors of one `count` share a box.
     pub is_grouped: bool,
-    pub boxes: Vec<Vertex>,
-    pub edges: Vec<Edge>,
-    /// The times that the run's trace was limited to.
-    pub window: (f64, Option<f64>),
-    /// The text of script lines at which actors wait, by `file:line`.
-    pub lines: BTreeMap<String, String>,
+    pub(crate) boxes: Vec<Vertex>,
+    pub(crate) edges: Vec<Edge>,
+    /// The first and the last model time that the run's trace was limited to.
+    pub(crate) window: (f64, Option<f64>),
+    /// The source text of each script line at which an actor was left waiting, by `file:line`.
+    pub(crate) lines: BTreeMap<String, String>,
 }
 
+/// A box: one actor, or all those of one `count`.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Vertex {
+pub(crate) struct Vertex {
     pub name: String,
+    /// The actor's kind, or `composite` or `platform`. It is empty for a script.
     pub sort: String,
+    /// How many actors share the box.
     pub actors: u64,
+    /// The nodes that they ran on, if the run had several.
     pub nodes: BTreeSet<NodeId>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Edge {
-    /// Positions of boxes.
+pub(crate) struct Edge {
+    /// The indices in [`Graph::boxes`] of the arrow's tail and head.
     pub ends: [usize; 2],
     pub label: String,
-    /// It is a mapping, or a use of a shared resource.
+    /// Whether it shows a mapping or the use of a shared resource, rather than a channel.
     pub is_dashed: bool,
 }
 
-/// The name without any index.
-pub fn group_of(name: &str) -> String {
+/// Turns `stage[3].queue[0]` into `stage.queue`.
+pub(crate) fn without_indices(name: &str) -> String {
     name.split('[').map(|part| part.split_once(']').map_or(part, |(_, rest)| rest)).collect()
 }
 
 impl Graph {
-    /// `homes` is each actor's node, if the run had several.
+    /// Makes a model's graph. `homes` gives each actor's node, and is empty for a run in one process. With
+    /// `shows_all`, each actor gets a box however many there are.
     pub fn of(model: &Model, homes: &[NodeId], shows_all: bool) -> Self {
-        let mut graph =
-            Self { is_grouped: !shows_all && model.actors.len() > MOST_ACTORS, ..Self::default() };
-        let (mut positions, mut last, mut box_of) =
-            (BTreeMap::new(), None, Vec::with_capacity(model.actors.len()));
+        let is_grouped = !shows_all && model.actors.len() > MOST_ACTORS;
+        let mut graph = Self { is_grouped, ..Self::default() };
+        let box_of = graph.add_boxes(model, homes);
+        graph.edges = edges(model, &box_of);
+        if let Some(trace) = &model.trace {
+            let until = (trace.until < u64::MAX).then(|| model.resolution.time(trace.until));
+            graph.window = (model.resolution.time(trace.from), until);
+        }
+        graph
+    }
+
+    /// Returns the index of each actor's box.
+    fn add_boxes(&mut self, model: &Model, homes: &[NodeId]) -> Vec<u32> {
+        let mut by_name = BTreeMap::new();
+        let mut box_of = Vec::with_capacity(model.actors.len());
+        // The previous actor's group and box. With these, a large `count` needs its name formatted only once.
+        let mut previous = None;
         for (actor, spec) in (0..).zip(&model.actors) {
-            let position = match last {
-                Some((group, position)) if graph.is_grouped && group == spec.group => position,
-                _ => *positions.entry(graph.key(&model.name(actor))).or_insert_with_key(|name| {
-                    graph.boxes.push(Vertex {
+            let index = match previous {
+                Some((group, index)) if self.is_grouped && group == spec.group => index,
+                _ => *by_name.entry(self.box_name(&model.name(actor))).or_insert_with_key(|name| {
+                    self.boxes.push(Vertex {
                         name: name.clone(),
                         sort: sort_of(model, actor),
                         ..Vertex::default()
                     });
-                    graph.boxes.len() - 1
+                    self.boxes.len() - 1
                 }),
             };
-            last = Some((spec.group, position));
-            graph.boxes[position].actors += 1;
-            graph.boxes[position].nodes.extend(homes.get(actor as usize));
-            box_of.push(position as u32);
+            previous = Some((spec.group, index));
+            self.boxes[index].actors += 1;
+            self.boxes[index].nodes.extend(homes.get(actor as usize));
+            box_of.push(index as u32);
         }
-        let ends = |actors: [ActorId; 2]| actors.map(|actor| box_of[actor as usize] as usize);
-        let (mut channels, mut edges) = (BTreeMap::new(), BTreeSet::new());
-        for channel in &model.channels {
-            channels
-                .entry((ends([channel.from.actor, channel.to.actor]), channel.from.port, channel.to.port))
-                .or_insert(channel.kind);
-        }
-        for ((ends, from, to), kind) in channels {
-            let [from, to] = [from, to].map(|port| &**model.port_name(port));
-            let terms = match kind {
-                ChannelKind::Rendezvous => String::new(),
-                ChannelKind::Buffer { capacity: u64::MAX } => ", unbounded".to_owned(),
-                ChannelKind::Buffer { capacity } => format!(", holds {capacity}"),
-                ChannelKind::Link { latency } => {
-                    format!(", takes {}", model.resolution.time(latency.exact().ticks))
-                }
-            };
-            let [inner_from, inner_to] = [from, to].map(|port| port.strip_prefix(INSIDE).unwrap_or(port));
-            if from.starts_with(USED_ASKS) {
-                edges.insert((ends, "uses".to_owned(), true));
-            } else if !inner_from.starts_with(HIDDEN) && !inner_to.starts_with(HIDDEN) {
-                edges.insert((ends, format!("{inner_from} to {inner_to}{terms}"), false));
-            }
-        }
-        let pairs: BTreeSet<_> = model
-            .mapping
-            .iter()
-            .flat_map(|line| line.events.windows(2))
-            .map(|pair| ends([pair[0].actor, pair[1].actor]))
-            .collect();
-        edges.extend(
-            pairs.into_iter().filter(|[from, to]| from != to).map(|ends| (ends, "mapped".to_owned(), true)),
-        );
-        graph.edges =
-            edges.into_iter().map(|(ends, label, is_dashed)| Edge { ends, label, is_dashed }).collect();
-        let until = |ticks| (ticks < u64::MAX).then(|| model.resolution.time(ticks));
-        graph.window = model
-            .trace
-            .as_ref()
-            .map_or((0.0, None), |scope| (model.resolution.time(scope.from), until(scope.until)));
-        graph
+        box_of
     }
 
+    /// Keeps the text of the script line at `location`, given as `file:line`, for a report to show.
     pub fn quote_line(&mut self, model: &Model, location: &str) {
         let scripts = model.groups.iter().filter_map(|group| {
             if let Behaviour::Script(script) = &group.behaviour { Some(script) } else { None }
@@ -118,17 +101,18 @@ impl Graph {
         else {
             return;
         };
-        let mut there = scripts.chain(model.modules.values()).filter(|script| *script.start.file == *file);
-        let text =
-            there.find_map(|script| script.source.lines().nth(line.checked_sub(script.start.line)? as usize));
+        let mut in_file = scripts.chain(model.modules.values()).filter(|script| *script.start.file == *file);
+        let text = in_file
+            .find_map(|script| script.source.lines().nth(line.checked_sub(script.start.line)? as usize));
         self.lines.extend(text.map(|text| (location.to_owned(), format!("{:.200}", text.trim()))));
     }
 
     /// The name of an actor's box.
-    pub fn key(&self, actor: &str) -> String {
-        if self.is_grouped { group_of(actor) } else { actor.to_owned() }
+    pub(crate) fn box_name(&self, actor: &str) -> String {
+        if self.is_grouped { without_indices(actor) } else { actor.to_owned() }
     }
 
+    /// The graph in Graphviz's DOT language.
     pub fn dot(&self) -> String {
         let boxes = self
             .boxes
@@ -138,13 +122,14 @@ impl Graph {
         let edges = self.edges.iter().map(|Edge { ends: [from, to], label, is_dashed }| {
             format!(
                 "  a{from} -> a{to} [label=\"{}\"{}];\n",
-                plain(label),
+                sanitised(label),
                 if *is_dashed { ", style=dashed" } else { "" }
             )
         });
         format!("digraph model {{\n{}}}\n", boxes.chain(edges).collect::<String>())
     }
 
+    /// The graph as a Mermaid flowchart.
     pub fn mermaid(&self) -> String {
         let boxes = self
             .boxes
@@ -152,7 +137,7 @@ impl Graph {
             .enumerate()
             .map(|(id, vertex)| format!("  a{id}[\"{}\"]\n", vertex.label("<br>")));
         let edges = self.edges.iter().map(|Edge { ends: [from, to], label, is_dashed }| {
-            format!("  a{from} {}|\"{}\"| a{to}\n", if *is_dashed { "-.->" } else { "-->" }, plain(label))
+            format!("  a{from} {}|\"{}\"| a{to}\n", if *is_dashed { "-.->" } else { "-->" }, sanitised(label))
         });
         format!("flowchart TD\n{}", boxes.chain(edges).collect::<String>())
     }
@@ -171,14 +156,51 @@ impl Vertex {
         lines
             .iter()
             .filter(|line| !line.is_empty())
-            .map(|line| plain(line))
+            .map(|line| sanitised(line))
             .collect::<Vec<_>>()
             .join(line_break)
     }
 }
 
-/// Names have no other marks, so this changes none, and leaves nothing that any of the formats would act on.
-fn plain(text: &str) -> String {
+/// The arrows between boxes, sorted and without repeats. `box_of` gives the index of each actor's box.
+fn edges(model: &Model, box_of: &[u32]) -> Vec<Edge> {
+    let ends = |actors: [ActorId; 2]| actors.map(|actor| box_of[actor as usize] as usize);
+    let mut channels = BTreeMap::new();
+    for channel in &model.channels {
+        let boxes = ends([channel.from.actor, channel.to.actor]);
+        channels.entry((boxes, channel.from.port, channel.to.port)).or_insert(channel.kind);
+    }
+    let mut edges = BTreeSet::new();
+    for ((ends, from, to), kind) in channels {
+        let [from, to] = [from, to].map(|port| &**model.port_name(port));
+        let terms = match kind {
+            ChannelKind::Rendezvous => String::new(),
+            ChannelKind::Buffer { capacity: u64::MAX } => ", unbounded".to_owned(),
+            ChannelKind::Buffer { capacity } => format!(", holds {capacity}"),
+            ChannelKind::Link { latency } => {
+                format!(", takes {}", model.resolution.time(latency.exact().ticks))
+            }
+        };
+        let [inner_from, inner_to] = [from, to].map(|port| port.strip_prefix(INSIDE).unwrap_or(port));
+        if from.starts_with(USED_ASKS) {
+            edges.insert((ends, "uses".to_owned(), true));
+        } else if !inner_from.starts_with(HIDDEN) && !inner_to.starts_with(HIDDEN) {
+            edges.insert((ends, format!("{inner_from} to {inner_to}{terms}"), false));
+        }
+    }
+    let neighbours = model.mapping.iter().flat_map(|constraint| constraint.events.windows(2));
+    let mapped: BTreeSet<_> = neighbours.map(|pair| ends([pair[0].actor, pair[1].actor])).collect();
+    for [from, to] in mapped {
+        if from != to {
+            edges.insert(([from, to], "mapped".to_owned(), true));
+        }
+    }
+    edges.into_iter().map(|(ends, label, is_dashed)| Edge { ends, label, is_dashed }).collect()
+}
+
+/// Replaces each character that DOT, Mermaid or SVG might interpret. A valid name has none, but `graph.json`
+/// may have been edited.
+fn sanitised(text: &str) -> String {
     text.chars().map(|c| if c.is_alphanumeric() || " _-.,:[]×".contains(c) { c } else { '?' }).collect()
 }
 

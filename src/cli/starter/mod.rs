@@ -1,4 +1,4 @@
-//! What helps in writing a model: templates, the kinds, and what editors need to complete models and scripts.
+//! The commands that help to write a model: `tryst new`, `kinds`, `schema` and `annotations`.
 
 use std::fs;
 use std::fs::File;
@@ -11,6 +11,7 @@ use tryst_node::Kind;
 
 use crate::Kinds;
 
+/// The script calls, described for the Lua language server.
 pub const ANNOTATIONS: &str = include_str!("tryst.lua");
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -25,7 +26,8 @@ pub enum Template {
     Pipeline,
 }
 
-/// Returns what to do next.
+/// Writes a template and the editors' files into `folder`, unless one of them exists. Returns the message for
+/// the user.
 pub fn new(folder: &Path, template: Template, kinds: &Kinds) -> Result<String> {
     let (model, others): (_, &[_]) = match template {
         Template::Hello => (include_str!("../../../configs/hello.toml"), &[]),
@@ -39,7 +41,8 @@ pub fn new(folder: &Path, template: Template, kinds: &Kinds) -> Result<String> {
             ],
         ),
     };
-    let (model, schema) = (format!("#:schema ./tryst.schema.json\n{model}"), schema(kinds));
+    let model = format!("#:schema ./tryst.schema.json\n{model}");
+    let schema = schema(kinds);
     let files =
         [&[("model.toml", &*model), ("tryst.schema.json", &schema), ("tryst.lua", ANNOTATIONS)], others]
             .concat();
@@ -51,7 +54,7 @@ pub fn new(folder: &Path, template: Template, kinds: &Kinds) -> Result<String> {
     Ok(format!("Now run it: tryst run {}\n", folder.join("model.toml").display()))
 }
 
-/// It knows the parameters of each of these kinds.
+/// The JSON Schema of model files, extended with the name and parameters of each of `kinds`.
 pub fn schema(kinds: &Kinds) -> String {
     let mut schema: Json = serde_json::from_str(include_str!("schema.json")).expect("the schema is JSON");
     let rules = kinds.iter().filter_map(|kind| {
@@ -71,6 +74,7 @@ pub fn schema(kinds: &Kinds) -> String {
     format!("{schema:#}\n")
 }
 
+/// A kind's entry in `tryst kinds`.
 pub fn describe(kind: &Kind) -> String {
     let interface = kind.interface();
     let ports = |is_input| {

@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
+use tryst_cluster::member;
 
 use anyhow::Result;
 use tokio::sync::Notify;
 use tracing::Instrument;
-use tryst_cluster::logic::{Config, Daemon, Job, Machine, Member, Metrics, Role, Store};
+use tryst_cluster::logic::{Config, Daemon, DirectorInput, Machine, Member, Metrics, Role, Store};
 use tryst_common::wire::{Address, Epoch};
 use tryst_runtime::seal::MemberId;
 use tryst_runtime::transport::Routes;
@@ -76,7 +77,7 @@ impl Cluster {
             let machine = Simulated { cluster: self.clone(), host, heard: RefCell::default() };
             let daemon = Daemon::new(member, self.store(host, self.config.clone()), machine, METRICS.clone());
             seat.member.set(Some(id));
-            let life = daemon.live(async || seat.terminate.notified().await);
+            let life = member::serve(&daemon, async || seat.terminate.notified().await);
             tokio::select! {
                 biased;
                 () = seat.kill.notified() => {}
@@ -117,7 +118,7 @@ impl Machine for Simulated {
         heard.keys().copied().collect()
     }
 
-    fn start_director(&self, epoch: Epoch, routes: Routes, job: Job) -> Result<Child> {
+    fn start_director(&self, epoch: Epoch, routes: Routes, job: DirectorInput) -> Result<Child> {
         let post = (epoch, Address::Coordinator, routes);
         Ok(Child::start(&self.cluster, post, |mailbox| parts::direct(mailbox, job)))
     }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use tokio::sync::{mpsc, oneshot, watch};
 use tryst_cluster::logic::{
-    Change, Clock, Entry, Etcd, Guard, LEADER, LIVE, Lease, Transaction, Update, Verdict, View,
+    Change, Clock, CommitResult, Condition, Entry, Etcd, LEADER, LIVE, Lease, Transaction, Update, View,
 };
 
 use super::TIMEOUT;
@@ -52,27 +52,29 @@ impl Database {
         self.keys.keys()
     }
 
-    fn commit(&mut self, world: &World, transaction: &Transaction) -> Result<Verdict> {
+    fn commit(&mut self, world: &World, transaction: &Transaction) -> Result<CommitResult> {
         let writes = |key: &String| self.keys.get(key).map_or(0, |stored| stored.writes);
         let term = self.keys.get(LEADER).map(|stored| stored.created);
         if transaction.term.is_some() && transaction.term != term {
-            return Ok(Verdict::Deposed);
+            return Ok(CommitResult::Deposed);
         }
-        match &transaction.guard {
-            Some(Guard::Writes(key, expected)) if writes(key) != *expected => return Ok(Verdict::Outdated),
-            Some(Guard::Exists(key)) if writes(key) == 0 => return Ok(Verdict::Outdated),
-            Some(Guard::NoneUnder(prefix)) if self.keys().any(|key| key.starts_with(prefix)) => {
-                return Ok(Verdict::Outdated);
+        match &transaction.condition {
+            Some(Condition::Writes(key, expected)) if writes(key) != *expected => {
+                return Ok(CommitResult::ConditionFailed);
+            }
+            Some(Condition::Exists(key)) if writes(key) == 0 => return Ok(CommitResult::ConditionFailed),
+            Some(Condition::NoneWithPrefix(prefix)) if self.keys().any(|key| key.starts_with(prefix)) => {
+                return Ok(CommitResult::ConditionFailed);
             }
             _ => {}
         }
         for change in &transaction.changes {
-            if let Change::Lend(.., lease) = change {
+            if let Change::PutWithLease(.., lease) = change {
                 ensure!(self.leases.contains_key(lease), "no such lease");
             }
         }
         self.apply(world, &transaction.changes);
-        Ok(Verdict::Applied)
+        Ok(CommitResult::Applied)
     }
 
     fn apply(&mut self, world: &World, changes: &[Change]) {
@@ -81,9 +83,9 @@ impl Database {
         for change in changes {
             match change {
                 Change::Put(key, value) => updates.extend(self.put(key, value, None)),
-                Change::Lend(key, value, lease) => updates.extend(self.put(key, value, Some(*lease))),
+                Change::PutWithLease(key, value, lease) => updates.extend(self.put(key, value, Some(*lease))),
                 Change::Delete(key) => updates.extend(self.keys.remove(key).map(|_| Update::read(key, None))),
-                Change::DeleteAll(prefix) => {
+                Change::DeletePrefix(prefix) => {
                     let removed = self.keys.extract_if(.., |key, _| key.starts_with(prefix));
                     let watched = removed.filter(|(key, _)| key.starts_with(LIVE));
                     updates.extend(watched.map(|(key, _)| Update::read(&key, None)));
@@ -214,7 +216,7 @@ impl Etcd for Connection {
         self.server.piece_size
     }
 
-    async fn commit(&self, transaction: &Transaction, patience: Duration) -> Result<Verdict> {
+    async fn commit(&self, transaction: &Transaction, patience: Duration) -> Result<CommitResult> {
         let transaction = transaction.clone();
         self.call(patience, move |database, world| database.commit(world, &transaction)).await
     }

@@ -9,7 +9,7 @@ use anyhow::Result;
 use fastrand::Rng;
 use flate2::read::MultiGzDecoder;
 use tryst::{Model, Simulation};
-use tryst_cluster::logic::{Backlog, Client, Finish, Line, Run, State, StoredLine};
+use tryst_cluster::logic::{Client, Finish, OutputLine, PendingOutput, Run, State, StoredLine};
 use tryst_coordinator::Placement;
 
 use super::etcd::Connection;
@@ -24,7 +24,7 @@ pub struct Case {
 /// Without the part of the summary that may differ between runs.
 fn comparable(line: StoredLine) -> String {
     match line {
-        Line::End { summary, report } => report + summary.rsplit_once("\"run\": {").unwrap().0,
+        OutputLine::End { summary, report } => report + summary.rsplit_once("\"run\": {").unwrap().0,
         line => serde_json::to_string(&line).unwrap(),
     }
 }
@@ -36,7 +36,7 @@ impl Case {
         let mut model = if random.u8(..8) == 0 { with_timeline(any_model(seed)) } else { any_model(seed) };
         Arc::make_mut(&mut model.spec).name = seed.to_string();
         let run = Run { trace: true, ..Run::default() };
-        let mut backlog = Backlog::new(&run);
+        let mut backlog = PendingOutput::new(&run);
         let finish = Finish::Whole(Simulation::new(&model).unwrap().run(&mut backlog).unwrap());
         let packed = backlog.sum_up(&finish, Default::default(), run.facts(0)).unwrap().output;
         let lines = BufReader::new(MultiGzDecoder::new(&*packed)).lines();

@@ -5,7 +5,7 @@ use std::io;
 use std::time::Duration;
 
 use tryst::{Interrupt, Observer, Record, TracedEvent};
-use tryst_cluster::logic::{Backlog, Job, Replay};
+use tryst_cluster::logic::{DirectorInput, PendingOutput, Replay};
 use tryst_common::wire::{Address, Message};
 use tryst_node::Node;
 
@@ -20,12 +20,12 @@ const DELIVERIES: usize = 3;
 struct Courier<'a> {
     cluster: &'a Cluster,
     door: &'a Door,
-    backlog: Backlog,
+    backlog: PendingOutput,
     lines: usize,
 }
 
 impl Courier<'_> {
-    fn add(&mut self, add: impl FnOnce(&mut Backlog) -> io::Result<()>) -> io::Result<()> {
+    fn add(&mut self, add: impl FnOnce(&mut PendingOutput) -> io::Result<()>) -> io::Result<()> {
         add(&mut self.backlog)?;
         if self.cluster.world.random().usize(..self.lines + DELIVERIES) < DELIVERIES {
             self.door.say(Ok(self.backlog.deliver()));
@@ -48,14 +48,14 @@ impl Observer for Courier<'_> {
     }
 }
 
-pub async fn direct(mut mailbox: Mailbox, Job { submission, run }: Job) -> Infallible {
+pub async fn direct(mut mailbox: Mailbox, DirectorInput { submission, run }: DirectorInput) -> Infallible {
     let (cluster, door) = (mailbox.cluster.clone(), mailbox.door.clone());
     let order =
         cluster.orders.iter().find(|order| order.submission == submission).expect("a broken submission");
     let nodes = run.attempt.as_ref().unwrap().nodes.len() as u32;
     let setup = order.case.model.place(order.placement, nodes);
     let mut director = order.case.model.director(&setup);
-    let (backlog, lines) = (Backlog::new(&run), order.case.lines.len());
+    let (backlog, lines) = (PendingOutput::new(&run), order.case.lines.len());
     let mut courier = Courier { cluster: &cluster, door: &door, backlog, lines };
     let mut replay = Replay::new(&mut courier, run.mark);
     for _hello in 0..nodes {

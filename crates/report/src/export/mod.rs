@@ -1,9 +1,9 @@
-//! A run's results in the formats of other tools.
+//! Writes a run's results in the formats of other tools.
 
-mod clock;
 mod perfetto;
 pub mod sheet;
 mod sorter;
+mod time_scale;
 mod waves;
 
 use std::io::Write;
@@ -12,8 +12,9 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use super::folder::{Folder, TIMELINE};
-use super::guard::OwnFile;
+use super::own_files::OwnFile;
 
+/// A value of `tryst export --format`.
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {
     /// trace.json, for ui.perfetto.dev
@@ -24,16 +25,18 @@ pub enum Format {
     Csv,
 }
 
+/// What an export has made.
 #[derive(Default)]
 pub struct Exported {
+    /// The files that were written.
     pub files: Vec<PathBuf>,
     /// How times were scaled or rounded, if they were.
     pub remarks: Vec<String>,
 }
 
-/// Writes into the folder.
+/// Exports a run into its own folder. It writes nothing if one of the files would replace a user's.
 pub fn write(folder: &Folder, format: Format) -> Result<Exported> {
-    /// It returns its remarks.
+    /// Writes one file, and returns its [`Exported::remarks`].
     type Writer = fn(&Folder, &mut dyn Write) -> Result<Vec<String>>;
     let files: &[(_, Writer)] = match format {
         Format::Perfetto => &[(OwnFile::Perfetto, perfetto::write)],
@@ -48,7 +51,9 @@ pub fn write(folder: &Folder, format: Format) -> Result<Exported> {
         "`{}` has no timeline; run the model with --trace",
         folder.path.display()
     );
-    files.iter().try_for_each(|(file, _)| file.check(&folder.path))?;
+    for (file, _) in files {
+        file.check(&folder.path)?;
+    }
     let mut exported = Exported::default();
     for (file, write) in files {
         exported.remarks.extend(file.write_with(&folder.path, |out| write(folder, out))?);

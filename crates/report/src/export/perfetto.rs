@@ -1,4 +1,5 @@
-//! The Trace Event format, which Perfetto opens.
+//! Exports a run in Chrome's Trace Event format, which Perfetto opens. Each row of the timeline becomes a
+//! thread.
 
 use std::io::Write;
 
@@ -6,36 +7,41 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 use serde_json::{Value as Json, json};
 
-use super::clock::{Clock, Extent};
-use crate::folder::{Activity, Folder, text};
+use super::time_scale::{RunTimes, TimeScale};
+use crate::folder::{Activity, Folder, display};
 
 struct Trace<'a> {
     out: &'a mut dyn Write,
-    clock: Clock,
+    scale: TimeScale,
+    /// The thread id of each row that has appeared so far.
     threads: FxHashMap<String, usize>,
 }
 
-/// The format gives times in microseconds, and Perfetto keeps them as 64 bits of nanoseconds. A fraction passes
-/// through a float, so long runs must do with whole microseconds. The first choice is to show a unit of model
-/// time as a second, and the next to scale it by as few thousands as will do.
-fn clocks() -> Vec<Clock> {
-    let mut scales: Vec<i32> = (-30..=12).collect();
-    scales.sort_by_key(|scale| (scale % 3 != 0, scale.abs()));
-    let both = |scale| {
-        [(9, 1 << 50), (6, i64::MAX as u64 / 1000)].map(|(shown_places, most_ticks)| Clock {
-            places: shown_places + scale,
-            shown_places,
-            most_ticks,
-        })
-    };
-    scales.into_iter().flat_map(both).collect()
+/// The time scales to try, the best first: one unit of model time as a second, then the nearest powers of a
+/// thousand, then the other powers of ten.
+///
+/// The format gives times in microseconds, and Perfetto keeps them as 64 bits of nanoseconds. A fraction of a
+/// microsecond passes through a float, so each scale comes twice: in nanoseconds up to what a float holds
+/// exactly, and in whole microseconds for longer runs.
+fn scales() -> Vec<TimeScale> {
+    let mut exponents: Vec<i32> = (-30..=12).collect();
+    exponents.sort_by_key(|exponent| (exponent % 3 != 0, exponent.abs()));
+    let mut scales = Vec::new();
+    for exponent in exponents {
+        for (second_places, most_ticks) in [(9, 1 << 50), (6, i64::MAX as u64 / 1000)] {
+            scales.push(TimeScale { tick_places: second_places + exponent, second_places, most_ticks });
+        }
+    }
+    scales
 }
 
-fn microseconds(clock: Clock, ticks: u64) -> Json {
-    if clock.shown_places == 6 { ticks.into() } else { (ticks as f64 / 1e3).into() }
+fn microseconds(scale: TimeScale, ticks: u64) -> Json {
+    if scale.second_places == 6 { ticks.into() } else { (ticks as f64 / 1e3).into() }
 }
 
 impl Trace<'_> {
+    /// Writes an event on the thread of `actor`, declaring that thread first if it is new. The event's `ph`
+    /// is its type: `M` for metadata, `X` for a span, `C` for a counter and `i` for an instant.
     fn add(&mut self, actor: &str, time: f64, mut event: Json) -> Result<()> {
         if !self.threads.contains_key(actor) {
             self.threads.insert(actor.to_owned(), self.threads.len() + 1);
@@ -43,29 +49,31 @@ impl Trace<'_> {
         }
         event["pid"] = 1.into();
         event["tid"] = self.threads[actor].into();
-        event["ts"] = microseconds(self.clock, self.clock.ticks(time));
+        event["ts"] = microseconds(self.scale, self.scale.ticks(time));
         Ok(write!(self.out, ",\n{event}")?)
     }
 }
 
 pub fn write(folder: &Folder, out: &mut dyn Write) -> Result<Vec<String>> {
-    let extent = Extent::of(folder)?;
-    let clock = extent.choose(&clocks(), Extent::is_nearly_exact_in)?;
-    let mut model = text(&folder.summary["run"]["model"]);
-    model.extend(clock.scale().map(|scale| format!(" ({scale})")));
+    let times = RunTimes::of(folder)?;
+    let scale = times.choose(&scales(), RunTimes::is_nearly_exact_in)?;
+    let mut model = display(&folder.summary["run"]["model"]);
+    model.extend(scale.scaling_remark().map(|remark| format!(" ({remark})")));
     let title = json!({ "ph": "M", "name": "process_name", "pid": 1, "args": { "name": model } });
     write!(out, "{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{title}")?;
-    let (mut trace, mut flows) = (Trace { out, clock, threads: FxHashMap::default() }, 0u64);
+    let mut trace = Trace { out, scale, threads: FxHashMap::default() };
+    // A transfer is drawn as an arrow, which Perfetto calls a flow, between two events that share its number.
+    let mut flows = 0u64;
     folder.each_activity(|Activity { time, actor, name, value }| match &*name {
         "span" => {
-            let name = match value.whom() {
+            let name = match value.counterpart() {
                 None => value.state.to_string(),
                 Some(task) if value.is_of_core() && value.state == "running" => task,
                 Some(task) if value.is_of_core() => format!("{task}: {}", value.state),
-                Some(whom) => format!("{} {whom}", value.state),
+                Some(counterpart) => format!("{} {counterpart}", value.state),
             };
-            let duration = microseconds(clock, clock.ticks(value.to).saturating_sub(clock.ticks(value.from)));
-            trace.add(&value.lane_name(&actor), value.from, json!({ "ph": "X", "cat": value.state, "name": name, "dur": duration, "args": { "operation": value.what } }))
+            let duration = microseconds(scale, scale.ticks(value.to).saturating_sub(scale.ticks(value.from)));
+            trace.add(&value.row_name(&actor), value.from, json!({ "ph": "X", "cat": value.state, "name": name, "dur": duration, "args": { "operation": value.what } }))
         }
         "transfer" => {
             flows += 1;
@@ -80,5 +88,5 @@ pub fn write(folder: &Folder, out: &mut dyn Write) -> Result<Vec<String>> {
         trace.add(&record.actor, record.time, json!({ "ph": "i", "s": "t", "cat": "record", "name": record.name, "args": { "value": record.text() } }))
     })?;
     writeln!(trace.out, "\n]}}")?;
-    Ok(extent.remarks(clock))
+    Ok(times.remarks(scale))
 }

@@ -1,4 +1,5 @@
-//! CSV in which a spreadsheet keeps text as text: it runs none as a formula, and turns none into a number or a date.
+//! Writes CSV that is safe to open in a spreadsheet: no text is run as a formula, or turned into a number or
+//! a date.
 
 use std::io::Write;
 
@@ -7,43 +8,52 @@ use serde_json::Value as Json;
 
 use crate::folder::Folder;
 
+/// One cell of a row.
 #[derive(Clone)]
 pub enum Cell {
+    /// Text, which a spreadsheet must show as it is.
     Text(String),
     /// A number or a truth value, which a spreadsheet is meant to read as one.
     Value(String),
 }
 
 impl Cell {
+    /// A cell of text.
     pub fn text(text: &str) -> Self {
         Self::Text(text.to_owned())
     }
 
+    /// A cell with a number or a truth value.
     pub fn value(value: impl ToString) -> Self {
         Self::Value(value.to_string())
     }
 
-    /// It is empty for `None`.
+    /// As [`Self::value`], but an empty cell for `None`.
     pub fn optional(value: Option<impl ToString>) -> Self {
         value.map_or(Self::text(""), Self::value)
     }
 
+    /// The cell's contents, without any escaping.
     pub fn into_string(self) -> String {
         let (Self::Text(text) | Self::Value(text)) = self;
         text
     }
 }
 
+/// Writes rows of [`Cell`]s as CSV.
 pub struct SheetWriter<W: Write>(csv::Writer<W>);
 
 impl<W: Write> SheetWriter<W> {
+    /// Begins a file.
     pub fn new(mut out: W) -> Result<Self> {
-        // Without it some spreadsheets do not take the file for UTF-8.
+        // Some spreadsheets read a file as UTF-8 only if it begins with a byte order mark.
         out.write_all("\u{feff}".as_bytes())?;
-        // Where the separator is `;`, an unquoted cell could be split into a formula.
+        // Quote all text. A spreadsheet that splits on `;` could otherwise find a formula in the middle of a
+        // cell.
         Ok(Self(csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(out)))
     }
 
+    /// Writes one row, with a `'` before any text that a spreadsheet could misread.
     pub fn row(&mut self, cells: impl IntoIterator<Item = Cell>) -> Result<()> {
         let written = |cell| match cell {
             Cell::Text(text) if could_be_misread(&text) => format!("'{text}"),
@@ -52,13 +62,14 @@ impl<W: Write> SheetWriter<W> {
         Ok(self.0.write_record(cells.into_iter().map(written))?)
     }
 
+    /// Flushes the file.
     pub fn finish(mut self) -> Result<()> {
         Ok(self.0.flush()?)
     }
 }
 
-/// Quotes do not stop a spreadsheet from reading into a cell; a leading `'` does. Text that has one gets
-/// another, so a program can always take one off.
+/// Whether text needs a leading `'`, which stops a spreadsheet from interpreting it where quotes do not. Text
+/// that already begins with `'` gets another, so that a program can always remove one.
 fn could_be_misread(text: &str) -> bool {
     let trimmed = text.trim();
     text.trim_start_matches(' ').starts_with(['\t', '\r', '\n'])
@@ -67,11 +78,11 @@ fn could_be_misread(text: &str) -> bool {
         || looks_like_a_number_or_date(trimmed)
 }
 
-/// As `007`, `1e5`, `(5)`, `$5`, `5%`, `1/2`, `2:30 pm` and `MARCH1` do.
+/// True of `007`, `1e5`, `(5)`, `$5`, `5%`, `1/2`, `2:30 pm` and `MARCH1`, for example.
 fn looks_like_a_number_or_date(text: &str) -> bool {
     const CALENDAR: &str = "january february march april may june july august september october november december \
                             monday tuesday wednesday thursday friday saturday sunday";
-    /// Exponents, the parts of a time, and ordinals.
+    /// The letters of exponents, times of day and ordinals.
     const AFTER_A_DIGIT: [&str; 11] = ["e", "t", "z", "a", "p", "am", "pm", "st", "nd", "rd", "th"];
     let Some(first_digit) = text.find(char::is_numeric) else { return false };
     if text.contains(['[', '{', '<', '_', '"']) {
@@ -90,7 +101,8 @@ fn looks_like_a_number_or_date(text: &str) -> bool {
         && words(after).iter().all(|word| is_of_calendar(word) || AFTER_A_DIGIT.contains(&&**word))
 }
 
-pub fn records(folder: &Folder, out: &mut dyn Write) -> Result<()> {
+/// Writes `records.csv`.
+pub(crate) fn records(folder: &Folder, out: &mut dyn Write) -> Result<()> {
     let mut sheet = SheetWriter::new(out)?;
     sheet.row(["time", "actor", "name", "value"].map(Cell::text))?;
     folder.each_record(|record| {
@@ -101,7 +113,8 @@ pub fn records(folder: &Folder, out: &mut dyn Write) -> Result<()> {
     sheet.finish()
 }
 
-pub fn statistics(folder: &Folder, out: &mut dyn Write) -> Result<()> {
+/// Writes `stats.csv`: a row for each statistic, followed by a row for each actor that has its own figures.
+pub(crate) fn statistics(folder: &Folder, out: &mut dyn Write) -> Result<()> {
     const FIGURES: [&str; 13] =
         ["count", "mean", "min", "max", "sum", "sd", "p50", "p90", "p95", "p99", "last", "open", "oldest"];
     let mut sheet = SheetWriter::new(out)?;

@@ -1,4 +1,4 @@
-//! Sorts any number of items in a fixed amount of memory, through temporary files.
+//! An external merge sort: it sorts any number of items in little memory, through temporary files.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -17,10 +17,11 @@ const BATCH: usize = if cfg!(test) { 7 } else { 1 << 14 };
 const FAN_IN: usize = if cfg!(test) { 3 } else { 32 };
 
 pub struct Sorter<'a, T> {
-    /// Where the files go. They have no names, so not even a crash leaves them behind.
+    /// Where the temporary files go. They have no names, so not even a crash leaves them behind.
     folder: &'a Path,
     batch: Vec<T>,
-    /// The files of each tier were merged from `FAN_IN` of the tier before.
+    /// The sorted files, by length. One in tier 0 holds a batch, and one in a later tier was merged from
+    /// `FAN_IN` files of the tier before. This keeps few files open.
     tiers: Vec<Vec<SortedFile>>,
 }
 
@@ -42,7 +43,7 @@ impl SortedFile {
 /// The items of several sorted files, least first.
 pub struct Merge<T> {
     files: Vec<SortedFile>,
-    /// The next item of each file, with that file's position.
+    /// The next item of each file, with the file's index in `files`.
     heads: BinaryHeap<Reverse<(T, usize)>>,
 }
 
@@ -61,10 +62,12 @@ impl<T: Ord + DeserializeOwned> Iterator for Merge<T> {
 
     fn next(&mut self) -> Option<Result<T>> {
         let Reverse((item, position)) = self.heads.pop()?;
-        Some(self.files[position].next().map(|following| {
-            self.heads.extend(following.map(|following| Reverse((following, position))));
-            item
-        }))
+        match self.files[position].next() {
+            Ok(Some(following)) => self.heads.push(Reverse((following, position))),
+            Ok(None) => {}
+            Err(error) => return Some(Err(error)),
+        }
+        Some(Ok(item))
     }
 }
 
@@ -98,6 +101,7 @@ impl<'a, T: Ord + Serialize + DeserializeOwned> Sorter<'a, T> {
     }
 }
 
+/// Writes sorted items to a temporary file, ready to be read back.
 fn store<T: Serialize>(folder: &Path, items: impl Iterator<Item = Result<T>>) -> Result<SortedFile> {
     let mut writer = BufWriter::new(tempfile::tempfile_in(folder)?);
     let mut count = 0;
@@ -116,7 +120,8 @@ mod tests {
 
     #[test]
     fn it_sorts_as_memory_does_through_any_number_of_tiers() {
-        let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
+        let folder = tempfile::tempdir().unwrap();
+        let mut random = fastrand::Rng::with_seed(1);
         for count in [0, 1, BATCH, BATCH * FAN_IN, 1000] {
             let mut items: Vec<_> = (0..count).map(|_| random.u32(..300)).collect();
             let mut sorter = Sorter::new(folder.path());

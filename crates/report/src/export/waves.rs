@@ -1,8 +1,11 @@
-//! A value change dump: for each lane a wire for each state, for each core one for each task too, and each
-//! actor's levels and recorded numbers.
+//! Exports a run as a value change dump (VCD), for waveform viewers.
 //!
-//! The timeline tells of a span when it ends, and may bring new tasks to the last. A dump must declare its
-//! signals first, and then list the changes by time. So all is sorted twice, on disk: by signal, then by time.
+//! Each row of the timeline is a scope, with a wire for each state. A core's row also has a wire for each
+//! task, and an actor's has a real variable for each of its levels and recorded numbers.
+//!
+//! A dump must declare all its signals first, and then list the changes by time. But the timeline lists a
+//! span only when it ends, and may name a new task on its last line. So the data is sorted twice on disk: by
+//! signal to write the declarations, and then by time to write the changes.
 
 use std::fmt::Write as _;
 use std::io::Write;
@@ -11,20 +14,22 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use vcd::{IdCode, TimescaleUnit, VarType};
 
-use super::clock::{Clock, Extent};
 use super::sorter::Sorter;
+use super::time_scale::{RunTimes, TimeScale};
 use crate::folder::{Activity, Folder};
 
 type Dump<'a> = vcd::Writer<&'a mut dyn Write>;
 
-/// Names sort by identifier. Of those that share one, a name that is spelt as the identifier comes first.
+/// A name from the model, and the VCD identifier made from it. Names sort by identifier. If several share
+/// one, the name that needed no change comes first, and so keeps the identifier.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Name {
     identifier: String,
-    /// `None` if it is the identifier.
+    /// The model's name, unless it is the same as the identifier.
     original: Option<String>,
 }
 
+/// What a signal shows.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 enum Source {
     State,
@@ -35,31 +40,35 @@ enum Source {
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Signal {
-    lane: Name,
+    row: Name,
     name: Name,
     source: Source,
 }
 
+/// Something that happens to a signal. Entries sort by signal, then by time.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Entry {
     signal: Signal,
     tick: u64,
-    /// Its place in the run's output.
+    /// Its position in the run's output, which breaks ties.
     order: u64,
     event: Event,
 }
 
+/// A float is kept as its bits, here and in [`Value`], so that the type can derive `Ord`.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 enum Event {
     Span { until: u64 },
     Number { bits: u64 },
 }
 
+/// A signal's new value. Changes sort by time, then by signal.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Change {
     tick: u64,
+    /// The signal's number in the dump.
     code: u64,
-    /// Of one signal's changes at a tick, the last counts.
+    /// Breaks ties. Of one signal's changes at one tick, only the last is written.
     order: u64,
     value: Value,
 }
@@ -71,7 +80,8 @@ enum Value {
 }
 
 impl Name {
-    /// Viewers take brackets for bit ranges, dots for scopes and spaces for the name's end, and some want ASCII.
+    /// Makes an identifier of ASCII letters, digits and `_`. Viewers take brackets for bit ranges, dots for
+    /// scopes and a space for the end of the name.
     fn new(name: &str) -> Self {
         let mut identifier = String::with_capacity(name.len());
         for character in name.chars().filter(|&character| character != ']') {
@@ -88,7 +98,7 @@ impl Name {
     }
 }
 
-/// Tells apart the names that share an identifier. They must come in sorted order.
+/// Adds `$2`, `$3` and so on to names that share an identifier. It must be given the names in sorted order.
 #[derive(Default)]
 struct Namer {
     last: String,
@@ -96,11 +106,12 @@ struct Namer {
 }
 
 impl Namer {
-    /// Where the name is hard to guess from what this returns, it writes a comment that gives it.
+    /// Returns an identifier for `name` alone. If the name is hard to guess from that, a comment in the dump
+    /// gives it.
     fn distinct(&mut self, name: &Name, what: &str, dump: &mut Dump) -> Result<String> {
         self.uses = if self.last == name.identifier { self.uses + 1 } else { 1 };
         self.last.clone_from(&name.identifier);
-        // No identifier has a `$` of its own, so the suffix cannot make it another's.
+        // `Name::new` never makes a `$`, so the suffix cannot collide with another name.
         let distinct =
             if self.uses == 1 { self.last.clone() } else { format!("{}${}", self.last, self.uses) };
         let original = name.original.as_ref().unwrap_or(&name.identifier);
@@ -112,43 +123,46 @@ impl Namer {
     }
 }
 
-/// Picoseconds are the first choice. Finer and then coarser units follow, then their tens and hundreds.
-/// Beyond the format's range, from a femtosecond to 100 seconds, time is scaled.
-fn clocks() -> Vec<Clock> {
+/// The time scales to try, the best first: picoseconds, then finer units, then coarser ones, then tens and
+/// hundreds of each. Last come ticks outside the format's range of 1 fs to 100 s, for which time is scaled.
+fn scales() -> Vec<TimeScale> {
     let mut places: Vec<i32> = (-21..=18).collect();
     places.sort_by_key(|&places| {
         (!(-2..=15).contains(&places), places % 3 != 0, places < 12, (places - 12).abs())
     });
-    let clock = |places: i32| Clock {
-        places,
-        shown_places: if places < -2 { 0 } else { places.min(15) },
+    let scale = |places: i32| TimeScale {
+        tick_places: places,
+        second_places: if places < -2 { 0 } else { places.min(15) },
         most_ticks: i64::MAX as u64,
     };
-    places.into_iter().map(clock).collect()
+    places.into_iter().map(scale).collect()
 }
 
-fn write_timescale(dump: &mut Dump, clock: Clock) -> Result<()> {
+fn write_timescale(dump: &mut Dump, scale: TimeScale) -> Result<()> {
     use TimescaleUnit::{FS, MS, NS, PS, S, US};
-    let unit = (clock.shown_places + 2) / 3;
-    let multiple = 10u32.pow((3 * unit - clock.shown_places) as u32);
+    let unit = (scale.second_places + 2) / 3;
+    let multiple = 10u32.pow((3 * unit - scale.second_places) as u32);
     Ok(dump.timescale(multiple, [S, MS, US, NS, PS, FS][unit as usize])?)
 }
 
-fn gather(folder: &Folder, clock: Clock) -> Result<Sorter<'_, Entry>> {
-    let (mut entries, mut order) = (Sorter::new(&folder.path), 0);
-    let mut add = |lane: &str, name: &str, source, time, event| {
+/// The first pass: reads the run's spans, levels and recorded numbers.
+fn collect_entries(folder: &Folder, scale: TimeScale) -> Result<Sorter<'_, Entry>> {
+    let mut entries = Sorter::new(&folder.path);
+    let mut order = 0;
+    let mut add = |row: &str, name: &str, source, time, event| {
         order += 1;
-        let signal = Signal { lane: Name::new(lane), name: Name::new(name), source };
-        entries.push(Entry { signal, tick: clock.ticks(time), order, event })
+        let signal = Signal { row: Name::new(row), name: Name::new(name), source };
+        entries.push(Entry { signal, tick: scale.ticks(time), order, event })
     };
     let number = |number: f64| Event::Number { bits: number.to_bits() };
     folder.each_activity(|Activity { time, actor, name, value }| match &*name {
         "span" => {
-            let (lane, until) = (value.lane_name(&actor), clock.ticks(value.to));
-            if let Some(task) = value.whom().filter(|_| value.is_of_core()) {
-                add(&lane, &task, Source::Task, value.from, Event::Span { until })?;
+            let row = value.row_name(&actor);
+            let until = scale.ticks(value.to);
+            if let Some(task) = value.counterpart().filter(|_| value.is_of_core()) {
+                add(&row, &task, Source::Task, value.from, Event::Span { until })?;
             }
-            add(&lane, &value.state, Source::State, value.from, Event::Span { until })
+            add(&row, &value.state, Source::State, value.from, Event::Span { until })
         }
         "level" => add(&actor, &value.name, Source::Level, time, number(value.value)),
         _ => Ok(()),
@@ -165,26 +179,26 @@ fn gather(folder: &Folder, clock: Clock) -> Result<Sorter<'_, Entry>> {
 struct Declarations {
     last: Option<Signal>,
     count: u64,
-    lanes: Namer,
+    rows: Namer,
     names: Namer,
 }
 
 impl Declarations {
     fn add(&mut self, signal: Signal, dump: &mut Dump) -> Result<()> {
-        if self.last.as_ref().is_none_or(|last| last.lane != signal.lane) {
+        if self.last.as_ref().is_none_or(|last| last.row != signal.row) {
             self.close_scope(dump)?;
-            let scope = self.lanes.distinct(&signal.lane, "lane", dump)?;
+            let scope = self.rows.distinct(&signal.row, "lane", dump)?;
             dump.add_module(&scope)?;
             self.names = Namer::default();
         }
-        let (what, sort, width) = match signal.source {
+        let (what, var_type, width) = match signal.source {
             Source::State => ("state", VarType::Wire, 1),
             Source::Task => ("task", VarType::Wire, 1),
             Source::Level => ("level", VarType::Real, 64),
             Source::Record => ("record", VarType::Real, 64),
         };
         let name = self.names.distinct(&signal.name, what, dump)?;
-        dump.var_def(sort, width, IdCode::from(self.count), &name, None)?;
+        dump.var_def(var_type, width, IdCode::from(self.count), &name, None)?;
         self.count += 1;
         self.last = Some(signal);
         Ok(())
@@ -198,15 +212,16 @@ impl Declarations {
     }
 }
 
-/// Writes the declarations, and turns each signal's entries into its changes.
+/// The second pass: writes the declarations, and turns each signal's entries into its changes.
 fn declare<'a>(folder: &'a Folder, entries: Sorter<Entry>, dump: &mut Dump) -> Result<Sorter<'a, Change>> {
-    let (mut changes, mut order) = (Sorter::new(&folder.path), 0);
+    let mut changes = Sorter::new(&folder.path);
+    let mut order = 0;
     let mut change = |code, tick, value| {
         order += 1;
         changes.push(Change { tick, code, order, value })
     };
     let mut declarations = Declarations::default();
-    // The code of the latest wire, and the tick at which it is next to be low.
+    // The current wire's code, and the tick at which it goes low unless another span overlaps.
     let mut fall: Option<(u64, u64)> = None;
     for entry in entries.sorted()? {
         let Entry { signal, tick, event, .. } = entry?;
@@ -238,8 +253,10 @@ fn declare<'a>(folder: &'a Folder, entries: Sorter<Entry>, dump: &mut Dump) -> R
     Ok(changes)
 }
 
+/// The third pass: writes the changes in order of time.
 fn write_changes(changes: Sorter<Change>, dump: &mut Dump) -> Result<()> {
-    let (mut changes, mut now) = (changes.sorted()?.peekable(), None);
+    let mut changes = changes.sorted()?.peekable();
+    let mut now = None;
     while let Some(Change { tick, code, value, .. }) = changes.next().transpose()? {
         if matches!(changes.peek(), Some(Ok(next)) if (next.tick, next.code) == (tick, code)) {
             continue;
@@ -256,15 +273,16 @@ fn write_changes(changes: Sorter<Change>, dump: &mut Dump) -> Result<()> {
 }
 
 pub fn write(folder: &Folder, out: &mut dyn Write) -> Result<Vec<String>> {
-    let extent = Extent::of(folder)?;
-    let clock = extent.choose(&clocks(), Extent::is_exact_in)?;
-    let (mut dump, remarks) = (vcd::Writer::new(out), extent.remarks(clock));
+    let times = RunTimes::of(folder)?;
+    let scale = times.choose(&scales(), RunTimes::is_exact_in)?;
+    let mut dump = vcd::Writer::new(out);
+    let remarks = times.remarks(scale);
     writeln!(dump.writer(), "$version tryst {} $end", env!("CARGO_PKG_VERSION"))?;
     for remark in &remarks {
         writeln!(dump.writer(), "$comment {remark} $end")?;
     }
-    write_timescale(&mut dump, clock)?;
-    let changes = declare(folder, gather(folder, clock)?, &mut dump)?;
+    write_timescale(&mut dump, scale)?;
+    let changes = declare(folder, collect_entries(folder, scale)?, &mut dump)?;
     write_changes(changes, &mut dump)?;
     Ok(remarks)
 }

@@ -1,37 +1,39 @@
-//! The part of a report that shows the circle of waits, and who else is left waiting.
+//! The section of a report that shows the circle of waits, and who else is left waiting.
 
 use maud::{Markup, html};
 use serde_json::Value as Json;
 use tryst_common::model::task_name;
 use tryst_common::text::brief;
 
-use super::{Report, left_out, list};
-use crate::charts::{ring, table};
-use crate::folder::text;
+use super::{Report, left_out_note, list};
+use crate::charts::{circle_diagram, table};
+use crate::folder::display;
 
 const MOST_WAITS: usize = 24;
 
-fn name(wait: &Json) -> String {
-    task_name(&text(&wait["actor"]), wait["task"].as_u64().unwrap_or(0))
+/// The name of the task in one of the summary's `blocked` entries.
+fn waiter(wait: &Json) -> String {
+    task_name(&display(&wait["actor"]), wait["task"].as_u64().unwrap_or(0))
 }
 
 impl Report<'_> {
     pub(super) fn waits(&self) -> Markup {
         let summary = &self.folder.summary;
-        let cycle: Vec<_> = list(&summary["cycle"]).iter().map(text).collect();
-        let (blocked, shown) = (list(&summary["blocked"]), &cycle[..cycle.len().min(MOST_WAITS)]);
+        let cycle: Vec<_> = list(&summary["cycle"]).iter().map(display).collect();
+        let blocked = list(&summary["blocked"]);
+        let shown = &cycle[..cycle.len().min(MOST_WAITS)];
         let in_cycle: Vec<_> =
-            shown.iter().filter_map(|task| blocked.iter().find(|wait| name(wait) == *task)).collect();
+            shown.iter().filter_map(|task| blocked.iter().find(|wait| waiter(wait) == *task)).collect();
         let members: rustc_hash::FxHashSet<_> = cycle.iter().collect();
         let is_stuck = |wait: &Json| wait["stuck"] == true || summary["end"] == "deadlock";
         let others: Vec<_> = blocked
             .iter()
-            .filter(|wait| wait["idle"] == false && is_stuck(wait) && !members.contains(&name(wait)))
+            .filter(|wait| wait["idle"] == false && is_stuck(wait) && !members.contains(&waiter(wait)))
             .collect();
         html! {
             @if !cycle.is_empty() {
                 h2 { "The circle of waits" }
-                (ring(shown, shown.len() == cycle.len()))
+                (circle_diagram(shown, shown.len() == cycle.len()))
                 (self.table_of(&in_cycle, cycle.len()))
             }
             @if !others.is_empty() {
@@ -41,27 +43,29 @@ impl Report<'_> {
         }
     }
 
+    /// A table of the first of `waits`, with a note if that is fewer than `all`.
     fn table_of(&self, waits: &[&Json], all: usize) -> Markup {
         let row = |wait: &&Json| {
-            let place = text(&wait["where"]);
-            // The trace has an actor's operations, and not those of each task.
-            let operations = self.digest.last_operations.get(&name(wait)).into_iter().flatten();
+            let place = display(&wait["where"]);
+            // The trace keeps last operations only by actor, so a spawned task's row shows none.
+            let operations = self.trace_data.last_operations.get(&waiter(wait)).into_iter().flatten();
             let operations = operations.map(|(time, what)| format!("[{}] {what}\n", brief(*time)));
-            let some = |key: &str| list(&wait[key]).iter().take(4).map(text).collect::<Vec<_>>().join(", ");
+            let first_few =
+                |key: &str| list(&wait[key]).iter().take(4).map(display).collect::<Vec<_>>().join(", ");
             let line = format!("{place}\n{}", self.graph.lines.get(&place).map_or("", String::as_str));
             [
-                name(wait),
-                some("holds"),
-                some("on"),
-                text(&wait["waits"]),
-                text(&wait["since"]),
+                waiter(wait),
+                first_few("holds"),
+                first_few("on"),
+                display(&wait["waits"]),
+                display(&wait["since"]),
                 line,
                 operations.collect(),
             ]
         };
         html! {
             (table(&["task", "holds", "waits for", "in", "since", "at", "last operations"], waits.iter().take(MOST_WAITS).map(row)))
-            (left_out(all, waits.len().min(MOST_WAITS), "tasks"))
+            (left_out_note(all, waits.len().min(MOST_WAITS), "tasks"))
         }
     }
 }
