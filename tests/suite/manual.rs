@@ -112,7 +112,12 @@ fn the_models_run_and_print_what_is_shown() {
             assert_eq!(ran.stdout, desk.tryst("run model.toml --nodes 2 --placement round-robin").stdout);
 
             if let Some(shown) = page.blocks.get(position + 1).filter(|next| next.language == "text") {
-                assert!(ran.stdout.starts_with(&shown.body), "shown:\n{}printed:\n{}", shown.body, ran.stdout);
+                assert!(
+                    ran.stdout.starts_with(&shown.body),
+                    "shown:\n{}printed:\n{}",
+                    shown.body,
+                    ran.stdout
+                );
                 compared += 1;
             }
         }
@@ -160,7 +165,10 @@ fn every_link_leads_to_a_file_and_a_heading() {
             let target = if file.is_empty() { page.path.clone() } else { folder.join(file) };
             // The built book has only what is in `docs/`.
             let leaves_the_book = file.starts_with("../");
-            if leaves_the_book || !target.exists() || !(anchor.is_empty() || Page::read(target).has_anchor(anchor)) {
+            if leaves_the_book
+                || !target.exists()
+                || !(anchor.is_empty() || Page::read(target).has_anchor(anchor))
+            {
                 broken.push(format!("{}: {link}", page.path.display()));
             }
         }
@@ -183,7 +191,6 @@ fn every_source_path_that_is_named_exists() {
     }
     assert!(missing.is_empty(), "{missing:#?}");
 }
-
 
 #[test]
 fn a_binary_with_its_own_kind_runs_it_on_workers() {
