@@ -136,7 +136,7 @@ fn split_setting(text: &str) -> Result<(String, String), &'static str> {
 
 impl OutputArgs {
     /// A report needs a folder, so `--report` without `--out` writes to `out`.
-    pub fn allow_for_report(&mut self, reports: bool) {
+    pub fn default_folder_for_report(&mut self, reports: bool) {
         if reports && self.out.is_none() {
             self.out = Some("out".into());
         }

@@ -9,7 +9,8 @@ use tryst_common::text::{brief, columns, counted, some_varied};
 use tryst_coordinator::waits::{write_ending, write_waits};
 
 use super::args::ModelArgs;
-use super::{Status, print};
+use super::status::Status;
+use super::terminal::print;
 use crate::Model;
 use crate::explore::{Counterexample, Findings, explore, extra_waits};
 

@@ -1,10 +1,10 @@
-//! Stands in for `cluster.rs` in a program that was built without the `cluster` feature.
+//! Stands in for `cluster/` in a program that was built without the `cluster` feature.
 
 use std::path::Path;
 
-use super::Status;
 use super::args::RunArgs;
 use super::command::ClusterCommand;
+use super::status::Status;
 use crate::{Kinds, Model};
 
 const REASON: &str = "this program cannot work with a cluster; build it with tryst's `cluster` feature";

@@ -23,7 +23,8 @@ pub fn read(path: &str) -> Result<Profile, String> {
 /// into its result folder `out`.
 pub fn check(path: &Path, out: Option<&Path>) -> Result<()> {
     if let Some(out) = out {
-        let (profile, out) = (path::absolute(path)?, path::absolute(out)?);
+        let profile = path::absolute(path)?;
+        let out = path::absolute(out)?;
         ensure!(
             OwnFile::OF_A_RUN.iter().all(|file| out.join(file.name()) != profile),
             "`{}` is one of the run's result files; give --save-profile another name",

@@ -13,7 +13,8 @@ use tryst_report::own_files::{OwnFile, lock};
 use tryst_report::{diff, export, report};
 
 use super::args::GraphFormat;
-use super::{Status, note, print};
+use super::status::Status;
+use super::terminal::{note, print};
 
 /// The most script lines that `graph.json` quotes for actors that were left waiting.
 const MOST_QUOTED: usize = 200;

@@ -19,10 +19,12 @@ use tryst_runtime::runtime;
 use tryst_runtime::workers::Workers;
 
 use super::args::RunArgs;
+use super::progress::ProgressWatcher;
 use super::results::complete_folder;
-use super::status::Onlooker;
+use super::status::Status;
 use super::streams::Streams;
-use super::{Status, note, print, profile, status};
+use super::terminal::{note, print};
+use super::{profile, terminal};
 use crate::{Kinds, Model, Simulation};
 
 /// How long an interrupted run has to end in order. After that the process exits, since Rust code
@@ -49,7 +51,8 @@ pub fn run(args: &RunArgs, kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -
     }
 }
 
-/// Checks or opens all that the run will write to. The result folder comes last, since opening it removes an earlier run.
+/// Checks or opens all that the run will write to. The result folder comes last, since opening it removes an
+/// earlier run.
 fn open_outputs(args: &RunArgs) -> Result<(Option<TcpListener>, Streams)> {
     if let Some(path) = &args.save_profile {
         profile::check(path, args.output.out.as_deref())?;
@@ -58,6 +61,7 @@ fn open_outputs(args: &RunArgs) -> Result<(Option<TcpListener>, Streams)> {
     Ok((port, Streams::open(&args.output, args.traces())?))
 }
 
+/// Turns SIGINT or SIGTERM into an interrupt of the run, and exits if the run does not end in time.
 fn watch_signals(interrupt: Interrupt) -> io::Result<()> {
     let mut signals = Signals::new([SIGINT, SIGTERM])?;
     thread::Builder::new().spawn(move || {
@@ -77,6 +81,7 @@ fn listen(address: SocketAddr) -> Result<TcpListener> {
     Ok(port)
 }
 
+/// Serves `--metrics` for as long as the process lives.
 fn serve_metrics(
     port: TcpListener,
     metrics: Arc<Metrics>,
@@ -86,7 +91,8 @@ fn serve_metrics(
     runtime()?.block_on(async {
         tokio::spawn(http::serve(port.try_into()?, metrics.clone(), || Ok(())));
         metrics.add("recoveries_total", &[], 0.0);
-        let (mut slot, mut clock) = (Slot::new(metrics.clone(), 0, 0), BusyClock::default());
+        let mut slot = Slot::new(metrics.clone(), 0, 0);
+        let mut clock = BusyClock::default();
         loop {
             if is_in_process {
                 metrics.add("busy_seconds_total", &["0"], clock.lap());
@@ -97,6 +103,7 @@ fn serve_metrics(
     })
 }
 
+/// Runs the model in this process or on workers, and writes all its results.
 fn simulate(
     args: &RunArgs,
     model: &Model,
@@ -110,16 +117,19 @@ fn simulate(
     let mut recoveries = 0;
     // Starts the server of `--metrics`, and says whether there is one.
     let monitor = |is_in_process| {
-        let (metrics, meter) = (metrics.clone(), meter.clone());
-        port.map(|port| thread::spawn(move || serve_metrics(port, metrics, meter, is_in_process))).is_some()
+        let Some(port) = port else { return false };
+        let metrics = metrics.clone();
+        let meter = meter.clone();
+        thread::spawn(move || serve_metrics(port, metrics, meter, is_in_process));
+        true
     };
     let mut parallel = None;
     let mut homes = Arc::default();
-    let mut onlooker = Onlooker::new(model.spec.clone(), args.nodes.is_none().then(|| meter.clone()));
+    let mut watcher = ProgressWatcher::new(model.spec.clone(), args.nodes.is_none().then(|| meter.clone()));
     let finish = if let Some(nodes) = args.nodes {
         monitor(false);
         let mut plan = Plan::new(model, args.placement, nodes);
-        plan.watcher = Some(&mut onlooker);
+        plan.watcher = Some(&mut watcher);
         let finish =
             Workers { count: nodes, script_memory: model.script_memory, interrupt, metrics: &metrics, meter }
                 .run(&mut plan, &mut streams, |fault| {
@@ -132,9 +142,9 @@ fn simulate(
         finish
     } else {
         let simulation = Simulation::interrupted_by(model, interrupt)?;
-        Finish::Whole(simulation.run_watched(&mut onlooker, status::warn, monitor(true), &mut streams)?)
+        Finish::Whole(simulation.run_watched(&mut watcher, terminal::warn, monitor(true), &mut streams)?)
     };
-    status::clear();
+    terminal::clear_progress();
     let (Finish::Whole(outcome) | Finish::Broken(outcome)) = &finish;
     let facts = Facts {
         id: None,

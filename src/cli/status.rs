@@ -1,117 +1,48 @@
-//! The progress line that a long run or a sweep shows on a terminal, and the clearing of it before other
-//! output.
+//! The command's exit status, and how each type of error maps to one.
 
-use std::io;
-use std::io::{IsTerminal, Write};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::io::{self, ErrorKind, Write};
 
-use tryst_common::model::{ActorId, Model};
-use tryst_common::progress::Progress;
-use tryst_common::text::{brief, to_digits};
-use tryst_runtime::meters::Meter;
-use tryst_runtime::standstill::Standstill;
-use tryst_runtime::watch::Watcher;
+use super::terminal::print;
 
-/// A run that ends sooner shows no line.
-const QUIET_START: Duration = Duration::from_secs(1);
-const REDRAW: Duration = Duration::from_millis(200);
-
-static IS_SHOWN: AtomicBool = AtomicBool::new(false);
-
-/// Replaces the progress line, if standard error is a terminal. The text is cut short, since a line that
-/// wrapped could not be erased.
-pub fn show(line: &str) {
-    let mut terminal = io::stderr().lock();
-    if terminal.is_terminal() {
-        IS_SHOWN.store(true, Ordering::Relaxed);
-        write!(terminal, "\r{line:.78}\x1b[K").ok();
-    }
+/// The exit status, as docs/running.md lists them.
+#[derive(Clone, Copy)]
+pub enum Status {
+    Orderly = 0,
+    Failed = 1,
+    BadInput = 2,
+    /// The design is at fault: its tasks wait for each other in a circle.
+    Cycle = 3,
+    ClusterFailed = 4,
+    Interrupted = 130,
 }
 
-/// Erases the progress line. Call this before any other output.
-pub fn clear() {
-    if IS_SHOWN.swap(false, Ordering::Relaxed) {
-        write!(io::stderr(), "\r\x1b[K").ok();
-    }
-}
-
-/// Prints a warning on standard error.
-pub fn warn(warning: String) {
-    clear();
-    writeln!(io::stderr(), "warning: {warning}").ok();
-}
-
-/// A writer to the terminal that erases the progress line before each write.
-pub struct ClearsProgress<W>(pub W);
-
-impl<W: Write> Write for ClearsProgress<W> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        clear();
-        self.0.write(bytes)
+impl Status {
+    /// Prints the error that led to this status.
+    pub fn because(self, error: impl std::fmt::Display) -> Self {
+        writeln!(io::stderr(), "error: {error:#}").ok();
+        self
     }
 
-    fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
-    }
-}
-
-/// Watches a run. It shows the progress line, and warns if model time stands still.
-pub struct Onlooker {
-    model: Arc<Model>,
-    /// Where a run in this process publishes its progress for `--metrics`. With workers the director does
-    /// that.
-    meter: Option<Meter>,
-    began: Instant,
-    next_draw: Instant,
-    standstill: Standstill<fn(String)>,
-}
-
-impl Onlooker {
-    pub fn new(model: Arc<Model>, meter: Option<Meter>) -> Self {
-        let began = Instant::now();
-        let standstill = Standstill::new(model.clone(), warn as fn(_));
-        Self { model, meter, began, next_draw: began + QUIET_START, standstill }
-    }
-
-    fn line(&self, progress: &Progress) -> String {
-        let seconds = self.began.elapsed().as_secs_f64();
-        let stop = self.model.stop_time.map(|ticks| self.model.resolution.time(ticks));
-        // The run ends at its stop time or its limit of iterations, whichever it has come closer to.
-        let shares = [
-            stop.map(|stop| progress.time / stop),
-            self.model.iterations.map(|limit| progress.iterations as f64 / limit as f64),
-        ];
-        let left = shares.into_iter().flatten().reduce(f64::max).filter(|&share| share > 0.0).map(|share| {
-            let left = Duration::from_secs((seconds / share - seconds).clamp(0.0, 1e9).ceil() as u64);
-            format!(", {:.0}%, {} left", 100.0 * share, humantime::format_duration(left))
-        });
-        let rate = |count: f64| brief(to_digits(count / seconds, 3));
-        let time = brief(progress.time);
-        let speed = rate(progress.time);
-        let transfers = rate(progress.transfers as f64);
-        format!(
-            "time {time}{}; each second {speed} of it and {transfers} transfers",
-            left.unwrap_or_default()
-        )
-    }
-}
-
-impl Watcher for Onlooker {
-    fn see(&mut self, progress: &Progress) -> bool {
-        let now = Instant::now();
-        if let Some(meter) = &self.meter {
-            meter.readings().progress = Some(*progress);
+    /// The status after an error in writing output.
+    pub fn of_output(error: anyhow::Error) -> Self {
+        match error.downcast_ref::<io::Error>() {
+            // Whoever reads the output, such as `head`, has had enough.
+            Some(error) if error.kind() == ErrorKind::BrokenPipe => Self::Orderly,
+            _ => Self::Failed.because(error),
         }
-        if now >= self.next_draw {
-            self.next_draw = now + REDRAW;
-            show(&self.line(progress));
-        }
-        self.standstill.see(progress)
     }
 
-    fn hear_of(&mut self, busy: Vec<ActorId>) {
-        self.standstill.hear_of(busy);
+    pub fn of_printed(printed: io::Result<()>) -> Self {
+        printed.map_or_else(|error| Self::of_output(error.into()), |()| Self::Orderly)
+    }
+
+    /// Prints a command's text, or the error in its input.
+    pub fn of_text(text: anyhow::Result<String>) -> Self {
+        text.map_or_else(|error| Self::BadInput.because(error), |text| Self::of_printed(print(&text)))
+    }
+
+    /// The status of a worker's or a director's process.
+    pub fn of_child(served: anyhow::Result<()>) -> Self {
+        served.map_or_else(|error| Self::ClusterFailed.because(error), |()| Self::Orderly)
     }
 }

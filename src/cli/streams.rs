@@ -17,7 +17,7 @@ use tryst_coordinator::{Observer, Record, TracedEvent};
 use tryst_report::own_files::{OwnFile, lock as folder_lock};
 
 use super::args::OutputArgs;
-use super::status::ClearsProgress;
+use super::terminal::ClearsProgress;
 
 /// Output is buffered for speed, and a thread flushes it this often so that a slow run's output still shows.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(100);

@@ -11,7 +11,9 @@ use tryst_common::mistake;
 use tryst_common::text::counted;
 
 use super::args::ModelArgs;
-use super::{Status, note, print, status};
+use super::status::Status;
+use super::terminal;
+use super::terminal::{note, print};
 use crate::Kinds;
 use crate::sweep::points::{Axis, MAPPING, Point, cross, read_rows};
 use crate::sweep::precision::Precision;
@@ -58,7 +60,7 @@ pub struct SweepArgs {
 
 pub fn run(args: &SweepArgs, kinds: Kinds) -> Status {
     let done = sweep(args, kinds);
-    status::clear();
+    terminal::clear_progress();
     match done {
         Ok(status) => status,
         Err(error) if error.is::<ClusterFailure>() => {
@@ -121,9 +123,10 @@ fn sweep(args: &SweepArgs, kinds: Kinds) -> Result<Status> {
         )?;
         signal_hook::flag::register(signal, is_interrupted.clone())?;
     }
-    let runs =
-        sweep.run(&args.out, &is_interrupted, |done, all| status::show(&format!("{done} of {all} runs")))?;
-    status::clear();
+    let runs = sweep.run(&args.out, &is_interrupted, |done, all| {
+        terminal::show_progress(&format!("{done} of {all} runs"))
+    })?;
+    terminal::clear_progress();
     let Some(runs) = runs else {
         note("the same command goes on from here");
         return Ok(Status::Interrupted);

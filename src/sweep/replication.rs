@@ -10,6 +10,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value as Json;
 use tryst_common::hash;
 
@@ -91,8 +92,8 @@ fn read_output(child: &mut Child, is_stopping: impl Fn() -> bool) -> io::Result<
             received => return received.map_err(io::Error::other)?,
         }
     }
-    // SAFETY: it only sends a signal. The child has not been waited for, so its id cannot have passed to another process.
-    unsafe { libc::kill(child.id() as libc::pid_t, libc::SIGTERM) };
+    // The child has not been waited for, so its id cannot have passed to another process.
+    kill_process(Pid::from_child(child), Signal::TERM).ok();
     receiver.recv().map_err(io::Error::other)?
 }
 

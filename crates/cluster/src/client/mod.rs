@@ -40,6 +40,19 @@ impl std::fmt::Display for BadRequest {
 impl std::error::Error for BadRequest {}
 
 /// A connection to a cluster, which [`Client::with`] lends to its caller.
+///
+/// ```no_run
+/// use tryst_cluster::client::Client;
+/// use tryst_cluster::config::Config;
+/// use tryst_cluster::storage::connection::EtcdConnection;
+///
+/// # async fn example() -> anyhow::Result<()> {
+/// let config = Config::read("cluster.toml".as_ref(), None)?;
+/// let run = Client::with(EtcdConnection::store(config), async |client| client.record(7).await).await?;
+/// println!("run 7 is {}", run.state.name());
+/// # Ok(())
+/// # }
+/// ```
 pub struct Client<E> {
     store: Store<E>,
 }
@@ -142,7 +155,7 @@ impl<E: Etcd> Client<E> {
     }
 
     /// Returns an error if the cluster would refuse this packed submission.
-    pub fn admit(&self, packed: &[u8]) -> Result<()> {
+    pub fn check_submission(&self, packed: &[u8]) -> Result<()> {
         self.with_view(|view, config| {
             let largest = format!(
                 "the model takes more than {} MiB in etcd; raise `largest_run`",
@@ -164,7 +177,7 @@ impl<E: Etcd> Client<E> {
 
     /// Finds a run that a sweep submitted under this name before it was killed, and that can still give a
     /// result.
-    pub fn left_by_sweep(&self, name: &str) -> Option<u64> {
+    pub fn find_sweep_run(&self, name: &str) -> Option<u64> {
         let view = self.store.view.borrow();
         let can_give_result = |run: &&Run| match run.state {
             State::Queued | State::Running => !view.cancelled.contains(&run.id),
@@ -182,7 +195,7 @@ impl<E: Etcd> Client<E> {
     /// `model`, `seed`, `nodes`, `trace` and `sweep` in `wanted`.
     pub async fn submit(&self, wanted: Run, packed: &[u8]) -> Result<u64> {
         let Store { config, etcd, .. } = &self.store;
-        self.admit(packed)?;
+        self.check_submission(packed)?;
         let id = self.retry(async || etcd.count(keys::COUNT).await).await?;
         let run = Run {
             format: FORMAT,

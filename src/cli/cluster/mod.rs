@@ -1,27 +1,26 @@
 //! The commands that start a cluster's members, and that submit, fetch, cancel and delete its runs.
 
-use std::io;
+mod connect;
+mod fetch;
+mod listings;
+
 use std::path::Path;
 
-use anyhow::Result;
 use serde_json::json;
-use tryst_cluster::archive::pack;
-use tryst_cluster::client::BadRequest;
-use tryst_cluster::config::Config;
-use tryst_cluster::etcd::Endpoints;
-use tryst_cluster::records::{Role, Run, State, Submission, clipped};
-use tryst_cluster::{client, director, server};
-use tryst_runtime::runtime;
+use tryst_cluster::config::{Config, Role};
+use tryst_cluster::storage::output::pack;
+use tryst_cluster::storage::records::{Run, State, Submission, truncated};
+use tryst_cluster::{director, server};
 
+use self::connect::with_client;
+use self::fetch::{Fetch, ModelSource, Signals};
 use super::args::{OutputArgs, RunArgs};
 use super::command::ClusterCommand;
-use super::fetch::{Fetch, Signals, Source};
+use super::status::Status;
 use super::streams::Streams;
-use super::{Status, listings, note, print};
+use super::terminal::{note, print};
 use crate::loader::load_stored;
 use crate::{Kinds, Model};
-
-pub(super) type Client = client::Client<Endpoints>;
 
 /// Runs one of the subcommands that work with a standing cluster.
 pub fn execute(command: ClusterCommand, kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> Status {
@@ -31,7 +30,7 @@ pub fn execute(command: ClusterCommand, kinds: Kinds, prepare: impl FnOnce(Model
         ClusterCommand::Status(args) => listings::status(&args.cluster.config, args.json),
         ClusterCommand::Runs(args) => listings::runs(&args.cluster.config, args.json),
         ClusterCommand::Results { id, cluster, mut output, report } => {
-            output.allow_for_report(report);
+            output.default_folder_for_report(report);
             results(&cluster.config, id, &output, report, kinds)
         }
         ClusterCommand::Delete { ids, cluster } => delete(&cluster.config, &ids),
@@ -50,24 +49,6 @@ fn daemon(config: &Path, role: Role) -> Status {
     }
 }
 
-/// Connects to the cluster that a config file describes, does the work, and turns an error into a status.
-pub(super) fn with_client(config: &Path, work: impl AsyncFnOnce(&Client) -> Result<Status>) -> Status {
-    let connect = |config| {
-        let runtime = runtime()?;
-        let result = runtime.block_on(Client::with(Endpoints::store(config), work));
-        // A name lookup may still be under way.
-        runtime.shutdown_background();
-        result
-    };
-    match Config::read(config, None).map(connect) {
-        Ok(Ok(status)) => status,
-        Ok(Err(error)) if error.is::<BadRequest>() => Status::BadInput.because(error),
-        Ok(Err(error)) if error.is::<io::Error>() => Status::of_output(error),
-        Ok(Err(error)) => Status::ClusterFailed.because(error),
-        Err(mistake) => Status::BadInput.because(mistake),
-    }
-}
-
 /// `tryst run --cluster`: submits the model and, unless detached, follows its run.
 pub fn submit(config: &Path, args: &RunArgs, kinds: Kinds) -> Status {
     let (model, frozen) = match args.loader(kinds).freeze() {
@@ -79,24 +60,25 @@ pub fn submit(config: &Path, args: &RunArgs, kinds: Kinds) -> Status {
     with_client(config, async |client| {
         let packed = pack(&serde_json::to_vec(&submission)?);
         drop(submission);
-        let earlier = args.for_sweep.as_ref().and_then(|name| client.left_by_sweep(name));
+        let earlier = args.for_sweep.as_ref().and_then(|name| client.find_sweep_run(name));
         if earlier.is_none() {
-            // Opening the folder clears it, which a run that is refused must not do.
-            client.admit(&packed)?;
+            // Ask first whether the cluster would refuse the run, because opening the folder removes the
+            // earlier result.
+            client.check_submission(&packed)?;
         }
         let streams = match Streams::open(&args.output, args.traces()) {
             Ok(streams) => streams,
             Err(error) => return Ok(Status::BadInput.because(error)),
         };
         let wanted = Run {
-            model: clipped(&model.spec.name),
+            model: truncated(&model.spec.name),
             seed: model.spec.seed,
             nodes: args.nodes.unwrap_or(1),
             trace: args.traces(),
             sweep: args.for_sweep.clone(),
             ..Run::default()
         };
-        // A sweep's run must outlive a signal that comes during the upload, so as to cancel itself.
+        // A sweep's run catches signals from before the upload, so that it can cancel what it has submitted.
         let signals = args.for_sweep.is_some().then(Signals::catch).transpose()?;
         let id = match earlier {
             Some(id) => id,
@@ -110,7 +92,7 @@ pub fn submit(config: &Path, args: &RunArgs, kinds: Kinds) -> Status {
         note(format_args!("submitted as run {id}"));
         let fetch =
             Fetch { client, id, output: &args.output, reports: args.report, cancels: signals.is_some() };
-        fetch.run(streams, Source::Loaded(&model), signals.map_or_else(Signals::catch, Ok)?).await
+        fetch.run(streams, ModelSource::Loaded(&model), signals.map_or_else(Signals::catch, Ok)?).await
     })
 }
 
@@ -121,7 +103,7 @@ fn results(config: &Path, id: u64, output: &OutputArgs, reports: bool, kinds: Ki
             Err(error) => return Ok(Status::BadInput.because(error)),
         };
         let fetch = Fetch { client, id, output, reports, cancels: false };
-        fetch.run(streams, Source::Stored(kinds), Signals::catch()?).await
+        fetch.run(streams, ModelSource::Stored(kinds), Signals::catch()?).await
     })
 }
 
@@ -138,7 +120,7 @@ fn cancel(config: &Path, id: u64) -> Status {
 
 fn delete(config: &Path, ids: &[u64]) -> Status {
     with_client(config, async |client| {
-        // With one wrong number, nothing is deleted.
+        // Check every number first, so that one wrong number deletes nothing.
         for &id in ids {
             client.record(id).await?;
         }

@@ -14,10 +14,12 @@ use tryst_cluster::storage::output::{OutputLine, StoredLine};
 use tryst_cluster::storage::records::{Run, State, Submission};
 use tryst_common::results::PRINT;
 
-use super::args::OutputArgs;
-use super::results::{add_report, complete_folder};
-use super::streams::{RecordLine, Streams};
-use super::{Status, note, status};
+use crate::cli::args::OutputArgs;
+use crate::cli::results::{add_report, complete_folder};
+use crate::cli::status::Status;
+use crate::cli::streams::{RecordLine, Streams};
+use crate::cli::terminal;
+use crate::cli::terminal::note;
 use crate::{Kinds, Model};
 
 /// Listens for SIGINT and SIGTERM, which from then on no longer end the process.
@@ -37,7 +39,7 @@ impl Signals {
 }
 
 /// Where to get the model, which a result folder needs for its graph.
-pub enum Source<'a> {
+pub enum ModelSource<'a> {
     /// This command submitted the run, and still has the model.
     Loaded(&'a Model),
     /// The run's submission, loaded with these kinds.
@@ -75,7 +77,12 @@ pub struct Fetch<'a> {
 impl Fetch<'_> {
     /// Fetches until the run has ended or a signal comes. The leader cannot prune the run meanwhile, nor
     /// afterwards unless all of it has reached the user.
-    pub async fn run(&self, streams: Streams, source: Source<'_>, mut signals: Signals) -> Result<Status> {
+    pub async fn run(
+        &self,
+        streams: Streams,
+        source: ModelSource<'_>,
+        mut signals: Signals,
+    ) -> Result<Status> {
         let Self { client, id, .. } = *self;
         let mut reader = None;
         let reading = async {
@@ -100,7 +107,7 @@ impl Fetch<'_> {
     }
 
     /// Writes the run's lines to the streams as they come, and returns the rest.
-    async fn read(&self, streams: &Streams, source: &Source<'_>) -> Result<FinishedRun> {
+    async fn read(&self, streams: &Streams, source: &ModelSource<'_>) -> Result<FinishedRun> {
         let mut last = None;
         let take = |line: StoredLine| match line {
             OutputLine::End { summary, report } => {
@@ -112,7 +119,7 @@ impl Fetch<'_> {
         let run = self.client.follow(self.id, take, |text| note(text)).await?;
         let (summary, text) = last.context("the stored output has no summary")?;
         let submission = match source {
-            Source::Stored(_) if self.output.out.is_some() => self.client.submission(self.id).await?,
+            ModelSource::Stored(_) if self.output.out.is_some() => self.client.submission(self.id).await?,
             _ => Vec::new(),
         };
         Ok(FinishedRun { run, summary, text, submission })
@@ -137,7 +144,12 @@ impl Fetch<'_> {
     }
 
     /// Writes the summary and completes the folder, and gives the exit status for the run's state.
-    fn write_results(&self, finished: FinishedRun, streams: Streams, source: Source) -> Result<FetchResult> {
+    fn write_results(
+        &self,
+        finished: FinishedRun,
+        streams: Streams,
+        source: ModelSource,
+    ) -> Result<FetchResult> {
         let FinishedRun { run, summary, text, .. } = &finished;
         let output = self.output;
         streams.close(summary).context("cannot write the output")?;
@@ -169,21 +181,21 @@ impl Fetch<'_> {
     }
 
     /// Adds the graph to the folder, and the report if that is wanted.
-    fn add_graph_and_report(&self, folder: &Path, finished: &FinishedRun, source: Source) -> Result<()> {
+    fn add_graph_and_report(&self, folder: &Path, finished: &FinishedRun, source: ModelSource) -> Result<()> {
         let complete = |model: &Model| {
             complete_folder(folder, &model.spec, &[], &finished.summary, self.reports)
                 .map_err(|error| io::Error::other(format!("cannot write the output: {error:#}")).into())
         };
         let kinds = match source {
-            Source::Loaded(model) => return complete(model),
-            Source::Stored(kinds) => kinds,
+            ModelSource::Loaded(model) => return complete(model),
+            ModelSource::Stored(kinds) => kinds,
         };
         let submission = Submission::unpack(&finished.submission).context("the stored model is damaged")?;
         match crate::loader::load_stored(submission.model, &kinds) {
             Ok(model) => complete(&model),
             // The model may use a Rust kind that the cluster and the submitter have, and this binary lacks.
             Err(mistake) => {
-                status::warn(format!(
+                terminal::warn(format!(
                     "the folder has no graph, since this binary cannot load the model: {mistake}"
                 ));
                 if self.reports { add_report(folder) } else { Ok(()) }

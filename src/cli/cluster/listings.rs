@@ -10,8 +10,9 @@ use tryst_cluster::config::{Config, Role};
 use tryst_cluster::storage::records::{Member, Phase, Run};
 use tryst_cluster::storage::view::View;
 
-use super::cluster::with_client;
-use super::{Status, note, print};
+use super::connect::with_client;
+use crate::cli::status::Status;
+use crate::cli::terminal::{note, print};
 
 /// Lays out JSON objects that all have the same keys. With no rows, it gives the message `empty`.
 fn table(rows: &[Json], empty: &str) -> String {

@@ -1,0 +1,32 @@
+//! `tryst check`: loads a model without running it, and prints its warnings and its size.
+
+use std::io::{self, Write};
+
+use tryst_common::text::counted;
+use tryst_coordinator::Placement;
+
+use super::args::ModelArgs;
+use super::status::Status;
+use super::{lint, terminal};
+use crate::{Kinds, Model};
+
+pub fn run(args: &ModelArgs, kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> Status {
+    let (model, files) = match args.loader(kinds).freeze() {
+        Ok((model, files)) => (prepare(model), files),
+        Err(mistake) => return Status::BadInput.because(mistake),
+    };
+    for warning in model.spec.warnings.iter().cloned().chain(lint::warnings(&model.spec, files.texts())) {
+        terminal::warn(warning);
+    }
+    let advice = model.advice(&Placement::Auto.homes(&model.spec, 2, None));
+    let model = model.spec;
+    let parts = [
+        (model.actors.len(), "actor"),
+        (model.channels.len(), "channel"),
+        (model.mapping.len(), "constraint"),
+    ];
+    let parts = parts.map(|(count, noun)| counted(count as u64, noun));
+    writeln!(io::stdout(), "{} is sound: {}\nOn two nodes: {advice}", args.model.display(), parts.join(", "))
+        .ok();
+    Status::Orderly
+}
