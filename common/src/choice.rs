@@ -1,4 +1,5 @@
-//! What a node reports of a choice that it cannot decide alone.
+//! The data of choices: who chooses, by which policy, and what a node reports of a choice that it cannot
+//! decide alone.
 
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -9,51 +10,61 @@ use crate::time::InstantKey;
 /// Which of several possible branches a chooser takes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Policy {
-    /// The one that has been ready longest.
+    /// The branch that has been ready longest.
     #[default]
     Fair,
-    /// The first listed.
+    /// The first possible branch in the order listed.
     Priority,
 }
 
 impl Policy {
+    /// Each policy with the name that models and scripts give it.
     pub const NAMES: [(&str, Self); 2] = [("fair", Self::Fair), ("priority", Self::Priority)];
 }
 
+/// A process that waits in a choice, with all that decides its turn in a round.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Chooser<Id> {
+    /// Who it is.
     pub id: Id,
+    /// When it began to wait.
     pub since: InstantKey,
+    /// A hash that orders the choosers which began to wait in the same instant.
     pub tie: u64,
+    /// How it picks among its possible branches.
     pub policy: Policy,
 }
 
 impl<Id: Copy> Chooser<Id> {
-    /// Choosers are visited in this order: first those with several possible branches.
+    /// The key by which a round sorts choosers, given how many `possible` branches this one has. Those with
+    /// several go first, and then the one that has waited longest.
     pub fn precedence(&self, possible: usize) -> (bool, InstantKey, u64, Id) {
         (possible < 2, self.since, self.tie, self.id)
     }
 }
 
-/// A chooser whose choice the coordinator decides, because it meets one on another node or is part
-/// of a multiway rendezvous.
+/// A chooser whose choice the ladder decides, because it meets a chooser on another node or is part of a
+/// multiway rendezvous.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Contender {
+    /// Who chooses.
     pub chooser: Chooser<ActorId>,
-    /// In the order listed.
+    /// The ways in which its choice could end now, in the order listed.
     pub alternatives: Vec<Alternative>,
 }
 
 /// A way for a choice to end, on one channel or on several at once, for which every partner is waiting.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Alternative {
-    /// Tells it from the chooser's others.
+    /// Tells this alternative from the chooser's others. The decision to commit gives it back.
     pub number: u32,
+    /// When the last of its channels became ready.
     pub ready_since: InstantKey,
+    /// A hash that orders the alternatives which became ready in the same instant.
     pub tie: u64,
     /// The partners that are choosers too, and so must take the same channel.
-    #[serde(deserialize_with = "crate::wire::decode_small_vec")]
+    #[serde(deserialize_with = "crate::small_vec::decode")]
     pub partners: SmallVec<[(ActorId, ChannelId); 1]>,
-    /// If it passes on what it receives: the chooser that it receives from.
+    /// If the chooser passes on the value that it receives: the chooser that it receives from.
     pub source: Option<ActorId>,
 }

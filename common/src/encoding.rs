@@ -1,4 +1,4 @@
-//! Messages as bytes.
+//! Turns messages into bytes and back.
 
 use anyhow::Result;
 use bincode::config::{Config, standard};
@@ -15,12 +15,13 @@ fn encoding() -> impl Config {
     standard().with_limit::<MAX_MESSAGE_BYTES>()
 }
 
-/// A frame has messages one after another, each with its epoch and its sender.
+/// Appends a message to a frame. A frame has messages one after another, each with its epoch and its sender.
 pub fn encode(epoch: Epoch, from: Address, message: &Message, frame: &mut Vec<u8>) -> Result<()> {
     Ok(bincode::serde::encode_into_std_write((epoch, from, message), frame, encoding()).map(drop)?)
 }
 
-/// Takes the first message off a frame.
+/// Takes the first message off a frame. However damaged the frame is, what this allocates is in proportion to
+/// its length.
 pub fn decode(frame: &mut &[u8]) -> Result<(Epoch, Address, Message)> {
     let (Proportionate(envelope), length) =
         bincode::decode_from_slice_with_context(frame, encoding(), frame.len())?;
@@ -28,8 +29,10 @@ pub fn decode(frame: &mut &[u8]) -> Result<(Epoch, Address, Message)> {
     Ok(envelope)
 }
 
-/// bincode allocates what a string's length claims, up to a constant limit. This first uses up all of
-/// that limit which a frame cannot need. The context is the frame's length.
+/// Decodes a `T` under a limit that is in proportion to the frame's length, which is the decoder's context.
+///
+/// bincode allocates whatever length a string claims, up to a limit that must be a constant. So this first
+/// uses up all of that limit which the frame cannot need.
 struct Proportionate<T>(T);
 
 impl<T: DeserializeOwned> Decode<usize> for Proportionate<T> {

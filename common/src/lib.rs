@@ -1,9 +1,26 @@
-//! What tryst's nodes and its coordinator share: values, time, the model, and the messages between
-//! them.
+//! The plain data that every part of tryst shares. Nothing here runs a model or opens a socket.
+//!
+//! Start with [`model::Model`], which is what the loader makes and a run takes. Then read
+//! [`rungs`], which says how a run moves from one instant to the next, and [`wire::Message`], which is
+//! all that nodes and the coordinator say to each other.
+//!
+//! | subject | modules |
+//! |---|---|
+//! | the model | [`model`], [`mapping`], [`ptides`], [`schedule`], [`setup`] |
+//! | values | [`value`], [`hash`] |
+//! | time | [`time`], [`rounding`], [`rungs`] |
+//! | messages | [`wire`], [`encoding`], and their parts: [`choice`], [`scheduling`], [`spans`] |
+//! | results | [`results`], [`stats`], [`level`], [`totals`], [`waits`], [`progress`] |
+//! | help for the user | [`mistake`], [`text`], [`inputs`] |
+
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
 
 pub mod choice;
+mod distribution;
 pub mod encoding;
 pub mod hash;
+mod ids;
 pub mod inputs;
 pub mod level;
 pub mod mapping;
@@ -17,6 +34,7 @@ pub mod rungs;
 pub mod schedule;
 pub mod scheduling;
 pub mod setup;
+mod small_vec;
 pub mod spans;
 pub mod stats;
 pub mod text;

@@ -4,18 +4,21 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::ids::ActorId;
 use crate::mistake::Location;
-use crate::model::ActorId;
 use crate::value::{Table, Value};
 
 /// The name of an event, a record or an actor. It derefs to `str`, and a short one is not allocated.
 pub type Name = smol_str::SmolStr;
 
+/// The event with which a firing begins, and with which a resource takes a job.
 pub const FIRE_BEGIN: &str = "FIRE_BEGIN";
+/// The event with which a firing ends, and with which a resource ends a job.
 pub const FIRE_END: &str = "FIRE_END";
 /// What a firing actor proposes to sit out an iteration. No trace or count shows it.
 pub const RETRY: &str = "(retry)";
-/// If the mapping names `e.end`, whoever proposes `e` also waits for that.
+/// Makes the name of the event that ends another. If the mapping names `e.end`, whoever proposes `e` also
+/// waits for that.
 pub const END_SUFFIX: &str = ".end";
 
 /// Named figures that go with an event, such as its cost.
@@ -23,16 +26,17 @@ pub type Terms = Option<Arc<Table>>;
 /// The terms that tryst and its resources understand.
 pub const KNOWN_TERMS: [&str; 6] = ["time", "energy", "size", "priority", "deadline", "slot"];
 
+/// The term with this name, if it is there and is a number.
 pub fn term(terms: &Terms, name: &str) -> Option<f64> {
     terms.as_ref()?.get(name).and_then(Value::as_float)
 }
 
-/// An integer that sorts as a priority does. A float's bits sort as its magnitude.
+/// An integer that sorts as the priority does. It relies on a float's bits sorting as its magnitude.
 pub fn priority_rank(priority: f64) -> i128 {
     i128::from(priority.abs().to_bits()) * if priority < 0.0 { -1 } else { 1 }
 }
 
-/// Of two terms with one name, the first counts.
+/// The terms of both sets. Where both have a term, that of `first` counts.
 pub fn overlay(first: &Terms, second: &Terms) -> Terms {
     match (first, second) {
         (Some(first), Some(second)) => Some(Arc::new(first.over(second))),
@@ -51,7 +55,7 @@ pub fn check_term(name: &str, value: &Value) -> Result<(), String> {
     if fits { Ok(()) } else { Err(format!("`{name}` must be {wanted}, not {value}")) }
 }
 
-/// How partners are picked.
+/// How an iteration picks among meetings that compete for an event.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Matching {
     /// By the rule for choices.
@@ -61,48 +65,63 @@ pub enum Matching {
     Ptolemy,
 }
 
+/// What a constraint demands of its events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Rule {
     /// None of the events is notified without the others.
     Together,
-    /// The events are pairs that begin and end a section. One section at most is under way.
+    /// The events are pairs, each of which begins and ends a critical section. At most one section is under
+    /// way at a time.
     Exclusive,
-    /// An event is not notified in an iteration in which one before it could be.
+    /// An event is not notified in an iteration in which one that is listed before it could be.
     Priority,
 }
 
+/// One line of the mapping, for single actors. A line of the file that names a whole group becomes several.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Constraint {
+    /// What it demands.
     pub rule: Rule,
+    /// Its events, in the order written.
     pub events: Vec<EventRef>,
-    /// The line's attributes.
+    /// The attributes written on the line, such as `priority=2`.
     pub terms: Terms,
+    /// Where the line is.
     pub declared: Location,
 }
 
+/// One actor's event.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct EventRef {
+    /// The actor that proposes it.
     pub actor: ActorId,
+    /// Its name, without the actor's.
     pub event: Name,
 }
 
-/// A line for a whole group, which thus also covers the actors that are created in it.
+/// A constraint that names a whole group, and so also covers the actors that are created in it during the
+/// run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct OpenLine {
+    /// The group's position in the model.
     pub group: u32,
     /// Which of the constraint's two events is the group's.
     pub position: usize,
+    /// The constraint, which is copied for each new actor.
     pub constraint: Constraint,
 }
 
 /// A row of the cost table.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cost {
+    /// The position in the model of the group that the row is for.
     pub group: u32,
-    /// `None` for the whole group.
+    /// The one actor of the group that it is for, or `None` for all.
     pub index: Option<u32>,
+    /// The event that has the cost.
     pub event: Name,
-    /// A string is an expression.
+    /// The row's figures. A string among them is an expression.
     pub terms: Arc<Table>,
+    /// Where the row is.
     pub declared: Location,
 }

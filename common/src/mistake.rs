@@ -5,9 +5,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+/// A line of one of the user's files. It is shown as `file:line`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Location {
+    /// The file's path.
     pub file: Arc<str>,
+    /// The line, counted from 1.
     pub line: u32,
 }
 
@@ -22,7 +25,7 @@ const LISTED: usize = 12;
 /// Longer names are not compared, since comparing costs the product of two lengths.
 const LONGEST_COMPARED: usize = 200;
 
-/// The candidate that `name` is most likely a slip for.
+/// The candidate that `name` is most likely a misspelling or an abbreviation of.
 pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     if name.len() > LONGEST_COMPARED {
         return None;
@@ -38,8 +41,9 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     scored.min_by_key(|(distance, _)| *distance).map(|(_, known)| known)
 }
 
-/// Whether a name is so near a known one that it can hardly be meant as another: it differs in letter case, in
-/// underscores, or by one letter. Short names and those like `rate2` or `size_x` come in families, and do not count.
+/// Whether `name` is almost surely a misspelling of `known`: it differs only in letter case, in underscores,
+/// or by one letter. Short names, and names like `rate2` or `size_x`, often have such neighbours on purpose,
+/// and do not count.
 pub fn is_slip(name: &str, known: &str) -> bool {
     let longer = name.len().max(known.len());
     if name.len().abs_diff(known.len()) > 2 || !(4..=LONGEST_COMPARED).contains(&longer) {
@@ -52,7 +56,7 @@ pub fn is_slip(name: &str, known: &str) -> bool {
     !is_family && strsim::osa_distance(&plain(name), &plain(known)) <= 1
 }
 
-/// A hint for an unknown name: the nearest one, or else those that there are.
+/// A hint for an unknown name: the nearest candidate, or else a list of them.
 pub fn hint<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str> + Clone) -> String {
     match (nearest(name, candidates.clone()), candidates.clone().into_iter().next()) {
         (Some(known), _) => format!("did you mean `{known}`?"),

@@ -8,6 +8,7 @@ use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
 use crate::hash;
+pub use crate::ids::{ActorId, ChannelId, NodeId, PortId};
 use crate::mapping::{Constraint, Cost, FIRE_BEGIN, Matching, OpenLine};
 use crate::mistake::Location;
 use crate::ptides::Platform;
@@ -16,47 +17,61 @@ use crate::schedule::Schedule;
 use crate::time::{Resolution, Ticks};
 use crate::value::Table;
 
-/// A position in [`Model::actors`], so also actor order.
-pub type ActorId = u32;
-/// A position in [`Model::channels`].
-pub type ChannelId = u32;
-pub type NodeId = u32;
-/// A position in [`Model::port_names`].
-pub type PortId = u32;
-
-/// Operations that a process may start between two rungs.
+/// How many operations a process may start between two rungs, unless the model says otherwise.
 pub const FUEL: u32 = 65_536;
+/// The default of [`Model::backlog`].
 const LONGEST_BACKLOG: u32 = 10_000_000;
 
+/// A loaded model. Actors, channels and ports are numbered, and refer to each other by those numbers.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Model {
+    /// The name that summaries show.
     pub name: String,
+    /// The root of every random stream and of every tie.
     pub seed: u64,
+    /// The length of a tick.
     pub resolution: Resolution,
+    /// The last time that the run may reach.
     pub stop_time: Option<Ticks>,
     /// Statistics begin at this time.
     pub warmup: Ticks,
+    /// The run ends after this many Metro II iterations.
     pub iterations: Option<u64>,
+    /// How many operations a process may start between two rungs.
     pub fuel: u32,
     /// The most values that an unbounded channel may hold.
     pub backlog: u32,
+    /// How an iteration picks among meetings that compete.
     pub matching: Matching,
+    /// Whether to print each event as it is notified.
     pub print_trace: bool,
+    /// Whether to print each event also as it is proposed, and as it is left waiting.
     pub print_debug: bool,
+    /// The model's own parameters.
     pub params: Arc<Table>,
+    /// One for each `[actors.NAME]` table.
     pub groups: Vec<Group>,
+    /// Every actor, in actor order.
     pub actors: Vec<ActorSpec>,
+    /// The parameters and pins of the actors.
     pub traits: Vec<Traits>,
+    /// The name of every port, once.
     pub port_names: IndexSet<Arc<str>, FxBuildHasher>,
+    /// Every channel.
     pub channels: Vec<ChannelSpec>,
+    /// The Metro II constraints.
     pub mapping: Vec<Constraint>,
+    /// The constraints that also cover actors which are created during the run.
     pub open_lines: Vec<OpenLine>,
+    /// The rows of the cost tables.
     pub costs: Vec<Cost>,
     /// What scripts can `require`, by name.
     pub modules: BTreeMap<String, Script>,
-    /// By a statistic's name, or by [`EVERY_STATISTIC`].
+    /// What is wanted of statistics, by a statistic's name or by [`EVERY_STATISTIC`].
     pub details: BTreeMap<String, Detail>,
+    /// What to trace, if the run is traced.
     pub trace: Option<TraceScope>,
+    /// The order in which to take steps, if not the usual one.
     pub schedule: Option<Schedule>,
     /// What the loader found that is likely to make a result misleading.
     pub warnings: BTreeSet<String>,
@@ -65,32 +80,40 @@ pub struct Model {
 /// What a trace covers.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TraceScope {
-    /// Each stands also for all of its `count` and all inside it. With none, every actor is covered.
+    /// The names of the actors that are covered. Each also covers all of its `count` and all inside it. If
+    /// there are none, every actor is covered.
     pub actors: Vec<String>,
+    /// The first time that is covered.
     pub from: Ticks,
+    /// The last time that is covered.
     pub until: Ticks,
-    /// Without it only events are traced.
+    /// Whether to trace what actors and cores do, and not only events.
     pub has_timeline: bool,
 }
 
 impl TraceScope {
+    /// Whether `pattern` names the actor, its group, or a composite around it.
     pub fn covers(pattern: &str, actor: &str) -> bool {
         actor.strip_prefix(pattern).is_some_and(|rest| rest.is_empty() || rest.starts_with(['[', '.']))
     }
 
+    /// Whether the trace covers the actor with this name.
     pub fn shows(&self, actor: &str) -> bool {
         self.actors.is_empty() || self.actors.iter().any(|pattern| Self::covers(pattern, actor))
     }
 }
 
+/// The key of [`Model::details`] that applies to all statistics.
 pub const EVERY_STATISTIC: &str = "*";
 
 /// What is wanted of a statistic beyond its pooled figures.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Detail {
-    /// Its edges, rising.
+    /// The edges of its histogram, rising.
     pub histogram: Option<Arc<[f64]>>,
+    /// Whether to show each actor's figures too.
     pub per_actor: Option<bool>,
+    /// Where the model asks for this.
     pub declared: Location,
 }
 
@@ -127,14 +150,17 @@ impl Default for Model {
 }
 
 impl Model {
+    /// The actor with this id.
     pub fn actor(&self, actor: ActorId) -> &ActorSpec {
         &self.actors[actor as usize]
     }
 
+    /// The group that an actor belongs to.
     pub fn group_of(&self, actor: ActorId) -> &Group {
         &self.groups[self.actor(actor).group as usize]
     }
 
+    /// The first group of the kind `processor`, if the model has one.
     pub fn first_processor(&self) -> Option<&Group> {
         self.groups.iter().find(|group| group.schedules && group.is_of_kind(&["processor"]))
     }
@@ -159,29 +185,33 @@ impl Model {
         [statistic, EVERY_STATISTIC].map(|name| self.details.get(name)).into_iter().flatten()
     }
 
+    /// The edges of the histogram that is wanted of a statistic, if one is.
     pub fn histogram(&self, statistic: &str) -> Option<&Arc<[f64]>> {
         self.details_of(statistic).find_map(|detail| detail.histogram.as_ref())
     }
 
+    /// Whether each actor's own figures are wanted of a statistic.
     pub fn is_per_actor(&self, statistic: &str) -> bool {
         self.details_of(statistic).find_map(|detail| detail.per_actor).unwrap_or(false)
     }
 
+    /// An actor's parameters and pin.
     pub fn traits_of(&self, actor: ActorId) -> &Traits {
         &self.traits[self.actor(actor).traits as usize]
     }
 
-    /// The full name, such as `fork[2]`.
+    /// An actor's full name, such as `fork[2]`.
     pub fn name(&self, actor: ActorId) -> String {
         self.name_in(actor, &mut String::new()).to_owned()
     }
 
-    /// An actor's body has the actor's name, and the tasks that it spawns are `shop task 1` and so on.
+    /// A task's name. An actor's body has the actor's name, and the tasks that it spawns are `shop task 1`
+    /// and so on.
     pub fn task_name(&self, actor: ActorId, task: u64) -> String {
         task_name(&self.name(actor), task)
     }
 
-    /// As [`Self::name`], with a buffer that can be used again.
+    /// The same as [`Self::name`], but it allocates nothing if `buffer` has room.
     pub fn name_in<'a>(&'a self, actor: ActorId, buffer: &'a mut String) -> &'a str {
         let group = self.group_of(actor);
         if !group.is_counted {
@@ -193,20 +223,23 @@ impl Model {
         buffer
     }
 
+    /// A port's name, without its actor's.
     pub fn port_name(&self, port: PortId) -> &Arc<str> {
         &self.port_names[port as usize]
     }
 
+    /// The id of a port's name, which is added if it is new.
     pub fn intern_port(&mut self, name: &str) -> PortId {
         self.port_names.get_index_of(name).unwrap_or_else(|| self.port_names.insert_full(name.into()).0)
             as PortId
     }
 
-    /// As a model file writes it.
+    /// A port as a model file writes it, such as `fork[2].left`.
     pub fn describe_port(&self, end: PortRef) -> String {
         format!("{}.{}", self.name(end.actor), self.port_name(end.port))
     }
 
+    /// Adds an actor to a model that is being built.
     pub fn add_actor(&mut self, group: u32, index: u32, params: &Arc<Table>, pin: Option<u32>) {
         if self.traits.last().is_none_or(|last| !Arc::ptr_eq(&last.params, params) || last.pin != pin) {
             self.traits.push(Traits { params: params.clone(), pin });
@@ -219,14 +252,16 @@ impl Model {
         let actor = self.actors.len() as ActorId;
         for OpenLine { constraint, position, .. } in self.open_lines.iter().filter(|line| line.group == group)
         {
-            self.mapping.push(constraint.clone());
-            self.mapping.last_mut().into_iter().for_each(|line| line.events[*position].actor = actor);
+            let mut constraint = constraint.clone();
+            constraint.events[*position].actor = actor;
+            self.mapping.push(constraint);
         }
         self.add_actor(group, index, params, None);
         actor
     }
 
-    /// The root of an actor's random streams and ties. It depends on no other actor.
+    /// The root of an actor's random streams and ties. It follows from the seed and the actor's name alone,
+    /// so adding other actors does not change it.
     pub fn actor_key(&self, actor: ActorId) -> u64 {
         hash::named(self.seed, self.name_in(actor, &mut String::new()))
     }
@@ -235,32 +270,37 @@ impl Model {
 /// One `[actors.NAME]` table: an actor, or with `count` several alike.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Group {
+    /// Its full name, without an index.
     pub name: Arc<str>,
+    /// What its actors do.
     pub behaviour: Behaviour,
     /// Whether it has a `count`, so that actors can be created in it.
     pub is_counted: bool,
     /// Whether its actors may call `stop()`.
     pub stops: bool,
-    /// Whether they may change the topology.
+    /// Whether its actors may change the topology.
     pub rewires: bool,
-    /// Whether they may wait inside a firing.
+    /// Whether its actors may wait inside a firing.
     pub resumable: bool,
-    /// Under the Metro II director a firing proposes its events even if nothing maps them.
+    /// Whether a firing proposes its events even if nothing maps them, as it does under the Metro II
+    /// director.
     pub always_proposes: bool,
-    /// They are resources, whose jobs a scheduler picks.
+    /// Whether its actors are resources, whose jobs a scheduler picks.
     pub schedules: bool,
-    /// The innermost composite around them that runs them in firings.
+    /// The innermost composite around its actors that runs them in firings.
     pub csp_composite: Option<ActorId>,
-    /// The parameters of the model and of the composites around them.
+    /// The parameters of the model and of the composites around its actors.
     pub shared: Arc<Table>,
-    /// The own parameters and the pin of an actor that is created while running.
+    /// The default parameters and the pin of an actor that is created in it during the run.
     pub template: (Arc<Table>, Option<u32>),
-    /// `None` if its kind declares none.
+    /// Its actors' ports, or `None` if their kind does not declare them.
     pub ports: Option<Vec<(Arc<str>, Side)>>,
+    /// Where its table is.
     pub declared: Location,
 }
 
 impl Group {
+    /// A group with no `count`, no parameters, and every flag off.
     pub fn new(name: &str, behaviour: Behaviour, declared: Location) -> Self {
         Self {
             name: name.into(),
@@ -279,11 +319,12 @@ impl Group {
         }
     }
 
+    /// Whether its actors are of one of these kinds.
     pub fn is_of_kind(&self, kinds: &[&str]) -> bool {
         matches!(&self.behaviour, Behaviour::Kind(kind) if kinds.contains(&kind.as_str()))
     }
 
-    /// A name as its actors would write that of a neighbour in the same composite, in full.
+    /// The full name of the actor that is called `name` in the same composite as this group.
     pub fn neighbour(&self, name: &str) -> String {
         format!("{}{name}", &self.name[..self.name.rfind('.').map_or(0, |dot| dot + 1)])
     }
@@ -292,25 +333,31 @@ impl Group {
 /// The kinds whose `cost` is the `time` of each firing.
 pub const TASK_KINDS: [&str; 2] = ["periodic", "sporadic"];
 
-/// Names that start with this are tryst's own: users cannot write them.
+/// The first character of the names that are tryst's own. Users cannot write such a name.
 pub const HIDDEN: char = '(';
-/// The ports between a Ptides platform and each of its actors.
+/// The port on which a Ptides platform hands an event to one of its actors.
 pub const DISPATCH: &str = "(dispatch)";
+/// The port on which that actor answers the platform.
 pub const DONE: &str = "(done)";
 
-/// A shared resource's ports, and how those of its clients begin: they end with their name for it.
+/// The port on which a shared resource receives requests.
 pub const ASKS: &str = "(asks)";
+/// The port on which a shared resource answers them.
 pub const ANSWERS: &str = "(answers)";
+/// Begins the name of the port on which a client sends requests. The client's name for the resource follows.
 pub const USED_ASKS: &str = "(to)";
+/// Begins the name of the port on which a client receives the answers.
 pub const USED_ANSWERS: &str = "(from)";
 
+/// Begins the name of the inner side of a composite's port.
 pub const INSIDE: &str = "(inside)";
 
+/// The name of an actor's task: the actor's own for task 0, and otherwise such as `shop task 1`.
 pub fn task_name(actor: &str, task: u64) -> String {
     if task == 0 { actor.to_owned() } else { format!("{actor} task {task}") }
 }
 
-/// The inner side of a composite's port.
+/// The name of the inner side of a composite's port.
 pub fn inner_port(port: &str) -> String {
     format!("{INSIDE}{port}")
 }
@@ -320,88 +367,122 @@ pub fn is_name(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-')
 }
 
+/// The most actors that a run may have, counting those that it creates.
 pub const MOST_ACTORS: u64 = 10_000_000;
+/// The most channels that a run may have, counting those that it connects.
 pub const MOST_CHANNELS: u64 = 20_000_000;
 
+/// What an actor does.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Behaviour {
-    /// A built-in kind, or one that the user's binary adds.
+    /// The name of a built-in kind, or of one that the user's binary adds.
     Kind(String),
+    /// A Lua script.
     Script(Script),
-    /// A composite that runs its inside in firings. These are its outputs.
+    /// A composite that runs its inside in firings. The strings are its outputs.
     CspComposite(Vec<String>),
+    /// A composite under the Ptides director.
     Platform(Arc<Platform>),
+    /// A composite under the dataflow director.
     Dataflow(Arc<Dataflow>),
 }
 
 /// The input of a dataflow composite on which its inside gets the number of each firing.
 pub const TICK: &str = "tick";
-/// The event between the two of a firing, in Ptolemy II's resumable actors.
+/// The event that Ptolemy II's resumable actors propose between `FIRE_BEGIN` and `FIRE_END`.
 pub const PROCESS: &str = "PROCESS";
 
 /// A composite that takes and gives a fixed number of values at each port in a firing.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Dataflow {
+    /// Each input, with the number of values that a firing takes from it.
     pub inputs: Vec<(String, u64)>,
+    /// Each output, with the number of values that a firing gives to it.
     pub outputs: Vec<(String, u64)>,
+    /// The most firings that the composite makes.
     pub firings: i64,
-    /// A firing lasts until the inside is in real deadlock.
+    /// Whether a firing lasts until the inside is in real deadlock.
     pub settles: bool,
-    /// It proposes [`PROCESS`] in each firing.
+    /// Whether each firing proposes [`PROCESS`].
     pub process: bool,
-    /// How many values each of some outputs sends before the first firing.
+    /// By output: how many values it sends before the first firing.
     pub initial: BTreeMap<String, u64>,
     /// The outputs on which `true` makes a firing the last.
     pub until: Vec<String>,
-    /// Nil at an output stands for a value that is absent, and is not sent.
+    /// Whether nil at an output stands for a value that is absent, and is not sent.
     pub has_absence: bool,
 }
 
+/// The text of a Lua script or module.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Script {
+    /// The code.
     pub source: Arc<str>,
     /// Where the source begins: in a file of its own, or inside the model.
     pub start: Location,
 }
 
+/// One actor. It is small, since a model may have millions.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct ActorSpec {
+    /// Its position in [`Model::groups`].
     pub group: u32,
     /// Its place in a `count`; 0 without one.
     pub index: u32,
-    /// A position in [`Model::traits`], which neighbours that are alike share.
+    /// The position of its parameters and pin in [`Model::traits`]. Consecutive actors that are alike share
+    /// one entry.
     pub traits: u32,
 }
 
+/// What can differ between the actors of a group.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Traits {
+    /// The actor's own parameters.
     pub params: Arc<Table>,
-    /// The node that it must run on, modulo the node count.
+    /// The node that the actor must run on, modulo the number of nodes.
     pub pin: Option<u32>,
 }
 
+/// One channel.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct ChannelSpec {
+    /// The port that sends.
     pub from: PortRef,
+    /// The port that receives.
     pub to: PortRef,
+    /// How it carries values.
     pub kind: ChannelKind,
 }
 
+/// One actor's port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct PortRef {
+    /// The actor.
     pub actor: ActorId,
+    /// The port's name.
     pub port: PortId,
 }
 
+/// How a channel carries values, which decides when its ends wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ChannelKind {
+    /// The sender and the receiver wait for each other.
     Rendezvous,
-    Buffer { capacity: u64 },
-    Link { latency: Latency },
+    /// The sender waits while it is full, and the receiver while it is empty.
+    Buffer {
+        /// How many values it holds: at least 1, or [`UNBOUNDED`].
+        capacity: u64,
+    },
+    /// The sender never waits, and each value arrives some time later.
+    Link {
+        /// How much later.
+        latency: Latency,
+    },
 }
 
 impl ChannelKind {
-    /// The kind of channel with this `capacity`, if that is one.
+    /// The kind of channel that has this `capacity`: a rendezvous for 0, and otherwise a buffer. `None` if
+    /// the number cannot be a capacity.
     pub fn holding(capacity: f64) -> Option<Self> {
         match capacity {
             0.0 => Some(Self::Rendezvous),
@@ -418,11 +499,14 @@ pub const UNBOUNDED: u64 = u64::MAX;
 /// One of a channel's two ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Side {
+    /// The end that sends.
     Send,
+    /// The end that receives.
     Recv,
 }
 
 impl Side {
+    /// The opposite end.
     #[inline]
     pub fn other(self) -> Self {
         match self {

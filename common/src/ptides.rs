@@ -6,40 +6,54 @@ use serde::{Deserialize, Serialize};
 
 use crate::time::Ticks;
 
-/// Least delays are kept for every pair, so a platform's size is bounded.
+/// The most inputs, outputs and actors that a platform may have together. A least delay is kept for every
+/// pair of them.
 pub const MOST_VERTICES: usize = 400;
 
-/// Its vertices are its inputs, then its outputs, then its actors.
+/// A Ptides platform, as a graph. Its vertices are numbered through its inputs, then its outputs, then its
+/// actors.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Platform {
+    /// Its sensors and network receivers.
     pub inputs: Vec<Device>,
+    /// Its actuators and network transmitters.
     pub outputs: Vec<Device>,
+    /// The names of the actors inside it.
     pub actors: Vec<Arc<str>>,
+    /// The connections between its vertices.
     pub edges: Vec<Edge>,
-    /// How far the platform's clock is ahead of model time, and the most that any two clocks differ.
+    /// How far the platform's clock is ahead of model time, in ticks.
     pub clock_error: i64,
+    /// The most by which the clocks of any two platforms differ.
     pub clock_error_bound: Ticks,
 }
 
-/// A sensor or an actuator, or with `network` a receiver or a transmitter.
+/// An input or an output of a platform.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Device {
+    /// The platform's port that it stands behind.
     pub port: Arc<str>,
+    /// It is a receiver or a transmitter, and not a sensor or an actuator.
     pub network: bool,
+    /// How long an event takes to pass through it.
     pub delay: Ticks,
     /// How long after its timestamp an event may pass through an input, or reach a transmitter.
     pub bound: Ticks,
 }
 
+/// A connection inside a platform.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Edge {
-    /// A vertex and its port.
+    /// The vertex that sends, and its port.
     pub from: (usize, Arc<str>),
+    /// The vertex that receives, and its port.
     pub to: (usize, Arc<str>),
+    /// The model delay, which is added to each event's timestamp.
     pub delay: Ticks,
 }
 
 impl Platform {
+    /// The number of the first vertex that is an actor.
     pub fn first_actor(&self) -> usize {
         self.inputs.len() + self.outputs.len()
     }
@@ -57,7 +71,9 @@ impl Platform {
         for (via, from) in (0..count).flat_map(|via| (0..count).map(move |from| (via, from))) {
             let Some(first) = least[from][via] else { continue };
             for (to, second) in least[via].clone().into_iter().enumerate() {
-                second.into_iter().for_each(|second| shorten(&mut least[from][to], first + second));
+                if let Some(second) = second {
+                    shorten(&mut least[from][to], first + second);
+                }
             }
         }
         least

@@ -1,4 +1,4 @@
-//! What nodes produce for the user: lines of output, failures, and each actor's state at the end.
+//! What nodes produce for the user: output, failures, and each actor's state at the end.
 
 use std::sync::Arc;
 
@@ -17,40 +17,52 @@ use crate::waits::Waits;
 /// The name under which `print` records its text.
 pub const PRINT: &str = "print";
 
-/// One `record` or `print`. With a stamp of 0 it is an event that an island has notified.
+/// One item of a run's output: a `record` or a `print`, a part of the timeline, or an event that an island
+/// has notified.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct OutputItem {
+    /// When it was made.
     pub instant: Instant,
+    /// The Lamport stamp of the operation that made it. It is 0 for a notified event.
     pub stamp: u64,
+    /// The actor that made it.
     pub actor: ActorId,
-    /// Above 0 for a line of the timeline.
+    /// 0, except for a part of the timeline, which this orders among those with the same stamp and actor.
     pub rank: u64,
+    /// The name of the record or event.
     pub name: Name,
+    /// What was recorded.
     pub value: Value,
 }
 
 impl OutputItem {
-    /// Output order.
+    /// The key that sorts items in output order.
     #[inline]
     pub fn order(&self) -> (Instant, u64, ActorId, u64) {
         (self.instant, self.stamp, self.actor, self.rank)
     }
 
+    /// Roughly the bytes that the item takes.
     #[inline]
     pub fn weight(&self) -> usize {
-        6 * ENTRY_WEIGHT + self.name.len() + self.value.weight()
+        (6 * ENTRY_WEIGHT + self.name.len()).saturating_add(self.value.weight())
     }
 }
 
-/// Failures sort in output order.
+/// An actor's error, which ends the run. The failures of one instant sort in output order.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Failure {
+    /// The Lamport stamp of the process that failed, or `u64::MAX` for a failure that is found after all have
+    /// run.
     pub stamp: u64,
+    /// The actor that failed.
     pub actor: ActorId,
+    /// Where and why.
     pub message: String,
 }
 
 impl Failure {
+    /// Puts this failure in `first`, unless that has an earlier one.
     pub fn keep_first(self, first: &mut Option<Self>) {
         if first.as_ref().is_none_or(|earlier| self < *earlier) {
             *first = Some(self);
@@ -58,34 +70,43 @@ impl Failure {
     }
 }
 
-/// A node's last message.
+/// A node's last message: all that it knows of the run's result.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Closing {
-    /// How far the node had come.
+    /// The model time that the node had come to.
     pub time: Ticks,
+    /// The output that it had not yet sent.
     pub lines: Vec<OutputItem>,
+    /// Its counts of operations.
     pub tally: Tally,
     /// The hash of each actor's operations.
     pub histories: Vec<(ActorId, u64)>,
+    /// Each actor's statistics, with their names.
     pub stats: Vec<(ActorId, Arc<str>, Statistic)>,
-    /// A run's only node follows the totals of levels itself. One among several reports their changes.
+    /// The totals of levels, by name. Only the sole node of a run follows these itself.
     pub totals: Vec<(Name, Total)>,
+    /// The last changes to those totals, from a node that is one of several.
     pub total_changes: Vec<TotalChange>,
+    /// What its tasks were left waiting for.
     pub waits: Waits,
-    /// Errors raised while unwinding.
+    /// Errors that actors raised while they were unwound.
     pub warnings: Vec<(ActorId, String)>,
-    /// Errors in `finish`, which fail the run.
+    /// Errors that actors raised in `finish`. These fail the run.
     pub objections: Vec<(ActorId, String)>,
-    /// Warnings of events that were never proposed, each with its place in the mapping.
+    /// A warning for each mapped event that was never proposed, after a number that sorts them as the mapping
+    /// does.
     pub unproposed: Vec<(u32, String)>,
-    /// Events whose cost no resource took, though the model has a processor: for each group, its first actor's.
+    /// Events whose cost no resource took, though the model has a processor. Each is named once for a group,
+    /// with the first actor that proposed it.
     pub unmapped: Vec<(ActorId, Name)>,
-    /// In a profiled run, each actor's seconds and each channel's transfers.
+    /// In a profiled run: the wall time that each actor took.
     pub seconds: Vec<(ActorId, f64)>,
+    /// In a profiled run: how many values each channel carried.
     pub traffic: Vec<(ChannelId, u64)>,
 }
 
 impl Closing {
+    /// Merges the last messages of two nodes.
     #[must_use]
     pub fn join(mut self, other: Self) -> Self {
         self.time = self.time.max(other.time);
@@ -105,21 +126,29 @@ impl Closing {
     }
 }
 
+/// Counts of the operations that processes have completed.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Tally {
+    /// Values received.
     pub transfers: u64,
+    /// Values received from another node.
     pub remote_transfers: u64,
+    /// Choices made.
     pub choices: u64,
+    /// Delays begun.
     pub delays: u64,
-    /// Durations above zero; those of them that were rounded to zero; and the others that changed by over 1%.
+    /// Durations above zero.
     pub durations: u64,
+    /// Those durations that were rounded to zero.
     pub vanished_durations: u64,
+    /// The other durations that rounding changed by more than 1%.
     pub distorted_durations: u64,
-    /// Some duration was not a whole number of ticks.
+    /// Whether any duration was not a whole number of ticks.
     pub has_rounded: bool,
 }
 
 impl Tally {
+    /// Counts a duration, and what rounding does to it.
     #[inline(always)]
     pub fn count_duration(&mut self, duration: Exact) {
         if duration.is_whole() {
@@ -137,27 +166,38 @@ impl Tally {
 
 impl std::ops::AddAssign for Tally {
     fn add_assign(&mut self, other: Self) {
-        self.transfers += other.transfers;
-        self.remote_transfers += other.remote_transfers;
-        self.choices += other.choices;
-        self.delays += other.delays;
-        self.durations += other.durations;
-        self.vanished_durations += other.vanished_durations;
-        self.distorted_durations += other.distorted_durations;
-        self.has_rounded |= other.has_rounded;
+        self.transfers = self.transfers.saturating_add(other.transfers);
+        self.remote_transfers = self.remote_transfers.saturating_add(other.remote_transfers);
+        self.choices = self.choices.saturating_add(other.choices);
+        self.delays = self.delays.saturating_add(other.delays);
+        self.durations = self.durations.saturating_add(other.durations);
+        self.vanished_durations = self.vanished_durations.saturating_add(other.vanished_durations);
+        self.distorted_durations = self.distorted_durations.saturating_add(other.distorted_durations);
+        if other.has_rounded {
+            self.has_rounded = true;
+        }
     }
 }
 
+/// Why a run ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum End {
+    /// Every actor finished.
     Finished,
+    /// Some actors still wait, and nothing more can happen. This is how many models rightly end; the
+    /// outcome's `deadlock` says whether they wait in a circle.
     Deadlock,
+    /// Nothing more could happen by the model's `stop_time`.
     StopTime,
+    /// The model's limit on `iterations` was reached.
     Iterations,
+    /// An actor, or the program that drove the run, called `stop`.
     Stopped,
+    /// The run was ended from outside, as by Ctrl-C, wherever it had come to.
     Interrupted,
+    /// An actor failed, or the run could not be carried out.
     Error,
 }
 
@@ -171,6 +211,7 @@ impl End {
 /// How far a run's figures reach.
 #[derive(Clone, Copy, Debug)]
 pub struct Cutoff {
+    /// Why the run ended.
     pub end: End,
     /// Levels and unfinished work are measured up to this time.
     pub time: Ticks,
@@ -179,7 +220,8 @@ pub struct Cutoff {
 }
 
 impl Cutoff {
-    /// `last` is the last model time. If work runs out before the `stop_time`, things stay as they are until then.
+    /// The cutoff of a run whose last model time is `last`. If work runs out before the `stop_time`, things
+    /// count as staying as they are until then.
     pub fn new(model: &Model, end: End, last: Ticks) -> Self {
         let has_run_out = matches!(end, End::Finished | End::Deadlock);
         let time = model.stop_time.filter(|_| has_run_out).map_or(last, |stop| stop.max(last));

@@ -6,15 +6,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::time::{Resolution, Ticks};
 
-/// It is divisible by 1 to 10, so thirds and sevenths of a tick are exact.
+/// The simple fractions of a tick. The number is divisible by 1 to 10, so thirds and sevenths are exact.
 const FRACTIONS: i64 = 2520;
+/// The parts of one simple fraction.
 const FINE: i64 = 1 << 32;
 /// A tick has this many parts.
 const PARTS: i64 = FRACTIONS * FINE;
 /// Adding this and taking it away rounds a small float to a whole number, faster than `round` does.
 const ROUNDER: f64 = (3u64 << 51) as f64;
-/// From here on a time rounds up. It is just under half a tick, so that two clocks whose edges meet
-/// halfway between ticks agree, whatever their last bits are.
+/// The parts from which a time rounds up. They are just under half a tick, so that two clocks whose edges
+/// meet halfway between ticks agree, whatever their last bits are.
 const HALF: i64 = PARTS / 2 - (PARTS >> 20);
 /// The share of a float that a few operations may have got wrong.
 const FLOAT_NOISE: f64 = 4.0 * f64::EPSILON;
@@ -24,15 +25,17 @@ const FLOAT_NOISE: f64 = 4.0 * f64::EPSILON;
 pub struct Exact {
     /// The nearest number of ticks.
     pub ticks: Ticks,
-    /// How many parts of a tick it is longer than that; negative if it is shorter.
+    /// By how many parts of a tick the duration is longer than `ticks`; negative if it is shorter.
     excess: i64,
 }
 
 impl Exact {
+    /// A duration that needs no rounding.
     pub fn whole(ticks: Ticks) -> Self {
         Self { ticks, excess: 0 }
     }
 
+    /// Whether it is a whole number of ticks.
     #[inline]
     pub fn is_whole(self) -> bool {
         self.excess == 0
@@ -44,7 +47,7 @@ impl Exact {
         self.ticks <= 50 && 100 * self.excess.abs() > self.ticks as i64 * PARTS + self.excess
     }
 
-    /// One that would be negative is 0.
+    /// The duration of so many parts of a tick, or 0 if they are negative.
     pub fn from_parts(parts: i128) -> Self {
         let ticks = nearest_tick(parts.max(0));
         Self {
@@ -53,23 +56,30 @@ impl Exact {
         }
     }
 
+    /// Whether its excess is less than a tick. Only a faulty message has a duration with more.
+    pub fn is_well_formed(self) -> bool {
+        Carry(self.excess).is_well_formed() && self.parts() >= 0
+    }
+
     /// The fewest ticks that it can take, whatever the carry.
     pub fn least_ticks(self) -> Ticks {
         self.ticks - u64::from(self.excess < 0)
     }
 
+    /// The same duration, or one tick if it is shorter than that.
     #[must_use]
     pub fn at_least_a_tick(self) -> Self {
         if self.parts() < PARTS.into() { Self::whole(1) } else { self }
     }
 
-    /// In parts of a tick, in which sums and multiples are exact.
+    /// The duration in parts of a tick, in which sums and multiples are exact.
     pub fn parts(self) -> i128 {
         i128::from(self.ticks) * i128::from(PARTS) + i128::from(self.excess)
     }
 }
 
-/// An [`Exact`] in 12 bytes, since a model may have millions of channels. Simple fractions of a tick stay exact.
+/// A link's latency: an [`Exact`] in 12 bytes, since a model may have millions of channels. Simple fractions
+/// of a tick stay exact.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[repr(Rust, packed(4))]
 pub struct Latency {
@@ -80,12 +90,13 @@ pub struct Latency {
 impl Latency {
     const DROPPED_BITS: u32 = 12;
 
-    /// It is at least a tick.
+    /// The latency nearest to a duration, but at least one tick.
     pub fn new(duration: Exact) -> Self {
         let Exact { ticks, excess } = duration.at_least_a_tick();
         Self { ticks, coarse_excess: (excess >> Self::DROPPED_BITS) as i32 }
     }
 
+    /// The latency as a duration.
     pub fn exact(self) -> Exact {
         Exact { ticks: self.ticks, excess: i64::from(self.coarse_excess) << Self::DROPPED_BITS }
     }
@@ -101,22 +112,29 @@ pub fn end_of_tick(tick: i128) -> i128 {
     tick * i128::from(PARTS) + i128::from(HALF - 1)
 }
 
-/// How far exact time is ahead of the present tick, in parts, for whoever keeps this.
+/// What rounding has left over for a task or a core: how far its exact time is ahead of the present tick, in
+/// parts of a tick.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Carry(pub i64);
 
 impl Carry {
-    /// That of someone who is at this exact time.
+    /// Whether it is less than a tick. Only a faulty message has a carry that is more.
+    pub fn is_well_formed(self) -> bool {
+        (-PARTS..=PARTS).contains(&self.0)
+    }
+
+    /// The carry of a task or core whose exact time is so many parts.
     pub fn at(parts: i128) -> Self {
         Self(Exact::from_parts(parts).excess)
     }
 
-    /// The duration from one exact time to another that is so many ticks later.
+    /// The duration from this carry's exact time to that of `later`, which is `ticks` further on.
     pub fn until(self, ticks: Ticks, later: Self) -> Exact {
         Exact::from_parts(Exact { ticks, excess: later.0 - self.0 }.parts())
     }
 
-    /// The ticks that the duration takes this time: its nearest number, or one more or fewer.
+    /// The ticks that a duration takes after this carry: its nearest number, or one more or fewer. The carry
+    /// becomes what is then left over.
     #[inline]
     pub fn round(&mut self, duration: Exact) -> Ticks {
         let ahead = self.0 + duration.excess;
@@ -127,7 +145,8 @@ impl Carry {
 }
 
 impl Resolution {
-    /// A duration that starts at `now`. An excess that is only the error of floats counts as none.
+    /// A duration that starts at `now`, before rounding. An excess that is only the error of floats counts as
+    /// none.
     #[inline(always)]
     pub fn exact(self, duration: f64, now: Ticks) -> Result<Exact> {
         let ticks = self.ticks(duration, now)?;
@@ -138,8 +157,8 @@ impl Resolution {
         }
         // A difference such as `noon - now()` has the error of its operands, which shows as zeros at its end.
         let lost_bits = (duration.to_bits() | 1 << f64::MANTISSA_DIGITS).trailing_zeros();
-        let (by_bits, by_time) =
-            (scaled * (1i64 << lost_bits) as f64, scaled + (now >> 1) as i64 as f64 * 2.0);
+        let by_bits = scaled * (1i64 << lost_bits) as f64;
+        let by_time = scaled + (now >> 1) as i64 as f64 * 2.0;
         let noise = FLOAT_NOISE * if by_bits < by_time { by_bits } else { by_time };
         let fractions = excess * FRACTIONS as f64;
         let simple = (fractions + ROUNDER) - ROUNDER;

@@ -1,11 +1,15 @@
-//! The rungs, their order, and the instants that they begin.
+//! The rungs of the ladder, their order, and the instants that they begin.
+//!
+//! When no process can run, the run takes the first rung that has work. [`Pending::climb`] is the one place
+//! that states this order.
 
 use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
 
-use crate::time::{InstantKey, Ticks};
+use crate::time::{END_OF_TIME, InstantKey, Ticks};
 
+/// One step that a run takes when no process can run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Rung {
     /// Not a rung proper: every process runs for the first time.
@@ -24,12 +28,14 @@ pub enum Rung {
     Settle,
     /// Have the schedulers start jobs, now that they have seen all that arrive at this time.
     Dispatch,
+    /// Move time on to the earliest wake-up.
     Advance,
 }
 
 /// A stretch of a run between two rungs of the ladder. Instants compare in the order of output.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Instant {
+    /// The model time.
     pub time: Ticks,
     /// The dispatches, settlings, changes, iterations and rounds taken at this time. A rung resets the
     /// counts after its own, so an island comes to the same counts alone as among others.
@@ -52,6 +58,13 @@ impl Instant {
     /// Later than any instant at this time, and earlier than all at later times.
     pub const fn after_all_at(time: Ticks) -> Self {
         Self { time, counts: [u64::MAX; 5], step: 0 }
+    }
+
+    /// Whether a run could come to it. The coordinator and nodes ask this of the instants in messages.
+    #[inline]
+    pub fn is_reachable(&self) -> bool {
+        let all_bits = self.counts.iter().fold(self.step, |bits, count| bits | count);
+        self.time <= END_OF_TIME && all_bits < 1 << 63
     }
 
     /// The earliest instant that can follow.
@@ -107,22 +120,25 @@ impl Eq for Instant {}
 /// Lets the only node with work take further rungs by itself, until another must hear of something.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Delegation {
-    /// It may take rounds at any time, but settle and advance only before this one.
+    /// The node may take rounds at any time, but may settle or advance only at times before this one.
     pub horizon: Ticks,
-    /// Output too ends it.
+    /// The delegation also ends as soon as the node has output.
     pub until_output: bool,
 }
 
 /// The work that waits for quiescence, on one node or on all.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pending {
+    /// A choice is possible, or a process has run out of fuel.
     pub round: bool,
+    /// A process waits for a deadlock, or its timeout is now.
     pub settle: bool,
     /// The earliest delay, timeout, timed event or link arrival.
     pub wake: Option<Ticks>,
 }
 
 impl Pending {
+    /// The work of two nodes together.
     #[inline]
     pub fn join(self, other: Self) -> Self {
         Self {
@@ -133,7 +149,9 @@ impl Pending {
     }
 
     /// The first rung that has work, and the instant that it begins; `None` at a real deadlock.
-    /// `directed` is a rung whose work only the ladder knows of, if it is the turn of one.
+    ///
+    /// `directed` is the iteration, change, firing or dispatch whose turn it is, if any has work. Nodes do
+    /// not know of that work; only the ladder does.
     #[inline]
     pub fn climb(self, now: &Instant, directed: Option<Rung>) -> Option<(Rung, Instant)> {
         if self.round {
@@ -147,7 +165,8 @@ impl Pending {
         }
     }
 
-    /// Whether a node with this work takes part in a rung. So does one that has a decision to apply.
+    /// Whether a node with this work takes part in a rung at `time`. A node that has a decision to apply
+    /// takes part in any case.
     #[inline]
     pub fn takes_part(self, rung: Rung, time: Ticks) -> bool {
         match rung {
@@ -160,6 +179,7 @@ impl Pending {
     }
 }
 
+/// The earlier of two times, where `None` stands for never.
 #[inline]
 pub fn earliest(a: Option<Ticks>, b: Option<Ticks>) -> Option<Ticks> {
     match (a, b) {

@@ -6,21 +6,33 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-/// A *fork* is a point at which several steps are allowed. They are listed from the longest waiting.
+/// An order in which a run takes the steps that could come in any order. `tryst explore` prints the
+/// schedule that leads to each fault, and a run under that schedule shows the fault again.
+///
+/// A *fork* is a point at which several steps are allowed. Forks are counted from 0, and so are each fork's
+/// steps, the one that has waited longest first.
+///
+/// ```
+/// # use tryst_common::schedule::Schedule;
+/// // Step 1 at fork 3, step 2 at fork 7, and step 0 at all others.
+/// let schedule: Schedule = "3:1,7:2".parse().unwrap();
+/// assert_eq!(schedule.picks[&7], 2);
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Schedule {
-    /// The step to take at each of these forks, counted from 0. At the others it is the first.
+    /// The step to take, by fork. At a fork that is not listed, the run takes step 0.
     pub picks: BTreeMap<u64, u32>,
+    /// Set by `tryst explore` for the runs that it tries; otherwise `None`.
     #[serde(skip)]
     pub search: Option<Search>,
 }
 
-/// For a run that an explorer makes. It lists its forks.
+/// The settings of a run that the explorer tries. Such a run also keeps a list of its forks.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Search {
-    /// It is stopped after so many rungs and listed steps.
+    /// The run is stopped once its rungs and the steps that it has considered add up to more than this.
     pub effort: u64,
-    /// Picks at random from this seed.
+    /// If set, the run ignores the schedule's picks, and picks at random from this seed.
     pub dice: Option<u64>,
 }
 

@@ -4,29 +4,36 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{ActorId, ChannelId, ChannelSpec, Model, NodeId, Traits};
+use crate::model::{ActorId, ActorSpec, ChannelId, ChannelSpec, Model, NodeId, Traits};
 use crate::time::Ticks;
 
+/// What the director and the nodes of a run start from.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Setup {
+    /// The model.
     pub model: Arc<Model>,
+    /// How many nodes run it.
     pub nodes: u32,
-    /// Each actor's node.
+    /// The node that runs each actor.
     pub placement: Arc<Vec<NodeId>>,
-    /// If the nodes are islands: the least latency between them.
+    /// If the nodes are islands: the least latency of the links between them. If not, they keep in step at
+    /// every instant.
     pub lookahead: Option<Ticks>,
-    /// Whether to measure each actor's work.
+    /// Whether to measure the wall time that each actor takes.
     pub profiles: bool,
-    /// In a share: the id of each of the model's channels, and then the first that is unused.
+    /// Only in a node's [share](Self::share), which lacks some channels: the id that each of its channels has
+    /// in the whole model, followed by the first id that is unused.
     pub channel_ids: Option<Vec<ChannelId>>,
 }
 
 impl Setup {
+    /// The node that runs an actor.
     pub fn home(&self, actor: ActorId) -> NodeId {
         self.placement[actor as usize]
     }
 
-    /// It lacks the channels and the parameters that are only other nodes' business.
+    /// The part of the setup that one node needs. It lacks the channels that have no end on that node, and
+    /// the parameters of other nodes' actors.
     pub fn share(&self, node: NodeId) -> Self {
         let whole = &*self.model;
         let is_own = |channel: &ChannelSpec| {
@@ -54,9 +61,10 @@ impl Setup {
             ..*whole
         };
         for (actor, spec) in (0..).zip(&whole.actors) {
-            match self.home(actor) == node {
-                true => model.add_actor(spec.group, spec.index, &whole.traits_of(actor).params, None),
-                false => model.actors.push(crate::model::ActorSpec { traits: 0, ..*spec }),
+            if self.home(actor) == node {
+                model.add_actor(spec.group, spec.index, &whole.traits_of(actor).params, None);
+            } else {
+                model.actors.push(ActorSpec { traits: 0, ..*spec });
             }
         }
         Self { model: Arc::new(model), channel_ids: Some(ids), ..self.clone() }

@@ -1,92 +1,55 @@
-//! Statistics, kept for each actor and pooled in actor order so that rounding is the same everywhere.
+//! Statistics. Each actor keeps its own, and they are pooled in actor order, so that sums of floats round the
+//! same on any number of nodes.
 
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+pub use crate::distribution::{Bins, Extremes};
 use crate::level::Level;
 
+/// What one actor has measured under one name.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Statistic {
+    /// Separate observations, such as waiting times.
     Samples(Samples),
+    /// A quantity that lasts, such as a queue's length.
     Level(Level),
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Extremes {
-    pub min: f64,
-    pub max: f64,
-}
-
-impl Default for Extremes {
-    fn default() -> Self {
-        Self { min: f64::INFINITY, max: f64::NEG_INFINITY }
-    }
-}
-
-impl Extremes {
-    /// Not `f64::min`, which may take either of 0 and -0.
-    #[inline]
-    pub fn cover(&mut self, min: f64, max: f64) {
-        if min < self.min {
-            self.min = min;
-        }
-        if max > self.max {
-            self.max = max;
+impl Statistic {
+    /// Whether its parts fit together. The coordinator asks this of what a node has sent.
+    pub fn is_well_formed(&self) -> bool {
+        match self {
+            Self::Samples(samples) => samples.bins.as_deref().is_none_or(Bins::is_well_formed),
+            Self::Level(level) => level.is_well_formed(),
         }
     }
-
-    /// A mean that rounding has put beside them is moved back.
-    pub(crate) fn confine(self, mean: f64) -> f64 {
-        if self.min <= self.max { mean.clamp(self.min, self.max) } else { mean }
-    }
 }
 
-/// Waits or responses that had not ended when the run did, by their ages then.
+/// Waits or responses that had not ended when the run did. Each counts with its age at that time.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Open {
+    /// How many there were.
     pub count: u64,
+    /// The greatest age.
     pub oldest: f64,
+    /// The sum of the ages.
     pub sum: f64,
 }
 
 impl Open {
-    /// What begins just as the run ends has not waited, and is left out.
+    /// One unfinished wait. A wait that begins just as the run ends has no age, and is left out.
     pub fn aged(age: f64) -> Self {
         if age > 0.0 { Self { count: 1, oldest: age, sum: age } } else { Self::default() }
     }
 
+    /// Adds the waits of `other`.
     pub fn pool(&mut self, other: Self) {
         self.count = self.count.saturating_add(other.count);
         self.oldest = self.oldest.max(other.oldest);
         self.sum += other.sum;
-    }
-}
-
-/// How many samples, or for a level how many ticks, fall below the first edge, from each edge up to
-/// the next, and from the last on.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Bins {
-    pub edges: Arc<[f64]>,
-    pub weights: Vec<u128>,
-}
-
-impl Bins {
-    pub(crate) fn new(edges: &Arc<[f64]>) -> Box<Self> {
-        Box::new(Self { edges: edges.clone(), weights: vec![0; edges.len() + 1] })
-    }
-
-    #[inline(never)]
-    pub(crate) fn add(&mut self, figure: f64, weight: u64) {
-        self.weights[self.edges.partition_point(|&edge| edge <= figure)] += u128::from(weight);
-    }
-
-    pub(crate) fn pool(own: &mut Option<Box<Self>>, other: &Option<Box<Self>>) {
-        if let Some(other) = other {
-            let own = own.get_or_insert_with(|| Self::new(&other.edges));
-            own.weights.iter_mut().zip(&other.weights).for_each(|(own, other)| *own += other);
-        }
     }
 }
 
@@ -98,30 +61,40 @@ fn bucket_of(sample: f64) -> u32 {
     ((sample.to_bits() + (1 << (DROPPED_BITS - 1))) >> DROPPED_BITS) as u32
 }
 
+/// A summary of observations, from which their mean, deviation and percentiles follow.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Samples {
+    /// How many samples there were.
     pub count: u64,
+    /// The sum of the samples.
     pub sum: f64,
+    /// The least and the greatest sample.
     pub extremes: Extremes,
+    /// This and `squared_deviations` are the state of Welford's method for the variance.
     running_mean: f64,
     squared_deviations: f64,
+    /// How many samples fell in each bucket; see [`DROPPED_BITS`].
     buckets: FxHashMap<u32, u64>,
+    /// The histogram, if the model asks for one.
     pub bins: Option<Box<Bins>>,
+    /// The observations that the end of the run cut short.
     pub open: Open,
-    /// It has a row in the summary even if it is empty.
+    /// The statistic has a row in the summary even if it has no sample.
     pub is_always_shown: bool,
 }
 
 impl Samples {
+    /// No samples yet. With `edges` it also keeps a histogram.
     pub fn new(edges: Option<&Arc<[f64]>>) -> Self {
         Self { bins: edges.map(Bins::new), ..Self::default() }
     }
 
-    /// In bytes, roughly, without its bins.
+    /// Roughly the bytes that it takes, without its histogram.
     pub fn weight(&self) -> usize {
         size_of::<Self>() + self.buckets.capacity() * size_of::<(u32, u64)>()
     }
 
+    /// Adds one sample.
     #[inline]
     pub fn add(&mut self, sample: f64) {
         self.count += 1;
@@ -131,15 +104,19 @@ impl Samples {
         self.running_mean += deviation / self.count as f64;
         self.squared_deviations += deviation * (sample - self.running_mean);
         *self.buckets.entry(bucket_of(sample)).or_default() += 1;
-        self.bins.iter_mut().for_each(|bins| bins.add(sample, 1));
+        if let Some(bins) = &mut self.bins {
+            bins.add(sample, 1);
+        }
     }
 
-    /// Adds the same sample so many times.
+    /// Adds the same sample `count` times.
     pub fn add_repeated(&mut self, sample: f64, count: u64) {
         if count == 0 {
             return;
         }
-        self.bins.iter_mut().for_each(|bins| bins.add(sample, count));
+        if let Some(bins) = &mut self.bins {
+            bins.add(sample, count);
+        }
         self.pool(&Self {
             count,
             sum: sample * count as f64,
@@ -150,29 +127,33 @@ impl Samples {
         });
     }
 
+    /// Whether the statistic has a row in the summary.
     pub fn is_shown(&self) -> bool {
         self.count > 0 || self.open.count > 0 || self.is_always_shown
     }
 
+    /// Adds all the samples of `other`.
     pub fn pool(&mut self, other: &Self) {
         self.open.pool(other.open);
         if other.count == 0 {
             return;
         }
-        let share = other.count as f64 / (self.count + other.count) as f64;
+        let count = self.count.saturating_add(other.count);
+        let share = other.count as f64 / count as f64;
         let gap = other.running_mean - self.running_mean;
         self.squared_deviations += other.squared_deviations + gap * self.count as f64 * gap * share;
         self.running_mean += gap * share;
-        self.count += other.count;
+        self.count = count;
         self.sum += other.sum;
         self.extremes.cover(other.extremes.min, other.extremes.max);
         Bins::pool(&mut self.bins, &other.bins);
-        for (&bucket, count) in &other.buckets {
-            *self.buckets.entry(bucket).or_default() += count;
+        for (&bucket, &count) in &other.buckets {
+            let sum = self.buckets.entry(bucket).or_default();
+            *sum = sum.saturating_add(count);
         }
     }
 
-    /// NaN without a sample.
+    /// The mean, or NaN if there is no sample.
     pub fn mean(&self) -> f64 {
         self.extremes.confine(self.sum / self.count as f64)
     }
@@ -182,7 +163,7 @@ impl Samples {
         (self.squared_deviations / (self.count.max(2) - 1) as f64).sqrt()
     }
 
-    /// For each percentage, the least sample that at least so many do not exceed.
+    /// For each percentage, the least sample that at least that share of the samples do not exceed.
     pub fn percentiles<const N: usize>(&self, percentages: [u64; N]) -> [f64; N] {
         let middle = |bucket: u32| f64::from_bits(u64::from(bucket) << DROPPED_BITS);
         let mut buckets: Vec<_> =
@@ -191,10 +172,10 @@ impl Samples {
         percentages.map(|percentage| {
             let mut seen = 0u64;
             let reached = buckets.iter().find(|(_, count)| {
-                seen += count;
+                seen = seen.saturating_add(*count);
                 u128::from(seen) * 100 >= u128::from(percentage) * u128::from(self.count)
             });
-            reached.map_or(f64::NAN, |(value, _)| value.clamp(self.extremes.min, self.extremes.max))
+            reached.map_or(f64::NAN, |(value, _)| self.extremes.confine(*value))
         })
     }
 }

@@ -2,11 +2,13 @@
 
 use rustc_hash::FxHashMap;
 
+/// A count with its noun: `1 actor`, `2 actors`.
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// Lines up the cells. Users' text cannot break a line or steer the terminal.
+/// Lays rows out as a table. Control characters become spaces, so users' text cannot break a line or steer
+/// the terminal.
 pub fn columns(rows: Vec<Vec<String>>) -> String {
     let width =
         |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(200);
@@ -30,8 +32,8 @@ pub fn shortened(text: &str, most: usize) -> String {
     characters.into_iter().collect()
 }
 
-/// The positions of at most `most` of the names, in order. Names that differ only in their numbers take turns
-/// with the others, so that a thousand like `queue[7].wait` do not crowd out one `total`.
+/// Picks at most `most` of the names, and gives their positions in order. Names that differ only in their
+/// numbers take turns with the others, so that a thousand like `queue[7].wait` do not push out one `total`.
 pub fn varied<'a>(names: impl Iterator<Item = &'a str>, most: usize) -> Vec<usize> {
     let mut seen = FxHashMap::<String, usize>::default();
     let mut turns = Vec::new();
@@ -46,7 +48,7 @@ pub fn varied<'a>(names: impl Iterator<Item = &'a str>, most: usize) -> Vec<usiz
     positions
 }
 
-/// Those of the items that [`varied`] picks by their names, and how many it leaves out.
+/// The items that [`varied`] picks by their names, and how many it leaves out.
 pub fn some_varied<T>(
     items: impl IntoIterator<Item = T>,
     name: fn(&T) -> &str,
@@ -59,12 +61,12 @@ pub fn some_varied<T>(
     (kept.map(|(_, item)| item).collect(), left_out)
 }
 
-/// Rounds to so many significant digits.
+/// Rounds a figure to this many significant digits.
 pub fn to_digits(figure: f64, digits: usize) -> f64 {
     format!("{figure:.*e}", digits - 1).parse().unwrap_or(figure)
 }
 
-/// Five significant digits.
+/// A figure with five significant digits, and with an exponent if it is very large or small.
 pub fn brief(figure: f64) -> String {
     let rounded = to_digits(figure, 5);
     if rounded == 0.0 || (1e-3..1e9).contains(&rounded.abs()) {

@@ -3,6 +3,7 @@
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
+/// A model time or a duration, in the ticks that a model's [`Resolution`] defines.
 pub type Ticks = u64;
 
 /// The last tick that a run can reach.
@@ -11,8 +12,9 @@ pub const END_OF_TIME: Ticks = u64::MAX - 1;
 /// An instant in 16 bytes, for sorting waits by their age. Only keys from one ladder can be compared.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct InstantKey {
+    /// The model time.
     pub time: Ticks,
-    /// Rungs taken since time last advanced.
+    /// How many rungs the ladder has taken since time last advanced.
     pub step: u64,
 }
 
@@ -37,6 +39,7 @@ impl Default for Resolution {
 }
 
 impl Resolution {
+    /// The resolution whose tick is this long, in the model's unit of time.
     pub fn new(tick: f64) -> Result<Self> {
         if !(1e-18..=1e18).contains(&tick) {
             bail!("`resolution` must be between 1e-18 and 1e18, not {tick:?}");
@@ -46,6 +49,7 @@ impl Resolution {
         Ok(Self { numerator: (tick * denominator).round(), denominator })
     }
 
+    /// The length of a tick, in the model's unit of time.
     pub fn tick(self) -> f64 {
         self.numerator / self.denominator
     }
@@ -62,15 +66,22 @@ impl Resolution {
         if self.numerator == 1.0 { scaled } else { scaled / self.numerator }
     }
 
-    /// Rounds a duration that starts at `now` to the nearest tick.
+    /// Rounds a duration that starts at `now` to the nearest tick; half a tick rounds up. It fails if the
+    /// duration is negative or NaN, or ends after [`END_OF_TIME`].
     #[inline]
     pub fn ticks(self, duration: f64, now: Ticks) -> Result<Ticks> {
+        /// From this float to twice it, consecutive floats are consecutive whole numbers.
+        const WHOLE: f64 = (1u64 << 52) as f64;
         let scaled = duration * self.denominator;
+        // Negative floats and NaN have greater bits than `WHOLE`, so one comparison checks the range.
+        let is_small = scaled.to_bits() < WHOLE.to_bits();
         // The usual resolutions are powers of ten, which can do without the slow division.
-        if self.numerator == 1.0 && (0.0..1e18).contains(&scaled) && duration >= 0.0 && now < 1 << 63 {
-            // SAFETY: it is within the range of the type.
-            let whole = unsafe { scaled.to_int_unchecked::<i64>() };
-            return Ok(whole as Ticks + Ticks::from(scaled - whole as f64 >= 0.5));
+        if self.numerator == 1.0 && is_small && now < 1 << 63 {
+            // The addition rounds to a whole number, which is cheaper than a cast. It rounds a half to
+            // the even side, so one that went down is put right.
+            let shifted = scaled + WHOLE;
+            let is_half_down = scaled - (shifted - WHOLE) >= 0.5;
+            return Ok(shifted.to_bits() - WHOLE.to_bits() + Ticks::from(is_half_down));
         }
         self.unusual_ticks(duration, now)
     }
@@ -155,6 +166,18 @@ mod tests {
     fn durations_round_to_the_nearest_tick() {
         let resolution = Resolution::new(10.0).unwrap();
         assert_eq!([4.9, 5.0, 14.9, 26.0].map(|d| resolution.ticks(d, 0).unwrap()), [0, 1, 1, 3]);
+    }
+
+    #[test]
+    fn the_fast_rounding_agrees_with_the_general_one() {
+        let resolution = Resolution::new(1.0).unwrap();
+        let wholes = (0..62).flat_map(|power| [(1u64 << power) - 1, 1 << power, (1 << power) + 1]);
+        for near in wholes.flat_map(|whole| [whole as f64, whole as f64 + 0.5]) {
+            for duration in [near.next_down(), near, near.next_up(), -near] {
+                let general = resolution.unusual_ticks(duration, 0).ok();
+                assert_eq!(resolution.ticks(duration, 0).ok(), general, "{duration}");
+            }
+        }
     }
 
     #[test]

@@ -4,15 +4,15 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::distribution::Extremes;
 use crate::mapping::Name;
-use crate::stats::Extremes;
 use crate::time::Ticks;
 
 /// The fixed point's 1.
 const UNIT: f64 = (1u128 << 64) as f64;
 
 /// Sums of these sizes neither overflow nor lose their digits.
-pub const EXACT_SIZES: std::ops::Range<f64> = 1e-12..1e18;
+pub(crate) const EXACT_SIZES: std::ops::Range<f64> = 1e-12..1e18;
 
 /// How much a level has grown, in fixed point.
 #[inline]
@@ -23,11 +23,15 @@ pub fn growth(before: f64, after: f64) -> i128 {
 /// What one node's actors added to a total at one time.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct TotalChange {
+    /// When the levels changed.
     pub time: Ticks,
+    /// The name that the levels share.
     pub name: Name,
+    /// The change in their sum, as [`growth`] gives it.
     pub growth: i128,
 }
 
+/// The sum of the levels that share a name, and the extremes that it has reached.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Total {
     sum: i128,
@@ -37,13 +41,15 @@ pub struct Total {
 }
 
 impl Total {
-    /// It is measured from `start`.
+    /// A sum of 0, whose extremes are measured from `start` on.
     pub fn new(start: Ticks) -> Self {
         Self { sum: 0, since: start, least: i128::MAX, greatest: i128::MIN }
     }
 
-    /// Changes must come in the order of their times. A sum counts only if it lasts, since one actor's
-    /// rise and another's fall at the same time have no order.
+    /// Changes the sum. Changes must come in the order of their times.
+    ///
+    /// A sum counts towards the extremes only if it lasts, since one actor's rise and another's fall at the
+    /// same time have no order.
     #[inline]
     pub fn add(&mut self, now: Ticks, growth: i128) {
         if now > self.since {
@@ -54,6 +60,7 @@ impl Total {
         self.sum = self.sum.wrapping_add(growth);
     }
 
+    /// The least and the greatest sum so far, the present one included.
     pub fn extremes(&self) -> Extremes {
         Extremes {
             min: self.least.min(self.sum) as f64 / UNIT,

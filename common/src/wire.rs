@@ -1,11 +1,13 @@
-//! The messages of a run. Those from one sender to one receiver must arrive in order.
+//! The messages of a run. Those from one sender to one receiver must arrive, once and in order.
+//!
+//! `tests/suite/network/transcripts.rs` shows them at work.
 
 use std::fmt;
 use std::sync::Arc;
 
 use crate::results::{Closing, End, Failure, OutputItem};
-use serde::{Deserialize, Deserializer, Serialize};
-use smallvec::{Array, SmallVec};
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use crate::choice::{Contender, Policy};
 use crate::mapping::{Name, Terms};
@@ -18,13 +20,16 @@ use crate::time::{InstantKey, Ticks};
 use crate::totals::TotalChange;
 use crate::value::{Table, Value};
 
-/// Processes work together only if this is the same for all. Raise its last number with any change to
-/// a message, or to what a model does.
+/// The version of the protocol. Processes work together only if it is the same for all. Raise its last number
+/// with any change to a message, or to what a model does.
 pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+7");
 
+/// The sender or the receiver of a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Address {
+    /// The run's director.
     Coordinator,
+    /// One of the run's nodes.
     Node(NodeId),
 }
 
@@ -37,10 +42,12 @@ impl fmt::Display for Address {
     }
 }
 
-/// Names one attempt at a run. A later leader's are all greater.
+/// Names one attempt at a run. The epochs of a later leader are greater than all of an earlier one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Epoch {
+    /// The leader's term of office.
     pub term: i64,
+    /// Tells the attempts of one term apart.
     pub attempt: u64,
 }
 
@@ -50,45 +57,59 @@ impl fmt::Display for Epoch {
     }
 }
 
+/// All that the director and the nodes of a run say to each other.
+///
+/// The first six are for the loops that carry messages. The others are the protocol proper: a run is a
+/// sequence of [commands](Self::Command), each of which is [acknowledged](Self::Ack) once all that it caused
+/// is done.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Message {
     /// A worker is listening.
     Hello,
-    /// A worker begins afresh with each.
+    /// Gives a worker its share of a run. The worker drops any run that it had.
     Setup(Box<Setup>),
     /// Asks a worker for its [`Self::Load`].
     Poll,
-    /// The microseconds for which it has run processes.
+    /// The microseconds for which a worker has run processes.
     Load(u64),
     /// Asks a worker which actors keep it [`Self::Busy`] at this model time.
     Who(f64),
+    /// The actors that a worker ran last.
     Busy(Vec<ActorId>),
+    /// Has a node take part in a rung or a window.
     Command(Command),
+    /// Tells a node what has happened at the far ends of its channels.
     Batch(Batch),
     /// Output that is too large or too old to wait for a report, and the instant that its node is at.
     Output(Vec<OutputItem>, Instant),
-    /// Acknowledges a command, a batch or output. The one that disengages a node carries its report
-    /// and those that it collected.
+    /// Acknowledges a command, a batch or output. A node acknowledges the message that set it to work last of
+    /// all, and adds its own report and those that it has collected from other nodes.
     Ack(Vec<Report>),
-    /// A node has hit a limit that is its own, and cannot go on.
+    /// A node cannot go on, for this reason, which lies with the node and not with the model. The run ends at
+    /// once.
     Abort(String),
-    /// The run is over.
+    /// The run is over. The node answers with [`Self::Closed`].
     Close {
+        /// The last model time.
         time: Ticks,
+        /// Why the run ended.
         end: End,
-        /// The schedulers' last reports.
+        /// The schedulers' last reports to the node's resources.
         decisions: Vec<Decision>,
     },
+    /// A node's last message.
     Closed(Box<Closing>),
 }
 
 /// The most nodes that a user can ask for.
 pub const MOST_NODES: u32 = 128;
 
+/// A set of nodes, with a bit for each.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct NodeSet(#[serde(deserialize_with = "decode_small_vec")] SmallVec<[u64; 2]>);
+pub struct NodeSet(#[serde(deserialize_with = "crate::small_vec::decode")] SmallVec<[u64; 2]>);
 
 impl NodeSet {
+    /// Adds a node.
     #[inline]
     pub fn insert(&mut self, node: NodeId) {
         let word = node as usize / 64;
@@ -98,17 +119,11 @@ impl NodeSet {
         self.0[word] |= 1 << (node % 64);
     }
 
+    /// Whether the set has a node.
     #[inline]
     pub fn contains(&self, node: NodeId) -> bool {
         self.0.get(node as usize / 64).is_some_and(|word| word >> (node % 64) & 1 == 1)
     }
-}
-
-/// A `SmallVec` would allocate whatever length a damaged message claims, which a `Vec` does not.
-pub(crate) fn decode_small_vec<'de, D: Deserializer<'de>, A: Array<Item: Deserialize<'de>>>(
-    input: D,
-) -> Result<SmallVec<A>, D::Error> {
-    Vec::deserialize(input).map(SmallVec::from_vec)
 }
 
 /// How many nodes the coordinator commands itself, and each of those in turn.
@@ -117,22 +132,28 @@ const FAN_OUT: usize = 4;
 /// A node's part in a rung or a window.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Command {
+    /// What to do.
     pub task: Task,
+    /// All the nodes that get this command.
     pub commanded: NodeSet,
+    /// What the ladder has decided for this node's actors.
     pub decisions: Vec<Decision>,
-    /// The nodes to which it passes the task on.
+    /// The nodes to which this one must pass the command on, each with its own decisions.
     pub relayed: Vec<(NodeId, Vec<Decision>)>,
 }
 
+/// What a command has a node do.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Task {
+    /// Take this rung, which begins this instant. With a delegation, go on to further rungs alone.
     Rung(Rung, Instant, Option<Delegation>),
-    /// Its islands climb alone, at times before this one.
+    /// Climb the island's own ladder, at times before this one.
     Window(Ticks),
 }
 
 impl Task {
-    /// Takes the nodes that have a part, and sends a few commands from which a tree reaches them all.
+    /// Sends a few commands, from which a tree of relays reaches every node in `parts`. It leaves `parts`
+    /// empty.
     #[inline]
     pub fn spread(
         self,
@@ -141,6 +162,7 @@ impl Task {
         mut send: impl FnMut(NodeId, Message),
     ) {
         for branches in (1..=FAN_OUT.min(parts.len())).rev() {
+            // Each branch takes an even share of those that are left: one to command, and the rest to relay to.
             let relayed = parts.split_off(parts.len() - (parts.len() / branches - 1));
             let Some((node, decisions)) = parts.pop() else { return };
             send(
@@ -151,203 +173,317 @@ impl Task {
     }
 }
 
+/// Something that the ladder has decided, for a node to carry out in a rung.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Decision {
+    /// Ends the choice of a [`Contender`].
     Commit {
+        /// The chooser.
         actor: ActorId,
+        /// The number of the alternative that it takes.
         alternative: u32,
     },
+    /// Ends a proposal.
     Notify {
+        /// The actor that proposed.
         actor: ActorId,
+        /// The greatest Lamport stamp among all that take part in its meetings.
         stamp: u64,
+        /// The events that are notified, in the order proposed.
         events: Vec<Notification>,
     },
-    /// From a resource's scheduler.
+    /// Tells a resource what its scheduler has done.
     Report {
+        /// The resource.
         resource: ActorId,
+        /// What has happened since its last report, in order.
         facts: Vec<Fact>,
     },
     /// Starts an actor inside a composite, or ends the firing of a composite.
     Wake(ActorId),
-    /// Every node applies every edit.
+    /// Changes the topology. Every node gets every edit, so that all number new actors and channels alike.
     Edit(Box<Edit>),
 }
 
-/// A topology change, as an actor asks for it.
+/// A topology change, as an actor asks for it: by names, which have not been checked yet.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Change {
-    Create { name: String, params: Arc<Table> },
-    Remove { name: String },
-    Connect { from: String, to: String, kind: ChannelKind },
-    Disconnect { from: String, to: String },
+    /// Adds an actor to a group that has a `count`.
+    Create {
+        /// The new actor's name, such as `stage[7]`.
+        name: String,
+        /// Its parameters, which are laid over the group's.
+        params: Arc<Table>,
+    },
+    /// Removes an actor and its channels.
+    Remove {
+        /// The actor's name.
+        name: String,
+    },
+    /// Adds a channel.
+    Connect {
+        /// The port that sends, as `actor.port`.
+        from: String,
+        /// The port that receives.
+        to: String,
+        /// How the channel carries values.
+        kind: ChannelKind,
+    },
+    /// Removes every channel between two ports.
+    Disconnect {
+        /// The port that sends, as `actor.port`.
+        from: String,
+        /// The port that receives.
+        to: String,
+    },
 }
 
+/// A topology change that waits for its rung.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct QueuedChange {
+    /// The Lamport stamp of the request, which orders the changes of one instant.
     pub stamp: u64,
+    /// The actor that asked.
     pub actor: ActorId,
     /// The line of the script that asked.
     pub location: Option<String>,
+    /// What it asked for.
     pub change: Change,
 }
 
-/// A topology change that the coordinator has found to apply.
+/// A topology change that the ladder has checked, with its names turned into numbers.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Edit {
-    Create { group: u32, index: u32, params: Arc<Table>, home: NodeId },
+    /// Adds an actor, which gets the next id.
+    Create {
+        /// The position of its group in the model.
+        group: u32,
+        /// Its index in the group.
+        index: u32,
+        /// All its own parameters.
+        params: Arc<Table>,
+        /// The node that runs it.
+        home: NodeId,
+    },
+    /// Removes an actor, whose channels earlier edits have removed.
     Remove(ActorId),
-    Connect { ends: [(ActorId, Arc<str>); 2], kind: ChannelKind },
+    /// Adds a channel, which gets the next id.
+    Connect {
+        /// The sender and then the receiver, each with the name of its port.
+        ends: [(ActorId, Arc<str>); 2],
+        /// How the channel carries values.
+        kind: ChannelKind,
+    },
+    /// Removes a channel.
     Disconnect(ChannelId),
 }
 
+/// Tells an actor that one of its events has taken place.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Notification {
+    /// The event's name.
     pub event: Name,
-    /// In its proposal.
+    /// The event's position in the actor's proposal.
     pub position: u32,
+    /// The actor that the event met, if it met one.
     pub partner: Option<ActorId>,
     /// If a scheduler has ended a job: the task whose job that was.
     pub task: Option<u64>,
-    /// If a scheduler has started or ended a job that the task waits for: the carry with which that goes on.
+    /// If a scheduler has started or ended a job that the task waits for: the carry with which the task goes
+    /// on.
     pub carry: Option<Carry>,
+    /// The value that the partner proposed.
     pub value: Value,
+    /// The terms of the partner's event.
     pub partners_terms: Terms,
-    /// Its own terms, unless a partner serves it: the cost that its actor must now spend.
+    /// The cost that the actor must now spend: the event's own terms, or none if a partner serves the event.
     pub charge: Terms,
 }
 
 /// What one node tells another about the channels between them.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Batch {
+    /// The instant at which the sender made the notices.
     pub instant: Instant,
-    /// A batch can overtake a command, so it tells its receiver whether one is coming.
+    /// The nodes that were commanded in this rung. A batch can overtake a command, so its receiver must know
+    /// whether one is coming.
     pub commanded: NodeSet,
+    /// What happened, in order, and on which channel.
     pub notices: Vec<(ChannelId, Notice)>,
 }
 
 /// What happened at the sender's end of a channel, at the batch's instant.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Notice {
-    /// It waits on a rendezvous and will not withdraw. A receiver's value is nil.
+    /// The process there waits on a rendezvous, and will not withdraw.
     Waiting {
+        /// Its Lamport stamp.
         stamp: u64,
+        /// The value that it sends, or nil if it receives.
         value: Value,
     },
-    /// It offers a rendezvous as one branch of a choice, which may be a multiway one.
+    /// The process there offers a rendezvous as one branch of a choice.
     Choosing {
+        /// Whether the branch is part of a multiway rendezvous.
         joint: bool,
     },
+    /// The process there no longer offers the rendezvous.
     Withdrawn,
-    /// It put a value on a buffer or link. Islands do not share instants, so this has its own time.
+    /// The process there put a value on a buffer or a link.
     Sent {
+        /// When the value arrives. Islands do not share instants, so the batch's instant does not tell.
         time: Ticks,
+        /// The sender's Lamport stamp.
         stamp: u64,
+        /// The value.
         value: Value,
+        /// Only for a link whose latency is not whole ticks.
         departure: Option<Departure>,
     },
-    /// It took a value from a bounded buffer.
+    /// The process there took a value from a bounded buffer, which has room for one more.
     Freed,
 }
 
 /// What goes with a value on a link whose latency is not whole ticks.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Departure {
+    /// When the value was sent.
     pub time: Ticks,
+    /// How far the exact time of its arrival is from the tick.
     pub carry_at_arrival: Carry,
 }
 
-/// A node's state as it went idle. A node can be engaged more than once in a rung.
+/// A node's state as it went idle, and what it has produced since its last report. A node can be set to work,
+/// and so report, more than once in a rung.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Report {
+    /// The node that reports.
     pub node: NodeId,
-    /// Counts the node's reports, which may reach the coordinator by different paths.
+    /// Counts the node's reports from 1, since they may reach the director by different paths.
     pub number: u64,
+    /// What the ladder needs to pick the next rung.
     pub status: NodeStatus,
+    /// The node's new output.
     pub lines: Vec<OutputItem>,
+    /// How its actors have changed the totals of levels.
     pub total_changes: Vec<TotalChange>,
+    /// Its counts, for monitoring.
     pub totals: Totals,
-    /// For monitoring: how long it ran processes. Whoever carries the message fills it in.
+    /// For how long the node ran processes, for monitoring. The loop that carries the message fills this in.
     pub busy_micros: u32,
 }
 
-/// What a ladder must know of a node. Of islands, a pending round stands for any work at their time.
+/// What a ladder must know of a node that is idle.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct NodeStatus {
+    /// The last instant that the node has been at.
     pub instant: Instant,
+    /// How its processes wait.
     pub census: Census,
+    /// The rungs in which it has work. An island reports a round for any work that it has at its present
+    /// time.
     pub pending: Pending,
+    /// What it cannot act on alone, if there is any.
     pub ladder_input: Option<Box<LadderInput>>,
 }
 
-/// For monitoring: all that a node has done so far. Rungs and events are those that it decided itself.
+/// A node's counts since the run began, for monitoring.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Totals {
+    /// Values received.
     pub transfers: u64,
+    /// Values received from another node.
     pub remote_transfers: u64,
+    /// Rungs that the node took without the coordinator.
     pub rungs: u64,
+    /// Those of them that settled or advanced time.
     pub time_deadlocks: u64,
+    /// Proposals that an island's own solvers have seen.
     pub proposals: u64,
+    /// The wall time that an island's own solvers have taken.
     pub solve_micros: u64,
 }
 
 /// How many processes have not finished, and how those are waiting.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Census {
+    /// Processes that have not finished.
     pub active: u64,
+    /// Active processes that wait to communicate, or for an event.
     pub blocked: u64,
+    /// Active processes that wait for time, with a timeout, or for a deadlock.
     pub delayed: u64,
 }
 
 impl std::iter::Sum for Census {
     fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
         parts.fold(Self::default(), |a, b| Self {
-            active: a.active + b.active,
-            blocked: a.blocked + b.blocked,
-            delayed: a.delayed + b.delayed,
+            active: a.active.saturating_add(b.active),
+            blocked: a.blocked.saturating_add(b.blocked),
+            delayed: a.delayed.saturating_add(b.delayed),
         })
     }
 }
 
-/// What a node cannot act on without a ladder.
+/// What a node cannot act on without a ladder. Each report has only what is new, except for `contenders`.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct LadderInput {
-    /// A later report replaces these; all else adds up.
+    /// All the node's choosers that the ladder must decide for. They replace those of earlier reports.
     pub contenders: Vec<Contender>,
-    /// Proposals made, and with `None` those that timed out, in order.
+    /// The proposals that actors have made, in order. `None` withdraws an actor's proposal, as at a timeout.
     pub proposals: Vec<(ActorId, Option<Proposed>)>,
+    /// The topology changes that actors have asked for.
     pub changes: Vec<QueuedChange>,
     /// Composites that now wait for their inside to reach real deadlock.
     pub firing: Vec<ActorId>,
-    /// For composites, changes in the number of things inside that wait for time.
+    /// By composite: the change in the number of *holds*, which are the things inside it that wait for time
+    /// and so keep its firing from ending.
     pub holds: Vec<(ActorId, i64)>,
+    /// The first failure of an actor, in output order.
     pub failure: Option<Failure>,
+    /// An actor has stopped the run, or an island's ladder has come to this end.
     pub end: Option<End>,
 }
 
+/// An actor's Metro II proposal, as the solvers see it.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Proposed {
+    /// The events, in the order listed.
     pub events: Vec<ProposedEvent>,
-    /// From a resource: how to schedule the jobs that meet it.
+    /// Only from a resource: how to schedule the jobs that meet it.
     pub rules: Option<Box<Rules>>,
+    /// Whether several of the events may be notified in one iteration.
     pub several: bool,
+    /// Whether the actor has marked this wait as a proper place to end.
     pub idle: bool,
+    /// How the actor picks among its events' meetings.
     pub policy: Policy,
+    /// When the proposal was made.
     pub since: InstantKey,
+    /// The actor's Lamport stamp.
     pub stamp: u64,
+    /// A hash that orders the proposals which were made in the same instant.
     pub tie: u64,
 }
 
+/// One event of a proposal.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ProposedEvent {
+    /// Its name, without the actor's.
     pub name: Name,
+    /// The value that its partner gets.
     pub value: Value,
+    /// The earliest time at which it may be notified. It is never before the time of the proposal.
     pub not_before: Ticks,
-    /// It needs a partner even if no constraint names it.
+    /// Whether it needs a partner even if no constraint names it.
     pub mapped: bool,
+    /// The only actor that it may meet, if it insists on one.
     pub with: Option<ActorId>,
-    /// Its actor will spend its partner's cost.
+    /// Whether its actor will spend the partner's cost.
     pub serves: bool,
+    /// Its cost and other figures.
     pub terms: Terms,
+    /// What a scheduler needs if the event meets a resource.
     pub job: JobDetails,
 }
 
@@ -356,15 +492,15 @@ pub struct ProposedEvent {
 pub struct JobDetails {
     /// The number of the task that proposes it; 0 for the actor's body.
     pub task: u64,
-    /// The actor has other tasks, and proposes it anew whenever one of them has run.
+    /// The actor has other tasks, and makes its proposal anew whenever one of them has run.
     pub is_among_tasks: bool,
-    /// When it was released, if that was before it was proposed.
+    /// When the job was released, if that was before the event was proposed.
     pub released: Option<Ticks>,
-    /// How far its task is ahead of the present tick.
+    /// How far the task is ahead of the present tick.
     pub carry: Carry,
-    /// When its task's wait times out.
+    /// When the task's wait times out.
     pub expires: Option<Ticks>,
-    /// The priority of the firing that it is in. The solver fills it in.
+    /// The priority of the firing that the event is proposed in. The solvers fill this in.
     #[serde(skip)]
     pub firing_priority: Option<f64>,
 }

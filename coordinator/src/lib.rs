@@ -1,6 +1,20 @@
-//! The director of a tryst run: it places the actors, finds quiescence, commands each rung or window,
-//! and puts the output in order.
+//! The coordinator's side of a tryst run. It places the actors on nodes, commands each rung or window,
+//! puts the output in order, and works out the outcome.
+//!
+//! Start with [`Director`], which is a state machine: messages go in and come out. It opens no socket, and
+//! reads no clock and no file; `tryst-runtime` has the loops that carry its messages, and lends it a clock
+//! and a place to spill output.
+//!
+//! | stage | items |
+//! |---|---|
+//! | before a run | [`Placement`], [`set_up`], [`advise`] |
+//! | during it | [`Director`], [`Observer`] |
+//! | after it | [`Outcome`], which [`summary`] writes as JSON, and [`plain`] and [`waits`] as text |
 
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+mod checks;
 mod deadlock;
 mod director;
 mod observer;
@@ -18,9 +32,11 @@ mod windows;
 pub use deadlock::Blocked;
 pub use director::Director;
 pub use observer::{Observer, Record, TracedEvent};
-pub use outcome::{Counts, Deadlock, Outcome, Window};
+pub use outcome::{Counts, Deadlock, Outcome, Window, profile_of};
 pub use placement::{Placement, Profile, advise, set_up};
+pub use spill::{SpillFile, SpillStore};
 pub use statistics::{ActorFigures, Figures, Histogram};
 pub use tryst_common::results::End;
 pub use tryst_common::waits::Need;
+pub use tryst_semantics::Clock;
 pub use tryst_semantics::metro::{Event, Iteration, Meeting, Solver};

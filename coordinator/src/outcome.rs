@@ -1,6 +1,7 @@
-//! What a run comes to. All of it is the same on any number of nodes, but for `remote_transfers`.
+//! The outcome of a run, and how it is put together from the nodes' last messages.
 
 use std::collections::BTreeMap;
+use std::mem::take;
 
 use itertools::Itertools;
 use serde::Serialize;
@@ -18,39 +19,74 @@ use crate::statistics::{ActorFigures, Figures, Histogram, Pooled};
 /// Warnings beyond this many are only counted.
 const MOST_WARNINGS: usize = 100;
 
+/// The two sorts of deadlock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Deadlock {
-    /// Stuck tasks wait for each other in a circle, and not all of them are idle. Others may have gone on.
+    /// Tasks are stuck waiting for each other in a circle, and not all of them are idle. The rest of the
+    /// model may have gone on. This is usually a fault of the design.
     Cycle,
-    /// Nothing more can happen, and there is no such circle.
+    /// Nothing more can happen, and there is no such circle. A model whose sources have finished usually ends
+    /// so.
     Drained,
 }
 
+/// How a run ended, and what it measured. It serialises as the summary that `tryst run --json` prints.
+///
+/// One model and one seed give one outcome on any number of nodes, but for `remote_transfers`. A run in which
+/// an actor fails has an outcome too, so look at `error` first:
+///
+/// ```
+/// # use tryst_coordinator::{Deadlock, Outcome};
+/// fn mean_wait(outcome: &Outcome) -> Result<f64, String> {
+///     if let Some(error) = &outcome.error {
+///         return Err(error.clone());
+///     }
+///     if outcome.deadlock == Some(Deadlock::Cycle) {
+///         return Err(format!("{} wait for each other", outcome.cycle.join(" and ")));
+///     }
+///     Ok(outcome.stats["counter.wait"].mean())
+/// }
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Outcome {
+    /// Why the run ended.
     pub end: End,
+    /// The deadlock that the run ended in, if any. Part of a model can be in a circle of waits whatever the `end`.
     pub deadlock: Option<Deadlock>,
-    /// Which actor failed, when, where and why. There are then no other figures than `time` and `digest`.
+    /// If `end` is [`End::Error`]: which actor failed, when, where and why. Of the other figures, only `time`
+    /// and `digest` are then filled in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// The model time at which the run ended.
     pub time: f64,
+    /// The times that the statistics cover.
     pub window: Window,
+    /// A hash of all the output and of every actor's operations, as 16 hexadecimal digits. Compare it to see
+    /// whether two runs did the same.
     pub digest: String,
+    /// How much the run did.
     pub counts: Counts,
+    /// How many processes had not finished at the end, and how those were waiting.
     pub processes: Census,
+    /// Every statistic by its name, pooled over all the actors that measured it.
     pub stats: BTreeMap<String, Figures>,
-    /// Both are for the statistics that the model names in `[statistics]`.
+    /// The histograms that the model asks for under `[statistics]`, by the statistic's name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub histograms: BTreeMap<String, Histogram>,
+    /// Each actor's own figures, for the statistics that have `per_actor = true` under `[statistics]`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub actor_stats: BTreeMap<String, Vec<ActorFigures>>,
-    /// The tasks of one circle of waits: each waits for the next, and the last for the first.
+    /// The tasks of one circle of waits: each waits for the next, and the last for the first. It is empty if
+    /// there is no circle.
     pub cycle: Vec<String>,
+    /// The tasks that were waiting for others at the end, in actor order.
     pub blocked: Vec<Blocked>,
+    /// What may make the result misleading, such as durations that were rounded to zero.
     pub warnings: Vec<String>,
+    /// How many values went from one node to another. It depends on the placement, and is not serialised.
     #[serde(skip)]
     pub remote_transfers: u64,
     #[doc(hidden)]
@@ -58,22 +94,37 @@ pub struct Outcome {
     pub profile: Option<Profile>,
 }
 
-/// The times that the statistics cover: from the `warmup` to the end, or to the `stop_time` if work ran out before it.
+/// Where a run spent its wall time, if its setup asked for that to be measured.
+// It is not a method, since `Outcome` is part of tryst's public API and `Profile` is not.
+pub fn profile_of(outcome: &Outcome) -> Option<&Profile> {
+    outcome.profile.as_ref()
+}
+
+/// The model times that a run's statistics cover.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Window {
+    /// The end of the `warmup`, or 0 without one.
     pub from: f64,
+    /// The end of the run, or the `stop_time` if work ran out before that.
     pub to: f64,
 }
 
+/// How much a run did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Counts {
+    /// Actors, counting those that were created or removed during the run.
     pub actors: u64,
+    /// Values that were received.
     pub transfers: u64,
+    /// Choices that were made.
     pub choices: u64,
+    /// Waits for time.
     pub delays: u64,
+    /// Metro II iterations.
     pub iterations: u64,
+    /// Metro II events that were notified.
     pub events: u64,
 }
 
@@ -90,6 +141,33 @@ fn rounding_warning(model: &Model, tally: Tally) -> Option<String> {
     Some(format!("{changes}; set a `resolution` finer than {:?} in [model]", model.resolution.tick()))
 }
 
+/// All the warnings of a run, in an order that does not depend on the placement.
+fn list_warnings(model: &Model, all: &mut Closing, of_statistics: Vec<String>) -> Vec<String> {
+    all.warnings.sort();
+    all.unproposed.sort();
+    all.unmapped.sort();
+    let unmapped = all.unmapped.iter().unique_by(|(actor, event)| (model.actor(*actor).group, event));
+    let unmapped = unmapped.filter_map(|(actor, event)| model.unmapped_warning(*actor, event));
+    let unwinding = all
+        .warnings
+        .iter()
+        .map(|(actor, error)| format!("`{}` failed as the run ended: {error}", model.name(*actor)));
+    let unproposed = all.unproposed.drain(..).map(|(_, warning)| warning);
+    let of_loader = model.warnings.iter().cloned();
+    let mut warnings = of_loader
+        .chain(rounding_warning(model, all.tally))
+        .chain(unmapped)
+        .chain(unwinding)
+        .chain(unproposed)
+        .chain(of_statistics);
+    let mut listed: Vec<_> = warnings.by_ref().take(MOST_WARNINGS).collect();
+    let more = warnings.count();
+    if more > 0 {
+        listed.push(format!("and {more} more warnings"));
+    }
+    listed
+}
+
 /// What the director knows of a run's end.
 pub(crate) struct Ending {
     pub end: End,
@@ -100,12 +178,13 @@ pub(crate) struct Ending {
     pub events: u64,
 }
 
-fn show(digest: u64) -> String {
+fn digest_text(digest: u64) -> String {
     format!("{:016x}", hash::scramble(digest))
 }
 
 impl Outcome {
-    /// Islands may have gone beyond a failure, so only the output up to it is the same everywhere.
+    /// The outcome of a run that has failed. Islands may have gone on beyond the failure, so it has only the
+    /// figures that are the same on any number of nodes: the time, and the digest of the output up to then.
     pub(crate) fn failed(model: &Model, ending: Ending, error: String) -> Self {
         Self {
             end: End::Error,
@@ -113,7 +192,7 @@ impl Outcome {
             error: Some(error),
             time: model.resolution.time(ending.time),
             window: Window::default(),
-            digest: show(ending.output_hash),
+            digest: digest_text(ending.output_hash),
             counts: Counts::default(),
             processes: Census::default(),
             stats: BTreeMap::new(),
@@ -127,69 +206,44 @@ impl Outcome {
         }
     }
 
+    /// The outcome of a run that no failure ended. `all` is the last messages of all nodes, joined.
     pub(crate) fn new(model: &Model, ending: Ending, mut all: Closing) -> Self {
-        let (Ending { end, time, output_hash, census, iterations, events }, name) =
-            (ending, |actor| model.name(actor));
+        let Ending { end, time, output_hash, census, iterations, events } = ending;
         all.histories.sort_unstable();
-
-        all.warnings.sort();
-        all.unproposed.sort();
-        all.unmapped.sort();
         let digest = all
             .histories
             .iter()
             .fold(output_hash, |digest, &(_, history)| hash::absorb(digest, hash::scramble(history)));
         let profile = Profile::of(model, &all);
 
-        let unwinding = all
-            .warnings
-            .iter()
-            .map(|(actor, error)| format!("`{}` failed as the run ended: {error}", name(*actor)));
-        let unproposed = all.unproposed.into_iter().map(|(_, warning)| warning);
-        let unmapped = all.unmapped.iter().unique_by(|(actor, event)| (model.actor(*actor).group, event));
-        let unmapped = unmapped.filter_map(|(actor, event)| model.unmapped_warning(*actor, event));
         let cutoff = Cutoff::new(model, end, time);
-        let Pooled { stats, histograms, actor_stats, warnings: unobserved } =
-            Pooled::new(model, all.stats, all.totals, time, cutoff.time);
+        let Pooled { stats, histograms, actor_stats, warnings: of_statistics } =
+            Pooled::new(model, take(&mut all.stats), take(&mut all.totals), time, cutoff.time);
+        let warnings = list_warnings(model, &mut all, of_statistics);
+
         let shown_time = |ticks| {
             let time = model.resolution.time(ticks);
             if all.tally.has_rounded && Some(ticks) != model.stop_time { tidy(time) } else { time }
         };
         let Judgement { cycle, blocked } = judge(model, all.waits, end, shown_time);
-        let mut causes = model
-            .warnings
-            .iter()
-            .cloned()
-            .chain(rounding_warning(model, all.tally))
-            .chain(unmapped)
-            .chain(unwinding)
-            .chain(unproposed)
-            .chain(unobserved);
-        let mut warnings: Vec<_> = causes.by_ref().take(MOST_WARNINGS).collect();
-        warnings.extend(
-            Some(causes.count()).filter(|&more| more > 0).map(|more| format!("and {more} more warnings")),
-        );
+        let deadlock = if !cycle.is_empty() {
+            Some(Deadlock::Cycle)
+        } else if end == End::Deadlock {
+            Some(Deadlock::Drained)
+        } else {
+            None
+        };
 
         let Tally { transfers, remote_transfers, choices, delays, .. } = all.tally;
+        let actors = model.actors.len() as u64;
         Self {
             end,
-            deadlock: if cycle.is_empty() {
-                (end == End::Deadlock).then_some(Deadlock::Drained)
-            } else {
-                Some(Deadlock::Cycle)
-            },
+            deadlock,
             error: None,
             time: shown_time(time),
             window: Window { from: shown_time(model.warmup.min(cutoff.time)), to: shown_time(cutoff.time) },
-            digest: show(digest),
-            counts: Counts {
-                actors: model.actors.len() as u64,
-                transfers,
-                choices,
-                delays,
-                iterations,
-                events,
-            },
+            digest: digest_text(digest),
+            counts: Counts { actors, transfers, choices, delays, iterations, events },
             processes: census,
             stats,
             histograms,

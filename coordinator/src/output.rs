@@ -1,4 +1,4 @@
-//! Puts output in order, on disk if there is much of it, and hands it over.
+//! Sorts the output of all nodes into output order, hashes it for the digest, and hands it to the observer.
 
 use std::collections::VecDeque;
 use std::io;
@@ -15,39 +15,54 @@ use tryst_common::value::Value;
 use tryst_semantics::metro::{Status, Transition};
 
 use crate::observer::{Observer, Record, TracedEvent};
-use crate::spill::{Spill, is_before, merge};
+use crate::spill::{Spill, SpillStore, is_before, merge};
 
-/// The weight of lines that are sorted in memory.
-const IN_MEMORY: usize = 32 << 20;
-/// How many sorted files of one size are merged into one, which bounds the files open at once.
+/// Items that weigh more than this together are spilled.
+const MOST_IN_MEMORY: usize = 32 << 20;
+/// How many spills of one size are merged into one, which bounds the files that are open at once.
 const FAN_IN: usize = 32;
 
 pub struct Output {
-    lines: VecDeque<OutputItem>,
+    /// The items in memory that have not been delivered.
+    items: VecDeque<OutputItem>,
     is_sorted: bool,
-    /// No line that it holds is earlier.
+    /// No undelivered item, in memory or spilled, is earlier than this.
     earliest: Instant,
+    /// What `items` weigh, and the weight above which they are spilled.
     weight: usize,
-    in_memory: usize,
+    most_in_memory: usize,
+    pub spill_store: Option<SpillStore>,
     spills: Vec<Spill>,
     hash: u64,
-    /// Kept for its room.
+    /// A buffer for the names of actors.
     name: String,
-    /// How many have been delivered.
+    /// How many notified events have been delivered.
     pub events: u64,
-    /// An iteration's number is the rank of its instant among those of all islands.
+    /// How many iterations of islands have been delivered. Those of several islands at one instant count as
+    /// one, so that iterations have the same numbers as on one node.
     pub island_iterations: u64,
+    /// The instant of the last of those iterations.
     last_iteration: Option<Instant>,
+}
+
+/// A Metro II event's change of state.
+struct EventChange<'a> {
+    iteration: u64,
+    time: Ticks,
+    actor: ActorId,
+    event: &'a str,
+    status: Status,
 }
 
 impl Default for Output {
     fn default() -> Self {
         Self {
-            lines: VecDeque::new(),
+            items: VecDeque::new(),
             is_sorted: true,
             earliest: Instant::NEVER,
             weight: 0,
-            in_memory: IN_MEMORY,
+            most_in_memory: MOST_IN_MEMORY,
+            spill_store: None,
             spills: Vec::new(),
             hash: 0,
             name: String::new(),
@@ -59,102 +74,122 @@ impl Default for Output {
 }
 
 impl Output {
-    /// A hash of all that has been delivered.
+    /// A hash of all the records that have been delivered.
     pub fn hash(&self) -> u64 {
         self.hash
     }
 
+    /// Whether more output waits than should be in memory.
     pub fn is_backlogged(&self) -> bool {
-        !self.spills.is_empty()
+        !self.spills.is_empty() || self.weight > self.most_in_memory
     }
 
     #[inline]
-    pub fn add(&mut self, lines: Vec<OutputItem>) -> io::Result<()> {
-        for line in lines {
-            (self.weight, self.earliest, self.is_sorted) =
-                (self.weight + line.weight(), self.earliest.min(line.instant), false);
-            self.lines.push_back(line);
+    pub fn add(&mut self, items: Vec<OutputItem>) -> io::Result<()> {
+        for item in items {
+            self.weight = self.weight.saturating_add(item.weight());
+            self.earliest = self.earliest.min(item.instant);
+            self.is_sorted = false;
+            self.items.push_back(item);
         }
-        if self.weight > self.in_memory { self.spill() } else { Ok(()) }
+        if self.weight > self.most_in_memory { self.spill() } else { Ok(()) }
     }
 
-    /// It is stable, which keeps one actor's events of an iteration as they were listed.
     fn sort(&mut self) {
-        if !std::mem::replace(&mut self.is_sorted, true) {
-            self.lines.make_contiguous().sort_by_key(OutputItem::order);
+        if !self.is_sorted {
+            // A stable sort keeps one actor's events of an iteration in the order proposed.
+            self.items.make_contiguous().sort_by_key(OutputItem::order);
+            self.is_sorted = true;
         }
     }
 
+    /// Moves the items from memory to a file, if there is a store.
     fn spill(&mut self) -> io::Result<()> {
+        let Some(store) = self.spill_store else { return Ok(()) };
         self.weight = 0;
         self.sort();
-        self.spills.push(Spill::write(self.lines.drain(..).map(Ok), 0)?);
+        self.spills.push(Spill::write(store, self.items.drain(..).map(Ok), 0)?);
         while let Some(first) = self.spills.len().checked_sub(FAN_IN)
             && self.spills[first..].iter().map(|spill| spill.merges).all_equal()
         {
             let mut last = self.spills.split_off(first);
             let merges = last[0].merges + 1;
-            self.spills.push(Spill::write(merge(&mut last, Instant::NEVER), merges)?);
+            self.spills.push(Spill::write(store, merge(&mut last, Instant::NEVER), merges)?);
         }
         Ok(())
     }
 
     #[inline]
-    pub fn has_any_before(&self, instant: Instant) -> bool {
-        self.earliest < instant
+    pub fn has_any_before(&self, watermark: Instant) -> bool {
+        self.earliest < watermark
     }
 
-    /// Hands over the lines before an instant.
+    /// Hands over the items before the watermark.
     #[inline]
     pub fn deliver(
         &mut self,
         model: &Model,
-        instant: Instant,
+        watermark: Instant,
         observer: &mut dyn Observer,
     ) -> io::Result<()> {
-        if self.has_any_before(instant) { self.deliver_some(model, instant, observer) } else { Ok(()) }
+        if self.has_any_before(watermark) { self.deliver_some(model, watermark, observer) } else { Ok(()) }
     }
 
     #[inline(never)]
     fn deliver_some(
         &mut self,
         model: &Model,
-        instant: Instant,
+        watermark: Instant,
         observer: &mut dyn Observer,
     ) -> io::Result<()> {
         self.sort();
-        let (mut lines, mut spills) = (take(&mut self.lines), take(&mut self.spills));
-        let due = lines.partition_point(|line| line.instant < instant);
-        self.weight -= lines.range(..due).map(OutputItem::weight).sum::<usize>();
+        let mut items = take(&mut self.items);
+        let mut spills = take(&mut self.spills);
+        let due = items.partition_point(|item| item.instant < watermark);
+        self.weight = items.range(..due).map(OutputItem::weight).fold(self.weight, usize::saturating_sub);
         if spills.is_empty() {
-            lines.drain(..due).try_for_each(|line| self.hand_over(model, &line, observer))?;
+            items.drain(..due).try_for_each(|item| self.hand_over(model, &item, observer))?;
         } else {
-            let mut all = lines.drain(..due).map(Ok).merge_by(merge(&mut spills, instant), is_before);
-            all.try_for_each(|line| self.hand_over(model, &line?, observer))?;
+            let mut all = items.drain(..due).map(Ok).merge_by(merge(&mut spills, watermark), is_before);
+            all.try_for_each(|item| self.hand_over(model, &item?, observer))?;
         }
-        spills.retain_mut(|spill| spill.lines.peek().is_some());
+        spills.retain_mut(|spill| spill.items.peek().is_some());
         self.earliest = if spills.is_empty() {
-            lines.front().map_or(Instant::NEVER, |line| line.instant)
+            items.front().map_or(Instant::NEVER, |item| item.instant)
         } else {
-            instant
+            watermark
         };
-        (self.lines, self.spills) = (lines, spills);
+        self.items = items;
+        self.spills = spills;
         Ok(())
     }
 
-    fn hand_over(&mut self, model: &Model, line: &OutputItem, observer: &mut dyn Observer) -> io::Result<()> {
-        let OutputItem { instant, stamp, actor, rank, name, value } = line;
-        if *rank > 0 {
-            let (time, actor) = (model.resolution.time(instant.time), model.name_in(*actor, &mut self.name));
-            return observer.activity(Record { time, actor, name, value });
-        } else if *stamp > 0 {
-            return self.record(model, instant.time, *actor, name, value, observer);
+    fn hand_over(&mut self, model: &Model, item: &OutputItem, observer: &mut dyn Observer) -> io::Result<()> {
+        let &OutputItem { instant, stamp, actor, rank, ref name, ref value } = item;
+        let is_timeline = rank > 0;
+        let is_event = stamp == 0;
+        if is_timeline {
+            let actor = model.name_in(actor, &mut self.name);
+            return observer.activity(Record {
+                time: model.resolution.time(instant.time),
+                actor,
+                name,
+                value,
+            });
         }
-        self.island_iterations += u64::from(self.last_iteration.replace(*instant) != Some(*instant));
-        self.event(model, instant.time, (self.island_iterations, *actor, name, Status::Notified), observer)
+        if !is_event {
+            return self.record(model, instant.time, actor, name, value, observer);
+        }
+        if self.last_iteration.replace(instant) != Some(instant) {
+            self.island_iterations += 1;
+        }
+        let iteration = self.island_iterations;
+        let change =
+            EventChange { iteration, time: instant.time, actor, event: name, status: Status::Notified };
+        self.event(model, change, observer)
     }
 
-    /// Hands over the events that the coordinator has notified.
+    /// Hands over what the coordinator's own solvers have done to events.
     pub fn trace(
         &mut self,
         model: &Model,
@@ -163,41 +198,34 @@ impl Output {
         observer: &mut dyn Observer,
     ) -> io::Result<()> {
         transitions.drain(..).try_for_each(|(iteration, actor, event, status)| {
-            self.event(model, time, (iteration, actor, &event, status), observer)
+            self.event(model, EventChange { iteration, time, actor, event: &event, status }, observer)
         })
     }
 
-    /// It also prints what `print_trace` and `print_debug` ask for.
+    /// Counts an event and hands it over, if it is notified. It also prints what `print_trace` and
+    /// `print_debug` ask for.
     #[inline]
-    fn event(
-        &mut self,
-        model: &Model,
-        time: Ticks,
-        (iteration, actor, event, status): (u64, ActorId, &str, Status),
-        observer: &mut dyn Observer,
-    ) -> io::Result<()> {
+    fn event(&mut self, model: &Model, change: EventChange, observer: &mut dyn Observer) -> io::Result<()> {
+        let EventChange { iteration, time, actor, event, status } = change;
         if event == RETRY {
             return Ok(());
-        } else if model.print_trace || model.print_debug {
-            let word = ["PROPOSED", "WAITING", "NOTIFIED"][status as usize];
-            self.record(
-                model,
-                time,
-                actor,
-                PRINT,
-                &format!("iteration {iteration}: {event} {word}").into(),
-                observer,
-            )?;
+        }
+        if model.print_trace || model.print_debug {
+            let word = match status {
+                Status::Proposed => "PROPOSED",
+                Status::Waiting => "WAITING",
+                Status::Notified => "NOTIFIED",
+            };
+            let text = format!("iteration {iteration}: {event} {word}");
+            self.record(model, time, actor, PRINT, &text.into(), observer)?;
         }
         self.events += u64::from(status == Status::Notified);
         if status != Status::Notified || !observer.wants_events() {
             return Ok(());
         }
         let actor = model.name_in(actor, &mut self.name);
-        if model
-            .trace
-            .as_ref()
-            .is_some_and(|scope| !((scope.from..=scope.until).contains(&time) && scope.shows(actor)))
+        if let Some(scope) = &model.trace
+            && !((scope.from..=scope.until).contains(&time) && scope.shows(actor))
         {
             return Ok(());
         }
@@ -222,7 +250,6 @@ impl Output {
 #[cfg(test)]
 mod tests {
     use tryst_common::model::{Behaviour, Group};
-    use tryst_common::rungs::Instant;
 
     use super::*;
 
@@ -234,27 +261,24 @@ mod tests {
     }
 
     #[test]
-    fn lines_sorted_on_disk_come_out_as_those_sorted_in_memory() {
+    fn spilled_items_come_out_as_those_sorted_in_memory() {
         let group = Group::new("a", Behaviour::Kind(String::new()), Default::default());
         let mut model = Model { groups: vec![group], ..Model::default() };
         model.add_actor(0, 0, &Default::default(), None);
-        let hashes = [IN_MEMORY, 200].map(|in_memory| {
-            let (mut output, mut seen) = (Output { in_memory, ..Output::default() }, Vec::new());
+        let store: SpillStore = || Ok(Box::new(io::Cursor::new(Vec::new())));
+        let hashes = [None, Some(store)].map(|spill_store| {
+            let mut output = Output { most_in_memory: 200, spill_store, ..Output::default() };
             for number in (0..4000).map(|n| n * 1777 % 4000) {
-                let (instant, value) = (Instant::at(number / 100), (number as i64).into());
-                output
-                    .add(vec![OutputItem {
-                        instant,
-                        stamp: number + 1,
-                        actor: 0,
-                        rank: 0,
-                        name: "n".into(),
-                        value,
-                    }])
-                    .unwrap();
+                let instant = Instant::at(number / 100);
+                let value = (number as i64).into();
+                let item =
+                    OutputItem { instant, stamp: number + 1, actor: 0, rank: 0, name: "n".into(), value };
+                output.add(vec![item]).unwrap();
                 assert!(output.spills.len() < 3 * FAN_IN);
             }
-            assert_eq!(output.is_backlogged(), in_memory != IN_MEMORY);
+            assert_eq!(output.spills.is_empty(), spill_store.is_none());
+            assert!(output.is_backlogged());
+            let mut seen = Vec::new();
             for time in [0, 7, 8, 40] {
                 output.deliver(&model, Instant::at(time), &mut seen).unwrap();
                 assert!(seen.iter().copied().eq(0..100 * time as i64));

@@ -1,14 +1,16 @@
-//! The summary for people.
+//! Writes a run's summary as text, for the terminal.
 
 use std::io;
 use std::io::Write;
 
+use tryst_common::results::End;
 use tryst_common::text::{brief, counted, shortened, some_varied};
 
-use super::waits::write_ending;
-use crate::{Counts, End, Figures, Histogram, Outcome, Window};
+use crate::outcome::{Counts, Outcome, Window};
+use crate::statistics::{Figures, Histogram};
+use crate::waits::write_ending;
 
-/// How many of each are shown, so that a summary stays short. `--json` has them all.
+/// This and the next four are the most that a summary lists, so that it stays short. `--json` has them all.
 const LISTED_STATISTICS: usize = 40;
 const LISTED_ACTORS: usize = 20;
 const LISTED_HISTOGRAMS: usize = 3;
@@ -23,6 +25,8 @@ fn write_left_out(out: &mut impl Write, count: u64, noun: &str) -> io::Result<()
     Ok(())
 }
 
+/// Writes how a run ended, its statistics and warnings, and its digest. For a failed run it writes nothing,
+/// since the caller shows the error.
 pub fn write(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
     if outcome.end == End::Error {
         return Ok(());
@@ -59,9 +63,11 @@ pub fn write(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
 fn write_statistics(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
     const HEADING: &str = "statistic";
     let (statistics, left_out) = some_varied(&outcome.stats, |(name, _)| name, LISTED_STATISTICS);
-    let split = statistics.iter().filter(|(name, _)| outcome.actor_stats.contains_key(*name)).count();
-    let actors_each = (2 * LISTED_ACTORS / split.max(1)).min(LISTED_ACTORS);
-    let (mut rows, mut actors_left_out) = (Vec::new(), 0);
+    let shown_per_actor =
+        statistics.iter().filter(|(name, _)| outcome.actor_stats.contains_key(*name)).count();
+    let actors_each = (2 * LISTED_ACTORS / shown_per_actor.max(1)).min(LISTED_ACTORS);
+    let mut rows = Vec::new();
+    let mut actors_left_out = 0;
     for (name, pooled) in statistics {
         rows.push((shortened(name, LONGEST_NAME), pooled));
         let actors = outcome.actor_stats.get(name).map_or(&[][..], Vec::as_slice);
@@ -124,14 +130,14 @@ fn write_histogram(
     // The weights are those below the first edge, and then those from each edge on. Neighbouring bins share a
     // row if there are many, but what lies beyond the last edge keeps its own.
     let last = edges.len() - 1;
-    let bins_a_row = last.div_ceil(LISTED_BINS).max(1);
+    let bins_per_row = last.div_ceil(LISTED_BINS).max(1);
     let from = |edge: usize| format!("from {}", brief(edges[edge]));
     let mut rows = Vec::new();
     if weights[0] > 0.0 {
         rows.push((format!("below {}", brief(edges[0])), weights[0]));
     }
-    for (row, bins) in weights[1..=last].chunks(bins_a_row).enumerate() {
-        rows.push((from(row * bins_a_row), bins.iter().sum()));
+    for (row, bins) in weights[1..=last].chunks(bins_per_row).enumerate() {
+        rows.push((from(row * bins_per_row), bins.iter().sum()));
     }
     rows.push((from(last), weights[last + 1]));
 

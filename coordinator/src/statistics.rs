@@ -1,4 +1,4 @@
-//! A run's statistics, pooled across actors.
+//! Pools the statistics that each actor has kept into the figures of the outcome.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,34 +12,61 @@ use tryst_common::stats::{Bins, Open, Samples, Statistic};
 use tryst_common::time::Ticks;
 use tryst_common::totals::Total;
 
+/// The figures of one statistic. [`mean`](Self::mean), [`max`](Self::max) and [`sum`](Self::sum) work for
+/// both sorts; match on the variant for the others.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Figures {
-    /// A figure that needs a sample is NaN if there is none.
+    /// Separate observations, such as waiting times. A figure that needs a sample is NaN if there is none.
     #[non_exhaustive]
     Samples {
+        /// How many samples there were.
         count: u64,
+        /// Their mean.
         mean: f64,
+        /// The least of them.
         min: f64,
-        /// It covers those that are open, which will be at least as long as they are old.
+        /// The greatest of them, or `oldest` if that is greater: an open wait will be at least as long as it is old.
         max: f64,
+        /// Their sum.
         sum: f64,
+        /// Their sample standard deviation.
         sd: f64,
+        /// Their median. Like the other percentiles, it is accurate to 0.2%.
         p50: f64,
+        /// Their 90th percentile.
         p90: f64,
+        /// Their 95th percentile.
         p95: f64,
+        /// Their 99th percentile.
         p99: f64,
-        /// How many waits or responses had not ended when the run did; the greatest of their ages; and the sum of those.
+        /// How many waits or responses were *open*: they had not ended when the run did, and are not samples.
         #[serde(skip_serializing_if = "is_zero")]
         open: u64,
+        /// The greatest age of those that were open, or 0.
         #[serde(skip_serializing_if = "is_zero")]
         oldest: f64,
+        /// The sum of the ages of those that were open.
         #[serde(skip_serializing_if = "is_zero")]
         open_sum: f64,
     },
+    /// A quantity that keeps each value until the next, such as a queue's length or a utilisation.
     #[non_exhaustive]
-    Level { count: u64, mean: f64, min: f64, max: f64, sum: f64, last: f64 },
+    Level {
+        /// How often it was set.
+        count: u64,
+        /// Its mean, weighted by time.
+        mean: f64,
+        /// Its least value.
+        min: f64,
+        /// Its greatest value.
+        max: f64,
+        /// Its integral over time: energy, if the level is power.
+        sum: f64,
+        /// Its value at the end.
+        last: f64,
+    },
 }
 
 fn is_zero<T: Default + PartialEq>(figure: &T) -> bool {
@@ -55,47 +82,57 @@ impl PartialEq for Figures {
             }
             Self::Level { count, mean, min, max, sum, last } => ([count, 0], vec![mean, min, max, sum, last]),
         };
-        let ((counts, own), (other_counts, others)) = (numbers(self), numbers(other));
+        let (counts, own) = numbers(self);
+        let (other_counts, others) = numbers(other);
         let is_same = |(a, b): (&f64, &f64)| a == b || a.is_nan() && b.is_nan();
         counts == other_counts && own.len() == others.len() && own.iter().zip(&others).all(is_same)
     }
 }
 
 impl Figures {
+    /// The mean of the samples, or the level's mean over time.
     pub fn mean(&self) -> f64 {
         let (Self::Samples { mean, .. } | Self::Level { mean, .. }) = self;
         *mean
     }
 
+    /// The greatest sample or value.
     pub fn max(&self) -> f64 {
         let (Self::Samples { max, .. } | Self::Level { max, .. }) = self;
         *max
     }
 
-    /// Of a level, the integral over time.
+    /// The sum of the samples, or the level's integral over time.
     pub fn sum(&self) -> f64 {
         let (Self::Samples { sum, .. } | Self::Level { sum, .. }) = self;
         *sum
     }
 }
 
+/// One actor's share of a statistic.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct ActorFigures {
+    /// The actor's full name.
     pub actor: String,
+    /// The figures of what it measured.
     #[serde(flatten)]
     pub figures: Figures,
 }
 
+/// How the samples of a statistic, or the values of a level, are spread.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Histogram {
+    /// The edges between the bins, rising.
     pub edges: Vec<f64>,
-    /// Below the first edge, from each edge up to the next, and from the last on: the number of
-    /// samples, or the time that a level spent there.
+    /// For each bin, the number of samples in it, or the time that a level spent there. The bins are: below
+    /// the first edge, from each edge up to the next, and from the last edge on. So there is one more than
+    /// there are edges.
     pub weights: Vec<f64>,
 }
 
+/// The parts of an outcome that come from statistics.
 #[derive(Default)]
 pub(crate) struct Pooled {
     pub stats: BTreeMap<String, Figures>,
@@ -137,7 +174,7 @@ impl Figures {
 }
 
 impl Pooled {
-    /// `last` is the last model time, and `until` the end of the window.
+    /// Pools each actor's statistics. `last` is the last model time, and `until` the end of the window.
     pub fn new(
         model: &Model,
         mut stats: Vec<(ActorId, Arc<str>, Statistic)>,
@@ -146,61 +183,67 @@ impl Pooled {
         until: Ticks,
     ) -> Self {
         stats.sort_by_key(|&(actor, ..)| actor);
-        let mut samples = BTreeMap::<_, (Samples, Vec<_>)>::new();
+        let mut samples = BTreeMap::<_, (Samples, Vec<ActorFigures>)>::new();
         let mut levels = BTreeMap::<_, (Vec<ActorId>, Vec<Level>)>::new();
         for (actor, name, statistic) in stats {
             match statistic {
-                Statistic::Samples(some) => {
-                    let own = model.is_per_actor(&name).then(|| model.name(actor));
-                    let (all, each) = samples.entry(name).or_default();
-                    each.extend(own.map(|actor| ActorFigures { actor, figures: Figures::of_samples(&some) }));
-                    all.pool(&some);
+                Statistic::Samples(own) => {
+                    let is_per_actor = model.is_per_actor(&name);
+                    let (all, per_actor) = samples.entry(name).or_default();
+                    all.pool(&own);
+                    if is_per_actor {
+                        per_actor.push(ActorFigures {
+                            actor: model.name(actor),
+                            figures: Figures::of_samples(&own),
+                        });
+                    }
                 }
-                Statistic::Level(mut level) => {
-                    level.hold_until(until);
+                Statistic::Level(mut own) => {
+                    own.hold_until(until);
                     let (actors, parts) = levels.entry(name).or_default();
                     actors.push(actor);
-                    parts.push(level);
+                    parts.push(own);
                 }
             }
         }
         let mut pooled = Self::default();
-        for (name, (all, each)) in samples {
-            pooled.add(name.to_string(), Figures::of_samples(&all), each, all.bins, |count| count);
+        for (name, (all, per_actor)) in samples {
+            pooled.add(name.to_string(), Figures::of_samples(&all), per_actor, all.bins, |count| count);
         }
         let totals: BTreeMap<_, _> = totals.into_iter().collect();
         for (name, (actors, parts)) in levels {
-            let alone = |(&actor, own)| ActorFigures {
-                actor: model.name(actor),
-                figures: Figures::of_level(&PooledLevel::of(
-                    std::slice::from_ref(own),
-                    None,
-                    model.resolution,
-                )),
-            };
-            let each = if model.is_per_actor(&name) {
-                actors.iter().zip(&parts).map(alone).collect()
-            } else {
-                Vec::new()
-            };
             // Nodes report no total that has stayed at 0.
             let total = totals.get(&*name).copied().unwrap_or(Total::new(0));
-            let all = PooledLevel::of(&parts, Some(&total), model.resolution);
-            let mut name = name.to_string();
-            while pooled.stats.contains_key(&name) {
-                name += " (level)";
-            }
-            pooled.add(name, Figures::of_level(&all), each, all.bins, |ticks| model.resolution.scale(ticks));
+            pooled.add_level(model, &name, &actors, &parts, &total);
         }
         pooled.warn(model, last);
         pooled
     }
 
+    /// Adds the statistic whose `parts` are the levels of these `actors`.
+    fn add_level(&mut self, model: &Model, name: &str, actors: &[ActorId], parts: &[Level], total: &Total) {
+        let mut per_actor = Vec::new();
+        if model.is_per_actor(name) {
+            for (&actor, own) in actors.iter().zip(parts) {
+                let alone = PooledLevel::of(std::slice::from_ref(own), None, model.resolution);
+                per_actor.push(ActorFigures { actor: model.name(actor), figures: Figures::of_level(&alone) });
+            }
+        }
+        // Samples may have the same name.
+        let mut name = name.to_owned();
+        while self.stats.contains_key(&name) {
+            name += " (level)";
+        }
+        let all = PooledLevel::of(parts, Some(total), model.resolution);
+        self.add(name, Figures::of_level(&all), per_actor, all.bins, |ticks| model.resolution.scale(ticks));
+    }
+
+    /// Adds a statistic. `scale` turns the weight of a bin into the unit that is shown.
     fn add(
         &mut self,
         name: String,
         figures: Figures,
-        each: Vec<ActorFigures>,
+        per_actor: Vec<ActorFigures>,
         bins: Option<Box<Bins>>,
         scale: impl Fn(f64) -> f64,
     ) {
@@ -208,15 +251,18 @@ impl Pooled {
             let weights = bins.weights.iter().map(|&weight| scale(weight as f64)).collect();
             self.histograms.insert(name.clone(), Histogram { edges: bins.edges.to_vec(), weights });
         }
-        self.actor_stats.extend((!each.is_empty()).then(|| (name.clone(), each)));
+        if !per_actor.is_empty() {
+            self.actor_stats.insert(name.clone(), per_actor);
+        }
         self.stats.insert(name, figures);
     }
 
+    /// Warns if the run measured nothing, or nothing under a name that the model asks details of.
     fn warn(&mut self, model: &Model, end: Ticks) {
         if end < model.warmup {
-            return self
-                .warnings
+            self.warnings
                 .push("the run ended before its `warmup`, so its statistics measure nothing".to_owned());
+            return;
         }
         for (name, detail) in &model.details {
             if name != EVERY_STATISTIC && !self.stats.contains_key(name) {

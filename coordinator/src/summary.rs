@@ -1,12 +1,14 @@
-//! The summary as JSON.
+//! Writes a run's summary as JSON: the outcome, and how the run was carried out.
 
 use serde::Serialize;
+use tryst_common::results::End;
 
-use crate::{End, Outcome};
+use crate::outcome::Outcome;
 
 /// The version of the result folder, which its summary states.
 pub const FORMAT: u32 = 1;
 
+/// What `--json` prints, and what a result folder keeps as its summary.
 #[derive(Serialize)]
 pub struct Summary<'a> {
     #[serde(flatten)]
@@ -21,6 +23,7 @@ enum Body<'a> {
     Short { end: End, error: &'a str, time: f64, digest: String },
 }
 
+/// The part of a summary that may differ between runs with the same result.
 #[derive(Serialize)]
 struct Run {
     format: u32,
@@ -30,38 +33,53 @@ struct Run {
     remote_transfers: u64,
 }
 
+impl Run {
+    fn new(facts: Facts, remote_transfers: u64) -> Self {
+        Self { format: FORMAT, version: env!("CARGO_PKG_VERSION"), facts, remote_transfers }
+    }
+}
+
 /// How a run was carried out.
 #[derive(Serialize)]
 pub struct Facts {
-    /// On a cluster.
+    /// The run's number, if it was on a cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<u64>,
+    /// The model's name.
     pub model: String,
+    /// The seed.
     pub seed: u64,
+    /// How many nodes ran it.
     pub nodes: u32,
-    /// `None` in one process.
+    /// How actors were placed on nodes; `None` in one process.
     pub placement: Option<String>,
     /// On several nodes: what limits their speed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parallel: Option<String>,
+    /// How long the run took.
     pub wall_seconds: f64,
+    /// How often it was started again after a fault.
     pub recoveries: u32,
 }
 
 impl<'a> Summary<'a> {
+    /// The summary of an outcome. That of a failed run is [short](Self::short).
     pub fn new(outcome: &'a Outcome, facts: Facts) -> Self {
-        let error = outcome.error.as_deref();
-        let mut summary =
-            Self::short(outcome.end, error.unwrap_or_default(), outcome.time, outcome.digest.clone(), facts);
-        summary.run.remote_transfers = outcome.remote_transfers;
-        if error.is_some() { summary } else { Self { result: Body::Whole(outcome), ..summary } }
+        let result = match &outcome.error {
+            Some(error) => {
+                Body::Short { end: outcome.end, error, time: outcome.time, digest: outcome.digest.clone() }
+            }
+            None => Body::Whole(outcome),
+        };
+        Self { result, run: Run::new(facts, outcome.remote_transfers) }
     }
 
+    /// The summary of a run that has no figures, only an error.
     pub fn short(end: End, error: &'a str, time: f64, digest: String, facts: Facts) -> Self {
-        let run = Run { format: FORMAT, version: env!("CARGO_PKG_VERSION"), facts, remote_transfers: 0 };
-        Self { result: Body::Short { end, error, time, digest }, run }
+        Self { result: Body::Short { end, error, time, digest }, run: Run::new(facts, 0) }
     }
 
+    /// The summary as indented JSON, with a newline at the end.
     pub fn json(&self) -> String {
         serde_json::to_string_pretty(self).expect("a summary is plain data") + "\n"
     }

@@ -1,4 +1,4 @@
-//! Puts the nodes' changes to the totals of levels in the order of time.
+//! Applies the nodes' changes to the totals of levels, in the order of time.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -8,11 +8,12 @@ use tryst_common::mapping::Name;
 use tryst_common::time::Ticks;
 use tryst_common::totals::{Total, TotalChange};
 
-/// With more changes than this in hand, islands that are ahead wait for the others.
+/// While more changes than this wait, the islands that are ahead must wait for the others.
 const MOST_WAITING: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct LevelTotals {
+    /// The changes that an earlier one from another node could still come before, the earliest first.
     waiting: BinaryHeap<Reverse<TotalChange>>,
     pub by_name: FxHashMap<Name, Total>,
 }
@@ -29,7 +30,7 @@ impl LevelTotals {
         self.waiting.len() > MOST_WAITING
     }
 
-    /// Applies the changes up to a time before which no more can come.
+    /// Applies the changes up to `time`. No node may still have one from before that.
     #[inline]
     pub fn apply_until(&mut self, time: Ticks, warmup: Ticks) {
         while self.waiting.peek().is_some_and(|first| first.0.time <= time)

@@ -1,24 +1,30 @@
-//! How a run ended and who was left waiting, for people.
+//! Writes how a run ended and who was left waiting, as text for the terminal.
 
 use std::io;
 use std::io::Write;
 
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
+use tryst_common::results::End;
 use tryst_common::text::shortened;
 
-use crate::{Blocked, End, Outcome};
+use crate::deadlock::Blocked;
+use crate::outcome::Outcome;
 
-/// How many waits, and how many of one's partners, are named. `--json` has them all.
+/// The most waits that are listed. `--json` has them all.
 const LISTED_WAITS: usize = 20;
+/// The most partners that are named for one wait.
 const LISTED_PARTNERS: usize = 4;
-/// In characters. A choice may have thousands of branches.
+/// The most characters that are shown of an operation, since a choice may have thousands of branches.
 const LONGEST_OPERATION: usize = 200;
 
-/// After a real deadlock it lists those that wait, and after another end those that are stuck for good. Idle
-/// tasks are only counted, unless there is a circle that they may help to explain.
+/// Writes why a run ended, and who was left waiting.
+///
+/// After a real deadlock it lists all tasks that wait, and after another end those that are stuck for good.
+/// Idle tasks are only counted, unless there is a circle that they may help to explain.
 pub fn write_ending(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
-    let (time, is_over) = (outcome.time, outcome.end == End::Deadlock);
+    let time = outcome.time;
+    let is_real_deadlock = outcome.end == End::Deadlock;
     match outcome.end {
         End::Error => return Ok(()),
         End::Deadlock if !outcome.cycle.is_empty() => Ok(()),
@@ -31,15 +37,19 @@ pub fn write_ending(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
     }?;
     let places: FxHashMap<_, _> = outcome.cycle.iter().zip(0..).collect();
     let place = |wait: &Blocked| wait.in_circle.then(|| places.get(&wait.name())).flatten();
-    let shown = outcome.blocked.iter().filter(|wait| is_over || wait.in_circle || wait.is_left_waiting());
+    let shown =
+        outcome.blocked.iter().filter(|wait| is_real_deadlock || wait.in_circle || wait.is_left_waiting());
     let (mut circle, others): (Vec<_>, Vec<_>) = shown.partition(|wait| place(wait).is_some());
     let (other_circles, mut rest): (Vec<_>, Vec<_>) = others.into_iter().partition(|wait| wait.in_circle);
     circle.sort_by_cached_key(|wait| place(wait));
     rest.sort_by_key(|wait| wait.idle);
 
     if let Some(since) = circle.iter().map(|wait| wait.since).reduce(f64::max) {
-        let when =
-            if is_over && since >= time { format!("at time {time}") } else { format!("since time {since}") };
+        let when = if is_real_deadlock && since >= time {
+            format!("at time {time}")
+        } else {
+            format!("since time {since}")
+        };
         let who = if circle.iter().any(|wait| wait.task > 0) { "tasks" } else { "actors" };
         writeln!(out, "Deadlock {when}: these {who} wait for each other in a circle.")?;
         write_waits(out, &circle, false)?;
@@ -55,7 +65,7 @@ pub fn write_ending(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
         return write_waits(out, &rest, true);
     }
     let (idle, left_waiting): (Vec<_>, Vec<_>) = rest.into_iter().partition(|wait| wait.idle);
-    if !is_over && !left_waiting.is_empty() {
+    if !is_real_deadlock && !left_waiting.is_empty() {
         writeln!(out, "Left waiting for good:")?;
     }
     write_waits(out, &left_waiting, true)?;
@@ -66,9 +76,11 @@ pub fn write_ending(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
     }
 }
 
-/// With `merges`, one line stands for all of an actor's tasks that wait alike.
+/// Writes a line for each wait. With `merges`, one line stands for all of an actor's tasks that wait alike.
 pub fn write_waits(out: &mut impl Write, waits: &[&Blocked], merges: bool) -> io::Result<()> {
-    let (mut lines, mut left_out) = (IndexMap::<_, (&Blocked, usize)>::new(), 0);
+    // Each line has the first wait of its sort, and the number of the others.
+    let mut lines = IndexMap::<_, (&Blocked, usize)>::new();
+    let mut left_out = 0;
     for &wait in waits {
         let is_alike = merges && wait.holds.is_empty();
         let key = (&wait.actor, &wait.waits, &wait.location, wait.idle, (!is_alike).then_some(wait.task));
@@ -86,6 +98,7 @@ pub fn write_waits(out: &mut impl Write, waits: &[&Blocked], merges: bool) -> io
     Ok(())
 }
 
+/// Writes one wait, which stands for `more` others too.
 fn write_wait(out: &mut impl Write, wait: &Blocked, more: usize) -> io::Result<()> {
     let Blocked { waits, on, location, idle, holds, needs, .. } = wait;
     match more {

@@ -33,7 +33,9 @@ enum State {
 impl Island {
     pub fn new(setup: &Setup) -> Self {
         let mut ladder = Ladder::new(setup.model.clone(), 1, &[], Vec::new());
-        ladder.metro.solving = Some(Default::default());
+        static START: std::sync::LazyLock<std::time::Instant> =
+            std::sync::LazyLock::new(std::time::Instant::now);
+        ladder.set_clock(|| START.elapsed());
         Self { ladder, state: State::New, is_climbing: false }
     }
 
@@ -113,7 +115,7 @@ impl Island {
         (totals.rungs, totals.time_deadlocks) =
             (totals.rungs + rungs, totals.time_deadlocks + time_deadlocks);
         (totals.proposals, totals.solve_micros) =
-            (metro.proposals, metro.solving.unwrap_or_default().as_micros() as u64);
+            (metro.proposals, self.ladder.solve_time().as_micros() as u64);
     }
 
     /// The last reports for its resources.

@@ -7,11 +7,16 @@ use serde::{Deserialize, Serialize};
 
 use super::{ENTRY_WEIGHT, Value};
 
+/// A key of a [`Table`]. Keys sort by type, in the order here, and then by value.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Key {
+    /// A whole number.
     Int(i64),
+    /// A floating-point number.
     Float(f64),
+    /// A string, which may hold any bytes.
     Text(Arc<[u8]>),
+    /// `true` or `false`.
     Bool(bool),
 }
 
@@ -56,13 +61,18 @@ impl From<Key> for Value {
     }
 }
 
-/// As in Lua, no entry is nil.
+/// A table, as in Lua: a list at the keys 1, 2, 3 and so on, and fields at any other keys. No entry is nil.
+///
+/// Build one with [`Value::list`] or [`Value::table`], or collect it from pairs of a [`Key`] and a [`Value`].
+/// Its entries always come in the same order, whichever order they were added in.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Table {
     list: Vec<Value>,
     /// Sorted by key.
     fields: Vec<(Key, Value)>,
+    /// The weight of all its keys and values.
     inner_weight: usize,
+    /// How deeply the tables in it nest.
     inner_depth: usize,
 }
 
@@ -72,7 +82,7 @@ impl Table {
         &self.list
     }
 
-    /// The entries that are not in the list.
+    /// The entries that are not in the list, sorted by key.
     pub fn fields(&self) -> &[(Key, Value)] {
         &self.fields
     }
@@ -92,6 +102,7 @@ impl Table {
         listed.or_else(|| Some(&self.fields[found()?].1))
     }
 
+    /// The value of the field with this name.
     pub fn get(&self, field: &str) -> Option<&Value> {
         let found = self.fields.binary_search_by(|(key, _)| match key {
             Key::Text(name) => (**name).cmp(field.as_bytes()),
@@ -107,7 +118,7 @@ impl Table {
         (1..).map(Value::Int).zip(&self.list).chain(fields)
     }
 
-    /// This table's entries, and those of another that it lacks.
+    /// A table with this one's entries, and with those of `defaults` whose keys this one lacks.
     pub fn over(&self, defaults: &Self) -> Self {
         let listed = |table: &'_ Self| (1..).map(Key::Int).zip(table.list.clone());
         let entries = |table: &'_ Self| listed(table).chain(table.fields.clone());
@@ -121,7 +132,7 @@ impl Table {
 
     #[inline]
     pub(super) fn depth(&self) -> usize {
-        self.inner_depth + 1
+        self.inner_depth.saturating_add(1)
     }
 }
 

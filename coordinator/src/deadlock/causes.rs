@@ -1,4 +1,4 @@
-//! From each wait's conditions to the graph of who waits for whom.
+//! Builds the graph of who waits for whom from the conditions of each wait.
 
 use petgraph::graph::NodeIndex;
 use petgraph::unionfind::UnionFind;
@@ -7,16 +7,17 @@ use tryst_common::model::{ActorId, ChannelId, Model, Side};
 use tryst_common::results::End;
 use tryst_common::waits::{Cause, Condition, Supply, Wait, Waits};
 
-use super::graph::{Node, WaitGraph};
+use super::graph::{Vertex, WaitGraph};
 
-/// An actor, and its number for a claim.
+/// Names a claim at a resource, a container or a store: its actor, and that actor's number for it.
 pub type Ticket = (ActorId, u64);
 
 /// A wait at one end of a rendezvous.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Offer {
+    /// The channel, and whether this is the end that sends.
     end: (ChannelId, bool),
-    /// If it is part of a multiway step: a number for that alternative.
+    /// If the offer is part of a multiway alternative: the number of that alternative among all such.
     joint: Option<u32>,
 }
 
@@ -25,19 +26,22 @@ struct Builder<'a> {
     all: &'a Waits,
     end: End,
     graph: WaitGraph,
-    /// For the actors that have several waiting tasks, or none.
-    actors: FxHashMap<ActorId, Node>,
+    /// The vertices of the actors that have several waiting tasks, or none.
+    actors: FxHashMap<ActorId, Vertex>,
+    /// All offers, sorted.
     offers: Vec<Offer>,
-    /// Multiway alternatives that meet each other are one step, which needs all that any of them lacks.
+    /// Multiway alternatives that meet each other form one step, which needs all that any of them lacks.
     joined: UnionFind<u32>,
+    /// The vertex of each such step, by the number that stands for it in `joined`.
     steps: FxHashMap<u32, NodeIndex>,
-    /// For each ticket in a queue: what it needs to be granted; and its wait, unless that has a timeout.
-    tickets: FxHashMap<Ticket, Node>,
+    /// For each ticket in a queue: what must happen for it to be granted.
+    tickets: FxHashMap<Ticket, Vertex>,
+    /// For each ticket in a queue: the wait of its task, unless that has a timeout.
     claimants: FxHashMap<Ticket, NodeIndex>,
     /// For each ticket that is held at a preemptive resource: those who could preempt it.
-    rivals: FxHashMap<Ticket, Node>,
+    rivals: FxHashMap<Ticket, Vertex>,
     /// By composite: the waits that keep its firing from ending.
-    insides: FxHashMap<ActorId, Vec<Node>>,
+    insides: FxHashMap<ActorId, Vec<Vertex>>,
 }
 
 fn alternatives(wait: &Wait) -> impl Iterator<Item = &[Condition]> {
@@ -48,7 +52,8 @@ fn is_joint(alternative: &[Condition]) -> bool {
     alternative.iter().any(|condition| matches!(condition.cause, Cause::Rendezvous { is_joint: true, .. }))
 }
 
-/// The waits must be in the order of their actors and tasks, and `running` sorted. `holders` has the wait of each held ticket.
+/// Builds the graph. The waits must be sorted by actor and task, and `running` must be sorted too. `holders`
+/// gives the position of the wait that holds each ticket.
 pub fn graph_of(model: &Model, all: &Waits, holders: &FxHashMap<Ticket, usize>, end: End) -> WaitGraph {
     let mut builder = Builder {
         model,
@@ -67,7 +72,9 @@ pub fn graph_of(model: &Model, all: &Waits, holders: &FxHashMap<Ticket, usize>, 
     builder.list_offers();
     builder.list_insides();
     builder.list_claimants();
-    all.supplies.iter().for_each(|supply| builder.add_supply(supply, holders));
+    for supply in &all.supplies {
+        builder.add_supply(supply, holders);
+    }
     let mut joints = 0;
     for (position, wait) in all.waits.iter().enumerate() {
         builder.add_wait(NodeIndex::new(position), wait, &mut joints);
@@ -76,13 +83,15 @@ pub fn graph_of(model: &Model, all: &Waits, holders: &FxHashMap<Ticket, usize>, 
 }
 
 impl Builder<'_> {
-    /// In a real deadlock nobody goes on, whatever a solver or a composite seems to promise.
-    fn unless_over(&mut self, node: Node) -> Node {
-        node.or_else(|| (self.end == End::Deadlock).then(|| self.graph.add(1)))
+    /// In a real deadlock nobody goes on, whatever a solver or a composite seems to promise. So there, what
+    /// is known to go on becomes a vertex that never does.
+    fn unless_over(&mut self, vertex: Vertex) -> Vertex {
+        vertex.or_else(|| (self.end == End::Deadlock).then(|| self.graph.add(1)))
     }
 
-    /// Any of its tasks. One that has finished has none, and so never goes on.
-    fn actor(&mut self, actor: ActorId) -> Node {
+    /// The vertex that goes on if any task of an actor does. An actor that has finished has no task, and so
+    /// never goes on.
+    fn actor(&mut self, actor: ActorId) -> Vertex {
         let first = self.all.waits.partition_point(|wait| wait.actor < actor);
         let count = self.all.waits[first..].partition_point(|wait| wait.actor == actor);
         // After an interrupt, the last value that a finished actor sent may still be on its way.
@@ -127,6 +136,8 @@ impl Builder<'_> {
         &rest[..rest.partition_point(|offer| offer.end == end)]
     }
 
+    /// Fills in `insides`. A wait keeps a firing from ending if it is for an inner composite's firing, or for
+    /// an event from outside.
     fn list_insides(&mut self) {
         for (position, wait) in self.all.waits.iter().enumerate().filter(|(_, wait)| !wait.idle) {
             let Some(composite) = self.model.group_of(wait.actor).csp_composite else { continue };
@@ -143,6 +154,7 @@ impl Builder<'_> {
         }
     }
 
+    /// Fills in `tickets` and `rivals` for the claims at one supply.
     fn add_supply(&mut self, supply: &Supply, holders: &FxHashMap<Ticket, usize>) {
         if supply.is_unsettled {
             return;
@@ -151,29 +163,31 @@ impl Builder<'_> {
         let users = self.graph.any(&users);
         let users = self.graph.without_blame(users);
         let Some(capacity) = supply.slots else {
-            return self
-                .tickets
-                .extend(supply.queue.iter().map(|claim| ((claim.actor, claim.ticket), users)));
+            // At a container or a store, any user might put or get what a claim waits for.
+            self.tickets.extend(supply.queue.iter().map(|claim| ((claim.actor, claim.ticket), users)));
+            return;
         };
         if supply.is_preemptive {
             self.rivals.extend(supply.holders.iter().map(|claim| ((claim.actor, claim.ticket), users)));
         }
         let in_use: f64 = supply.holders.iter().map(|claim| claim.slots).sum();
+        // By the size of a claim: the vertex for enough slots being released.
         let mut by_size = FxHashMap::default();
         // Nobody overtakes, so a task also waits for the largest claim before its own.
-        let mut largest: (f64, Node) = (0.0, None);
+        let mut largest: (f64, Vertex) = (0.0, None);
         for claim in &supply.queue {
             let enough = *by_size.entry(claim.slots as u64).or_insert_with(|| {
                 let lacking = (in_use + claim.slots - capacity) as u64;
-                let node = (lacking > 0).then(|| self.graph.add(lacking))?;
+                let vertex = (lacking > 0).then(|| self.graph.add(lacking))?;
                 for held in &supply.holders {
                     let holder = holders.get(&(held.actor, held.ticket)).map(|&wait| NodeIndex::new(wait));
-                    self.graph.count_on(node, holder, held.slots as u64);
+                    self.graph.count_on(vertex, holder, held.slots as u64);
                 }
+                // A user might also raise the capacity.
                 if supply.is_resized || capacity == 0.0 {
-                    self.graph.any(&[Some(node), users])
+                    self.graph.any(&[Some(vertex), users])
                 } else {
-                    Some(node)
+                    Some(vertex)
                 }
             });
             let turn = self.graph.all(&[enough, largest.1.filter(|_| largest.0 > claim.slots)]);
@@ -196,7 +210,9 @@ impl Builder<'_> {
         }
     }
 
-    fn add_wait(&mut self, node: NodeIndex, wait: &Wait, joints: &mut u32) {
+    /// Has a wait's vertex count on each way in which it could end. `joints` counts the multiway alternatives
+    /// so far.
+    fn add_wait(&mut self, vertex: NodeIndex, wait: &Wait, joints: &mut u32) {
         let mut ways = Vec::new();
         for alternative in alternatives(wait) {
             if is_joint(alternative) {
@@ -217,11 +233,13 @@ impl Builder<'_> {
         }
         for way in ways.into_iter().chain(wait.goes_on.then_some(None)) {
             let way = self.unless_over(way);
-            self.graph.count_on(node, way, 1);
+            self.graph.count_on(vertex, way, 1);
         }
     }
 
-    fn add_to_step(&mut self, wait: &Wait, alternative: &[Condition], joint: u32, ways: &mut Vec<Node>) {
+    /// Adds the conditions of a multiway alternative to its step, and that step to the `ways` in which the
+    /// wait could end.
+    fn add_to_step(&mut self, wait: &Wait, alternative: &[Condition], joint: u32, ways: &mut Vec<Vertex>) {
         let step = *self.steps.entry(self.joined.find_mut(joint)).or_insert_with(|| self.graph.add(0));
         ways.push(Some(step));
         for condition in alternative {
@@ -230,7 +248,8 @@ impl Builder<'_> {
                 self.graph.require(step, part);
                 continue;
             };
-            let (mine, theirs) = (self.offers_at(channel, side), self.offers_at(channel, side.other()));
+            let mine = self.offers_at(channel, side);
+            let theirs = self.offers_at(channel, side.other());
             // A partner that is in the same step may leave it, and come back in another.
             if matches!(theirs, [Offer { joint: Some(_), .. }, ..]) && (theirs.len() == 1 || mine.len() > 1) {
                 let partner = self.actor(partner);
@@ -242,7 +261,8 @@ impl Builder<'_> {
         }
     }
 
-    fn cause(&mut self, wait: &Wait, cause: Cause) -> Node {
+    /// The vertex that goes on if this cause of a wait can act.
+    fn cause(&mut self, wait: &Wait, cause: Cause) -> Vertex {
         match cause {
             Cause::Ready(_) => None,
             Cause::Actor(actor) => self.actor(actor),

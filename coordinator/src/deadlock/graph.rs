@@ -1,5 +1,8 @@
-//! A graph of who waits for whom. A node can go on once enough of those that it points to can: one for
-//! a choice, all for a multiway step, and for a resource those that hold enough slots.
+//! A graph of who waits for whom.
+//!
+//! Each vertex needs a certain weight from those that it points to, and can go on once those that can go on
+//! give it enough. So one form covers a choice, which needs any of its partners; a multiway step, which needs
+//! all; and a resource, which needs the holders of enough slots.
 
 use std::collections::VecDeque;
 
@@ -9,35 +12,40 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::EdgeRef;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// `None` stands for a condition that is met, or for someone who is known to go on.
-pub type Node = Option<NodeIndex>;
+/// Something that may or may not go on. `None` stands for what is known to: a condition that is met, or an
+/// actor that is running.
+pub type Vertex = Option<NodeIndex>;
 
 struct Edge {
     weight: u64,
-    /// Without blame, the other could end the wait but is not known to owe that. No circle has such an edge.
+    /// Whether the wait counts on the other to end it. If not, the other could end it, but nothing shows that
+    /// it is meant to. A circle has only edges that blame.
     blames: bool,
 }
 
-/// Its first nodes are the waits. Each node has the weight that it still needs.
+/// The graph. The weight of a vertex is what it still needs.
 pub struct WaitGraph {
     graph: DiGraph<u64, Edge>,
+    /// How many waits there are. They are the first vertices, in order; the rest join them up.
     waits: usize,
 }
 
 impl WaitGraph {
     pub fn new(waits: usize) -> Self {
         let mut graph = DiGraph::with_capacity(waits, waits);
-        (0..waits).for_each(|_| _ = graph.add_node(1));
+        for _ in 0..waits {
+            graph.add_node(1);
+        }
         Self { graph, waits }
     }
 
-    /// A node that needs so much weight.
+    /// Adds a vertex that needs this much weight.
     pub fn add(&mut self, need: u64) -> NodeIndex {
         self.graph.add_node(need)
     }
 
-    /// `to` gives `from` this weight if it can go on.
-    pub fn count_on(&mut self, from: NodeIndex, to: Node, weight: u64) {
+    /// Has `to` give `from` this weight, if `to` can go on.
+    pub fn count_on(&mut self, from: NodeIndex, to: Vertex, weight: u64) {
         match to {
             Some(to) => _ = self.graph.add_edge(from, to, Edge { weight, blames: true }),
             None => self.graph[from] = self.graph[from].saturating_sub(weight),
@@ -45,47 +53,58 @@ impl WaitGraph {
     }
 
     /// Makes `from` need `to` as well as what it needs already.
-    pub fn require(&mut self, from: NodeIndex, to: Node) {
+    pub fn require(&mut self, from: NodeIndex, to: Vertex) {
         self.graph[from] += 1;
         self.count_on(from, to, 1);
     }
 
-    pub fn any(&mut self, parts: &[Node]) -> Node {
+    /// A vertex that can go on if any of the parts can.
+    pub fn any(&mut self, parts: &[Vertex]) -> Vertex {
         if let [only] = *parts {
             return only;
         }
         let parts = parts.iter().copied().collect::<Option<Vec<_>>>()?;
-        let node = self.add(1);
-        parts.into_iter().for_each(|part| self.count_on(node, Some(part), 1));
-        Some(node)
+        let vertex = self.add(1);
+        for part in parts {
+            self.count_on(vertex, Some(part), 1);
+        }
+        Some(vertex)
     }
 
-    pub fn all(&mut self, parts: &[Node]) -> Node {
+    /// A vertex that can go on if all the parts can.
+    pub fn all(&mut self, parts: &[Vertex]) -> Vertex {
         let mut unmet = parts.iter().flatten();
         let first = *unmet.next()?;
         if unmet.next().is_none() {
             return Some(first);
         }
-        let node = self.add(0);
-        parts.iter().for_each(|&part| self.require(node, part));
-        Some(node)
+        let vertex = self.add(0);
+        for &part in parts {
+            self.require(vertex, part);
+        }
+        Some(vertex)
     }
 
-    pub fn without_blame(&mut self, to: Node) -> Node {
-        let (to, node) = (to?, self.add(1));
-        self.graph.add_edge(node, to, Edge { weight: 1, blames: false });
-        Some(node)
+    /// A vertex that can go on if `to` can, but through which no circle leads.
+    pub fn without_blame(&mut self, to: Vertex) -> Vertex {
+        let to = to?;
+        let vertex = self.add(1);
+        self.graph.add_edge(vertex, to, Edge { weight: 1, blames: false });
+        Some(vertex)
     }
 
-    /// Passes on, from the nodes that can go on, that those who wait for them can too.
+    /// Passes weight on from each vertex that can go on, until nothing changes. What then still needs any is
+    /// stuck.
     pub fn free_those_that_can_go_on(&mut self) {
-        let mut free: Vec<_> = self.graph.node_indices().filter(|&node| self.graph[node] == 0).collect();
-        while let Some(node) = free.pop() {
-            let mut waiters = self.graph.neighbors_directed(node, Direction::Incoming).detach();
+        let mut free: Vec<_> = self.graph.node_indices().filter(|&vertex| self.graph[vertex] == 0).collect();
+        while let Some(vertex) = free.pop() {
+            let mut waiters = self.graph.neighbors_directed(vertex, Direction::Incoming).detach();
             while let Some((edge, waiter)) = waiters.next(&self.graph) {
                 if self.graph[waiter] > 0 {
                     self.graph[waiter] = self.graph[waiter].saturating_sub(self.graph[edge].weight);
-                    free.extend((self.graph[waiter] == 0).then_some(waiter));
+                    if self.graph[waiter] == 0 {
+                        free.push(waiter);
+                    }
                 }
             }
         }
@@ -95,44 +114,51 @@ impl WaitGraph {
         self.graph[NodeIndex::new(wait)] > 0
     }
 
-    /// Keeps only the blame that stuck nodes put on each other. Gives the groups of waits in which each
-    /// waits for all the others, through a chain; a wait that is alone in its group waits for itself.
-    pub fn knots(&mut self) -> Vec<Vec<usize>> {
+    /// The groups of stuck waits in which each waits for all the others, directly or through others; a wait
+    /// that is alone in its group waits for itself.
+    ///
+    /// This drops every edge but those with which one stuck vertex blames another.
+    pub fn circular_groups(&mut self) -> Vec<Vec<usize>> {
         self.graph.retain_edges(|graph, edge| {
             graph[edge].blames
                 && graph.edge_endpoints(edge).is_some_and(|(from, to)| graph[from] > 0 && graph[to] > 0)
         });
         let is_circle = |part: &Vec<NodeIndex>| part.len() > 1 || self.graph.contains_edge(part[0], part[0]);
         let waits = |part: Vec<NodeIndex>| {
-            part.into_iter().map(NodeIndex::index).filter(|&node| node < self.waits).collect()
+            part.into_iter().map(NodeIndex::index).filter(|&vertex| vertex < self.waits).collect()
         };
         kosaraju_scc(&self.graph).into_iter().filter(is_circle).map(waits).collect()
     }
 
-    /// The waits of a shortest circle through `start` and some other wait, from `start` on; without one, `start` alone.
+    /// The waits of a shortest circle through `start` and at least one other wait, beginning with `start`. If
+    /// there is no such circle, it gives `start` alone.
     pub fn circle_through(&self, start: usize) -> Vec<usize> {
-        let (start, is_wait) = (NodeIndex::new(start), |node: NodeIndex| node.index() < self.waits);
-        let (mut closing, mut stack) = (FxHashSet::default(), vec![start]);
-        while let Some(node) = stack.pop() {
-            let waiters = self.graph.neighbors_directed(node, Direction::Incoming);
+        let start = NodeIndex::new(start);
+        let is_wait = |vertex: NodeIndex| vertex.index() < self.waits;
+        // First find what could close a circle: all that lead to `start` with no other wait between.
+        let mut closing = FxHashSet::default();
+        let mut stack = vec![start];
+        while let Some(vertex) = stack.pop() {
+            let waiters = self.graph.neighbors_directed(vertex, Direction::Incoming);
             stack.extend(waiters.filter(|&waiter| closing.insert(waiter) && !is_wait(waiter)));
         }
-        let (mut reached_from, mut frontier) =
-            (FxHashMap::from_iter([(start, start)]), VecDeque::from([start]));
-        while let Some(node) = frontier.pop_front() {
-            if node != start && is_wait(node) && closing.contains(&node) {
+        // Then search from `start`, breadth first, for the nearest wait among those.
+        let mut reached_from = FxHashMap::from_iter([(start, start)]);
+        let mut frontier = VecDeque::from([start]);
+        while let Some(vertex) = frontier.pop_front() {
+            if vertex != start && is_wait(vertex) && closing.contains(&vertex) {
                 let backwards =
-                    std::iter::successors(Some(node), |&at| (at != start).then(|| reached_from[&at]));
+                    std::iter::successors(Some(vertex), |&at| (at != start).then(|| reached_from[&at]));
                 let mut circle: Vec<_> = backwards.filter(|&at| is_wait(at)).map(NodeIndex::index).collect();
                 circle.reverse();
                 return circle;
             }
-            let mut nexts: Vec<_> = self.graph.edges(node).map(|edge| edge.target()).collect();
+            let mut nexts: Vec<_> = self.graph.edges(vertex).map(|edge| edge.target()).collect();
             nexts.sort_unstable();
             for next in nexts {
                 reached_from.entry(next).or_insert_with(|| {
                     frontier.push_back(next);
-                    node
+                    vertex
                 });
             }
         }

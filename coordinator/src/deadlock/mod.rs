@@ -1,4 +1,7 @@
-//! The judgement on what waits when a run ends: which tasks are stuck for good, and which of those wait in a circle.
+//! Judges the waits that are left when a run ends: which tasks are stuck for good, and which of those wait in
+//! a circle.
+//!
+//! `causes.rs` turns the waits into a graph, and `graph.rs` finds what in it can never go on.
 
 mod causes;
 mod graph;
@@ -13,31 +16,39 @@ use tryst_common::waits::{Cause, Condition, Need, Supply, Wait, Waits};
 
 use self::causes::Ticket;
 
-/// Of a resource's holders, a wait names so many.
+/// The most holders of a resource that one wait names.
 const NAMED_HOLDERS: usize = 8;
 
-/// A task that waits for another at the end.
+/// A task that was waiting for others when the run ended.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Blocked {
+    /// The full name of its actor.
     pub actor: String,
-    /// Tasks count from 1, in the order spawned. The actor's body is 0.
+    /// Its number. The actor's body is 0, and the tasks that it spawns count from 1.
     #[serde(skip_serializing_if = "is_body")]
     pub task: u64,
+    /// The operation in which it waits, in words.
     pub waits: String,
+    /// The names of the actors and tasks that it waits for.
     pub on: Vec<String>,
-    /// All those have finished.
+    /// Whether all of those have finished.
     pub on_finished: bool,
+    /// The line of its script at which it waits, as `file:line`.
     #[serde(rename = "where")]
     pub location: Option<String>,
+    /// Whether it has marked this wait as a proper place to end, as a server does between requests.
     pub idle: bool,
+    /// The model time at which the wait began.
     pub since: f64,
-    /// Nothing could end its wait, however long the run went on.
+    /// Whether nothing could end the wait, however long the run went on.
     pub stuck: bool,
+    /// Whether it is one of several tasks that are stuck waiting for each other.
     pub in_circle: bool,
     /// The resources and locks that it holds.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub holds: Vec<String>,
+    /// If it proposes events: the partners that they lack.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<Need>,
 }
@@ -47,12 +58,12 @@ fn is_body(task: &u64) -> bool {
 }
 
 impl Blocked {
-    /// As `cycle` and `on` name it: `shop`, or `shop task 2`.
+    /// The task's name, as `on` and the outcome's `cycle` give it: `shop`, or `shop task 2`.
     pub fn name(&self) -> String {
         task_name(&self.actor, self.task)
     }
 
-    /// It is stuck somewhere that is not marked as a proper place to end.
+    /// Whether it is stuck in a wait that is not marked as a proper place to end.
     pub fn is_left_waiting(&self) -> bool {
         self.stuck && !self.idle
     }
@@ -65,17 +76,18 @@ pub struct Judgement {
     pub blocked: Vec<Blocked>,
 }
 
-/// The tickets of waits and holds.
+/// The claims at all supplies, by ticket.
 struct Claims<'a> {
-    /// Each with its supply and its number of slots.
+    /// Each claim's supply, and its number of slots.
     all: FxHashMap<Ticket, (&'a Supply, f64)>,
-    /// Those that are held, each with the position of its task's wait.
+    /// For each claim that is held: the position of its task's wait.
     holders: FxHashMap<Ticket, usize>,
 }
 
 impl<'a> Claims<'a> {
     fn new(supplies: &'a [Supply], waits: &[Wait]) -> Self {
-        let (mut all, mut holders) = (FxHashMap::default(), FxHashMap::default());
+        let mut all = FxHashMap::default();
+        let mut holders = FxHashMap::default();
         for supply in supplies {
             let claims = supply.holders.iter().chain(&supply.queue);
             all.extend(claims.map(|claim| ((claim.actor, claim.ticket), (supply, claim.slots))));
@@ -95,7 +107,8 @@ impl<'a> Claims<'a> {
         self.all.get(&(wait.actor, ticket)).copied()
     }
 
-    /// A task that holds some slots and wants more is in its own way only if the others' would not do.
+    /// Whether a task that holds slots and wants more could get them from others. If so, it does not wait for
+    /// itself.
     fn could_do_without_its_own(&self, wait: &Wait) -> bool {
         let mut wanted = wait.conditions.iter().filter_map(|condition| self.wanted(wait, condition.cause));
         wanted.any(|(supply, slots)| {
@@ -110,7 +123,7 @@ fn tickets_held(wait: &Wait) -> impl Iterator<Item = Ticket> {
     wait.details.iter().flat_map(|details| &details.tickets).map(|&ticket| (wait.actor, ticket))
 }
 
-/// A task that joins an idle one is idle too.
+/// Marks the tasks as idle that wait only to join other tasks, one of which is idle.
 fn spread_idleness(waits: &mut [Wait]) {
     let mut joiners = FxHashMap::<_, Vec<_>>::default();
     for (position, wait) in waits.iter().enumerate() {
@@ -132,6 +145,8 @@ fn spread_idleness(waits: &mut [Wait]) {
     }
 }
 
+/// Judges all the waits of a run that has come to this `end`. `show_time` turns ticks into the time that is
+/// shown.
 pub fn judge(model: &Model, mut all: Waits, end: End, show_time: impl Fn(Ticks) -> f64) -> Judgement {
     all.waits.sort_unstable_by_key(|wait| (wait.actor, wait.task));
     all.running.sort_unstable();
@@ -143,10 +158,12 @@ pub fn judge(model: &Model, mut all: Waits, end: End, show_time: impl Fn(Ticks) 
     graph.free_those_that_can_go_on();
 
     let mut in_circle = vec![false; all.waits.len()];
-    for knot in graph.knots() {
-        let is_spurious = matches!(knot[..], [only] if claims.could_do_without_its_own(&all.waits[only]));
-        if !is_spurious && knot.iter().any(|&wait| !all.waits[wait].idle) {
-            knot.into_iter().for_each(|wait| in_circle[wait] = true);
+    for group in graph.circular_groups() {
+        let is_spurious = matches!(group[..], [only] if claims.could_do_without_its_own(&all.waits[only]));
+        if !is_spurious && group.iter().any(|&wait| !all.waits[wait].idle) {
+            for wait in group {
+                in_circle[wait] = true;
+            }
         }
     }
     let first = (0..all.waits.len()).find(|&wait| in_circle[wait] && !all.waits[wait].idle);
@@ -156,7 +173,7 @@ pub fn judge(model: &Model, mut all: Waits, end: End, show_time: impl Fn(Ticks) 
 
     let names: Vec<_> = all.waits.iter().map(|wait| (wait.actor, wait.task)).collect();
     let name = |wait: usize| model.task_name(names[wait].0, names[wait].1);
-    let nexts: FxHashMap<_, _> = circle.iter().copied().circular_tuple_windows().collect();
+    let next_in_circle: FxHashMap<_, _> = circle.iter().copied().circular_tuple_windows().collect();
     let mut blocked = Vec::with_capacity(all.waits.len());
     for (position, mut wait) in all.waits.into_iter().enumerate() {
         let is_firing =
@@ -164,12 +181,15 @@ pub fn judge(model: &Model, mut all: Waits, end: End, show_time: impl Fn(Ticks) 
         if wait.operation.is_empty() || is_firing {
             continue;
         }
-        let next = nexts.get(&position).map(|&next| name(next));
+        let next = next_in_circle.get(&position).map(|&next| name(next));
         let has_finished = |actor| {
             all.running.binary_search(&actor).is_err()
                 && names.binary_search_by_key(&actor, |own| own.0).is_err()
         };
-        let is_in_vain = |condition: &Condition| matches!(condition.cause, Cause::Actor(actor) | Cause::Rendezvous { partner: actor, .. } if has_finished(actor));
+        let is_in_vain = |condition: &Condition| match condition.cause {
+            Cause::Actor(actor) | Cause::Rendezvous { partner: actor, .. } => has_finished(actor),
+            _ => false,
+        };
         let on_finished = !wait.conditions.is_empty() && wait.conditions.iter().all(is_in_vain);
         let on = partners(model, &wait, &claims, next, name);
         let slots = |(supply, slots): (&Supply, f64)| {
@@ -196,7 +216,8 @@ pub fn judge(model: &Model, mut all: Waits, end: End, show_time: impl Fn(Ticks) 
     Judgement { cycle: circle.into_iter().map(name).collect(), blocked }
 }
 
-/// Those that a task waits for. `next` follows it in the circle, and is named even if a resource has many holders.
+/// The names of those that a task waits for. `next` follows the task in the circle, and is named even if a
+/// resource has too many holders to name all.
 fn partners(
     model: &Model,
     wait: &Wait,
@@ -204,7 +225,9 @@ fn partners(
     next: Option<String>,
     name: impl Fn(usize) -> String,
 ) -> Vec<String> {
-    let (mut on, mut is_partial) = (Vec::new(), false);
+    let mut on = Vec::new();
+    // Whether `on` may leave out some of those that the task waits for.
+    let mut is_partial = false;
     for condition in &wait.conditions {
         match (condition.cause, claims.wanted(wait, condition.cause)) {
             (Cause::Ready(actor) | Cause::Actor(actor) | Cause::Rendezvous { partner: actor, .. }, _) => {
@@ -224,8 +247,8 @@ fn partners(
             (cause, None) => is_partial |= cause == Cause::Inside,
         }
     }
-    match next.filter(|_| is_partial) {
-        None if on.len() < 2 => on,
-        next => next.into_iter().chain(on).unique().collect(),
+    if is_partial && let Some(next) = next {
+        on.insert(0, next);
     }
+    if on.len() < 2 { on } else { on.into_iter().unique().collect() }
 }

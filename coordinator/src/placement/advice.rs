@@ -2,22 +2,21 @@
 
 use tryst_common::model::{ASKS, Model, NodeId};
 
-use super::bonds::{Bond, Cause, Slack, global_obstacle, tightest_cut};
+use super::couplings::{Cause, Coupling, Slack, global_obstacle, tightest_cut};
 
-/// `homes` is how the actors are, or would be, shared out.
+/// A sentence on what limits the speed of a model whose actors are on the nodes that `homes` gives.
 pub fn advise(model: &Model, homes: &[NodeId]) -> String {
     const IN_STEP: &str = "nodes must keep in step at every instant, because";
     if let Some(obstacle) = global_obstacle(model, true) {
         return format!("{IN_STEP} {obstacle}");
     }
-    let Some(Bond { actors: [outer, _], cause, slack }) = tightest_cut(model, homes) else {
-        return match homes.iter().enumerate().find(|(_, home)| **home != homes[0]) {
-            Some(_) => "nothing joins the nodes, so only the balance of work limits their speed".to_owned(),
-            None => {
-                "all actors are on one node; divide the work among more actors, or drop their `node` pins"
-                    .to_owned()
-            }
+    let Some(Coupling { actors: [outer, _], cause, slack }) = tightest_cut(model, homes) else {
+        let advice = if homes.iter().any(|&home| home != homes[0]) {
+            "nothing joins the nodes, so only the balance of work limits their speed"
+        } else {
+            "all actors are on one node; divide the work among more actors, or drop their `node` pins"
         };
+        return advice.to_owned();
     };
     let channel = |position: usize| {
         let [from, to] =
@@ -48,7 +47,7 @@ pub fn advise(model: &Model, homes: &[NodeId]) -> String {
         (Cause::Channel(position), _) => {
             format!("{IN_STEP} the rendezvous {} joins them; give it a `latency`", channel(position))
         }
-        (Cause::Line(position), _) => {
+        (Cause::Constraint(position), _) => {
             let line = &model.mapping[position];
             let [first, second] = [&line.events[0], &line.events[1]]
                 .map(|event| format!("{}.{}", model.name(event.actor), event.event));

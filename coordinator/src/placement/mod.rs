@@ -1,7 +1,7 @@
-//! Which node runs which actor. It changes a run's speed and nothing else.
+//! Decides which node runs which actor. That changes a run's speed and nothing else.
 
 mod advice;
-mod bonds;
+mod couplings;
 mod partition;
 mod profile;
 
@@ -15,21 +15,25 @@ use tryst_common::time::Ticks;
 use tryst_common::{hash, mistake};
 
 pub use self::advice::advise;
-use self::bonds::{Slack, global_obstacle, tightest_cut};
+use self::couplings::{Slack, global_obstacle, tightest_cut};
 pub use self::profile::Profile;
 
+/// A way to share actors out among nodes. It parses from the words that `--placement` takes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Placement {
-    /// Equal shares, with few and loose bonds between them.
+    /// Equal shares, with as few and as loose couplings between them as can be found.
     #[default]
     Auto,
+    /// Each actor on the next node in turn.
     RoundRobin,
+    /// Each actor on a node that follows from its name and this seed.
     Random(u64),
 }
 
 impl Placement {
-    /// An actor with a pin goes where that says, under every placement.
+    /// Each actor's node. An actor with a pin goes where that says, under every placement. Only
+    /// [`Self::Auto`] uses the `profile`.
     pub fn homes(self, model: &Model, nodes: u32, profile: Option<&Profile>) -> Vec<NodeId> {
         let home = |actor: ActorId| match (model.traits_of(actor).pin, self) {
             (Some(pin), _) => pin % nodes,
@@ -44,16 +48,19 @@ impl Placement {
     }
 }
 
-/// The nodes are islands if they can be, and `allows_islands`.
+/// The setup of a run whose actors are on the nodes that `homes` gives. The nodes are islands if only links
+/// join them, nothing can act on the whole run, and the caller `allows_islands`.
 pub fn set_up(model: Arc<Model>, nodes: u32, homes: Vec<NodeId>, allows_islands: bool) -> Setup {
     let is_spread = homes.iter().any(|&home| home != homes[0]);
-    let lookahead = || match tightest_cut(&model, &homes).map(|bond| bond.slack) {
-        None => Some(Ticks::MAX),
-        Some(Slack::Link(latency)) => Some(latency),
-        Some(_) => None,
+    let lookahead = if allows_islands && global_obstacle(&model, is_spread).is_none() {
+        match tightest_cut(&model, &homes).map(|coupling| coupling.slack) {
+            None => Some(Ticks::MAX),
+            Some(Slack::Link(latency)) => Some(latency),
+            Some(Slack::None | Slack::Buffer) => None,
+        }
+    } else {
+        None
     };
-    let lookahead =
-        (allows_islands && global_obstacle(&model, is_spread).is_none()).then(lookahead).flatten();
     Setup { model, nodes, placement: Arc::new(homes), lookahead, profiles: false, channel_ids: None }
 }
 

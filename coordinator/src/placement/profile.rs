@@ -1,4 +1,4 @@
-//! Where an earlier run spent its time. It goes by names, so it outlasts changes to the model.
+//! Measurements of an earlier run, by which a later one is placed.
 
 use std::collections::BTreeMap;
 
@@ -6,12 +6,15 @@ use serde::{Deserialize, Serialize};
 use tryst_common::model::{ActorId, ChannelSpec, Model};
 use tryst_common::results::Closing;
 
+/// Where a run spent its time. It refers to actors and channels by name, so it stays of use when the model
+/// changes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
+    /// The version of this format.
     pub format: u32,
-    /// Of wall time, by actor.
+    /// The wall time that each actor took, by its name.
     pub seconds: BTreeMap<String, f64>,
-    /// By the channel's two ends.
+    /// How many values each channel carried, by the names of its two ends.
     pub transfers: BTreeMap<String, u64>,
 }
 
@@ -20,19 +23,22 @@ fn label(model: &Model, channel: &ChannelSpec) -> String {
 }
 
 impl Profile {
+    /// The version of the format that this build writes.
     pub const FORMAT: u32 = 1;
 
+    /// The profile in the nodes' last messages, if the run was profiled.
     pub(crate) fn of(model: &Model, closing: &Closing) -> Option<Self> {
         let mut transfers = BTreeMap::new();
         for &(channel, count) in &closing.traffic {
-            *transfers.entry(label(model, &model.channels[channel as usize])).or_default() += count;
+            let sum: &mut u64 = transfers.entry(label(model, &model.channels[channel as usize])).or_default();
+            *sum = sum.saturating_add(count);
         }
         let seconds: BTreeMap<_, _> =
             closing.seconds.iter().map(|&(actor, seconds)| (model.name(actor), seconds)).collect();
         (!seconds.is_empty()).then_some(Self { format: Self::FORMAT, seconds, transfers })
     }
 
-    /// An actor that it does not know has the mean.
+    /// The work of each actor of a model. One that the profile does not know gets the mean.
     pub(super) fn weights(&self, model: &Model) -> Vec<f64> {
         let usable = |seconds: &f64| seconds.clamp(1e-9, 1e9);
         let mean =
@@ -42,6 +48,7 @@ impl Profile {
             .collect()
     }
 
+    /// The traffic on each channel of a model. It is at least 1, so that no channel is free to cut.
     pub(super) fn traffic(&self, model: &Model) -> Vec<f64> {
         model
             .channels

@@ -1,5 +1,5 @@
-//! The rule that decides choices, as a node applies it to its own choosers. The coordinator extends
-//! it to multiway rendezvous and to proposed events.
+//! The rule that decides choices, as a node applies it to its own choosers. The ladder extends the same rule
+//! to multiway rendezvous and to proposed events.
 
 use std::ops::Range;
 
@@ -22,16 +22,20 @@ pub fn prefer<'a, Id, Tag>(
 /// A branch that is possible when the round begins.
 #[derive(Clone, Copy, Debug)]
 pub struct Possible<Id, Tag> {
+    /// Whatever the caller needs to commit the branch.
     pub tag: Tag,
+    /// Since when the branch has been possible.
     pub ready_since: InstantKey,
+    /// A hash that orders the branches which became possible in the same instant.
     pub tie: u64,
-    /// The partner, if that is a chooser too and so may be taken by another first.
+    /// The partner, if it is a chooser too, and so may be taken by another first.
     pub partner: Option<Id>,
 }
 
 /// The choosers of one round, each with its possible branches in the order listed.
 #[derive(Clone, Debug)]
 pub struct Round<Id, Tag> {
+    /// Each chooser, with the range of `branches` that is its own.
     choosers: Vec<(Chooser<Id>, Range<usize>)>,
     branches: Vec<Possible<Id, Tag>>,
 }
@@ -43,7 +47,7 @@ impl<Id, Tag> Default for Round<Id, Tag> {
 }
 
 impl<Id: Copy + Ord + std::hash::Hash, Tag: Copy> Round<Id, Tag> {
-    /// Enters a chooser, if it has a possible branch, and says whether it had.
+    /// Enters a chooser if it has a possible branch, and says whether it had one.
     pub fn enter(
         &mut self,
         chooser: Chooser<Id>,
@@ -58,21 +62,24 @@ impl<Id: Copy + Ord + std::hash::Hash, Tag: Copy> Round<Id, Tag> {
         entered
     }
 
+    /// Whether no chooser has been entered.
     pub fn is_empty(&self) -> bool {
         self.choosers.is_empty()
     }
 
+    /// Removes every chooser, but keeps the allocations.
     pub fn clear(&mut self) {
         self.choosers.clear();
         self.branches.clear();
     }
 
+    /// Each chooser with its possible branches.
     pub fn iter(&self) -> impl Iterator<Item = (Chooser<Id>, &[Possible<Id, Tag>])> {
         self.choosers.iter().map(|(chooser, range)| (*chooser, &self.branches[range.clone()]))
     }
 
-    /// Calls `commit` once for each branch taken, which binds the chooser and its partner, and
-    /// leaves the round empty. The outcome does not depend on the order of entry.
+    /// Calls `commit` for each branch that is taken, and leaves the round empty. A branch binds its chooser
+    /// and its partner, and is committed once for both. The outcome does not depend on the order of entry.
     pub fn decide(&mut self, mut commit: impl FnMut(Id, &Possible<Id, Tag>)) {
         self.choosers.sort_unstable_by_key(|(chooser, range)| chooser.precedence(range.len()));
         let mut bound = FxHashSet::default();
@@ -81,8 +88,10 @@ impl<Id: Copy + Ord + std::hash::Hash, Tag: Copy> Round<Id, Tag> {
                 continue;
             }
             let branches = &self.branches[range.clone()];
-            let open = branches.iter().filter(|branch| branch.partner.is_none_or(|id| !bound.contains(&id)));
-            let Some(taken) = prefer(chooser.policy, open) else { continue };
+            let still_possible =
+                branches.iter().filter(|branch| branch.partner.is_none_or(|id| !bound.contains(&id)));
+            let Some(taken) = prefer(chooser.policy, still_possible) else { continue };
+            // A chooser with no chooser for a partner is in nobody's way, so it need not be noted.
             if branches.iter().any(|branch| branch.partner.is_some()) {
                 bound.insert(chooser.id);
                 bound.extend(taken.partner);

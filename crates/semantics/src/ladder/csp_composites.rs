@@ -1,19 +1,23 @@
-//! Finds the composites whose inside is in real deadlock.
+//! Starts and ends the firings of composites that have a director. A firing ends when the inside is in real
+//! deadlock: no process can run, and nothing there waits for time.
 
 use rustc_hash::FxHashMap;
 use tryst_common::model::{ActorId, Model};
 
 #[derive(Default)]
 struct Inside {
-    /// Its actors, until they are started.
-    dormant: Vec<ActorId>,
-    /// What waits there for time, for an inner composite's firing, or for an event from outside.
+    /// The actors inside, until the first firing starts them.
+    unstarted: Vec<ActorId>,
+    /// How many things inside keep the firing from ending: they wait for time, for an inner composite's
+    /// firing, or for an event from outside.
     holds: i64,
     is_firing: bool,
 }
 
 pub struct CspComposites {
+    /// By the actor that stands for each composite.
     insides: FxHashMap<ActorId, Inside>,
+    /// The composites whose firings may be ready to start or end.
     changed: Vec<ActorId>,
 }
 
@@ -22,7 +26,7 @@ impl CspComposites {
         let mut insides = FxHashMap::<_, Inside>::default();
         for actor in 0..model.actors.len() as ActorId {
             if let Some(composite) = model.group_of(actor).csp_composite {
-                insides.entry(composite).or_default().dormant.push(actor);
+                insides.entry(composite).or_default().unstarted.push(actor);
             }
         }
         Self { insides, changed: Vec::new() }
@@ -33,18 +37,20 @@ impl CspComposites {
         self.changed.push(composite);
     }
 
-    pub fn hold(&mut self, composite: ActorId, change: i64) {
-        self.insides.entry(composite).or_default().holds += change;
+    pub fn change_holds(&mut self, composite: ActorId, change: i64) {
+        let inside = self.insides.entry(composite).or_default();
+        inside.holds = inside.holds.saturating_add(change);
         self.changed.push(composite);
     }
 
+    /// Whether no firing can start or end without a new report.
     #[inline]
     pub fn is_at_rest(&self) -> bool {
         self.changed.is_empty()
     }
 
-    /// Calls `wake` for each inside's actors at its first firing, and for each composite whose
-    /// firing is over. Says whether it did.
+    /// Calls `wake` for the actors inside each composite that begins its first firing, and for each
+    /// composite whose firing is over. Says whether there were any.
     #[inline]
     pub fn wake(&mut self, mut wake: impl FnMut(ActorId)) -> bool {
         if self.changed.is_empty() {
@@ -52,20 +58,23 @@ impl CspComposites {
         }
         self.changed.sort_unstable();
         self.changed.dedup();
-        let mut woke = false;
+        let mut has_woken = false;
         self.changed.retain(|&composite| {
             let Some(inside) = self.insides.get_mut(&composite).filter(|inside| inside.is_firing) else {
                 return false;
             };
-            let is_starting = !inside.dormant.is_empty();
-            inside.dormant.drain(..).for_each(&mut wake);
-            if !is_starting && inside.holds == 0 {
+            let is_starting = !inside.unstarted.is_empty();
+            if is_starting {
+                inside.unstarted.drain(..).for_each(&mut wake);
+                has_woken = true;
+            } else if inside.holds == 0 {
                 inside.is_firing = false;
                 wake(composite);
+                has_woken = true;
             }
-            woke |= is_starting || !inside.is_firing;
+            // An inside that has just started must be looked at again, once its actors have run.
             is_starting
         });
-        woke
+        has_woken
     }
 }

@@ -12,17 +12,20 @@ use tryst_common::model::{
 use tryst_common::value::Table;
 use tryst_common::wire::{Change, Edit};
 
-/// What exists now, by name.
+/// The actors and channels that exist now. The model also keeps those that have been removed.
 #[derive(Default)]
 pub struct Topology {
     actors: FxHashMap<Arc<str>, ActorId>,
+    /// Each group's position in the model, by its name.
     groups: FxHashMap<Arc<str>, u32>,
+    /// Whether each port that has ever had a channel sends or receives.
     sides: FxHashMap<PortRef, Side>,
-    /// Each channel, under both its actors.
+    /// Each channel twice: under its sender and under its receiver.
     channels: BTreeSet<(ActorId, ChannelId)>,
 }
 
-/// A name is that of a neighbour in the asker's composite, or else a full one.
+/// Looks up the name of an actor or a group: first as a neighbour in the asker's composite, and then as a
+/// full name.
 fn find(known: &FxHashMap<Arc<str>, u32>, asker: &Group, name: &str) -> Result<u32, String> {
     let found = known.get(&*asker.neighbour(name)).or_else(|| known.get(name));
     found.copied().ok_or_else(|| {
@@ -41,7 +44,9 @@ impl Topology {
             groups: model.groups.iter().map(|group| group.name.clone()).zip(0..).collect(),
             ..Self::default()
         };
-        (0..).zip(&model.channels).for_each(|(id, channel)| topology.add_channel(id, channel));
+        for (id, channel) in (0..).zip(&model.channels) {
+            topology.add_channel(id, channel);
+        }
         topology
     }
 
@@ -56,7 +61,8 @@ impl Topology {
         self.channels.range((actor, 0)..=(actor, ChannelId::MAX)).map(|&(_, channel)| channel)
     }
 
-    /// The error says what could not be done, and why.
+    /// Applies a change that `asker` has asked for to the model, and gives the edits with which nodes do the
+    /// same. The error says what could not be done, and why.
     pub fn apply(
         &mut self,
         model: &mut Model,
@@ -70,15 +76,7 @@ impl Topology {
                 .create(model, nodes, asker, name, params)
                 .map_err(|why| format!("cannot create `{name}`: {why}")),
             Change::Remove { name } => {
-                let actor =
-                    self.actor(model, asker, name).and_then(|actor| match model.group_of(actor).behaviour {
-                        Behaviour::Kind(_) | Behaviour::Script(_) => Ok(actor),
-                        _ => Err("it is a composite; remove the actors inside it".to_owned()),
-                    });
-                let actor = actor.map_err(|why| format!("cannot remove `{name}`: {why}"))?;
-                self.actors.remove(&*model.name(actor));
-                let edits = self.disconnect(model, self.channels_of(actor).collect());
-                Ok(edits.into_iter().chain([Edit::Remove(actor)]).collect())
+                self.remove(model, asker, name).map_err(|why| format!("cannot remove `{name}`: {why}"))
             }
             Change::Connect { from, to, kind } => {
                 let (from, to) = self
@@ -135,6 +133,17 @@ impl Topology {
         Ok(vec![Edit::Create { group, index, params, home }])
     }
 
+    fn remove(&mut self, model: &Model, asker: &Group, name: &str) -> Result<Vec<Edit>, String> {
+        let actor = self.actor(model, asker, name)?;
+        if !matches!(model.group_of(actor).behaviour, Behaviour::Kind(_) | Behaviour::Script(_)) {
+            return Err("it is a composite; remove the actors inside it".to_owned());
+        }
+        self.actors.remove(&*model.name(actor));
+        let mut edits = self.disconnect(model, self.channels_of(actor).collect());
+        edits.push(Edit::Remove(actor));
+        Ok(edits)
+    }
+
     fn disconnect(&mut self, model: &Model, channels: Vec<ChannelId>) -> Vec<Edit> {
         for &id in &channels {
             let ChannelSpec { from, to, .. } = &model.channels[id as usize];
@@ -144,6 +153,7 @@ impl Topology {
         channels.into_iter().map(Edit::Disconnect).collect()
     }
 
+    /// Finds an actor whose channels may be changed.
     fn actor(&self, model: &Model, asker: &Group, name: &str) -> Result<ActorId, String> {
         let actor = find(&self.actors, asker, name)?;
         let dispatch = model.port_names.get_index_of(DISPATCH);
@@ -155,6 +165,7 @@ impl Topology {
         }
     }
 
+    /// Finds the two ports of a channel, and checks that one could join them.
     fn ends(
         &self,
         model: &mut Model,
@@ -162,8 +173,8 @@ impl Topology {
         from: &str,
         to: &str,
     ) -> Result<(PortRef, PortRef), String> {
-        let (from, to) =
-            (self.port(model, asker, from, Side::Send)?, self.port(model, asker, to, Side::Recv)?);
+        let from = self.port(model, asker, from, Side::Send)?;
+        let to = self.port(model, asker, to, Side::Recv)?;
         if from == to {
             Err("a port cannot be both an input and an output".to_owned())
         } else if model.group_of(from.actor).csp_composite != model.group_of(to.actor).csp_composite {
@@ -175,6 +186,7 @@ impl Topology {
         }
     }
 
+    /// Finds the port that `text` names as `actor.port`, and checks that it can be this `side` of a channel.
     fn port(&self, model: &mut Model, asker: &Group, text: &str, side: Side) -> Result<PortRef, String> {
         let parts = text.rsplit_once('.').filter(|(_, port)| is_name(port));
         let (actor, port) = parts.ok_or_else(|| format!("write `{text}` as `actor.port`"))?;

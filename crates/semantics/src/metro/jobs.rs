@@ -1,8 +1,14 @@
-//! Ties the schedulers to the board. A resource proposes `FIRE_BEGIN` and `FIRE_END` once, for good. A
-//! meeting with the first is a job, which waits until its scheduler starts it. A meeting with the second
-//! waits until that job has ended.
+//! Turns meetings with resources into jobs for their schedulers, and follows each job to its end.
+//!
+//! A resource proposes `FIRE_BEGIN` and `FIRE_END` once, for good. A meeting with the first is a job, and
+//! waits until the scheduler starts it. A meeting with the second waits until that job has ended.
+//!
+//! Two sorts of job need more. A *firing* runs its task's code between the two meetings, and each event
+//! that it proposes there needs a core. An *access* is a job at a bus or a memory that a task waits for; a
+//! firing keeps its processor's core during one.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::mem::{replace, take};
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -12,72 +18,126 @@ use tryst_common::rounding::Carry;
 use tryst_common::scheduling::{Fact, Rules};
 use tryst_common::spans::Owner;
 use tryst_common::time::{InstantKey, Ticks};
-use tryst_common::wire::{JobDetails, Proposed};
+use tryst_common::wire::{Decision, JobDetails, Proposed};
 
-use super::board::{Board, Candidate, Place};
-use super::chain::{Iteration, Meeting};
-use crate::scheduling::{Body, Job, JobId, Order, Scheduler};
+use super::pool::{Candidate, Pool};
+use super::proposal::Place;
+use super::solver::Meeting;
+use crate::scheduling::{Body, Job, JobId, Next, Scheduler, TieBreak};
 
-/// The positions of the two events in a resource's proposal.
+/// The position of `FIRE_BEGIN` in a resource's proposal.
 const BEGIN: u32 = 0;
+/// The position of `FIRE_END` in a resource's proposal.
 const END: u32 = 1;
 
-pub(super) struct Resource {
-    pub scheduler: Scheduler,
-    /// It is in [`Jobs::changed`].
+struct Resource {
+    scheduler: Scheduler,
+    /// Whether the resource is listed in [`Jobs::changed`].
     is_changed: bool,
-    /// Its time in [`Jobs::alarms`].
+    /// The time under which it is listed in [`Jobs::alarms`].
     alarm: Option<Ticks>,
-    /// By actor: the jobs that have ended, until their ends have met.
+    /// By actor: the jobs that have ended, but whose end has not met the resource's `FIRE_END` yet.
     ended: FxHashMap<ActorId, VecDeque<Job>>,
 }
 
-/// A meeting that waits for a scheduler.
+/// A meeting that waits until a resource's scheduler starts its job.
 #[derive(Clone)]
-pub(super) struct Request {
+pub struct Request {
     pub resource: ActorId,
     pub job: JobId,
     pub candidate: Candidate,
 }
 
+/// What a task is told as its firing begins, or as a job that it waits for ends.
+#[derive(Clone, Copy)]
+pub struct Handover {
+    /// At a job's end: the task whose job it was.
+    pub ended_task: Option<u64>,
+    /// The carry with which the task goes on.
+    pub carry: Carry,
+}
+
 #[derive(Default)]
 pub struct Jobs {
-    pub(super) resources: FxHashMap<ActorId, Resource>,
+    resources: FxHashMap<ActorId, Resource>,
     /// The resources whose schedulers may have something to decide.
-    pub(super) changed: Vec<ActorId>,
+    changed: Vec<ActorId>,
+    /// When each scheduler next has work, with its resource.
     alarms: BTreeSet<(Ticks, ActorId)>,
-    /// Under each actor whose proposal they rest on.
-    pub(super) requests: FxHashMap<ActorId, SmallVec<[Request; 1]>>,
-    /// When the jobs that have not started time out, and at which resource.
-    pub(super) expiries: BTreeSet<(Ticks, ActorId, JobId)>,
-    /// The firings that have started and have not proposed their end.
+    /// The requests, under each actor whose proposal takes part in one.
+    requests: FxHashMap<ActorId, SmallVec<[Request; 1]>>,
+    /// When each job that has not started times out, with its resource.
+    expiries: BTreeSet<(Ticks, ActorId, JobId)>,
+    /// By task: the resource and the job of a firing that has started and has not proposed its end.
     firings: FxHashMap<Owner, (ActorId, JobId)>,
-    /// How many of those each actor has on each resource.
-    firing_on: FxHashMap<ActorId, SmallVec<[(ActorId, u32); 1]>>,
-    /// How many jobs each task is waiting for at buses and memories.
-    pub(super) accesses: FxHashMap<Owner, u32>,
+    /// By actor: the resources on which it has such firings, each with their number.
+    firing_counts: FxHashMap<ActorId, SmallVec<[(ActorId, u32); 1]>>,
+    accesses: Accesses,
 }
 
-fn is_resource(board: &Board, &(actor, _): &Place) -> bool {
-    board.open[&actor].is_resource
+/// How many accesses each task waits for. A task that waits for none is not listed.
+#[derive(Default)]
+struct Accesses(FxHashMap<Owner, u32>);
+
+impl Accesses {
+    fn begin(&mut self, task: Owner) {
+        *self.0.entry(task).or_default() += 1;
+    }
+
+    fn end(&mut self, task: Owner) {
+        match self.0.get_mut(&task) {
+            Some(count) if *count > 1 => *count -= 1,
+            _ => _ = self.0.remove(&task),
+        }
+    }
 }
 
-/// The first member that is no resource.
-pub(super) fn client_of(board: &Board, candidate: &Candidate) -> Option<Place> {
-    candidate.members.iter().copied().find(|place| !is_resource(board, place))
+/// Whether a job is an access, so that a firing keeps its core while it waits for the job.
+fn is_access(rules: &Rules, job: &Job) -> bool {
+    !rules.is_processor() && job.ending.as_deref().is_some_and(|ending| ending != FIRE_END)
 }
 
-fn resources_at(board: &Board, candidate: &Candidate, position: u32) -> SmallVec<[ActorId; 1]> {
-    let own = candidate.members.iter().filter(|place| place.1 == position && is_resource(board, place));
-    own.map(|place| place.0).collect()
+fn is_resource(pool: &Pool, place: Place) -> bool {
+    pool.open[place.actor].is_resource
 }
 
+/// A meeting's *client*: its first event that is not a resource's.
+pub fn client_of(pool: &Pool, candidate: &Candidate) -> Option<Place> {
+    candidate.members.iter().copied().find(|&place| !is_resource(pool, place))
+}
+
+/// The resources that take part in a meeting with their event at `position`: [`BEGIN`] or [`END`].
+fn resources_at(pool: &Pool, candidate: &Candidate, position: u32) -> SmallVec<[ActorId; 1]> {
+    let places =
+        candidate.members.iter().filter(|&&place| place.position == position && is_resource(pool, place));
+    places.map(|place| place.actor).collect()
+}
+
+/// The event with which the client will wait for the end of its job, if a line has such an event meet the
+/// resource's `FIRE_END`.
+fn ending_of(pool: &Pool, resource: ActorId, client: Place) -> Option<Name> {
+    let end = pool.open[resource].ids[END as usize]?;
+    let beginning = &pool.event(client).name;
+    let is_its_end = |name: &&Name| {
+        if beginning == FIRE_BEGIN {
+            *name == FIRE_END
+        } else {
+            name.strip_suffix(END_SUFFIX) == Some(beginning)
+        }
+    };
+    let partners = pool.mapping.partners_in(end, client.actor).iter();
+    partners.map(|&(id, _)| &pool.mapping.event(id).name.event).find(is_its_end).cloned()
+}
+
+/// The resources, and the passing of their time.
 impl Jobs {
+    /// Whether no scheduler has anything to decide.
     #[inline]
     pub fn is_at_rest(&self) -> bool {
         self.changed.is_empty()
     }
 
+    /// The next time at which a scheduler has work.
     #[inline]
     pub fn wake(&self) -> Option<Ticks> {
         self.alarms.first().map(|&(time, _)| time)
@@ -86,210 +146,302 @@ impl Jobs {
     pub fn add_resource(&mut self, model: &Model, actor: ActorId, rules: Rules, now: Ticks) {
         let is_traced = model.trace.as_ref().is_some_and(|scope| scope.has_timeline);
         let scheduler = Scheduler::new(rules, now, is_traced);
-        self.resources.insert(
-            actor,
-            Resource { scheduler, is_changed: false, alarm: None, ended: FxHashMap::default() },
-        );
+        let resource = Resource { scheduler, is_changed: false, alarm: None, ended: FxHashMap::default() };
+        self.resources.insert(actor, resource);
     }
 
-    pub fn remove_resource(&mut self, actor: ActorId) {
+    /// Drops a resource with all its jobs.
+    #[cold]
+    pub fn remove_resource(&mut self, pool: &mut Pool, actor: ActorId) {
         self.set_alarm(actor, None);
         self.resources.remove(&actor);
         self.firings.retain(|_, (resource, _)| *resource != actor);
-    }
-
-    pub(super) fn set_alarm(&mut self, actor: ActorId, time: Option<Ticks>) {
-        let Some(resource) = self.resources.get_mut(&actor) else { return };
-        let old = std::mem::replace(&mut resource.alarm, time);
-        if old != time {
-            old.map(|time| self.alarms.remove(&(time, actor)));
-            self.alarms.extend(time.map(|time| (time, actor)));
+        // A job that waits at another resource, on a line that needs this one too, can no longer start.
+        let mut stranded = Vec::new();
+        for (&client, requests) in &mut self.requests {
+            requests.retain(|request| request.resource != actor);
+            if requests
+                .iter()
+                .flat_map(|request| &request.candidate.members)
+                .any(|place| place.actor == actor)
+            {
+                stranded.push(client);
+            }
+        }
+        stranded.sort_unstable();
+        for client in stranded {
+            self.cancel_requests(pool, client, None);
+            pool.fresh.push(client);
         }
     }
 
-    pub(super) fn take_changed(&mut self, wanted: impl Fn(&Self, ActorId) -> bool) -> Vec<ActorId> {
+    pub fn scheduler(&self, resource: ActorId) -> &Scheduler {
+        &self.resources[&resource].scheduler
+    }
+
+    /// Each resource with its scheduler, in actor order.
+    pub fn schedulers_in_order(&mut self) -> Vec<(ActorId, &mut Scheduler)> {
+        let mut all: Vec<_> =
+            self.resources.iter_mut().map(|(&actor, own)| (actor, &mut own.scheduler)).collect();
+        all.sort_unstable_by_key(|&(actor, _)| actor);
+        all
+    }
+
+    fn set_alarm(&mut self, actor: ActorId, time: Option<Ticks>) {
+        let Some(resource) = self.resources.get_mut(&actor) else { return };
+        let old = replace(&mut resource.alarm, time);
+        if old == time {
+            return;
+        }
+        if let Some(old) = old {
+            self.alarms.remove(&(old, actor));
+        }
+        if let Some(time) = time {
+            self.alarms.insert((time, actor));
+        }
+    }
+
+    /// Takes the `wanted` resources off the list of those that have changed, and gives them in actor order.
+    pub fn take_changed(&mut self, wanted: impl Fn(&Self, ActorId) -> bool) -> Vec<ActorId> {
         let (mut taken, kept): (Vec<_>, _) =
-            std::mem::take(&mut self.changed).into_iter().partition(|&actor| wanted(self, actor));
+            take(&mut self.changed).into_iter().partition(|&actor| wanted(self, actor));
         self.changed = kept;
         taken.retain(|actor| {
-            self.resources.get_mut(actor).map(|resource| resource.is_changed = false).is_some()
+            let Some(resource) = self.resources.get_mut(actor) else { return false };
+            resource.is_changed = false;
+            true
         });
         taken.sort_unstable();
         taken
     }
 
-    /// Brings a scheduler up to the present for a change, which it will then have to look at.
-    pub(super) fn change(&mut self, board: &mut Board, actor: ActorId) -> Option<&mut Scheduler> {
-        self.catch_up(board, actor);
+    /// Gives a resource's scheduler for a change: it is brought up to the present first, and will be asked
+    /// in the next dispatch.
+    pub fn change(&mut self, pool: &mut Pool, actor: ActorId) -> Option<&mut Scheduler> {
+        self.catch_up(pool, actor);
         let resource = self.resources.get_mut(&actor)?;
-        if !std::mem::replace(&mut resource.is_changed, true) {
+        if !replace(&mut resource.is_changed, true) {
             self.changed.push(actor);
         }
         Some(&mut resource.scheduler)
     }
 
-    /// Lets a scheduler's time pass, and says whether jobs have ended. Their tasks' proposals are looked at again.
-    pub(super) fn catch_up(&mut self, board: &mut Board, actor: ActorId) -> bool {
+    /// Brings a resource's scheduler up to the present, and says whether jobs have ended. The proposals of
+    /// their actors become fresh, so that they can meet the resource's `FIRE_END`.
+    pub fn catch_up(&mut self, pool: &mut Pool, actor: ActorId) -> bool {
         let Some(Resource { scheduler, ended, .. }) = self.resources.get_mut(&actor) else { return false };
-        scheduler.run_until(board.now);
+        scheduler.run_until(pool.now);
         let has_ended = !scheduler.ended.is_empty();
         for job in scheduler.ended.drain(..) {
             if is_access(&scheduler.rules, &job) {
-                count_access(&mut self.accesses, job.owner, false);
+                self.accesses.end(job.owner);
             }
-            let end = board.open.get(&actor).and_then(|open| open.ids[END as usize]);
+            let end = pool.open.get(actor).and_then(|open| open.ids[END as usize]);
             let can_meet = |end| {
-                !board.mapping.partners_in(end, job.owner.actor).is_empty()
-                    || !board.mapping.event(end).parties.is_empty()
+                !pool.mapping.partners_in(end, job.owner.actor).is_empty()
+                    || !pool.mapping.event(end).multiway_lines.is_empty()
             };
             if end.is_some_and(can_meet) {
-                board.fresh.push(job.owner.actor);
+                pool.fresh.push(job.owner.actor);
                 ended.entry(job.owner.actor).or_default().push_back(job);
             }
         }
         has_ended
     }
 
+    /// After time has advanced: lists the resources whose alarms are due as changed.
     #[inline]
-    pub fn advance(&mut self, board: &mut Board) {
-        while let Some(&(_, actor)) = self.alarms.first().filter(|&&(time, _)| time <= board.now) {
+    pub fn advance(&mut self, pool: &mut Pool) {
+        while let Some(&(time, actor)) = self.alarms.first()
+            && time <= pool.now
+        {
             self.set_alarm(actor, None);
-            self.change(board, actor);
+            self.change(pool, actor);
         }
     }
 
-    /// An event in a firing has the priority of that firing's job, and the firing's end goes to its resource.
+    /// What a resource's scheduler wants next.
+    pub fn next_at(&mut self, resource: ActorId) -> Option<Next> {
+        let scheduler = &mut self.resources.get_mut(&resource)?.scheduler;
+        Some(scheduler.next(|task| self.accesses.0.contains_key(&task)))
+    }
+
+    /// For a scheduler that has nothing more to start now: notes its load, and sets its alarm.
+    pub fn rest(&mut self, resource: ActorId) {
+        let Some(Resource { scheduler, .. }) = self.resources.get_mut(&resource) else { return };
+        scheduler.note_load();
+        let time = scheduler.next_change();
+        self.set_alarm(resource, time);
+    }
+
+    /// Whether a job at this resource times out now.
+    pub fn is_urgent(&self, resource: ActorId, now: Ticks) -> bool {
+        self.expiries.range((now, resource, 0)..=(now, resource, JobId::MAX)).next().is_some()
+    }
+
+    /// Whether a job times out now at a resource that has something to decide.
+    #[inline]
+    pub fn has_urgent(&self, now: Ticks) -> bool {
+        !self.expiries.is_empty() && self.changed.iter().any(|&resource| self.is_urgent(resource, now))
+    }
+
+    /// Sends a resource its scheduler's facts, and says whether it did. Spans of the timeline wait until
+    /// there is another fact, so that tracing adds no rung.
+    pub fn report(&mut self, resource: ActorId, decide: &mut impl FnMut(ActorId, Decision)) -> bool {
+        let Some(Resource { scheduler, .. }) = self.resources.get_mut(&resource) else { return false };
+        let is_due = scheduler.facts.iter().any(|fact| !matches!(fact, Fact::Span(_)));
+        if is_due {
+            decide(resource, Decision::Report { resource, facts: take(&mut scheduler.facts) });
+        }
+        is_due
+    }
+}
+
+/// The life of a job, from the proposal that asks for it to the meeting that ends it.
+impl Jobs {
+    /// Fills in what a new proposal's events owe to the firings that they are in: each has the priority of
+    /// its firing's job, and a `FIRE_END` must meet the resource that runs that job.
     pub fn annotate(&self, actor: ActorId, proposed: &mut Proposed) {
-        for event in proposed.events.iter_mut().filter(|_| !self.firings.is_empty()) {
+        if self.firings.is_empty() {
+            return;
+        }
+        for event in &mut proposed.events {
             let Some(&(resource, job)) = self.firings.get(&Owner { actor, task: event.job.task }) else {
                 continue;
             };
-            event.job.firing_priority = self.resources[&resource].scheduler.job(job).map(|job| job.priority);
+            event.job.firing_priority = self.scheduler(resource).job(job).map(|job| job.priority);
             if event.name == FIRE_END {
                 event.with = event.with.or(Some(resource));
             }
         }
     }
 
-    /// An actor's proposal is about to go. `started` is the position of the event whose job has started, if one has.
+    /// Cancels the jobs that an actor's proposal has asked for, as that proposal goes. `notified` is its
+    /// event that has taken place, if one has.
     #[inline]
-    pub fn withdraw(&mut self, board: &mut Board, actor: ActorId, started: Option<Place>) {
+    pub fn withdraw(&mut self, pool: &mut Pool, actor: ActorId, notified: Option<Place>) {
         if !self.resources.is_empty() {
-            self.cancel_requests(board, actor, started);
-            self.review_firings(board, actor);
+            self.cancel_requests(pool, actor, notified);
+            self.review_firings(pool, actor);
         }
     }
 
-    fn cancel_requests(&mut self, board: &mut Board, actor: ActorId, started: Option<Place>) {
+    fn cancel_requests(&mut self, pool: &mut Pool, actor: ActorId, notified: Option<Place>) {
         for Request { resource, job: id, candidate } in self.requests.remove(&actor).unwrap_or_default() {
-            let Some(scheduler) = self.change(board, resource) else { continue };
+            let Some(scheduler) = self.change(pool, resource) else { continue };
             let was_blocked = scheduler.is_blocked(id);
-            let has_started = started.is_some_and(|place| candidate.members.contains(&place));
+            let has_started = notified.is_some_and(|place| candidate.members.contains(&place));
             let Some(job) = scheduler.cancel(id, has_started) else { continue };
             if is_access(&scheduler.rules, &job) && !was_blocked {
-                count_access(&mut self.accesses, job.owner, false);
+                self.accesses.end(job.owner);
             }
-            job.expires.map(|time| self.expiries.remove(&(time, resource, id)));
+            if let Some(time) = job.expires {
+                self.expiries.remove(&(time, resource, id));
+            }
         }
     }
 
-    /// What an actor waits for decides whether its firings keep their cores.
-    fn review_firings(&mut self, board: &mut Board, actor: ActorId) {
-        for (resource, _) in self.firing_on.get(&actor).cloned().unwrap_or_default() {
-            self.change(board, resource);
+    /// Has the schedulers of an actor's firings look again, since what the actor waits for decides whether
+    /// those keep their cores.
+    fn review_firings(&mut self, pool: &mut Pool, actor: ActorId) {
+        for (resource, _) in self.firing_counts.get(&actor).cloned().unwrap_or_default() {
+            self.change(pool, resource);
         }
     }
 
-    /// Takes out the meetings that must wait for a scheduler.
+    /// Takes the meetings out of `candidates` that must wait for a scheduler, and queues their jobs.
     #[inline]
-    pub fn sift(&mut self, Iteration { model, board, candidates }: &mut Iteration) {
+    pub fn sift(&mut self, model: &Model, pool: &mut Pool, candidates: &mut Vec<Candidate>) {
         if !self.resources.is_empty() {
-            candidates.retain(|candidate| self.may_meet(model, board, candidate));
+            candidates.retain(|candidate| self.may_meet(model, pool, candidate));
         }
     }
 
-    fn may_meet(&mut self, model: &Model, board: &mut Board, candidate: &Candidate) -> bool {
-        let Some(client) = client_of(board, candidate) else { return false };
-        let ends = resources_at(board, candidate, END);
+    fn may_meet(&mut self, model: &Model, pool: &mut Pool, candidate: &Candidate) -> bool {
+        let Some(client) = client_of(pool, candidate) else { return false };
+        let ends = resources_at(pool, candidate, END);
         if !ends.is_empty() {
-            let event = board.event(client);
-            if event.name == FIRE_END {
-                self.end_body(board, client);
+            if pool.event(client).name == FIRE_END {
+                self.end_body(pool, client);
             }
-            let has_ended = ends.iter().all(|&resource| self.ended_job(board, resource, client).is_some());
-            // A resource's end meets one task in an iteration, so the others must come up again.
-            board.held.extend(has_ended.then_some(client.0));
+            let has_ended = ends.iter().all(|&resource| self.ended_job(pool, resource, client).is_some());
+            if has_ended {
+                // A resource's `FIRE_END` meets one task in an iteration, so any others must come up again.
+                pool.held_back.push(client.actor);
+            }
             return has_ended;
         }
-        // Each is asked, so that all the firings join their queues.
-        let lacking = candidate.members.iter().filter(|&&place| !self.has_core_for(board, place)).count();
-        match resources_at(board, candidate, BEGIN).first() {
-            Some(&resource) if lacking == 0 => self.request(model, board, candidate, client, resource),
-            _ => return lacking == 0,
+        // Every member is asked, so that each firing that lacks a core joins its queue.
+        let mut have_cores = true;
+        for &place in &candidate.members {
+            have_cores &= self.has_core_for(pool, place);
         }
-        false
+        if have_cores && let Some(&resource) = resources_at(pool, candidate, BEGIN).first() {
+            self.request(model, pool, candidate, client, resource);
+            return false;
+        }
+        have_cores
     }
 
-    /// An event inside a firing waits until that has a core.
-    fn has_core_for(&mut self, board: &mut Board, place: Place) -> bool {
-        let event = board.event(place);
-        let owner = Owner { actor: place.0, task: event.job.task };
+    /// Whether an event has the core that it needs if it is inside a firing. If not, the firing queues for one.
+    fn has_core_for(&mut self, pool: &mut Pool, place: Place) -> bool {
+        let event = pool.event(place);
+        let owner = Owner { actor: place.actor, task: event.job.task };
         let Some(&(resource, job)) = self.firings.get(&owner) else { return true };
         if event.name == FIRE_BEGIN {
-            self.end_body(board, place);
-            return true;
-        } else if event.name.ends_with(END_SUFFIX) || self.resources[&resource].scheduler.has_core(job) {
+            // The task begins its next firing, so the last one's body is over.
+            self.end_body(pool, place);
             return true;
         }
-        // A job that has been handed in goes on without its firing's core.
-        let is_handed_in = |request: &Request| {
+        if event.name.ends_with(END_SUFFIX) || self.scheduler(resource).has_core(job) {
+            return true;
+        }
+        // An event whose own job is queued already no longer needs its firing's core.
+        let is_queued = |request: &Request| {
             request.candidate.members.contains(&place)
                 && self
                     .resources
                     .get(&request.resource)
                     .is_some_and(|own| !own.scheduler.is_blocked(request.job))
         };
-        if self.requests.get(&place.0).is_some_and(|requests| requests.iter().any(is_handed_in)) {
+        if self.requests.get(&place.actor).is_some_and(|requests| requests.iter().any(is_queued)) {
             return true;
         }
-        if let Some(scheduler) = self.change(board, resource) {
+        if let Some(scheduler) = self.change(pool, resource) {
             scheduler.set_body(job, Body::NeedsCore, Carry::default());
         }
         false
     }
 
-    /// Ends the body of the firing, if any, whose task has proposed this event.
-    fn end_body(&mut self, board: &mut Board, place: Place) {
-        let JobDetails { task, carry, .. } = board.event(place).job;
-        let owner = Owner { actor: place.0, task };
-        let Some((resource, job)) = self.firings.remove(&owner) else { return };
-        let counts = self.firing_on.entry(owner.actor).or_default();
-        counts.retain(|(other, count)| {
+    /// If the task that has proposed this event is in a firing, tells the scheduler that its body has ended.
+    fn end_body(&mut self, pool: &mut Pool, place: Place) {
+        let JobDetails { task, carry, .. } = pool.event(place).job;
+        let Some((resource, job)) = self.firings.remove(&Owner { actor: place.actor, task }) else { return };
+        self.firing_counts.entry(place.actor).or_default().retain(|(other, count)| {
             *count -= u32::from(*other == resource);
             *count > 0
         });
-        if let Some(scheduler) = self.change(board, resource) {
+        if let Some(scheduler) = self.change(pool, resource) {
             scheduler.set_body(job, Body::Ended, carry);
         }
     }
 
-    /// The position, among its actor's, of the ended job whose end this event meets.
-    fn ended_job(&self, board: &Board, resource: ActorId, client: Place) -> Option<usize> {
-        let event = board.event(client);
-        // Of tasks that wait for the same `.end`, the first stands for all.
-        let fits = |Job { owner, ending, .. }: &Job| {
-            ending
-                .as_ref()
-                .is_none_or(|name| *name == event.name && (*name != FIRE_END || owner.task == event.job.task))
+    /// The ended job that the client's event waits for, as a position among its actor's at this resource.
+    fn ended_job(&self, pool: &Pool, resource: ActorId, client: Place) -> Option<usize> {
+        let event = pool.event(client);
+        // Of an actor's tasks that wait for the same `.end`, only the first proposes it, on behalf of all.
+        let fits = |job: &Job| match &job.ending {
+            None => true,
+            Some(name) => *name == event.name && (name != FIRE_END || job.owner.task == event.job.task),
         };
-        self.resources.get(&resource)?.ended.get(&client.0)?.iter().position(fits)
+        self.resources.get(&resource)?.ended.get(&client.actor)?.iter().position(fits)
     }
 
-    /// Queues a job, unless it is there already.
+    /// Queues the job of a meeting, unless it is queued already.
     fn request(
         &mut self,
         model: &Model,
-        board: &mut Board,
+        pool: &mut Pool,
         candidate: &Candidate,
         client: Place,
         resource: ActorId,
@@ -297,150 +449,141 @@ impl Jobs {
         let is_alive = |request: &&Request| {
             self.resources.get(&request.resource).is_some_and(|own| own.scheduler.job(request.job).is_some())
         };
-        let known = || self.requests.get(&client.0).into_iter().flatten().filter(is_alive);
+        let known = || self.requests.get(&client.actor).into_iter().flatten().filter(is_alive);
         let is_duplicate = known().any(|request| request.candidate.members.contains(&client));
         if let Some(request) = known().find(|request| request.candidate == *candidate).cloned() {
-            return self.set_blocked(board, &request, false);
+            self.set_blocked(pool, &request, false);
+            return;
         }
-        let Some(job) = self.add_job(model, board, candidate, client, resource, is_duplicate) else { return };
-        self.expiries.extend(board.event(client).job.expires.map(|time| (time, resource, job)));
-        for place in candidate.members.iter().filter(|place| !is_resource(board, place)) {
-            self.requests.entry(place.0).or_default().push(Request {
-                resource,
-                job,
-                candidate: candidate.clone(),
-            });
+        let Some(job) = self.add_job(model, pool, candidate, client, resource, is_duplicate) else { return };
+        if let Some(time) = pool.event(client).job.expires {
+            self.expiries.insert((time, resource, job));
+        }
+        for place in candidate.members.iter().filter(|&&place| !is_resource(pool, place)) {
+            let request = Request { resource, job, candidate: candidate.clone() };
+            self.requests.entry(place.actor).or_default().push(request);
         }
     }
 
+    /// The request that a queued job stands for.
+    pub fn request_of(&self, resource: ActorId, job: JobId) -> Option<&Request> {
+        let actor = self.scheduler(resource).job(job)?.owner.actor;
+        self.requests.get(&actor)?.iter().find(|request| request.resource == resource && request.job == job)
+    }
+
+    /// Gives a meeting's job to a scheduler. If that could never run it, the resource is told why instead.
     fn add_job(
         &mut self,
         model: &Model,
-        board: &mut Board,
+        pool: &mut Pool,
         candidate: &Candidate,
         client: Place,
         resource: ActorId,
         is_duplicate: bool,
     ) -> Option<JobId> {
-        self.change(board, resource);
+        self.change(pool, resource);
         let scheduler = &mut self.resources.get_mut(&resource)?.scheduler;
-        let (meeting, event) = (Meeting { model, board, candidate }, board.event(client));
+        let meeting = Meeting { model, pool, candidate };
         let terms = meeting.terms(candidate.members.iter().position(|&place| place == client)?);
         let attributes = &model.mapping[candidate.line? as usize].terms;
-        let mut job = match Job::new(model, &scheduler.rules, client.0, event, &terms, attributes) {
-            Ok(job) if scheduler.can_run(&job) => job,
-            refused => {
-                let no_slot = format!(
-                    "the job of `{}` needs a `slot`, counted from 0, that is long enough for it",
-                    model.name(client.0)
-                );
-                scheduler
-                    .facts
-                    .push(Fact::Refused(refused.map_or_else(|error| format!("{error:#}"), |_| no_slot)));
-                return None;
-            }
-        };
+        let mut job =
+            match Job::new(model, &scheduler.rules, client.actor, pool.event(client), &terms, attributes) {
+                Ok(job) if scheduler.can_run(&job) => job,
+                Ok(_) => {
+                    let name = model.name(client.actor);
+                    let why = format!(
+                        "the job of `{name}` needs a `slot`, counted from 0, that is long enough for it"
+                    );
+                    scheduler.facts.push(Fact::Refused(why));
+                    return None;
+                }
+                Err(error) => {
+                    scheduler.facts.push(Fact::Refused(format!("{error:#}")));
+                    return None;
+                }
+            };
         job.is_duplicate = is_duplicate;
-        job.ending = ending_of(board, resource, client);
+        job.ending = ending_of(pool, resource, client);
         if job.ending.as_deref() == Some(FIRE_END) {
             job.body = Body::UnderWay;
         }
         if is_access(&scheduler.rules, &job) {
-            count_access(&mut self.accesses, job.owner, true);
+            self.accesses.begin(job.owner);
         }
-        let listed = meeting.under(Rule::Priority).map(|(_, position, _)| position).min();
-        let tie = match model.matching {
-            Matching::Fair => board.open[&client.0].readiness(client.1),
-            Matching::Ptolemy => (InstantKey::default(), client.0.into()),
+        let position = meeting.mentions(Rule::Priority).map(|mention| mention.position).min();
+        let stated = (pool.urgency(model, candidate), position.unwrap_or(u32::MAX));
+        let by_choice_rule = match model.matching {
+            Matching::Fair => pool.readiness(client),
+            Matching::Ptolemy => (InstantKey::default(), client.actor.into()),
         };
-        Some(
-            scheduler.add(
-                job,
-                Order { stated: (board.urgency(model, candidate), listed.unwrap_or(u32::MAX)), tie },
-            ),
-        )
+        Some(scheduler.add(job, TieBreak { stated, by_choice_rule }))
     }
 
-    /// A job that a lock or a solver refuses leaves the queue, until its meeting comes up again.
-    pub(super) fn set_blocked(&mut self, board: &mut Board, request: &Request, is_blocked: bool) {
-        let Some(scheduler) = self.change(board, request.resource) else { return };
+    /// Takes a job out of its queue because a lock or a solver refuses it, or puts it back because its
+    /// meeting has come up again.
+    pub fn set_blocked(&mut self, pool: &mut Pool, request: &Request, is_blocked: bool) {
+        let Some(scheduler) = self.change(pool, request.resource) else { return };
         if scheduler.set_blocked(request.job, is_blocked)
-            && let Some(job) = scheduler.job(request.job).filter(|job| is_access(&scheduler.rules, job))
+            && let Some(job) = scheduler.job(request.job)
+            && is_access(&scheduler.rules, job)
         {
             let owner = job.owner;
-            count_access(&mut self.accesses, owner, !is_blocked);
-            self.review_firings(board, owner.actor);
+            if is_blocked {
+                self.accesses.end(owner);
+            } else {
+                self.accesses.begin(owner);
+            }
+            self.review_firings(pool, owner.actor);
         }
     }
 
-    /// The request's meeting takes place. Other resources on its line get the job too, as one that has started.
-    pub(super) fn start(&mut self, model: &Model, board: &mut Board, request: &Request) {
-        let Request { resource, job: id, ref candidate } = *request;
-        let Some(client) = client_of(board, candidate) else { return };
-        board.event(client).job.expires.map(|time| self.expiries.remove(&(time, resource, id)));
-        for own in resources_at(board, candidate, BEGIN) {
-            let id = if own == resource {
-                Some(id)
+    /// Starts a request's job, as its meeting takes place. Any other resource on the line gets the job too,
+    /// as one that has started and waits for a core.
+    pub fn start(&mut self, model: &Model, pool: &mut Pool, request: &Request) {
+        let candidate = &request.candidate;
+        let Some(client) = client_of(pool, candidate) else { return };
+        if let Some(time) = pool.event(client).job.expires {
+            self.expiries.remove(&(time, request.resource, request.job));
+        }
+        for resource in resources_at(pool, candidate, BEGIN) {
+            let has_picked_it = resource == request.resource;
+            let id = if has_picked_it {
+                Some(request.job)
             } else {
-                self.add_job(model, board, candidate, client, own, false)
+                self.add_job(model, pool, candidate, client, resource, false)
             };
-            let Some((id, scheduler)) = id.zip(self.change(board, own)) else { continue };
-            scheduler.start(id, own == resource);
+            let Some((id, scheduler)) = id.zip(self.change(pool, resource)) else { continue };
+            scheduler.start(id, has_picked_it);
             scheduler.note_load();
             let Some(job) = scheduler.job(id).filter(|job| job.body == Body::UnderWay) else { continue };
             let owner = job.owner;
-            self.end_body(board, client);
-            self.firings.insert(owner, (own, id));
-            let counts = self.firing_on.entry(owner.actor).or_default();
-            match counts.iter_mut().find(|(other, _)| *other == own) {
+            self.end_body(pool, client);
+            self.firings.insert(owner, (resource, id));
+            let counts = self.firing_counts.entry(owner.actor).or_default();
+            match counts.iter_mut().find(|(other, _)| *other == resource) {
                 Some((_, count)) => *count += 1,
-                None => counts.push((own, 1)),
+                None => counts.push((resource, 1)),
             }
         }
     }
 
-    /// A meeting takes place. If it is the end of a job that a task waits for, gives that task. Also gives
-    /// the carry with which the task goes on, after that or after the beginning of a firing.
-    pub(super) fn hand_over(&mut self, board: &Board, candidate: &Candidate) -> Option<(Option<u64>, Carry)> {
+    /// For a meeting that takes place: forgets the jobs that it ends, and gives what their task must be told.
+    pub fn hand_over(&mut self, pool: &Pool, candidate: &Candidate) -> Option<Handover> {
         if self.resources.is_empty() {
             return None;
         }
-        let (client, mut awaited) = (client_of(board, candidate)?, None);
-        for resource in resources_at(board, candidate, END) {
-            let position = self.ended_job(board, resource, client)?;
-            let job = self.resources.get_mut(&resource)?.ended.get_mut(&client.0)?.remove(position)?;
-            awaited = job.ending.map(|_| (Some(job.owner.task), job.carry));
+        let client = client_of(pool, candidate)?;
+        let mut at_end = None;
+        for resource in resources_at(pool, candidate, END) {
+            let position = self.ended_job(pool, resource, client)?;
+            let job = self.resources.get_mut(&resource)?.ended.get_mut(&client.actor)?.remove(position)?;
+            at_end = job.ending.map(|_| Handover { ended_task: Some(job.owner.task), carry: job.carry });
         }
-        let event = board.event(client);
+        let event = pool.event(client);
         if event.name != FIRE_BEGIN {
-            return awaited;
+            return at_end;
         }
-        let &(resource, job) = self.firings.get(&Owner { actor: client.0, task: event.job.task })?;
-        Some((None, self.resources[&resource].scheduler.job(job)?.carry))
-    }
-}
-
-/// The event with which a task waits for the end of the job that this event begins, if a line has that meet the resource.
-fn ending_of(board: &Board, resource: ActorId, client: Place) -> Option<Name> {
-    let (end, beginning) = (board.open[&resource].ids[END as usize]?, &board.event(client).name);
-    let names =
-        board.mapping.partners_in(end, client.0).iter().map(|&(id, _)| &board.mapping.event(id).name.event);
-    let is_its_end = |name: &&Name| match *beginning == FIRE_BEGIN {
-        true => **name == FIRE_END,
-        false => name.strip_suffix(END_SUFFIX) == Some(beginning),
-    };
-    names.into_iter().find(is_its_end).cloned()
-}
-
-/// Whether a firing that waits for this job keeps its core meanwhile.
-fn is_access(rules: &Rules, job: &Job) -> bool {
-    !rules.is_processor() && job.ending.as_deref().is_some_and(|ending| ending != FIRE_END)
-}
-
-fn count_access(accesses: &mut FxHashMap<Owner, u32>, owner: Owner, begins: bool) {
-    let count = accesses.entry(owner).or_default();
-    *count = if begins { *count + 1 } else { count.saturating_sub(1) };
-    if *count == 0 {
-        accesses.remove(&owner);
+        let &(resource, job) = self.firings.get(&Owner { actor: client.actor, task: event.job.task })?;
+        Some(Handover { ended_task: None, carry: self.scheduler(resource).job(job)?.carry })
     }
 }

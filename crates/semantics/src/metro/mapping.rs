@@ -9,54 +9,66 @@ use tryst_common::mistake;
 use tryst_common::model::{ActorId, Behaviour, Model};
 
 /// How many of an actor's event names are kept, to suggest the one that was meant.
-const REMEMBERED: usize = 64;
-/// An event with more partners than this is a hub: it finds those that wait without asking each.
-pub const FEW: usize = 8;
+const REMEMBERED_NAMES: usize = 64;
+/// An event with more partners than this is a *hub*. It finds the partners that wait in its queues, without
+/// asking each.
+pub const MOST_PLAIN_PARTNERS: usize = 8;
 
-/// A position in [`Mapping::events`].
+/// An event that the mapping names, as its position in [`Mapping::events`].
 pub type EventId = u32;
-/// A position in the model's mapping.
-pub type Line = u32;
+/// A line of the mapping, as the position of its constraint in [`Model::mapping`].
+pub type MappingLine = u32;
 
-type Partner = (EventId, Line);
+/// An event that another can meet, and the line that joins the two.
+type Partner = (EventId, MappingLine);
 
+/// All that the mapping says of one event.
 pub struct MappedEvent {
     pub name: EventRef,
-    /// From the lines of two events, in their order.
-    pub partners: Vec<(EventId, Line)>,
-    /// The lines that it shares with several others at once, each with its events.
-    pub parties: Vec<(Arc<[EventId]>, Line)>,
-    /// The other lines that name it, each with its position there.
-    pub rules: SmallVec<[(Line, u32); 1]>,
+    /// Its partners on lines of two events, in the order of those lines.
+    pub partners: Vec<(EventId, MappingLine)>,
+    /// The lines on which it meets several others at once, each with all its events.
+    pub multiway_lines: Vec<(Arc<[EventId]>, MappingLine)>,
+    /// The `exclusive:` and `priority:` lines that name it, each with its position there.
+    pub rules: SmallVec<[(MappingLine, u32); 1]>,
     pub is_hub: bool,
-    pub hub_partners: Vec<(EventId, Line)>,
-    /// Someone outside its actor's composite can hold it up.
+    /// Those of its `partners` that are hubs.
+    pub hub_partners: Vec<(EventId, MappingLine)>,
+    /// It shares a line with an actor outside its own actor's composite, which can thus hold it up.
     pub leads_outside: bool,
     /// It can meet a resource that has a scheduler.
     pub is_scheduled: bool,
     /// The actor that it last met.
-    pub last_partner: Option<ActorId>,
-    /// If it ends something, and once it has been proposed: the event that begins that.
+    last_partner: Option<ActorId>,
+    /// For a `FIRE_END` or an `e.end` that has been proposed: the event that it ends.
     beginning: Option<EventId>,
     was_proposed: bool,
 }
 
 impl MappedEvent {
+    /// Whether a line makes it meet other events, so that it cannot be notified alone.
     pub fn needs_partner(&self) -> bool {
-        !self.partners.is_empty() || !self.parties.is_empty()
+        !self.partners.is_empty() || !self.multiway_lines.is_empty()
+    }
+
+    fn first_line(&self) -> Option<MappingLine> {
+        let pairs = self.partners.iter().map(|&(_, line)| line);
+        let multiway = self.multiway_lines.iter().map(|&(_, line)| line);
+        pairs.chain(multiway).chain(self.rules.iter().map(|&(line, _)| line)).min()
     }
 }
 
 #[derive(Default)]
 pub struct Mapping {
-    pub events: Vec<MappedEvent>,
+    events: Vec<MappedEvent>,
     ids: FxHashMap<EventRef, EventId>,
-    /// An event's partners among one actor's events.
+    /// By event and actor: the event's partners among that actor's events.
     partners_in: FxHashMap<(EventId, ActorId), SmallVec<[Partner; 1]>>,
-    /// Names proposed by each actor that the mapping mentions.
+    /// For each actor that the mapping names: the first few names that it has proposed, with their ids.
     proposed: FxHashMap<ActorId, Vec<(Name, Option<EventId>)>>,
-    /// Some line is an exclusion or a priority.
+    /// Whether there is any `exclusive:` or `priority:` line.
     pub has_rules: bool,
+    /// How many of the model's lines are indexed.
     known_lines: usize,
 }
 
@@ -64,12 +76,16 @@ impl Mapping {
     pub fn new(model: &Model) -> Self {
         let mut mapping = Self::default();
         mapping.add_lines(model);
-        // Those that created actors can join must be hubs from the start.
-        for line in model.open_lines.iter().filter(|_| model.groups.iter().any(|group| group.rewires)) {
-            let hub = mapping.intern(&line.constraint.events[1 - line.position]);
-            mapping.events[hub as usize].is_hub = true;
+        // An event cannot become a hub later, so any that created actors could meet is one from the start.
+        if model.groups.iter().any(|group| group.rewires) {
+            for line in &model.open_lines {
+                let hub = mapping.intern(&line.constraint.events[1 - line.position]);
+                mapping.events[hub as usize].is_hub = true;
+            }
         }
-        mapping.events.iter_mut().for_each(|event| event.is_hub |= event.partners.len() > FEW);
+        for event in &mut mapping.events {
+            event.is_hub |= event.partners.len() > MOST_PLAIN_PARTNERS;
+        }
         mapping.list_hub_partners(0);
         mapping
     }
@@ -81,6 +97,7 @@ impl Mapping {
         self.list_hub_partners(known);
     }
 
+    /// Fills in `hub_partners` for the events from the id `first` on.
     fn list_hub_partners(&mut self, first: usize) {
         for id in first..self.events.len() {
             let hubs = self.events[id].partners.iter().filter(|(partner, _)| self.event(*partner).is_hub);
@@ -95,7 +112,7 @@ impl Mapping {
         self.known_lines = model.mapping.len();
     }
 
-    fn add_line(&mut self, model: &Model, line: Line, Constraint { rule, events, .. }: &Constraint) {
+    fn add_line(&mut self, model: &Model, line: MappingLine, Constraint { rule, events, .. }: &Constraint) {
         let ids: Arc<[EventId]> = events.iter().map(|event| self.intern(event)).collect();
         let csp_composite = |event: &EventRef| model.group_of(event.actor).csp_composite;
         let crosses = events.iter().any(|event| csp_composite(event) != csp_composite(&events[0]));
@@ -115,7 +132,7 @@ impl Mapping {
                         event.partners.push((partner, line));
                     }
                 }
-                (Rule::Together, _) => event.parties.push((ids.clone(), line)),
+                (Rule::Together, _) => event.multiway_lines.push((ids.clone(), line)),
                 _ => event.rules.push((line, position as u32)),
             }
         }
@@ -127,7 +144,7 @@ impl Mapping {
             self.events.push(MappedEvent {
                 name: name.clone(),
                 partners: Vec::new(),
-                parties: Vec::new(),
+                multiway_lines: Vec::new(),
                 rules: SmallVec::new(),
                 is_hub: false,
                 hub_partners: Vec::new(),
@@ -145,7 +162,7 @@ impl Mapping {
         &self.events[id as usize]
     }
 
-    /// Notes that an event is proposed, and finds it if it is in a constraint.
+    /// Notes that an actor proposes an event, and gives its id if the mapping names it.
     pub fn propose(&mut self, actor: ActorId, event: &Name) -> Option<EventId> {
         let names = self.proposed.get_mut(&actor)?;
         let known = names.iter().find(|(name, _)| name == event);
@@ -154,61 +171,64 @@ impl Mapping {
         }
         let find = |event: &str| self.ids.get(&EventRef { actor, event: event.into() }).copied();
         let id = find(event);
-        if known.is_none() && names.len() < REMEMBERED {
+        if known.is_none() && names.len() < REMEMBERED_NAMES {
             names.push((event.clone(), id));
         }
         let beginning = if **event == *FIRE_END { Some(FIRE_BEGIN) } else { event.strip_suffix(END_SUFFIX) };
         let mapped = &mut self.events[id? as usize];
-        (mapped.was_proposed, mapped.beginning) = (true, beginning.and_then(find));
+        mapped.was_proposed = true;
+        mapped.beginning = beginning.and_then(find);
         id
     }
 
+    /// Notes that an event has been notified, and whom it met.
+    pub fn note_meeting(&mut self, id: EventId, partner: Option<ActorId>) {
+        self.events[id as usize].last_partner = partner;
+    }
+
+    /// An event's partners among the events of one actor.
     #[inline]
-    pub fn partners_in(&self, event: EventId, actor: ActorId) -> &[(EventId, Line)] {
+    pub fn partners_in(&self, event: EventId, actor: ActorId) -> &[(EventId, MappingLine)] {
         match &self.event(event).partners[..] {
             only @ [(partner, _)] if self.event(*partner).name.actor == actor => only,
             _ => self.partners_in.get(&(event, actor)).map_or(&[], |partners| partners),
         }
     }
 
-    /// For an event that ends something: the actor that its beginning met, if a line lets it go back there.
+    /// For an event that ends another: the actor which that other last met, if a line lets this one meet it
+    /// too.
     pub fn began_with(&self, id: EventId) -> Option<ActorId> {
         let partner = self.event(self.event(id).beginning?).last_partner;
         partner.filter(|&partner| !self.partners_in(id, partner).is_empty())
     }
 
-    /// A script's events cannot be checked before the run, so a slip in one shows only now.
+    /// A warning for each mapped event that was never proposed, among the actors for which `is_own` holds.
+    /// A script's events cannot be checked before the run, so a misspelt one shows only now.
     pub fn never_proposed(
         &self,
         model: &Model,
         is_own: impl Fn(ActorId) -> bool,
     ) -> impl Iterator<Item = (EventId, String)> {
-        (0..)
-            .zip(&self.events)
-            .filter(move |(_, event)| !event.was_proposed && is_own(event.name.actor))
-            .filter_map(|(id, MappedEvent { name, partners, parties, rules, .. })| {
-                let group = model.group_of(name.actor);
-                let is_checked = !matches!(group.behaviour, Behaviour::Script(_)) && group.ports.is_some();
-                let lines = partners
-                    .iter()
-                    .map(|pair| pair.1)
-                    .chain(parties.iter().map(|party| party.1))
-                    .chain(rules.iter().map(|rule| rule.0));
-                let line = lines.min().filter(|_| !is_checked && !name.event.ends_with(END_SUFFIX))?;
-                let (actor, proposed) =
-                    (model.name(name.actor), self.proposed[&name.actor].iter().map(|(event, _)| &**event));
-                let hint = match (mistake::nearest(&name.event, proposed.clone()), mistake::list(proposed)) {
-                    (Some(near), _) => format!("did you mean `{actor}.{near}`?"),
-                    (None, none) if none.is_empty() => format!("`{actor}` proposed nothing"),
-                    (None, some) => format!("`{actor}` proposed {some}"),
-                };
-                Some((
-                    id,
-                    format!(
-                        "{}: `{actor}.{}` was never proposed; {hint}",
-                        model.mapping[line as usize].declared, name.event
-                    ),
-                ))
-            })
+        let unproposed =
+            (0..).zip(&self.events).filter(move |(_, event)| !event.was_proposed && is_own(event.name.actor));
+        unproposed.filter_map(|(id, event)| Some((id, self.warning_for(model, event)?)))
+    }
+
+    fn warning_for(&self, model: &Model, event: &MappedEvent) -> Option<String> {
+        let name = &event.name;
+        let group = model.group_of(name.actor);
+        let was_checked_by_loader = !matches!(group.behaviour, Behaviour::Script(_)) && group.ports.is_some();
+        if was_checked_by_loader || name.event.ends_with(END_SUFFIX) {
+            return None;
+        }
+        let declared = &model.mapping[event.first_line()? as usize].declared;
+        let actor = model.name(name.actor);
+        let proposed = self.proposed[&name.actor].iter().map(|(event, _)| &**event);
+        let hint = match (mistake::nearest(&name.event, proposed.clone()), mistake::list(proposed)) {
+            (Some(near), _) => format!("did you mean `{actor}.{near}`?"),
+            (None, none) if none.is_empty() => format!("`{actor}` proposed nothing"),
+            (None, some) => format!("`{actor}` proposed {some}"),
+        };
+        Some(format!("{declared}: `{actor}.{}` was never proposed; {hint}", name.event))
     }
 }

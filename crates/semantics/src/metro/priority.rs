@@ -1,4 +1,5 @@
-//! The solver for `priority:` lines. An iteration's cost does not grow with the number of events that it outranks.
+//! The solver for `priority:` lines. It holds back an event while one before it on the line could be
+//! notified. An iteration's cost does not grow with the number of events that are held back so.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,25 +8,26 @@ use tryst_common::mapping::Rule;
 use tryst_common::model::ActorId;
 use tryst_common::time::InstantKey;
 
-use super::board::{Board, Candidate};
-use super::chain::{Iteration, Meeting, Solver};
-use super::crowds::Seat;
-use super::mapping::Line;
+use super::mapping::MappingLine;
+use super::pool::{Candidate, Pool};
+use super::solver::{Iteration, Meeting, Mention, Solver};
 
 #[derive(Default)]
 pub struct PrioritySolver {
-    /// For each line, the proposals that only it holds back, by their positions there. The first stands for them all.
-    outranked: BTreeMap<Line, BTreeSet<(u32, InstantKey, u64, ActorId)>>,
-    /// The firsts are to be looked at in the next search for meetings.
+    /// By line: the proposals that only this line holds back, in the order of their positions on it. Only
+    /// the first is woken, since it outranks the rest.
+    outranked: BTreeMap<MappingLine, BTreeSet<(u32, InstantKey, u64, ActorId)>>,
+    /// The next search for meetings must look at the first proposal of each line.
     is_released: bool,
 }
 
 impl PrioritySolver {
+    /// Whether it holds nothing back.
     pub fn is_at_rest(&self) -> bool {
         self.outranked.is_empty()
     }
 
-    /// After an iteration, or when time advances.
+    /// Gives what it holds back another chance, as is due after an iteration and when time advances.
     #[inline]
     pub fn release(&mut self) {
         self.is_released = !self.outranked.is_empty();
@@ -36,15 +38,18 @@ impl PrioritySolver {
         self.is_released
     }
 
-    /// Before a search for meetings: makes the first of each line fresh.
-    pub fn wake(&mut self, board: &mut Board) {
+    /// Before a search for meetings: makes the first proposal of each line fresh, if it has been released.
+    pub fn wake(&mut self, pool: &mut Pool) {
         if !std::mem::take(&mut self.is_released) {
             return;
         }
         self.outranked.retain(|_, queue| {
-            let mut waiters = std::iter::from_fn(|| queue.pop_first());
-            let first = waiters.find(|&(_, since, tie, actor)| board.is_still_open(actor, since, tie));
-            board.fresh.extend(first.map(|(.., actor)| actor));
+            while let Some((_, since, tie, actor)) = queue.pop_first() {
+                if pool.is_still_open(actor, since, tie) {
+                    pool.fresh.push(actor);
+                    break;
+                }
+            }
             !queue.is_empty()
         });
     }
@@ -52,48 +57,43 @@ impl PrioritySolver {
 
 impl Solver for PrioritySolver {
     fn resolve(&mut self, iteration: &mut Iteration) {
-        if !iteration.board.mapping.has_rules {
+        if !iteration.pool.mapping.has_rules {
             return;
         }
-        let mut best = FxHashMap::<Line, u32>::default();
-        for (line, position, _) in iteration.meetings().flat_map(|meeting| meeting.under(Rule::Priority)) {
-            best.entry(line).and_modify(|best| *best = position.min(*best)).or_insert(position);
+        // By line: the first position whose event could be notified.
+        let mut best = FxHashMap::<MappingLine, u32>::default();
+        for mention in iteration.meetings().flat_map(|meeting| meeting.mentions(Rule::Priority)) {
+            let first = best.entry(mention.line).or_insert(mention.position);
+            *first = mention.position.min(*first);
         }
         if best.is_empty() {
             return;
         }
-        let Iteration { model, board, candidates } = iteration;
+        let Iteration { model, pool, candidates } = iteration;
         candidates.retain(|candidate| {
-            let ranks = || Meeting { model, board, candidate }.under(Rule::Priority);
-            let has_best = |line| ranks().any(|(own, position, _)| own == line && position == best[&line]);
-            let Some((line, position, actor)) = ranks().find(|&(line, ..)| !has_best(line)) else {
-                return true;
-            };
-            if board.waits_only_for_rule(model, candidate) {
-                let proposed = &board.open[&actor].proposed;
-                self.outranked.entry(line).or_default().insert((
-                    position,
-                    proposed.since,
-                    proposed.tie,
-                    actor,
-                ));
+            let mentions = || Meeting { model, pool, candidate }.mentions(Rule::Priority);
+            let is_best_on = |line| mentions().any(|own| own.line == line && own.position == best[&line]);
+            let outranked = mentions().find(|mention| !is_best_on(mention.line));
+            let Some(Mention { line, position, actor }) = outranked else { return true };
+            if pool.waits_only_for_rule(model, candidate) {
+                let proposed = &pool.open[actor].proposed;
+                let queue = self.outranked.entry(line).or_default();
+                queue.insert((position, proposed.since, proposed.tie, actor));
             } else {
-                board.held.push(who_brings_it_up(board, candidate));
+                pool.held_back.push(actor_to_hold_back(pool, candidate));
             }
             false
         });
     }
 }
 
-/// The member to hold so that a meeting comes up again. A hub brings up the best of all that are ranked before it.
-fn who_brings_it_up(board: &Board, candidate: &Candidate) -> ActorId {
+/// The actor whose proposal must become fresh for an outranked meeting to come up again. For an event in
+/// a hub's ranked queue that is the hub, whose search then finds the best of the whole queue.
+fn actor_to_hold_back(pool: &Pool, candidate: &Candidate) -> ActorId {
     match candidate.members[..] {
-        [(client, _), (partner, _)]
-            if board.open[&client].seats.iter().flatten().any(Seat::is_ranked)
-                && !board.open[&partner].is_resource =>
-        {
-            partner
+        [client, hub] if pool.is_in_ranked_queue(client.actor) && !pool.open[hub.actor].is_resource => {
+            hub.actor
         }
-        _ => candidate.members[0].0,
+        _ => candidate.first_actor(),
     }
 }

@@ -10,42 +10,51 @@ use tryst_common::time::Ticks;
 use tryst_common::value::Value;
 use tryst_common::wire::ProposedEvent;
 
-/// What a firing does between `FIRE_BEGIN` and `FIRE_END`. Its cost is spent after that.
+/// How far a firing has come with its body, which is what its task does between `FIRE_BEGIN` and `FIRE_END`.
+/// The firing's cost is spent after the body.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Body {
+    /// The task is running, or waits for something other than a core.
     UnderWay,
-    /// It has come to an event, which must wait until the job has a core again.
+    /// The task has proposed an event, which must wait until the job has a core again.
     NeedsCore,
-    /// It has proposed `FIRE_END`, or the job is no firing.
+    /// The task has proposed `FIRE_END`, or the job is not a firing.
     Ended,
 }
 
 pub struct Job {
     pub owner: Owner,
+    /// The event that asked for the job.
     pub event: Name,
-    /// The event with which its task waits for its end, if it does.
+    /// The event with which the task waits for the job's end, if it does wait.
     pub ending: Option<Name>,
     pub body: Body,
+    /// How long the job takes on a core.
     pub work: Exact,
+    /// When it was proposed to the resource.
     pub arrived: Ticks,
-    /// Its task's carry as it arrived; once it has started, the carry at the end of its switch, and then at its own.
+    /// At first the carry of its task. Once the job has a core, the carry at which its work begins; and once
+    /// it has ended, the carry at its end.
     pub carry: Carry,
-    /// Earlier than its arrival, if it had to wait for its task's last job.
+    /// When its response time begins. That is before it arrived, if it had to wait for its task's last job.
     pub released: Ticks,
+    /// The time by which it should end, in ticks. It may be before time 0.
     pub deadline: Option<i128>,
     pub priority: f64,
+    /// The slot in which it may run. It is 0 if the resource has no slots.
     pub slot: usize,
     pub energy: f64,
-    /// When its task gives up, if it has not started.
+    /// When its task gives up waiting, if the job has not started by then.
     pub expires: Option<Ticks>,
-    /// Its task's proposal is made anew whenever another task of the actor has run.
+    /// Its actor has other tasks, and so cancels the job and asks for it anew whenever one of them has run.
     pub is_among_tasks: bool,
-    /// It waits at another resource too, where it is counted and drawn.
+    /// The same job waits at another resource too. Only that one counts it and draws it in the timeline.
     pub is_duplicate: bool,
 }
 
 impl Job {
-    /// `terms` are the event's own, overlaid with the `attributes` of its line.
+    /// The job that an event asks of a resource with these `rules`. `terms` are the event's own, with the
+    /// `attributes` of its line laid over them.
     pub fn new(
         model: &Model,
         rules: &Rules,
@@ -77,6 +86,7 @@ impl Job {
         let arrived = event.not_before;
         let released = event.job.released.unwrap_or(arrived);
         let deadline = |left: f64| {
+            // A line states a deadline from the job's release. An event's own term says how much is left of it now.
             let counted_from = if term(attributes, "deadline").is_some() { released } else { arrived };
             let mut carry = event.job.carry;
             let ticks = i128::from(carry.round(model.resolution.exact(left.abs(), arrived)?));

@@ -1,5 +1,8 @@
-//! The scheduling of processors, buses and memories. As in Metro II, a scheduler is part of the
-//! constraint solving: it sees every job that waits, and its resource meets the one that it picks.
+//! The scheduling of processors, buses and memories.
+//!
+//! As in Metro II, a scheduler is part of the constraint solving: it sees every job that waits, and its
+//! resource meets the one that it picks. This module knows only jobs, cores and time. `metro/jobs.rs`
+//! connects it to proposals and meetings.
 
 mod job;
 mod scheduler;
@@ -7,4 +10,4 @@ mod slots;
 mod spans;
 
 pub use self::job::{Body, Job};
-pub use self::scheduler::{JobId, Next, Order, Scheduler};
+pub use self::scheduler::{JobId, Next, Scheduler, TieBreak};

@@ -1,4 +1,4 @@
-//! Which of a resource's jobs runs on which core, and until when. It knows nothing of meetings.
+//! One resource's scheduler: it decides which job runs on which core, and until when.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -13,97 +13,109 @@ use tryst_common::spans::{Activity, Owner, Span};
 use tryst_common::stats::Open;
 use tryst_common::time::{InstantKey, Resolution, Ticks};
 
+use super::job::{Body, Job};
 use super::slots::Frame;
 use super::spans::{extend_timeline, span_of_job};
-use super::{Body, Job};
 
-/// Counts a resource's jobs.
+/// Names a job among those of one resource. A later job has a greater id.
 pub type JobId = u64;
 
-/// What orders jobs of one rank that arrive at one time.
+/// Orders the jobs that have the same rank and join the queue at the same time.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Order {
-    /// What the model says: the priority, and the place in a `priority:` line.
+pub struct TieBreak {
+    /// What the model says: the job's priority, and then its position on a `priority:` line.
     pub stated: (Reverse<i128>, u32),
-    /// The rule for choices, which an explorer may set aside.
-    pub tie: (InstantKey, u64),
+    /// The order that the rule for choices gives. A schedule may set it aside.
+    pub by_choice_rule: (InstantKey, u64),
 }
 
-/// A job's place in the queue. The least goes first, and only a lower rank preempts.
+/// Sorts a queue. The fields are in the order that they sort by, and the least key goes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Place {
+struct QueueKey {
+    /// What the discipline orders by, such as the priority or the deadline. Only a lower rank preempts.
     rank: i128,
+    /// When the job arrived, or last used up its quantum.
     joined: Ticks,
-    node_state: NodeState,
-    order: Order,
+    precedence: Precedence,
+    tie_break: TieBreak,
     id: JobId,
 }
 
+/// Which of the jobs that joined the queue at the same time goes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum NodeState {
+enum Precedence {
+    /// It has had a core before, and was preempted or suspended.
     Started,
     New,
-    /// Its quantum is used up.
+    /// It has just used up its quantum.
     Rotated,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Whereabouts {
+enum JobState {
     Queued,
     /// It has not started, and waits for a lock or for a solver's consent.
     Blocked,
     OnCore,
-    /// Its firing waits for something else than a core.
+    /// It is a firing that waits for something other than a core.
     Suspended,
 }
 
+/// A job, and where it stands with the scheduler.
 struct Entry {
     job: Job,
-    place: Place,
-    whereabouts: Whereabouts,
-    /// When it came there.
+    key: QueueKey,
+    state: JobState,
+    /// When it came into that state.
     since: Ticks,
     /// The work that is left when it next gets a core; `None` until it starts.
     left: Option<Exact>,
 }
 
-/// Its times are ticks, each with the carry that makes it exact, so that rounding does not add up from job to job.
+/// One core. Most of its times are ticks with the carry that makes them exact, so that rounding does not add
+/// up from job to job.
 #[derive(Default)]
 struct Core {
     job: Option<JobId>,
+    /// The ticks that are left of the switch to its job.
     switching: Ticks,
     work_left: (Ticks, Carry),
     quantum_left: Option<(Ticks, Carry)>,
     /// When its last job left it, or its present one came.
     changed: Option<(Ticks, Carry)>,
     last_owner: Option<Owner>,
+    /// The span of its timeline that is still open.
     span: Option<Span>,
 }
 
 /// What a scheduler wants next.
 pub enum Next {
+    /// No job can start now.
     Nothing,
     /// This job can start, on a core that is free or by preempting another.
-    Start {
-        job: JobId,
-        preempts: bool,
-    },
+    Start { job: JobId, preempts: bool },
     /// This firing has a core again, and its task must go on before anything else is decided.
     Resume(ActorId),
 }
 
 pub struct Scheduler {
     pub rules: Rules,
+    /// The slots, under time division.
     frame: Option<Frame>,
     is_traced: bool,
+    /// The time up to which the cores have run.
     now: Ticks,
     cores: Vec<Core>,
     entries: FxHashMap<JobId, Entry>,
-    /// One for each slot, or just one.
-    queues: Vec<BTreeSet<Place>>,
+    /// The jobs that are ready: a queue for each slot, or just one.
+    queues: Vec<BTreeSet<QueueKey>>,
+    /// Numbers the jobs, and the turns under round robin.
     serial: u64,
+    /// Under round robin: the serial number of each actor's last turn.
     last_turns: FxHashMap<ActorId, u64>,
-    told_busy: u32,
+    /// The number in the last [`Fact::BusyCores`].
+    reported_busy_cores: u32,
+    /// What the resource has yet to be told.
     pub facts: Vec<Fact>,
     /// The jobs that have ended, until the caller takes them.
     pub ended: Vec<Job>,
@@ -120,14 +132,14 @@ impl Scheduler {
             queues: vec![BTreeSet::new(); rules.slots.len().max(1)],
             serial: 0,
             last_turns: FxHashMap::default(),
-            told_busy: 0,
+            reported_busy_cores: 0,
             facts: Vec::new(),
             ended: Vec::new(),
             rules,
         }
     }
 
-    /// `None` once it has ended or is cancelled.
+    /// A job, or `None` once it has ended or been cancelled.
     pub fn job(&self, id: JobId) -> Option<&Job> {
         self.entries.get(&id).map(|entry| &entry.job)
     }
@@ -136,6 +148,7 @@ impl Scheduler {
         self.entries.get_mut(&id).expect("queues and cores have only jobs that are there")
     }
 
+    /// How many jobs are ready and have no core.
     pub fn queued(&self) -> usize {
         self.queues.iter().map(BTreeSet::len).sum()
     }
@@ -148,7 +161,8 @@ impl Scheduler {
             || self.rules.slots.get(job.slot).is_some_and(|length| length.ticks.max(1) >= needed)
     }
 
-    pub fn add(&mut self, job: Job, order: Order) -> JobId {
+    /// Queues a job. [`Self::can_run`] must hold for it.
+    pub fn add(&mut self, job: Job, tie_break: TieBreak) -> JobId {
         self.serial += 1;
         let rank = match self.rules.discipline {
             Discipline::Priority => -priority_rank(job.priority),
@@ -158,30 +172,31 @@ impl Scheduler {
             }
             _ => 0,
         };
-        let place = Place { rank, joined: job.arrived, node_state: NodeState::New, order, id: self.serial };
-        self.queues[job.slot].insert(place);
-        let entry = Entry { since: job.arrived, job, place, whereabouts: Whereabouts::Queued, left: None };
-        self.entries.insert(place.id, entry);
-        place.id
+        let key =
+            QueueKey { rank, joined: job.arrived, precedence: Precedence::New, tie_break, id: self.serial };
+        self.queues[job.slot].insert(key);
+        let entry = Entry { since: job.arrived, job, key, state: JobState::Queued, left: None };
+        self.entries.insert(key.id, entry);
+        key.id
     }
 
-    /// Takes a job from where it is, and ends its span there.
-    fn relocate(&mut self, id: JobId, to: Whereabouts) {
+    /// Moves a job into or out of its queue as the new state needs, and ends its span in the old state.
+    fn set_state(&mut self, id: JobId, to: JobState) {
         let Some(entry) = self.entries.get_mut(&id) else { return };
-        let (from, since) =
-            (std::mem::replace(&mut entry.whereabouts, to), std::mem::replace(&mut entry.since, self.now));
+        let from = std::mem::replace(&mut entry.state, to);
+        let since = std::mem::replace(&mut entry.since, self.now);
         let queue = &mut self.queues[entry.job.slot];
-        if from == Whereabouts::Queued {
-            queue.remove(&entry.place);
+        if from == JobState::Queued {
+            queue.remove(&entry.key);
         }
-        if to == Whereabouts::Queued {
-            queue.insert(entry.place);
+        if to == JobState::Queued {
+            queue.insert(entry.key);
         }
         let activity = match from {
-            Whereabouts::Queued if entry.left.is_none() => Activity::Ready,
+            JobState::Queued if entry.left.is_none() => Activity::Ready,
             // A firing that is under way has the spans of what it waits for.
-            Whereabouts::Queued if entry.job.body == Body::Ended => Activity::Preempted,
-            Whereabouts::Blocked => Activity::Blocked,
+            JobState::Queued if entry.job.body == Body::Ended => Activity::Preempted,
+            JobState::Blocked => Activity::Blocked,
             _ => return,
         };
         if self.is_traced && since < self.now && !entry.job.is_duplicate {
@@ -189,47 +204,48 @@ impl Scheduler {
         }
     }
 
-    /// Drops a job that has not started. With `has_started_elsewhere`, its wait is drawn there.
+    /// Drops a job, unless it has started. If it `has_started_elsewhere`, that resource draws its wait.
     pub fn cancel(&mut self, id: JobId, has_started_elsewhere: bool) -> Option<Job> {
         let job = &mut self.entries.get_mut(&id).filter(|entry| entry.left.is_none())?.job;
         job.is_duplicate |= has_started_elsewhere || job.is_among_tasks;
-        self.relocate(id, Whereabouts::Suspended);
+        self.set_state(id, JobState::Suspended);
         self.entries.remove(&id).map(|entry| entry.job)
     }
 
     /// Takes a job that has not started out of the queue, or puts it back in its place. Says whether that is a change.
     pub fn set_blocked(&mut self, id: JobId, is_blocked: bool) -> bool {
-        let to = if is_blocked { Whereabouts::Blocked } else { Whereabouts::Queued };
-        let is_change =
-            self.entries.get(&id).is_some_and(|entry| entry.left.is_none() && entry.whereabouts != to);
+        let to = if is_blocked { JobState::Blocked } else { JobState::Queued };
+        let is_change = self.entries.get(&id).is_some_and(|entry| entry.left.is_none() && entry.state != to);
         if is_change {
-            self.relocate(id, to);
+            self.set_state(id, to);
         }
         is_change
     }
 
     pub fn is_blocked(&self, id: JobId) -> bool {
-        self.entries.get(&id).is_some_and(|entry| entry.whereabouts == Whereabouts::Blocked)
+        self.entries.get(&id).is_some_and(|entry| entry.state == JobState::Blocked)
     }
 
     pub fn has_core(&self, id: JobId) -> bool {
-        self.entries.get(&id).is_some_and(|entry| entry.whereabouts == Whereabouts::OnCore)
+        self.entries.get(&id).is_some_and(|entry| entry.state == JobState::OnCore)
     }
 
-    /// A firing has come to an event or to its end, for either of which it needs a core. `carry` is its task's.
+    /// Notes that a firing has come to an event or to its end, for either of which it needs a core. `carry`
+    /// is its task's.
     pub fn set_body(&mut self, id: JobId, body: Body, carry: Carry) {
         match self.cores.iter().position(|core| core.job == Some(id)) {
             Some(core) => self.plan_work(id, core, carry),
-            None => self.relocate(id, Whereabouts::Queued),
+            None => self.set_state(id, JobState::Queued),
         }
         self.entry(id).job.body = body;
     }
 
-    /// Lets time pass, no further than [`Self::next_change`].
+    /// Lets the cores run until `now`, which must not be after [`Self::next_change`].
     pub fn run_until(&mut self, now: Ticks) {
         let before = self.now;
         self.now = now.max(before);
-        let (now, elapsed) = (self.now, self.now - before);
+        let now = self.now;
+        let elapsed = now - before;
         for (number, core) in (0..).zip(&mut self.cores) {
             let Some(entry) = core.job.and_then(|id| self.entries.get_mut(&id)) else {
                 if self.is_traced {
@@ -245,7 +261,8 @@ impl Scheduler {
                 }
                 continue;
             };
-            let (switched, is_computing) = (elapsed.min(core.switching), entry.job.body == Body::Ended);
+            let switched = elapsed.min(core.switching);
+            let is_computing = entry.job.body == Body::Ended;
             core.switching -= switched;
             if let Some((left, _)) = &mut core.quantum_left {
                 *left = left.saturating_sub(elapsed - switched);
@@ -272,7 +289,7 @@ impl Scheduler {
                 core.changed = Some((now, job.carry));
                 self.facts.extend(core.span.take().map(Fact::Span));
                 self.facts.push(Fact::Ended {
-                    response: now - job.released,
+                    response: now.saturating_sub(job.released),
                     is_missed: job.deadline.map(|deadline| i128::from(now) > deadline),
                     energy: job.energy,
                     work: job.work,
@@ -282,54 +299,61 @@ impl Scheduler {
         }
     }
 
-    /// The present slot, and what is left of it.
+    /// The present slot, and the ticks that are left of it. Without a frame there is one slot, which never ends.
     fn slot(&self) -> (usize, Option<Ticks>) {
-        self.frame
-            .as_ref()
-            .map(|frame| frame.at(self.now))
-            .map_or((0, None), |(slot, left)| (slot, Some(left)))
+        let Some(frame) = &self.frame else { return (0, None) };
+        let (slot, left) = frame.at(self.now);
+        (slot, Some(left))
     }
 
-    /// Gives cores to the jobs that have started, up to the first that has not. Call it once every job
-    /// that arrives at this time has been added. `is_stalled` says whether a task waits for a bus or a memory.
+    /// Gives cores to the jobs that have started, and stops at the first that has not: the caller must start
+    /// that one.
+    ///
+    /// Call it once every job that arrives at this time has been added. `is_stalled` says whether a task
+    /// waits for a bus or a memory, in which case its firing keeps its core.
     pub fn next(&mut self, is_stalled: impl Fn(Owner) -> bool) -> Next {
         let (slot, slot_left) = self.slot();
         let is_processor = self.rules.is_processor();
-        let is_away = |job: &Job| job.body == Body::UnderWay && !(is_processor && is_stalled(job.owner));
+        let waits_elsewhere =
+            |job: &Job| job.body == Body::UnderWay && !(is_processor && is_stalled(job.owner));
+        // First take the cores from jobs that wait for something else, or whose quantum or slot is over.
         for core in 0..self.cores.len() {
             let Some(id) = self.cores[core].job else { continue };
             let job = &self.entries[&id].job;
             let quantum_end =
                 self.cores[core].quantum_left.filter(|&(left, _)| left == 0).map(|(_, carry)| carry);
-            let to = match is_away(job) {
-                true => Whereabouts::Suspended,
-                false if quantum_end.is_some() || job.slot != slot => Whereabouts::Queued,
-                false => continue,
+            let to = if waits_elsewhere(job) {
+                JobState::Suspended
+            } else if quantum_end.is_some() || job.slot != slot {
+                JobState::Queued
+            } else {
+                continue;
             };
             if quantum_end.is_some() {
                 let now = self.now;
-                let place = &mut self.entry(id).place;
-                *place = Place { joined: now, node_state: NodeState::Rotated, ..*place };
+                let key = &mut self.entry(id).key;
+                *key = QueueKey { joined: now, precedence: Precedence::Rotated, ..*key };
             }
             self.vacate(core, to, quantum_end.or(self.carry_of(core)).unwrap_or_default());
         }
-        while let Some(&place) = self.queues[slot].first() {
-            let Entry { job, left, .. } = &self.entries[&place.id];
-            if left.is_some() && is_away(job) {
-                self.relocate(place.id, Whereabouts::Suspended);
+        // Then hand cores out, in the order of the queue.
+        while let Some(&key) = self.queues[slot].first() {
+            let Entry { job, left, .. } = &self.entries[&key.id];
+            if left.is_some() && waits_elsewhere(job) {
+                self.set_state(key.id, JobState::Suspended);
                 continue;
             }
-            let Some(core) = self.core_for(place, job.owner) else { break };
+            let Some(core) = self.core_for(key, job.owner) else { break };
             let switching =
                 if self.cores[core].last_owner == Some(job.owner) { 0 } else { self.rules.switch_cost.ticks };
             let needed = left.unwrap_or(job.work).ticks.saturating_add(switching);
             if !self.rules.is_preemptive && slot_left.is_some_and(|slot_left| needed > slot_left) {
                 break;
             } else if left.is_none() {
-                return Next::Start { job: place.id, preempts: self.cores[core].job.is_some() };
+                return Next::Start { job: key.id, preempts: self.cores[core].job.is_some() };
             }
-            self.give_core(place.id, core);
-            let job = &mut self.entry(place.id).job;
+            self.give_core(key.id, core);
+            let job = &mut self.entry(key.id).job;
             if job.body == Body::NeedsCore {
                 job.body = Body::UnderWay;
                 return Next::Resume(job.owner.actor);
@@ -338,60 +362,63 @@ impl Scheduler {
         Next::Nothing
     }
 
-    /// The jobs that nothing but the rule for choices puts behind this one, and that one first.
+    /// This job, and those that nothing but the rule for choices puts behind it.
     pub fn tied_with(&self, id: JobId) -> impl Iterator<Item = JobId> {
-        let Entry { place, job, .. } = &self.entries[&id];
-        let stated = |place: &Place| (place.rank, place.joined, place.node_state, place.order.stated);
+        let Entry { key, job, .. } = &self.entries[&id];
+        let stated = |key: &QueueKey| (key.rank, key.joined, key.precedence, key.tie_break.stated);
         let room = self.slot().1.filter(|_| !self.rules.is_preemptive).unwrap_or(Ticks::MAX);
         let fits = move |other: &JobId| {
             *other == id
                 || self.entries[other].job.work.ticks.saturating_add(self.rules.switch_cost.ticks) <= room
         };
-        let tied =
-            self.queues[job.slot].range(place..).take_while(move |other| stated(other) == stated(place));
+        let tied = self.queues[job.slot].range(key..).take_while(move |other| stated(other) == stated(key));
         tied.map(|other| other.id).filter(fits)
     }
 
-    /// Starts a job. It gets a core at once if it is the one that [`Self::next`] has named, or one tied with that.
+    /// Starts a job. With `takes_core` it gets a core at once, and must be the job that [`Self::next`] has
+    /// named or one tied with that. Otherwise it stays in the queue.
     pub fn start(&mut self, id: JobId, takes_core: bool) {
-        let Entry { place, job, .. } = self.entry(id);
+        let Entry { key, job, .. } = self.entry(id);
         job.is_duplicate = false;
-        let (place, owner, work) = (*place, job.owner, job.work);
-        self.relocate(id, Whereabouts::Suspended);
-        let core = self.core_for(place, owner).filter(|_| takes_core);
+        let key = *key;
+        let Job { owner, work, .. } = *job;
+        self.set_state(id, JobState::Suspended);
+        let core = self.core_for(key, owner).filter(|_| takes_core);
         let entry = self.entry(id);
         entry.left = Some(work);
-        entry.place.node_state = NodeState::Started;
+        entry.key.precedence = Precedence::Started;
         match core {
             Some(core) => self.give_core(id, core),
-            None => self.relocate(id, Whereabouts::Queued),
+            None => self.set_state(id, JobState::Queued),
         }
     }
 
-    /// If a core has changed jobs at the present tick: exactly when.
+    /// If a core has changed jobs at the present tick: the carry that says exactly when.
     fn carry_of(&self, core: usize) -> Option<Carry> {
         self.cores[core].changed.filter(|&(time, _)| time == self.now).map(|(_, carry)| carry)
     }
 
     /// Takes a core from its job, at the exact time that `carry` gives.
-    fn vacate(&mut self, number: usize, to: Whereabouts, carry: Carry) {
+    fn vacate(&mut self, number: usize, to: JobState, carry: Carry) {
         let core = &mut self.cores[number];
         let Some(id) = core.job.take() else { return };
         core.changed = Some((self.now, carry));
         let (ticks, at_end) = core.work_left;
-        let (has_worked, entry) = (core.switching == 0, self.entry(id));
+        let has_worked = core.switching == 0;
+        let entry = self.entry(id);
         if has_worked && entry.job.body == Body::Ended {
             entry.left = Some(carry.until(ticks, at_end));
         }
-        self.relocate(id, to);
+        self.set_state(id, to);
     }
 
     fn give_core(&mut self, id: JobId, number: usize) {
         let job = &self.entries[&id].job;
-        let (owner, arrival) = (job.owner, (job.arrived == self.now).then_some(job.carry));
+        let owner = job.owner;
+        let arrival = (job.arrived == self.now).then_some(job.carry);
         let mut carry = self.carry_of(number).or(arrival).unwrap_or_default();
-        self.vacate(number, Whereabouts::Queued, carry);
-        self.relocate(id, Whereabouts::OnCore);
+        self.vacate(number, JobState::Queued, carry);
+        self.set_state(id, JobState::OnCore);
         if self.rules.discipline == Discipline::RoundRobin {
             self.serial += 1;
             self.last_turns.insert(owner.actor, self.serial);
@@ -413,28 +440,31 @@ impl Scheduler {
     fn plan_work(&mut self, id: JobId, number: usize, mut carry: Carry) {
         let mut ticks = carry.round(self.entry(id).left.unwrap_or_default());
         // Rounding up must not carry a job that cannot be preempted past the end of its slot.
-        if let Some(room) =
-            self.slot().1.filter(|_| !self.rules.is_preemptive && self.entries[&id].job.work.ticks < ticks)
+        if let (_, Some(room)) = self.slot()
+            && !self.rules.is_preemptive
+            && self.entries[&id].job.work.ticks < ticks
+            && ticks.saturating_add(self.cores[number].switching) > room
         {
-            ticks -= u64::from(ticks + self.cores[number].switching > room);
+            ticks -= 1;
         }
         self.cores[number].work_left = (ticks, carry);
     }
 
-    /// A free core, the task's last if it can be; or else the one whose job this one most outranks.
-    fn core_for(&self, place: Place, owner: Owner) -> Option<usize> {
+    /// The core that a job could have now. That is a free one, if possible the one that its task last had.
+    /// Failing that, it is the core of the least urgent job that this one can preempt.
+    fn core_for(&self, key: QueueKey, owner: Owner) -> Option<usize> {
         let cores = || self.cores.iter().enumerate();
         let free = cores()
             .filter(|(_, core)| core.job.is_none())
             .min_by_key(|(_, core)| core.last_owner != Some(owner));
         let outranked = || {
-            let running = cores().filter_map(|(number, core)| Some((self.entries[&core.job?].place, number)));
-            running.max().filter(|(worst, _)| self.rules.is_preemptive && place.rank < worst.rank)
+            let running = cores().filter_map(|(number, core)| Some((self.entries[&core.job?].key, number)));
+            running.max().filter(|(worst, _)| self.rules.is_preemptive && key.rank < worst.rank)
         };
         free.map(|(number, _)| number).or_else(|| outranked().map(|(_, number)| number))
     }
 
-    /// When a job next ends, or a quantum or slot does.
+    /// The next time at which a job, a quantum or a slot ends.
     pub fn next_change(&self) -> Option<Ticks> {
         let ends = self.cores.iter().filter_map(|core| {
             let entry = &self.entries[&core.job?];
@@ -452,9 +482,10 @@ impl Scheduler {
         self.cores.iter().filter(|core| core.job.is_some()).count() as u32
     }
 
+    /// Adds a fact if the number of busy cores has changed.
     pub fn note_load(&mut self) {
         let busy = self.busy_cores();
-        if std::mem::replace(&mut self.told_busy, busy) != busy {
+        if std::mem::replace(&mut self.reported_busy_cores, busy) != busy {
             self.facts.push(Fact::BusyCores(busy));
         }
     }
@@ -464,7 +495,8 @@ impl Scheduler {
         self.run_until(last);
         self.note_load();
         self.facts.extend(self.cores.iter_mut().filter_map(|core| core.span.take().map(Fact::Span)));
-        let (mut responses, mut missed) = (Open::default(), None);
+        let mut responses = Open::default();
+        let mut missed = None;
         let mut ids: Vec<_> = self.entries.keys().copied().collect();
         ids.sort_unstable();
         for job in ids.iter().map(|id| &self.entries[id].job).filter(|job| !job.is_duplicate) {
@@ -475,7 +507,7 @@ impl Scheduler {
         }
         self.facts.push(Fact::Unfinished { responses, missed });
         for id in ids {
-            self.relocate(id, Whereabouts::Suspended);
+            self.set_state(id, JobState::Suspended);
         }
     }
 }

@@ -3,13 +3,14 @@
 use tryst_common::rounding::{Exact, end_of_tick, nearest_tick};
 use tryst_common::time::Ticks;
 
+/// A sequence of slots, which repeats from time 0 on.
 pub struct Frame {
     /// Where each slot ends within the frame, in parts of a tick.
     ends: Vec<i128>,
 }
 
 impl Frame {
-    /// `None` if there are no slots.
+    /// The frame with slots of these lengths, or `None` if there are no slots.
     pub fn new(lengths: &[Exact]) -> Option<Self> {
         let ends = lengths.iter().scan(0, |end, length| {
             *end += length.at_least_a_tick().parts();

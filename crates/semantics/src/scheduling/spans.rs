@@ -4,14 +4,15 @@ use tryst_common::scheduling::Fact;
 use tryst_common::spans::{Activity, Span};
 use tryst_common::time::Ticks;
 
-use super::Job;
+use super::job::Job;
 
 pub fn span_of_job(job: &Job, activity: Activity, core: Option<u32>, from: Ticks, to: Ticks) -> Span {
     let is_tasks = job.ending.is_some() && activity != Activity::Stalled;
     Span { from, to, activity, core, job: Some((job.owner, job.event.clone())), is_tasks }
 }
 
-/// Makes `span` the last span of a core, or a part of it. A span that it follows is added to the facts.
+/// Adds a span to a core's timeline, whose `last` span is still open. If both show the same, they become one;
+/// otherwise the last is complete, and goes to the `facts`.
 pub fn extend_timeline(span: Span, last: &mut Option<Span>, facts: &mut Vec<Fact>) {
     match last {
         _ if span.from == span.to => {}

@@ -1,0 +1,114 @@
+//! The solver for `exclusive:` lines. Each is a lock, and its events are pairs that take and release it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
+
+use rustc_hash::FxHashMap;
+use tryst_common::mapping::Rule;
+use tryst_common::model::ActorId;
+use tryst_common::time::InstantKey;
+
+use super::mapping::MappingLine;
+use super::pool::Pool;
+use super::proposal::Urgency;
+use super::solver::{Iteration, Meeting, Mention, Solver};
+
+/// Who holds a lock.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Holder {
+    pub actor: ActorId,
+    /// The position, on the lock's line, of the event that took it. The event after that releases it.
+    pub took_at: u32,
+}
+
+#[derive(Default)]
+struct Lock {
+    holder: Option<Holder>,
+    /// The proposals that want nothing but this lock, in their turn. A release wakes only the first.
+    queue: BTreeSet<(Urgency, InstantKey, u64, ActorId)>,
+    /// The actors of the other proposals that the lock has held back. A release wakes them all.
+    other_waiters: BTreeSet<ActorId>,
+}
+
+#[derive(Default)]
+pub struct ExclusionSolver {
+    locks: FxHashMap<MappingLine, Lock>,
+    /// The locks that the present iteration has released. They can be taken again only in the next.
+    released: Vec<MappingLine>,
+}
+
+/// Whether the event at this position of an `exclusive:` line takes the lock. If not, it releases it.
+pub fn takes_lock(position: u32) -> bool {
+    position.is_multiple_of(2)
+}
+
+fn locks_taken_by(meeting: Meeting<'_>) -> impl Iterator<Item = Mention> {
+    meeting.mentions(Rule::Exclusive).filter(|mention| takes_lock(mention.position))
+}
+
+impl ExclusionSolver {
+    pub fn holder(&self, line: MappingLine) -> Option<Holder> {
+        self.locks.get(&line)?.holder
+    }
+
+    /// The locks that are held, in the order of their lines.
+    pub fn holders(&self) -> BTreeMap<MappingLine, Holder> {
+        self.locks.iter().filter_map(|(&line, lock)| Some((line, lock.holder?))).collect()
+    }
+
+    /// After an iteration: makes the proposals fresh that wait for a lock which it has released.
+    pub fn wake(&mut self, pool: &mut Pool) {
+        for line in self.released.drain(..) {
+            let Some(lock) = self.locks.get_mut(&line) else { continue };
+            pool.fresh.extend(take(&mut lock.other_waiters));
+            while let Some((_, since, tie, actor)) = lock.queue.pop_first() {
+                if pool.is_still_open(actor, since, tie) {
+                    pool.fresh.push(actor);
+                    break;
+                }
+            }
+        }
+    }
+}
+
+impl Solver for ExclusionSolver {
+    fn resolve(&mut self, Iteration { model, pool, candidates }: &mut Iteration) {
+        if self.locks.is_empty() {
+            return;
+        }
+        candidates.retain(|candidate| {
+            let mut wanted = locks_taken_by(Meeting { model, pool, candidate });
+            let held = wanted.find(|mention| self.holder(mention.line).is_some());
+            let Some(Mention { line, actor, .. }) = held else { return true };
+            let lock = self.locks.entry(line).or_default();
+            if pool.waits_only_for_rule(model, candidate) {
+                let proposed = &pool.open[actor].proposed;
+                lock.queue.insert((pool.urgency(model, candidate), proposed.since, proposed.tie, actor));
+            } else {
+                lock.other_waiters.insert(actor);
+            }
+            false
+        });
+    }
+
+    fn admit(&mut self, meeting: Meeting) -> bool {
+        locks_taken_by(meeting)
+            .all(|Mention { line, .. }| self.holder(line).is_none() && !self.released.contains(&line))
+    }
+
+    fn notified(&mut self, meeting: Meeting) {
+        for Mention { line, position, actor } in meeting.mentions(Rule::Exclusive) {
+            if takes_lock(position) {
+                continue;
+            }
+            let lock = self.locks.entry(line).or_default();
+            if lock.holder == Some(Holder { actor, took_at: position - 1 }) {
+                lock.holder = None;
+                self.released.push(line);
+            }
+        }
+        for Mention { line, position, actor } in locks_taken_by(meeting) {
+            self.locks.entry(line).or_default().holder.get_or_insert(Holder { actor, took_at: position });
+        }
+    }
+}
