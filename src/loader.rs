@@ -1,16 +1,14 @@
-//! Reads a model from its files.
+//! [`Loader`], with which a Rust program and the command load a model. This is also where the importers are listed.
 
 use std::path::{Path, PathBuf};
 
 use tryst_common::schedule::Schedule;
-use tryst_formats::source::Loaded;
 use tryst_formats::{Frozen, Importer, Manner, Mistake};
-use tryst_node::Registry;
 use tryst_runtime::Model;
 
 use crate::kinds::Kinds;
 
-/// The outside formats that a model may be in.
+/// The readers of other tools' formats. A file that none of them recognises is read as TOML.
 const IMPORTERS: &[Importer] = &[tryst_ptolemy::MOML];
 
 /// Loads a model from the texts that were stored with a run.
@@ -19,7 +17,15 @@ pub(crate) fn load_stored(mut stored: Frozen, kinds: &Kinds) -> Result<Model, Mi
     Ok(Model::new(spec, kinds.registry().clone()))
 }
 
-/// Reads a model.
+/// Loads a model from a file or a text, with the same overrides that `tryst run` offers.
+///
+/// ```
+/// let text = "params.n = 2\nactors.worker = { code = '', count = 'n' }";
+/// assert!(tryst::Loader::text(text).set("n", 8).seed(7).load().is_ok());
+///
+/// let mistake = tryst::Loader::text(text).set("n", -1).load().err().unwrap();
+/// assert_eq!(mistake.line, Some(2));
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct Loader {
@@ -34,7 +40,7 @@ pub struct Loader {
 }
 
 impl Loader {
-    /// A file of TOML, or of Ptolemy II's MoML if its name ends in `.xml` or `.moml`.
+    /// Loads a file of TOML, or of Ptolemy II's MoML if its name ends in `.xml` or `.moml`.
     pub fn file(path: impl Into<PathBuf>) -> Self {
         Self {
             path: path.into(),
@@ -48,12 +54,12 @@ impl Loader {
         }
     }
 
-    /// A model that is in no file. Paths in it are relative to the working directory.
+    /// Loads TOML that is in no file. Paths in it are relative to the working directory.
     pub fn text(toml: impl Into<String>) -> Self {
         Self { text: Some(toml.into()), ..Self::file("model.toml") }
     }
 
-    /// The kinds that the model may name, in place of the built-in ones alone.
+    /// Sets the kinds that the model may name. By default those are the built-in ones.
     pub fn kinds(self, kinds: Kinds) -> Self {
         Self { kinds, ..self }
     }
@@ -80,59 +86,62 @@ impl Loader {
         self
     }
 
-    /// Runs it in the order of a schedule that `tryst explore` has printed.
+    /// Makes the run follow a schedule that `tryst explore` has printed.
     pub fn schedule(mut self, schedule: Schedule) -> Self {
         self.manner.schedule = Some(schedule);
         self
     }
 
+    /// Reads and checks the model, and all the files that it names.
     pub fn load(self) -> Result<Model, Mistake> {
         self.freeze().map(|(model, _)| model)
     }
 
-    /// Also gives all that it took to load the model.
+    /// Loads the model, and also returns all that it was loaded from, which can be sent to a cluster.
     pub(crate) fn freeze(self) -> Result<(Model, Frozen), Mistake> {
-        let kinds = self.kinds.registry().clone();
-        let (spec, frozen) = self.read(Frozen::build)?;
-        Ok((Model::new(spec, kinds), frozen))
+        let (mut source, folder) = self.source();
+        let kinds = self.kinds.registry();
+        let spec =
+            source.build(Some(folder), kinds, IMPORTERS).map_err(|mistake| in_folder(folder, mistake))?;
+        Ok((Model::new(spec, kinds.clone()), source))
     }
 
-    /// A sound MoML model, as TOML that needs no other file.
+    /// Translates a model of another tool into TOML that needs no other file.
     pub(crate) fn import(self) -> Result<String, Mistake> {
-        self.read(Frozen::import).map(|(text, _)| text)
+        let (mut source, folder) = self.source();
+        source
+            .import(Some(folder), self.kinds.registry(), IMPORTERS)
+            .map_err(|mistake| in_folder(folder, mistake))
     }
 
-    fn read<T>(
-        self,
-        read: fn(&mut Frozen, Option<&Path>, &Registry, &[Importer]) -> Loaded<T>,
-    ) -> Loaded<(T, Frozen)> {
+    /// What to load, with every path made relative to the model's folder, and that folder.
+    fn source(&self) -> (Frozen, &Path) {
         let folder = self.path.parent().unwrap_or(Path::new(""));
         let name = self.path.strip_prefix(folder).unwrap_or(&self.path).to_string_lossy().into_owned();
-        let mut frozen = Frozen {
-            files: self.text.map(|text| (name.clone(), text)).into_iter().collect(),
+        let source = Frozen {
+            files: self.text.iter().map(|text| (name.clone(), text.clone())).collect(),
             name,
             seed: self.seed,
-            mapping: self.mapping.map(|path| from_folder(folder, &path)),
-            overrides: self.overrides,
+            mapping: self.mapping.as_ref().map(|path| from_folder(folder, path)),
+            overrides: self.overrides.clone(),
             bindings: self
                 .bindings
-                .into_iter()
-                .map(|(name, path)| (name, from_folder(folder, &path)))
+                .iter()
+                .map(|(name, path)| (name.clone(), from_folder(folder, path)))
                 .collect(),
-            manner: self.manner,
+            manner: self.manner.clone(),
         };
-        let made = read(&mut frozen, Some(folder), self.kinds.registry(), IMPORTERS);
-        match made {
-            Ok(made) => Ok((made, frozen)),
-            Err(mut mistake) => {
-                mistake.file = folder.join(&mistake.file);
-                Err(mistake)
-            }
-        }
+        (source, folder)
     }
 }
 
-/// A path from the working directory, as one from the model's folder.
+/// Makes the path in a mistake relative to the working directory again, so that the user can open it.
+fn in_folder(folder: &Path, mut mistake: Mistake) -> Mistake {
+    mistake.file = folder.join(&mistake.file);
+    mistake
+}
+
+/// Makes a path from the working directory relative to the model's folder, or absolute if it is not inside that folder.
 fn from_folder(folder: &Path, path: &Path) -> String {
     let path = path.strip_prefix(folder).map(Path::to_owned).or_else(|_| std::path::absolute(path));
     path.unwrap_or_default().to_string_lossy().into_owned()

@@ -1,30 +1,40 @@
-//! From a model's files to a model that can run.
+//! Turns the files of a model into a [`Model`](tryst_common::model::Model) that can run.
+//!
+//! Loading has two steps, and [`Frozen::build`] takes both. Start reading there.
+//!
+//! 1. **Read.** The main file becomes a tree of [`Item`](document::Item)s, each of which knows its line. TOML is read
+//!    here. A file of another tool is read by an [`Importer`], which gives the tree that the same model would have in
+//!    TOML.
+//! 2. **Build.** The `build` module walks the tree. It evaluates parameters, makes actors and channels, flattens
+//!    composites, and reads the other files that the model names.
+//!
+//! Each format has one module, which knows its syntax and nothing of the model:
+//!
+//! | module | reads |
+//! |---|---|
+//! | [`document`] | TOML |
+//! | [`sheet`] | CSV, as spreadsheets save it |
+//! | `mapping` | the lines of a Metro II mapping file |
+//! | `costs` | a cost table, in TOML or CSV |
+//! | `playback` | the timed rows that a `player` sends |
+//!
+//! All of them get their text from [`source`], and report what is wrong as a [`Mistake`] with a file and a line.
 
-mod actors;
-mod builder;
-mod channels;
-mod composites;
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+mod build;
 mod costs;
-mod dataflow;
 pub mod document;
-mod frozen;
 mod importer;
-mod manner;
 mod mapping;
-mod modules;
-mod names;
-mod platforms;
-mod player;
-mod scope;
-mod settings;
+mod model_source;
+mod playback;
+mod run_options;
 pub mod sheet;
 pub mod source;
-mod statistics;
-mod unmapped;
-mod uses;
-mod wiring;
 
-pub use self::frozen::Frozen;
-pub use self::importer::{Importer, Options};
-pub use self::manner::{Manner, Trace};
+pub use self::importer::{ImportOptions, Importer};
+pub use self::model_source::Frozen;
+pub use self::run_options::{Manner, Trace};
 pub use self::source::Mistake;

@@ -1,4 +1,4 @@
-//! Registry that compute, by the rules of Ptolemy's expressions.
+//! Kinds that compute, by the rules of Ptolemy II's expressions.
 
 use std::sync::Arc;
 
@@ -7,33 +7,32 @@ use tryst_common::mistake;
 use tryst_common::value::{Table, Value};
 use tryst_node::{FromValue, Kind, ParamError, Params};
 
-use super::typed::TypedFirings;
-use super::{firing, no_settings};
+use super::firing::{TypedFirings, firing_kind, no_settings};
 use crate::expression::{Evaluation, Expression, Operator, Token, Type, round, to_floats};
 
 pub fn kinds() -> Vec<Kind> {
     vec![
-        firing("scale", |params| Ok(params.get("factor")?.unwrap_or(1.into())), scale)
+        firing_kind("scale", |params| Ok(params.get("factor")?.unwrap_or(1.into())), scale)
             .inputs(&["in"])
             .outputs(&["out?"])
             .params(&["factor"])
             .about("Multiplies each value by a factor."),
-        firing("add_subtract", no_settings, add_subtract)
+        firing_kind("add_subtract", no_settings, add_subtract)
             .inputs(&["plus?", "minus?"])
             .outputs(&["out?"])
             .params(&[])
             .about("Adds a value from each channel of `plus`, and subtracts one from each of `minus`."),
-        firing("multiply_divide", no_settings, multiply_divide)
+        firing_kind("multiply_divide", no_settings, multiply_divide)
             .inputs(&["multiply?", "divide?"])
             .outputs(&["out?"])
             .params(&[])
             .about("Multiplies by a value from each channel of `multiply`, and divides by one from each of `divide`."),
-        firing("round", rounding, round_to_int)
+        firing_kind("round", rounding, round_to_int)
             .inputs(&["in"])
             .outputs(&["out?"])
             .params(&["function"])
             .about("Rounds each number to a whole one of 32 bits."),
-        firing("expression", Formula::read, formula)
+        firing_kind("expression", Formula::read, formula)
             .params(&["expression", "inputs", "output", "values", "floats"])
             .about("Sends the value of an expression, in Ptolemy II's language, over its inputs."),
     ]
@@ -53,11 +52,11 @@ async fn scale(mut firings: TypedFirings, factor: Value) -> Result<()> {
     }
 }
 
-/// `None` if there are no operands.
+/// Applies an operator from the left. Returns `None` if there are no operands.
 fn fold(operator: Operator, operands: impl IntoIterator<Item = Token>) -> Result<Option<Token>> {
     let mut operands = operands.into_iter();
-    let first = operands.next();
-    first.map(|first| operands.try_fold(first, |result, next| operator.apply(&result, &next))).transpose()
+    let Some(first) = operands.next() else { return Ok(None) };
+    operands.try_fold(first, |result, next| operator.apply(&result, &next)).map(Some)
 }
 
 async fn add_subtract(mut firings: TypedFirings, (): ()) -> Result<()> {
@@ -72,7 +71,7 @@ async fn add_subtract(mut firings: TypedFirings, (): ()) -> Result<()> {
     Ok(())
 }
 
-/// It divides once, by the product of the divisors.
+/// As Ptolemy II does, this divides only once, by the product of the divisors. That matters for whole numbers.
 async fn multiply_divide(mut firings: TypedFirings, (): ()) -> Result<()> {
     while firings.actor.width("multiply") + firings.actor.width("divide") > 0 {
         let product = fold(Operator::MULTIPLY, firings.take_present("multiply").await?)?;
@@ -86,7 +85,8 @@ async fn multiply_divide(mut firings: TypedFirings, (): ()) -> Result<()> {
     Ok(())
 }
 
-/// Each narrows to 32 bits as Java's cast does: a long loses its high bits, and a double stops at the limits.
+/// Reads which rounding to use. Each narrows to 32 bits as Java's cast does: `round` goes by way of a long and loses its
+/// high bits, and the others stop at the limits.
 fn rounding(params: &Params) -> Result<fn(f64) -> i32> {
     let nearest: fn(f64) -> i32 = |number| round(number) as i32;
     let functions = [
@@ -111,10 +111,13 @@ async fn round_to_int(mut firings: TypedFirings, function: fn(f64) -> i32) -> Re
     }
 }
 
+/// The settings of an `expression` actor.
 struct Formula {
     expression: Expression,
+    /// The inputs in the order in which they are read. By default that is all the actor's inputs.
     inputs: Option<Vec<String>>,
     output: String,
+    /// Further variables for the expression, by name.
     values: Arc<Table>,
     /// The ports whose whole numbers become floats.
     floats: Vec<String>,
@@ -134,26 +137,27 @@ impl Formula {
             },
             floats: params.get("floats")?.unwrap_or_default(),
         };
-        formula.inputs.iter().try_for_each(|inputs| formula.check_names(inputs))?;
+        if let Some(inputs) = &formula.inputs {
+            formula.check_names(inputs)?;
+        }
         Ok(formula)
     }
 
+    /// Checks that every variable in the expression is defined.
     fn check_names(&self, inputs: &[String]) -> Result<()> {
         let values = self.values.named().map(|(name, _)| name);
         let known: Vec<_> =
             inputs.iter().map(String::as_str).chain(values).chain(["time", "iteration"]).collect();
-        match self.expression.names().iter().find(|(name, is_built_in)| !is_built_in && !known.contains(name))
-        {
-            Some((name, _)) => {
-                bail!(ParamError::new(
-                    "expression",
-                    format!("`{name}` is not defined; {}", mistake::hint(name, known))
-                ))
+        for (name, is_built_in) in self.expression.names() {
+            if !is_built_in && !known.contains(&name) {
+                let hint = mistake::hint(name, known);
+                bail!(ParamError::new("expression", format!("`{name}` is not defined; {hint}")));
             }
-            None => Ok(()),
         }
+        Ok(())
     }
 
+    /// Applies `floats` to a token that passes through a port.
     fn convert(&self, port: &String, token: Token) -> Token {
         if self.floats.contains(port) { Token::new(to_floats(&token.value), &Type::Any) } else { token }
     }
@@ -191,9 +195,11 @@ async fn formula(mut firings: TypedFirings, mut formula: Formula) -> Result<()> 
             let token = lookup(name)?;
             Some(types.of(name).cloned().unwrap_or(token.ty))
         };
-        let (is_typed, budget) = (types.are_given(), &mut { usize::MAX });
+        // The budget guards loading. A run is the user's to stop, so here it has no limit.
+        let budget = &mut { usize::MAX };
+        let is_typed = types.are_given();
         let result =
-            Evaluation { lookup: &lookup, type_of: &type_of, is_typed, budget }.of(&formula.expression);
+            Evaluation { lookup: &lookup, type_of: &type_of, is_typed, budget }.evaluate(&formula.expression);
         let result = result.with_context(|| format!("in firing {iteration}"))?;
         firings.send(&formula.output, formula.convert(&formula.output, result).value).await?;
     }

@@ -1,22 +1,23 @@
-//! Registry that make, sort and take apart lists.
+//! Kinds that make, sort and take apart lists.
 
 use anyhow::Result;
 use tryst_common::value::Value;
 use tryst_node::{FromValue, Kind, Params};
 
-use super::typed::TypedFirings;
-use super::{at_least_one, firing};
+use super::firing::{TypedFirings, at_least_one, firing_kind};
 use crate::expression::sorted;
 
 pub fn kinds() -> Vec<Kind> {
     let kinds = [
-        firing("sequence_to_array", |params| at_least_one(params, "length", 1), gather)
+        firing_kind("sequence_to_array", |params| at_least_one(params, "length", 1), gather)
             .params(&["length"])
             .about("Sends so many values as one list."),
-        firing("array_to_sequence", |params| params.get("length"), scatter)
+        firing_kind("array_to_sequence", |params| params.get("length"), scatter)
             .params(&["length"])
             .about("Sends a list's items one by one."),
-        firing("array_sort", manner, sort).params(&["ascending", "duplicates"]).about("Sorts each list."),
+        firing_kind("array_sort", Sorting::read, sort)
+            .params(&["ascending", "duplicates"])
+            .about("Sorts each list."),
     ];
     kinds.map(|kind| kind.inputs(&["in"]).outputs(&["out?"])).into()
 }
@@ -46,11 +47,21 @@ async fn scatter(mut firings: TypedFirings, length: Option<u64>) -> Result<()> {
     }
 }
 
-fn manner(params: &Params) -> Result<(bool, bool)> {
-    Ok((params.get("ascending")?.unwrap_or(true), params.get("duplicates")?.unwrap_or(true)))
+struct Sorting {
+    is_ascending: bool,
+    keeps_duplicates: bool,
 }
 
-async fn sort(mut firings: TypedFirings, (is_ascending, keeps_duplicates): (bool, bool)) -> Result<()> {
+impl Sorting {
+    fn read(params: &Params) -> Result<Self> {
+        Ok(Self {
+            is_ascending: params.get("ascending")?.unwrap_or(true),
+            keeps_duplicates: params.get("duplicates")?.unwrap_or(true),
+        })
+    }
+}
+
+async fn sort(mut firings: TypedFirings, Sorting { is_ascending, keeps_duplicates }: Sorting) -> Result<()> {
     loop {
         let mut items = sorted(&Vec::from_value(&firings.take("in").await?)?)?;
         if !keeps_duplicates {

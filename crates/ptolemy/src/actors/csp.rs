@@ -1,4 +1,4 @@
-//! The library actors of Ptolemy's CSP domain.
+//! The library actors of Ptolemy II's CSP domain.
 
 use std::collections::VecDeque;
 
@@ -7,8 +7,8 @@ use tryst_common::value::Value;
 use tryst_library::{FOREVER, optional_port};
 use tryst_node::{Actor, Choice, FromValue, Kind, ParamError, Params};
 
-use super::at_least_one;
-use super::typed::Types;
+use super::firing::at_least_one;
+use super::types::PortTypes;
 
 pub fn kinds() -> Vec<Kind> {
     let count = |params: &Params| Ok(params.own().get("count")?.unwrap_or(FOREVER));
@@ -26,7 +26,7 @@ pub fn kinds() -> Vec<Kind> {
             .outputs(&["out"])
             .params(&["count"])
             .about("Sends 0, 1, 2 and so on, each on whichever channel is ready."),
-        Kind::configured("csp_sink", move |params| Ok((count(params)?, Types::read(params)?)), sink)
+        Kind::configured("csp_sink", move |params| Ok((count(params)?, PortTypes::read(params)?)), sink)
             .inputs(&["in"])
             .params(&["count", "types"])
             .about("Records what it takes from whichever channel is ready."),
@@ -46,24 +46,29 @@ fn capacity(params: &Params) -> Result<u64> {
 }
 
 async fn buffer(mut actor: Actor, capacity: u64) -> Result<()> {
-    let (input, out, forks) = (actor.port("in")?, actor.port("out")?, actor.width("out") > 1);
+    let input = actor.port("in")?;
+    let out = actor.port("out")?;
+    let forks = actor.width("out") > 1;
     let mut held = VecDeque::<Value>::new();
     loop {
-        let arrival = match held.front().cloned() {
+        match held.front().cloned() {
             None => {
                 actor.idle();
-                Some(actor.recv(input).await?)
+                held.push_back(actor.recv(input).await?);
             }
-            Some(oldest) if held.len() as u64 == capacity => actor.send(out, oldest).await.map(|()| None)?,
+            Some(oldest) if held.len() as u64 == capacity => {
+                actor.send(out, oldest).await?;
+                held.pop_front();
+            }
             Some(oldest) => {
                 let choice = Choice::new().recv(input);
                 let choice = if forks { choice.send_all(out, oldest) } else { choice.send(out, oldest) };
-                actor.choose(choice).await?.filter(|chosen| chosen.branch == 0).map(|chosen| chosen.value)
+                if let Some(arrival) = actor.choose(choice).await?.filter(|chosen| chosen.branch == 0) {
+                    held.push_back(arrival.value);
+                } else {
+                    held.pop_front();
+                }
             }
-        };
-        match arrival {
-            Some(value) => held.push_back(value),
-            None => drop(held.pop_front()),
         }
     }
 }
@@ -76,9 +81,9 @@ async fn source(mut actor: Actor, count: u64) -> Result<()> {
     Ok(())
 }
 
-/// The statistic `NAME[lane]` counts a channel's values.
-fn tally(actor: &mut Actor, lane: usize) -> Result<()> {
-    actor.observe(&format!("{}[{lane}]", actor.group()), 1.0)
+/// Counts a value that passed on a channel, in the statistic `NAME[channel]`.
+fn tally(actor: &mut Actor, channel: usize) -> Result<()> {
+    actor.observe(&format!("{}[{channel}]", actor.group()), 1.0)
 }
 
 async fn multi_source(mut actor: Actor, count: u64) -> Result<()> {
@@ -90,26 +95,30 @@ async fn multi_source(mut actor: Actor, count: u64) -> Result<()> {
     Ok(())
 }
 
-async fn sink(mut actor: Actor, (count, types): (u64, Types)) -> Result<()> {
+async fn sink(mut actor: Actor, (count, types): (u64, PortTypes)) -> Result<()> {
     let name = actor.group();
     for _ in 0..count {
         actor.idle();
-        let (value, lane) = actor.recv_numbered("in").await?;
-        tally(&mut actor, lane)?;
-        actor.record(&name, types.token("in", lane, value).value).await?;
+        let (value, channel) = actor.recv_numbered("in").await?;
+        tally(&mut actor, channel)?;
+        actor.record(&name, types.token("in", channel, value).value).await?;
     }
     Ok(())
 }
 
 async fn sieve(mut actor: Actor, prime: u64) -> Result<()> {
-    let (out, mut has_found) = (optional_port(&actor, "out")?, false);
+    let out = optional_port(&actor, "out")?;
+    let mut has_found = false;
     loop {
         actor.idle();
         let number = i64::from_value(&actor.recv("in").await?)?;
         if number.unsigned_abs() % prime == 0 {
             continue;
-        } else if !std::mem::replace(&mut has_found, true) {
+        }
+        if !has_found {
+            has_found = true;
             actor.record("prime", number).await?;
+            // Ptolemy II's sieve adds the next stage here, and that change waits until all processes are blocked.
             actor.wait_for_deadlock().await?;
         } else if let Some(out) = out {
             actor.send(out, number).await?;

@@ -1,4 +1,4 @@
-//! Registry that take a value from each channel of `in` in turn, to drop it, record it or judge it.
+//! Kinds that take a value from each channel of `in` in turn, to drop it, record it or check it.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -7,29 +7,28 @@ use anyhow::{Context, Result, ensure};
 use tryst_common::value::Value;
 use tryst_node::{FromValue, Kind, Params};
 
-use super::typed::TypedFirings;
-use super::{firing, no_settings};
+use super::firing::{TypedFirings, firing_kind, no_settings};
 
 pub fn kinds() -> Vec<Kind> {
     let message =
         |params: &Params| Ok(params.get("message")?.unwrap_or_else(|| "its input is true".to_owned()));
     let expectation = ["values", "tolerance", "require_all"];
     let kinds = [
-        firing("discard", no_settings, discard).params(&[]).about("Drops what it takes."),
-        firing("recorder", |params| params.get("name"), recorder)
+        firing_kind("discard", no_settings, discard).params(&[]).about("Drops what it takes."),
+        firing_kind("recorder", |params| params.get("name"), recorder)
             .params(&["name"])
             .about("Records what it takes."),
-        firing("test", Expectation::read, |firings, expected| test(firings, expected, true))
+        firing_kind("test", Expectation::read, |firings, expected| test(firings, expected, true))
             .outputs(&["done?"])
             .params(&expectation)
             .about("Fails the run unless its channels bring the values that it expects."),
-        firing("non_strict_test", Expectation::read, |firings, expected| test(firings, expected, false))
+        firing_kind("non_strict_test", Expectation::read, |firings, expected| test(firings, expected, false))
             .params(&expectation)
             .about("As `test`, for one channel, whose values may be lists."),
-        firing("throw_exception", message, throw_exception)
+        firing_kind("throw_exception", message, throw_exception)
             .params(&["message"])
             .about("Fails the run when it takes `true`."),
-        firing("stop", no_settings, stop)
+        firing_kind("stop", no_settings, stop)
             .params(&[])
             .about("Ends the run when it takes `true`. It needs `stops = true`."),
     ];
@@ -45,13 +44,14 @@ async fn discard(mut firings: TypedFirings, (): ()) -> Result<()> {
 }
 
 async fn recorder(mut firings: TypedFirings, name: Option<String>) -> Result<()> {
-    let (name, width) =
-        (name.unwrap_or_else(|| firings.actor.group().to_string()), firings.actor.width("in"));
-    let names: Vec<_> =
-        (0..width).map(|lane| if width == 1 { name.clone() } else { format!("{name}[{lane}]") }).collect();
+    let name = name.unwrap_or_else(|| firings.actor.group().to_string());
+    let width = firings.actor.width("in");
+    let names: Vec<_> = (0..width)
+        .map(|channel| if width == 1 { name.clone() } else { format!("{name}[{channel}]") })
+        .collect();
     while !firings.is_futile() {
-        for (lane, name) in names.iter().enumerate() {
-            let value = firings.take_lane("in", lane).await?;
+        for (channel, name) in names.iter().enumerate() {
+            let value = firings.take_lane("in", channel).await?;
             if !firings.is_absent(&value) {
                 firings.actor.record(name, value).await?;
             }
@@ -61,10 +61,11 @@ async fn recorder(mut firings: TypedFirings, name: Option<String>) -> Result<()>
     Ok(())
 }
 
-/// Whether any channel brings `true`.
+/// Fires once, and returns whether any channel brought `true`.
 async fn is_raised(firings: &mut TypedFirings) -> Result<bool> {
     let flags = firings.take_each("in").await?.iter().map(bool::from_value).collect::<Result<Vec<_>>>()?;
-    firings.fire().await.map(|()| flags.contains(&true))
+    firings.fire().await?;
+    Ok(flags.contains(&true))
 }
 
 async fn throw_exception(mut firings: TypedFirings, message: String) -> Result<()> {
@@ -75,10 +76,12 @@ async fn throw_exception(mut firings: TypedFirings, message: String) -> Result<(
 }
 
 async fn stop(mut firings: TypedFirings, (): ()) -> Result<()> {
+    // A Stop that has no input stops the run after its first firing.
     while !is_raised(&mut firings).await? && firings.actor.width("in") > 0 {}
     firings.actor.stop().await
 }
 
+/// The settings of a `test` or a `non_strict_test`.
 struct Expectation {
     values: Vec<Value>,
     tolerance: f64,
@@ -95,6 +98,7 @@ impl Expectation {
     }
 }
 
+/// Whether two values are equal, with numbers allowed to differ by `tolerance` at any depth.
 fn is_close(got: &Value, wanted: &Value, tolerance: f64) -> bool {
     match (got, wanted, got.as_float().zip(wanted.as_float())) {
         (Value::Int(a), Value::Int(b), _) => a.abs_diff(*b) as f64 <= tolerance,
@@ -107,10 +111,15 @@ fn is_close(got: &Value, wanted: &Value, tolerance: f64) -> bool {
     }
 }
 
-/// If it `splits`, an expected list has a value for each channel.
-async fn test(mut firings: TypedFirings, expected: Expectation, splits: bool) -> Result<()> {
-    let (Expectation { values, tolerance, requires_all }, width) = (expected, firings.actor.width("in"));
-    let (seen, count) = (Rc::new(Cell::new(0)), values.len());
+/// The body of `test` if `is_strict`, and otherwise of `non_strict_test`.
+///
+/// A strict test reads an expected list as one value for each channel. A non-strict one skips absent values.
+async fn test(mut firings: TypedFirings, expected: Expectation, is_strict: bool) -> Result<()> {
+    let Expectation { values, tolerance, requires_all } = expected;
+    let width = firings.actor.width("in");
+    let count = values.len();
+    // The number of firings for which every channel has brought its value.
+    let seen = Rc::new(Cell::new(0));
     let seen_by_the_end = seen.clone();
     firings.actor.on_finish(move |finish| match seen_by_the_end.get() {
         seen if seen < count && requires_all => {
@@ -119,26 +128,26 @@ async fn test(mut firings: TypedFirings, expected: Expectation, splits: bool) ->
         0 => finish.fail("it got no value"),
         _ => Ok(()),
     });
-    ensure!(width == 1 || splits && width > 1, "`in` cannot have {width} channels");
+    ensure!(width == 1 || is_strict && width > 1, "`in` cannot have {width} channels");
     loop {
         let number = seen.get() + 1;
         let row = values.get(number - 1).map(|row| match row.as_table() {
-            Some(list) if splits && list.fields().is_empty() => list.list(),
+            Some(list) if is_strict && list.fields().is_empty() => list.list(),
             _ => std::slice::from_ref(row),
         });
-        for lane in 0..width {
-            let got = firings.take_lane("in", lane).await?;
-            if !splits && firings.is_absent(&got) {
+        for channel in 0..width {
+            let got = firings.take_lane("in", channel).await?;
+            if !is_strict && firings.is_absent(&got) {
                 break;
             }
-            seen.set(if lane + 1 == width { number } else { number - 1 });
+            seen.set(if channel + 1 == width { number } else { number - 1 });
             let Some(row) = row else { continue };
-            let wanted = row.get(lane).filter(|_| row.len() == width).with_context(|| {
+            let wanted = row.get(channel).filter(|_| row.len() == width).with_context(|| {
                 format!(
                     "expected value {number} must be a list with an item for each of the {width} channels"
                 )
             })?;
-            let place = if width > 1 { format!(" on channel {lane}") } else { String::new() };
+            let place = if width > 1 { format!(" on channel {channel}") } else { String::new() };
             ensure!(
                 is_close(&got, wanted, tolerance),
                 "value {number}{place} is {got}, but should be {wanted}"

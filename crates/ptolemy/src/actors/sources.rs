@@ -1,59 +1,62 @@
-//! Registry that make a value in each firing, after one from each channel of `trigger`.
+//! Kinds that make a value in each firing, after taking one from each channel of `trigger`. The delays are here too.
 
 use anyhow::{Result, ensure};
 use tryst_common::value::Value;
 use tryst_library::FOREVER;
 use tryst_node::{Kind, ParamError, Params};
 
-use super::random::JavaRandom;
-use super::typed::TypedFirings;
-use super::{firing, no_settings};
+use super::firing::{TypedFirings, firing_kind, no_settings};
+use super::java_random::JavaRandom;
 use crate::expression::{Operator, Token, Type, has_float, to_floats};
 
 pub fn kinds() -> Vec<Kind> {
     let source = |kind: Kind| kind.inputs(&["trigger?"]).outputs(&["out?"]);
     vec![
-        source(firing("ramp", Ramp::read, ramp))
+        source(firing_kind("ramp", Ramp::read, ramp))
             .inputs(&["init?", "step?"])
             .params(&["init", "step", "limit"])
             .about("Sends a value that grows by a step."),
-        source(firing("const", Cycle::of_one, cycle))
+        source(firing_kind("const", Cycle::of_one, cycle))
             .params(&["value", "limit"])
             .about("Sends one value, again and again."),
-        source(firing("sequence", Cycle::of_many, cycle))
+        source(firing_kind("sequence", Cycle::of_many, cycle))
             .params(&["values", "then"])
             .about("Sends the values of a list."),
-        source(firing("uniform", Uniform::read, uniform))
+        source(firing_kind("uniform", Uniform::read, uniform))
             .params(&["low", "high", "java_seed"])
             .about("Sends random numbers between two bounds."),
-        source(firing("sample_delay", initial_values, sample_delay))
+        source(firing_kind("sample_delay", initial_values, sample_delay))
             .inputs(&["in"])
             .params(&["initial"])
             .about("Sends its initial values, and then its input."),
-        firing("pre", initial_values, pre)
+        firing_kind("pre", initial_values, pre)
             .inputs(&["in"])
             .outputs(&["out?"])
             .params(&["initial"])
             .about("Answers each value with the one before."),
-        source(firing("absent", no_settings, |firings, ()| stay_absent(firings))).about("Sends nothing."),
+        source(firing_kind("absent", no_settings, |firings, ()| stay_absent(firings)))
+            .about("Sends nothing."),
     ]
 }
 
+/// Reads the most firings that a source makes. As in Ptolemy II, 0 or less means no limit.
 fn limit(params: &Params) -> Result<u64> {
     Ok(params.get::<i64>("limit")?.filter(|&limit| limit > 0).map_or(FOREVER, i64::unsigned_abs))
 }
 
+/// The numbers of a source's firings. It has none if nothing could notice them.
 fn turns(firings: &TypedFirings, limit: u64) -> std::ops::Range<u64> {
     0..if firings.is_futile() { 0 } else { limit }
 }
 
-/// Takes the triggers, and says whether the source is to send. It is not if all of them are absent.
+/// Takes the triggers and fires. Returns whether the source is to send, which it is unless all its triggers are absent.
 async fn is_triggered(firings: &mut TypedFirings) -> Result<bool> {
     let is_triggered = !firings.take_each("trigger").await?.is_empty() || firings.actor.width("trigger") == 0;
-    firings.fire().await.map(|()| is_triggered)
+    firings.fire().await?;
+    Ok(is_triggered)
 }
 
-/// Sends the next value once a trigger is present, and until then nil.
+/// Sends the `next` value in the first tick in which a trigger is present. In the ticks before, the output is absent.
 async fn send_when_triggered(
     firings: &mut TypedFirings,
     next: impl FnOnce(&mut TypedFirings) -> Value,
@@ -65,12 +68,14 @@ async fn send_when_triggered(
     firings.send("out", value).await
 }
 
+/// Makes the output absent for one tick. A ramp's `step` also brings a value in that tick, which is dropped.
 async fn pass_tick(firings: &mut TypedFirings) -> Result<()> {
     firings.send("out", Value::Nil).await?;
-    firings.take_each("step").await.map(drop)
+    firings.take_each("step").await?;
+    Ok(())
 }
 
-/// Where a value may be absent, a source that has finished still answers each trigger.
+/// Under SR, a source that has finished must still answer each trigger, or its receivers would wait for ever.
 async fn stay_absent(mut firings: TypedFirings) -> Result<()> {
     while firings.has_absence && firings.actor.width("trigger") > 0 {
         is_triggered(&mut firings).await?;
@@ -87,9 +92,11 @@ struct Ramp {
 
 impl Ramp {
     fn read(params: &Params) -> Result<Self> {
-        let (init, step) = (params.get("init")?.unwrap_or(0.into()), params.get("step")?.unwrap_or(1.into()));
+        let init = params.get("init")?.unwrap_or(0.into());
+        let step = params.get("step")?.unwrap_or(1.into());
         let [first, second] = [&init, &step].map(|value: &Value| Token::new(value.clone(), &Type::Any));
         let next = Operator::ADD.apply(&first, &second).map_err(|error| ParamError::new("step", error))?;
+        // If the second value is a float, so must the first be. With `types`, the output's type sees to that.
         let is_widened = has_float(&next.value) && params.get::<Value>("types")?.is_none();
         Ok(Self { init: if is_widened { to_floats(&init) } else { init }, step, limit: limit(params)? })
     }
@@ -116,6 +123,7 @@ async fn ramp(mut firings: TypedFirings, Ramp { init, step, limit }: Ramp) -> Re
     stay_absent(firings).await
 }
 
+/// What a source does after the last of its values.
 #[derive(Clone, Copy, PartialEq)]
 enum Then {
     Finish,
@@ -123,6 +131,7 @@ enum Then {
     Hold,
 }
 
+/// The settings of a `const` or a `sequence`.
 struct Cycle {
     values: Vec<Value>,
     then: Then,
@@ -164,7 +173,8 @@ struct Uniform {
 
 impl Uniform {
     fn read(params: &Params) -> Result<Self> {
-        let (low, high): (f64, f64) = (params.get("low")?.unwrap_or(0.0), params.get("high")?.unwrap_or(1.0));
+        let low: f64 = params.get("low")?.unwrap_or(0.0);
+        let high: f64 = params.get("high")?.unwrap_or(1.0);
         ensure!(
             low <= high && (high - low).is_finite(),
             ParamError::new("high", "it must be finite, and not below `low`")
@@ -191,8 +201,8 @@ fn initial_values(params: &Params) -> Result<Vec<Value>> {
 
 async fn sample_delay(mut firings: TypedFirings, initial: Vec<Value>) -> Result<()> {
     // Under SR, a delay that has no initial value is absent in the first tick.
-    let is_late = firings.has_absence && initial.is_empty();
-    let mut initial = initial.into_iter().chain(is_late.then_some(Value::Nil));
+    let starts_absent = firings.has_absence && initial.is_empty();
+    let mut initial = initial.into_iter().chain(starts_absent.then_some(Value::Nil));
     loop {
         firings.take_each("trigger").await?;
         let value = match initial.next() {

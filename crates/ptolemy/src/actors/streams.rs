@@ -1,36 +1,35 @@
-//! Registry that pass values on: fewer or more of them, in another order, or later.
+//! Kinds that pass values on: fewer or more of them, in another order, or later.
 
 use std::cmp::Ordering;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use tryst_common::value::Value;
 use tryst_node::{Actor, FromValue, Kind, ParamError, Params};
 
-use super::typed::TypedFirings;
-use super::{at_least_one, firing, no_settings};
+use super::firing::{TypedFirings, at_least_one, firing_kind, no_settings};
 use crate::expression::order;
 
 pub fn kinds() -> Vec<Kind> {
     let filter = |kind: Kind| kind.inputs(&["in"]).outputs(&["out?"]);
     vec![
-        filter(firing("down_sample", sampling, down_sample))
+        filter(firing_kind("down_sample", sampling, down_sample))
             .params(&["factor", "phase"])
             .about("Passes on one of every so many values."),
-        filter(firing("repeat", |params| at_least_one(params, "times", 2), repeat))
+        filter(firing_kind("repeat", |params| at_least_one(params, "times", 2), repeat))
             .params(&["times"])
             .about("Sends each value several times."),
-        filter(firing("commutator", no_settings, commutator))
+        filter(firing_kind("commutator", no_settings, commutator))
             .params(&[])
             .about("Passes on a value from each channel of its input in turn."),
-        filter(firing("distributor", |params| params.get("lanes"), distributor))
+        filter(firing_kind("distributor", |params| params.get("lanes"), distributor))
             .params(&["lanes"])
             .about("Sends a value on each channel of its output in turn."),
-        firing("sleep", |params| Ok((params.get("ms")?.unwrap_or(0.0), params.get("lanes")?)), sleep)
+        firing_kind("sleep", |params| Ok((params.get("ms")?.unwrap_or(0.0), params.get("lanes")?)), sleep)
             .inputs(&["in?", "ms?"])
             .outputs(&["out?"])
             .params(&["ms", "lanes"])
             .about("Passes on a value from each channel of its input, so many milliseconds later."),
-        firing("ordered_merge", Duplicates::read, ordered_merge)
+        firing_kind("ordered_merge", Duplicates::read, ordered_merge)
             .inputs(&["a", "b"])
             .outputs(&["out?", "from_a?"])
             .params(&["duplicates"])
@@ -38,8 +37,10 @@ pub fn kinds() -> Vec<Kind> {
     ]
 }
 
+/// Reads `factor` and `phase`. Phase 0 keeps the newest of each `factor` values.
 fn sampling(params: &Params) -> Result<(u64, u64)> {
-    let (factor, phase) = (at_least_one(params, "factor", 2)?, params.get("phase")?.unwrap_or(0));
+    let factor = at_least_one(params, "factor", 2)?;
+    let phase = params.get("phase")?.unwrap_or(0);
     ensure!(phase < factor, ParamError::new("phase", "it must be below `factor`"));
     Ok((factor, phase))
 }
@@ -70,37 +71,38 @@ async fn repeat(mut firings: TypedFirings, times: u64) -> Result<()> {
 }
 
 async fn commutator(mut firings: TypedFirings, (): ()) -> Result<()> {
-    for lane in (0..firings.actor.width("in")).cycle() {
-        let value = firings.take_lane("in", lane).await?;
+    for channel in (0..firings.actor.width("in")).cycle() {
+        let value = firings.take_lane("in", channel).await?;
         firings.fire().await?;
         firings.send("out", value).await?;
     }
     Ok(())
 }
 
-/// The channels of `out` that make up each lane.
-struct Lanes(Vec<Vec<usize>>);
+/// The channels of `out`, in groups that get the same values. One channel in Ptolemy II may fork to several receivers, and
+/// is then a group of channels in tryst.
+struct ChannelGroups(Vec<Vec<usize>>);
 
-impl Lanes {
-    /// `numbers` gives each channel's lane. Without it each channel is one.
+impl ChannelGroups {
+    /// `numbers` is the parameter `lanes`, which gives each channel's group. Without it each channel is a group of its own.
     fn new(actor: &Actor, numbers: Option<Vec<u64>>) -> Result<Self> {
         let width = actor.width("out");
         let numbers = numbers.unwrap_or_else(|| (0..width as u64).collect());
-        ensure!(
-            numbers.len() == width && numbers.iter().all(|&lane| lane < width as u64),
-            ParamError::new(
-                "lanes",
-                format!("it needs a number below {width} for each of the {width} channels of `out`")
-            )
-        );
-        let mut lanes = vec![Vec::new(); numbers.iter().max().map_or(0, |&last| last as usize + 1)];
-        numbers.into_iter().enumerate().for_each(|(channel, lane)| lanes[lane as usize].push(channel));
-        Ok(Self(lanes))
+        if numbers.len() != width || numbers.iter().any(|&group| group >= width as u64) {
+            let problem =
+                format!("it needs a number below {width} for each of the {width} channels of `out`");
+            bail!(ParamError::new("lanes", problem));
+        }
+        let mut groups = vec![Vec::new(); numbers.iter().max().map_or(0, |&last| last as usize + 1)];
+        for (channel, group) in numbers.into_iter().enumerate() {
+            groups[group as usize].push(channel);
+        }
+        Ok(Self(groups))
     }
 
-    /// Each channel of the lane gets its copy as soon as it reads.
-    async fn send(&self, actor: &mut Actor, lane: usize, value: Value) -> Result<()> {
-        let Some(channels) = self.0.get(lane) else { return Ok(()) };
+    /// Sends a value on all the channels of a group. Each receiver gets its copy as soon as it is ready, in any order.
+    async fn send(&self, actor: &mut Actor, group: usize, value: Value) -> Result<()> {
+        let Some(channels) = self.0.get(group) else { return Ok(()) };
         let out = actor.port("out")?;
         match channels[..] {
             _ if self.0.len() == 1 => actor.send(out, value).await,
@@ -117,36 +119,42 @@ impl Lanes {
     }
 }
 
-async fn distributor(mut firings: TypedFirings, lanes: Option<Vec<u64>>) -> Result<()> {
-    let lanes = Lanes::new(&firings.actor, lanes)?;
-    for lane in (0..lanes.0.len().max(1)).cycle() {
+async fn distributor(mut firings: TypedFirings, numbers: Option<Vec<u64>>) -> Result<()> {
+    let groups = ChannelGroups::new(&firings.actor, numbers)?;
+    for group in (0..groups.0.len().max(1)).cycle() {
         let value = firings.take("in").await?;
         firings.fire().await?;
-        lanes.send(&mut firings.actor, lane, value).await?;
+        groups.send(&mut firings.actor, group, value).await?;
     }
     Ok(())
 }
 
-async fn sleep(mut firings: TypedFirings, (mut milliseconds, lanes): (f64, Option<Vec<u64>>)) -> Result<()> {
-    let lanes = Lanes::new(&firings.actor, lanes)?;
+async fn sleep(
+    mut firings: TypedFirings,
+    (mut milliseconds, numbers): (f64, Option<Vec<u64>>),
+) -> Result<()> {
+    let groups = ChannelGroups::new(&firings.actor, numbers)?;
     while firings.actor.width("in") + firings.actor.width("ms") > 0 {
-        milliseconds = firings.take_each("ms").await?.last().map_or(Ok(milliseconds), f64::from_value)?;
+        if let Some(given) = firings.take_each("ms").await?.last() {
+            milliseconds = f64::from_value(given)?;
+        }
         let values = firings.take_each("in").await?;
         firings.begin().await?;
         firings.actor.delay(milliseconds / 1000.0).await?;
         firings.end().await?;
-        for (lane, value) in values.into_iter().enumerate() {
-            lanes.send(&mut firings.actor, lane, value).await?;
+        for (group, value) in values.into_iter().enumerate() {
+            groups.send(&mut firings.actor, group, value).await?;
         }
     }
     Ok(())
 }
 
+/// What an `ordered_merge` does with a value that equals the one before.
 #[derive(Clone, Copy, PartialEq)]
 enum Duplicates {
     Kept,
     Dropped,
-    /// Ptolemy II drops one only when it holds another value to compare it with.
+    /// Drops a duplicate only as Ptolemy II does, which is when it holds another value to compare it with.
     AsPtolemy,
 }
 
@@ -159,21 +167,28 @@ impl Duplicates {
     }
 }
 
+/// Each firing takes one value, sends the lesser of that and the held one, and holds the other. The next value comes from
+/// the input whose value was sent.
 async fn ordered_merge(mut firings: TypedFirings, duplicates: Duplicates) -> Result<()> {
-    let (mut held, mut last, mut reads_a) = (None, None, true);
+    // The value that waits for its turn, and whether it came from `a`.
+    let mut held = None;
+    let mut last_sent = None;
+    let mut reads_a = true;
     loop {
         let new = firings.take(if reads_a { "a" } else { "b" }).await?;
         firings.fire().await?;
         let Some((old, is_old_from_a)) = held.take() else {
             // Ptolemy II says that a value came from `a` whenever it held none before.
-            (held, reads_a) = (Some((new, reads_a || duplicates == Duplicates::AsPtolemy)), !reads_a);
+            held = Some((new, reads_a || duplicates == Duplicates::AsPtolemy));
+            reads_a = !reads_a;
             continue;
         };
-        let is_last =
-            |value: &Value| last.as_ref().is_some_and(|last| order(last, value).is_ok_and(Ordering::is_eq));
+        let repeats_last = |value: &Value| {
+            last_sent.as_ref().is_some_and(|last| order(last, value).is_ok_and(Ordering::is_eq))
+        };
         let (least, is_from_a) = match order(&new, &old)? {
             Ordering::Equal if duplicates != Duplicates::Kept => (old, is_old_from_a),
-            _ if duplicates == Duplicates::AsPtolemy && is_last(&new) => {
+            _ if duplicates == Duplicates::AsPtolemy && repeats_last(&new) => {
                 held = Some((old, is_old_from_a));
                 continue;
             }
@@ -182,14 +197,15 @@ async fn ordered_merge(mut firings: TypedFirings, duplicates: Duplicates) -> Res
                 (new, reads_a)
             }
             _ => {
-                (held, reads_a) = (Some((new, reads_a)), !reads_a);
+                held = Some((new, reads_a));
+                reads_a = !reads_a;
                 (old, is_old_from_a)
             }
         };
-        if duplicates != Duplicates::Dropped || !is_last(&least) {
+        if duplicates != Duplicates::Dropped || !repeats_last(&least) {
             firings.send("out", least.clone()).await?;
             firings.send("from_a", is_from_a).await?;
         }
-        last = Some(least);
+        last_sent = Some(least);
     }
 }

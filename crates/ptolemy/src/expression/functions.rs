@@ -1,20 +1,22 @@
-//! Functions and methods.
+//! The built-in constants, functions and methods.
 
-use std::f64::consts::{LN_2, LN_10};
+use std::f64::consts::{self, LN_2, LN_10};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use tryst_common::value::Value;
 
 use super::operators::{Operator, order};
-use super::{Token, Type, has_float, to_floats};
+use super::token::{Token, has_float, to_floats};
+use super::types::Type;
 
-/// What `[first:step:last].toArray()` calls.
+/// The parser turns `[first:step:last].toArray()` into a call of this name, which no user can write.
 pub const RANGE: &str = "[::]";
 const LONGEST_ARRAY: i64 = 1_000_000;
 
 type Real = fn(f64) -> f64;
 
-const REAL: [(&str, Real); 18] = [
+/// The functions from a double to a double. `libm` gives the same bits on every machine.
+const REAL_FUNCTIONS: [(&str, Real); 18] = [
     ("acos", libm::acos),
     ("asin", libm::asin),
     ("atan", libm::atan),
@@ -24,7 +26,7 @@ const REAL: [(&str, Real); 18] = [
     ("exp", libm::exp),
     ("floor", libm::floor),
     ("log", libm::log),
-    // Ptolemy scales the natural logarithm, so its `log2(8)` is just below 3.
+    // Ptolemy II scales the natural logarithm, so its `log2(8)` is just below 3.
     ("log10", |x| libm::log(x) * (1.0 / LN_10)),
     ("log2", |x| libm::log(x) * (1.0 / LN_2)),
     ("sin", libm::sin),
@@ -36,7 +38,7 @@ const REAL: [(&str, Real); 18] = [
     ("toRadians", f64::to_radians),
 ];
 
-const OTHERS: [&str; 17] = [
+const OTHER_FUNCTIONS: [&str; 17] = [
     RANGE,
     "abs",
     "atan2",
@@ -56,8 +58,27 @@ const OTHERS: [&str; 17] = [
     "sum",
 ];
 
+/// The value of a built-in constant.
+pub fn constant(name: &str) -> Option<Token> {
+    Some(Token::of(match name {
+        "PI" | "pi" => consts::PI.into(),
+        "E" | "e" => consts::E.into(),
+        "Infinity" | "PositiveInfinity" => f64::INFINITY.into(),
+        "NegativeInfinity" => f64::NEG_INFINITY.into(),
+        "NaN" => f64::NAN.into(),
+        "MaxDouble" => f64::MAX.into(),
+        "MaxInt" => i32::MAX.into(),
+        "MinInt" => i32::MIN.into(),
+        "MaxLong" => i64::MAX.into(),
+        "MinLong" => i64::MIN.into(),
+        "nil" => Value::Nil,
+        _ => return None,
+    }))
+}
+
+/// Whether a built-in function has this name.
 pub fn exists(name: &str) -> bool {
-    OTHERS.contains(&name) || REAL.iter().any(|(known, _)| *known == name)
+    OTHER_FUNCTIONS.contains(&name) || REAL_FUNCTIONS.iter().any(|(known, _)| *known == name)
 }
 
 fn inapplicable(name: &str, arguments: &[Token]) -> anyhow::Error {
@@ -65,7 +86,7 @@ fn inapplicable(name: &str, arguments: &[Token]) -> anyhow::Error {
     anyhow!("`{name}` is not supported on ({})", shown.join(", "))
 }
 
-fn length(count: i64) -> Result<usize> {
+fn checked_length(count: i64) -> Result<usize> {
     ensure!(
         (0..=LONGEST_ARRAY).contains(&count),
         "an array may have at most {LONGEST_ARRAY} items, not {count}"
@@ -73,6 +94,7 @@ fn length(count: i64) -> Result<usize> {
     Ok(count as usize)
 }
 
+/// The item of an array at an index, which must be an int.
 pub fn element(array: &Token, index: &Token) -> Result<Token> {
     let items = array.value.as_table().filter(|table| table.fields().is_empty());
     let position = index.value.as_int().filter(|_| ![Type::Long, Type::Double].contains(&index.ty));
@@ -82,23 +104,26 @@ pub fn element(array: &Token, index: &Token) -> Result<Token> {
     Ok(Token::new(found.clone(), &array.ty.item()))
 }
 
+/// Sorts numbers or strings in ascending order. If any number is a float, all become floats.
 pub fn sorted(items: &[Value]) -> Result<Vec<Value>> {
-    // Once each has an order with the first, and floats have no ints among them, the order is total.
-    items.iter().try_for_each(|item| order(item, &items[0]).map(drop))?;
+    // Sorting needs a total order. It has one if each item compares with the first, and ints are not mixed with floats.
+    for item in items {
+        order(item, &items[0])?;
+    }
     let mut items =
         if items.iter().any(has_float) { items.iter().map(to_floats).collect() } else { items.to_vec() };
     items.sort_by(|a, b| order(a, b).unwrap_or(std::cmp::Ordering::Equal));
     Ok(items)
 }
 
-/// To the nearest whole number, and a half upward, as Java rounds.
+/// Rounds as Java does: to the nearest whole number, and a half upward.
 pub fn round(number: f64) -> i64 {
     let below = libm::floor(number);
     (if number - below >= 0.5 { below + 1.0 } else { below }) as i64
 }
 
-/// The type of what a function gives.
-pub fn result(name: &str, arguments: &[Type]) -> Result<Type> {
+/// The type of a function's result, for arguments of these types.
+pub fn result_type(name: &str, arguments: &[Type]) -> Result<Type> {
     Ok(match (name, arguments) {
         ("repeat", [_, item]) => Type::array(item.clone()),
         (RANGE, [first, step, _]) => Type::array(first.join(step)),
@@ -106,23 +131,25 @@ pub fn result(name: &str, arguments: &[Type]) -> Result<Type> {
         ("min" | "max" | "sum" | "average", [array]) => array.item(),
         ("sort" | "abs", [same]) | ("subarray", [same, _, _]) => same.clone(),
         ("pow" | "atan2", [_, _]) => Type::Double,
-        (_, [Type::Array(item)]) => Type::array(result(name, &[Type::clone(item)])?),
+        (_, [Type::Array(item)]) => Type::array(result_type(name, &[Type::clone(item)])?),
         ("round" | "roundToInt" | "sgn", [Type::Any]) => Type::Any,
         (_, [Type::Long]) => bail!("`{name}` is not supported on a long"),
         ("round", [_]) => Type::Long,
         ("roundToInt" | "sgn", [_]) => Type::Int,
         ("isNaN" | "isInfinite", [_]) => Type::Boolean,
-        (_, [_]) if REAL.iter().any(|(known, _)| *known == name) => Type::Double,
+        (_, [_]) if REAL_FUNCTIONS.iter().any(|(known, _)| *known == name) => Type::Double,
         _ => bail!("`{name}` is not supported with {} arguments", arguments.len()),
     })
 }
 
+/// Calls a built-in function. A function of one number also applies to each item of an array.
 pub fn call(name: &str, arguments: &[Token]) -> Result<Token> {
     let items = arguments.first().and_then(Token::items);
+    // Ptolemy II does not convert a long to a double, since that can lose digits.
     let double = |token: &Token| token.value.as_float().filter(|_| token.ty != Type::Long);
     let result = match (name, arguments, items) {
         ("repeat", [Token { value: Value::Int(count), ty: Type::Int | Type::Any }, item], _) => {
-            let value = Value::list(vec![item.value.clone(); length(*count)?]);
+            let value = Value::list(vec![item.value.clone(); checked_length(*count)?]);
             Some(Token { value, ty: Type::array(item.ty.clone()) })
         }
         (RANGE, [first, step, last], _) => range(first, step, last)?,
@@ -155,11 +182,12 @@ pub fn call(name: &str, arguments: &[Token]) -> Result<Token> {
     result.ok_or_else(|| inapplicable(name, arguments))
 }
 
-/// Java gives NaN in two cases where C gives 1.
+/// Java's `pow`, which gives NaN where C's gives 1: for a base of 1 or -1 and an exponent that is not finite.
 fn pow(base: f64, exponent: f64) -> f64 {
     if base.abs() == 1.0 && !exponent.is_finite() { f64::NAN } else { libm::pow(base, exponent) }
 }
 
+/// Calls a function of one number, or gives `None` if there is none of that name.
 fn on_number(name: &str, x: f64, ty: &Type) -> Option<Token> {
     let value: Value = match name {
         "abs" => x.abs().into(),
@@ -168,11 +196,12 @@ fn on_number(name: &str, x: f64, ty: &Type) -> Option<Token> {
         "sgn" => if x < 0.0 { -1 } else { 1 }.into(),
         "isNaN" => x.is_nan().into(),
         "isInfinite" => x.is_infinite().into(),
-        _ => REAL.iter().find(|(known, _)| *known == name)?.1(x).into(),
+        _ => REAL_FUNCTIONS.iter().find(|(known, _)| *known == name)?.1(x).into(),
     };
-    Some(Token::new(value, &result(name, std::slice::from_ref(ty)).ok()?))
+    Some(Token::new(value, &result_type(name, std::slice::from_ref(ty)).ok()?))
 }
 
+/// Calls a function whose first argument is an `array` with these `items`, or gives `None` if none fits.
 fn on_array(name: &str, array: &Token, items: &[Token], rest: &[Token]) -> Result<Option<Token>> {
     let sum = |first: &Token| {
         items[1..].iter().try_fold(first.clone(), |sum, item| Operator::ADD.apply(&sum, item))
@@ -185,7 +214,7 @@ fn on_array(name: &str, array: &Token, items: &[Token], rest: &[Token]) -> Resul
         ("average", Some(first), []) => {
             Some(Operator::DIVIDE.apply(&sum(first)?, &Token::of(items.len() as i64))?)
         }
-        ("min" | "max", _, []) if array.ty.has(&Type::String) => None,
+        ("min" | "max", _, []) if array.ty.contains(&Type::String) => None,
         ("min", _, []) => ordered()?.into_iter().next().map(item),
         ("max", _, []) => ordered()?.pop().map(item),
         ("sort", _, []) => Some(alike(ordered()?)),
@@ -193,29 +222,31 @@ fn on_array(name: &str, array: &Token, items: &[Token], rest: &[Token]) -> Resul
             more.items().map(|more| Token::array([items, &more].concat())).transpose()?
         }
         ("subarray", _, [Token { value: Value::Int(first), .. }, Token { value: Value::Int(count), .. }]) => {
-            let part = items.iter().skip(length(*first)?).take(length(*count)?);
+            let part = items.iter().skip(checked_length(*first)?).take(checked_length(*count)?);
             Some(alike(part.map(|item| item.value.clone()).collect()))
         }
         _ => None,
     })
 }
 
+/// The array from `first` to `last` in steps, or `None` if one of the three is not a number.
 fn range(first: &Token, step: &Token, last: &Token) -> Result<Option<Token>> {
     let [Some(from), Some(by), Some(to)] = [first, step, last].map(|bound| bound.value.as_float()) else {
         return Ok(None);
     };
     let steps = libm::floor((to - from) / by);
     ensure!(by != 0.0 && (steps >= 0.0 || first.ty == Type::Any), "a range's step must lead to its end");
-    let (mut items, mut next) = (Vec::new(), first.clone());
-    for _ in 0..length((steps + 1.0).max(0.0) as i64)? {
+    let mut items = Vec::new();
+    let mut next = first.clone();
+    for _ in 0..checked_length((steps + 1.0).max(0.0) as i64)? {
         let after = Operator::ADD.apply(&next, step)?;
         items.push(std::mem::replace(&mut next, after));
     }
     Token::array(items).map(Some)
 }
 
-/// The type of what a method gives. The first argument is its owner.
-pub fn method_result(name: &str, arguments: &[Type]) -> Result<Type> {
+/// The type of a method's result. The first argument is the receiver.
+pub fn method_result_type(name: &str, arguments: &[Type]) -> Result<Type> {
     Ok(match (name, arguments) {
         (_, [record @ Type::Record(fields)]) if fields.contains_key(name) => record.field(name),
         (_, [Type::Any, ..]) => Type::Any,
@@ -223,31 +254,31 @@ pub fn method_result(name: &str, arguments: &[Type]) -> Result<Type> {
         ("longValue", [_]) => Type::Long,
         ("doubleValue", [_]) => Type::Double,
         ("toString", [_]) => Type::String,
-        // Ptolemy knows these two only by their signatures in Java.
+        // Ptolemy II knows these two only by their signatures in Java.
         ("getElement", [_, _]) => Type::General,
         ("subarray", [_, _, _]) => Type::array(Type::General),
         _ => bail!("`{name:.40}` is not supported on the type {}", arguments[0]),
     })
 }
 
-/// The first argument is the owner.
+/// Calls a method, or reads a record's field. The first argument is the receiver.
 pub fn method(name: &str, arguments: &[Token]) -> Result<Token> {
-    let owner = &arguments[0];
+    let receiver = &arguments[0];
     let count = |count: usize| Token::of(count as i64);
-    let result = match (name, &owner.value, &arguments[1..]) {
-        (_, record, []) if record.get(name).is_some() => owner.field(name),
+    let result = match (name, &receiver.value, &arguments[1..]) {
+        (_, record, []) if record.get(name).is_some() => receiver.field(name),
         ("length", Value::Table(table), []) => Some(count(table.iter().count())),
         ("length", string, []) => string.as_str().map(|string| count(string.encode_utf16().count())),
-        ("getElement", _, [index]) => Some(element(owner, index)?),
+        ("getElement", _, [index]) => Some(element(receiver, index)?),
         ("subarray", ..) => Some(call(name, arguments)?),
-        ("toString", _, []) => Some(Token::of(owner.to_literal())),
-        ("doubleValue", number, []) if owner.ty != Type::Long => number.as_float().map(Token::of),
-        ("intValue" | "longValue", number, []) if owner.ty == Type::Any => {
+        ("toString", _, []) => Some(Token::of(receiver.to_literal())),
+        ("doubleValue", number, []) if receiver.ty != Type::Long => number.as_float().map(Token::of),
+        ("intValue" | "longValue", number, []) if receiver.ty == Type::Any => {
             let whole = number.as_int().or(number.as_float().map(|float| float as i64));
             whole.map(|whole| Token::whole(whole, &Type::Any))
         }
-        ("intValue", _, []) if owner.ty == Type::Int => Some(owner.clone()),
-        ("longValue", Value::Int(_), []) => Some(owner.clone().convert(&Type::Long)),
+        ("intValue", _, []) if receiver.ty == Type::Int => Some(receiver.clone()),
+        ("longValue", Value::Int(_), []) => Some(receiver.clone().convert(&Type::Long)),
         _ => None,
     };
     result.ok_or_else(|| inapplicable(name, arguments))

@@ -1,11 +1,13 @@
-//! The type of an expression, found without evaluating it.
+//! Finds the type of an expression without evaluating it.
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Expression, Type, constant, functions};
+use super::functions::{self, constant};
+use super::syntax::Expression;
+use super::types::Type;
 
 impl Expression {
-    /// What depends on a name of [`Type::Unknown`] may be unknown too.
+    /// `type_of` gives the types of variables. If one is still [`Type::Unknown`], the result may be unknown too.
     pub fn infer(&self, type_of: &dyn Fn(&str) -> Option<Type>) -> Result<Type> {
         let all = |parts: &[Self]| parts.iter().map(|part| part.infer(type_of)).collect::<Result<Vec<_>>>();
         match self {
@@ -16,7 +18,7 @@ impl Expression {
             Self::Unary(_, operand) => operand.infer(type_of),
             Self::Chain(first, rest) => {
                 rest.iter().try_fold(first.infer(type_of)?, |left, (operator, right)| {
-                    operator.result(&left, &right.infer(type_of)?)
+                    operator.result_type(&left, &right.infer(type_of)?)
                 })
             }
             Self::If(parts) => {
@@ -33,11 +35,11 @@ impl Expression {
             Self::Call(name, arguments) => match (type_of(name), &all(arguments)?[..]) {
                 (Some(array @ (Type::Array(_) | Type::Unknown | Type::Any)), [_]) => Ok(array.item()),
                 (_, arguments) if arguments.contains(&Type::Unknown) => Ok(Type::Unknown),
-                (_, arguments) => functions::result(name, arguments)?.bounded(),
+                (_, arguments) => functions::result_type(name, arguments)?.bounded(),
             },
             Self::Method(name, arguments) => match all(arguments)? {
                 arguments if arguments.contains(&Type::Unknown) => Ok(Type::Unknown),
-                arguments => functions::method_result(name, &arguments),
+                arguments => functions::method_result_type(name, &arguments),
             },
         }
     }

@@ -1,13 +1,16 @@
-//! What operators do. As in Ptolemy II, they reach into arrays and records, and whole numbers divide to whole numbers.
+//! The unary and binary operators.
+//!
+//! As in Ptolemy II, they apply item by item to arrays and field by field to records, and whole numbers divide to whole numbers.
 
 use std::cmp::Ordering;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use tryst_common::value::{MAX_WEIGHT, Value};
 
-use super::{Token, Type};
+use super::token::Token;
+use super::types::Type;
 
-/// Each with how tightly it binds. A sign comes before any that it starts with.
+/// Each binary operator with its precedence. The parser takes the first that matches, so `<<` must come before `<`.
 const SIGNS: [(&str, u8); 20] = [
     ("||", 0),
     ("&&", 1),
@@ -31,6 +34,7 @@ const SIGNS: [(&str, u8); 20] = [
     ("^", 10),
 ];
 
+/// A binary operator, identified by its sign.
 #[derive(Clone, Copy, Debug)]
 pub struct Operator(&'static str);
 
@@ -40,7 +44,7 @@ impl Operator {
     pub const MULTIPLY: Self = Self("*");
     pub const DIVIDE: Self = Self("/");
 
-    pub(super) fn starting(text: &str) -> Option<Self> {
+    pub(super) fn at_start_of(text: &str) -> Option<Self> {
         SIGNS.iter().find(|(sign, _)| text.starts_with(sign)).map(|(sign, _)| Self(sign))
     }
 
@@ -48,16 +52,17 @@ impl Operator {
         self.0
     }
 
-    pub(super) fn binding(self) -> u8 {
-        SIGNS.iter().find(|(sign, _)| *sign == self.0).map_or(0, |&(_, binding)| binding)
+    pub(super) fn precedence(self) -> u8 {
+        SIGNS.iter().find(|(sign, _)| *sign == self.0).map_or(0, |&(_, precedence)| precedence)
     }
 
-    pub(super) fn is_settled_by(self, left: &Value) -> bool {
+    /// Whether the left operand alone decides the result, so that the right one must not be evaluated.
+    pub(super) fn short_circuits_on(self, left: &Value) -> bool {
         matches!((self.0, left), ("||", Value::Bool(true)) | ("&&", Value::Bool(false)))
     }
 
-    /// The type of what it gives.
-    pub(super) fn result(self, left: &Type, right: &Type) -> Result<Type> {
+    /// The type of the result, for operands of these types.
+    pub(super) fn result_type(self, left: &Type, right: &Type) -> Result<Type> {
         let common = left.join(right);
         Ok(match self.0 {
             "==" | "!=" | "<" | "<=" | ">" | ">=" | "&&" | "||" => Type::Boolean,
@@ -74,7 +79,8 @@ impl Operator {
         self.apply_within(left, right, &mut { MAX_WEIGHT })
     }
 
-    /// `room` is reduced by the work done. It keeps a long string from being added to each item of a long array.
+    /// Applies the operator, subtracts the work done from `room`, and fails if that runs out. Small operands can make a huge
+    /// result, as when a long string is added to each item of a long array.
     pub(super) fn apply_within(self, left: &Token, right: &Token, room: &mut usize) -> Result<Token> {
         let holds = |test: fn(Ordering) -> bool| {
             let common = left.ty.join(&right.ty);
@@ -98,6 +104,7 @@ impl Operator {
         anyhow!("`{}` is not supported on {:.40} and {:.40}", self.0, left.to_literal(), right.to_literal())
     }
 
+    /// Applies an operator other than a comparison. A scalar, or an array of one item, is combined with each item of an array.
     fn combine(self, left: &Token, right: &Token, room: &mut usize) -> Result<Token> {
         let is_table = |token: &Token| token.value.as_table().is_some();
         if !is_table(left) && !is_table(right) {
@@ -125,7 +132,9 @@ impl Operator {
 
     /// Two records are combined in the fields that they share.
     fn on_records(self, left: &Token, right: &Token, room: &mut usize) -> Result<Token> {
-        let (ours, theirs) = (left.fields(), right.fields());
+        let ours = left.fields();
+        let theirs = right.fields();
+        // Ptolemy II combines a record with a scalar only in `^`. Untyped values may do so with any operator.
         let is_lenient = [&left.ty, &right.ty].contains(&&Type::Any);
         let pairs: Vec<_> = match (ours.is_empty(), theirs.is_empty()) {
             (false, false) => {
@@ -144,8 +153,9 @@ impl Operator {
     }
 
     fn on_scalars(self, left: &Token, right: &Token, room: &mut usize) -> Result<Token> {
+        // The right operand of these is only a count, so it does not widen the result.
         let is_count = matches!(self.0, "^" | "<<" | ">>" | ">>>");
-        let ty = if is_count { left.ty.clone() } else { self.result(&left.ty, &right.ty)? };
+        let ty = if is_count { left.ty.clone() } else { self.result_type(&left.ty, &right.ty)? };
         let numbers = left.value.as_float().zip(right.value.as_float());
         let value = match (&left.value, &right.value, numbers) {
             _ if is_count && right.ty == Type::Long => None,
@@ -161,7 +171,7 @@ impl Operator {
             (&Value::Float(base), &Value::Int(exponent), _) if self.0 == "^" => {
                 let times = exponent.unsigned_abs();
                 *room = room.checked_sub(times as usize).context("the exponent is too large; use `pow`")?;
-                // Ptolemy multiplies so many times, which rounds otherwise than `pow` does.
+                // Ptolemy II multiplies repeatedly, which rounds differently from `pow`.
                 let power = (0..times).fold(1.0, |power, _| power * base);
                 Some(if exponent < 0 { 1.0 / power } else { power }.into())
             }
@@ -175,9 +185,10 @@ impl Operator {
         value.map(|value| Token::new(value, &ty)).ok_or_else(|| self.inapplicable(left, right))
     }
 
+    /// Computes as Java does. The caller cuts the result to 32 bits if `ty` is int.
     fn on_ints(self, a: i64, b: i64, ty: &Type) -> Option<i64> {
-        let is_narrow = *ty == Type::Int;
-        let shift = b as u32 % if is_narrow { 32 } else { 64 };
+        let has_32_bits = *ty == Type::Int;
+        let shift = b as u32 % if has_32_bits { 32 } else { 64 };
         let power = || Token::whole(a.wrapping_pow(b.unsigned_abs().try_into().ok()?), ty).value.as_int();
         Some(match self.0 {
             "+" => a.wrapping_add(b),
@@ -192,7 +203,7 @@ impl Operator {
             "#" => a ^ b,
             "<<" => a << shift,
             ">>" => a >> shift,
-            ">>>" if is_narrow => (a as u32 >> shift).into(),
+            ">>>" if has_32_bits => (a as u32 >> shift).into(),
             ">>>" => (a as u64 >> shift) as i64,
             _ => return None,
         })
@@ -230,7 +241,7 @@ pub(super) fn unary(sign: char, operand: &Token) -> Result<Token> {
             Ok(Token::record(fields.collect::<Result<_>>()?))
         }
         ('-', Value::Int(int), _) => Ok(Token::whole(int.wrapping_neg(), ty)),
-        // Ptolemy subtracts from zero, so there is no negative zero.
+        // Ptolemy II subtracts from zero, so there is no negative zero.
         ('-', Value::Float(float), _) => Ok(Token::new((0.0 - float).into(), ty)),
         ('~', Value::Int(int), _) => Ok(Token::whole(!int, ty)),
         ('!' | '~', Value::Bool(truth), _) => Ok(Token::of(!truth)),
@@ -238,10 +249,10 @@ pub(super) fn unary(sign: char, operand: &Token) -> Result<Token> {
     }
 }
 
-/// `None` if Ptolemy II cannot compare the two.
+/// Whether two tokens are equal, or `None` if Ptolemy II cannot compare their types.
 fn equal(left: &Token, right: &Token) -> Option<bool> {
     let common = left.ty.join(&right.ty);
-    let is_lenient = left.ty.has(&Type::Any) || right.ty.has(&Type::Any);
+    let is_lenient = left.ty.contains(&Type::Any) || right.ty.contains(&Type::Any);
     let pairs: Vec<_> = match (&left.value, &right.value, left.items().zip(right.items())) {
         (.., Some((ours, theirs))) if ours.len() == theirs.len() => ours.into_iter().zip(theirs).collect(),
         (Value::Table(ours), Value::Table(theirs), None) if !matches!(common, Type::Array(_)) => {
@@ -260,7 +271,7 @@ fn equal(left: &Token, right: &Token) -> Option<bool> {
     pairs.iter().try_fold(true, |all, (a, b)| Some(all && equal(a, b)?))
 }
 
-/// `None` if one is NaN.
+/// The order of two numbers or two strings, or `None` if one is NaN.
 fn compare(left: &Value, right: &Value) -> Result<Option<Ordering>> {
     match (left, right, left.as_float().zip(right.as_float())) {
         (Value::Int(a), Value::Int(b), _) => Ok(Some(a.cmp(b))),
@@ -270,6 +281,7 @@ fn compare(left: &Value, right: &Value) -> Result<Option<Ordering>> {
     }
 }
 
+/// The order of two numbers or two strings. NaN is an error.
 pub fn order(left: &Value, right: &Value) -> Result<Ordering> {
     compare(left, right)?.context("NaN has no order")
 }

@@ -1,13 +1,18 @@
-//! From an expression's text to its tree.
+//! Parses the text of an expression by recursive descent.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use tryst_common::value::{MAX_DEPTH, Value};
 
 use super::functions::RANGE;
-use super::{Expression, Operator, Token, Type};
+use super::operators::Operator;
+use super::syntax::Expression;
+use super::token::Token;
+use super::types::Type;
 
 struct Parser<'a> {
+    /// The text that has not been read yet.
     rest: &'a str,
+    /// How deep the tree is at this point. It is limited, since evaluation recurses over the tree.
     depth: usize,
 }
 
@@ -15,14 +20,14 @@ impl Expression {
     pub fn parse(text: &str) -> Result<Self> {
         let mut parser = Parser { rest: text, depth: 0 };
         let expression = parser.conditional()?;
-        ensure!(parser.ahead().is_empty(), "unexpected `{:.20}`", parser.rest);
+        ensure!(parser.peek().is_empty(), "unexpected `{:.20}`", parser.rest);
         Ok(expression)
     }
 }
 
 impl<'a> Parser<'a> {
-    /// What follows any space and comments.
-    fn ahead(&mut self) -> &'a str {
+    /// Skips white space and comments, and returns the text that follows.
+    fn peek(&mut self) -> &'a str {
         loop {
             self.rest = self.rest.trim_start();
             let end = match self.rest.get(..2) {
@@ -34,12 +39,15 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Consumes `sign` if it comes next, and returns whether it did.
     fn eat(&mut self, sign: &str) -> bool {
-        self.ahead().strip_prefix(sign).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.peek().strip_prefix(sign) else { return false };
+        self.rest = rest;
+        true
     }
 
     fn expected(&mut self, wanted: &str) -> anyhow::Error {
-        match self.ahead() {
+        match self.peek() {
             "" => anyhow!("expected {wanted} at the end"),
             rest => anyhow!("expected {wanted} before `{rest:.20}`"),
         }
@@ -50,13 +58,13 @@ impl<'a> Parser<'a> {
     }
 
     fn take(&mut self, length: usize) -> &'a str {
-        let taken;
-        (taken, self.rest) = self.rest.split_at(length);
+        let (taken, rest) = self.rest.split_at(length);
+        self.rest = rest;
         taken
     }
 
     fn word(&mut self) -> &'a str {
-        let rest = self.ahead();
+        let rest = self.peek();
         self.take(rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len()))
     }
 
@@ -66,6 +74,7 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
+    /// Parses a whole expression, since `? :` has the lowest precedence.
     fn conditional(&mut self) -> Result<Expression> {
         let depth = self.depth;
         self.descend()?;
@@ -79,26 +88,32 @@ impl<'a> Parser<'a> {
         Ok(expression)
     }
 
-    /// Operands joined by operators that bind at least so tightly.
-    fn chain(&mut self, loosest: u8) -> Result<Expression> {
-        let (first, mut rest) = (self.unary()?, Vec::new());
-        while let Some(operator) = Operator::starting(self.ahead()).filter(|next| next.binding() >= loosest) {
+    /// Parses operands joined by operators whose precedence is `lowest` or higher.
+    fn chain(&mut self, lowest: u8) -> Result<Expression> {
+        let first = self.unary()?;
+        let mut rest = Vec::new();
+        while let Some(operator) =
+            Operator::at_start_of(self.peek()).filter(|next| next.precedence() >= lowest)
+        {
             self.take(operator.sign().len());
-            rest.push((operator, self.chain(operator.binding() + 1)?));
+            rest.push((operator, self.chain(operator.precedence() + 1)?));
         }
         Ok(if rest.is_empty() { first } else { Expression::Chain(Box::new(first), rest) })
     }
 
+    /// Parses an operand, with any sign before it and any method calls after it.
     fn unary(&mut self) -> Result<Expression> {
-        let (depth, sign) = (self.depth, self.ahead().chars().next().filter(|&sign| "-!~".contains(sign)));
+        let depth = self.depth;
+        let sign = self.peek().chars().next().filter(|&sign| "-!~".contains(sign));
         self.take(sign.map_or(0, char::len_utf8));
-        if sign == Some('-') && self.is_at_size_of_min_int() {
+        if sign == Some('-') && self.is_at_magnitude_of_min_int() {
             return self.number().map(|_| Expression::Literal(Token::of(i32::MIN)));
         }
         let mut operand = self.primary()?;
         while self.eat(".") {
             self.descend()?;
-            let (name, mut arguments) = (self.word().to_owned(), vec![operand]);
+            let name = self.word().to_owned();
+            let mut arguments = vec![operand];
             ensure!(!name.is_empty(), self.expected("a name"));
             if self.eat("(") {
                 arguments.extend(self.list(")", Self::conditional)?);
@@ -112,12 +127,13 @@ impl<'a> Parser<'a> {
         })
     }
 
-    /// Those digits alone are a long, but an int after a minus.
-    fn is_at_size_of_min_int(&mut self) -> bool {
-        let after = self.ahead().strip_prefix("2147483648");
+    /// Whether `2147483648` comes next. Alone that is a long, but after a minus it is the least int.
+    fn is_at_magnitude_of_min_int(&mut self) -> bool {
+        let after = self.peek().strip_prefix("2147483648");
         after.is_some_and(|after| !after.starts_with(|c: char| c.is_alphanumeric() || c == '.'))
     }
 
+    /// Parses items separated by commas, up to and including the sign `end`.
     fn list<T>(&mut self, end: &str, item: fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let mut items = Vec::new();
         while !self.eat(end) {
@@ -128,7 +144,7 @@ impl<'a> Parser<'a> {
     }
 
     fn primary(&mut self) -> Result<Expression> {
-        if self.ahead().strip_prefix('.').unwrap_or(self.rest).starts_with(|c: char| c.is_ascii_digit()) {
+        if self.peek().strip_prefix('.').unwrap_or(self.rest).starts_with(|c: char| c.is_ascii_digit()) {
             self.number().map(Expression::Literal)
         } else if self.rest.starts_with(['"', '\'']) {
             self.string().map(|text| Expression::Literal(Token::of(text)))
@@ -146,10 +162,11 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Parses what starts with a word: a boolean, a call or a name.
     fn named(&mut self) -> Result<Expression> {
         Ok(match self.word() {
             "" => bail!(self.expected("a value")),
-            "function" if self.ahead().starts_with('(') => bail!("functions of one's own are not supported"),
+            "function" if self.peek().starts_with('(') => bail!("functions of one's own are not supported"),
             word if word.eq_ignore_ascii_case("true") => Expression::Literal(Token::of(true)),
             word if word.eq_ignore_ascii_case("false") => Expression::Literal(Token::of(false)),
             name if self.eat("(") => Expression::Call(name.to_owned(), self.list(")", Self::conditional)?),
@@ -157,6 +174,7 @@ impl<'a> Parser<'a> {
         })
     }
 
+    /// Whether `name =` comes next, which tells a record from an array.
     fn is_at_field(&self) -> bool {
         let mut trial = Parser { ..*self };
         !trial.word().is_empty() && trial.eat("=") && !trial.rest.starts_with('=')
@@ -168,23 +186,29 @@ impl<'a> Parser<'a> {
         Ok((name, self.conditional()?))
     }
 
+    /// Parses the rest of `[first:step:last].toArray()`.
     fn range(&mut self) -> Result<Expression> {
         let mut bounds = Vec::new();
         for end in [":", ":", "]"] {
             bounds.push(self.conditional()?);
             self.expect(end)?;
         }
-        [".", "toArray", "(", ")"].into_iter().try_for_each(|sign| self.expect(sign))?;
+        for sign in [".", "toArray", "(", ")"] {
+            self.expect(sign)?;
+        }
         Ok(Expression::Call(RANGE.to_owned(), bounds))
     }
 
+    /// Parses a number as Java writes it: `0x` starts hexadecimal, `0` starts octal, `L` ends a long and `d` a double.
     fn number(&mut self) -> Result<Token> {
-        let (is_hex, mut previous) = (self.rest.starts_with("0x") || self.rest.starts_with("0X"), ' ');
-        let goes_on = |c: char| {
-            let is_exponent = matches!((std::mem::replace(&mut previous, c), c), ('e' | 'E', '+' | '-'));
-            c.is_ascii_alphanumeric() || c == '.' || is_exponent && !is_hex
+        let is_hex = self.rest.starts_with("0x") || self.rest.starts_with("0X");
+        let mut previous = ' ';
+        let is_in_number = |c: char| {
+            let is_exponent_sign = !is_hex && matches!((previous, c), ('e' | 'E', '+' | '-'));
+            previous = c;
+            c.is_ascii_alphanumeric() || c == '.' || is_exponent_sign
         };
-        let written = self.take(self.rest.len() - self.rest.trim_start_matches(goes_on).len());
+        let written = self.take(self.rest.len() - self.rest.trim_start_matches(is_in_number).len());
         let lower = written.to_ascii_lowercase();
         let digits = lower.strip_suffix('l').unwrap_or(&lower);
         let number = if is_hex {
@@ -201,7 +225,8 @@ impl<'a> Parser<'a> {
     }
 
     fn string(&mut self) -> Result<String> {
-        let (mut characters, mut text) = (self.rest.chars(), String::new());
+        let mut characters = self.rest.chars();
+        let mut text = String::new();
         let quote = characters.next();
         loop {
             text.push(match characters.next().context("a string has no end")? {

@@ -1,10 +1,15 @@
-use super::*;
+//! Checks expressions against the answers that Ptolemy II gives.
+
+use anyhow::Result;
+use tryst_common::value::Value;
+
+use super::{Evaluation, Expression, Token};
 
 fn evaluate(text: &str, is_typed: bool) -> Result<Token> {
     let lookup = |name: &str| (name == "a").then(|| Token::of(Value::list([4, 5, 6])));
     let type_of = |name: &str| lookup(name).map(|token| token.ty);
     Evaluation { lookup: &lookup, type_of: &type_of, is_typed, budget: &mut (1 << 26) }
-        .of(&Expression::parse(text)?)
+        .evaluate(&Expression::parse(text)?)
 }
 
 fn shown(text: &str) -> String {

@@ -1,9 +1,9 @@
-//! A value with its type, which tells an `int` from a `long`. Tokens convert to wider types, and to text.
+//! A value together with its type, which Ptolemy II calls a token. tryst's values alone cannot tell an `int` from a `long`.
 
 use anyhow::{Result, ensure};
 use tryst_common::value::{Table, Value};
 
-use super::Type;
+use super::types::Type;
 
 #[derive(Clone, Debug, Default)]
 pub struct Token {
@@ -12,7 +12,8 @@ pub struct Token {
 }
 
 impl Token {
-    /// `hint` supplies what the value does not show: that a whole number is a long, or what an empty array would hold.
+    /// Finds the type of a value. `hint` supplies what the value does not show: that a whole number is a long, or what an
+    /// empty array would hold.
     pub fn new(value: Value, hint: &Type) -> Self {
         let ty = match &value {
             _ if *hint == Type::Any => Type::Any,
@@ -39,17 +40,16 @@ impl Token {
         Self::new(value.into(), &Type::General)
     }
 
-    /// What leaves a token like this one as it is, when added to it.
+    /// The zero to subtract this token from. For a record it is a record of zeros.
     pub fn zero(&self) -> Self {
-        match self.fields() {
-            fields if fields.is_empty() => {
-                Self::whole(0, if self.ty == Type::Any { &self.ty } else { &Type::Int })
-            }
-            fields => Self::record(fields.into_iter().map(|(name, field)| (name, field.zero())).collect()),
+        let fields = self.fields();
+        if fields.is_empty() {
+            return Self::whole(0, if self.ty == Type::Any { &Type::Any } else { &Type::Int });
         }
+        Self::record(fields.into_iter().map(|(name, field)| (name, field.zero())).collect())
     }
 
-    /// A whole number, of which an int keeps the low 32 bits.
+    /// A whole number of the type `ty`. An int overflows as in Java, keeping the low 32 bits.
     pub(super) fn whole(number: i64, ty: &Type) -> Self {
         Self::new(if *ty == Type::Int { (number as i32).into() } else { number.into() }, ty)
     }
@@ -66,7 +66,7 @@ impl Token {
         Ok(Self { value: Value::list(items), ty: Type::array(common) })
     }
 
-    /// An array of results, which already have a common type or are meant to keep their own.
+    /// An array whose items are left as they are, either because they share a type already or because each keeps its own.
     pub(super) fn list(items: Vec<Self>) -> Self {
         let ty = Type::array(Type::common(items.iter().map(|item| &item.ty)));
         Self { value: Value::list(items.into_iter().map(|item| item.value)), ty }
@@ -77,24 +77,24 @@ impl Token {
         Self { value: Value::table(fields.into_iter().map(|(name, field)| (name, field.value))), ty }
     }
 
-    /// `None` unless it is an array.
+    /// The items of an array, or `None` if this is not one.
     pub(super) fn items(&self) -> Option<Vec<Self>> {
-        let (table, hint) =
-            (self.value.as_table().filter(|table| table.fields().is_empty())?, self.ty.item());
-        Some(table.list().iter().map(|item| Self::new(item.clone(), &hint)).collect())
+        let array = self.value.as_table().filter(|table| table.fields().is_empty())?;
+        let hint = self.ty.item();
+        Some(array.list().iter().map(|item| Self::new(item.clone(), &hint)).collect())
     }
 
     pub(super) fn field(&self, name: &str) -> Option<Self> {
         Some(Self::new(self.value.get(name)?.clone(), &self.ty.field(name)))
     }
 
-    /// There are none unless it is a record.
+    /// The fields of a record. Any other token has none.
     pub(super) fn fields(&self) -> Vec<(&str, Self)> {
         let named = self.value.as_table().into_iter().flat_map(Table::named);
         named.map(|(name, field)| (name, Self::new(field.clone(), &self.ty.field(name)))).collect()
     }
 
-    /// Widens it, as a port of that type does. What has no conversion to the type stays as it is.
+    /// Widens the token, as a port of the type `target` does. If there is no such conversion, it stays as it is.
     pub fn convert(self, target: &Type) -> Self {
         if self.ty == *target {
             return self;
@@ -117,7 +117,7 @@ impl Token {
         }
     }
 
-    /// What it adds to a string.
+    /// The text that the token contributes when it is added to a string.
     pub fn to_text(&self) -> String {
         match &self.value {
             Value::Text(bytes) => String::from_utf8_lossy(bytes).into_owned(),
@@ -125,7 +125,7 @@ impl Token {
         }
     }
 
-    /// As Ptolemy II writes it, with a string in quotes.
+    /// The token as Ptolemy II prints it, with a string in quotes.
     pub(super) fn to_literal(&self) -> String {
         match (&self.value, self.items()) {
             (Value::Int(int), _) if self.ty == Type::Long => format!("{int}L"),
@@ -144,7 +144,7 @@ impl Token {
     }
 }
 
-/// Ptolemy II writes at most 13 decimals, or 15 before an exponent.
+/// Prints a double as Ptolemy II does: with at most 13 decimals, or 15 before an exponent.
 fn double_text(number: f64) -> String {
     if !number.is_finite() {
         return number.to_string().replace("inf", "Infinity");
@@ -161,12 +161,13 @@ fn double_text(number: f64) -> String {
     format!("{whole}.{:0<1}{exponent}", fraction.trim_end_matches('0'))
 }
 
-/// Whether it is a float, or an array of them.
+/// Whether a value is a float, or an array with a float in it.
 pub fn has_float(value: &Value) -> bool {
     matches!(value, Value::Float(_))
         || value.as_table().is_some_and(|table| table.list().iter().any(has_float))
 }
 
+/// Turns a whole number, or those in an array, into floats.
 pub fn to_floats(value: &Value) -> Value {
     match value {
         Value::Int(int) => Value::Float(*int as f64),

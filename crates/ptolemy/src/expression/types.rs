@@ -1,24 +1,24 @@
-//! Ptolemy II's types, and the order in which one converts to another.
+//! Ptolemy II's types, and the lattice that says which converts to which.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 
-use super::Expression;
-
+/// The limits that [`Type::bounded`] enforces.
 const MOST_PARTS: usize = 1000;
 const DEEPEST: usize = 30;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Type {
-    /// Nothing is known yet. It is below every other type.
+    /// Nothing is known yet. This is the bottom of the lattice, and converts to every other type.
     #[default]
     Unknown,
     Boolean,
     /// A whole number of 32 bits.
     Int,
+    /// A whole number of 64 bits.
     Long,
     Double,
     String,
@@ -32,7 +32,8 @@ pub enum Type {
     Record(Arc<BTreeMap<String, Type>>),
 }
 
-const NAMES: [(&str, Type); 9] = [
+/// The types that are written as one word.
+pub(super) const NAMES: [(&str, Type); 9] = [
     ("unknown", Type::Unknown),
     ("boolean", Type::Boolean),
     ("int", Type::Int),
@@ -49,39 +50,11 @@ impl Type {
         Self::Array(Arc::new(item))
     }
 
+    /// A record without fields says nothing of its values, so it is [`Type::General`].
     pub fn record<'a>(fields: impl IntoIterator<Item = (&'a str, Self)>) -> Self {
         let fields: BTreeMap<_, _> =
             fields.into_iter().map(|(name, field)| (name.to_owned(), field)).collect();
         if fields.is_empty() { Self::General } else { Self::Record(Arc::new(fields)) }
-    }
-
-    /// Reads a type as Ptolemy II writes it, such as `double`, `arrayType(int)` or `{x = string}`.
-    pub fn parse(text: &str) -> Result<Self> {
-        match Expression::parse(text).ok().as_ref().and_then(Self::named_by) {
-            Some(named) => named.bounded(),
-            None => bail!("the type `{text:.40}` is not supported by tryst"),
-        }
-    }
-
-    fn named_by(expression: &Expression) -> Option<Self> {
-        match expression {
-            Expression::Name(name) => {
-                NAMES.into_iter().find(|(known, _)| known == name).map(|(_, named)| named)
-            }
-            Expression::Literal(sample) => Some(sample.ty.clone()),
-            Expression::Call(name, arguments) if name == "arrayType" => {
-                Self::named_by(arguments.first()?).map(Self::array)
-            }
-            Expression::Array(items) => {
-                let items = items.iter().map(Self::named_by).collect::<Option<Vec<_>>>()?;
-                Some(Self::array(Self::common(&items)))
-            }
-            Expression::Record(fields) => {
-                let fields = fields.iter().map(|(name, field)| Some((&**name, Self::named_by(field)?)));
-                fields.collect::<Option<Vec<_>>>().map(Self::record)
-            }
-            _ => None,
-        }
     }
 
     /// The least type that both convert to.
@@ -105,26 +78,27 @@ impl Type {
         }
     }
 
+    /// The least type that all convert to.
     pub fn common<'a>(all: impl IntoIterator<Item = &'a Self>) -> Self {
         all.into_iter().fold(Self::Unknown, |common, next| common.join(next))
     }
 
     pub fn converts_to(&self, target: &Self) -> bool {
-        self.has(&Self::Any) || self.join(target) == *target
+        self.contains(&Self::Any) || self.join(target) == *target
     }
 
-    /// Whether it is that type, or is made of it in some part.
-    pub fn has(&self, part: &Self) -> bool {
+    /// Whether this type is `part`, or has it as the type of an item or a field at any depth.
+    pub fn contains(&self, part: &Self) -> bool {
         match self {
-            Self::Array(item) => item.has(part),
-            Self::Record(fields) => fields.values().any(|field| field.has(part)),
+            Self::Array(item) => item.contains(part),
+            Self::Record(fields) => fields.values().any(|field| field.contains(part)),
             _ => self == part,
         }
     }
 
-    /// Whether some part of it leaves each value its own type.
+    /// Whether values of this type can differ in their own types, as those of `scalar` and `general` can.
     pub fn is_mixed(&self) -> bool {
-        self.has(&Self::General) || self.has(&Self::Scalar)
+        self.contains(&Self::General) || self.contains(&Self::Scalar)
     }
 
     /// The type of an array's items.
@@ -136,6 +110,7 @@ impl Type {
         }
     }
 
+    /// The type of a record's field.
     pub fn field(&self, name: &str) -> Self {
         match self {
             Self::Record(fields) => fields.get(name).cloned().unwrap_or(Self::General),

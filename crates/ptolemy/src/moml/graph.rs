@@ -1,86 +1,194 @@
-//! The actors under one director, on their way from MoML to tryst's tables.
+//! The form in which the passes work on a model: one [`Graph`] for each director, with a [`Vertex`] for each actor.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tryst_common::value::Value;
 
-use super::classes::{Class, Director, Sends};
-use super::nets::Net;
-use super::scope::Known;
-use super::tree::Id;
+use super::classes::{ActorClass, Sends};
+use super::read::tree::{Director, ElementId};
+use super::resolve::connections::Wire;
+use super::resolve::evaluated::Evaluated;
 use crate::expression::{Expression, Type};
 
+/// The position, in a composite's graph, of the vertex that stands for the composite's own ports.
+///
+/// That vertex is the outside as seen from within. Its outputs are the composite's inputs, and its inputs the outputs.
+pub const BOUNDARY: usize = 0;
+
+/// The actors under one director. Composites without a director are flattened into it.
+pub struct Graph {
+    /// The model or the composite that has the director.
+    pub entity: ElementId,
+    pub director: Director,
+    pub vertices: Vec<Vertex>,
+    /// The names that the vertices have taken.
+    pub names: UniqueNames,
+    /// The wires that become unbounded buffers, even though the director's channels are rendezvous.
+    pub unbounded: FxHashSet<Wire>,
+    pub dataflow: DataflowSettings,
+}
+
+/// What goes into the `[dataflow]` table of an SDF or SR composite.
+#[derive(Default)]
+pub struct DataflowSettings {
+    /// After how many firings the composite finishes.
+    pub firings: Option<u64>,
+    /// The outputs that send values before the first firing, and how many.
+    pub initial: Vec<(String, u64)>,
+    /// The outputs on which `true` finishes the composite.
+    pub until: Vec<String>,
+    /// Whether an output may be absent in a tick.
+    pub has_absence: bool,
+}
+
+/// An actor of the imported model, or a composite's [`BOUNDARY`].
 #[derive(Clone, Default)]
-pub struct Terminal {
-    pub port: String,
-    pub ptolemy_name: String,
-    /// Its `<port>`, if the file has one.
-    pub element: Option<Id>,
+pub struct Vertex {
+    /// Its name in tryst.
+    pub name: String,
     pub line: u32,
-    pub lanes: Vec<Net>,
-    /// In dataflow, the values that a lane moves in a firing.
-    pub rate: u64,
-    pub is_required: bool,
-    /// The type that the file or its class gives it.
-    pub declared: Option<Type>,
-    /// Its type is its class's, and does not pass on to the outputs.
-    pub is_fixed: bool,
-    pub resolved: Type,
+    /// `None` for a vertex that a pass has added.
+    pub entity: Option<ElementId>,
+    pub body: Body,
+    /// Its parameters in tryst.
+    pub params: Vec<(String, Evaluated)>,
+    pub inputs: Vec<Port>,
+    pub outputs: Vec<Port>,
+    pub sends: Sends,
+    /// What it computes, if its kind is `expression`.
+    pub formula: Option<Formula>,
+    pub class: Option<&'static ActorClass>,
+    /// Which of the class's names the file uses.
+    pub class_name: &'static str,
+    /// The types of the parameters that the class's `at_least` rules name.
+    pub parameter_types: Vec<(String, Type)>,
+    /// Under SDF or SR, the number of firings after which it finishes.
+    pub lifetime: Option<u64>,
 }
 
-impl Terminal {
-    pub fn single(port: &str, net: Net) -> Self {
-        Self { port: port.to_owned(), lanes: vec![net], rate: 1, ..Self::default() }
-    }
-}
-
+/// What runs a vertex.
 #[derive(Clone, Default)]
 pub enum Body {
+    /// The built-in kind of this name.
     Kind(&'static str),
-    /// With the position of its binding.
+    /// The script of the binding at this position.
     Script(usize),
-    /// With the position of its graph.
+    /// The graph at this position in the list of all graphs.
     Composite(usize),
-    /// A composite's ports, seen from inside.
+    /// Nothing: the vertex is a composite's ports.
     #[default]
     Boundary,
 }
 
-#[derive(Clone, Default)]
-pub struct Node {
-    pub name: String,
-    pub line: u32,
-    /// `None` for one that the translation adds.
-    pub entity: Option<Id>,
-    pub body: Body,
-    pub params: Vec<(String, Known)>,
-    pub inputs: Vec<Terminal>,
-    pub outputs: Vec<Terminal>,
-    pub sends: Sends,
-    /// What an `expression` computes, and the parameters that it names.
-    pub formula: Option<(Expression, Vec<(String, Known)>)>,
-    pub class: Option<&'static Class>,
-    /// Which of the class's names the file uses.
-    pub class_name: &'static str,
-    /// Of the parameters that its class's rules for types name.
-    pub parameter_types: Vec<(String, Type)>,
-    /// In dataflow, the firings after which it finishes.
-    pub lifetime: Option<u64>,
+#[derive(Clone)]
+pub struct Formula {
+    pub expression: Expression,
+    /// The parameters that the expression names.
+    pub values: Vec<(String, Evaluated)>,
 }
 
-impl Node {
-    pub fn is(&self, wanted: &str) -> bool {
+#[derive(Clone, Default)]
+pub struct Port {
+    /// Its name in tryst.
+    pub name: String,
+    pub ptolemy_name: String,
+    /// Its `<port>`, if the file has one.
+    pub element: Option<ElementId>,
+    pub line: u32,
+    /// The wire of each of its channels.
+    pub wires: Vec<Wire>,
+    /// Under SDF, how many values each channel moves in a firing.
+    pub rate: u64,
+    /// Whether the kind needs a channel on it.
+    pub is_required: bool,
+    /// The type that the file or the class gives it.
+    pub declared_type: Option<Type>,
+    /// Whether the class fixes its type, which then has no bearing on the types of the actor's other ports.
+    pub has_fixed_type: bool,
+    /// The type that the pass over types has found for it.
+    pub resolved_type: Type,
+}
+
+/// Where a wire meets a port. Ends sort in the order in which the channels are written.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct WireEnd {
+    /// A position in the graph's vertices.
+    pub vertex: usize,
+    /// A position in that vertex's inputs, or in its outputs.
+    pub port: usize,
+    /// A position in that port's wires.
+    pub channel: usize,
+}
+
+impl Graph {
+    pub fn new(entity: ElementId, director: Director) -> Self {
+        Self {
+            entity,
+            director,
+            vertices: Vec::new(),
+            names: UniqueNames::default(),
+            unbounded: FxHashSet::default(),
+            dataflow: DataflowSettings::default(),
+        }
+    }
+
+    /// The outputs on each wire. A valid model has at most one for each.
+    pub fn senders(&self) -> FxHashMap<Wire, Vec<WireEnd>> {
+        self.wire_ends(|vertex| &vertex.outputs)
+    }
+
+    /// The inputs on each wire.
+    pub fn receivers(&self) -> FxHashMap<Wire, Vec<WireEnd>> {
+        self.wire_ends(|vertex| &vertex.inputs)
+    }
+
+    fn wire_ends(&self, side: fn(&Vertex) -> &Vec<Port>) -> FxHashMap<Wire, Vec<WireEnd>> {
+        let mut ends = FxHashMap::<_, Vec<_>>::default();
+        for (vertex, ports) in self.vertices.iter().map(side).enumerate() {
+            for (port, Port { wires, .. }) in ports.iter().enumerate() {
+                for (channel, &wire) in wires.iter().enumerate() {
+                    ends.entry(wire).or_default().push(WireEnd { vertex, port, channel });
+                }
+            }
+        }
+        ends
+    }
+
+    /// Adds an actor that the file does not have, with ports `in` and `out`. It is named after the vertex that it serves.
+    pub fn add_adapter(
+        &mut self,
+        served: usize,
+        job: &str,
+        kind: &'static str,
+        input: Option<Wire>,
+        output: Option<Wire>,
+    ) -> &mut Vertex {
+        let Vertex { name, line, .. } = &self.vertices[served];
+        self.vertices.push(Vertex {
+            name: self.names.claim(format!("{name}-{job}").trim_start_matches('-')),
+            line: *line,
+            body: Body::Kind(kind),
+            inputs: input.map(|wire| Port::single("in", wire)).into_iter().collect(),
+            outputs: output.map(|wire| Port::single("out", wire)).into_iter().collect(),
+            ..Vertex::default()
+        });
+        self.vertices.last_mut().expect("one was added")
+    }
+}
+
+impl Vertex {
+    pub fn is_kind(&self, wanted: &str) -> bool {
         matches!(self.body, Body::Kind(kind) if kind == wanted)
     }
 
-    pub fn is_any(&self, kinds: &[&str]) -> bool {
-        kinds.iter().any(|kind| self.is(kind))
+    pub fn is_any_kind(&self, kinds: &[&str]) -> bool {
+        kinds.iter().any(|kind| self.is_kind(kind))
     }
 
     pub fn is_script(&self) -> bool {
         matches!(self.body, Body::Script(_))
     }
 
-    pub fn is_of(&self, class_name: &str) -> bool {
+    pub fn is_class(&self, class_name: &str) -> bool {
         self.class_name == class_name
     }
 
@@ -89,111 +197,74 @@ impl Node {
         matches!(self.body, Body::Boundary) || self.class.is_some_and(|class| class.passes_values)
     }
 
-    /// Each with whether it is an input.
-    pub fn terminals(&self) -> impl Iterator<Item = (&Terminal, bool)> {
+    /// The inputs and then the outputs, each with whether it is an input.
+    pub fn ports(&self) -> impl Iterator<Item = (&Port, bool)> {
         self.inputs.iter().map(|input| (input, true)).chain(self.outputs.iter().map(|output| (output, false)))
     }
 
-    pub fn param(&self, name: &str) -> Option<&Known> {
-        self.params.iter().find(|(known, _)| known == name).map(|(_, known)| known)
+    /// The wires of all inputs.
+    pub fn input_wires(&self) -> impl Iterator<Item = &Wire> {
+        self.inputs.iter().flat_map(|input| &input.wires)
     }
 
-    pub fn set(&mut self, param: &str, value: impl Into<Value>) {
-        self.params.retain(|(name, _)| name != param);
-        self.params.push((param.to_owned(), Known::of(value)));
+    /// The wires of all outputs.
+    pub fn output_wires(&self) -> impl Iterator<Item = &Wire> {
+        self.outputs.iter().flat_map(|output| &output.wires)
+    }
+
+    pub fn has_connected_input(&self, name: &str) -> bool {
+        self.inputs.iter().any(|input| input.name == name && input.is_connected())
+    }
+
+    pub fn param(&self, name: &str) -> Option<&Evaluated> {
+        self.params.iter().find(|(known, _)| known == name).map(|(_, value)| value)
+    }
+
+    pub fn set_param(&mut self, name: &str, value: impl Into<Value>) {
+        self.remove_param(name);
+        self.params.push((name.to_owned(), Evaluated::constant(value)));
+    }
+
+    pub fn remove_param(&mut self, name: &str) {
+        self.params.retain(|(known, _)| known != name);
     }
 }
 
-/// Gives out names that tryst accepts, each once.
-#[derive(Default)]
-pub struct Names(FxHashMap<String, usize>);
+impl Port {
+    /// A port with one channel.
+    pub fn single(name: &str, wire: Wire) -> Self {
+        Self { name: name.to_owned(), wires: vec![wire], rate: 1, ..Self::default() }
+    }
 
-impl Names {
-    pub fn like(&mut self, wanted: &str) -> String {
-        let plain = |c: char| {
-            if c.is_alphanumeric() || c == '-' {
-                c
-            } else if c == '.' {
-                '-'
-            } else {
-                '_'
-            }
+    pub fn is_connected(&self) -> bool {
+        !self.wires.is_empty()
+    }
+}
+
+/// Gives out names that tryst accepts, each only once.
+#[derive(Default)]
+pub struct UniqueNames {
+    /// For each name that is taken, the last number that was put after it to make another.
+    last_suffixes: FxHashMap<String, usize>,
+}
+
+impl UniqueNames {
+    /// Takes a free name that is as close to `wanted` as can be.
+    pub fn claim(&mut self, wanted: &str) -> String {
+        let allowed = |c: char| match c {
+            '.' | '-' => '-',
+            _ if c.is_alphanumeric() => c,
+            _ => '_',
         };
-        let base = Some(wanted.chars().map(plain).collect::<String>())
-            .filter(|name| !name.is_empty())
-            .unwrap_or_else(|| "_".to_owned());
+        let base: String =
+            if wanted.is_empty() { "_".to_owned() } else { wanted.chars().map(allowed).collect() };
         let mut name = base.clone();
-        while self.0.contains_key(&name) {
-            let count = self.0.entry(base.clone()).and_modify(|count| *count += 1).or_default();
-            name = format!("{base}_{count}");
+        while self.last_suffixes.contains_key(&name) {
+            let suffix = self.last_suffixes.entry(base.clone()).or_default();
+            *suffix += 1;
+            name = format!("{base}_{suffix}");
         }
-        self.0.insert(name.clone(), 1);
+        self.last_suffixes.insert(name.clone(), 1);
         name
-    }
-}
-
-/// A lane of an input or an output: its node, its terminal and its number there. Receivers sort in the order of their channels.
-pub type Place = (usize, usize, usize);
-
-#[derive(Default)]
-pub struct Graph {
-    /// The model or the composite, and its director's property.
-    pub entity: Id,
-    pub director: (Id, Director),
-    /// In a composite, the first is its boundary.
-    pub nodes: Vec<Node>,
-    pub names: Names,
-    /// The nets that hold any number of values, although the director has rendezvous.
-    pub unbounded: rustc_hash::FxHashSet<Net>,
-    /// In dataflow, after how many firings the composite finishes.
-    pub firings: Option<u64>,
-    /// In dataflow, how many values each of some outputs sends before the first firing.
-    pub initial: Vec<(String, u64)>,
-    /// In dataflow, the outputs on which `true` finishes the composite.
-    pub until: Vec<String>,
-    /// Under SR, an output may be absent.
-    pub has_absence: bool,
-}
-
-impl Graph {
-    pub fn senders(&self) -> FxHashMap<Net, Vec<Place>> {
-        self.places(|node| &node.outputs)
-    }
-
-    pub fn receivers(&self) -> FxHashMap<Net, Vec<Place>> {
-        self.places(|node| &node.inputs)
-    }
-
-    fn places(&self, side: fn(&Node) -> &Vec<Terminal>) -> FxHashMap<Net, Vec<Place>> {
-        let mut places = FxHashMap::<_, Vec<_>>::default();
-        for (node, terminals) in self.nodes.iter().map(side).enumerate() {
-            for (terminal, Terminal { lanes, .. }) in terminals.iter().enumerate() {
-                lanes
-                    .iter()
-                    .enumerate()
-                    .for_each(|(lane, &net)| places.entry(net).or_default().push((node, terminal, lane)));
-            }
-        }
-        places
-    }
-
-    /// Adds a built-in actor that serves another, and is named after it.
-    pub fn assist(
-        &mut self,
-        served: usize,
-        job: &str,
-        kind: &'static str,
-        [input, output]: [Option<Net>; 2],
-    ) -> &mut Node {
-        let Node { name, line, .. } = &self.nodes[served];
-        self.nodes.push(Node {
-            name: self.names.like(format!("{name}-{job}").trim_start_matches('-')),
-            line: *line,
-            body: Body::Kind(kind),
-            inputs: input.map(|net| Terminal::single("in", net)).into_iter().collect(),
-            outputs: output.map(|net| Terminal::single("out", net)).into_iter().collect(),
-            ..Node::default()
-        });
-        self.nodes.last_mut().expect("one was added")
     }
 }

@@ -1,179 +1,152 @@
-//! Reads MoML, Ptolemy II's XML, as the tables of a tryst model. Running it and importing it both begin here, so the two
-//! give one result.
+//! Imports MoML, Ptolemy II's XML, as the tables of a tryst model.
+//!
+//! It works like a small compiler. Each stage imports only from those above it:
+//!
+//! | module | job |
+//! |---|---|
+//! | [`classes`] | says what Ptolemy II's class names mean, and which kind stands for each actor class |
+//! | [`read`] | turns the XML into a tree of elements, with local classes expanded |
+//! | [`resolve`] | finds what each entity is, what each parameter comes to, and which ports are joined |
+//! | [`graph`] | holds the actors under one director while they are translated |
+//! | [`passes`] | builds the graphs, and changes them until tryst's actors behave as Ptolemy II's would |
+//! | [`mod@write`] | turns the graphs into tables |
+//!
+//! A model that tryst cannot run as Ptolemy II does is refused, with all its [`problems`] in one message.
 
-mod absence;
-mod actors;
 mod classes;
-mod dataflow;
 mod graph;
-mod lua;
-mod mapping;
-mod metro;
-mod nets;
+mod passes;
 mod problems;
-mod roles;
-mod scope;
-mod seeds;
-mod settings;
-mod spelling;
-mod tables;
-mod tree;
-mod types;
-mod wiring;
-mod xml;
+mod read;
+mod resolve;
+mod translation;
+mod write;
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
-use tryst_formats::document::{Data, Item};
+use tryst_formats::document::Item;
 use tryst_formats::source::{Files, Loaded, Source};
-use tryst_formats::{Importer, Options};
+use tryst_formats::{ImportOptions, Importer};
 
-use self::actors::Translation;
-use self::classes::Director;
-use self::nets::Nets;
-use self::problems::{Checked, Problems};
-use self::roles::{Role, Roles};
-use self::scope::Scope;
-use self::tables::{At, Tables};
-use self::tree::{Id, ROOT, Tree};
-use self::xml::Tag;
+use self::classes::Domain;
+use self::problems::{Problem, Problems};
+use self::read::overrides;
+use self::read::tree::{Director, ElementId, ROOT, Tree};
+use self::read::xml::Tag;
+use self::resolve::connections::Connections;
+use self::resolve::entities::{Category, Entities};
+use self::resolve::evaluated::Evaluated;
+use self::resolve::parameters::Parameters;
+use self::translation::Translation;
+use self::write::tables::TableWriter;
+use self::write::{mapping, settings};
 
-/// The reader of MoML.
-pub const MOML: Importer = Importer { handles: is_moml, read };
+/// The importer of MoML. It reads files whose names end in `.xml` or `.moml`.
+pub const MOML: Importer = Importer {
+    name: "MoML",
+    extension: "xml",
+    takes_bindings: true,
+    recognises: |file| file.has_extension("xml") || file.has_extension("moml"),
+    read: import,
+};
 
-fn is_moml(name: &str) -> bool {
-    Path::new(name)
-        .extension()
-        .is_some_and(|end| end.eq_ignore_ascii_case("xml") || end.eq_ignore_ascii_case("moml"))
-}
-
-fn read(file: &Source, files: &mut Files, options: Options) -> Loaded<Item> {
-    let in_file = |problem: problems::Problem| problem.in_file(file);
-    let (root, mut problems) = (Tag::parse(file).map_err(in_file)?, Problems::default());
+fn import(file: &Source, files: &mut Files, options: ImportOptions) -> Loaded<Item> {
+    let in_file = |problem: Problem| problem.in_file(file);
+    let mut problems = Problems::default();
+    let root = Tag::parse(file).map_err(in_file)?;
     let mut tree = Tree::read(&root, &mut problems).map_err(in_file)?;
-    options
-        .overrides
-        .iter()
-        .try_for_each(|(name, value)| settings::set(&mut tree, name, value))
-        .map_err(in_file)?;
-    let bound: Vec<_> = options.bindings.iter().map(|(name, _)| &**name).collect();
-    let roles = Roles::survey(&tree, &bound, &mut problems);
-    let scripts = options
-        .bindings
-        .iter()
-        .map(|(_, script)| files.read(script, &file.line(0)))
-        .collect::<Loaded<Vec<_>>>()?;
-    let reading = Reading { file, tree: &tree, roles: &roles, scripts: &scripts, options };
-    // A parameter stays one only if all that depends on it can follow it, which a first pass finds out.
-    let (model, fixed) = reading.pass(files, problems, &|_| true)?;
-    if fixed.is_empty() {
-        return Ok(model);
+    for (name, value) in options.overrides {
+        overrides::apply(&mut tree, name, value).map_err(in_file)?;
     }
-    match reading.pass(files, Problems::default(), &|id| !fixed.contains(&id))? {
-        (model, more) if more.is_empty() => Ok(model),
-        _ => reading.pass(files, Problems::default(), &|_| false).map(|(model, _)| model),
+    let bound_names: Vec<_> = options.bindings.iter().map(|(name, _)| &**name).collect();
+    let entities = Entities::classify(&tree, &bound_names, &mut problems);
+    let scripts = options.bindings.iter().map(|(_, script)| files.read(script, &file.line(0)));
+    let scripts = scripts.collect::<Loaded<Vec<_>>>()?;
+    let input = Input { file, tree: &tree, entities: &entities, scripts: &scripts, options };
+
+    // A parameter of the model can be kept in `[params]` only if no use of it had to be folded to a constant. That shows
+    // only by translating, so the first attempt keeps all, the second keeps the rest, and the last keeps none.
+    let first = input.translate(files, problems, &|_| true)?;
+    if first.folded.is_empty() {
+        return Ok(first.tables);
     }
+    let second = input.translate(files, Problems::default(), &|id| !first.folded.contains(&id))?;
+    if second.folded.is_empty() {
+        return Ok(second.tables);
+    }
+    Ok(input.translate(files, Problems::default(), &|_| false)?.tables)
 }
 
-#[derive(Clone, Copy)]
-struct Reading<'a> {
+/// What every attempt at a translation starts from.
+struct Input<'a> {
     file: &'a Source,
     tree: &'a Tree<'a>,
-    roles: &'a Roles,
+    entities: &'a Entities,
+    /// The script of each binding.
     scripts: &'a [Source],
-    options: Options<'a>,
+    options: ImportOptions<'a>,
 }
 
-impl Reading<'_> {
-    /// Also gives the parameters that could not stay.
-    fn pass(
+struct Attempt {
+    tables: Item,
+    /// The parameters that were to be kept, but had to be folded somewhere. The tables are right only if there are none.
+    folded: BTreeSet<ElementId>,
+}
+
+impl Input<'_> {
+    /// `may_keep` says which of the model's parameters to try to keep in `[params]`.
+    fn translate(
         &self,
         files: &mut Files,
         mut problems: Problems,
-        may_stay: &dyn Fn(Id) -> bool,
-    ) -> Loaded<(Item, BTreeSet<Id>)> {
-        let (Self { file, tree, roles, scripts, options }, in_file) =
-            (*self, |problem: problems::Problem| problem.in_file(self.file));
-        let director = if let Role::Composite(Some(director)) = roles.of(ROOT) {
-            director
-        } else {
-            (ROOT, Director::Other)
+        may_keep: &dyn Fn(ElementId) -> bool,
+    ) -> Loaded<Attempt> {
+        let Self { file, tree, entities, scripts, options } = *self;
+        let in_file = |problem: Problem| problem.in_file(file);
+        let director = match entities.category(ROOT) {
+            Category::Composite(Some(director)) => director,
+            // That is a problem already. Going on finds any others, to report with it.
+            _ => Director { element: ROOT, domain: Domain::Unsupported },
         };
-        let mut scope = Scope::new(tree, may_stay);
-        let nets = Nets::solve(tree, roles, &mut scope, &mut problems).map_err(in_file)?;
-        let (graphs, crossings) = Default::default();
+        let mut parameters = Parameters::new(tree, may_keep);
+        let connections =
+            Connections::find(tree, entities, &mut parameters, &mut problems).map_err(in_file)?;
         let mut translation =
-            Translation { tree, roles, kinds: options.kinds, scope, nets, problems, graphs, crossings };
-        let (graphs, settings) = (translation.graphs(director), translation.settings(director));
-        let named = translation
-            .scope
-            .setting(director.0, "mappingFileName")
-            .map(|name| name.filter(|_| options.mapping.is_none()));
-        let (settings, named) =
-            (translation.problems.keep(settings), translation.problems.keep(named).flatten());
-        // A parameter also goes unread when an earlier problem cuts the reading short.
+            Translation { tree, entities, kinds: options.kinds, parameters, connections, problems };
+        let graphs = passes::run(&mut translation, director);
+
+        let settings = settings::of_model(tree, &mut translation.parameters, director);
+        let settings = translation.problems.ok_or_note(settings).unwrap_or_default();
+        let mapping_name = translation.parameters.optional(director.element, "mappingFileName");
+        let mapping_name = translation.problems.ok_or_note(mapping_name).flatten();
+        // The check looks for parameters that nothing has read, and an earlier problem leaves some unread.
         if translation.problems.is_empty() {
             translation.check_spelling();
         }
-        std::mem::take(&mut translation.problems).verdict(file, files.folder)?;
+        let Translation { mut parameters, problems, .. } = translation;
+        problems.into_result(file, files.folder())?;
 
-        let at = At(file, tree[ROOT].line);
-        let named = named.map(|known| (known.line, translation.scope.fix(known)));
-        let named = named.as_ref().and_then(|(line, name)| Some((name.as_str()?.trim(), line.unwrap_or(0))));
-        let mapping = options
-            .mapping
-            .map(|name| (name, 0))
-            .or(named)
-            .map(|(name, line)| files.read(name, &file.line(line)))
-            .transpose()?;
-        let mapping = mapping.and_then(|mapping| at.list("mapping", mapping::lines(&mapping, tree, &graphs)));
-        let mut tables = Tables { translation: &mut translation, graphs: &graphs, file, scripts };
-        let setting = |(key, known): (&str, scope::Known)| {
-            if key == "name" { Ok(at.plain(key, known.value)) } else { tables.known(key, &known, at.1) }
+        let mapping = match self.read_mapping(files, &mut parameters, mapping_name)? {
+            Some(mapping) => mapping::translate(&mapping, tree, &graphs),
+            None => Vec::new(),
         };
-        let settings = settings
-            .into_iter()
-            .flatten()
-            .map(setting)
-            .chain(mapping.map(Ok))
-            .collect::<Checked<_>>()
-            .map_err(in_file)?;
-        let contents = tables.contents(&graphs[graphs.len() - 1]).map_err(in_file)?;
-        let Scope { followed, fixed, .. } = translation.scope;
-        let params =
-            followed.iter().map(|(&id, value)| At(file, tree[id].line).value(tree[id].name, value)).collect();
-        let model = at.table("model", settings).into_iter().chain(at.table("params", params)).chain(contents);
-        Ok((at.item("the model", Data::Table(model.collect())), fixed))
+        let mut writer = TableWriter { file, tree, scripts, graphs: &graphs, parameters: &mut parameters };
+        let tables = writer.model(&settings, mapping).map_err(in_file)?;
+        Ok(Attempt { tables, folded: parameters.into_folded() })
     }
-}
 
-impl Translation<'_> {
-    /// The model's own is the last.
-    fn graphs(&mut self, director: (Id, Director)) -> Vec<graph::Graph> {
-        self.add_graph(ROOT, director, None);
-        let mut graphs = std::mem::take(&mut self.graphs);
-        for graph in graphs.iter().filter(|graph| graph.director.1 != Director::Other) {
-            let checked = self.check_clock(graph.director);
-            self.problems.keep(checked);
+    /// Reads the mapping file that the command line names, or else the one that the director's parameter does.
+    fn read_mapping(
+        &self,
+        files: &mut Files,
+        parameters: &mut Parameters,
+        named_by_director: Option<Evaluated>,
+    ) -> Loaded<Option<Source>> {
+        if let Some(path) = self.options.mapping {
+            return files.read(path, &self.file.line(0)).map(Some);
         }
-        if graphs.last().is_some_and(|model| model.nodes.is_empty()) && self.problems.is_empty() {
-            self.problems.note(self.tree[ROOT].line, "the model has no actors");
-        }
-        // With an actor missing, what is said of the wiring would mislead.
-        if self.problems.is_empty() {
-            self.resolve_types(&mut graphs);
-            self.check_time(&graphs);
-            let seeded = self.seed_sources(&mut graphs);
-            self.problems.keep(seeded);
-            for graph in graphs.iter_mut().filter(|graph| graph.director.1.is_dataflow()) {
-                let scheduled = self.schedule(graph, director.1);
-                self.problems.keep(scheduled);
-            }
-            let checked = if director.1 == Director::Metro { self.check_metro(&graphs) } else { Ok(()) };
-            self.problems.keep(checked);
-            graphs.iter_mut().for_each(|graph| self.wire(graph));
-        }
-        graphs
+        let Some(name) = named_by_director else { return Ok(None) };
+        let wanted_at = self.file.line(name.line.unwrap_or(0));
+        parameters.fold(name).as_str().map(|path| files.read(path.trim(), &wanted_at)).transpose()
     }
 }

@@ -1,16 +1,20 @@
-//! All that keeps a MoML model from running, gathered so that the user sees it at once.
+//! Gathers what keeps a MoML model from running, so that the user sees it all in one message.
 
-use std::fmt::{Display, Write};
+use std::fmt::Display;
 use std::path::Path;
 
 use indexmap::IndexMap;
 use tryst_formats::source::{Loaded, Mistake, Source};
 
-const MOST_ROWS: usize = 200;
-const MOST_LINES: usize = 40;
+/// The most different problems that the message lists.
+const MOST_LISTED: usize = 200;
+/// The most further lines that it lists for one problem.
+const MOST_OTHER_LINES: usize = 40;
 
+/// One reason why the model cannot be imported.
 #[derive(Clone)]
 pub struct Problem {
+    /// The line in the MoML file, or 0 if the code that found the problem does not know it.
     pub line: u32,
     pub message: String,
 }
@@ -29,57 +33,69 @@ impl Problem {
 
 #[derive(Default)]
 pub struct Problems {
-    /// Each message with its lines.
-    rows: IndexMap<String, Vec<u32>>,
-    /// Some class could be replaced by a script.
+    /// The lines at which each message applies.
+    lines: IndexMap<String, Vec<u32>>,
+    /// Whether a script could replace something unsupported, so that the message should mention `--bind`.
     pub suggests_binding: bool,
 }
 
 impl Problems {
     pub fn note(&mut self, line: u32, message: impl Display) {
-        self.keep::<()>(Err(Problem::at(line, message)));
+        self.ok_or_note::<()>(Err(Problem::at(line, message)));
     }
 
-    pub fn keep<T>(&mut self, result: Checked<T>) -> Option<T> {
-        result.map_err(|problem| self.rows.entry(problem.message).or_default().push(problem.line)).ok()
+    /// Gives the value of a result, or notes its problem and gives `None`.
+    pub fn ok_or_note<T>(&mut self, result: Checked<T>) -> Option<T> {
+        match result {
+            Ok(value) => Some(value),
+            Err(problem) => {
+                self.lines.entry(problem.message).or_default().push(problem.line);
+                None
+            }
+        }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.rows.is_empty()
+        self.lines.is_empty()
     }
 
-    pub fn verdict(mut self, file: &Source, folder: Option<&Path>) -> Loaded<()> {
-        for lines in self.rows.values_mut() {
+    /// Fails with one mistake that lists every problem in the order of the file, if there are any.
+    pub fn into_result(mut self, file: &Source, folder: Option<&Path>) -> Loaded<()> {
+        for lines in self.lines.values_mut() {
             lines.sort_unstable();
             lines.dedup();
         }
-        self.rows.sort_by_cached_key(|_, lines| lines[0]);
-        let Some(first) = self.rows.first().map(|(_, lines)| file.line(lines[0])) else { return Ok(()) };
-        let (mut text, path) = (String::new(), folder.unwrap_or(Path::new("")).join(&*first.file));
-        for (message, lines) in self.rows.iter().take(MOST_ROWS) {
+        self.lines.sort_by_cached_key(|_, lines| lines[0]);
+        let Some((_, lines_of_first)) = self.lines.first() else { return Ok(()) };
+
+        let path = folder.unwrap_or(Path::new("")).join(&*file.name);
+        let mut text = String::new();
+        for (message, lines) in self.lines.iter().take(MOST_LISTED) {
+            // The mistake itself supplies the location of the first problem.
             if !text.is_empty() {
-                write!(text, "\n{}:{}: ", path.display(), lines[0]).ok();
+                text += &format!("\n{}:{}: ", path.display(), lines[0]);
             }
             text += message;
-            let others: Vec<_> = lines[1..].iter().take(MOST_LINES).map(u32::to_string).collect();
-            if !others.is_empty() {
-                let (plural, rest) = (if others.len() > 1 { "s" } else { "" }, lines.len() > MOST_LINES + 1);
-                write!(
-                    text,
-                    " (also at line{plural} {}{})",
-                    others.join(", "),
-                    if rest { ", …" } else { "" }
-                )
-                .ok();
-            }
+            text += &also_at(&lines[1..]);
         }
-        if self.rows.len() > MOST_ROWS {
-            write!(text, "\nand {} more problems", self.rows.len() - MOST_ROWS).ok();
+        if self.lines.len() > MOST_LISTED {
+            text += &format!("\nand {} more problems", self.lines.len() - MOST_LISTED);
         }
         if self.suggests_binding {
             text +=
                 "\nA Lua script can stand in for a class or a whole composite: add `--bind NAME=script.lua`.";
         }
-        Err(Mistake::at(&first, text))
+        Err(Mistake::at(&file.line(lines_of_first[0]), text))
     }
+}
+
+/// A remark that lists the further lines of a problem.
+fn also_at(lines: &[u32]) -> String {
+    if lines.is_empty() {
+        return String::new();
+    }
+    let listed: Vec<_> = lines.iter().take(MOST_OTHER_LINES).map(u32::to_string).collect();
+    let plural = if lines.len() > 1 { "s" } else { "" };
+    let rest = if lines.len() > MOST_OTHER_LINES { ", …" } else { "" };
+    format!(" (also at line{plural} {}{rest})", listed.join(", "))
 }

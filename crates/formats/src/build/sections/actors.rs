@@ -1,0 +1,189 @@
+//! Reads `[actors.NAME]`, which makes a group of actors or the instances of a composite.
+
+use std::sync::Arc;
+
+use tryst_common::model::{ActorId, Behaviour, MOST_ACTORS, Side, is_name};
+use tryst_common::value::{Key, Table};
+use tryst_node::{Kind, ParamError, Params};
+
+use super::instances::Instances;
+use crate::build::builder::Builder;
+use crate::build::hierarchy::{Context, LevelId, Members};
+use crate::build::scope::mentions_index;
+use crate::document::{Item, entries, flag};
+use crate::playback;
+use crate::source::Loaded;
+
+const KEYS: [&str; 11] = [
+    "kind",
+    "script",
+    "code",
+    "composite",
+    "params",
+    "count",
+    "node",
+    "uses",
+    "stops",
+    "rewires",
+    "resumable",
+];
+
+/// The keys `stops`, `rewires` and `resumable`, each of which lets a group's actors do something more.
+type Permissions<'a> = [Option<&'a Item>; 3];
+
+impl Builder<'_> {
+    pub fn add_actors(&mut self, level: LevelId, table: &Item) -> Loaded<()> {
+        let name = table.key.as_str();
+        if !is_name(name) {
+            let problem = format!("`{name}` cannot name an actor; use letters, digits, `_` and `-`");
+            return Err(table.mistake(problem));
+        }
+        let [kind, script, code, composite, params, count, node, uses, permissions @ ..] =
+            table.fields(&format!("[actors.{name}]"), KEYS)?;
+        let count = count.map(|count| self.scope.whole(count, &[])).transpose()?;
+        if count.unwrap_or(1) > MOST_ACTORS.saturating_sub(self.model.actors.len() as u64) {
+            let problem = format!("a model may have at most {MOST_ACTORS} actors; lower the `count`");
+            return Err(table.mistake(problem));
+        }
+        let instances =
+            Instances { table, count: count.map(|count| count as u32), params: entries(params)?, node };
+
+        let members = match (kind, script, code, composite) {
+            (Some(kind), None, None, None) => {
+                let name = kind.text()?;
+                self.kinds.get(name).map_err(|error| kind.mistake(error))?;
+                self.add_group(level, instances, Behaviour::Kind(name.to_owned()), permissions)?
+            }
+            (None, Some(path), None, None) => {
+                let script = self.script_from_path(level, path)?;
+                self.add_group(level, instances, Behaviour::Script(script), permissions)?
+            }
+            (None, None, Some(code), None) => {
+                let script = self.checked_script(code.text()?, code.at.clone())?;
+                self.add_group(level, instances, Behaviour::Script(script), permissions)?
+            }
+            (None, None, None, Some(composite)) => {
+                if let Some(stray) = permissions.into_iter().flatten().next() {
+                    return Err(
+                        stray.mistake(format!("`{}` belongs on the actors inside the composite", stray.key))
+                    );
+                }
+                self.add_composites(level, instances, composite)?
+            }
+            _ => {
+                let problem =
+                    format!("`{name}` needs exactly one of `kind`, `script`, `code` and `composite`");
+                return Err(table.mistake(problem));
+            }
+        };
+        if let Some(uses) = uses {
+            self.note_uses(level, &members, uses)?;
+        }
+        self.hierarchy[level].members.insert(name.to_owned(), members);
+        Ok(())
+    }
+
+    fn add_group(
+        &mut self,
+        level: LevelId,
+        instances: Instances,
+        behaviour: Behaviour,
+        [stops, rewires, resumable]: Permissions,
+    ) -> Loaded<Members> {
+        let context = self.hierarchy[level].context.clone();
+        let name = format!("{}{}", context.prefix, instances.table.key);
+        let group = self.new_group(&context, &name, behaviour, &instances.table.at);
+        let is_counted = instances.count.is_some();
+        self.model.groups[group as usize].is_counted = is_counted;
+        let first = self.model.actors.len() as ActorId;
+        self.fill_group(group, &context, instances)?;
+
+        let template = self.template(&context, instances);
+        let interface = self.kind_of(group).map(Kind::interface);
+        let made = &mut self.model.groups[group as usize];
+        made.template = template;
+        made.stops = flag(stops)?;
+        made.rewires = flag(rewires)?;
+        made.resumable = flag(resumable)?;
+        made.schedules = interface.is_some_and(|interface| interface.schedules);
+        if let Some(rules) = interface.and_then(|interface| interface.ports.as_ref()) {
+            let side = |is_input| if is_input { Side::Recv } else { Side::Send };
+            made.ports = Some(rules.iter().map(|rule| ((*rule.name).into(), side(rule.is_input))).collect());
+        }
+        Ok(Members::Actors { group, first, count: instances.count.unwrap_or(1), is_counted })
+    }
+
+    /// Adds a group's actors. A parameter may be large, so those that do not mention `index` are evaluated once and shared.
+    fn fill_group(&mut self, group: u32, context: &Context, instances: Instances) -> Loaded<()> {
+        let count = instances.count.unwrap_or(1);
+        let kind = self.kind_of(group);
+        let varying: Vec<_> = instances.params.iter().filter(|param| mentions_index(param)).collect();
+        let mut unvarying = Table::default();
+        let mut params = Arc::default();
+        self.model.actors.reserve(count as usize);
+        for index in 0..count {
+            let variables = [("index", index.into())];
+            if index == 0 {
+                let all = self.scope.table(instances.params, &variables)?;
+                let varies = |key: &Key| varying.iter().any(|param| Key::from(&*param.key) == *key);
+                unvarying = all.fields().iter().filter(|(key, _)| !varies(key)).cloned().collect();
+                params = self.checked_params(all, kind, context, instances)?;
+            } else if !varying.is_empty() {
+                let all = self.scope.table(varying.iter().copied(), &variables)?.over(&unvarying);
+                params = self.checked_params(all, kind, context, instances)?;
+            }
+            let pin = instances.pin(&mut self.scope, context, &variables)?;
+            self.model.add_actor(group, index, &params, pin);
+            if let Some(director) = context.platform {
+                let actor = self.model.actors.len() as ActorId - 1;
+                let added = self.platforms.add_actor(&mut self.model, director, actor);
+                added.map_err(|problem| instances.table.mistake(problem))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The parameters and the node of actors that a run creates in the group: all that can be evaluated without an `index`.
+    fn template(&mut self, context: &Context, instances: Instances) -> (Arc<Table>, Option<u32>) {
+        let constant = |param: &Item| Some((Key::from(&*param.key), self.scope.value(param, &[]).ok()?));
+        let params = instances.params.iter().filter_map(constant).collect();
+        let pin = instances.pin(&mut self.scope, context, &[]).unwrap_or(context.pin);
+        (Arc::new(params), pin)
+    }
+
+    /// Has an actor's kind check its parameters now, while a mistake can still point at their lines.
+    fn checked_params(
+        &mut self,
+        mut params: Table,
+        kind: Option<&Kind>,
+        context: &Context,
+        instances: Instances,
+    ) -> Loaded<Arc<Table>> {
+        let Some(kind) = kind else { return Ok(Arc::new(params)) };
+        if kind.name() == "player" {
+            params = self.with_player_rows(params, context, instances.table)?;
+        }
+        if let Some(known) = &kind.interface().params {
+            instances.check_param_names(known.iter().map(String::as_str))?;
+        }
+        let params = Arc::new(params);
+        if let Err(error) = kind.check(&Params::new(params.clone(), context.shared.clone())) {
+            let faulty = error
+                .downcast_ref::<ParamError>()
+                .and_then(|fault| instances.params.iter().find(|param| param.key == fault.name));
+            return Err(faulty
+                .unwrap_or(instances.table)
+                .mistake(format!("`{}`: {error:#}", instances.table.key)));
+        }
+        Ok(params)
+    }
+
+    /// A running model reads no files, so a `player` gets the contents of its `file` as the parameter `rows`.
+    fn with_player_rows(&mut self, params: Table, context: &Context, actor: &Item) -> Loaded<Table> {
+        let Some(path) = params.get("file") else { return Ok(params) };
+        let path =
+            path.as_str().ok_or_else(|| actor.mistake(format!("`file` must be a path, not {path}")))?;
+        let file = self.files.read(&context.path_from_model(path), &actor.at)?;
+        Ok(Table::from_iter([(Key::from("rows"), playback::read(&file)?)]).over(&params))
+    }
+}

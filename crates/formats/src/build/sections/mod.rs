@@ -1,0 +1,17 @@
+//! One reader for each section of a model's tables. Each adds methods to the builder.
+
+mod actors;
+mod channels;
+mod composites;
+mod costs;
+mod dataflow;
+mod instances;
+mod mapping;
+mod ptides;
+mod scripts;
+mod settings;
+mod statistics;
+mod uses;
+
+pub use self::composites::Contents;
+pub use self::settings::NamedFiles;

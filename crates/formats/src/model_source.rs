@@ -1,0 +1,158 @@
+//! Everything that a model is loaded from, and the two steps of loading it.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tryst_common::mistake::Location;
+use tryst_common::model::Model;
+use tryst_node::Registry;
+
+use crate::build::{self, Overrides};
+use crate::document::Item;
+use crate::importer::{ImportOptions, Importer};
+use crate::run_options::Manner;
+use crate::source::{Files, Loaded, Source};
+
+/// A model as its user gave it: the texts of its files, and what the command line changed.
+///
+/// A cluster stores this with each run, in place of the built model, so that a later version of tryst can load it again.
+/// Its serialised form must therefore stay as it is. Every path is relative to the model's folder.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Frozen {
+    /// The path of the main file.
+    pub name: String,
+    /// The text of each file, by its path. Loading adds the files that it reads from disk.
+    pub files: BTreeMap<String, String>,
+    /// A seed to use in place of the model's own.
+    pub seed: Option<u64>,
+    /// The path of a mapping file to use in place of the model's own.
+    pub mapping: Option<String>,
+    /// The name and the new value of each parameter given with `--set`.
+    pub overrides: Vec<(String, String)>,
+    /// Each class or actor given with `--bind`, and the path of the script that replaces it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bindings: Vec<(String, String)>,
+    /// The schedule to follow, and what to trace.
+    #[serde(default, rename = "manner")]
+    pub manner: Manner,
+}
+
+/// The main file, read as tables.
+struct MainFile {
+    source: Source,
+    tables: Item,
+    is_imported: bool,
+}
+
+impl Frozen {
+    /// The texts of all the model's files.
+    pub fn texts(&self) -> impl Iterator<Item = &str> + Clone {
+        self.files.values().map(String::as_str)
+    }
+
+    /// Loads the model. The first importer that recognises the main file reads it. If none does, the file is TOML.
+    ///
+    /// A file that is not yet in [`Self::files`] is read from `folder`. With no folder, the disk is not touched.
+    pub fn build(
+        &mut self,
+        folder: Option<&Path>,
+        kinds: &Registry,
+        importers: &[Importer],
+    ) -> Loaded<Arc<Model>> {
+        let mut files = Files::new(folder, std::mem::take(&mut self.files));
+        let main = self.read_main_file(&mut files, kinds, importers)?;
+        self.build_model(&main, files, kinds).map(Arc::new)
+    }
+
+    /// Translates a model of another tool into TOML that needs no other file. The arguments are those of [`Self::build`].
+    pub fn import(
+        &mut self,
+        folder: Option<&Path>,
+        kinds: &Registry,
+        importers: &[Importer],
+    ) -> Loaded<String> {
+        let mut files = Files::new(folder, std::mem::take(&mut self.files));
+        let main = self.read_main_file(&mut files, kinds, importers)?;
+        if !main.is_imported {
+            let names = alternatives(importers.iter().map(|importer| importer.name.to_owned()));
+            let extensions =
+                alternatives(importers.iter().map(|importer| format!("`.{}`", importer.extension)));
+            let problem = format!("only {names} is imported, from a file whose name ends in {extensions}");
+            return Err(main.source.mistake(problem));
+        }
+        // Building checks the tables, so that no TOML is written that would fail to load.
+        self.build_model(&main, files, kinds)?;
+
+        let mut tables = main.tables.to_toml();
+        if let (Some(seed), Some(root)) = (self.seed, tables.as_table_mut())
+            && let Some(settings) = root.entry("model").or_insert(toml::Table::new().into()).as_table_mut()
+        {
+            settings.insert("seed".to_owned(), (seed as i64).into());
+        }
+        toml::to_string(&tables).map_err(|error| main.source.mistake(error))
+    }
+
+    fn read_main_file(
+        &self,
+        files: &mut Files,
+        kinds: &Registry,
+        importers: &[Importer],
+    ) -> Loaded<MainFile> {
+        let source = files.read(&self.name, &Location { file: (*self.name).into(), line: 0 })?;
+        let importer = importers.iter().find(|importer| (importer.recognises)(&source));
+        if !self.bindings.is_empty() && !importer.is_some_and(|importer| importer.takes_bindings) {
+            let takers = importers.iter().filter(|importer| importer.takes_bindings);
+            let names = alternatives(takers.map(|importer| importer.name.to_owned()));
+            return Err(
+                source.mistake(format!("`--bind` is for {names}; in TOML, give the actor a `script`"))
+            );
+        }
+        let options = ImportOptions {
+            overrides: &self.overrides,
+            bindings: &self.bindings,
+            mapping: self.mapping.as_deref(),
+            kinds,
+        };
+        let tables = match importer {
+            Some(importer) => (importer.read)(&source, files, options)?,
+            None => Item::parse(&source)?,
+        };
+        Ok(MainFile { source, tables, is_imported: importer.is_some() })
+    }
+
+    fn build_model(&mut self, main: &MainFile, files: Files, kinds: &Registry) -> Loaded<Model> {
+        let overrides = if main.is_imported {
+            // The importer has already applied the parameters and the mapping.
+            Overrides { seed: self.seed, params: &[], mapping: None }
+        } else {
+            Overrides { seed: self.seed, params: &self.overrides, mapping: self.mapping.as_deref() }
+        };
+        let (mut model, files) = build::model(&main.tables, &main.source, files, kinds, overrides)?;
+        self.manner.apply_to(&mut model).map_err(|problem| main.source.mistake(problem))?;
+        self.files = files.into_texts();
+        Ok(model)
+    }
+}
+
+fn alternatives(words: impl Iterator<Item = String>) -> String {
+    words.collect::<Vec<_>>().join(" or ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Runs that an earlier version stored in etcd have these keys.
+    #[test]
+    fn the_stored_form_does_not_change() {
+        let stored = concat!(
+            r#"{"name":"m.xml","files":{"m.xml":""},"seed":7,"mapping":"m.txt","overrides":[["n","2"]],"#,
+            r#""bindings":[["Ramp","r.lua"]],"manner":{"schedule":null,"#,
+            r#""trace":{"actors":["a"],"from":1.0,"until":null,"has_timeline":true}}}"#,
+        );
+        let source: Frozen = serde_json::from_str(stored).unwrap();
+        assert_eq!(serde_json::to_string(&source).unwrap(), stored);
+    }
+}

@@ -1,0 +1,60 @@
+//! What the command line adds to a model without changing its design: a schedule to follow, and what to trace.
+
+use serde::{Deserialize, Serialize};
+use tryst_common::mistake;
+use tryst_common::model::{ActorId, Model, TraceScope};
+use tryst_common::schedule::Schedule;
+use tryst_common::time::Ticks;
+
+/// The options of a run that no model file can set.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Manner {
+    /// An order of steps that `tryst explore` has printed, for the run to follow.
+    pub schedule: Option<Schedule>,
+    /// What to trace, if the run is traced.
+    pub trace: Option<Trace>,
+}
+
+/// What the user asked to trace, in names and model time.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Trace {
+    /// The names of actors, groups or composites. An empty list means every actor.
+    pub actors: Vec<String>,
+    /// The model time at which tracing starts.
+    pub from: Option<f64>,
+    /// The model time at which tracing ends.
+    pub until: Option<f64>,
+    /// Whether the run also records a timeline of each actor's states.
+    pub has_timeline: bool,
+}
+
+impl Manner {
+    pub(crate) fn apply_to(&self, model: &mut Model) -> Result<(), String> {
+        if let Some(trace) = &self.trace {
+            model.trace = Some(trace.resolve(model)?);
+        }
+        model.schedule = self.schedule.clone();
+        Ok(())
+    }
+}
+
+impl Trace {
+    /// Checks the names against the model, and converts the times to ticks.
+    fn resolve(&self, model: &Model) -> Result<TraceScope, String> {
+        for pattern in &self.actors {
+            let mut names = (0..model.actors.len() as ActorId).map(|actor| model.name(actor));
+            if !names.any(|name| TraceScope::covers(pattern, &name)) {
+                let hint = mistake::hint(pattern, model.groups.iter().map(|group| &*group.name));
+                return Err(format!("cannot trace `{pattern}`, which is no actor; {hint}"));
+            }
+        }
+        let ticks = |time| model.resolution.ticks(time, 0).map_err(|error| error.to_string());
+        let from = self.from.map_or(Ok(0), ticks)?;
+        let until = self.until.map_or(Ok(Ticks::MAX), ticks)?;
+        if from > until {
+            return Err("the trace would end before it starts; swap its two times".to_owned());
+        }
+        Ok(TraceScope { actors: self.actors.clone(), from, until, has_timeline: self.has_timeline })
+    }
+}

@@ -1,0 +1,110 @@
+//! What the firing kinds share. In Ptolemy II an input converts what it takes, and under SR a value may be absent.
+
+use std::ops::{Deref, DerefMut};
+
+use anyhow::{Result, ensure};
+use tryst_common::mapping::{FIRE_BEGIN, FIRE_END};
+use tryst_common::model::DISPATCH;
+use tryst_common::value::Value;
+use tryst_node::{Actor, Firings, Kind, ParamError, Params};
+
+use super::types::PortTypes;
+use crate::expression::Token;
+
+/// Makes a kind that works in firings, which a mapping can put on a processor.
+///
+/// `read` gets the actor's own parameters, and `run` is its body. Every such kind also takes `types` and `absent`.
+pub fn firing_kind<S: 'static, F>(
+    name: &str,
+    read: fn(&Params) -> Result<S>,
+    run: fn(TypedFirings, S) -> F,
+) -> Kind
+where
+    F: Future<Output = Result<()>> + 'static,
+{
+    let read = move |params: &Params| {
+        let params = params.own();
+        Ok((read(&params)?, PortTypes::read(&params)?, params.get("absent")?.unwrap_or(false)))
+    };
+    let body = move |actor: Actor, (settings, types, has_absence)| async move {
+        ensure!(
+            actor.width(DISPATCH) == 0,
+            "a built-in kind cannot be on a Ptides platform; write a script with `fire`"
+        );
+        run(TypedFirings { firings: Firings::new(actor), types, has_absence }, settings).await
+    };
+    Kind::configured(name, read, body).events(&[FIRE_BEGIN, FIRE_END]).params(&["types", "absent"])
+}
+
+/// The `read` of a kind that has no parameters of its own.
+pub fn no_settings(_: &Params) -> Result<()> {
+    Ok(())
+}
+
+/// Reads a whole number that must be 1 or more.
+pub fn at_least_one(params: &Params, name: &str, default: u64) -> Result<u64> {
+    let number = params.get(name)?.unwrap_or(default);
+    ensure!(number > 0, ParamError::new(name, "it must be at least 1"));
+    Ok(number)
+}
+
+/// [`Firings`] whose `take` methods convert each value to the type of its port.
+pub struct TypedFirings {
+    firings: Firings,
+    pub types: PortTypes,
+    /// Whether nil stands for a value that is absent in a tick, as it does under SR.
+    pub has_absence: bool,
+}
+
+impl TypedFirings {
+    pub fn is_absent(&self, value: &Value) -> bool {
+        self.has_absence && value.is_nil()
+    }
+
+    /// Takes a value, and keeps its type for arithmetic.
+    pub async fn take_token(&mut self, port: &str) -> Result<Token> {
+        let value = self.firings.take(port).await?;
+        Ok(self.types.token(port, 0, value))
+    }
+
+    /// Takes a value from each of a port's channels in order, and returns those that are not absent.
+    pub async fn take_present(&mut self, port: &str) -> Result<Vec<Token>> {
+        let values = self.firings.take_each(port).await?.into_iter().enumerate();
+        let present = values.filter(|(_, value)| !self.is_absent(value));
+        Ok(present.map(|(channel, value)| self.types.token(port, channel, value)).collect())
+    }
+
+    pub async fn take(&mut self, port: &str) -> Result<Value> {
+        self.take_token(port).await.map(|token| token.value)
+    }
+
+    /// Takes a value from one channel of a port.
+    pub async fn take_lane(&mut self, port: &str, channel: usize) -> Result<Value> {
+        let value = self.firings.take_lane(port, channel).await?;
+        Ok(self.types.token(port, channel, value).value)
+    }
+
+    /// Does what [`Self::take_present`] does, and drops the types.
+    pub async fn take_each(&mut self, port: &str) -> Result<Vec<Value>> {
+        Ok(self.take_present(port).await?.into_iter().map(|token| token.value).collect())
+    }
+
+    pub async fn take_several(&mut self, port: &str, count: u64) -> Result<Vec<Value>> {
+        let values = self.firings.take_several(port, count).await?;
+        Ok(values.into_iter().map(|value| self.types.token(port, 0, value).value).collect())
+    }
+}
+
+impl Deref for TypedFirings {
+    type Target = Firings;
+
+    fn deref(&self) -> &Firings {
+        &self.firings
+    }
+}
+
+impl DerefMut for TypedFirings {
+    fn deref_mut(&mut self) -> &mut Firings {
+        &mut self.firings
+    }
+}

@@ -1,0 +1,26 @@
+//! The generator that `java.util.Random` specifies, so that a seeded source draws what Ptolemy II's does.
+
+const MULTIPLIER: u64 = 0x5_DEEC_E66D;
+const INCREMENT: u64 = 11;
+const STATE_BITS: u32 = 48;
+
+pub struct JavaRandom(u64);
+
+impl JavaRandom {
+    pub fn new(seed: i64) -> Self {
+        Self(seed as u64 ^ MULTIPLIER)
+    }
+
+    /// Advances the state, and returns its `count` highest bits.
+    fn bits(&mut self, count: u32) -> u64 {
+        self.0 = self.0.wrapping_mul(MULTIPLIER).wrapping_add(INCREMENT) % (1 << STATE_BITS);
+        self.0 >> (STATE_BITS - count)
+    }
+
+    /// Java's `nextDouble`: a number that is at least 0 and below 1.
+    pub fn fraction(&mut self) -> f64 {
+        let high = self.bits(26);
+        let low = self.bits(27);
+        (high << 27 | low) as f64 / (1u64 << 53) as f64
+    }
+}
