@@ -14,18 +14,15 @@ pub use anyhow::{Error, Result, anyhow, bail, ensure};
 pub use cli::{main, main_with};
 pub use kinds::Kinds;
 pub use loader::Loader;
-pub use tryst_common::choice::Policy;
 pub use tryst_common::mapping::Name;
 pub use tryst_common::schedule::Schedule;
-pub use tryst_common::value::{Key, Table, Value};
+pub use tryst_common::value::{Key, Table};
 pub use tryst_common::wire::Census;
 pub use tryst_coordinator::{
     ActorFigures, Blocked, Counts, Deadlock, End, Event, Figures, Histogram, Iteration, Meeting, Need,
     Observer, Outcome, Record, Solver, TracedEvent, Window,
 };
 pub use tryst_formats::Mistake;
-pub use tryst_node::{
-    Actor, Choice, Chosen, Claim, Connection, Distribution, Finish, Fire, Firing, FromValue, Interrupt,
-    Interrupted, Kind, Modal, Notified, ParamError, Params, Port, PortName, Proposal, Random, Signal, Task,
-};
+pub use tryst_node::Interrupt;
+pub use tryst_node::api::*;
 pub use tryst_runtime::{Model, Pause, Progress, Simulation};

@@ -1,7 +1,8 @@
-//! A node whose actors only links join to other nodes. It has a ladder of its own, and climbs that
-//! as far as each window allows.
+//! An island: a node that is joined to other nodes only by links, which have latency. It has a ladder of its
+//! own, and climbs that as far as each window of time from the coordinator allows.
 
 use std::mem::take;
+use std::time::Duration;
 
 use tryst_common::results::{Closing, End};
 use tryst_common::rungs::{Delegation, Pending, Rung, earliest};
@@ -17,69 +18,80 @@ use crate::kernel::Kernel;
 pub struct Island {
     ladder: Ladder,
     state: State,
-    /// It has a window, and work in it.
+    /// It has work to do in its present window, and has not been recalled.
     pub is_climbing: bool,
 }
 
 #[derive(Clone, Copy)]
 enum State {
+    /// It has had no window yet.
     New,
     /// It has more to do at the time that it is at.
     Busy,
+    /// It has done all that its window allows. Its next work is at this time, or only when a value arrives.
     Waiting(Option<Ticks>),
     Ended(End),
 }
 
 impl Island {
     pub fn new(setup: &Setup) -> Self {
-        let mut ladder = Ladder::new(setup.model.clone(), 1, &[], Vec::new());
-        static START: std::sync::LazyLock<std::time::Instant> =
-            std::sync::LazyLock::new(std::time::Instant::now);
-        ladder.set_clock(|| START.elapsed());
+        let ladder = Ladder::new(setup.model.clone(), 1, &[], Vec::new());
         Self { ladder, state: State::New, is_climbing: false }
     }
 
+    /// Has its ladder time the solvers.
+    pub fn set_clock(&mut self, clock: fn() -> Duration) {
+        self.ladder.set_clock(clock);
+    }
+
+    /// Lets the island run up to, but not including, the time `end`.
     pub fn open_window(&mut self, executor: &mut Executor, end: Ticks) {
         let mut kernel = executor.kernel.borrow_mut();
-        (kernel.window_end, kernel.delegation) = (end, None);
+        kernel.set_window_end(end);
+        kernel.set_delegation(None);
         if let State::New = self.state {
             kernel.enter(self.ladder.instant);
             kernel.take_rung(Rung::Start, Vec::new());
         }
         if !matches!(self.state, State::Ended(_)) {
-            (self.state, self.is_climbing) = (State::Busy, true);
+            self.state = State::Busy;
+            self.is_climbing = true;
         }
     }
 
-    /// If it `is_prompt`, its window closes after the first time that has output.
-    pub fn work(&mut self, executor: &mut Executor, mut budget: usize, is_prompt: bool) {
+    /// Runs processes and takes rungs, within a budget. With `until_output`, the window closes after the first
+    /// model time that has output.
+    pub fn work(&mut self, executor: &mut Executor, mut budget: usize, until_output: bool) {
         while self.is_climbing {
             budget = executor.run(budget);
             if executor.kernel.borrow().has_work() || executor.is_interrupted() {
                 return;
             }
-            self.climb(executor, is_prompt);
+            self.climb(executor, until_output);
             if budget == 0 {
                 return;
             }
         }
     }
 
-    fn climb(&mut self, executor: &mut Executor, is_prompt: bool) {
-        let (ladder, mut kernel) = (&mut self.ladder, executor.kernel.borrow_mut());
+    /// At quiescence: takes the next rung, or stops climbing if the window has none.
+    fn climb(&mut self, executor: &mut Executor, until_output: bool) {
+        let ladder = &mut self.ladder;
+        let mut kernel = executor.kernel.borrow_mut();
         ladder.hear(0, kernel.status());
-        if is_prompt && kernel.has_output() {
-            kernel.window_end = kernel.window_end.min(ladder.instant.time + 1);
+        let mut window_end = kernel.window_end();
+        if until_output && kernel.has_output() {
+            window_end = window_end.min(ladder.instant.time + 1);
+            kernel.set_window_end(window_end);
         }
-        self.state = match ladder.climb(kernel.window_end) {
+        self.state = match ladder.climb(window_end) {
             Ok(rung) => {
                 kernel.enter(ladder.instant);
                 for (_, actor, event, _) in ladder.metro.transitions.drain(..) {
                     kernel.add_line(0, actor, event, Value::Nil);
                 }
-                kernel.delegation = ladder
-                    .delegation(0, kernel.window_end)
-                    .map(|delegation| Delegation { until_output: is_prompt, ..delegation });
+                let delegation = ladder.delegation(0, window_end);
+                kernel.set_delegation(delegation.map(|delegation| Delegation { until_output, ..delegation }));
                 return kernel.take_rung(rung, take(&mut ladder.node_states[0].decisions));
             }
             Err(Halt::Horizon(time)) => State::Waiting(Some(time)),
@@ -89,12 +101,12 @@ impl Island {
         self.is_climbing = false;
     }
 
-    /// For the coordinator, which needs only to know when it next has work, or how it has ended.
+    /// The status for the coordinator, which needs only to know when the island next has work, or how it has ended.
     pub fn status(&self, kernel: &Kernel) -> NodeStatus {
         let partial_status = kernel.partial_status();
         let (pending, ladder_input) = match self.state {
             State::New | State::Busy => (Pending { round: true, ..Pending::default() }, None),
-            // Values may have arrived since.
+            // Values that have arrived since it stopped may wake it sooner.
             State::Waiting(wake) => {
                 (Pending { wake: earliest(wake, partial_status.pending.wake), ..Pending::default() }, None)
             }
@@ -110,20 +122,21 @@ impl Island {
         NodeStatus { pending, ladder_input, ..partial_status }
     }
 
+    /// Adds what its own ladder has counted to the kernel's totals.
     pub fn add_to(&self, totals: &mut Totals) {
-        let Ladder { rungs, time_deadlocks, metro, .. } = &self.ladder;
-        (totals.rungs, totals.time_deadlocks) =
-            (totals.rungs + rungs, totals.time_deadlocks + time_deadlocks);
-        (totals.proposals, totals.solve_micros) =
-            (metro.proposals, self.ladder.solve_time().as_micros() as u64);
+        totals.rungs += self.ladder.rungs;
+        totals.time_deadlocks += self.ladder.time_deadlocks;
+        totals.proposals = self.ladder.metro.proposals;
+        totals.solve_micros = self.ladder.solve_time().as_micros() as u64;
     }
 
-    /// The last reports for its resources.
+    /// Ends its ladder at the time `last`, and gives the schedulers' final reports to their processors.
     pub fn close(&mut self, end: End, last: Ticks) -> Vec<Decision> {
         self.ladder.close(end, last);
         take(&mut self.ladder.node_states[0].decisions)
     }
 
+    /// Adds what only its solvers know, such as the events that still wait, to the node's last message.
     pub fn complete(&self, kernel: &Kernel, closing: &mut Closing) {
         self.ladder.metro.complete(&self.ladder.model, closing, |actor| kernel.is_own(actor));
     }

@@ -1,14 +1,15 @@
-//! A node's side of the protocol. Messages go in and come out; it does no I/O.
+//! A node's side of the protocol. Messages go in and come out, and it does no I/O.
 
 use std::collections::VecDeque;
 use std::mem::take;
+use std::time::Duration;
 
 use anyhow::Result;
 use tryst_common::model::{ActorId, NodeId};
 use tryst_common::results::{Cutoff, End};
-use tryst_common::rungs::{Delegation, Instant};
+use tryst_common::rungs::Instant;
 use tryst_common::setup::Setup;
-use tryst_common::time::Ticks;
+use tryst_common::time::{END_OF_TIME, Ticks};
 use tryst_common::wire::{Address, Batch, Command, Decision, Message, NodeSet, Report, Task};
 use tryst_semantics::termination::Engagement;
 
@@ -17,66 +18,107 @@ use crate::interrupt::Interrupt;
 use crate::island::Island;
 use crate::registry::Registry;
 
-/// Unacknowledged messages, beyond one for each peer, at which processes wait for the network.
-const CREDIT: usize = 16;
+/// A node pauses its processes when it has this many unacknowledged messages, beyond one for each node.
+const MOST_UNACKNOWLEDGED: usize = 16;
 
+/// One node of a run: the actors that are placed on it, and its side of the protocol.
+///
+/// A runtime gives it each message that arrives, has it work in short slices, and sends what it puts out.
+/// Messages from one sender to one receiver must keep their order.
+///
+/// ```
+/// # use tryst_common::wire::{Address, Message};
+/// # use tryst_node::Node;
+/// fn serve(node: &mut Node, from: Address, message: Message, send: impl Fn(Address, Message)) {
+///     node.handle(from, message);
+///     loop {
+///         while let Some((to, message)) = node.poll_message() {
+///             send(to, message);
+///         }
+///         if !node.has_work() {
+///             return;
+///         }
+///         node.work(4096);
+///     }
+/// }
+/// ```
 pub struct Node {
     id: NodeId,
-    nodes: u32,
+    node_count: u32,
     executor: Executor,
+    /// Its part in finding when all nodes are quiescent.
     engagement: Engagement,
     island: Option<Box<Island>>,
-    /// It reports its next output before it goes on by itself, in case it then gets stuck.
+    /// See [`Self::report_next_output`].
     pub is_prompt: bool,
     has_started: bool,
+    /// The nodes that get a command for the present instant.
     commanded: NodeSet,
-    /// Batches that overtook this node's command.
-    held: Vec<(Address, Batch)>,
-    /// Reports of the nodes that this one engaged.
+    /// Batches that have overtaken this node's command, with their senders.
+    early_batches: Vec<(Address, Batch)>,
+    /// The reports of the nodes that this one has engaged. They go on with its own.
     collected: Vec<Report>,
     reports_made: u64,
     outbox: VecDeque<(Address, Message)>,
-    closed: bool,
+    is_closed: bool,
 }
 
 impl Node {
-    /// `script_memory` is the bytes that its scripts may take together.
+    /// Makes the processes that `setup` places on node `id`. None runs before the first command.
+    ///
+    /// The node aborts the run if its scripts, or the values in its channels, take more than `memory_cap` bytes.
     pub fn new(
         id: NodeId,
         setup: &Setup,
-        kinds: &Registry,
+        registry: &Registry,
         interrupt: Interrupt,
-        script_memory: usize,
+        memory_cap: usize,
     ) -> Result<Self> {
         Ok(Self {
             id,
-            nodes: setup.nodes,
-            executor: Executor::new(setup, id, kinds, interrupt, script_memory)?,
+            node_count: setup.nodes,
+            executor: Executor::new(setup, id, registry, interrupt, memory_cap)?,
             engagement: Engagement::default(),
             island: setup.lookahead.map(|_| Box::new(Island::new(setup))),
             is_prompt: false,
             has_started: false,
             commanded: NodeSet::default(),
-            held: Vec::new(),
+            early_batches: Vec::new(),
             collected: Vec::new(),
             reports_made: 0,
             outbox: VecDeque::new(),
-            closed: false,
-        })
+            is_closed: false,
+        }
+        .with_clock(crate::superseded::wall_clock))
     }
 
+    /// Gives the node a monotonic clock, with which it times its processes for a profile, and its solvers.
+    /// Without one those times are 0. No result depends on it.
+    #[must_use]
+    pub fn with_clock(mut self, clock: fn() -> Duration) -> Self {
+        self.executor.clock = clock;
+        if let Some(island) = &mut self.island {
+            island.set_clock(clock);
+        }
+        self
+    }
+
+    /// Takes a message from the coordinator or from another node. One that makes no sense aborts the run.
     #[inline(always)]
     pub fn handle(&mut self, from: Address, message: Message) {
-        match message {
-            _ if self.closed => return,
+        let handled = match message {
+            _ if self.is_closed => return,
             Message::Command(command) => self.handle_command(from, command),
             Message::Batch(batch) => self.handle_batch(from, batch),
-            Message::Ack(reports) => {
-                self.engagement.acknowledged();
-                self.collected.extend(reports);
+            Message::Ack(reports) => self.handle_ack(reports),
+            Message::Close { time, .. } if time > END_OF_TIME => {
+                Err("the run is to end after the last model time")
             }
             Message::Close { time, end, decisions } => return self.close(time, end, decisions),
             _ => return,
+        };
+        if let Err(problem) = handled {
+            self.refuse(problem);
         }
         if !self.has_work() {
             self.flush();
@@ -84,81 +126,123 @@ impl Node {
     }
 
     #[inline(always)]
-    fn handle_command(
-        &mut self,
-        from: Address,
-        Command { task, commanded, decisions, mut relayed }: Command,
-    ) {
-        self.engage(from);
+    fn handle_command(&mut self, from: Address, command: Command) -> Result<(), &'static str> {
+        let Command { task, commanded, decisions, mut relayed } = command;
+        if !relayed.iter().all(|&(node, _)| self.is_peer(node)) {
+            return Err("a command is to be passed on to a node that is no peer of this one");
+        }
+        self.engage(from)?;
         task.spread(&commanded, &mut relayed, |node, command| {
             self.engagement.sent();
             self.outbox.push_back((Address::Node(node), command));
         });
-        match task {
-            Task::Rung(rung, instant, delegation) => {
-                self.enter(instant, commanded);
-                self.executor.kernel.borrow_mut().delegation = delegation.map(|delegation| Delegation {
-                    until_output: delegation.until_output || self.is_prompt,
-                    ..delegation
-                });
+        match (task, &mut self.island) {
+            (Task::Rung(rung, instant, mut delegation), None) => {
+                self.enter(instant, commanded)?;
+                if let Some(delegation) = &mut delegation {
+                    delegation.until_output |= self.is_prompt;
+                }
+                self.executor.kernel.borrow_mut().set_delegation(delegation);
                 self.executor.take_rung(rung, decisions);
             }
-            Task::Window(end) => {
-                self.island.iter_mut().for_each(|island| island.open_window(&mut self.executor, end))
+            (Task::Window(end), Some(island)) => island.open_window(&mut self.executor, end),
+            (Task::Rung(..), Some(_)) => return Err("an island is told to take a rung"),
+            (Task::Window(_), None) => return Err("a node that is no island is given a window"),
+        }
+        if !self.early_batches.is_empty() {
+            for (from, batch) in take(&mut self.early_batches) {
+                self.handle_batch(from, batch)?;
             }
         }
-        if !self.held.is_empty() {
-            take(&mut self.held).into_iter().for_each(|(from, batch)| self.handle_batch(from, batch));
-        }
+        Ok(())
     }
 
-    fn handle_batch(&mut self, from: Address, batch: Batch) {
-        if self.island.is_none()
-            && !(self.has_started && *self.executor.kernel.borrow().instant() == batch.instant)
-        {
-            // A round is decided on the state at quiescence, which this batch would change.
+    fn handle_batch(&mut self, from: Address, batch: Batch) -> Result<(), &'static str> {
+        let is_at_its_instant = self.has_started && *self.executor.kernel.borrow().instant() == batch.instant;
+        // Each island is at an instant of its own, so it never follows a batch's.
+        if self.island.is_none() && !is_at_its_instant {
+            // The command must see the state as it was at quiescence, which this batch would change.
             if batch.commanded.contains(self.id) {
-                return self.held.push((from, batch));
+                self.early_batches.push((from, batch));
+                return Ok(());
             }
-            self.enter(batch.instant, batch.commanded);
+            self.enter(batch.instant, batch.commanded)?;
         }
+        self.engage(from)?;
         let mut kernel = self.executor.kernel.borrow_mut();
-        batch.notices.into_iter().for_each(|(channel, notice)| kernel.hear(channel, notice));
+        for (channel, notice) in batch.notices {
+            kernel.hear(channel, notice);
+        }
         drop(kernel);
-        self.executor.check_channels();
-        self.engage(from);
+        self.executor.check_channel_memory();
+        Ok(())
     }
 
     #[inline]
-    fn enter(&mut self, instant: Instant, commanded: NodeSet) {
-        (self.has_started, self.commanded) = (true, commanded);
-        self.executor.kernel.borrow_mut().enter(instant);
+    fn handle_ack(&mut self, reports: Vec<Report>) -> Result<(), &'static str> {
+        if !self.engagement.acknowledged() {
+            return Err("an acknowledgement has come for which nothing was sent");
+        }
+        self.collected.extend(reports);
+        Ok(())
+    }
+
+    /// Aborts the run for a message that no correct sender makes.
+    #[cold]
+    fn refuse(&mut self, problem: &str) {
+        if !self.executor.is_interrupted() {
+            self.executor.abort(format!("node {} got a faulty message: {problem}", self.id));
+        }
     }
 
     #[inline]
-    fn engage(&mut self, from: Address) {
+    fn is_peer(&self, node: NodeId) -> bool {
+        node < self.node_count && node != self.id
+    }
+
+    #[inline]
+    fn enter(&mut self, instant: Instant, commanded: NodeSet) -> Result<(), &'static str> {
+        let mut kernel = self.executor.kernel.borrow_mut();
+        if !instant.is_reachable() || instant.time < kernel.instant().time {
+            return Err("its instant is in this node's past, or beyond any that a run can reach");
+        }
+        kernel.enter(instant);
+        self.has_started = true;
+        self.commanded = commanded;
+        Ok(())
+    }
+
+    /// Acknowledges a message at once, unless it is the one that finds this node idle. That one is acknowledged
+    /// last, by the node's report.
+    #[inline]
+    fn engage(&mut self, from: Address) -> Result<(), &'static str> {
+        if matches!(from, Address::Node(node) if !self.is_peer(node)) {
+            return Err("its sender is no peer of this node");
+        }
         if self.engagement.received(from) {
             self.outbox.push_back((from, Message::Ack(Vec::new())));
         }
+        Ok(())
     }
 
     #[inline]
     fn is_idle(&self) -> bool {
-        self.island
-            .as_ref()
-            .map_or_else(|| !self.executor.kernel.borrow().has_work(), |island| !island.is_climbing)
+        match &self.island {
+            Some(island) => !island.is_climbing,
+            None => !self.executor.kernel.borrow().has_work(),
+        }
     }
 
     /// Whether [`Self::work`] would do anything.
     #[inline]
     pub fn has_work(&self) -> bool {
         !self.is_idle()
-            && self.engagement.deficit() < self.nodes as usize + CREDIT
+            && self.engagement.deficit() < self.node_count as usize + MOST_UNACKNOWLEDGED
             && !self.executor.is_interrupted()
-            && !self.closed
+            && !self.is_closed
     }
 
-    /// Resumes at most `budget` processes, so that messages get their turn.
+    /// Resumes processes, but at most `budget` times, so that messages get their turn.
     #[inline]
     pub fn work(&mut self, budget: usize) {
         match &mut self.island {
@@ -168,116 +252,153 @@ impl Node {
         self.flush();
     }
 
-    /// Stops it going on by itself, so that the coordinator sees how far it has come. An island stops
-    /// where it is, even in the middle of a script.
+    /// Has the node report its next output before it takes further rungs by itself. The user then sees that
+    /// output even if an actor goes on to loop for ever.
+    pub fn report_next_output(&mut self) {
+        self.is_prompt = true;
+    }
+
+    /// Stops the node from taking rungs by itself, so that the coordinator sees how far it has come. An island
+    /// stops where it is, even in the middle of a script.
     pub fn recall(&mut self) {
-        self.executor.kernel.borrow_mut().delegation = None;
+        self.executor.kernel.borrow_mut().set_delegation(None);
         match &mut self.island {
-            _ if self.closed => return,
+            _ if self.is_closed => return,
             Some(island) => island.is_climbing = false,
-            // It may be long before it is quiescent.
+            // The next report needs quiescence, which may be far off, so the output goes ahead of it.
             None if self.executor.kernel.borrow().has_output() => self.send_output(),
             None => {}
         }
         self.flush();
     }
 
-    fn send_output(&mut self) {
-        let mut kernel = self.executor.kernel.borrow_mut();
-        self.engagement.sent();
-        self.outbox
-            .push_back((Address::Coordinator, Message::Output(kernel.take_lines(), *kernel.instant())));
-    }
-
+    /// Takes the next message to send, with its receiver.
     #[inline]
     pub fn poll_message(&mut self) -> Option<(Address, Message)> {
         self.outbox.pop_front()
     }
 
-    /// Whether other nodes wait for what it has to pass on.
+    /// Whether it has commands to pass on. Other nodes wait for those, so send them before any more work.
     pub fn has_commands(&self) -> bool {
         self.outbox.iter().any(|(_, message)| matches!(message, Message::Command(_)))
     }
 
-    /// The few actors that have run last, if that was at this model time.
+    /// The few actors that have run last, or none if the node has not reached this model time. They are named
+    /// in the warning that time stands still.
     pub fn busy_actors(&self, time: f64) -> Vec<ActorId> {
         let kernel = self.executor.kernel.borrow();
         if kernel.now() >= time { kernel.busy_actors() } else { Vec::new() }
     }
 
+    /// Whether the coordinator has ended the run. The node then ignores all messages.
     pub fn is_closed(&self) -> bool {
-        self.closed
+        self.is_closed
     }
 
-    /// Sends what has piled up and, if that leaves nothing to do or to wait for, reports.
+    /// Sends what has piled up. If that leaves nothing to do and nothing unacknowledged, it reports.
     #[inline]
     fn flush(&mut self) {
+        let protocol_error = self.executor.kernel.borrow_mut().take_protocol_error();
+        if let Some(problem) = protocol_error {
+            self.refuse(&problem);
+        }
         if self.executor.kernel.borrow().has_heavy_output() {
             self.send_output();
         }
-        let is_idle = self.is_idle();
+        self.send_batches();
+        // An interrupted process is neither blocked nor finished, so there is no quiescence to report.
+        if self.executor.is_interrupted() {
+            if let Some(reason) = self.executor.take_abort_reason() {
+                self.outbox.push_back((Address::Coordinator, Message::Abort(reason)));
+            }
+        } else if self.is_idle()
+            && let Some(parent) = self.engagement.release()
+        {
+            self.report_to(parent);
+        }
+    }
+
+    fn send_output(&mut self) {
         let mut kernel = self.executor.kernel.borrow_mut();
-        let mut notices = kernel.take_notices();
-        notices.sort_by_key(|&(peer, ..)| peer);
-        while let Some(&(peer, ..)) = notices.last() {
-            let first = notices.partition_point(|&(other, ..)| other < peer);
-            let notices = notices.drain(first..).map(|(_, channel, notice)| (channel, notice)).collect();
+        let output = Message::Output(kernel.take_lines(), *kernel.instant());
+        self.engagement.sent();
+        self.outbox.push_back((Address::Coordinator, output));
+    }
+
+    /// Sends each peer one batch, with its notices in the order in which they were made.
+    #[inline(always)]
+    fn send_batches(&mut self) {
+        let mut kernel = self.executor.kernel.borrow_mut();
+        let mut unsent = kernel.take_notices();
+        unsent.sort_by_key(|&(peer, ..)| peer);
+        while let Some(&(peer, ..)) = unsent.last() {
+            let first = unsent.partition_point(|&(other, ..)| other < peer);
+            let notices = unsent.drain(first..).map(|(_, channel, notice)| (channel, notice)).collect();
             let batch = Batch { instant: *kernel.instant(), commanded: self.commanded.clone(), notices };
             self.engagement.sent();
             self.outbox.push_back((Address::Node(peer), Message::Batch(batch)));
         }
-        // An interrupted process is neither blocked nor finished, so there is no quiescence to report.
-        if self.executor.is_interrupted() {
-            let abort = self.executor.abort.take();
-            return self.outbox.extend(abort.map(|why| (Address::Coordinator, Message::Abort(why))));
-        } else if !is_idle {
-            return;
-        }
-        if let Some(parent) = self.engagement.release() {
-            let mut totals = kernel.totals();
-            self.island.iter().for_each(|island| island.add_to(&mut totals));
-            let status = match &self.island {
-                Some(island) => island.status(&kernel),
-                None => kernel.status(),
-            };
-            self.reports_made += 1;
-            let (node, number, lines) = (self.id, self.reports_made, kernel.take_lines());
-            self.is_prompt &= lines.is_empty();
-            let total_changes = kernel.take_total_changes();
-            self.collected.push(Report {
-                node,
-                number,
-                status,
-                lines,
-                total_changes,
-                totals,
-                busy_micros: 0,
-            });
-            self.outbox.push_back((parent, Message::Ack(take(&mut self.collected))));
-        }
     }
 
+    /// Acknowledges the message that engaged this node, with its own report and those that it has collected.
+    #[inline(always)]
+    fn report_to(&mut self, parent: Address) {
+        let mut kernel = self.executor.kernel.borrow_mut();
+        let mut totals = kernel.totals();
+        let status = match &self.island {
+            Some(island) => {
+                island.add_to(&mut totals);
+                island.status(&kernel)
+            }
+            None => kernel.status(),
+        };
+        let lines = kernel.take_lines();
+        if !lines.is_empty() {
+            self.is_prompt = false;
+        }
+        self.reports_made += 1;
+        self.collected.push(Report {
+            node: self.id,
+            number: self.reports_made,
+            status,
+            lines,
+            total_changes: kernel.take_total_changes(),
+            totals,
+            busy_micros: 0,
+        });
+        self.outbox.push_back((parent, Message::Ack(take(&mut self.collected))));
+    }
+
+    /// Ends the run on this node. `settled` is the model time of the last quiescence.
     #[cold]
-    fn close(&mut self, time: Ticks, end: End, decisions: Vec<Decision>) {
-        self.closed = true;
-        let (settled, time) = (time, time.max(self.executor.kernel.borrow().instant().time));
-        // An interrupt finds messages on their way, but none from before the last quiescence.
-        let unsure_from = match self.nodes {
+    fn close(&mut self, settled: Ticks, end: End, decisions: Vec<Decision>) {
+        self.is_closed = true;
+        let time = settled.max(self.executor.kernel.borrow().instant().time);
+        // An interrupt can cut off messages on their way, but none from before the last quiescence.
+        let unsure_from = match self.node_count {
             _ if end.is_orderly() => Ticks::MAX,
             1 => time,
             _ => settled,
         };
-        self.executor.kernel.borrow_mut().enter(Instant::after_all_at(time));
-        let decisions = self.island.as_mut().map_or(decisions, |island| island.close(end, time));
-        self.executor.kernel.borrow_mut().apply(decisions);
-        let cutoff = Cutoff::new(self.executor.kernel.borrow().model(), end, time);
+        let decisions = match &mut self.island {
+            Some(island) => island.close(end, time),
+            None => decisions,
+        };
+        let mut kernel = self.executor.kernel.borrow_mut();
+        kernel.enter(Instant::after_all_at(time));
+        kernel.apply(decisions);
+        let cutoff = Cutoff::new(kernel.model(), end, time);
+        drop(kernel);
+
         let mut closing = self.executor.close(cutoff, unsure_from);
         closing.time = time;
         for report in self.collected.drain(..) {
             closing.lines.extend(report.lines);
             closing.total_changes.extend(report.total_changes);
         }
-        self.island.iter().for_each(|island| island.complete(&self.executor.kernel.borrow(), &mut closing));
+        if let Some(island) = &self.island {
+            island.complete(&self.executor.kernel.borrow(), &mut closing);
+        }
         self.outbox.push_back((Address::Coordinator, Message::Closed(Box::new(closing))));
     }
 }

@@ -4,32 +4,36 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
 use tryst_common::hash;
 
+/// A stream of random numbers that depends only on the model's seed and on the actor that owns it.
+///
+/// Get one from [`Actor::random`](crate::api::Actor::random) or [`Actor::stream`](crate::api::Actor::stream).
 #[derive(Clone, Debug)]
 pub struct Random(pub Xoshiro256PlusPlus);
 
+/// The stream that a key seeds. An actor's own stream has the actor's key.
+pub fn seeded_stream(key: u64) -> Random {
+    Random(Xoshiro256PlusPlus::seed_from_u64(key))
+}
+
+/// The stream of this name, among those of the actor with this key.
+pub fn named_stream(actor_key: u64, name: &str) -> Random {
+    seeded_stream(hash::named(actor_key, name))
+}
+
 impl Random {
-    /// An actor's own stream.
-    pub fn own(actor_key: u64) -> Self {
-        Self(Xoshiro256PlusPlus::seed_from_u64(actor_key))
-    }
-
-    pub fn named(actor_key: u64, name: &str) -> Self {
-        Self::own(hash::named(actor_key, name))
-    }
-
-    /// From 0 up to, but not including, 1.
+    /// Draws a number from 0 up to, but not including, 1.
     #[inline]
     fn unit(&mut self) -> f64 {
         (self.0.next_u64() >> 11) as f64 / (1u64 << 53) as f64
     }
 
-    /// From `low` up to, but not including, `high`.
+    /// Draws a number from `low` up to, but not including, `high`.
     #[inline]
     pub fn uniform(&mut self, low: f64, high: f64) -> f64 {
         low + (high - low) * self.unit()
     }
 
-    /// From `low` to `high`, both included.
+    /// Draws a whole number from `low` to `high`, both included.
     ///
     /// # Panics
     /// If `low` is above `high`.
@@ -45,12 +49,13 @@ impl Random {
         }
     }
 
+    /// Draws from the exponential distribution with this mean.
     #[inline]
     pub fn exponential(&mut self, mean: f64) -> f64 {
         mean * libm::log(1.0 - self.unit()).abs()
     }
 
-    /// By the Box–Muller transform.
+    /// Draws from the normal distribution with this mean and standard deviation, by the Box–Muller transform.
     pub fn normal(&mut self, mean: f64, sd: f64) -> f64 {
         mean + sd * self.exponential(2.0).sqrt() * libm::cos(std::f64::consts::TAU * self.unit())
     }

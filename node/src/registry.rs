@@ -4,7 +4,8 @@ use anyhow::{Result, anyhow};
 use tryst_common::mistake;
 use tryst_common::model::Behaviour;
 
-use crate::api::{Actor, Coroutine, Kind};
+use crate::api::process::Coroutine;
+use crate::api::{Actor, Kind};
 use crate::script::Language;
 
 /// The kinds that a program knows, its script language, and the bodies of its composites.

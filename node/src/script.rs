@@ -6,9 +6,10 @@ use anyhow::Result;
 use tryst_common::model::Script;
 
 use crate::annotator::NewCostEvaluator;
-use crate::api::{Actor, Coroutine};
+use crate::api::Actor;
+use crate::api::process::{Coroutine, SharedKernel};
 use crate::interrupt::Interrupt;
-use crate::kernel::{Pid, Serial, SharedKernel};
+use crate::kernel::{Pid, Serial};
 
 /// The language of a model's scripts and cost expressions.
 #[derive(Clone, Copy)]

@@ -1,79 +1,86 @@
-//! The handle through which an `async fn` is a process.
+//! [`Actor`], and its operations on ports, events and time. The files beside this one add the rest.
 
-use std::cell::RefMut;
 use std::future::pending;
 use std::sync::Arc;
 
 use anyhow::Result;
 use tryst_common::hash;
+use tryst_common::model::Group;
 use tryst_common::results::PRINT;
 use tryst_common::value::Value;
 
-use super::Params;
 use super::operation::Operation;
-use crate::kernel::{
-    Choice, Chosen, Kernel, Notified, Parcel, Pid, Port, PortName, Proposal, Serial, SharedKernel,
-};
-use crate::random::Random;
+use super::params::Params;
+use super::process::ProcessHandle;
+use crate::kernel::{Choice, Chosen, Kernel, Notified, Parcel, Pid, Port, PortName, Proposal};
+use crate::random::{Random, named_stream, seeded_stream};
 
-/// One actor's operations. They mean what a script's calls of the same names do.
+/// The handle through which an `async fn` is one of a model's actors. Its operations mean what a script's
+/// calls of the same names do.
 ///
-/// A process is sequential: an operation begins when it is called, so await each at once and to its end, and await nothing else. To keep one
-/// result on any number of nodes, share no state with other actors and read no clock or file.
+/// ```
+/// # use tryst_node::api::*;
+/// # use anyhow::Result;
+/// /// Holds each value for two units of time.
+/// async fn stage(mut actor: Actor) -> Result<()> {
+///     let (input, output) = (actor.port("in")?, actor.port("out")?);
+///     loop {
+///         actor.idle();
+///         let value = actor.recv(input).await?;
+///         actor.delay(2.0).await?;
+///         actor.send(output, value).await?;
+///     }
+/// }
+/// # let _ = Kind::new("stage", stage);
+/// ```
+///
+/// An actor is sequential. An operation begins when it is called, so await it at once and to its end, and
+/// await nothing else. To keep one result on any number of nodes, share no state with other actors and
+/// read no clock or file.
 pub struct Actor {
-    kernel: SharedKernel,
-    pid: Pid,
-    /// It tells a task's random stream from the others'.
-    task: u32,
-    /// Many actors never draw.
+    pub(super) process: ProcessHandle,
+    /// Made at the first draw, since many actors never draw.
     random: Option<Box<Random>>,
 }
 
+/// The seed of all of an actor's random streams.
+fn actor_key(process: &ProcessHandle) -> u64 {
+    process.with_kernel(|kernel, pid| kernel.model().actor_key(kernel.actor_of(pid)))
+}
+
 #[cold]
-fn first_draw(kernel: &Kernel, pid: Pid, task: u32) -> Box<Random> {
-    let key = kernel.model().actor_key(kernel.actor_of(pid));
-    Box::new(if task == 0 { Random::own(key) } else { Random::own(hash::absorb(key, task.into())) })
+fn own_stream(process: &ProcessHandle) -> Box<Random> {
+    let key = match process.task {
+        0 => actor_key(process),
+        task => hash::absorb(actor_key(process), task.into()),
+    };
+    Box::new(seeded_stream(key))
 }
 
 impl Actor {
-    pub fn new(kernel: SharedKernel, pid: Pid) -> Self {
-        Self { kernel, pid, task: 0, random: None }
+    pub(crate) fn new(process: ProcessHandle) -> Self {
+        Self { process, random: None }
     }
 
-    pub(super) fn for_task(&self, task: Serial) -> Self {
-        Self { task: task as u32, ..Self::new(self.kernel.clone(), self.pid) }
-    }
-
-    #[inline]
-    fn kernel(&self) -> RefMut<'_, Kernel> {
-        self.kernel.borrow_mut()
-    }
-
-    #[inline]
-    pub fn kernel_and_pid(&self) -> (RefMut<'_, Kernel>, Pid) {
-        (self.kernel(), self.pid)
-    }
-
-    /// As [`Self::kernel_and_pid`], without the cost of a borrow. `act` must run no code of a user's.
+    /// Borrows the kernel for one call. It panics if `act` uses an `Actor`.
     #[inline(always)]
-    pub fn with_kernel<T>(&self, act: impl FnOnce(&mut Kernel, Pid) -> T) -> T {
-        debug_assert!(self.kernel.try_borrow_mut().is_ok());
-        // SAFETY: nothing borrows the kernel while an actor's own code runs.
-        act(unsafe { &mut *self.kernel.as_ptr() }, self.pid)
+    pub(crate) fn with_kernel<T>(&self, act: impl FnOnce(&mut Kernel, Pid) -> T) -> T {
+        self.process.with_kernel(act)
     }
 
-    fn key(&self) -> u64 {
-        let kernel = self.kernel();
-        kernel.model().actor_key(kernel.actor_of(self.pid))
+    /// Reads the actor's declaration in the model.
+    pub(super) fn with_group<T>(&self, read: impl FnOnce(&Group) -> T) -> T {
+        self.with_kernel(|kernel, pid| read(kernel.model().group_of(kernel.actor_of(pid))))
     }
 
+    /// Starts an operation with `begin`. Once its wait has ended, the future gives what `outcome` collects.
     #[inline(always)]
     pub(super) fn perform<T>(
         &mut self,
         begin: impl FnOnce(&mut Kernel, Pid) -> Result<()>,
         outcome: impl Fn(&mut Kernel, Pid) -> T,
     ) -> impl Future<Output = Result<T>> {
-        Operation::begin(self, begin, outcome)
+        Operation::begin(&self.process, begin, outcome)
     }
 
     /// Sends a copy on each of the port's channels, and returns when the last has it.
@@ -83,7 +90,8 @@ impl Actor {
         port: impl Into<PortName<'a>>,
         value: impl Into<Value>,
     ) -> impl Future<Output = Result<()>> {
-        let (port, value) = (port.into(), Parcel::from(value.into()));
+        let port = port.into();
+        let value = Parcel::from(value.into());
         self.perform(
             #[inline(always)]
             move |kernel, pid| kernel.send(pid, port, value),
@@ -112,28 +120,32 @@ impl Actor {
         self.perform(move |kernel, pid| kernel.recv(pid, port), Kernel::take_received)
     }
 
-    /// Sends a copy on each of the port's channels in one step, for which all must be ready.
+    /// Sends a copy on each of the port's channels in one step, for which all receivers must be ready.
     pub async fn send_all<'a>(
         &mut self,
         port: impl Into<PortName<'a>>,
         value: impl Into<Value>,
     ) -> Result<()> {
-        self.choose(Choice::new().send_all(port, value)).await.map(drop)
+        self.choose(Choice::new().send_all(port, value)).await?;
+        Ok(())
     }
 
     /// Receives on each of the port's channels in one step, and gives the values as a list.
     pub async fn recv_all<'a>(&mut self, port: impl Into<PortName<'a>>) -> Result<Value> {
-        Ok(self.choose(Choice::new().recv_all(port)).await?.map(|chosen| chosen.value).unwrap_or_default())
+        let chosen = self.choose(Choice::new().recv_all(port)).await?;
+        Ok(chosen.map(|chosen| chosen.value).unwrap_or_default())
     }
 
-    /// Takes one branch. Gives `None` on a timeout, and at once if no guard holds and there is no timeout.
+    /// Waits until one branch of a choice can be taken, and takes it.
+    ///
+    /// Gives `None` on a timeout. It also does so, at once, if no guard holds and there is no timeout.
     #[inline]
     pub fn choose(&mut self, mut choice: Choice<'_>) -> impl Future<Output = Result<Option<Chosen>>> {
         self.perform(move |kernel, pid| kernel.choose(pid, &mut choice), Kernel::take_chosen)
     }
 
-    /// Proposes events, and gives those notified: none on a timeout, else one unless the proposal
-    /// allows several.
+    /// Proposes events, and gives those that were notified: none on a timeout, and otherwise one, unless the
+    /// proposal allows several.
     pub fn propose<'a>(
         &mut self,
         proposal: impl Into<Proposal<'a>>,
@@ -143,6 +155,7 @@ impl Actor {
         self.perform(begin, |kernel, pid| kernel.take_notified(pid).collect())
     }
 
+    /// Waits for a duration, in the model's unit of time.
     #[inline(always)]
     pub fn delay(&mut self, duration: f64) -> impl Future<Output = Result<()>> {
         self.perform(
@@ -157,101 +170,98 @@ impl Actor {
         self.perform(Kernel::wait_for_deadlock, |_, _| ())
     }
 
-    /// Ends the run. It returns only with an error, if the actor is not declared with `stops = true`.
+    /// Ends the run, and does not return. It is an error unless the actor is declared with `stops = true`.
     pub async fn stop(&mut self) -> Result<()> {
         self.perform(Kernel::stop, |_, _| ()).await?;
         pending().await
     }
 
-    /// Writes a line of output.
+    /// Writes a named value to the run's output.
     pub fn record(&mut self, name: &str, value: impl Into<Value>) -> impl Future<Output = Result<()>> {
         let value = value.into();
         self.perform(move |kernel, pid| kernel.record(pid, name, value), |_, _| ())
     }
 
+    /// Writes text to the run's output, as a script's `print` does.
     pub fn print(&mut self, text: impl ToString) -> impl Future<Output = Result<()>> {
         self.record(PRINT, text.to_string())
     }
 
-    /// Adds a sample to a statistic.
-    pub fn observe(&mut self, name: &str, sample: f64) -> Result<()> {
-        self.kernel().observe(self.pid, name, sample)
-    }
-
-    /// Sets a quantity that is weighted by time.
-    pub fn level(&mut self, name: &str, value: f64) -> Result<()> {
-        self.kernel().level(self.pid, name, value)
-    }
-
-    /// Adds an amount at once to the integral of a level, as a job adds energy to that of power.
-    pub fn spend(&mut self, name: &str, amount: f64) -> Result<()> {
-        self.kernel().spend(self.pid, name, amount)
-    }
-
-    /// Marks the next wait as a proper place for the run to end.
+    /// Marks the next wait as a proper place for the run to end, so that the actor is not reported as stuck.
     #[inline]
     pub fn idle(&mut self) {
         self.with_kernel(Kernel::idle);
     }
 
+    /// The model time.
     #[inline]
     pub fn now(&self) -> f64 {
         self.with_kernel(|kernel, _| kernel.now())
     }
 
-    /// What was left of the last timeout.
+    /// The time that was left of the last timeout, or of a delay that was interrupted.
     pub fn remaining(&self) -> f64 {
-        self.kernel().remaining(self.pid)
+        self.with_kernel(|kernel, pid| kernel.remaining(pid))
     }
 
-    /// Finds a port once, for use in a loop. It is an error if the port has no channel.
+    /// Finds a port once, so that a loop need not look up its name. It is an error if it has no channel.
     pub fn port(&self, name: &str) -> Result<Port> {
-        self.kernel().port(self.pid, name)
+        self.with_kernel(|kernel, pid| kernel.port(pid, name))
     }
 
-    /// How many values have arrived on a port's links, so that as many receives will not wait.
+    /// As [`Self::port`], but gives `None` if the port has no channel.
+    pub fn optional_port(&self, name: &str) -> Option<Port> {
+        if self.width(name) > 0 { self.port(name).ok() } else { None }
+    }
+
+    /// The names of the input ports that have a channel, sorted.
+    pub fn input_names(&self) -> Vec<String> {
+        self.with_kernel(|kernel, pid| kernel.inputs(pid).map(|(name, ..)| name.to_string()).collect())
+    }
+
+    /// How many values have arrived on a port's links. That many receives will not wait.
     pub fn available<'a>(&self, port: impl Into<PortName<'a>>) -> Result<usize> {
         let port = port.into();
-        self.kernel().available(self.pid, port)
+        self.with_kernel(|kernel, pid| kernel.available(pid, port))
     }
 
     /// The number of channels on a port.
     pub fn width(&self, port: &str) -> usize {
-        self.kernel().width(self.pid, port)
+        self.with_kernel(|kernel, pid| kernel.width(pid, port))
     }
 
-    /// The actor's own random stream; in a task, that task's own.
+    /// The actor's own random stream. Each task has another.
     #[inline]
     pub fn random(&mut self) -> &mut Random {
-        self.random.get_or_insert_with(|| first_draw(&self.kernel.borrow(), self.pid, self.task))
+        self.random.get_or_insert_with(|| own_stream(&self.process))
     }
 
-    /// A further stream, from its start, independent of all others.
+    /// The actor's random stream of this name, from its start. It is independent of all other streams.
     pub fn stream(&self, name: &str) -> Random {
-        Random::named(self.key(), name)
+        named_stream(actor_key(&self.process), name)
     }
 
-    /// The full name, such as `fork[2]`.
+    /// The actor's full name, such as `fork[2]`.
     pub fn name(&self) -> Arc<str> {
-        let kernel = self.kernel();
-        kernel.model().name(kernel.actor_of(self.pid)).into()
+        self.with_kernel(|kernel, pid| kernel.model().name(kernel.actor_of(pid)).into())
     }
 
-    /// The name without an index, such as `fork`.
+    /// The actor's name without an index, such as `fork`.
     pub fn group(&self) -> Arc<str> {
-        let kernel = self.kernel();
-        kernel.model().group_of(kernel.actor_of(self.pid)).name.clone()
+        self.with_group(|group| group.name.clone())
     }
 
-    /// The actor's place in a `count`, from 0.
+    /// The actor's place among those that one `count` declares, from 0.
     pub fn index(&self) -> usize {
-        let kernel = self.kernel();
-        kernel.model().actor(kernel.actor_of(self.pid)).index as usize
+        self.with_kernel(|kernel, pid| kernel.model().actor(kernel.actor_of(pid)).index as usize)
     }
 
+    /// The actor's parameters, with the model's behind them.
     pub fn params(&self) -> Params {
-        let kernel = self.kernel();
-        let (model, actor) = (kernel.model(), kernel.actor_of(self.pid));
-        Params::new(model.traits_of(actor).params.clone(), model.group_of(actor).shared.clone())
+        self.with_kernel(|kernel, pid| {
+            let model = kernel.model();
+            let actor = kernel.actor_of(pid);
+            Params::new(model.traits_of(actor).params.clone(), model.group_of(actor).shared.clone())
+        })
     }
 }

@@ -1,99 +1,94 @@
-//! Firing actors: take the inputs, fire between `FIRE_BEGIN` and `FIRE_END`, send the outputs, and again.
+//! Firing actors that take one value from every input: the [`Fire`] trait, and the loop that runs one.
 
 use std::mem::take;
-use std::sync::Arc;
 
-use anyhow::{Result, anyhow, ensure};
-use tryst_common::mapping::{FIRE_BEGIN, FIRE_END, RETRY};
-use tryst_common::mistake;
+use anyhow::Result;
+use tryst_common::mapping::RETRY;
 use tryst_common::model::{DISPATCH, DONE};
 use tryst_common::value::Value;
 
-use super::{Actor, Params};
-use crate::kernel::{Kernel, Notified};
+use super::actor::Actor;
+use super::exchange::{Exchange, Input};
+use super::firings::Firings;
+use super::params::Params;
+use crate::kernel::Notified;
 use crate::random::Random;
 
-/// What a firing actor does. Run one with [`Actor::fire_repeatedly`].
+/// What a firing actor does with its inputs. Run one with [`Actor::fire_repeatedly`].
+///
+/// Each firing takes one value from every input, calls [`Self::prefire`], calls [`Self::fire`] between the
+/// events `FIRE_BEGIN` and `FIRE_END`, sends the outputs, and calls [`Self::postfire`]. A mapping can put the
+/// firings on a processor without any change to this code.
+///
+/// ```
+/// # use tryst_node::api::*;
+/// # use anyhow::Result;
+/// struct RunningTotal(f64);
+///
+/// impl Fire for RunningTotal {
+///     async fn fire(&mut self, firing: &mut Firing) -> Result<()> {
+///         self.0 += f64::from_value(firing.input("in")?)?;
+///         firing.output("out", self.0)
+///     }
+/// }
+///
+/// let kind = Kind::new("total", |actor: Actor| actor.fire_repeatedly(RunningTotal(0.0)));
+/// ```
 // A node is one thread, so these futures need not be `Send`.
 #[allow(async_fn_in_trait)]
 pub trait Fire {
-    /// Whether it may wait inside a firing even if the model does not say `resumable = true`.
+    /// Whether the actor may wait inside a firing even if the model does not say `resumable = true`.
     fn is_resumable(&self) -> bool {
         false
     }
 
-    /// On `false` the actor sits out one iteration, and is asked again.
+    /// Says whether the actor is ready to fire. On `false` it sits out one iteration, and is asked again.
     async fn prefire(&mut self, _firing: &mut Firing) -> Result<bool> {
         Ok(true)
     }
 
+    /// Does the work of one firing.
     async fn fire(&mut self, firing: &mut Firing) -> Result<()>;
 
-    /// On `false` the actor finishes.
+    /// Says whether the actor fires again. On `false` it finishes.
     async fn postfire(&mut self, _firing: &mut Firing) -> Result<bool> {
         Ok(true)
     }
 }
 
-/// A firing's inputs and outputs.
-#[derive(Default)]
-pub struct Exchange {
-    /// Each input's name, value and channel.
-    pub taken: Vec<(Arc<str>, Value, usize)>,
-    queued: Vec<(String, Value)>,
-    pub is_resumable: bool,
-    /// On a Ptides platform.
-    pub timestamp: Option<f64>,
-}
-
-impl Exchange {
-    pub fn input(&self, port: &str) -> Result<(&Value, usize)> {
-        let found =
-            self.taken.iter().find(|(name, ..)| **name == *port).map(|(_, value, channel)| (value, *channel));
-        let names = self.taken.iter().map(|(name, ..)| &**name);
-        found.ok_or_else(|| anyhow!("this firing has no input `{port}`; {}", mistake::hint(port, names)))
-    }
-
-    pub fn output(&mut self, kernel: &Kernel, pid: u32, port: &str, value: Value) -> Result<()> {
-        // A platform's actors have no channels of their own, so the platform checks their ports.
-        if self.timestamp.is_none() {
-            kernel.output(pid, port)?;
-        }
-        self.queued.push((port.to_owned(), value));
-        Ok(())
-    }
-
-    pub fn check_resumable(&self) -> Result<()> {
-        ensure!(
-            self.is_resumable,
-            "a blocking actor cannot wait inside a firing; declare it with `resumable = true`"
-        );
-        Ok(())
-    }
-}
-
 /// What [`Fire`]'s methods can see and do.
 pub struct Firing {
-    pub actor: Actor,
-    pub exchange: Exchange,
+    pub(crate) firings: Firings,
     partner: Option<Notified>,
+}
+
+/// The inputs and outputs of a firing, for a script language to lend to its script.
+pub fn exchange(firing: &mut Firing) -> &mut Exchange {
+    &mut firing.firings.exchange
 }
 
 impl Firing {
     /// The value taken from an input. On a Ptides platform it is nil if the port has no event at this timestamp.
     pub fn input(&self, port: &str) -> Result<&Value> {
-        Ok(self.exchange.input(port)?.0)
+        Ok(self.firings.exchange.input(port)?.0)
+    }
+
+    /// Each input's name and the value taken from it, in the order of the names.
+    pub fn inputs(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.firings.exchange.inputs.iter().map(|input| (&*input.port, &input.value))
     }
 
     /// Queues a value, to be sent once the firing has ended.
     pub fn output(&mut self, port: &str, value: impl Into<Value>) -> Result<()> {
-        let (kernel, pid) = self.actor.kernel_and_pid();
-        self.exchange.output(&kernel, pid, port, value.into())
+        let value = value.into();
+        let Firings { actor, exchange, .. } = &mut self.firings;
+        actor.with_kernel(|kernel, pid| exchange.output(kernel, pid, port, value))
     }
 
-    /// All the actor's operations, those that wait included. It is an error unless the actor is resumable.
+    /// All the actor's operations, including those that wait. It is an error unless the actor is resumable.
     pub fn actor(&mut self) -> Result<&mut Actor> {
-        self.exchange.check_resumable().map(|()| &mut self.actor)
+        self.firings.exchange.check_resumable()?;
+        Ok(&mut self.firings.actor)
     }
 
     /// How this firing's `FIRE_BEGIN` was notified, if it was proposed.
@@ -101,143 +96,111 @@ impl Firing {
         self.partner.as_ref()
     }
 
-    /// On a Ptides platform, that of the inputs; elsewhere the model time.
+    /// The timestamp of the inputs on a Ptides platform, and the model time elsewhere.
     pub fn timestamp(&self) -> f64 {
-        self.exchange.timestamp.unwrap_or_else(|| self.now())
+        self.firings.exchange.timestamp.unwrap_or_else(|| self.now())
     }
 
+    /// The model time.
     pub fn now(&self) -> f64 {
-        self.actor.now()
+        self.firings.actor.now()
     }
 
+    /// As [`Actor::params`].
     pub fn params(&self) -> Params {
-        self.actor.params()
+        self.firings.actor.params()
     }
 
+    /// As [`Actor::random`].
     pub fn random(&mut self) -> &mut Random {
-        self.actor.random()
+        self.firings.actor.random()
     }
 
+    /// As [`Actor::record`].
     pub fn record(&mut self, name: &str, value: impl Into<Value>) -> impl Future<Output = Result<()>> {
-        self.actor.record(name, value)
+        self.firings.actor.record(name, value)
     }
 
+    /// As [`Actor::observe`].
     pub fn observe(&mut self, name: &str, sample: f64) -> Result<()> {
-        self.actor.observe(name, sample)
+        self.firings.actor.observe(name, sample)
     }
 
+    /// As [`Actor::level`].
     pub fn level(&mut self, name: &str, value: f64) -> Result<()> {
-        self.actor.level(name, value)
-    }
-
-    /// The inputs of one channel are taken in whatever order they come, so no sender's order can block them.
-    async fn take_inputs(&mut self) -> Result<()> {
-        let Self { actor, exchange: Exchange { taken, .. }, .. } = self;
-        taken.clear();
-        loop {
-            let (mut single, mut wide) = (Vec::new(), None);
-            {
-                let (kernel, pid) = actor.kernel_and_pid();
-                for (name, port, width) in
-                    kernel.inputs(pid).filter(|(name, ..)| taken.iter().all(|known| known.0 != **name))
-                {
-                    if width == 1 {
-                        single.push((name.clone(), port))
-                    } else {
-                        wide = wide.or(Some((name.clone(), port)))
-                    }
-                }
-            }
-            if single.len() > 1 {
-                let ports: Vec<_> = single.iter().map(|&(_, port)| port).collect();
-                actor.idle();
-                for (port, value) in actor.gather(&ports).await? {
-                    taken.extend(
-                        single.iter().find(|known| known.1 == port).map(|(name, _)| (name.clone(), value, 0)),
-                    );
-                }
-            } else if let Some((name, port)) = single.pop().or(wide) {
-                actor.idle();
-                let (value, channel) = actor.recv_numbered(port).await?;
-                taken.push((name, value, channel));
-            } else {
-                taken.sort_by(|a, b| a.0.cmp(&b.0));
-                return Ok(());
-            }
-        }
-    }
-
-    /// Takes a Ptides platform's next inputs, and returns the terms of the firing.
-    async fn take_dispatch(&mut self) -> Result<Value> {
-        self.actor.idle();
-        let dispatch = self.actor.recv(DISPATCH).await?;
-        let inputs =
-            dispatch.get("inputs").and_then(Value::as_table).into_iter().flat_map(|inputs| inputs.named());
-        let unwrapped = |boxed: &Value| boxed.get("value").cloned().unwrap_or_default();
-        self.exchange.taken = inputs.map(|(port, boxed)| (port.into(), unwrapped(boxed), 0)).collect();
-        self.exchange.timestamp = dispatch.get("timestamp").and_then(Value::as_float);
-        Ok(dispatch.get("terms").cloned().unwrap_or_default())
+        self.firings.actor.level(name, value)
     }
 
     async fn send_outputs(&mut self) -> Result<()> {
-        for (port, value) in take(&mut self.exchange.queued) {
-            self.actor.send(&port, value).await?;
+        for (port, value) in take(&mut self.firings.exchange.outputs) {
+            self.firings.actor.send(&port, value).await?;
         }
         Ok(())
+    }
+
+    /// Receives the next inputs from a Ptides platform, and gives the terms of the firing.
+    async fn take_from_platform(&mut self) -> Result<Value> {
+        let Firings { actor, exchange, .. } = &mut self.firings;
+        actor.idle();
+        let dispatch = actor.recv(DISPATCH).await?;
+        exchange.inputs.clear();
+        if let Some(inputs) = dispatch.get("inputs").and_then(Value::as_table) {
+            for (port, event) in inputs.named() {
+                let value = event.get("value").cloned().unwrap_or_default();
+                exchange.inputs.push(Input { port: port.into(), value, channel: 0 });
+            }
+        }
+        exchange.timestamp = dispatch.get("timestamp").and_then(Value::as_float);
+        Ok(dispatch.get("terms").cloned().unwrap_or_default())
+    }
+
+    /// Gives a Ptides platform the outputs of the firing that it has dispatched.
+    async fn report_to_platform(&mut self, is_finished: bool) -> Result<()> {
+        let outputs = take(&mut self.firings.exchange.outputs)
+            .into_iter()
+            .map(|(port, value)| Value::table([("port", port.into()), ("value", value)]));
+        let report = Value::table([("outputs", Value::list(outputs)), ("finished", is_finished.into())]);
+        self.firings.actor.send(DONE, report).await
     }
 }
 
 impl Actor {
-    /// Goes on as a firing actor, until `postfire` says otherwise.
+    /// Whether the actor is on a Ptides platform. Only [`Self::fire_repeatedly`] gets its inputs there.
+    pub fn is_on_platform(&self) -> bool {
+        self.width(DISPATCH) > 0
+    }
+
+    /// Goes on as a firing actor, until [`Fire::postfire`] gives `false`.
     pub async fn fire_repeatedly(self, mut body: impl Fire) -> Result<()> {
-        let is_declared =
-            self.with_kernel(|kernel, pid| kernel.model().group_of(kernel.actor_of(pid)).resumable);
-        let (is_resumable, [begins, ends]) = (is_declared || body.is_resumable(), self.proposes_firings());
-        let is_dispatched = self.width(DISPATCH) > 0;
-        let firing = &mut Firing {
-            actor: self,
-            exchange: Exchange { is_resumable, ..Exchange::default() },
-            partner: None,
-        };
+        let is_on_platform = self.is_on_platform();
+        let is_resumable = self.with_group(|group| group.resumable) || body.is_resumable();
+        let mut firing = Firing { firings: Firings::new(self), partner: None };
+        firing.firings.exchange.is_resumable = is_resumable;
         loop {
-            let terms = if is_dispatched {
-                firing.take_dispatch().await?
-            } else if firing.actor.has_ports() {
-                firing.take_inputs().await?.into()
-            } else {
-                Value::Nil
-            };
-            while !body.prefire(firing).await? {
-                firing.actor.propose_one(RETRY, Value::Nil, Value::Nil).await?;
+            let mut terms = Value::Nil;
+            if is_on_platform {
+                terms = firing.take_from_platform().await?;
+            } else if firing.firings.has_ports() {
+                firing.firings.take_every_input().await?;
             }
-            if begins {
-                if firing.exchange.taken.is_empty() {
-                    firing.actor.idle();
-                }
-                let inputs = Value::table(
-                    firing.exchange.taken.iter().map(|(port, value, _)| (&**port, value.clone())),
-                );
-                firing.partner = firing.actor.propose_one(FIRE_BEGIN, terms, inputs).await?;
+            while !body.prefire(&mut firing).await? {
+                firing.firings.propose(RETRY, Value::Nil, Value::Nil).await?;
             }
-            body.fire(firing).await?;
-            if ends {
-                firing.actor.propose_one(FIRE_END, Value::Nil, Value::Nil).await?;
-            }
-            if !is_dispatched {
+
+            firing.partner = firing.firings.propose_begin(terms).await?;
+            body.fire(&mut firing).await?;
+            firing.firings.propose_end().await?;
+
+            if !is_on_platform {
                 firing.send_outputs().await?;
             }
-            let goes_on = body.postfire(firing).await?;
-            if is_dispatched {
-                let outputs = take(&mut firing.exchange.queued).into_iter();
-                let outputs = Value::list(
-                    outputs.map(|(port, value)| Value::table([("port", port.into()), ("value", value)])),
-                );
-                firing
-                    .actor
-                    .send(DONE, Value::table([("outputs", outputs), ("finished", (!goes_on).into())]))
-                    .await?;
+            let goes_on = body.postfire(&mut firing).await?;
+            // `postfire` may have queued further outputs.
+            if is_on_platform {
+                firing.report_to_platform(!goes_on).await?;
+            } else {
+                firing.send_outputs().await?;
             }
-            firing.send_outputs().await?;
             if !goes_on {
                 return Ok(());
             }

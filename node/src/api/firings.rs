@@ -1,59 +1,99 @@
-//! The firings of a built-in actor that takes its inputs in an order of its own.
+//! The firing cycle: take inputs, propose `FIRE_BEGIN`, work, propose `FIRE_END`, send outputs.
+//!
+//! Every firing actor goes through [`Firings`]. Some call its steps themselves, and for a
+//! [`Fire`](super::Fire) a loop calls them.
 
 use std::mem::{replace, take};
+use std::sync::Arc;
 
 use anyhow::Result;
 use tryst_common::mapping::{FIRE_BEGIN, FIRE_END, Matching};
 use tryst_common::model::PROCESS;
 use tryst_common::value::Value;
 
-use super::Actor;
+use super::actor::Actor;
+use super::exchange::{Exchange, Input};
+use crate::kernel::{Kernel, Notified, Port, Proposal};
 
-/// A firing is any takes, then [`Self::fire`], then any sends.
+/// The steps of a firing, for an actor that decides as it goes which inputs to take. An actor that takes one
+/// value from every input is simpler as a [`Fire`](super::Fire).
+///
+/// A firing is any number of takes, then [`Self::fire`], then any number of sends.
+///
+/// ```
+/// # use tryst_node::api::*;
+/// # use anyhow::Result;
+/// /// Passes on a value from the input that `control` selects.
+/// async fn select(actor: Actor) -> Result<()> {
+///     let mut firings = Firings::new(actor);
+///     loop {
+///         let is_left = bool::from_value(&firings.take("control").await?)?;
+///         let value = firings.take(if is_left { "left" } else { "right" }).await?;
+///         firings.fire().await?;
+///         firings.send("out", value).await?;
+///     }
+/// }
+/// ```
 pub struct Firings {
+    /// The actor's other operations.
     pub actor: Actor,
-    pub has_process: bool,
-    proposes: [bool; 2],
-    /// Ptolemy's Metro II director has an actor take its inputs only once both its events are notified.
-    takes_last: bool,
+    pub exchange: Exchange,
+    /// An event is proposed only if the model maps it or gives it a cost, or says to propose it always.
+    proposes_begin: bool,
+    proposes_end: bool,
+    proposes_process: bool,
+    /// Under Ptolemy's Metro II director an actor takes its inputs only once both its events are notified.
+    events_come_first: bool,
+    /// This firing's events have been notified already, ahead of its inputs.
     has_proposed: bool,
-    /// Since the last firing ended. Only an operation lets a run interrupt a loop.
+    /// The actor has sent or received since the last firing ended.
     has_operated: bool,
-    /// The last value from each input, for the costs of the firing.
-    taken: Vec<(String, Value)>,
 }
 
 impl Firings {
+    /// Prepares for an actor's first firing.
     pub fn new(actor: Actor) -> Self {
-        let takes_last = actor.kernel_and_pid().0.model().matching == Matching::Ptolemy;
+        let always_proposes = actor.with_group(|group| group.always_proposes);
+        let is_mapped =
+            |event| actor.with_kernel(|kernel, pid| kernel.is_mapped(kernel.actor_of(pid), event));
         Self {
-            proposes: actor.proposes_firings(),
-            actor,
-            takes_last,
-            has_process: false,
+            exchange: Exchange::default(),
+            proposes_begin: always_proposes || is_mapped(FIRE_BEGIN),
+            proposes_end: always_proposes || is_mapped(FIRE_END),
+            proposes_process: false,
+            events_come_first: actor.with_kernel(|kernel, _| kernel.model().matching == Matching::Ptolemy),
             has_proposed: false,
             has_operated: true,
-            taken: Vec::new(),
+            actor,
         }
     }
 
+    /// Whether each firing also proposes `PROCESS` just before its end, as some of Ptolemy II's directors do.
+    #[must_use]
+    pub fn with_process_event(self, proposes_process: bool) -> Self {
+        Self { proposes_process, ..self }
+    }
+
+    /// Takes a value from any one of a port's channels.
     pub async fn take(&mut self, port: &str) -> Result<Value> {
-        self.take_from(port, None).await
+        self.take_input(port, None).await
     }
 
-    pub async fn take_lane(&mut self, port: &str, lane: usize) -> Result<Value> {
-        self.take_from(port, Some(lane)).await
+    /// Takes a value from the port's channel with this number, counted from 0.
+    pub async fn take_from(&mut self, port: &str, channel: usize) -> Result<Value> {
+        self.take_input(port, Some(channel)).await
     }
 
-    /// A value from each of a port's channels, in their order.
+    /// Takes a value from each of a port's channels, in their order.
     pub async fn take_each(&mut self, port: &str) -> Result<Vec<Value>> {
         let mut values = Vec::new();
-        for lane in 0..self.actor.width(port) {
-            values.push(self.take_lane(port, lane).await?);
+        for channel in 0..self.actor.width(port) {
+            values.push(self.take_from(port, channel).await?);
         }
         Ok(values)
     }
 
+    /// Takes a number of values from a port.
     pub async fn take_several(&mut self, port: &str, count: u64) -> Result<Vec<Value>> {
         let mut values = Vec::new();
         for _ in 0..count {
@@ -62,57 +102,34 @@ impl Firings {
         Ok(values)
     }
 
-    async fn take_from(&mut self, name: &str, lane: Option<usize>) -> Result<Value> {
-        if self.takes_last && !replace(&mut self.has_proposed, true) {
-            self.propose(0).await?;
-            self.propose(1).await?;
-        }
-        let port = self.actor.port(name)?;
-        self.has_operated = true;
-        self.actor.idle();
-        let value = self.actor.recv(lane.map_or(port, |lane| port.channel(lane))).await?;
-        if self.proposes[0] && !self.takes_last {
-            self.taken.retain(|(known, _)| known != name);
-            self.taken.push((name.to_owned(), value.clone()));
-        }
-        Ok(value)
-    }
-
-    async fn propose(&mut self, which: usize) -> Result<()> {
-        if which == 1 && self.has_process {
-            self.actor.propose_one(PROCESS, Value::Nil, Value::Nil).await?;
-        }
-        if self.proposes[which] {
-            let taken = take(&mut self.taken);
-            let inputs = (which == 0)
-                .then(|| Value::table(taken.iter().map(|(port, value)| (&**port, value.clone()))));
-            if which == 0 && taken.is_empty() {
-                self.actor.idle();
-            }
-            self.actor
-                .propose_one([FIRE_BEGIN, FIRE_END][which], Value::Nil, inputs.unwrap_or_default())
-                .await?;
+    /// Begins the firing, once its inputs are taken. If it is mapped, this waits for its processor.
+    pub async fn begin(&mut self) -> Result<()> {
+        if !self.has_proposed {
+            self.propose_begin(Value::Nil).await?;
+            self.exchange.inputs.clear();
         }
         Ok(())
     }
 
-    pub async fn begin(&mut self) -> Result<()> {
-        if self.has_proposed { Ok(()) } else { self.propose(0).await }
-    }
-
+    /// Ends the firing. If it is mapped, this waits until its processor has done the work.
     pub async fn end(&mut self) -> Result<()> {
-        if !take(&mut self.has_operated) && self.proposes == [false; 2] {
+        // A run can be interrupted only at an operation, so each firing needs one.
+        if !take(&mut self.has_operated) && !self.proposes_any() {
             self.actor.delay(0.0).await?;
         }
-        if take(&mut self.has_proposed) { Ok(()) } else { self.propose(1).await }
+        if !take(&mut self.has_proposed) {
+            self.propose_end().await?;
+        }
+        Ok(())
     }
 
+    /// Begins and ends a firing that waits for nothing in between.
     pub async fn fire(&mut self) -> Result<()> {
         self.begin().await?;
         self.end().await
     }
 
-    /// A port that has no channel drops the value.
+    /// Sends a value, or drops it if the port has no channel.
     pub async fn send(&mut self, port: &str, value: impl Into<Value>) -> Result<()> {
         if self.actor.width(port) == 0 {
             return Ok(());
@@ -121,8 +138,120 @@ impl Firings {
         self.actor.send(port, value).await
     }
 
-    /// Whether firing for ever would involve nobody else, and so only keep the run from going on.
+    /// Whether the actor has no channel and proposes no event. Firing for ever would then only keep the run
+    /// from going on.
     pub fn is_futile(&self) -> bool {
-        self.proposes == [false; 2] && !self.actor.has_ports()
+        !self.proposes_any() && !self.has_ports()
+    }
+
+    fn proposes_any(&self) -> bool {
+        self.proposes_begin || self.proposes_end
+    }
+
+    pub(super) fn has_ports(&self) -> bool {
+        self.actor.with_kernel(|kernel, pid| kernel.has_ports(pid))
+    }
+
+    async fn take_input(&mut self, name: &str, channel: Option<usize>) -> Result<Value> {
+        if self.events_come_first && !replace(&mut self.has_proposed, true) {
+            self.propose_begin(Value::Nil).await?;
+            self.propose_end().await?;
+        }
+        let port = self.actor.port(name)?;
+        let port = channel.map_or(port, |channel| port.channel(channel));
+        self.has_operated = true;
+        self.actor.idle();
+        let (value, channel) = self.actor.recv_numbered(port).await?;
+        if self.proposes_begin && !self.events_come_first {
+            self.exchange.inputs.retain(|earlier| *earlier.port != *name);
+            self.exchange.inputs.push(Input { port: name.into(), value: value.clone(), channel });
+        }
+        Ok(value)
+    }
+
+    /// Takes one value from every input. Inputs of one channel are taken together, in whatever order their
+    /// values come, so that no order among the senders can block them.
+    pub(super) async fn take_every_input(&mut self) -> Result<()> {
+        self.exchange.inputs.clear();
+        // A change of topology can end a wait early, so the ports are listed anew after each.
+        loop {
+            let mut narrow = Vec::new();
+            let mut first_wide = None;
+            self.actor.with_kernel(|kernel, pid| {
+                for (name, port, width) in kernel.inputs(pid) {
+                    if self.exchange.inputs.iter().any(|input| input.port == *name) {
+                        continue;
+                    } else if width == 1 {
+                        narrow.push((name.clone(), port));
+                    } else if first_wide.is_none() {
+                        first_wide = Some((name.clone(), port));
+                    }
+                }
+            });
+            if narrow.len() > 1 {
+                self.take_together(&narrow).await?;
+            } else if let Some((name, port)) = narrow.pop().or(first_wide) {
+                self.actor.idle();
+                let (value, channel) = self.actor.recv_numbered(port).await?;
+                self.exchange.inputs.push(Input { port: name, value, channel });
+            } else {
+                self.exchange.inputs.sort_by(|a, b| a.port.cmp(&b.port));
+                return Ok(());
+            }
+        }
+    }
+
+    /// Receives on several ports at once, each of which has one channel.
+    async fn take_together(&mut self, named: &[(Arc<str>, Port)]) -> Result<()> {
+        let ports: Vec<_> = named.iter().map(|&(_, port)| port).collect();
+        let begin = |kernel: &mut Kernel, pid| {
+            kernel.gather(pid, &ports);
+            Ok(())
+        };
+        self.actor.idle();
+        let received: Vec<_> =
+            self.actor.perform(begin, |kernel, pid| kernel.take_gathered(pid).collect()).await?;
+        for (port, _, value) in received {
+            if let Some((name, _)) = named.iter().find(|(_, known)| *known == port) {
+                self.exchange.inputs.push(Input { port: name.clone(), value, channel: 0 });
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives `None` if the actor does not propose `FIRE_BEGIN`.
+    pub(super) async fn propose_begin(&mut self, terms: Value) -> Result<Option<Notified>> {
+        if !self.proposes_begin {
+            return Ok(None);
+        }
+        // An actor without inputs does all its waiting for work here.
+        if self.exchange.inputs.is_empty() {
+            self.actor.idle();
+        }
+        let inputs =
+            Value::table(self.exchange.inputs.iter().map(|input| (&*input.port, input.value.clone())));
+        self.propose(FIRE_BEGIN, terms, inputs).await
+    }
+
+    pub(super) async fn propose_end(&mut self) -> Result<()> {
+        if self.proposes_process {
+            self.propose(PROCESS, Value::Nil, Value::Nil).await?;
+        }
+        if self.proposes_end {
+            self.propose(FIRE_END, Value::Nil, Value::Nil).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn propose(
+        &mut self,
+        event: &str,
+        terms: Value,
+        value: Value,
+    ) -> impl Future<Output = Result<Option<Notified>>> {
+        let begin = |kernel: &mut Kernel, pid| {
+            kernel.propose(pid, Proposal::new().event(event).terms(terms).value(value))
+        };
+        self.actor.perform(begin, |kernel, pid| kernel.take_notified(pid).next())
     }
 }

@@ -1,22 +1,43 @@
-//! Registry: the actors that a model names with `kind = "..."`.
+//! Kinds: the sorts of actor that a model names with `kind = "..."`.
 
 use std::any::Any;
-use std::pin::Pin;
+use std::future::ready;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{Actor, Params};
+use super::actor::Actor;
+use super::params::Params;
+use super::process::Coroutine;
 
-pub type Coroutine = Pin<Box<dyn Future<Output = Result<()>>>>;
-/// What was read of the parameters of the actor before, if those were the same.
-pub type Settings = Option<Rc<dyn Any>>;
-type Start = dyn Fn(Actor, &mut Settings) -> Coroutine + Send + Sync;
+/// The settings last read for a kind. The executor keeps them while it starts actors with the same parameters.
+pub(crate) type SettingsCache = Option<Rc<dyn Any>>;
+type Start = dyn Fn(Actor, &mut SettingsCache) -> Coroutine + Send + Sync;
 type Check = dyn Fn(&Params) -> Result<()> + Send + Sync;
 
-/// A sort of actor written in Rust. Whatever it declares (ports, parameters, events) is checked
-/// when a model is loaded; what it does not declare may be anything.
+/// A sort of actor, written in Rust, that a model can name with `kind = "..."`.
+///
+/// A model is checked against the ports, parameters and events that the kind declares, and a mistake is
+/// reported with its line. A kind that declares no ports may have any, and likewise for the other two.
+///
+/// ```
+/// # use tryst_node::api::*;
+/// # use anyhow::Result;
+/// async fn amplify(mut actor: Actor, gain: f64) -> Result<()> {
+///     loop {
+///         actor.idle();
+///         let sample = f64::from_value(&actor.recv("in").await?)?;
+///         actor.send("out", gain * sample).await?;
+///     }
+/// }
+///
+/// let kind = Kind::configured("amplifier", |params| params.require("gain"), amplify)
+///     .inputs(&["in"])
+///     .outputs(&["out"])
+///     .params(&["gain"])
+///     .about("Multiplies each sample by a gain.");
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct Kind {
@@ -26,21 +47,31 @@ pub struct Kind {
     interface: Interface,
 }
 
-/// What a kind has declared.
+/// What a kind has declared. A list is `None` if the kind has left it open.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Interface {
+    /// A sentence that says what its actors do.
     pub about: String,
+    /// The ports that its actors may have.
     pub ports: Option<Vec<PortRule>>,
+    /// The parameters that they may be given.
     pub params: Option<Vec<String>>,
+    /// The events that a mapping may name.
     pub events: Option<Vec<String>>,
-    /// Its actors are resources, whose jobs a scheduler picks.
+    /// Whether a scheduler picks jobs for its actors. See [`Kind::serves_jobs`].
     pub schedules: bool,
 }
 
+/// A port that a kind has declared.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct PortRule {
+    /// The port's name, without a final `?`.
     pub name: String,
+    /// Whether the actor receives on it. If not, it sends.
     pub is_input: bool,
+    /// Whether a model must give it a channel.
     pub required: bool,
 }
 
@@ -68,33 +99,45 @@ impl Kind {
             name: name.to_owned(),
             body: Arc::new(move |actor, _| match read(&actor.params()) {
                 Ok(settings) => Box::pin(body(actor, settings)),
-                Err(error) => Box::pin(std::future::ready(Err(error))),
+                Err(error) => Box::pin(ready(Err(error))),
             }),
             check: Arc::new(move |params| check(params).map(drop)),
             interface: Interface::default(),
         }
     }
 
-    /// As [`Self::configured`], but actors that are alike share their settings.
-    pub fn sharing<S: 'static, F>(
+    /// As [`Self::configured`], but actors with the same parameters share one copy of the settings. This saves
+    /// time and memory in a model with very many of them.
+    ///
+    /// Which actors share a copy depends on their placement, so the settings must never change. The bound
+    /// `Sync` keeps a `Cell` or a `RefCell` out of them.
+    pub fn configured_shared<S: Sync + 'static, F>(
         name: &str,
-        read: fn(&Params) -> Result<S>,
+        read: impl Fn(&Params) -> Result<S> + Clone + Send + Sync + 'static,
         body: impl Fn(Actor, Rc<S>) -> F + Send + Sync + 'static,
     ) -> Self
     where
         F: Future<Output = Result<()>> + 'static,
     {
-        let start = move |actor: Actor, last: &mut Settings| -> Coroutine {
-            let known = last.clone().and_then(|settings| settings.downcast().ok());
-            match known.map_or_else(|| read(&actor.params()).map(Rc::new), Ok) {
+        let check = read.clone();
+        let start = move |actor: Actor, cache: &mut SettingsCache| -> Coroutine {
+            if let Some(Ok(settings)) = cache.clone().map(Rc::downcast) {
+                return Box::pin(body(actor, settings));
+            }
+            match read(&actor.params()).map(Rc::new) {
                 Ok(settings) => {
-                    last.get_or_insert_with(|| settings.clone());
+                    *cache = Some(settings.clone());
                     Box::pin(body(actor, settings))
                 }
-                Err(error) => Box::pin(std::future::ready(Err(error))),
+                Err(error) => Box::pin(ready(Err(error))),
             }
         };
-        Self { body: Arc::new(start), ..Self::configured(name, read, async |_, _| Ok(())) }
+        Self {
+            name: name.to_owned(),
+            body: Arc::new(start),
+            check: Arc::new(move |params| check(params).map(drop)),
+            interface: Interface::default(),
+        }
     }
 
     fn ports(mut self, names: &[&str], is_input: bool) -> Self {
@@ -129,32 +172,34 @@ impl Kind {
         self
     }
 
-    pub fn scheduling(mut self) -> Self {
+    /// Declares that its actors call [`Actor::serve_jobs`], so that the events mapped to them become jobs.
+    pub fn serves_jobs(mut self) -> Self {
         self.interface.schedules = true;
         self
     }
 
-    /// A sentence for `tryst kinds`.
+    /// Gives the kind a sentence that `tryst kinds` shows.
     pub fn about(mut self, text: &str) -> Self {
         text.clone_into(&mut self.interface.about);
         self
     }
 
+    /// The name by which a model asks for it.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    #[doc(hidden)]
+    /// What it has declared.
     pub fn interface(&self) -> &Interface {
         &self.interface
     }
 
-    #[doc(hidden)]
+    /// Reads parameters as one of its actors would, and gives the error if there is one.
     pub fn check(&self, params: &Params) -> Result<()> {
         (self.check)(params)
     }
 
-    pub fn start(&self, actor: Actor, settings: &mut Settings) -> Coroutine {
-        (self.body)(actor, settings)
+    pub(crate) fn start(&self, actor: Actor, cache: &mut SettingsCache) -> Coroutine {
+        (self.body)(actor, cache)
     }
 }

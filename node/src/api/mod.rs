@@ -1,28 +1,58 @@
-//! Actors in Rust.
+//! The API for actors written in Rust.
+//!
+//! The `tryst` crate re-exports all of this module, and the built-in kinds use nothing else of a node.
+//! So whatever makes one of them fast or exact is open to any kind.
+//!
+//! | to | start at |
+//! |---|---|
+//! | send, receive, wait and propose | [`Actor`], [`Choice`], [`Proposal`] |
+//! | give a model a new `kind`, and read its parameters | [`Kind`], [`Params`] |
+//! | work in firings, which a mapping can put on a processor | [`Fire`], [`Firings`], [`Modal`] |
+//! | run several tasks in one actor | [`Actor::spawn`], [`Claim`] |
+//! | keep statistics in a tight loop | [`SamplesHandle`], [`LevelHandle`] |
+//! | count the work that is unfinished when the run ends | [`RunEnd`], [`Finish`] |
+//! | keep a period that is no whole number of ticks | [`ExactTime`] |
+//! | be a processor, or a resource that other actors share | [`Scheduling`], [`ResourceSpec`] |
 
 mod actor;
+mod composite;
+pub(crate) mod distribution;
+pub(crate) mod exchange;
 mod finish;
-mod firing;
+pub(crate) mod firing;
 mod firings;
-mod internal;
-mod kind;
+pub(crate) mod kind;
 mod modal;
 mod operation;
 mod params;
+pub(crate) mod process;
 mod resources;
-mod tasks;
+mod scheduling;
+mod shared_resource;
+mod statistics;
+pub(crate) mod tasks;
+mod time;
 mod topology;
 
-pub use actor::Actor;
-pub use finish::Finish;
-pub use finish::OnFinish;
-pub use firing::Exchange;
-pub use firing::{Fire, Firing};
-pub use firings::Firings;
-pub use kind::Coroutine;
-pub use kind::{Interface, Kind, PortRule};
-pub use modal::Modal;
-pub use operation::unawaited;
-pub use params::{FromValue, ParamError, Params};
-pub use tasks::Crew;
-pub use tasks::{Signal, Task};
+pub use tryst_common::choice::Policy;
+pub use tryst_common::mapping::{FIRE_BEGIN, FIRE_END};
+pub use tryst_common::scheduling::Discipline;
+pub use tryst_common::stats::Open as OpenAges;
+pub use tryst_common::value::Value;
+
+pub use self::actor::Actor;
+pub use self::distribution::{Distribution, OtherDistribution};
+pub use self::finish::Finish;
+pub use self::firing::{Fire, Firing};
+pub use self::firings::Firings;
+pub use self::kind::{Interface, Kind, PortRule};
+pub use self::modal::Modal;
+pub use self::params::{FromValue, ParamError, Params};
+pub(crate) use self::process::{Coroutine, FinishHandler as OnFinish};
+pub use self::scheduling::Scheduling;
+pub use self::statistics::{LevelHandle, RunEnd, SamplesHandle};
+pub use self::tasks::{Signal, Task};
+pub use self::time::ExactTime;
+pub use crate::kernel::resources::{Sort as ResourceSort, Spec as ResourceSpec};
+pub use crate::kernel::{Choice, Chosen, Claim, Connection, Interrupted, Notified, Port, PortName, Proposal};
+pub use crate::random::Random;

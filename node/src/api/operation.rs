@@ -1,82 +1,104 @@
-//! A Rust actor's operation. It begins when it is made, which keeps its arguments in registers; as a
-//! future it waits for the end, and collects the outcome.
+//! The future behind each of a Rust actor's waiting calls.
+//!
+//! An operation begins when it is made, not when it is first polled. Its arguments then go to the kernel
+//! in registers, and the first poll knows the answer without borrowing the kernel again.
 
-use std::mem::ManuallyDrop;
+use std::mem::{ManuallyDrop, replace};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use anyhow::{Error, Result};
 
-use super::Actor;
-use crate::kernel::{Kernel, Pid};
+use super::process::ProcessHandle;
+use crate::kernel::{Kernel, NotBegun, Pid, unawaited};
 
+/// `Begin` starts the operation in the kernel, and `Outcome` collects its result.
 pub(super) struct Operation<'a, Begin, Outcome> {
-    actor: &'a Actor,
-    /// Why it has not begun.
-    hitch: ManuallyDrop<Option<Box<Hitch<Begin>>>>,
+    process: &'a ProcessHandle,
+    /// Dropped by hand, so that the usual stages cost no call of a destructor.
+    stage: ManuallyDrop<Stage<Begin>>,
     outcome: Outcome,
 }
 
-enum Hitch<Begin> {
-    AwaitsFuel(Begin),
-    Refused(Error),
+enum Stage<Begin> {
+    /// Only the kernel knows whether the wait has ended.
+    Polled,
+    /// The process waits, and the first poll is to suspend it.
+    Waiting,
+    /// The operation needed no wait, and the first poll is to collect its result.
+    Complete,
+    /// The process has no fuel, so the operation begins when it is resumed.
+    OutOfFuel(Box<Begin>),
+    Failed(Error),
 }
 
-#[cold]
-pub fn unawaited() -> Error {
-    Error::msg("it went on without waiting for an operation's end; add `.await`")
-}
-
-impl<Begin: FnOnce(&mut Kernel, Pid) -> Result<()>> Hitch<Begin> {
+impl<Begin: FnOnce(&mut Kernel, Pid) -> Result<()>> Stage<Begin> {
     #[inline(always)]
-    fn attempt(kernel: &mut Kernel, pid: Pid, begin: Begin) -> Option<Box<Self>> {
-        if *kernel.is_unawaited(pid) {
-            return Some(Box::new(Self::Refused(unawaited())));
-        } else if !kernel.take_fuel(pid) {
-            kernel.wait_for_fuel(pid);
-            return Some(Box::new(Self::AwaitsFuel(begin)));
+    fn begin(kernel: &mut Kernel, pid: Pid, begin: Begin) -> Self {
+        match kernel.begin_operation(pid) {
+            Ok(()) => {}
+            Err(NotBegun::Unawaited) => return Self::Failed(unawaited()),
+            Err(NotBegun::OutOfFuel) => return Self::OutOfFuel(Box::new(begin)),
         }
-        *kernel.is_unawaited(pid) = true;
-        let Err(error) = begin(kernel, pid) else { return None };
-        *kernel.is_unawaited(pid) = false;
-        Some(Box::new(Self::Refused(error)))
+        if let Err(error) = begin(kernel, pid) {
+            *kernel.is_unawaited(pid) = false;
+            return Self::Failed(error);
+        }
+        match kernel.poll_operation(pid) {
+            Poll::Pending => Self::Waiting,
+            Poll::Ready(Ok(())) => Self::Complete,
+            Poll::Ready(Err(error)) => Self::Failed(error.into()),
+        }
     }
 
+    /// Polls an operation that has failed or has had to wait for fuel.
     #[cold]
     #[inline(never)]
-    fn overcome(hitch: &mut Option<Box<Self>>, kernel: &mut Kernel, pid: Pid) -> Result<()> {
-        while let Some(present) = hitch.take() {
-            *hitch = match *present {
-                Self::Refused(error) => return Err(error),
-                Self::AwaitsFuel(_) if kernel.is_waiting(pid) => {
-                    *hitch = Some(present);
-                    break;
+    fn poll_unusual(&mut self, process: &ProcessHandle) -> Poll<Result<()>> {
+        loop {
+            match replace(self, Self::Polled) {
+                Self::Polled | Self::Waiting => return Poll::Pending,
+                Self::Complete => return Poll::Ready(Ok(())),
+                Self::Failed(error) => return Poll::Ready(Err(error)),
+                Self::OutOfFuel(begin) if process.with_kernel(|kernel, pid| kernel.is_waiting(pid)) => {
+                    *self = Self::OutOfFuel(begin);
+                    return Poll::Pending;
                 }
-                Self::AwaitsFuel(begin) => Self::attempt(kernel, pid, begin),
-            };
+                Self::OutOfFuel(begin) => {
+                    *self = process.with_kernel(|kernel, pid| Self::begin(kernel, pid, *begin));
+                }
+            }
         }
-        Ok(())
+    }
+}
+
+impl<Begin> Stage<Begin> {
+    /// Drops an operation that was not awaited. The actor's next operation, or its end, then fails.
+    #[cold]
+    #[inline(never)]
+    fn abandon(&mut self, process: &ProcessHandle) {
+        if let Self::Complete = replace(self, Self::Polled) {
+            process.with_kernel(|kernel, pid| *kernel.is_unawaited(pid) = true);
+        }
     }
 }
 
 impl<'a, Begin: FnOnce(&mut Kernel, Pid) -> Result<()>, Outcome> Operation<'a, Begin, Outcome> {
     #[inline(always)]
-    pub fn begin(actor: &'a Actor, begin: Begin, outcome: Outcome) -> Self {
-        let hitch = actor.with_kernel(
+    pub fn begin(process: &'a ProcessHandle, begin: Begin, outcome: Outcome) -> Self {
+        let stage = process.with_kernel(
             #[inline(always)]
-            |kernel, pid| Hitch::attempt(kernel, pid, begin),
+            |kernel, pid| Stage::begin(kernel, pid, begin),
         );
-        Self { actor, hitch: ManuallyDrop::new(hitch), outcome }
+        Self { process, stage: ManuallyDrop::new(stage), outcome }
     }
 }
 
-/// Written out so that the usual case, no hitch, costs no call.
 impl<Begin, Outcome> Drop for Operation<'_, Begin, Outcome> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.hitch.is_some() {
-            std::hint::cold_path();
-            *self.hitch = None;
+        if !matches!(*self.stage, Stage::Polled) {
+            self.stage.abandon(self.process);
         }
     }
 }
@@ -92,23 +114,27 @@ where
 
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, _: &mut Context) -> Poll<Result<T>> {
-        let Self { actor, hitch, outcome } = self.get_mut();
-        actor.with_kernel(
+        let Self { process, stage, outcome } = self.get_mut();
+        match **stage {
+            Stage::Waiting => {
+                *stage = ManuallyDrop::new(Stage::Polled);
+                return Poll::Pending;
+            }
+            Stage::Polled => {
+                return process.with_kernel(
+                    #[inline(always)]
+                    |kernel, pid| {
+                        std::task::ready!(kernel.poll_operation(pid))?;
+                        Poll::Ready(Ok(outcome(kernel, pid)))
+                    },
+                );
+            }
+            Stage::Complete => *stage = ManuallyDrop::new(Stage::Polled),
+            Stage::OutOfFuel(_) | Stage::Failed(_) => std::task::ready!(stage.poll_unusual(process))?,
+        }
+        Poll::Ready(Ok(process.with_kernel(
             #[inline(always)]
-            |kernel, pid| {
-                if hitch.is_some() {
-                    Hitch::overcome(hitch, kernel, pid)?;
-                }
-                if kernel.is_waiting(pid) {
-                    return if kernel.is_troubled(pid) {
-                        Poll::Ready(Err(kernel.take_trouble(pid).into()))
-                    } else {
-                        Poll::Pending
-                    };
-                }
-                *kernel.is_unawaited(pid) = false;
-                Poll::Ready(Ok(outcome(kernel, pid)))
-            },
-        )
+            |kernel, pid| outcome(kernel, pid),
+        )))
     }
 }

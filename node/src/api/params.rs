@@ -8,21 +8,33 @@ use tryst_common::choice::Policy;
 use tryst_common::mistake;
 use tryst_common::value::{Table, Value};
 
-/// An actor's own parameters and, behind them, the model's.
+/// An actor's parameters. A name that the actor does not set is looked up among the model's.
+///
+/// ```
+/// # use tryst_node::api::*;
+/// # use anyhow::{Result, ensure};
+/// fn read(params: &Params) -> Result<(u64, Distribution)> {
+///     let batch = params.get("batch")?.unwrap_or(1);
+///     ensure!(batch > 0, ParamError::new("batch", "it must be at least 1"));
+///     Ok((batch, params.require("service")?))
+/// }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Params {
     own: Arc<Table>,
     shared: Option<Arc<Table>>,
 }
 
-/// A parameter is missing or wrong. When a model is loaded, this points at its line.
+/// A parameter is missing or wrong. When a model is loaded, this error is shown with the parameter's line.
 #[derive(Debug)]
 pub struct ParamError {
+    /// The parameter's name.
     pub name: String,
     problem: String,
 }
 
 impl ParamError {
+    /// `problem` completes the message ``parameter `name`: ...``.
     pub fn new(name: &str, problem: impl fmt::Display) -> Self {
         Self { name: name.to_owned(), problem: problem.to_string() }
     }
@@ -37,33 +49,36 @@ impl fmt::Display for ParamError {
 impl std::error::Error for ParamError {}
 
 impl Params {
+    /// Joins an actor's own parameters with the model's.
     pub fn new(own: Arc<Table>, shared: Arc<Table>) -> Self {
         Self { own, shared: Some(shared) }
     }
 
-    /// Without the model's parameters.
+    /// Only the actor's own parameters, so that a model's parameter of the same name cannot stand in.
     pub fn own(&self) -> Self {
         Self { own: self.own.clone(), shared: None }
     }
 
+    /// Reads a parameter, or gives `None` if it is not set. It is an error if it has another type.
     pub fn get<T: FromValue>(&self, name: &str) -> Result<Option<T>> {
-        let value = self.own.get(name).or_else(|| self.shared.as_ref()?.get(name));
-        Ok(value.map(T::from_value).transpose().map_err(|problem| ParamError::new(name, problem))?)
+        let Some(value) = self.own.get(name).or_else(|| self.shared.as_ref()?.get(name)) else {
+            return Ok(None);
+        };
+        Ok(Some(T::from_value(value).map_err(|problem| ParamError::new(name, problem))?))
     }
 
+    /// Reads a parameter that must be set.
     pub fn require<T: FromValue>(&self, name: &str) -> Result<T> {
-        Ok(self
-            .get(name)?
-            .ok_or_else(|| ParamError::new(name, "it is missing; add it to the actor's `params`"))?)
+        match self.get(name)? {
+            Some(value) => Ok(value),
+            None => bail!(ParamError::new(name, "it is missing; add it to the actor's `params`")),
+        }
     }
 
-    /// A parameter that is one of a few words.
+    /// Reads a parameter that is one of a few words, and gives what `words` pairs with it.
     pub fn word<T: Copy>(&self, name: &str, words: &[(&str, T)]) -> Result<Option<T>> {
-        let word = self.get::<String>(name)?;
-        Ok(word
-            .map(|word| meaning(&word, words))
-            .transpose()
-            .map_err(|problem| ParamError::new(name, problem))?)
+        let Some(word) = self.get::<String>(name)? else { return Ok(None) };
+        Ok(Some(meaning(&word, words).map_err(|problem| ParamError::new(name, problem))?))
     }
 }
 
@@ -74,11 +89,13 @@ fn meaning<T: Copy>(word: &str, words: &[(&str, T)]) -> Result<T> {
     })
 }
 
-/// A type that a parameter can be read as.
+/// A type that a parameter, or a value from a channel, can be read as.
 pub trait FromValue: Sized {
+    /// Converts a value, or says what was expected in its place.
     fn from_value(value: &Value) -> Result<Self>;
 }
 
+/// Gives what was found in `value`, or else an error that says what was `wanted`.
 fn expected<T>(found: Option<T>, wanted: &str, value: &Value) -> Result<T> {
     match (found, value.as_str()) {
         (Some(found), _) => Ok(found),

@@ -1,16 +1,17 @@
-//! Tasks and signals in Rust.
+//! Tasks and signals in Rust. The kernel decides which task runs, and this file holds their code.
 
 use std::cell::{Cell, OnceCell};
 use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use anyhow::{Context as _, Result};
 use rustc_hash::FxHashMap;
 use tryst_common::value::Value;
 
-use super::{Actor, Coroutine, unawaited};
-use crate::kernel::{Choice, Interrupted, MAIN, Pid, Serial, SharedKernel, Turn};
+use super::actor::Actor;
+use super::process::{Coroutine, ProcessHandle, SharedKernel};
+use crate::kernel::{Choice, Interrupted, MAIN, Pid, Serial, Turn, unawaited};
 
 /// Something that happens once, for which an actor's tasks can wait.
 #[derive(Clone, Debug)]
@@ -19,7 +20,7 @@ pub struct Signal {
     is_set: Rc<Cell<bool>>,
 }
 
-/// A task that [`Actor::spawn`] has started. It runs on if this is dropped.
+/// A task that [`Actor::spawn`] has started. The task runs on if this handle is dropped.
 #[derive(Clone, Debug)]
 pub struct Task<T = ()> {
     end: Signal,
@@ -27,17 +28,19 @@ pub struct Task<T = ()> {
 }
 
 impl Signal {
+    /// Whether it has happened.
     pub fn is_set(&self) -> bool {
         self.is_set.get()
     }
 }
 
 impl<T> Task<T> {
+    /// Whether the task has returned.
     pub fn is_done(&self) -> bool {
         self.end.is_set()
     }
 
-    /// It is set when the task ends.
+    /// The signal that is set when the task returns.
     pub fn end(&self) -> &Signal {
         &self.end
     }
@@ -57,17 +60,19 @@ impl Actor {
         F: Future<Output = Result<T>> + 'static,
     {
         let serial = self.with_kernel(|kernel, pid| kernel.spawn(pid))?;
-        let (is_set, result, own) =
-            (Rc::<Cell<_>>::default(), Rc::<OnceCell<T>>::default(), self.for_task(serial));
-        let task = Task { end: Signal { serial, is_set: is_set.clone() }, result: result.clone() };
-        let whole = Box::pin(async move {
-            result.set(body(own).await?).ok();
+        let task = Task { end: Signal { serial, is_set: Rc::default() }, result: Rc::new(OnceCell::new()) };
+        let own_handle = Self::new(ProcessHandle { task: serial as u32, ..self.process.clone() });
+        let is_set = task.end.is_set.clone();
+        let result = task.result.clone();
+        let coroutine = Box::pin(async move {
+            let returned = body(own_handle).await?;
+            result.get_or_init(|| returned);
             is_set.set(true);
             Ok(())
         });
-        self.with_kernel(|kernel, pid| {
-            kernel.add_newborn(pid, serial, whole, Rc::downgrade(&task.end.is_set))
-        });
+        self.with_kernel(|kernel, pid| kernel.set_task_handle(pid, serial, Rc::downgrade(&task.end.is_set)));
+        let mut new_tasks = self.process.kernel.new_tasks.borrow_mut();
+        new_tasks.entry(self.process.pid).or_default().push((serial, coroutine));
         Ok(task)
     }
 
@@ -77,6 +82,7 @@ impl Actor {
         task.result.get().cloned().context("the task has no result")
     }
 
+    /// Waits for the end of every task, and gives what they returned, in their order.
     pub async fn join_all<T: Clone>(&mut self, tasks: &[Task<T>]) -> Result<Vec<T>> {
         let mut results = Vec::with_capacity(tasks.len());
         for task in tasks {
@@ -85,29 +91,29 @@ impl Actor {
         Ok(results)
     }
 
-    /// Waits for the first to end, and gives its position and what it returned. The others run on.
+    /// Waits for the first of the tasks to end, and gives its position and what it returned. The others run on.
     pub async fn join_any<T: Clone>(&mut self, tasks: &[Task<T>]) -> Result<(usize, T)> {
-        let first =
-            self.choose(tasks.iter().fold(Choice::new(), |choice, task| choice.wait(&task.end))).await?;
+        let any_end = tasks.iter().fold(Choice::new(), |choice, task| choice.wait(&task.end));
+        let first = self.choose(any_end).await?;
         let position = first.context("`join_any` needs at least one task")?.branch;
         Ok((position, self.join(&tasks[position]).await?))
     }
 
-    /// Ends the task's wait, or else its next, with an [`Interrupted`] error.
+    /// Ends a task's wait with an [`Interrupted`] error. If the task is not waiting, its next wait ends so.
     pub fn interrupt<T>(&mut self, task: &Task<T>, cause: impl Into<Value>) -> Result<()> {
         let cause = cause.into();
         self.with_kernel(|kernel, pid| kernel.interrupt_task(pid, task.end.serial, cause))
     }
 
-    /// Waits for a duration in all. At each interrupt it runs `handler` on the cause, and then goes on.
+    /// Waits for a whole duration despite interrupts. At each it runs `handler` on the cause, and then waits for the rest.
     /// An interrupt that comes while the handler runs is handled after it.
     pub async fn delay_through(
         &mut self,
         duration: f64,
         mut handler: impl AsyncFnMut(&mut Self, Value) -> Result<()>,
     ) -> Result<()> {
-        let outer = self.with_kernel(|kernel, pid| kernel.shield(pid, false));
-        let through = async {
+        let outer_shield = self.with_kernel(|kernel, pid| kernel.shield(pid, false));
+        let delay = async {
             let mut left = duration;
             while let Err(error) = self.delay(left).await {
                 left = self.remaining();
@@ -118,56 +124,60 @@ impl Actor {
             }
             Ok(())
         };
-        let result = through.await;
-        self.with_kernel(|kernel, pid| kernel.restore_shield(pid, outer));
+        let result = delay.await;
+        self.with_kernel(|kernel, pid| kernel.restore_shield(pid, outer_shield));
         result
     }
 
+    /// Makes a signal that is not yet set.
     pub fn signal(&mut self) -> Signal {
         Signal { serial: self.with_kernel(|kernel, pid| kernel.new_signal(pid)), is_set: Rc::default() }
     }
 
+    /// Sets a signal for good, and wakes the tasks that wait for it.
     pub fn set(&mut self, signal: &Signal) {
         signal.is_set.set(true);
         self.with_kernel(|kernel, pid| kernel.set_signal(pid, signal.serial));
     }
 
+    /// Waits until a signal is set.
     pub async fn wait(&mut self, signal: &Signal) -> Result<()> {
-        if signal.is_set() { Ok(()) } else { self.choose(Choice::new().wait(signal)).await.map(drop) }
+        if !signal.is_set() {
+            self.choose(Choice::new().wait(signal)).await?;
+        }
+        Ok(())
     }
 }
 
-/// The body of a Rust actor that has tasks.
-pub struct Crew {
+/// The body of a Rust actor that has tasks. It polls whichever task the kernel picks.
+pub(crate) struct TaskSet {
     kernel: SharedKernel,
     pid: Pid,
     bodies: FxHashMap<Serial, Coroutine>,
 }
 
-impl Crew {
+impl TaskSet {
     pub fn new(kernel: SharedKernel, pid: Pid, main: Coroutine) -> Self {
         Self { kernel, pid, bodies: [(MAIN, main)].into_iter().collect() }
     }
 }
 
-impl Future for Crew {
+impl Future for TaskSet {
     type Output = Result<()>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<Result<()>> {
         let &mut Self { ref kernel, pid, ref mut bodies } = self.get_mut();
         Turn::drive(kernel, pid, None, |task| {
-            bodies.extend(std::iter::from_fn(|| kernel.borrow_mut().take_newborn(pid)));
-            let step =
-                bodies.get_mut(&task).context("a task of another actor was run")?.as_mut().poll(context);
-            if step.is_ready() {
-                bodies.remove(&task);
+            if let Some(new_tasks) = kernel.new_tasks.borrow_mut().remove(&pid) {
+                bodies.extend(new_tasks);
             }
-            match step {
-                Poll::Ready(Ok(())) if *kernel.borrow_mut().is_unawaited(pid) => {
-                    Poll::Ready(Err(unawaited()))
-                }
-                _ => step,
+            let body = bodies.get_mut(&task).context("a task of another actor was run")?;
+            let result = ready!(body.as_mut().poll(context));
+            bodies.remove(&task);
+            if result.is_ok() && *kernel.borrow_mut().is_unawaited(pid) {
+                return Poll::Ready(Err(unawaited()));
             }
+            Poll::Ready(result)
         })
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use tryst_common::value::Value;
 use tryst_common::wire::Change;
 
-use super::Actor;
+use super::actor::Actor;
 use crate::kernel::Connection;
 
 impl Actor {
@@ -15,6 +15,8 @@ impl Actor {
     }
 
     /// Adds an actor, such as `stage[7]`, to a group that has a `count`. `params` is a table, or `()`.
+    ///
+    /// Like the other changes of topology it needs `rewires = true`, and takes effect before time next advances.
     pub async fn create(&mut self, name: &str, params: impl Into<Value>) -> Result<()> {
         let params = match params.into() {
             Value::Nil => Arc::default(),
@@ -29,9 +31,9 @@ impl Actor {
         self.queue(Change::Remove { name: name.to_owned() }).await
     }
 
-    /// `from` and `to` are `actor.port`.
+    /// Adds a channel between two ports, each written as `actor.port`.
     pub async fn connect(&mut self, from: &str, to: &str, connection: Connection) -> Result<()> {
-        let kind = self.kernel_and_pid().0.channel_kind(connection)?;
+        let kind = self.with_kernel(|kernel, _| kernel.channel_kind(connection))?;
         self.queue(Change::Connect { from: from.to_owned(), to: to.to_owned(), kind }).await
     }
 

@@ -1,30 +1,28 @@
-//! The architecture library: resources that serve the events mapped to them, and tasks to load them.
+//! Kinds for an architecture: processors, buses and memories that serve the events mapped to them, and tasks to
+//! load them.
 
-mod resources;
-mod tasks;
+pub mod servers;
+pub mod tasks;
 
 use anyhow::{Result, ensure};
-use tryst_node::{Kind, ParamError, Params};
+use tryst_node::api::{ParamError, Params};
 
-pub fn kinds() -> [Kind; 5] {
-    [resources::processor(), resources::bus(), resources::memory(), tasks::periodic(), tasks::sporadic()]
-}
-
-/// A finite number, 0 or more.
-fn amount(params: &Params, name: &str) -> Result<Option<f64>> {
-    let amount = params.get::<f64>(name)?;
+/// Reads a finite number, 0 or more.
+fn non_negative(params: &Params, name: &str) -> Result<Option<f64>> {
+    let number = params.get::<f64>(name)?;
     ensure!(
-        amount.is_none_or(|amount| amount.is_finite() && amount >= 0.0),
+        number.is_none_or(|number| number.is_finite() && number >= 0.0),
         ParamError::new(name, "it must be 0 or more")
     );
-    Ok(amount)
+    Ok(number)
 }
 
+/// Reads a finite number above 0.
 fn positive(params: &Params, name: &str) -> Result<Option<f64>> {
-    let amount = params.get::<f64>(name)?;
+    let number = params.get::<f64>(name)?;
     ensure!(
-        amount.is_none_or(|amount| amount.is_finite() && amount > 0.0),
+        number.is_none_or(|number| number.is_finite() && number > 0.0),
         ParamError::new(name, "it must be above 0")
     );
-    Ok(amount)
+    Ok(number)
 }

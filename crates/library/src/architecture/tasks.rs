@@ -1,186 +1,12 @@
-//! Tasks that release jobs. A job that is released before the last has ended waits for it.
+//! Periodic and sporadic tasks, which release jobs. A job that is released before the last has ended waits for it.
 
 use anyhow::{Context, Result};
-use tryst_common::mapping::{FIRE_BEGIN, FIRE_END};
-use tryst_common::results::Cutoff;
-use tryst_common::rounding::{Carry, Exact, end_of_tick, nearest_tick};
-use tryst_common::stats::Open;
-use tryst_common::time::Ticks;
-use tryst_common::value::Value;
-use tryst_node::{Actor, Distribution, Kind, ParamError, Params, Proposal};
+use tryst_node::api::{
+    Actor, Distribution, ExactTime, FIRE_BEGIN, FIRE_END, Kind, OpenAges, ParamError, Params, Proposal,
+    RunEnd, Value,
+};
 
-use super::{amount, positive};
-
-struct Task {
-    /// Releases are this far apart, and a sporadic task's a random `gap` more.
-    period: f64,
-    gap: Option<Distribution>,
-    offset: f64,
-    cost: Option<Distribution>,
-    deadline: f64,
-    priority: Option<f64>,
-    count: u64,
-    record: bool,
-}
-
-impl Task {
-    fn read(params: &Params, period: &str) -> Result<Self> {
-        let period = positive(params, period)?
-            .context(ParamError::new(period, "it is missing; add it to the actor's `params`"))?;
-        Ok(Self {
-            period,
-            gap: params.get("gap")?,
-            offset: amount(params, "offset")?.unwrap_or(0.0),
-            cost: params.get("cost")?,
-            deadline: amount(params, "deadline")?.unwrap_or(period),
-            priority: params.get("priority")?,
-            count: params.get("count")?.unwrap_or(u64::MAX),
-            record: params.get("record")?.unwrap_or(false),
-        })
-    }
-}
-
-/// A task's releases. Times are exact, in parts of a tick, so that rounding does not add up.
-struct Releases {
-    actor: Actor,
-    task: Task,
-    period: i128,
-    deadline: i128,
-    /// The release of the first job that has not ended, and how many there are from that one on.
-    first: i128,
-    left: u64,
-    /// That job has been proposed, so its resource knows of it.
-    is_proposed: bool,
-}
-
-impl Releases {
-    fn draw_gap(&mut self) -> Result<i128> {
-        let Some(gap) = &self.task.gap else { return Ok(0) };
-        let gap = gap.draw(self.actor.random());
-        Ok(self.actor.exact(gap)?.parts())
-    }
-
-    /// Goes on to the next job.
-    fn step(&mut self) -> Result<()> {
-        self.left -= 1;
-        self.is_proposed = false;
-        if self.left > 0 {
-            self.first += self.period + self.draw_gap()?;
-        }
-        Ok(())
-    }
-
-    async fn run(&mut self) -> Result<()> {
-        let [response, missed] = ["response", "missed"]
-            .map(|figure| self.actor.samples_id(&format!("{}.{figure}", self.actor.name())));
-        while self.left > 0 {
-            let (released, due) = (nearest_tick(self.first), nearest_tick(self.first + self.deadline));
-            let (actor, task) = (&mut self.actor, &self.task);
-            let now = |actor: &Actor| i128::from(actor.ticks_now());
-            let wait = released - now(actor);
-            actor.delay(actor.duration(wait.max(0))).await?;
-            if wait > 0 || actor.ticks_now() == 0 {
-                actor.set_carry(Carry::at(self.first));
-            }
-
-            let cost = task.cost.as_ref().map(|cost| cost.draw(actor.random()));
-            let terms = [
-                ("time", cost),
-                ("priority", task.priority),
-                ("deadline", Some(actor.duration(due - now(actor)))),
-            ];
-            let terms = Value::table(terms.into_iter().filter_map(|(name, figure)| Some((name, figure?))));
-            self.is_proposed = true;
-            actor.propose(Proposal::from(FIRE_BEGIN).terms(terms).released(released as Ticks)).await?;
-            actor.propose(FIRE_END).await?;
-
-            let taken = actor.duration(now(actor) - released);
-            actor.add_sample(response, taken);
-            actor.add_sample(missed, u8::from(now(actor) > due).into());
-            self.step()?;
-            if self.task.record {
-                self.actor.record("response", taken).await?;
-            }
-            if self.actor.width("out") > 0 {
-                self.actor.send("out", self.actor.duration(released)).await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// The ages of up to `most` jobs that were released and have not ended, and how many of them have missed
-    /// their deadlines. It steps past them.
-    fn unfinished(&mut self, most: u64, cutoff: Cutoff) -> (Open, u64) {
-        let (mut open, mut missed, mut left) = (Open::default(), 0, most.min(self.left));
-        let end = end_of_tick(cutoff.time.into());
-        while left > 0 && self.first <= end {
-            // Without a gap there may be billions, so they are counted and not stepped through.
-            let stretch = if self.task.gap.is_none() { left } else { 1 };
-            let up_to =
-                |time: i128| ((time - self.first).div_euclid(self.period) + 1).clamp(0, stretch.into());
-            let released = up_to(end);
-            let aged = up_to(end_of_tick(i128::from(cutoff.time) - 1));
-            missed +=
-                up_to(end_of_tick(i128::from(cutoff.missed_before) - 1) - self.deadline).min(released) as u64;
-            if aged > 0 {
-                let age = |job: i128| {
-                    self.actor
-                        .duration(i128::from(cutoff.time) - nearest_tick(self.first + job * self.period))
-                };
-                open.pool(Open {
-                    count: aged as u64,
-                    oldest: age(0),
-                    sum: aged as f64 * (age(0) + age(aged - 1)) / 2.0,
-                });
-            }
-            self.first += (released - 1) * self.period;
-            self.left -= released as u64 - 1;
-            left -= released as u64;
-            if self.step().is_err() {
-                self.left = 0;
-                break;
-            }
-        }
-        (open, missed)
-    }
-}
-
-impl Drop for Releases {
-    fn drop(&mut self) {
-        let Some(cutoff) = self.actor.cutoff() else { return };
-        let proposed = self.unfinished(self.is_proposed.into(), cutoff);
-        let backlog = self.unfinished(u64::MAX, cutoff);
-        let (mut kernel, pid) = self.actor.kernel_and_pid();
-        let actor = kernel.actor_of(pid);
-        for (open, missed) in [proposed, backlog] {
-            kernel.add_unfinished(pid, actor, open, Some(missed));
-        }
-        // The resource has counted the job that it knows of, but not those behind it.
-        if let Some((resource, _)) =
-            kernel.resource_of(actor, FIRE_BEGIN).filter(|_| backlog.0.count + backlog.1 > 0)
-        {
-            kernel.add_unfinished(pid, resource, backlog.0, Some(backlog.1));
-        }
-        let name = kernel.model().name(actor);
-        let response = kernel.samples_id(pid, &format!("{name}.response"));
-        kernel.samples_mut(response).is_always_shown = true;
-    }
-}
-
-async fn release(actor: Actor, task: Task) -> Result<()> {
-    let [period, deadline, first] =
-        [task.period, task.deadline, task.offset].map(|time| actor.exact(time).map(Exact::parts));
-    let (period, deadline, first, left) = (period?.max(1), deadline?, first?, task.count);
-    let mut releases = Releases { actor, task, period, deadline, first, left, is_proposed: false };
-    releases.first += releases.draw_gap()?;
-    releases.run().await
-}
-
-fn kind(name: &str, period: &'static str) -> Kind {
-    let kind = Kind::configured(name, move |params| Task::read(&params.own(), period), release);
-    let params = [period, "offset", "cost", "deadline", "priority", "count", "record"];
-    kind.outputs(&["out?"]).params(&params).events(&[FIRE_BEGIN, FIRE_END])
-}
+use super::{non_negative, positive};
 
 pub fn periodic() -> Kind {
     kind("periodic", "period").about("A task that releases a job every period.")
@@ -188,4 +14,200 @@ pub fn periodic() -> Kind {
 
 pub fn sporadic() -> Kind {
     kind("sporadic", "min_gap").params(&["gap"]).about("A task that releases jobs at least a gap apart.")
+}
+
+/// `period` is this kind's name for the parameter that gives the least time between releases.
+fn kind(name: &str, period: &'static str) -> Kind {
+    Kind::configured(name, move |params| Settings::read(&params.own(), period), run)
+        .outputs(&["out?"])
+        .params(&[period, "offset", "cost", "deadline", "priority", "count", "record"])
+        .events(&[FIRE_BEGIN, FIRE_END])
+}
+
+struct Settings {
+    /// Releases are this far apart, and a sporadic task's a random `gap` more.
+    period: f64,
+    gap: Option<Distribution>,
+    offset: f64,
+    cost: Option<Distribution>,
+    /// Counted from a job's release.
+    deadline: f64,
+    priority: Option<f64>,
+    count: u64,
+    record: bool,
+}
+
+impl Settings {
+    fn read(params: &Params, period: &str) -> Result<Self> {
+        let period = positive(params, period)?
+            .context(ParamError::new(period, "it is missing; add it to the actor's `params`"))?;
+        Ok(Self {
+            period,
+            gap: params.get("gap")?,
+            offset: non_negative(params, "offset")?.unwrap_or(0.0),
+            cost: params.get("cost")?,
+            deadline: non_negative(params, "deadline")?.unwrap_or(period),
+            priority: params.get("priority")?,
+            count: params.get("count")?.unwrap_or(u64::MAX),
+            record: params.get("record")?.unwrap_or(false),
+        })
+    }
+}
+
+/// A running task. Its times are exact, so that rounding to ticks does not add up over many periods.
+struct Task {
+    actor: Actor,
+    settings: Settings,
+    period: ExactTime,
+    deadline: ExactTime,
+    /// The release time of the current job, which is the first that has not ended.
+    release: ExactTime,
+    /// The number of jobs that have not ended, counting the current one.
+    jobs_left: u64,
+    /// The current job has been proposed, so its processor knows of it.
+    is_proposed: bool,
+}
+
+/// Jobs that were released and had not ended when the run did.
+#[derive(Clone, Copy, Default)]
+struct Unfinished {
+    ages: OpenAges,
+    /// How many of them have missed their deadlines.
+    missed: u64,
+}
+
+async fn run(actor: Actor, settings: Settings) -> Result<()> {
+    let period = actor.to_exact(settings.period)?.max(ExactTime::SHORTEST);
+    let deadline = actor.to_exact(settings.deadline)?;
+    let release = actor.to_exact(settings.offset)?;
+    let jobs_left = settings.count;
+    let mut task = Task { actor, settings, period, deadline, release, jobs_left, is_proposed: false };
+    let first_gap = task.draw_gap()?;
+    task.release += first_gap;
+    task.run_jobs().await
+}
+
+impl Task {
+    fn now(&self) -> i128 {
+        self.actor.tick().into()
+    }
+
+    fn draw_gap(&mut self) -> Result<ExactTime> {
+        let Some(gap) = &self.settings.gap else { return Ok(ExactTime::ZERO) };
+        let gap = gap.draw(self.actor.random());
+        self.actor.to_exact(gap)
+    }
+
+    fn next_job(&mut self) -> Result<()> {
+        self.jobs_left -= 1;
+        self.is_proposed = false;
+        if self.jobs_left > 0 {
+            let gap = self.draw_gap()?;
+            self.release += self.period + gap;
+        }
+        Ok(())
+    }
+
+    /// The terms of the current job, whose deadline is at the tick `due`.
+    fn draw_terms(&mut self, due: i128) -> Value {
+        let terms = [
+            ("time", self.settings.cost.as_ref().map(|cost| cost.draw(self.actor.random()))),
+            ("priority", self.settings.priority),
+            ("deadline", Some(self.actor.to_duration(due - self.now()))),
+        ];
+        Value::table(terms.into_iter().filter_map(|(name, figure)| Some((name, figure?))))
+    }
+
+    async fn run_jobs(&mut self) -> Result<()> {
+        let name = self.actor.name();
+        let responses = self.actor.samples_handle(&format!("{name}.response"));
+        let misses = self.actor.samples_handle(&format!("{name}.missed"));
+        while self.jobs_left > 0 {
+            let released = self.release.nearest_tick();
+            let due = (self.release + self.deadline).nearest_tick();
+            self.actor.delay_until(self.release).await?;
+
+            let job = Proposal::from(FIRE_BEGIN).terms(self.draw_terms(due)).released(released as u64);
+            self.is_proposed = true;
+            self.actor.propose(job).await?;
+            self.actor.propose(FIRE_END).await?;
+
+            let ended = self.now();
+            let response = self.actor.to_duration(ended - released);
+            self.actor.add_sample(&responses, response)?;
+            self.actor.add_sample(&misses, u8::from(ended > due).into())?;
+            self.next_job()?;
+            if self.settings.record {
+                self.actor.record("response", response).await?;
+            }
+            if self.actor.width("out") > 0 {
+                self.actor.send("out", self.actor.to_duration(released)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Counts up to `most` of the jobs that were released by the end of the run, and steps past them.
+    fn count_unfinished(&mut self, most: u64, end: &RunEnd) -> Unfinished {
+        let end_tick = i128::from(end.tick());
+        let last_release = ExactTime::end_of_tick(end_tick);
+        // A job that is released just as the run ends has not waited.
+        let last_aged_release = ExactTime::end_of_tick(end_tick - 1);
+        let last_missed_release = ExactTime::end_of_tick(i128::from(end.missed_before()) - 1) - self.deadline;
+        let mut unfinished = Unfinished::default();
+        let mut left = most.min(self.jobs_left);
+        while left > 0 && self.release <= last_release {
+            // Evenly spaced jobs may number billions, so they are counted all at once. With gaps it is one by one.
+            let batch = if self.settings.gap.is_none() { left } else { 1 };
+            let released_by = |time: ExactTime| {
+                ((time - self.release).whole_periods(self.period) + 1).clamp(0, batch.into())
+            };
+            let released = released_by(last_release);
+            let aged = released_by(last_aged_release);
+            unfinished.missed += released_by(last_missed_release).min(released) as u64;
+            if aged > 0 {
+                let age = |job| {
+                    self.actor.to_duration(end_tick - (self.release + self.period * job).nearest_tick())
+                };
+                let sum = aged as f64 * (age(0) + age(aged - 1)) / 2.0;
+                unfinished.ages.pool(OpenAges { count: aged as u64, oldest: age(0), sum });
+            }
+            self.release += self.period * (released - 1);
+            self.jobs_left -= released as u64 - 1;
+            left -= released as u64;
+            if self.next_job().is_err() {
+                self.jobs_left = 0;
+                break;
+            }
+        }
+        unfinished
+    }
+
+    /// Adds jobs to the `response` and the `missed` of the task or the processor with this name.
+    fn report(&self, end: &RunEnd, name: &str, jobs: Unfinished) {
+        let responses = self.actor.samples_handle(&format!("{name}.response"));
+        let misses = self.actor.samples_handle(&format!("{name}.missed"));
+        end.add_open(&responses, jobs.ages);
+        end.add_repeated(&misses, 1.0, jobs.missed);
+        end.always_report(&misses);
+    }
+}
+
+/// As the run ends, adds the jobs that have not ended to the statistics.
+impl Drop for Task {
+    fn drop(&mut self) {
+        let Some(end) = self.actor.run_end() else { return };
+        let proposed = self.count_unfinished(self.is_proposed.into(), &end);
+        let backlog = self.count_unfinished(u64::MAX, &end);
+        let name = self.actor.name();
+        self.report(&end, &name, proposed);
+        self.report(&end, &name, backlog);
+        // The processor has counted the job that it knows of, but not those that wait behind it.
+        if backlog.ages.count + backlog.missed > 0
+            && let Some(processor) = self.actor.server_of(FIRE_BEGIN)
+        {
+            self.report(&end, &processor, backlog);
+        }
+        end.always_report(&self.actor.samples_handle(&format!("{name}.response")));
+    }
 }

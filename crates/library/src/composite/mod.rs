@@ -1,61 +1,27 @@
-//! The actors that stand for composites with a director of their own. The inside's actors are
-//! ordinary processes, on any node, joined to these by ports that users cannot name.
+//! The actors that stand for composites with a director of their own.
+//!
+//! The actors inside a composite are ordinary processes, on any node. Channels join them to these actors, on ports
+//! that a model cannot name.
 
+mod csp;
 mod dataflow;
 mod ptides;
 
+use std::pin::Pin;
+
 use anyhow::Result;
-use tryst_common::model::{Behaviour, inner_port};
-use tryst_node::{Actor, Coroutine, Fire, Firing};
-
-use self::dataflow::run_dataflow;
-use self::ptides::run_platform;
-
-/// Passes its inputs in, lets the inside run to real deadlock, and passes on what came out.
-struct CspComposite {
-    outputs: Vec<String>,
-}
+use tryst_common::model::Behaviour;
+use tryst_node::api::Actor;
 
 /// Makes the body of a composite with a director of its own.
-pub fn start_composite(behaviour: &Behaviour, actor: Actor) -> Coroutine {
+///
+/// # Panics
+/// If the behaviour is a kind or a script.
+pub fn start_composite(behaviour: &Behaviour, actor: Actor) -> Pin<Box<dyn Future<Output = Result<()>>>> {
     match behaviour {
-        Behaviour::CspComposite(outputs) => Box::pin(run_csp_composite(actor, outputs.clone())),
-        Behaviour::Dataflow(dataflow) => Box::pin(run_dataflow(actor, dataflow.clone())),
-        Behaviour::Platform(platform) => Box::pin(run_platform(actor, platform.clone())),
-        Behaviour::Kind(_) | Behaviour::Script(_) => {
-            unreachable!("the executor starts kinds and scripts itself")
-        }
-    }
-}
-
-async fn run_csp_composite(actor: Actor, outputs: Vec<String>) -> Result<()> {
-    actor.fire_repeatedly(CspComposite { outputs }).await
-}
-
-impl Fire for CspComposite {
-    async fn fire(&mut self, firing: &mut Firing) -> Result<()> {
-        for (port, value, _) in firing.exchange.taken.clone() {
-            let inward = inner_port(&port);
-            if firing.actor.width(&inward) > 0 {
-                firing.actor.send(&inward, value).await?;
-            }
-        }
-        firing.actor.await_inside().await?;
-        let produced: Vec<_> =
-            self.outputs.iter().map(|port| firing.actor.backlog(&inner_port(port))).collect();
-        for (port, count) in self.outputs.iter().zip(produced) {
-            for _ in 0..count {
-                let value = firing.actor.recv(&inner_port(port)).await?;
-                if firing.actor.width(port) > 0 {
-                    firing.output(port, value)?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Without an input, nothing could wake the inside again.
-    async fn postfire(&mut self, firing: &mut Firing) -> Result<bool> {
-        Ok(!firing.exchange.taken.is_empty())
+        Behaviour::CspComposite(outputs) => Box::pin(csp::run(actor, outputs.clone())),
+        Behaviour::Dataflow(dataflow) => Box::pin(dataflow::run(actor, dataflow.clone())),
+        Behaviour::Platform(platform) => Box::pin(ptides::run(actor, platform.clone())),
+        Behaviour::Kind(_) | Behaviour::Script(_) => panic!("a kind or a script is not a composite"),
     }
 }

@@ -1,5 +1,8 @@
-//! A Ptides platform. It keeps the time-stamped events, and hands each to its actor once it is safe
-//! to process. Times here are the platform clock's, in ticks.
+//! A Ptides platform. It keeps the time-stamped events, and hands each to its actor once it is safe to process:
+//! once no event with an earlier timestamp can still reach that actor.
+//!
+//! The platform is a graph whose vertices are numbered as its inputs, then its outputs, then its actors. All times
+//! here are those of the platform's own clock, in ticks.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -8,128 +11,156 @@ use anyhow::{Context, Result, ensure};
 use tryst_common::mistake;
 use tryst_common::model::{DISPATCH, DONE};
 use tryst_common::ptides::{Device, Platform};
-use tryst_common::value::Value;
-use tryst_node::{Actor, Choice};
+use tryst_node::api::{Actor, Choice, Value};
 
+/// Signed, since the platform's clock may be behind model time.
 type Time = i128;
-/// A time, then an edge, then a serial number: an order that no execution time can change.
-type Order = (Time, usize, u64);
 
+/// An event's place in a queue. No execution time can change this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct EventKey {
+    time: Time,
+    /// The number of the edge that it travels, or of the input that it enters by.
+    edge: usize,
+    serial: u64,
+}
+
+/// The events for one of the platform's actors.
 #[derive(Default)]
 struct Inbox {
-    /// By timestamp.
-    events: BTreeMap<Order, Value>,
+    /// The keys' times are the events' timestamps.
+    events: BTreeMap<EventKey, Value>,
     /// The timestamp of the firing under way.
     firing: Option<Time>,
     is_finished: bool,
 }
 
-/// An event inside a device.
-enum Transit {
+impl Inbox {
+    fn first_timestamp(&self) -> Option<Time> {
+        self.events.keys().next().map(|key| key.time)
+    }
+}
+
+/// An event that is passing through a sensor, an actuator or a network port.
+enum InDevice {
     Entering { input: usize, timestamp: Time, value: Value },
     Leaving { output: usize, value: Value },
 }
 
-struct Scheduler {
+struct Director {
     actor: Actor,
     platform: Arc<Platform>,
-    least: Vec<Vec<Option<Time>>>,
+    /// The least model delay from each vertex to each other, or `None` if there is no path.
+    least_delays: Vec<Vec<Option<Time>>>,
+    /// One for each of the platform's actors.
     inboxes: Vec<Inbox>,
-    /// By when each comes out of its device.
-    transit: BTreeMap<Order, Transit>,
+    /// The keys' times are those at which the events come out of their devices.
+    in_devices: BTreeMap<EventKey, InDevice>,
+    /// For each output, the values that wait for its receivers.
     outboxes: Vec<VecDeque<Value>>,
-    serial: u64,
+    last_serial: u64,
 }
 
-pub async fn run_platform(actor: Actor, platform: Arc<Platform>) -> Result<()> {
-    let mut scheduler = Scheduler {
+pub async fn run(actor: Actor, platform: Arc<Platform>) -> Result<()> {
+    let mut director = Director {
         actor,
-        least: platform.least_delays(),
+        least_delays: platform.least_delays(),
         inboxes: platform.actors.iter().map(|_| Inbox::default()).collect(),
-        transit: BTreeMap::new(),
+        in_devices: BTreeMap::new(),
         outboxes: vec![VecDeque::new(); platform.outputs.len()],
-        serial: 0,
+        last_serial: 0,
         platform,
     };
     loop {
-        scheduler.turn().await?;
+        director.step().await?;
     }
 }
 
-/// As the run ends, each firing that is unfinished or has not begun, and whose deadline has come, is a miss.
-impl Drop for Scheduler {
+/// As the run ends, counts a miss for each firing that is unfinished or has not begun, and whose deadline has come.
+impl Drop for Director {
     fn drop(&mut self) {
-        let Some(cutoff) = self.actor.cutoff() else { return };
-        let missed_before = Time::from(cutoff.missed_before) + Time::from(self.platform.clock_error);
+        let Some(end) = self.actor.run_end() else { return };
+        let missed_before = Time::from(end.missed_before()) + Time::from(self.platform.clock_error);
         let mut missed = 0;
-        for (inbox, own) in self.inboxes.iter().enumerate() {
-            let timestamps: BTreeSet<_> = own.events.keys().map(|order| order.0).chain(own.firing).collect();
-            let deadlines = timestamps.into_iter().filter_map(|timestamp| self.deadline(inbox, timestamp));
+        for (index, inbox) in self.inboxes.iter().enumerate() {
+            let timestamps: BTreeSet<_> =
+                inbox.events.keys().map(|key| key.time).chain(inbox.firing).collect();
+            let deadlines = timestamps.into_iter().filter_map(|timestamp| self.deadline(index, timestamp));
             missed += deadlines.filter(|&deadline| deadline < missed_before).count() as u64;
         }
-        let samples = self.actor.samples_id(&format!("{}.missed", self.actor.name()));
-        self.actor.kernel_and_pid().0.samples_mut(samples).add_repeated(1.0, missed);
+        let misses = self.actor.samples_handle(&format!("{}.missed", self.actor.name()));
+        end.add_repeated(&misses, 1.0, missed);
     }
 }
 
-impl Scheduler {
+impl Director {
     fn clock(&self) -> Time {
-        Time::from(self.actor.ticks_now()) + Time::from(self.platform.clock_error)
+        Time::from(self.actor.tick()) + Time::from(self.platform.clock_error)
     }
 
-    fn order(&mut self, time: Time, edge: usize) -> Order {
-        self.serial += 1;
-        (time, edge, self.serial)
+    fn new_key(&mut self, time: Time, edge: usize) -> EventKey {
+        self.last_serial += 1;
+        EventKey { time, edge, serial: self.last_serial }
     }
 
-    /// Events are dispatched only on a timeout, which comes after every arrival of the same time.
-    async fn turn(&mut self) -> Result<()> {
-        let (platform, clock) = (self.platform.clone(), self.clock());
-        let safe = (0..self.inboxes.len()).filter_map(|inbox| self.safe_from(inbox));
-        let wake = safe.chain(self.transit.keys().next().map(|order| order.0)).min();
-        let mut choice = Choice::new().timeout(wake.map(|time| self.actor.duration(time.max(clock) - clock)));
+    /// Waits for one thing and deals with it: an input, a receiver of an output, the end of a firing, or a time.
+    /// Events are dispatched only on the timeout, since that comes after every arrival at the same model time.
+    async fn step(&mut self) -> Result<()> {
+        let platform = self.platform.clone();
+        let clock = self.clock();
+        let safe_times = (0..self.inboxes.len()).filter_map(|index| self.safe_from(index));
+        let wake = safe_times.chain(self.in_devices.keys().next().map(|key| key.time)).min();
+
+        // The branches are numbered as the vertices are, and the last one stands for all the actors.
+        let mut choice =
+            Choice::new().timeout(wake.map(|time| self.actor.to_duration(time.max(clock) - clock)));
         for input in &platform.inputs {
             choice = choice.recv(&*input.port).when(self.actor.width(&input.port) > 0);
         }
         for (output, outbox) in platform.outputs.iter().zip(&self.outboxes) {
-            choice = choice
-                .send_all(&*output.port, outbox.front().cloned().unwrap_or_default())
-                .when(!outbox.is_empty());
+            let oldest = outbox.front().cloned().unwrap_or_default();
+            choice = choice.send_all(&*output.port, oldest).when(!outbox.is_empty());
         }
-        if self.outboxes.iter().all(VecDeque::is_empty)
-            && self.inboxes.iter().all(|inbox| inbox.firing.is_none())
-        {
+        choice = choice.recv(DONE);
+
+        let is_firing = self.inboxes.iter().any(|inbox| inbox.firing.is_some());
+        if !is_firing && self.outboxes.iter().all(VecDeque::is_empty) {
             self.actor.idle();
         }
-        match self.actor.choose(choice.recv(DONE)).await? {
-            None => self.dispatch().await,
-            Some(chosen) if chosen.branch < platform.inputs.len() => {
-                self.admit(chosen.branch, chosen.value).await
-            }
-            Some(chosen) if chosen.branch == platform.first_actor() => {
-                self.collect(chosen.channel, &chosen.value).await
-            }
-            Some(chosen) => {
-                self.outboxes[chosen.branch - platform.inputs.len()].pop_front();
-                Ok(())
-            }
+        let Some(chosen) = self.actor.choose(choice).await? else { return self.dispatch().await };
+        if chosen.branch < platform.inputs.len() {
+            self.admit(chosen.branch, chosen.value).await
+        } else if chosen.branch < platform.first_actor() {
+            self.outboxes[chosen.branch - platform.inputs.len()].pop_front();
+            Ok(())
+        } else {
+            self.end_firing(chosen.channel, &chosen.value).await
         }
     }
 
-    /// From when an actor's earliest event is safe; `None` while something on the platform could still precede it.
-    fn safe_from(&self, inbox: usize) -> Option<Time> {
-        let (own, first) = (&self.inboxes[inbox], self.platform.first_actor());
-        let timestamp = own.events.keys().next().filter(|_| own.firing.is_none())?.0;
-        let reach = |from: usize| self.least[from][first + inbox];
-        let precedes = |(other, source): (usize, &Inbox)| {
-            let earliest =
-                source.firing.into_iter().chain(source.events.keys().next().map(|order| order.0)).min();
-            earliest.zip(reach(first + other)).is_some_and(|(earliest, delay)| earliest + delay <= timestamp)
-        };
+    /// The time from which an actor's earliest event is safe to process. It is `None` if the actor has no event or
+    /// is firing, and while something on the platform could still give it an earlier event.
+    fn safe_from(&self, index: usize) -> Option<Time> {
+        let inbox = &self.inboxes[index];
+        if inbox.firing.is_some() {
+            return None;
+        }
+        let timestamp = inbox.first_timestamp()?;
+        let first_actor = self.platform.first_actor();
+        let delay_from = |vertex: usize| self.least_delays[vertex][first_actor + index];
+        for (other, upstream) in self.inboxes.iter().enumerate() {
+            if let Some(earliest) = upstream.firing.into_iter().chain(upstream.first_timestamp()).min()
+                && let Some(delay) = delay_from(first_actor + other)
+                && earliest + delay <= timestamp
+            {
+                return None;
+            }
+        }
+        // An earlier event may also be on its way through an input, until these times.
         let inputs = self.platform.inputs.iter().enumerate();
-        let unseen =
-            inputs.filter_map(|(input, device)| Some(timestamp - reach(input)? + self.allowance(device)));
-        (!self.inboxes.iter().enumerate().any(precedes)).then(|| unseen.max().unwrap_or(timestamp))
+        let last_arrivals = inputs
+            .filter_map(|(input, device)| Some(timestamp - delay_from(input)? + self.allowance(device)));
+        Some(last_arrivals.max().unwrap_or(timestamp))
     }
 
     /// How long after its timestamp an event may come out of an input.
@@ -137,157 +168,172 @@ impl Scheduler {
         Time::from(input.bound) + Time::from(self.platform.clock_error_bound)
     }
 
+    /// Puts a value into an input's device. A sensor stamps it with the clock, and a network value brings its stamp.
     async fn admit(&mut self, input: usize, mut value: Value) -> Result<()> {
-        let (device, mut timestamp) = (self.platform.inputs[input].clone(), self.clock());
+        let device = self.platform.inputs[input].clone();
+        let mut timestamp = self.clock();
         let emerges = self.clock() + Time::from(device.delay);
         if device.network {
-            let stamped = value.get("timestamp").and_then(Value::as_float);
-            let wanted = || {
+            let stamp = value.get("timestamp").and_then(Value::as_float).with_context(|| {
                 format!(
                     "network port `{}` needs a table with a `timestamp` and a `payload`, not {value}",
                     device.port
                 )
-            };
-            timestamp = self.actor.signed_ticks(stamped.with_context(wanted)?)?;
+            })?;
+            let magnitude = Time::from(self.actor.to_ticks(stamp.abs())?);
+            timestamp = if stamp < 0.0 { -magnitude } else { magnitude };
             value = value.get("payload").cloned().unwrap_or_default();
-            self.judge(&device, timestamp, emerges - timestamp - self.allowance(&device)).await?;
+            self.note_lateness(&device, timestamp, emerges - timestamp - self.allowance(&device)).await?;
         }
-        let order = self.order(emerges, input);
-        self.transit.insert(order, Transit::Entering { input, timestamp, value });
+        let key = self.new_key(emerges, input);
+        self.in_devices.insert(key, InDevice::Entering { input, timestamp, value });
         Ok(())
     }
 
-    async fn judge(&mut self, device: &Device, timestamp: Time, lateness: Time) -> Result<()> {
+    /// Counts whether an event has met its deadline at a device, and records it if not.
+    async fn note_lateness(&mut self, device: &Device, timestamp: Time, lateness: Time) -> Result<()> {
         self.actor.observe(&format!("{}.missed", self.actor.name()), f64::from(u8::from(lateness > 0)))?;
         if lateness > 0 {
-            let [timestamp, late] = [timestamp, lateness].map(|time| Value::from(self.actor.duration(time)));
-            let miss = [("port", (*device.port).into()), ("timestamp", timestamp), ("late", late)];
-            self.actor.record("missed_deadline", Value::table(miss)).await?;
+            let miss = Value::table([
+                ("port", Value::from(&*device.port)),
+                ("timestamp", self.actor.to_duration(timestamp).into()),
+                ("late", self.actor.to_duration(lateness).into()),
+            ]);
+            self.actor.record("missed_deadline", miss).await?;
         }
         Ok(())
     }
 
-    /// Carries an event along every edge that leaves a vertex's port, and says whether there was one.
-    async fn propagate(&mut self, from: (usize, &str), timestamp: Time, value: &Value) -> Result<bool> {
-        let (platform, mut is_connected) = (self.platform.clone(), false);
-        for (number, edge) in
-            platform.edges.iter().enumerate().filter(|(_, edge)| (edge.from.0, &*edge.from.1) == from)
-        {
+    /// Carries an event along every edge that leaves a vertex's port, and says whether there was any.
+    async fn propagate(&mut self, vertex: usize, port: &str, timestamp: Time, value: &Value) -> Result<bool> {
+        let platform = self.platform.clone();
+        let mut is_connected = false;
+        for (number, edge) in platform.edges.iter().enumerate() {
+            if edge.from.0 != vertex || *edge.from.1 != *port {
+                continue;
+            }
             is_connected = true;
-            let timestamp = timestamp + Time::from(edge.delay);
-            let order = self.order(timestamp, number);
-            match edge.to.0.checked_sub(platform.first_actor()).map(|inbox| &mut self.inboxes[inbox]) {
-                Some(inbox) => inbox.events.extend((!inbox.is_finished).then(|| (order, value.clone()))),
-                None => self.emit(edge.to.0 - platform.inputs.len(), order, value.clone()).await?,
+            let key = self.new_key(timestamp + Time::from(edge.delay), number);
+            let target = edge.to.0;
+            if target < platform.first_actor() {
+                self.emit(target - platform.inputs.len(), key, value.clone()).await?;
+            } else if let inbox = &mut self.inboxes[target - platform.first_actor()]
+                && !inbox.is_finished
+            {
+                inbox.events.insert(key, value.clone());
             }
         }
         Ok(is_connected)
     }
 
-    /// An actuator acts at the timestamp, or at once if it is late. A transmitter always sends at once.
-    async fn emit(
-        &mut self,
-        output: usize,
-        (timestamp, edge, serial): Order,
-        mut value: Value,
-    ) -> Result<()> {
+    /// Puts an event into an output's device. An actuator acts at the timestamp, or at once if that has passed. A
+    /// network port always sends at once.
+    async fn emit(&mut self, output: usize, key: EventKey, mut value: Value) -> Result<()> {
         let device = self.platform.outputs[output].clone();
+        let timestamp = key.time;
         let mut leaves = self.clock() + Time::from(device.delay);
         if device.network {
-            self.judge(&device, timestamp, self.clock() - timestamp - Time::from(device.bound)).await?;
-            value = Value::table([("timestamp", self.actor.duration(timestamp).into()), ("payload", value)]);
+            self.note_lateness(&device, timestamp, self.clock() - timestamp - Time::from(device.bound))
+                .await?;
+            value =
+                Value::table([("timestamp", self.actor.to_duration(timestamp).into()), ("payload", value)]);
         } else {
-            self.judge(&device, timestamp, leaves - timestamp).await?;
+            self.note_lateness(&device, timestamp, leaves - timestamp).await?;
             leaves = leaves.max(timestamp);
         }
-        self.transit.insert((leaves, edge, serial), Transit::Leaving { output, value });
+        self.in_devices.insert(EventKey { time: leaves, ..key }, InDevice::Leaving { output, value });
         Ok(())
     }
 
-    async fn collect(&mut self, inbox: usize, done: &Value) -> Result<()> {
-        let (vertex, own) = (self.platform.first_actor() + inbox, &mut self.inboxes[inbox]);
-        let timestamp = own.firing.take().unwrap_or_default();
-        if done.get("finished") == Some(&true.into()) {
-            (own.is_finished, own.events) = (true, BTreeMap::new());
+    /// Takes an actor's report of a firing, and carries its outputs on.
+    async fn end_firing(&mut self, index: usize, report: &Value) -> Result<()> {
+        let vertex = self.platform.first_actor() + index;
+        let inbox = &mut self.inboxes[index];
+        let timestamp = inbox.firing.take().unwrap_or_default();
+        if report.get("finished") == Some(&true.into()) {
+            inbox.is_finished = true;
+            inbox.events.clear();
         }
-        for output in done.get("outputs").and_then(Value::as_table).map_or(&[][..], |outputs| outputs.list())
-        {
+        let Some(outputs) = report.get("outputs").and_then(Value::as_table) else { return Ok(()) };
+        for output in outputs.list() {
             let port = output.get("port").and_then(Value::as_str).unwrap_or_default();
-            let is_connected =
-                self.propagate((vertex, port), timestamp, output.get("value").unwrap_or(&Value::Nil)).await?;
+            let value = output.get("value").unwrap_or(&Value::Nil);
+            let is_connected = self.propagate(vertex, port, timestamp, value).await?;
             let known =
                 self.platform.edges.iter().filter(|edge| edge.from.0 == vertex).map(|edge| &*edge.from.1);
             ensure!(
                 is_connected,
                 "`{}` sent on `{port}`, which has no channel; {}",
-                self.platform.actors[inbox],
+                self.platform.actors[index],
                 mistake::hint(port, known)
             );
         }
         Ok(())
     }
 
+    /// Lets the events that are due out of their devices, and starts each firing that is now safe.
     async fn dispatch(&mut self) -> Result<()> {
-        let (platform, clock) = (self.platform.clone(), self.clock());
-        while let Some(due) = self.transit.first_entry().filter(|first| first.key().0 <= clock) {
+        let platform = self.platform.clone();
+        let clock = self.clock();
+        while let Some(due) = self.in_devices.first_entry().filter(|first| first.key().time <= clock) {
             match due.remove() {
-                Transit::Entering { input, timestamp, value } => {
-                    self.propagate((input, &platform.inputs[input].port), timestamp, &value).await?;
+                InDevice::Entering { input, timestamp, value } => {
+                    self.propagate(input, &platform.inputs[input].port, timestamp, &value).await?;
                 }
-                Transit::Leaving { output, value } => {
-                    self.outboxes[output]
-                        .extend((self.actor.width(&platform.outputs[output].port) > 0).then_some(value));
+                InDevice::Leaving { output, value } => {
+                    if self.actor.width(&platform.outputs[output].port) > 0 {
+                        self.outboxes[output].push_back(value);
+                    }
                 }
             }
         }
-        for inbox in 0..self.inboxes.len() {
-            if self.safe_from(inbox).is_some_and(|time| time <= clock) {
-                let inputs = self.take_inputs(inbox);
-                self.actor.send(self.actor.port(DISPATCH)?.channel(inbox), inputs).await?;
+        for index in 0..self.inboxes.len() {
+            if self.safe_from(index).is_some_and(|time| time <= clock) {
+                let firing = self.begin_firing(index);
+                self.actor.send(self.actor.port(DISPATCH)?.channel(index), firing).await?;
             }
         }
         Ok(())
     }
 
     /// When an actor must be done with the events of a timestamp, for every output that they can reach to be in time.
-    fn deadline(&self, inbox: usize, timestamp: Time) -> Option<Time> {
-        let (platform, vertex) = (&self.platform, self.platform.first_actor() + inbox);
-        let at = |(output, device): (usize, &Device)| {
+    fn deadline(&self, index: usize, timestamp: Time) -> Option<Time> {
+        let platform = &self.platform;
+        let delays = &self.least_delays[platform.first_actor() + index];
+        let deadline_at = |(output, device): (usize, &Device)| {
             let margin = if device.network { Time::from(device.bound) } else { -Time::from(device.delay) };
-            Some(timestamp + self.least[vertex][platform.inputs.len() + output]? + margin)
+            Some(timestamp + delays[platform.inputs.len() + output]? + margin)
         };
-        platform.outputs.iter().enumerate().filter_map(at).min()
+        platform.outputs.iter().enumerate().filter_map(deadline_at).min()
     }
 
-    /// One event from each port that has one at the earliest timestamp. Each port is listed, and
-    /// each value boxed, so that an absent event is told from an unknown port.
-    fn take_inputs(&mut self, inbox: usize) -> Value {
-        let (platform, clock, own) = (&self.platform, self.clock(), &mut self.inboxes[inbox]);
-        let (vertex, timestamp) =
-            (platform.first_actor() + inbox, own.events.keys().next().map_or(0, |order| order.0));
-        own.firing = Some(timestamp);
+    /// Takes one event for each of an actor's ports that has one at its earliest timestamp, and makes the message
+    /// that starts the firing. That lists every port, with a table that is empty if the port has no event, so that
+    /// the actor can tell an absent event from an unknown port.
+    fn begin_firing(&mut self, index: usize) -> Value {
+        let clock = self.clock();
+        let vertex = self.platform.first_actor() + index;
+        let inbox = &mut self.inboxes[index];
+        let timestamp = inbox.first_timestamp().unwrap_or(0);
+        inbox.firing = Some(timestamp);
         let mut ports = BTreeMap::<&str, Option<Value>>::new();
-        for (number, edge) in platform.edges.iter().enumerate().filter(|(_, edge)| edge.to.0 == vertex) {
+        for (number, edge) in self.platform.edges.iter().enumerate().filter(|(_, edge)| edge.to.0 == vertex) {
             let event = ports.entry(&edge.to.1).or_default();
-            let first = own
-                .events
-                .range((timestamp, number, 0)..(timestamp, number + 1, 0))
-                .next()
-                .map(|(order, _)| *order);
-            *event = event.take().or_else(|| own.events.remove(&first?));
+            let first_of = |edge| EventKey { time: timestamp, edge, serial: 0 };
+            if event.is_none()
+                && let Some((&key, _)) = inbox.events.range(first_of(number)..first_of(number + 1)).next()
+            {
+                *event = inbox.events.remove(&key);
+            }
         }
-        let deadline = self.deadline(inbox, timestamp).map(|deadline| deadline - clock);
+        let inputs =
+            ports.into_iter().map(|(port, event)| (port, Value::table(event.map(|value| ("value", value)))));
+        let time_left =
+            self.deadline(index, timestamp).map(|deadline| self.actor.to_duration(deadline - clock));
         Value::table([
-            ("timestamp", self.actor.duration(timestamp).into()),
-            (
-                "inputs",
-                Value::table(
-                    ports
-                        .into_iter()
-                        .map(|(port, event)| (port, Value::table(event.map(|value| ("value", value))))),
-                ),
-            ),
-            ("terms", Value::table(deadline.map(|deadline| ("deadline", self.actor.duration(deadline))))),
+            ("timestamp", self.actor.to_duration(timestamp).into()),
+            ("inputs", Value::table(inputs)),
+            ("terms", Value::table(time_left.map(|time_left| ("deadline", time_left)))),
         ])
     }
 }

@@ -1,17 +1,18 @@
-//! Registry where values begin and end.
+//! Kinds where values begin and end.
 
 use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
-use tryst_common::value::Value;
-use tryst_node::{Actor, Distribution, Kind, ParamError, Params};
+use tryst_node::api::{Actor, Distribution, Kind, ParamError, Params, Value};
 
-use super::{Durations, FOREVER, delay_by, optional_port};
+use super::FOREVER;
+use super::durations::{Durations, delay_by};
 
 /// When a source or a clock acts.
 struct Schedule {
     count: u64,
     period: Option<Distribution>,
+    /// The pause before the first turn, which by default is a period.
     start: Option<Distribution>,
 }
 
@@ -32,12 +33,15 @@ impl Schedule {
 
 #[derive(Clone, Copy)]
 enum Stamp {
+    /// The value's number, from 1.
     Number,
     Time,
 }
 
+/// What a source sends.
 enum Payload {
     Stamp(Stamp),
+    /// These values in turn, again and again.
     Cycle(Vec<Value>),
 }
 
@@ -60,8 +64,9 @@ pub fn source() -> Kind {
 
     let run = |mut actor: Actor, settings: Rc<(Schedule, Payload)>| async move {
         let (schedule, payload) = &*settings;
-        let (out, mut periods) =
-            (actor.port("out")?, schedule.period.clone().map(Durations::new).map(Box::new));
+        let out = actor.port("out")?;
+        // Boxed, so that a source without a period stays small.
+        let mut periods = schedule.period.clone().map(Durations::new).map(Box::new);
         let mut position = 0;
         for turn in 0..schedule.count {
             let pause = match turn {
@@ -85,7 +90,7 @@ pub fn source() -> Kind {
     };
 
     let params = ["count", "period", "start", "send", "values"];
-    Kind::sharing("source", read, run)
+    Kind::configured_shared("source", read, run)
         .outputs(&["out"])
         .params(&params)
         .events(&[])
@@ -99,7 +104,7 @@ pub fn clock() -> Kind {
     }
 
     let run = |mut actor: Actor, schedule: Rc<Schedule>| async move {
-        let out = optional_port(&actor, "out")?;
+        let out = actor.optional_port("out");
         for turn in 0..schedule.count {
             if let Some(pause) = schedule.pause_before(turn) {
                 delay_by(&mut actor, pause).await?;
@@ -111,13 +116,14 @@ pub fn clock() -> Kind {
         Ok(())
     };
 
-    Kind::sharing("clock", read, run)
+    Kind::configured_shared("clock", read, run)
         .outputs(&["out?"])
         .params(&["count", "period", "start"])
         .events(&[])
         .about("Sends the time after each period.")
 }
 
+/// What a sink's statistic is made of.
 #[derive(Clone, Copy, PartialEq)]
 enum Measure {
     Value,
@@ -127,6 +133,7 @@ enum Measure {
 struct Sink {
     count: u64,
     measure: Measure,
+    /// The name of its statistic and its records, if not that of the actor.
     name: Option<String>,
     record: bool,
 }
@@ -144,15 +151,9 @@ pub fn sink() -> Kind {
     }
 
     async fn run(mut actor: Actor, sink: Sink) -> Result<()> {
-        let (input, name) = (actor.port("in")?, sink.name.unwrap_or_else(|| actor.group().to_string()));
-        let samples = actor.samples_id(&name);
-        let observe = |actor: &mut Actor, sample: f64| {
-            if !sample.is_finite() {
-                return actor.observe(&name, sample);
-            }
-            actor.add_sample(samples, sample);
-            Ok(())
-        };
+        let input = actor.port("in")?;
+        let name = sink.name.unwrap_or_else(|| actor.group().to_string());
+        let samples = actor.samples_handle(&name);
         for _ in 0..sink.count {
             actor.idle();
             let value = actor.recv(input).await?;
@@ -161,9 +162,9 @@ pub fn sink() -> Kind {
                     format!("an age needs a time, or a table with a `time`, not {value}; give the source `send = \"time\"`")
                 })?;
                 let age = actor.now() - born;
-                observe(&mut actor, age)?;
+                actor.add_sample(&samples, age)?;
             } else if let Some(number) = value.as_float() {
-                observe(&mut actor, number)?;
+                actor.add_sample(&samples, number)?;
             }
             if sink.record {
                 actor.record(&name, value).await?;

@@ -1,22 +1,22 @@
-//! Registry that bring several actors together.
+//! Kinds that bring several actors together.
 
 use std::collections::VecDeque;
 
 use anyhow::Result;
-use tryst_common::value::Value;
-use tryst_node::{Actor, Choice, Kind, Params};
-
-use super::optional_port;
+use tryst_node::api::{Actor, Choice, Kind, Params, Value};
 
 pub fn barrier() -> Kind {
     async fn run(mut actor: Actor) -> Result<()> {
-        let (input, out) = (actor.port("in")?, optional_port(&actor, "out")?);
+        let input = actor.port("in")?;
+        let out = actor.optional_port("out");
         loop {
             actor.idle();
-            let (values, last) = (actor.recv_all(input).await?, actor.width("in") as i64);
+            let values = actor.recv_all(input).await?;
             let Some((out, values)) = out.zip(values.as_table()) else { continue };
+            // Each channel of `out` gets the value from its own number, and any further ones get the last value.
+            let last = actor.width("in") as i64;
             let copies = (1..=actor.width("out") as i64)
-                .map(|lane| values.at(lane.min(last)).cloned().unwrap_or_default());
+                .map(|position| values.at(position.min(last)).cloned().unwrap_or_default());
             actor.choose(Choice::new().send_each(out, Value::list(copies))).await?;
         }
     }
@@ -31,18 +31,18 @@ pub fn barrier() -> Kind {
 
 pub fn pool() -> Kind {
     async fn run(mut actor: Actor, mut free: VecDeque<Value>) -> Result<()> {
-        let (level, takes_back) = (format!("{}.free", actor.group()), actor.width("release") > 0);
+        let free_count = actor.level_handle(&format!("{}.free", actor.group()));
+        let takes_back = actor.width("release") > 0;
         loop {
-            actor.level(&level, free.len() as f64)?;
+            actor.set_level(&free_count, free.len() as f64)?;
             actor.idle();
-            let choice = Choice::new().recv("release").when(takes_back);
-            let oldest = free.front().cloned();
-            match actor
-                .choose(choice.send("grant", oldest.unwrap_or_default()).when(!free.is_empty()))
-                .await?
-            {
+            let oldest = free.front().cloned().unwrap_or_default();
+            let choice =
+                Choice::new().recv("release").when(takes_back).send("grant", oldest).when(!free.is_empty());
+            match actor.choose(choice).await? {
                 Some(released) if released.branch == 0 => free.push_back(released.value),
                 Some(_) => drop(free.pop_front()),
+                // It has nothing to lend, and nothing can come back.
                 None => return Ok(()),
             }
         }

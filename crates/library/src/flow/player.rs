@@ -1,10 +1,11 @@
 //! A source that plays given values at given times.
 
-use anyhow::{Context, Result};
-use tryst_common::value::Value;
-use tryst_node::{Actor, Kind, Params};
+use std::rc::Rc;
 
-/// The loader turns its `file` into `rows`.
+use anyhow::{Context, Result};
+use tryst_node::api::{Actor, Kind, Params, Value};
+
+/// A kind may read no file, so the model's loader turns the parameter `file` into `rows`.
 pub fn player() -> Kind {
     fn read(params: &Params) -> Result<Vec<(f64, Value)>> {
         let rows = params.own().get::<Vec<Value>>("rows")?.context("give it a `file` of times and values")?;
@@ -15,17 +16,17 @@ pub fn player() -> Kind {
         rows.iter().map(row).collect::<Option<_>>().context("each of `rows` must be [time, value]")
     }
 
-    let run = |mut actor: Actor, rows: std::rc::Rc<Vec<(f64, Value)>>| async move {
+    let run = |mut actor: Actor, rows: Rc<Vec<(f64, Value)>>| async move {
         let out = actor.port("out")?;
         for (time, value) in rows.iter() {
-            let left = i128::from(actor.ticks(*time)?) - i128::from(actor.ticks_now());
-            actor.delay(actor.duration(left.max(0))).await?;
+            let ticks_left = actor.to_ticks(*time)?.saturating_sub(actor.tick());
+            actor.delay(actor.to_duration(ticks_left)).await?;
             actor.send(out, value.clone()).await?;
         }
         Ok(())
     };
 
-    Kind::sharing("player", read, run)
+    Kind::configured_shared("player", read, run)
         .outputs(&["out"])
         .params(&["file", "rows"])
         .events(&[])

@@ -1,19 +1,20 @@
-//! Registry that hold values for a while.
+//! Kinds that hold values for a while.
 
 use std::collections::VecDeque;
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
-use tryst_common::stats::Open;
-use tryst_common::value::Value;
-use tryst_node::kernel::SamplesId;
-use tryst_node::{Actor, Choice, Distribution, Kind, ParamError, Params};
+use tryst_node::api::{
+    Actor, Choice, Distribution, Kind, OpenAges, ParamError, Params, SamplesHandle, Value,
+};
 
-use super::{Durations, FOREVER, delay_by, optional_port};
+use super::FOREVER;
+use super::durations::{Durations, delay_by};
 
 struct Relay {
     count: u64,
     delay: Option<Distribution>,
+    /// Sent before it first receives.
     initial: Vec<Value>,
 }
 
@@ -27,9 +28,10 @@ pub fn relay() -> Kind {
         })
     }
 
-    // An `async fn` would keep its arguments twice, and a model may have millions of these.
+    // A model may have millions of relays. The future of an `async fn` would hold its arguments twice.
     let run = |mut actor: Actor, relay: Rc<Relay>| async move {
-        let (input, out) = (actor.port("in")?, actor.port("out")?);
+        let input = actor.port("in")?;
+        let out = actor.port("out")?;
         for position in 0..relay.initial.len() {
             actor.send(out, relay.initial[position].clone()).await?;
         }
@@ -47,7 +49,7 @@ pub fn relay() -> Kind {
     };
 
     let params = ["count", "delay", "initial"];
-    Kind::sharing("relay", read, run)
+    Kind::configured_shared("relay", read, run)
         .inputs(&["in"])
         .outputs(&["out"])
         .params(&params)
@@ -57,24 +59,26 @@ pub fn relay() -> Kind {
 
 struct Queue {
     capacity: u64,
+    /// When it is full it drops a new value, and does not block the sender.
     drops: bool,
 }
 
-/// What a queue holds: each value with the time at which it came.
-struct Line {
+/// A running queue.
+struct WaitingRoom {
     actor: Actor,
+    /// Each value with the time at which it came, oldest first.
     held: VecDeque<(Value, f64)>,
-    wait: SamplesId,
+    waits: SamplesHandle,
 }
 
-impl Drop for Line {
+/// As the run ends, counts the waits of the values that are still held.
+impl Drop for WaitingRoom {
     fn drop(&mut self) {
-        let Some(cutoff) = self.actor.cutoff() else { return };
-        let end = self.actor.duration(cutoff.time.into());
-        let (mut kernel, _) = self.actor.kernel_and_pid();
-        self.held
-            .iter()
-            .for_each(|(_, arrived)| kernel.samples_mut(self.wait).open.pool(Open::aged(end - arrived)));
+        let Some(end) = self.actor.run_end() else { return };
+        let end_time = self.actor.to_duration(end.tick());
+        for (_, arrived) in &self.held {
+            end.add_open(&self.waits, OpenAges::aged(end_time - arrived));
+        }
     }
 }
 
@@ -92,14 +96,16 @@ pub fn queue() -> Kind {
     }
 
     async fn run(actor: Actor, queue: Queue) -> Result<()> {
-        let (input, out) = (actor.port("in")?, actor.port("out")?);
-        let [length, wait, dropped] =
-            ["length", "wait", "dropped"].map(|figure| format!("{}.{figure}", actor.group()));
-        let (length, wait, dropped) =
-            (actor.level_id(&length), actor.samples_id(&wait), actor.samples_id(&dropped));
-        let Line { actor, held, .. } = &mut Line { actor, held: VecDeque::new(), wait };
+        let input = actor.port("in")?;
+        let out = actor.port("out")?;
+        let name = actor.group();
+        let length = actor.level_handle(&format!("{name}.length"));
+        let waits = actor.samples_handle(&format!("{name}.wait"));
+        let dropped = actor.samples_handle(&format!("{name}.dropped"));
+        let mut room = WaitingRoom { actor, held: VecDeque::new(), waits };
+        let WaitingRoom { actor, held, waits } = &mut room;
         loop {
-            actor.set_level(length, held.len() as f64);
+            actor.set_level(&length, held.len() as f64)?;
             let has_room = (held.len() as u64) < queue.capacity;
             let mut choice = Choice::new().recv(input).when(has_room || queue.drops);
             match held.front() {
@@ -109,11 +115,13 @@ pub fn queue() -> Kind {
             let Some(chosen) = actor.choose(choice).await? else { continue };
             if chosen.branch == 0 {
                 if queue.drops {
-                    actor.add_sample(dropped, f64::from(u8::from(!has_room)));
+                    actor.add_sample(&dropped, f64::from(u8::from(!has_room)))?;
                 }
-                held.extend(has_room.then_some((chosen.value, actor.now())));
+                if has_room {
+                    held.push_back((chosen.value, actor.now()));
+                }
             } else if let Some((_, arrived)) = held.pop_front() {
-                actor.add_sample(wait, actor.now() - arrived);
+                actor.add_sample(waits, actor.now() - arrived)?;
             }
         }
     }
@@ -128,16 +136,17 @@ pub fn queue() -> Kind {
 
 pub fn server() -> Kind {
     async fn run(mut actor: Actor, service: Distribution) -> Result<()> {
-        let (input, out) = (actor.port("in")?, optional_port(&actor, "out")?);
-        let busy = actor.level_id(&format!("{}.busy", actor.group()));
+        let input = actor.port("in")?;
+        let out = actor.optional_port("out");
+        let busy = actor.level_handle(&format!("{}.busy", actor.group()));
         let mut services = Durations::new(service);
         loop {
             actor.idle();
             let job = actor.recv(input).await?;
-            actor.set_level(busy, 1.0);
+            actor.set_level(&busy, 1.0)?;
             let service = services.next(&mut actor);
             actor.delay(service).await?;
-            actor.set_level(busy, 0.0);
+            actor.set_level(&busy, 0.0)?;
             if let Some(out) = out {
                 actor.send(out, job).await?;
             }

@@ -1,15 +1,16 @@
-//! Registry that join and split streams of values.
+//! Kinds that join and split streams of values.
 
 use anyhow::{Context, Result, ensure};
-use tryst_common::choice::Policy;
-use tryst_node::{Actor, Choice, Kind, ParamError, Params, Random};
+use tryst_node::api::{Actor, Choice, Kind, ParamError, Params, Policy, Random};
 
 pub fn merge() -> Kind {
     async fn run(mut actor: Actor, (policy, is_atomic): (Policy, bool)) -> Result<()> {
-        let (input, out) = (actor.port("in")?, actor.port("out")?);
+        let input = actor.port("in")?;
+        let out = actor.port("out")?;
         loop {
             actor.idle();
             let choice = Choice::new().policy(policy);
+            // An atomic merge takes a value only once its receivers have committed to take that in turn.
             let choice = if is_atomic { choice.recv_reserving(input, out) } else { choice.recv(input) };
             if let Some(chosen) = actor.choose(choice).await? {
                 actor.send(out, chosen.value).await?;
@@ -29,11 +30,14 @@ pub fn merge() -> Kind {
         .about("Passes on values from any channel of its input.")
 }
 
+/// How a router picks a channel.
 #[derive(Clone, Copy, PartialEq)]
 enum Route {
     RoundRobin,
     Random,
+    /// Whichever can take the value first.
     Ready,
+    /// By a whole number in the value, modulo the number of channels.
     Value,
 }
 
@@ -41,6 +45,7 @@ struct Router {
     route: Route,
     /// Running totals of the weights.
     thresholds: Option<Vec<f64>>,
+    /// The field that holds the number for [`Route::Value`], unless that is the value itself.
     field: Option<String>,
 }
 
@@ -54,7 +59,8 @@ impl Router {
             ("value", Route::Value),
         ];
         let route = params.word("route", &routes)?.unwrap_or(Route::RoundRobin);
-        let (mut thresholds, field) = (params.get::<Vec<f64>>("weights")?, params.get("field")?);
+        let mut thresholds = params.get::<Vec<f64>>("weights")?;
+        let field = params.get("field")?;
         ensure!(
             field.is_none() || route == Route::Value,
             ParamError::new("field", "it needs `route = \"value\"`")
@@ -84,13 +90,15 @@ impl Router {
 
 pub fn router() -> Kind {
     async fn run(mut actor: Actor, router: Router) -> Result<()> {
-        let (input, out, width) = (actor.port("in")?, actor.port("out")?, actor.width("out"));
+        let input = actor.port("in")?;
+        let out = actor.port("out")?;
+        let width = actor.width("out");
         let weights = router.thresholds.as_ref().map_or(width, Vec::len);
         ensure!(weights == width, "there are {weights} `weights` for the {width} channels of `out`");
         for turn in (0..width).cycle() {
             actor.idle();
             let value = actor.recv(input).await?;
-            let lane = match router.route {
+            let channel = match router.route {
                 Route::RoundRobin => turn,
                 Route::Random => router.draw(actor.random(), width),
                 Route::Value => {
@@ -105,7 +113,7 @@ pub fn router() -> Kind {
                     continue;
                 }
             };
-            actor.send(out.channel(lane), value).await?;
+            actor.send(out.channel(channel), value).await?;
         }
         Ok(())
     }

@@ -8,9 +8,10 @@ use rand_distr::{Distribution as _, Gamma, Pareto, Poisson, Triangular, Weibull}
 use tryst_common::mistake;
 use tryst_common::value::Value;
 
-use crate::{FromValue, Random};
+use super::params::FromValue;
+use crate::random::Random;
 
-/// Each with its parameters.
+/// The distributions that have a name, each with the names of its parameters.
 const FORMS: [(&str, &str); 10] = [
     ("exponential", "mean"),
     ("uniform", "low, high"),
@@ -24,29 +25,42 @@ const FORMS: [(&str, &str); 10] = [
     ("pareto", "shape, scale"),
 ];
 
-/// In a model file it is a duration: a number, or a table such as `{ exponential = 2 }`.
+/// A probability distribution. As a parameter it is a random duration: a number, or a table such as
+/// `{ exponential = 2 }`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Distribution {
+    /// Always this value.
     Constant(f64),
+    /// Any value in a range, each as likely.
     Uniform {
+        /// The lower bound, which can be drawn.
         low: f64,
+        /// The upper bound, which cannot.
         high: f64,
     },
+    /// The time between events that come at a constant rate.
     Exponential {
+        /// The mean, which is 1 over the rate.
         mean: f64,
     },
-    /// A draw below zero counts as zero.
+    /// A normal distribution, in which a draw below zero counts as zero.
     Normal {
+        /// The mean, before draws are cut off at zero.
         mean: f64,
+        /// The standard deviation.
         sd: f64,
     },
-    #[doc(hidden)]
-    Other(Arc<Other>),
+    /// Any other that [`Self::named`], [`Self::weighted`] or [`Self::empirical`] makes.
+    Other(OtherDistribution),
 }
 
+/// A distribution that needs a prepared sampler. Draw from it through [`Distribution::draw`].
+#[derive(Clone, Debug)]
+pub struct OtherDistribution(Arc<Sampler>);
+
 #[derive(Debug)]
-pub enum Other {
+enum Sampler {
     Gamma(Gamma<f64>),
     LogNormal { mu: f64, sigma: f64 },
     Weibull(Weibull<f64>),
@@ -56,13 +70,26 @@ pub enum Other {
     Weighted(Vec<f64>, WeightedIndex<f64>),
 }
 
+impl From<Sampler> for Distribution {
+    fn from(sampler: Sampler) -> Self {
+        Self::Other(OtherDistribution(Arc::new(sampler)))
+    }
+}
+
+/// Draws a position in `weights`, each with a chance in proportion to its weight.
+pub fn weighted_position(weights: Vec<f64>, random: &mut Random) -> Result<usize> {
+    Ok(weighted_index(weights)?.sample(&mut random.0))
+}
+
+/// Prepares to draw positions.
 pub fn weighted_index(weights: Vec<f64>) -> Result<WeightedIndex<f64>> {
-    let index = weights.iter().sum::<f64>().is_finite().then(|| WeightedIndex::new(weights).ok()).flatten();
-    index.context("weights must be numbers, 0 or more, and not all 0")
+    const RULE: &str = "weights must be numbers, 0 or more, and not all 0";
+    ensure!(weights.iter().sum::<f64>().is_finite(), RULE);
+    WeightedIndex::new(weights).ok().context(RULE)
 }
 
 impl Distribution {
-    /// One of `exponential(mean)`, `uniform(low, high)`, `normal(mean, sd)`, `erlang(stages, mean)`,
+    /// Makes one of `exponential(mean)`, `uniform(low, high)`, `normal(mean, sd)`, `erlang(stages, mean)`,
     /// `gamma(shape, scale)`, `lognormal(mu, sigma)`, `weibull(shape, scale)`,
     /// `triangular(low, mode, high)`, `poisson(mean)` and `pareto(shape, scale)`.
     pub fn named(name: &str, parameters: &[f64]) -> Result<Self> {
@@ -70,8 +97,9 @@ impl Distribution {
             let names = FORMS.iter().map(|&(known, _)| known).chain(["weighted", "empirical"]);
             bail!("unknown distribution `{name}`; {}", mistake::hint(name, names));
         };
-        let other = |other: Option<Other>, rule| (other.map(|other| Self::Other(Arc::new(other))), rule);
+        let other = |sampler: Option<Sampler>, rule| (sampler.map(Self::from), rule);
         let positive = "each must be above 0";
+        // Each arm gives the distribution if its parameters are valid, and the rule to quote if they are not.
         let (made, rule) = match (name, parameters) {
             _ if !parameters.iter().all(|parameter| parameter.is_finite()) => (None, "each must be finite"),
             ("exponential", &[mean]) => {
@@ -84,43 +112,46 @@ impl Distribution {
                 ((sd >= 0.0).then_some(Self::Normal { mean, sd }), "`sd` must be 0 or more")
             }
             ("erlang", &[stages, mean]) => other(
-                Gamma::new(stages, mean / stages).ok().filter(|_| stages.fract() == 0.0).map(Other::Gamma),
+                Gamma::new(stages, mean / stages).ok().filter(|_| stages.fract() == 0.0).map(Sampler::Gamma),
                 "`stages` must be a whole number, and each above 0",
             ),
-            ("gamma", &[shape, scale]) => other(Gamma::new(shape, scale).ok().map(Other::Gamma), positive),
+            ("gamma", &[shape, scale]) => other(Gamma::new(shape, scale).ok().map(Sampler::Gamma), positive),
             ("lognormal", &[mu, sigma]) => {
-                other((sigma >= 0.0).then_some(Other::LogNormal { mu, sigma }), "`sigma` must be 0 or more")
+                other((sigma >= 0.0).then_some(Sampler::LogNormal { mu, sigma }), "`sigma` must be 0 or more")
             }
             ("weibull", &[shape, scale]) => {
-                other(Weibull::new(scale, shape).ok().map(Other::Weibull), positive)
+                other(Weibull::new(scale, shape).ok().map(Sampler::Weibull), positive)
             }
             ("triangular", &[low, mode, high]) => other(
-                Triangular::new(low, high, mode).ok().map(Other::Triangular),
+                Triangular::new(low, high, mode).ok().map(Sampler::Triangular),
                 "none may be above the next",
             ),
             ("poisson", &[0.0]) => (Some(Self::Constant(0.0)), ""),
             ("poisson", &[mean]) => other(
-                Poisson::new(mean).ok().filter(|_| mean <= 1e15).map(Other::Poisson),
+                Poisson::new(mean).ok().filter(|_| mean <= 1e15).map(Sampler::Poisson),
                 "it must be from 0 to 1e15",
             ),
-            ("pareto", &[shape, scale]) => other(Pareto::new(scale, shape).ok().map(Other::Pareto), positive),
+            ("pareto", &[shape, scale]) => {
+                other(Pareto::new(scale, shape).ok().map(Sampler::Pareto), positive)
+            }
             _ => (None, "give just those"),
         };
         made.ok_or_else(|| anyhow!("`{name}` takes ({form}), not {parameters:?}; {rule}"))
     }
 
-    /// Each value with its weight.
+    /// Draws one of the pairs `(value, weight)`, with a chance in proportion to its weight.
     pub fn weighted(pairs: &[(f64, f64)]) -> Result<Self> {
         let index = weighted_index(pairs.iter().map(|&(_, weight)| weight).collect())?;
-        Ok(Self::Other(Arc::new(Other::Weighted(pairs.iter().map(|&(value, _)| value).collect(), index))))
+        Ok(Sampler::Weighted(pairs.iter().map(|&(value, _)| value).collect(), index).into())
     }
 
-    /// Each of the observed values alike.
+    /// Draws one of the observed values, each as likely.
     pub fn empirical(values: &[f64]) -> Result<Self> {
         ensure!(!values.is_empty(), "the list of observed values is empty");
         Self::weighted(&values.iter().map(|&value| (value, 1.0)).collect::<Vec<_>>())
     }
 
+    /// Draws a value from a random stream, such as [`Actor::random`](super::Actor::random).
     #[inline]
     pub fn draw(&self, random: &mut Random) -> f64 {
         match *self {
@@ -128,16 +159,17 @@ impl Distribution {
             Self::Uniform { low, high } => random.uniform(low, high),
             Self::Exponential { mean } => random.exponential(mean),
             Self::Normal { mean, sd } => random.normal(mean, sd).max(0.0),
-            Self::Other(ref other) => other.draw(random),
+            Self::Other(ref other) => other.0.draw(random),
         }
     }
 }
 
-impl Other {
+impl Sampler {
     #[inline(never)]
     fn draw(&self, random: &mut Random) -> f64 {
         match self {
-            // Far in its tail the crate calls the system's `log`, whose last bit can differ between machines.
+            // Far in the tail `rand_distr` calls the system's `log`, whose last bit can differ between
+            // machines. So the lowest 24 bits are dropped.
             Self::Gamma(gamma) => f64::from_bits(gamma.sample(&mut random.0).to_bits() >> 24 << 24),
             &Self::LogNormal { mu, sigma } => libm::exp(random.normal(mu, sigma)),
             Self::Weibull(weibull) => weibull.sample(&mut random.0),
@@ -185,7 +217,7 @@ mod tests {
     use super::*;
 
     fn check(name: &str, mut draw: impl FnMut(&mut Random) -> f64, mean: f64, variance: f64) {
-        let (mut random, n) = (Random::own(7), 200_000);
+        let (mut random, n) = (crate::random::seeded_stream(7), 200_000);
         let draws: Vec<_> = (0..n).map(|_| draw(&mut random)).collect();
         let found = draws.iter().sum::<f64>() / f64::from(n);
         let spread = draws.iter().map(|x| (x - found).powi(2)).sum::<f64>() / f64::from(n);

@@ -1,0 +1,46 @@
+//! A CSP composite. Each firing passes the inputs in, lets the inside run until nothing there can go on, and passes
+//! on what came out.
+
+use anyhow::Result;
+use tryst_common::model::inner_port;
+use tryst_node::api::{Actor, Fire, Firing};
+
+struct CspComposite {
+    outputs: Vec<String>,
+}
+
+pub async fn run(actor: Actor, outputs: Vec<String>) -> Result<()> {
+    actor.fire_repeatedly(CspComposite { outputs }).await
+}
+
+impl Fire for CspComposite {
+    fn is_resumable(&self) -> bool {
+        true
+    }
+
+    async fn fire(&mut self, firing: &mut Firing) -> Result<()> {
+        let inputs: Vec<_> = firing.inputs().map(|(port, value)| (inner_port(port), value.clone())).collect();
+        let actor = firing.actor()?;
+        for (port, value) in inputs {
+            if actor.width(&port) > 0 {
+                actor.send(&port, value).await?;
+            }
+        }
+        let produced = actor.run_inside(&self.outputs).await?;
+        for (port, count) in self.outputs.iter().zip(produced) {
+            for _ in 0..count {
+                let actor = firing.actor()?;
+                let value = actor.recv(&inner_port(port)).await?;
+                if actor.width(port) > 0 {
+                    firing.output(port, value)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A composite without inputs fires once, since nothing could wake its inside again.
+    async fn postfire(&mut self, firing: &mut Firing) -> Result<bool> {
+        Ok(firing.inputs().next().is_some())
+    }
+}

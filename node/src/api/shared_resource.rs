@@ -1,0 +1,105 @@
+//! Actors that are resources, containers or stores for other actors. This is the server's side of the
+//! messages in `kernel::resources`, whose client is the kernel.
+
+use anyhow::Result;
+use tryst_common::model::{ANSWERS, ASKS};
+use tryst_common::rounding::Carry;
+use tryst_common::waits::Supply;
+
+use super::actor::Actor;
+use crate::kernel::Port;
+use crate::kernel::resources::message::Message;
+use crate::kernel::resources::{Meters, Sort, Spec, Stock, Ticket};
+
+impl Actor {
+    /// Goes on as a resource, a container or a store for the actors that name this one in `uses`. If there are
+    /// none it finishes, and otherwise it returns only with an error.
+    ///
+    /// A model may name an actor in `uses` only if its kind is called `resource`, `container` or `store`.
+    pub async fn serve_users(self, spec: Spec) -> Result<()> {
+        let mut stock = Stock::new(spec.checked()?);
+        let name = self.name();
+        let meters = self.with_kernel(|kernel, pid| kernel.new_meters(pid, &name, &mut stock));
+        let (Ok(asks), Ok(answers)) = (self.port(ASKS), self.port(ANSWERS)) else { return Ok(()) };
+        let mut server = Server { actor: self, stock, meters, asks, answers, releaser_carry: None };
+        loop {
+            while let Some((ticket, mut value)) = server.stock.offer() {
+                // A client that is offered a slot learns whether it can be preempted.
+                if spec.sort == Sort::Resource && value.is_nil() {
+                    value = spec.is_preemptive.into();
+                }
+                server.send(ticket, Message::Offer(value, server.releaser_carry)).await?;
+                // Nothing else is granted until that client has accepted or declined.
+                let client = asks.channel(ticket.0 as usize);
+                while server.handle_message(client).await? != Some(ticket) {}
+            }
+            server.releaser_carry = None;
+            server
+                .actor
+                .with_kernel(|kernel, pid| kernel.update_meters(pid, &mut server.meters, &mut server.stock));
+            server.handle_message(asks).await?;
+        }
+    }
+}
+
+struct Server {
+    actor: Actor,
+    stock: Stock,
+    meters: Meters,
+    /// These two ports have a channel for each client, in the same order.
+    asks: Port,
+    answers: Port,
+    /// The rounding carry of the task that has just released slots. Whoever gets them goes on from it.
+    releaser_carry: Option<Carry>,
+}
+
+impl Server {
+    async fn send(&mut self, (client, number): Ticket, message: Message) -> Result<()> {
+        self.actor.send(self.answers.channel(client as usize), message.write(number)).await
+    }
+
+    /// Receives one message. If that accepts an offer or withdraws a request, gives its ticket.
+    async fn handle_message(&mut self, port: Port) -> Result<Option<Ticket>> {
+        self.actor.idle();
+        let (value, client) = self.actor.recv_numbered(port).await?;
+        let (number, message) = Message::read(&value);
+        let ticket = (client as u32, number);
+        let now = self.actor.tick();
+        match message {
+            Message::Ask(ask) => {
+                match self.stock.check(&self.actor.name(), &ask) {
+                    Ok(()) => self.stock.enqueue(ticket, ask, now),
+                    Err(error) => self.send(ticket, Message::Refuse(error.to_string())).await?,
+                }
+                return Ok(None);
+            }
+            Message::Withdraw(carry) => {
+                self.releaser_carry = carry.or(self.releaser_carry);
+                self.stock.withdraw(ticket, now);
+            }
+            // The only other message of a client is `Accept`.
+            _ => {
+                for preempted in self.stock.grant(ticket, now) {
+                    self.send(preempted, Message::Preempt).await?;
+                }
+            }
+        }
+        Ok(Some(ticket))
+    }
+}
+
+/// As the run ends, counts the waits that are still open and describes them for the verdict on deadlock.
+impl Drop for Server {
+    fn drop(&mut self) {
+        let Some(end) = self.actor.run_end() else { return };
+        let name = self.actor.name();
+        self.actor.with_kernel(|kernel, pid| {
+            kernel.close_meters(pid, &mut self.meters, &mut self.stock, end.tick());
+            if let Some(supply) = self.stock.describe(&name, kernel.partners_at(self.answers)) {
+                let server = Some(kernel.actor_of(pid));
+                let is_unsettled = kernel.backlog(self.asks) > 0;
+                kernel.report_supply(Supply { server, is_unsettled, ..supply });
+            }
+        });
+    }
+}

@@ -1,0 +1,14 @@
+//! What the binding of a script language needs beyond the actor API: the kernel itself, and the traits through
+//! which the executor runs scripts. Only `tryst-lua` uses this module. No kind does.
+//!
+//! Start at [`Language`].
+
+pub use crate::annotator::{CostEvaluator, NewCostEvaluator};
+pub use crate::api::distribution::weighted_position;
+pub use crate::api::exchange::Exchange;
+pub use crate::api::firing::exchange;
+pub use crate::api::process::{Coroutine, KernelCell, SharedKernel};
+pub use crate::interrupt::{SIGNAL, Subscription};
+pub use crate::kernel::*;
+pub use crate::random::{named_stream, seeded_stream};
+pub use crate::script::{Interpreter, Language, Returned, ScriptBody, ScriptError};

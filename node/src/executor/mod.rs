@@ -1,0 +1,295 @@
+//! Runs a node's processes, one at a time on one thread. None has a stack of its own.
+
+mod bodies;
+mod closing;
+
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use tryst_common::model::{ActorId, Behaviour, NodeId};
+use tryst_common::rungs::Rung;
+use tryst_common::setup::Setup;
+use tryst_common::wire::Decision;
+
+use self::bodies::Bodies;
+use crate::api::process::{Coroutine, KernelCell, ProcessHandle, SharedKernel};
+use crate::api::tasks::TaskSet;
+use crate::api::{Actor, Kind};
+use crate::interrupt::Interrupt;
+use crate::kernel::{Kernel, Pid, unawaited};
+use crate::memory::describe_excess;
+use crate::registry::Registry;
+use crate::script::{Interpreter, Returned, ScriptError};
+
+/// What holds less than one part in this many of the cap on memory is not blamed for passing it.
+const LEAST_BLAMED_SHARE: usize = 8;
+
+pub struct Executor {
+    pub kernel: SharedKernel,
+    bodies: Bodies,
+    registry: Registry,
+    /// Made when the first script starts.
+    interpreter: Option<Box<dyn Interpreter>>,
+    /// In bytes.
+    memory_cap: usize,
+    interrupt: Interrupt,
+    /// Why the node has interrupted itself, until the coordinator is told.
+    abort_reason: Option<String>,
+    /// The errors of actors' `finish` handlers, which fail the run.
+    finish_errors: Vec<(ActorId, String)>,
+    /// The errors from dropping or closing actors' state, which are only reported.
+    warnings: Vec<(ActorId, String)>,
+    /// In a profiled run, the wall-clock seconds that each process has taken.
+    seconds: Option<Vec<f64>>,
+    /// Times the processes in a profiled run.
+    pub clock: fn() -> Duration,
+}
+
+impl Executor {
+    pub fn new(
+        setup: &Setup,
+        node: NodeId,
+        registry: &Registry,
+        interrupt: Interrupt,
+        memory_cap: usize,
+    ) -> Result<Self> {
+        let kernel = Kernel::new(setup, node, memory_cap, registry.language.new_cost_evaluator);
+        let mut executor = Self {
+            kernel: KernelCell::new(kernel),
+            bodies: Bodies::default(),
+            registry: registry.clone(),
+            interpreter: None,
+            memory_cap,
+            interrupt,
+            abort_reason: None,
+            finish_errors: Vec::new(),
+            warnings: Vec::new(),
+            seconds: setup.profiles.then(Vec::new),
+            clock: || Duration::ZERO,
+        };
+        executor.start_new_processes()?;
+        Ok(executor)
+    }
+
+    fn actor(&self, pid: Pid) -> Actor {
+        Actor::new(ProcessHandle::new(self.kernel.clone(), pid))
+    }
+
+    /// Gives a body to each of the kernel's processes that has none yet.
+    fn start_new_processes(&mut self) -> Result<()> {
+        let model = self.kernel.borrow().model().clone();
+        let count = self.kernel.borrow().process_count();
+        if let Some(seconds) = &mut self.seconds {
+            seconds.resize(count as usize, 0.0);
+        }
+        self.bodies.coroutines.reserve((count - self.bodies.count()) as usize);
+        // Actors of one group with the same parameters come in a row, and share a look-up and their settings.
+        let mut last_kind: Option<(_, &Kind)> = None;
+        let mut settings = None;
+        for pid in self.bodies.count()..count {
+            let id = self.kernel.borrow().actor_of(pid);
+            match &model.group_of(id).behaviour {
+                Behaviour::Kind(name) => {
+                    let key = (model.actor(id).group, model.actor(id).traits);
+                    let kind = match last_kind {
+                        Some((last_key, kind)) if last_key == key => kind,
+                        _ => {
+                            settings = None;
+                            self.registry.get(name)?
+                        }
+                    };
+                    last_kind = Some((key, kind));
+                    self.bodies.push_coroutine(kind.start(self.actor(pid), &mut settings));
+                }
+                composite
+                @ (Behaviour::CspComposite(_) | Behaviour::Dataflow(_) | Behaviour::Platform(_)) => {
+                    self.bodies.push_coroutine((self.registry.start_composite)(composite, self.actor(pid)));
+                }
+                Behaviour::Script(script) => {
+                    let interpreter = self.interpreter.get_or_insert_with(|| {
+                        let new_interpreter = self.registry.language.new_interpreter;
+                        new_interpreter(self.kernel.clone(), self.interrupt.clone(), self.memory_cap)
+                    });
+                    self.bodies.push_script(interpreter.start(pid, script)?);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Does this node's part of a rung. The processes that it makes ready run at the next [`Self::run`].
+    #[inline(always)]
+    pub fn take_rung(&mut self, rung: Rung, decisions: Vec<Decision>) {
+        self.kernel.borrow_mut().take_rung(rung, decisions);
+        if rung == Rung::Change {
+            self.follow_topology_change();
+        }
+    }
+
+    #[cold]
+    fn follow_topology_change(&mut self) {
+        self.start_new_processes().expect("the model's kinds and scripts were checked when it was loaded");
+        let removed = self.kernel.borrow_mut().take_removed();
+        for pid in removed {
+            self.tear_down(pid, true);
+        }
+    }
+
+    #[inline]
+    pub fn is_interrupted(&self) -> bool {
+        self.interrupt.is_raised()
+    }
+
+    /// Resumes ready processes, and takes the rungs that are delegated to this node. Each costs 1 of the budget.
+    /// Gives what is left of that, or 0 if the caller must attend to messages or to an interrupt.
+    #[inline]
+    pub fn run(&mut self, budget: usize) -> usize {
+        let left = if self.seconds.is_some() || self.kernel.borrow().is_traced() {
+            self.run_with::<true>(budget)
+        } else {
+            self.run_with::<false>(budget)
+        };
+        self.check_channel_memory();
+        if !self.interrupt.must_yield() {
+            return left;
+        }
+        self.interrupt.clear_nudge();
+        if self.interrupt.is_over_cap() && !self.is_interrupted() {
+            self.abort_for_memory();
+        }
+        0
+    }
+
+    /// A run that is neither traced nor profiled gets a copy of this loop without those steps.
+    #[inline(never)]
+    fn run_with<const IS_OBSERVED: bool>(&mut self, mut budget: usize) -> usize {
+        // The kernel knows which processes are ready, so the waker is never used.
+        let mut context = Context::from_waker(Waker::noop());
+        let shared = self.kernel.clone();
+        let mut kernel = shared.borrow_mut();
+        while budget > 0 && !self.interrupt.must_yield() {
+            budget -= 1;
+            let Some((pid, actor)) = kernel.resume_next() else {
+                if kernel.is_congested() {
+                    return 0;
+                } else if kernel.climb_alone() {
+                    continue;
+                }
+                break;
+            };
+            if IS_OBSERVED {
+                kernel.end_span(pid);
+            }
+            self.interrupt.note_resumed(actor);
+
+            drop(kernel);
+            let began = if IS_OBSERVED { (self.clock)() } else { Duration::ZERO };
+            let step = self.bodies.resume(pid, &mut context);
+            if IS_OBSERVED && let Some(seconds) = &mut self.seconds {
+                seconds[pid as usize] += (self.clock)().saturating_sub(began).as_secs_f64();
+            }
+            kernel = shared.borrow_mut();
+
+            // A change of topology can remove a process that was ready.
+            let Some(step) = step else { continue };
+            let is_waiting = kernel.suspend(pid);
+            if IS_OBSERVED {
+                kernel.begin_span(pid, false);
+            }
+            if step.is_ready() || !is_waiting {
+                drop(kernel);
+                self.handle_stop(pid, step);
+                kernel = shared.borrow_mut();
+            }
+        }
+        budget
+    }
+
+    /// Deals with a body that has stopped for another reason than a wait in the kernel.
+    #[cold]
+    fn handle_stop(&mut self, pid: Pid, step: Poll<Result<()>>) {
+        if self.interpreter.as_ref().is_some_and(|interpreter| interpreter.is_over_cap()) {
+            return self.abort_for_memory();
+        }
+        let result = match step {
+            Poll::Pending | Poll::Ready(Ok(())) if self.switch_to_task_set(pid, step.is_ready()) => return,
+            Poll::Ready(Ok(())) if *self.kernel.borrow_mut().is_unawaited(pid) => Err(unawaited()),
+            Poll::Ready(result) => result,
+            Poll::Pending if self.is_interrupted() => return,
+            Poll::Pending => Err(anyhow!("it awaited something that is not one of tryst's operations")),
+        };
+        self.bodies.coroutines[pid as usize] = None;
+        if let Some(script) = self.bodies.take_running_script(pid)
+            && result.is_ok()
+        {
+            let Returned { script, firings } = script.into_returned(&|| self.actor(pid));
+            self.bodies.returned_scripts.insert(pid, script);
+            if firings.is_some() {
+                self.bodies.coroutines[pid as usize] = firings;
+                return self.kernel.borrow_mut().run_again(pid);
+            }
+        }
+        // A script is kept beyond its end only to call its `finish`.
+        if result.is_err() || self.bodies.script(pid).is_some_and(|script| !script.has_finish()) {
+            self.bodies.returned_scripts.remove(&pid);
+        }
+        let mut kernel = self.kernel.borrow_mut();
+        match result {
+            Ok(()) => kernel.finish(pid),
+            Err(error) if error.is::<ScriptError>() => kernel.fail(pid, error.to_string()),
+            Err(error) => kernel.fail_without_line(pid, error),
+        }
+    }
+
+    /// The first time that a Rust actor's main body makes way for other tasks, by waiting or by returning, this
+    /// replaces the body with one that runs them all. Says whether it has done so.
+    fn switch_to_task_set(&mut self, pid: Pid, has_returned: bool) -> bool {
+        let mut kernel = self.kernel.borrow_mut();
+        let body = &mut self.bodies.coroutines[pid as usize];
+        let makes_way = if has_returned { !*kernel.is_unawaited(pid) } else { kernel.is_switching(pid) };
+        if body.is_none() || !makes_way || !kernel.take_over_tasks(pid) {
+            return false;
+        }
+        kernel.run_again(pid);
+        drop(kernel);
+        let main: Coroutine = match body.take() {
+            Some(main) if !has_returned => main,
+            _ => Box::pin(std::future::ready(Ok(()))),
+        };
+        *body = Some(Box::pin(TaskSet::new(self.kernel.clone(), pid, main)));
+        true
+    }
+
+    /// Aborts the run if the values in channels take too much memory.
+    #[inline]
+    pub fn check_channel_memory(&mut self) {
+        if self.kernel.borrow().holds_too_much() && !self.is_interrupted() {
+            self.abort_for_memory();
+        }
+    }
+
+    #[cold]
+    fn abort_for_memory(&mut self) {
+        let scripts = self.interpreter.as_ref().map(|interpreter| interpreter.weights()).unwrap_or_default();
+        let mut kernel = self.kernel.borrow_mut();
+        let now = kernel.now();
+        let culprit = match kernel.blame_for_memory(scripts, self.memory_cap / LEAST_BLAMED_SHARE) {
+            Some(holder) => format!("at time {now}, above all for {holder}"),
+            None => format!("at time {now}, as `{}` ran", kernel.model().name(self.interrupt.last_resumed())),
+        };
+        drop(kernel);
+        self.abort(describe_excess(self.memory_cap, &culprit));
+    }
+
+    /// Stops all work on this node, and keeps the reason for the coordinator.
+    #[cold]
+    pub fn abort(&mut self, reason: String) {
+        self.abort_reason = Some(reason);
+        self.interrupt.raise();
+    }
+
+    pub fn take_abort_reason(&mut self) -> Option<String> {
+        self.abort_reason.take()
+    }
+}
