@@ -60,7 +60,7 @@ impl ProgressWatcher {
 }
 
 impl Watcher for ProgressWatcher {
-    fn see(&mut self, progress: &Progress) -> bool {
+    fn on_progress(&mut self, progress: &Progress) -> bool {
         let now = Instant::now();
         if let Some(meter) = &self.meter {
             meter.readings().progress = Some(*progress);
@@ -69,10 +69,10 @@ impl Watcher for ProgressWatcher {
             self.next_draw = now + REDRAW_INTERVAL;
             show_progress(&self.line(progress));
         }
-        self.standstill.see(progress)
+        self.standstill.on_progress(progress)
     }
 
-    fn hear_of(&mut self, busy: Vec<ActorId>) {
-        self.standstill.hear_of(busy);
+    fn on_busy_actors(&mut self, busy: Vec<ActorId>) {
+        self.standstill.on_busy_actors(busy);
     }
 }

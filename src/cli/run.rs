@@ -11,11 +11,11 @@ use signal_hook::iterator::Signals;
 use tryst_coordinator::summary::{Facts, Summary};
 use tryst_coordinator::{Deadlock, End, plain};
 use tryst_node::Interrupt;
-use tryst_runtime::direct::Plan;
+use tryst_runtime::director_loop::Plan;
 use tryst_runtime::meters::Meter;
 use tryst_runtime::monitor::{BusyClock, Metrics, Slot, http};
-use tryst_runtime::replay::Finish;
-use tryst_runtime::runtime;
+use tryst_runtime::replay::AttemptEnd;
+use tryst_runtime::sockets::runtime;
 use tryst_runtime::workers::Workers;
 
 use super::args::RunArgs;
@@ -142,10 +142,15 @@ fn simulate(
         finish
     } else {
         let simulation = Simulation::interrupted_by(model, interrupt)?;
-        Finish::Whole(simulation.run_watched(&mut watcher, terminal::warn, monitor(true), &mut streams)?)
+        AttemptEnd::Completed(simulation.run_watched(
+            &mut watcher,
+            terminal::warn,
+            monitor(true),
+            &mut streams,
+        )?)
     };
     terminal::clear_progress();
-    let (Finish::Whole(outcome) | Finish::Broken(outcome)) = &finish;
+    let (AttemptEnd::Completed(outcome) | AttemptEnd::Abandoned(outcome)) = &finish;
     let facts = Facts {
         id: None,
         model: model.spec.name.clone(),
@@ -174,7 +179,7 @@ fn simulate(
         profile::write(path, measured)?;
     }
     Ok(match (&finish, &outcome.error) {
-        (Finish::Broken(_), Some(error)) => Status::ClusterFailed.because(error),
+        (AttemptEnd::Abandoned(_), Some(error)) => Status::ClusterFailed.because(error),
         (_, Some(error)) => Status::Failed.because(error),
         _ if outcome.end == End::Interrupted => Status::Interrupted,
         _ if outcome.deadlock == Some(Deadlock::Cycle) && args.output.fail_on_deadlock => Status::Cycle,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tryst_common::progress::Progress;
 use tryst_coordinator::summary::{Facts, Summary};
 use tryst_coordinator::{End, Observer, Record, TracedEvent, plain};
-use tryst_runtime::replay::{Finish, Mark};
+use tryst_runtime::replay::{AttemptEnd, Mark};
 
 use crate::storage::output::{OutputLine, pack, packed_summary, packed_summary_without_outcome};
 use crate::storage::records::{Run, State};
@@ -86,12 +86,12 @@ impl PendingOutput {
     }
 
     /// Makes the last delivery of an attempt that met no fault: the remaining output, and the summary.
-    pub fn sum_up(&mut self, finish: &Finish, progress: Progress, facts: Facts) -> Result<Delivery> {
-        let (Finish::Whole(outcome) | Finish::Broken(outcome)) = finish;
+    pub fn sum_up(&mut self, finish: &AttemptEnd, progress: Progress, facts: Facts) -> Result<Delivery> {
+        let (AttemptEnd::Completed(outcome) | AttemptEnd::Abandoned(outcome)) = finish;
         let mut report = Vec::new();
         plain::write(&mut report, outcome)?;
         let state = match (finish, outcome.end) {
-            (Finish::Broken(_), _) => State::Abandoned,
+            (AttemptEnd::Abandoned(_), _) => State::Abandoned,
             (_, End::Error) => State::Failed,
             (_, End::Interrupted) => State::Cancelled,
             _ => State::Done,

@@ -10,7 +10,7 @@ use tryst_common::wire::Epoch;
 use tryst_runtime::child::Fault;
 use tryst_runtime::meters::Readings;
 use tryst_runtime::seal::MemberId;
-use tryst_runtime::transport::Routes;
+use tryst_runtime::sockets::Routes;
 
 use crate::delivery::{Delivery, DirectorInput};
 use crate::storage::etcd::Etcd;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use tracing::{info, warn};
 use tryst_common::model::NodeId;
 use tryst_runtime::child::Fault;
-use tryst_runtime::transport::Routes;
+use tryst_runtime::sockets::Routes;
 
 use crate::daemon::Daemon;
 use crate::future_set::FutureSet;

@@ -1,4 +1,5 @@
-//! `tryst coordinator` and `tryst node`: a member on this machine, with its ports, logs, signals and processes.
+//! Where `tryst coordinator` and `tryst node` start: a member on a real machine, with its ports, logs,
+//! signals and child processes.
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
@@ -20,10 +21,9 @@ use tryst_common::wire::{Address, Epoch};
 use tryst_runtime::child::{Child, Fault};
 use tryst_runtime::meters::Readings;
 use tryst_runtime::monitor::{Metrics, http};
-use tryst_runtime::runtime;
 use tryst_runtime::seal::{Key, MemberId};
 use tryst_runtime::socket_folder::SocketFolder;
-use tryst_runtime::transport::{Post, Routes, socket_path};
+use tryst_runtime::sockets::{Routes, SocketConfig, runtime, socket_path};
 
 use crate::config::{Config, Role, split_port};
 use crate::coordinator::metrics::publish_metrics;
@@ -38,13 +38,14 @@ use crate::storage::records::{Member, Phase};
 use crate::storage::transaction::Refusal;
 use crate::storage::view::View;
 
+/// Runs a coordinator or a node. It returns when SIGTERM or SIGINT has come and the member has drained.
 pub fn run(config: Config, role: Role) -> Result<()> {
     start_logs(&config);
     SocketFolder::remove_abandoned();
     let runtime = runtime()?;
     let result = runtime.block_on(async {
-        let (mut terminate, mut interrupt) =
-            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
         let signalled = async || tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () };
         let daemon = listen(config, role).await?;
         tokio::select! {
@@ -53,114 +54,127 @@ pub fn run(config: Config, role: Role) -> Result<()> {
             never = publish_metrics(&daemon), if role == Role::Coordinator => match never {},
         }
     });
-    // A name lookup may still be under way.
+    // Dropping the runtime would wait for any name lookup that is still under way.
     runtime.shutdown_background();
     result
 }
 
 fn start_logs(config: &Config) {
-    let (logs, own) = (
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr),
-        Targets::new().with_target("tryst", config.log_level),
-    );
+    let logs = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
     let logs = if config.logs_json {
         logs.json().flatten_event(true).boxed()
     } else {
         logs.with_target(false).boxed()
     };
-    // A user's binary may have its own.
-    tracing_subscriber::registry().with(logs.with_filter(own)).try_init().ok();
+    // A target is a prefix, so this one covers all of tryst's crates.
+    let only_tryst = Targets::new().with_target("tryst", config.log_level);
+    // This fails if a user's binary has set up logging of its own, which then stays.
+    tracing_subscriber::registry().with(logs.with_filter(only_tryst)).try_init().ok();
 }
 
-async fn listen(config: Config, role: Role) -> Result<Daemon<Server>> {
-    let own = &config.addresses;
+/// Starts to serve the member's two ports, and makes its daemon.
+async fn listen(config: Config, role: Role) -> Result<Daemon<RealMachine>> {
+    let addresses = &config.addresses;
     let bind = async |address: SocketAddr, key| {
         TcpListener::bind(address)
             .await
             .with_context(|| format!("cannot listen on {address}; change `{key}`"))
     };
-    let (port, web) = (bind(own.bind, "bind").await?, bind(own.metrics, "metrics").await?);
-    let bound = port.local_addr()?;
-    let address = match own.advertise.as_deref().and_then(split_port) {
+    let cluster_port = bind(addresses.bind, "bind").await?;
+    let metrics_port = bind(addresses.metrics, "metrics").await?;
+    let bound = cluster_port.local_addr()?;
+    let address = match addresses.advertise.as_deref().and_then(split_port) {
         Some((host, port)) if host.contains(':') => format!("[{host}]:{}", port.unwrap_or(bound.port())),
         Some((host, port)) => format!("{host}:{}", port.unwrap_or(bound.port())),
         None => bound.to_string(),
     };
-    // Small enough for any JSON reader to keep exact.
+    // The id has 53 bits, so that a JSON reader that uses doubles keeps it exact.
     let id = getrandom::u64().map_err(|error| anyhow!("no random numbers: {error}"))? >> 11;
-    let member = Member::new(id, role, own.name.as_ref().unwrap_or(&address), &config);
-    let member = Member { address, metrics: web.local_addr()?.to_string(), ..member };
+    let member = Member::new(id, role, addresses.name.as_ref().unwrap_or(&address), &config);
+    let member = Member { address, metrics: metrics_port.local_addr()?.to_string(), ..member };
     info!(name = member.name, %bound, advertised = member.address, metrics = member.metrics, version = member.version, "listening");
+
     let metrics = Arc::new(Metrics::default());
-    let front = Listener::new(id, config.key, config.timeout, metrics.clone());
-    let server =
-        Server { front: front.clone(), patience: config.timeout, script_memory: config.script_memory };
+    let listener = Listener::new(id, config.key, config.timeout, metrics.clone());
+    let machine = RealMachine {
+        listener: listener.clone(),
+        heartbeat_timeout: config.timeout,
+        script_memory: config.script_memory,
+    };
     let store = EtcdConnection::store(config);
-    tokio::spawn(front.serve(port));
-    tokio::spawn(http::serve(web, metrics.clone(), readiness(id, store.config.key, store.view.subscribe())));
-    Ok(Daemon::new(member, store, server, metrics))
+    let readiness = readiness(id, store.config.key, store.view.subscribe());
+    tokio::spawn(listener.serve(cluster_port));
+    tokio::spawn(http::serve(metrics_port, metrics.clone(), readiness));
+    Ok(Daemon::new(member, store, machine, metrics))
 }
 
+/// A member is ready while it is registered in a working etcd and is not draining. A node must also be in
+/// touch with the leader.
 fn readiness(id: MemberId, key: Key, views: watch::Receiver<View>) -> impl http::Readiness {
     move || {
         let view = views.borrow();
         match (&view.etcd_error, view.members.get(&id)) {
-            (Some(trouble), _) => Err(trouble.clone()),
+            (Some(error), _) => Err(error.clone()),
             _ if view.is_over_quota => Err(Refusal::Full.to_string()),
             (_, None) => Err("it is not registered in etcd".to_owned()),
             (_, Some(own)) if own.role == Role::Node || own.phase != Phase::Serving => {
-                view.node_state(own, &key).1.map_or(Ok(()), Err)
+                let (_, why_not_ready) = view.node_state(own, &key);
+                why_not_ready.map_or(Ok(()), Err)
             }
             _ => Ok(()),
         }
     }
 }
 
-struct Server {
-    front: Arc<Listener>,
-    patience: Duration,
+struct RealMachine {
+    listener: Arc<Listener>,
+    heartbeat_timeout: Duration,
     script_memory: usize,
 }
 
-impl Server {
-    fn start(&self, epoch: Epoch, own: Address, routes: Routes, job: &impl Serialize) -> Result<Part> {
+impl RealMachine {
+    /// Starts a child, and has the listener pass on the epoch's frames to it.
+    fn start(&self, epoch: Epoch, own: Address, routes: Routes, job: &impl Serialize) -> Result<RealProcess> {
         let folder = SocketFolder::new()?;
-        let post = Post { epoch, own, folder: folder.path().to_owned(), cluster: Some(routes) };
-        let broken = self.front.open(epoch, socket_path(&post.folder, own)).fault().boxed_local();
-        Ok(Part { child: Child::start(&post, job, self.patience)?, broken, _folder: folder })
+        let config = SocketConfig { epoch, own, folder: folder.path().to_owned(), cluster: Some(routes) };
+        let connection_fault =
+            self.listener.open(epoch, socket_path(&config.folder, own)).fault().boxed_local();
+        let child = Child::start(&config, job, self.heartbeat_timeout)?;
+        Ok(RealProcess { child, connection_fault, _folder: folder })
     }
 }
 
-impl Machine for Server {
+impl Machine for RealMachine {
     type Etcd = EtcdConnection;
-    type Process = Part;
+    type Process = RealProcess;
 
     fn hears(&self) -> BTreeSet<MemberId> {
-        self.front.hears()
+        self.listener.hears()
     }
 
-    fn start_director(&self, epoch: Epoch, routes: Routes, job: DirectorInput) -> Result<Part> {
-        self.start(epoch, Address::Coordinator, routes, &job)
+    fn start_director(&self, epoch: Epoch, routes: Routes, input: DirectorInput) -> Result<RealProcess> {
+        self.start(epoch, Address::Coordinator, routes, &input)
     }
 
-    fn start_worker(&self, epoch: Epoch, routes: Routes, node: NodeId) -> Result<Part> {
+    fn start_worker(&self, epoch: Epoch, routes: Routes, node: NodeId) -> Result<RealProcess> {
         self.start(epoch, Address::Node(node), routes, &self.script_memory)
     }
 }
 
-/// The child is dropped first, so that it makes no socket in a folder that is being removed.
-struct Part {
+struct RealProcess {
+    /// It is the first field so that it is killed first, and makes no socket in a folder that is being removed.
     child: Child,
-    broken: LocalBoxFuture<'static, Fault>,
+    /// Completes if a connection to the process breaks.
+    connection_fault: LocalBoxFuture<'static, Fault>,
     _folder: SocketFolder,
 }
 
-impl Process for Part {
-    async fn listen(&mut self, on_beat: impl FnMut(Readings) -> bool) -> Result<Delivery, Fault> {
+impl Process for RealProcess {
+    async fn listen(&mut self, on_heartbeat: impl FnMut(Readings) -> bool) -> Result<Delivery, Fault> {
         tokio::select! {
             biased;
-            fault = &mut self.broken => Err(fault),
-            delivery = self.child.listen(on_beat) => delivery,
+            fault = &mut self.connection_fault => Err(fault),
+            delivery = self.child.listen(on_heartbeat) => delivery,
         }
     }
 }

@@ -1,5 +1,7 @@
-//! The benchmark's yardstick: bare ZeroMQ round trips a second, between two processes, on the sockets
-//! that workers use. Takes an empty folder and a count.
+//! Prints how many bare ZeroMQ round trips two processes make in a second, on the kind of sockets that
+//! workers use. The benchmarks compare a remote rendezvous with this.
+//!
+//! Its arguments are an empty folder and the number of trips. It starts a copy of itself as the echo.
 
 use std::env;
 use std::process::Command;
@@ -12,8 +14,10 @@ use zeromq::{PullSocket, PushSocket, Socket, SocketRecv, SocketSend};
 async fn main() -> Result<()> {
     let arguments: Vec<_> = env::args().skip(1).collect();
     let [folder, count, echo @ ..] = &arguments[..] else { bail!("usage: round_trip FOLDER COUNT") };
-    let (trips, endpoint) = (count.parse::<u32>()?, |name| format!("ipc://{folder}/{name}"));
-    let (mut inbound, mut outbound) = (PullSocket::new(), PushSocket::new());
+    let trips: u32 = count.parse()?;
+    let endpoint = |name| format!("ipc://{folder}/{name}");
+    let mut inbound = PullSocket::new();
+    let mut outbound = PushSocket::new();
     if !echo.is_empty() {
         inbound.bind(&endpoint("echo")).await?;
         outbound.connect(&endpoint("first")).await?;
@@ -33,5 +37,6 @@ async fn main() -> Result<()> {
     }
     println!("{}", f64::from(trips) / began.elapsed().as_secs_f64());
     partner.kill()?;
-    Ok(partner.wait().map(drop)?)
+    partner.wait()?;
+    Ok(())
 }

@@ -1,24 +1,56 @@
-//! The ways to carry a run's messages. The director and the nodes are the same in all.
+//! Runs a [`Model`]: in one process, or on workers that exchange messages.
+//!
+//! A run has one `Director`, from `tryst-coordinator`, and one `Node` or more, from `tryst-node`. They only
+//! take messages and give messages. This crate carries the messages between them.
+//!
+//! Start reading at [`Simulation`], which holds a director and one node on the calling thread. Then read
+//! the three modules that make a run on several nodes:
+//!
+//! | module | job |
+//! |---|---|
+//! | [`transport`] | the trait through which a process sends, receives and reads the clock |
+//! | [`director_loop`] | drives a director over any transport |
+//! | [`worker_loop`] | drives a node over any transport |
+//!
+//! The tests run those same two loops on a simulated network. After a fault, [`replay`] lets a new attempt
+//! go over the output that has been delivered. [`watch`], [`standstill`] and [`meters`] observe a run.
+//!
+//! The feature `network` adds all that needs tokio, ZeroMQ or Prometheus:
+//!
+//! | module | job |
+//! |---|---|
+//! | `sockets`, `socket_folder` | the transport over ZeroMQ |
+//! | `seal` | authenticates what crosses TCP |
+//! | `child` | starts a director or a worker as a process, and notices its death |
+//! | `workers` | `tryst run --nodes`: a run on this machine's worker processes |
+//! | `monitor` | Prometheus metrics |
 
-pub mod child;
-pub mod direct;
-mod local;
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+pub mod director_loop;
 pub mod meters;
 pub mod model;
-pub mod monitor;
 pub mod replay;
-pub mod seal;
-pub mod socket_folder;
+mod simulation;
 pub mod standstill;
 pub mod transport;
 mod trial;
 pub mod watch;
-pub mod worker;
+pub mod worker_loop;
+
+#[cfg(feature = "network")]
+pub mod child;
+#[cfg(feature = "network")]
+pub mod monitor;
+#[cfg(feature = "network")]
+pub mod seal;
+#[cfg(feature = "network")]
+pub mod socket_folder;
+#[cfg(feature = "network")]
+pub mod sockets;
+#[cfg(feature = "network")]
 pub mod workers;
 
-pub use local::{Pause, Progress, Simulation};
 pub use model::Model;
-
-pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()
-}
+pub use simulation::{Pause, Progress, Simulation};

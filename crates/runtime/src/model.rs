@@ -1,4 +1,4 @@
-//! A model that is ready to run.
+//! A loaded model, with the Rust code and the limits that its runs need.
 
 use std::sync::Arc;
 
@@ -7,11 +7,12 @@ use tryst_common::setup::Setup;
 use tryst_coordinator::{Director, Placement, Profile, Solver, set_up};
 use tryst_node::Registry;
 
-/// In MiB.
+/// The default cap on a process's memory, in MiB.
 pub const SCRIPT_MEMORY: u32 = 4096;
 /// What the default cap adds for each actor and channel, so that the largest models fit under it.
-const BYTES_A_PART: usize = 1024;
+const BYTES_PER_PART: usize = 1024;
 
+/// The bytes in this many MiB.
 pub fn mebibytes(count: u32) -> usize {
     (count as usize).saturating_mul(1 << 20)
 }
@@ -19,24 +20,33 @@ pub fn mebibytes(count: u32) -> usize {
 type MakeSolver = dyn Fn() -> Box<dyn Solver> + Send + Sync;
 
 /// A model with its files read and checked. Clones are cheap, and it can be run any number of times.
+///
+/// A `Loader` makes one, and a `Simulation` runs it.
 #[derive(Clone)]
 pub struct Model {
+    /// The actors, channels and mapping, as data.
     #[doc(hidden)]
     pub spec: Arc<model::Model>,
+    /// The code of the kinds that `spec` names.
     #[doc(hidden)]
     pub kinds: Registry,
     solvers: Vec<Arc<MakeSolver>>,
+    /// The cap on memory, in bytes.
     #[doc(hidden)]
     pub script_memory: usize,
-    /// An earlier run's, for placing it.
+    /// Each actor's work in an earlier run, which guides placement.
+    #[doc(hidden)]
     pub profile: Option<Arc<Profile>>,
-    /// Whether its runs make one.
+    /// Whether its runs measure a new profile.
+    #[doc(hidden)]
     pub profiles: bool,
 }
 
 impl Model {
+    /// A model with the default cap on memory, and no solvers of the user's.
+    #[doc(hidden)]
     pub fn new(spec: Arc<model::Model>, kinds: Registry) -> Self {
-        let room_for_model = BYTES_A_PART * (spec.actors.len() + spec.channels.len());
+        let room_for_model = BYTES_PER_PART * (spec.actors.len() + spec.channels.len());
         Self {
             spec,
             kinds,
@@ -47,35 +57,41 @@ impl Model {
         }
     }
 
-    /// Caps what the scripts of one process may take together, and likewise the values in its channels, in
-    /// place of about 4,096 MiB. In the `tryst` command it caps all the memory of the process.
+    /// Caps the memory that the scripts of one process may take together, and likewise the values in its
+    /// channels. The default is about 4,096 MiB. In the `tryst` command it caps all the memory of the process.
     #[must_use]
     pub fn with_script_memory(self, mib: u32) -> Self {
         Self { script_memory: mebibytes(mib), ..self }
     }
 
-    /// Adds a constraint solver to the end of the chain. Each run makes its own.
+    /// Adds a constraint solver to the end of the chain. Each run calls `make` for a solver of its own.
     #[must_use]
     pub fn with_solver<S: Solver + 'static>(mut self, make: impl Fn() -> S + Send + Sync + 'static) -> Self {
         self.solvers.push(Arc::new(move || Box::new(make())));
         self
     }
 
+    /// Gives each actor one of this many nodes.
     #[doc(hidden)]
     pub fn place(&self, placement: Placement, nodes: u32) -> Setup {
         let homes = placement.homes(&self.spec, nodes, self.profile.as_deref());
-        // Only the coordinator has the user's solvers.
-        Setup { profiles: self.profiles, ..set_up(self.spec.clone(), nodes, homes, self.solvers.is_empty()) }
+        // Only the director has the user's solvers, so with any of them no node may go on by itself.
+        let allows_islands = self.solvers.is_empty();
+        Setup { profiles: self.profiles, ..set_up(self.spec.clone(), nodes, homes, allows_islands) }
     }
 
-    /// What limits its parallel speed, with its actors on these nodes.
+    /// Tells the user what limits the speed of a run with each actor on the given node.
+    #[doc(hidden)]
     pub fn advice(&self, homes: &[model::NodeId]) -> String {
-        match self.solvers.is_empty() {
-            true => tryst_coordinator::advise(&self.spec, homes),
-            false => "nodes must keep in step at every instant, because a solver of your own sees every event; use the mapping's constraints instead".to_owned(),
+        if self.solvers.is_empty() {
+            return tryst_coordinator::advise(&self.spec, homes);
         }
+        "nodes must keep in step at every instant, because a solver of your own sees every event; \
+         use the mapping's constraints instead"
+            .to_owned()
     }
 
+    /// A director at time 0, with fresh solvers.
     #[doc(hidden)]
     pub fn director(&self, setup: &Setup) -> Director {
         Director::new(setup, self.solvers.iter().map(|make| make()).collect())

@@ -1,4 +1,4 @@
-//! Notices that model time stands still, and finds out who keeps it so.
+//! Warns when model time stands still, and names the actors that keep it so.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -6,57 +6,78 @@ use std::time::{Duration, Instant};
 use tryst_common::model::{ActorId, Model};
 use tryst_common::progress::Progress;
 
-use super::watch::Watcher;
+use crate::watch::Watcher;
 
-pub const STANDSTILL: Duration = Duration::from_secs(10);
-/// How long the nodes have to say who is busy.
-const ANSWERING: Duration = Duration::from_millis(200);
+/// How long model time may stand still without a warning.
+pub(crate) const WARN_AFTER: Duration = Duration::from_secs(10);
+/// How long the nodes have to say which actors are busy.
+const ANSWER_TIME: Duration = Duration::from_millis(200);
+const MOST_NAMES: usize = 8;
 
+/// A [`Watcher`] that warns of the first standstill in a run.
 pub struct Standstill<W> {
     model: Arc<Model>,
     warn: W,
-    /// The model time, and since when it has been that, until that has been warned of.
-    still: Option<(f64, Instant)>,
-    /// When it asked who is busy, and the answers so far.
-    busy: Option<(Instant, Vec<ActorId>)>,
+    state: State,
+}
+
+enum State {
+    /// Model time has had this value since that instant.
+    Watching {
+        time: f64,
+        since: Instant,
+    },
+    /// The nodes have been asked which actors are busy, and have named these so far.
+    Asking {
+        since: Instant,
+        busy: Vec<ActorId>,
+    },
+    Warned,
 }
 
 impl<W: FnMut(String)> Standstill<W> {
+    /// `warn` is called at most once.
     pub fn new(model: Arc<Model>, warn: W) -> Self {
-        Self { model, warn, still: Some((0.0, Instant::now())), busy: None }
-    }
-
-    fn warning(&self, time: f64, mut busy: Vec<ActorId>) -> String {
-        busy.sort_unstable();
-        let known = busy.iter().filter(|&&actor| (actor as usize) < self.model.actors.len());
-        let names: Vec<_> = known.take(8).map(|&actor| format!("`{}`", self.model.name(actor))).collect();
-        let (who, hint) = match names.is_empty() {
-            true => (
-                "an actor that does not answer".to_owned(),
-                "a run in one process names a script that is stuck",
-            ),
-            false => (names.join(", "), "does a loop lack a `delay`?"),
-        };
-        format!("model time has stood at {time} for {} s, busy with {who}; {hint}", STANDSTILL.as_secs())
+        Self { model, warn, state: State::Watching { time: 0.0, since: Instant::now() } }
     }
 }
 
 impl<W: FnMut(String)> Watcher for Standstill<W> {
-    fn see(&mut self, progress: &Progress) -> bool {
+    fn on_progress(&mut self, progress: &Progress) -> bool {
         let now = Instant::now();
-        if let Some((_, busy)) = self.busy.take_if(|(asked, _)| now - *asked >= ANSWERING) {
-            let warning = self.warning(progress.time, busy);
-            (self.warn)(warning);
+        match &mut self.state {
+            State::Watching { time, .. } if *time != progress.time => {
+                self.state = State::Watching { time: progress.time, since: now };
+            }
+            State::Watching { since, .. } if now - *since >= WARN_AFTER => {
+                self.state = State::Asking { since: now, busy: Vec::new() };
+                return true;
+            }
+            State::Asking { since, busy } if now - *since >= ANSWER_TIME => {
+                (self.warn)(warning(&self.model, progress.time, busy));
+                self.state = State::Warned;
+            }
+            _ => {}
         }
-        if let Some(still) = self.still.as_mut().filter(|(time, _)| *time != progress.time) {
-            *still = (progress.time, now);
-        }
-        let asks = self.still.take_if(|(_, since)| now - *since >= STANDSTILL).is_some();
-        self.busy = self.busy.take().or(asks.then(|| (now, Vec::new())));
-        asks
+        false
     }
 
-    fn hear_of(&mut self, busy: Vec<ActorId>) {
-        self.busy.iter_mut().for_each(|(_, all)| all.extend(&busy));
+    fn on_busy_actors(&mut self, more: Vec<ActorId>) {
+        if let State::Asking { busy, .. } = &mut self.state {
+            busy.extend(more);
+        }
     }
+}
+
+fn warning(model: &Model, time: f64, busy: &mut [ActorId]) -> String {
+    busy.sort_unstable();
+    // The model has no name for an actor that was created during the run.
+    let known = busy.iter().filter(|&&actor| (actor as usize) < model.actors.len());
+    let names: Vec<_> = known.take(MOST_NAMES).map(|&actor| format!("`{}`", model.name(actor))).collect();
+    let (who, hint) = if names.is_empty() {
+        ("an actor that does not answer".to_owned(), "a run in one process names a script that is stuck")
+    } else {
+        (names.join(", "), "does a loop lack a `delay`?")
+    };
+    format!("model time has stood at {time} for {} s, busy with {who}; {hint}", WARN_AFTER.as_secs())
 }

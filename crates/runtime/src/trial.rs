@@ -1,27 +1,35 @@
-//! Whether a run is faster for being spread. A model does not show how much work there is between
-//! two instants, so `auto` tries it: if all nodes together are busy for less than the time that passes,
-//! one alone would have done more.
+//! Measures whether a run is faster for being spread over several nodes.
+//!
+//! A model does not show how much work there is between two instants, so the placement `auto` tries it out.
+//! If all nodes together are busy for less than the time that passes, one node alone would have done more.
 
+use std::mem::take;
 use std::time::{Duration, Instant};
 
 use tryst_common::setup::Setup;
 
-const SHORTEST: Duration = Duration::from_millis(20);
-/// A larger model may be spread for its memory.
+const SHORTEST_POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// A model with more actors may be spread for its memory, so it stays spread.
 const MOST_ACTORS: usize = 2_000_000;
 
+/// Polls the nodes for their busy time, at ever longer intervals.
 pub struct Trial {
     nodes: u32,
-    made: Instant,
-    /// When every node had started, and their load then.
-    start: Option<(Instant, Duration)>,
+    began: Instant,
+    /// When the first poll was complete, and its total. Building the model is thus left out.
+    baseline: Option<(Instant, Duration)>,
+    /// `None` while a poll is under way.
     next_poll: Option<Instant>,
-    verdicts: u32,
+    /// How many complete polls have been compared with the baseline.
+    comparisons: u32,
+    /// How many nodes have answered the present poll.
     answers: u32,
-    load: Duration,
+    /// The sum of their busy times.
+    busy: Duration,
 }
 
 impl Trial {
+    /// Whether a run with this setup may be moved to one node.
     pub fn suits(setup: &Setup) -> bool {
         let model = &setup.model;
         let is_pinned = model.traits.iter().any(|traits| traits.pin.is_some())
@@ -29,38 +37,40 @@ impl Trial {
         setup.nodes > 1 && model.actors.len() <= MOST_ACTORS && !is_pinned
     }
 
-    pub fn new(nodes: u32) -> Self {
-        let made = Instant::now();
+    pub fn new(nodes: u32, now: Instant) -> Self {
         Self {
             nodes,
-            made,
-            start: None,
-            next_poll: Some(made),
-            verdicts: 0,
+            began: now,
+            baseline: None,
+            next_poll: Some(now),
+            comparisons: 0,
             answers: 0,
-            load: Duration::ZERO,
+            busy: Duration::ZERO,
         }
     }
 
-    pub fn should_poll(&mut self) -> bool {
-        self.next_poll.take_if(|due| *due <= Instant::now()).is_some()
+    /// If this returns `true`, the caller must poll every node.
+    pub fn should_poll(&mut self, now: Instant) -> bool {
+        self.next_poll.take_if(|due| *due <= now).is_some()
     }
 
-    /// Takes one node's answer to a poll.
-    pub fn is_failed_by(&mut self, micros: u64) -> bool {
-        (self.answers, self.load) = (self.answers + 1, self.load + Duration::from_micros(micros));
+    /// Takes one node's answer to a poll. Returns whether one node alone would be faster.
+    pub fn is_failed_by(&mut self, busy_micros: u64, now: Instant) -> bool {
+        self.answers += 1;
+        self.busy += Duration::from_micros(busy_micros);
         if self.answers < self.nodes {
             return false;
         }
-        let (now, load) = (Instant::now(), std::mem::take(&mut self.load));
-        // Building the model again must not cost much more than the trial.
-        (self.answers, self.next_poll) = (0, Some(now + SHORTEST.max(now - self.made)));
-        let Some((began, before)) = self.start else {
-            self.start = Some((now, load));
+        self.answers = 0;
+        let busy = take(&mut self.busy);
+        // Moving builds the model again, so the trial lasts at least as long as the first build took.
+        self.next_poll = Some(now + SHORTEST_POLL_INTERVAL.max(now - self.began));
+        let Some((baseline_time, baseline_busy)) = self.baseline else {
+            self.baseline = Some((now, busy));
             return false;
         };
-        // Later on there is more to replay, so the case must be clearer.
-        self.verdicts += 1;
-        (load - before) * self.verdicts.min(2) < now - began
+        // A later move has more to replay, so it must promise twice the speed.
+        self.comparisons += 1;
+        (busy - baseline_busy) * self.comparisons.min(2) < now - baseline_time
     }
 }

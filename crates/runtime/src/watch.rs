@@ -1,13 +1,13 @@
-//! Looking on while a run goes.
+//! Following a run's progress without changing the run.
 
 use tryst_common::model::ActorId;
 use tryst_common::progress::Progress;
 
-/// Nothing that it does reaches the run.
+/// Is shown a run's progress, as for a progress line. Nothing that it does changes the result.
 pub trait Watcher {
-    /// Called a few times a second, or oftener. On `true` it is soon told who is busy.
-    fn see(&mut self, progress: &Progress) -> bool;
+    /// Called at least a few times a second. Return `true` to ask which actors are busy.
+    fn on_progress(&mut self, progress: &Progress) -> bool;
 
-    /// Some of the actors that have run last. Each node tells of its own.
-    fn hear_of(&mut self, busy: Vec<ActorId>);
+    /// Takes one node's answer to that question: a few of the actors that it ran last.
+    fn on_busy_actors(&mut self, busy: Vec<ActorId>);
 }

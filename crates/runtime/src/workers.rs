@@ -1,67 +1,79 @@
-//! A run on worker processes that this one starts, and starts again if one is lost.
+//! A run on worker processes of this machine. If one is lost, all are started again and the run is replayed.
 
-use std::io;
 use std::time::Duration;
+use std::{io, thread};
 
 use anyhow::Result;
 use futures_util::StreamExt;
+use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 use tokio::time::timeout;
+use tryst_common::model::NodeId;
 use tryst_common::wire::{Address, Epoch};
 use tryst_coordinator::{Director, Observer};
-use tryst_node::{Interrupt, Registry};
+use tryst_node::{Interrupt, MemoryWatch, Registry};
 
-use super::child::{Child, Fault, GRACE, Parent};
-use super::direct::{Plan, Trouble};
-use super::replay::{Finish, Mark, RETRIES, Replay};
-use super::runtime;
-use super::socket_folder::SocketFolder;
+use crate::child::{Child, Fault, GRACE, Parent};
+use crate::director_loop::{LoopError, Plan};
 use crate::meters::Meter;
 use crate::monitor::Metrics;
-use crate::transport::{Mailbox, Post};
+use crate::replay::{AttemptEnd, Mark, RETRIES, Replay};
+use crate::simulation::SLICE;
+use crate::socket_folder::SocketFolder;
+use crate::sockets::{SocketConfig, Sockets, runtime};
+use crate::worker_loop::{REPORT_INTERVAL, Settings, Worker};
 
-/// How long a worker may be frozen.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// A worker without a heartbeat for this long counts as lost.
+const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The worker processes of a run that this process directs.
 pub struct Workers<'a> {
+    /// How many there are.
     pub count: u32,
+    /// The cap on the memory of each, in bytes.
     pub script_memory: usize,
+    /// Ends the run early.
     pub interrupt: Interrupt,
+    /// Takes the workers' readings.
     pub metrics: &'a Metrics,
-    /// The director's.
+    /// Takes the director's readings.
     pub meter: Meter,
 }
 
 impl Workers<'_> {
-    /// `on_replay` hears of each fault that the run outlives.
+    /// Runs the plan to its end. `on_replay` is told of each fault that the run outlives.
     pub fn run(
         &self,
         plan: &mut Plan,
         observer: &mut dyn Observer,
         mut on_replay: impl FnMut(&Fault),
-    ) -> io::Result<Finish> {
+    ) -> io::Result<AttemptEnd> {
         SocketFolder::remove_abandoned();
-        let (mut epoch, mut delivered, mut retries) = (Epoch::default(), Mark::default(), 0);
+        let mut epoch = Epoch::default();
+        let mut delivered = Mark::default();
+        let mut retries = 0;
         loop {
             epoch.attempt += 1;
-            let (mut director, mut replay) = (plan.director(), Replay::new(observer, delivered));
+            let mut director = plan.director();
+            let mut replay = Replay::new(observer, delivered);
             let fault = match runtime()?.block_on(self.attempt(epoch, plan, &mut director, &mut replay)) {
-                Ok(directed) => return replay.finish(director, directed),
+                Ok(output) => return replay.finish(director, output),
                 Err(fault) => fault,
             };
             delivered = replay.delivered();
-            retries += u32::from(!fault.is_asked_for);
             if self.interrupt.is_raised() {
-                return director.finish(&mut ()).map(Finish::Whole);
-            } else if retries > RETRIES {
-                return Ok(Finish::Broken(
-                    director.abandon(format!("{}, and {RETRIES} replays are used up", fault.why)),
-                ));
+                return director.finish(&mut ()).map(AttemptEnd::Completed);
+            }
+            retries += u32::from(!fault.is_asked_for);
+            if retries > RETRIES {
+                let error = format!("{}, and {RETRIES} replays are used up", fault.why);
+                return Ok(AttemptEnd::Abandoned(director.abandon(error)));
             }
             on_replay(&fault);
         }
     }
 
+    /// Starts the workers, directs them, and kills them. The inner error is the output's.
     async fn attempt(
         &self,
         epoch: Epoch,
@@ -70,47 +82,63 @@ impl Workers<'_> {
         replay: &mut Replay<'_>,
     ) -> Result<io::Result<()>, Fault> {
         let folder = SocketFolder::new().map_err(Fault::new)?;
-        let post = |own| Post { epoch, own, folder: folder.path().to_owned(), cluster: None };
-        let mut mailbox =
-            Mailbox::bind(post(Address::Coordinator), self.meter.clone()).await.map_err(Fault::new)?;
-        let start = |id| Child::start(&post(Address::Node(id)), &self.script_memory, PATIENCE);
+        let config = |own| SocketConfig { epoch, own, folder: folder.path().to_owned(), cluster: None };
+        let mut sockets =
+            Sockets::bind(config(Address::Coordinator), self.meter.clone()).await.map_err(Fault::new)?;
+        let start = |id| Child::start(&config(Address::Node(id)), &self.script_memory, HEARTBEAT_TIMEOUT);
         let mut children = (0..self.count).map(start).collect::<Result<Vec<_>>>().map_err(Fault::new)?;
         let mut faults: FuturesUnordered<_> =
-            (0..).zip(&mut children).map(|(id, child)| self.watch(id, child)).collect();
+            (0..).zip(&mut children).map(|(id, child)| self.wait_for_fault(id, child)).collect();
         let ended = tokio::select! {
             biased;
-            ended = plan.direct(director, &mut mailbox, &self.interrupt, replay) => match ended {
+            ended = plan.direct(director, &mut sockets, &self.interrupt, replay) => match ended {
                 Ok(()) => Ok(Ok(())),
-                Err(Trouble::Output(error)) => Ok(Err(error)),
-                Err(Trouble::Network(error)) => Err(timeout(GRACE, faults.next()).await.ok().flatten().unwrap_or(Fault::new(error))),
+                Err(LoopError::Output(error)) => Ok(Err(error)),
+                Err(LoopError::Network(error)) => match timeout(GRACE, faults.next()).await {
+                    Ok(Some(cause)) => Err(cause),
+                    _ => Err(Fault::new(error)),
+                },
             },
             Some(fault) = faults.next() => Err(fault),
         };
         drop(faults);
-        futures_util::future::join_all(children.into_iter().map(Child::end)).await;
+        join_all(children.into_iter().map(Child::kill)).await;
         ended
     }
 
-    async fn watch(&self, id: u32, child: &mut Child) -> Fault {
+    async fn wait_for_fault(&self, id: NodeId, child: &mut Child) -> Fault {
         let node = id.to_string();
-        let on_beat = |readings| {
+        let on_heartbeat = |readings| {
             self.metrics.add_node(&node, &readings);
             self.interrupt.is_raised()
         };
-        Fault::of_worker(child.listen::<()>(on_beat).await)
+        Fault::of_worker(child.listen::<()>(on_heartbeat).await)
     }
 }
 
-/// A worker's whole life.
-pub fn serve(id: u32, kinds: &Registry) -> Result<()> {
-    Parent::serve(|parent, post, script_memory| {
+/// The main function of a worker process, whether [`Workers`] or a cluster's node has started it.
+pub fn serve(id: NodeId, kinds: &Registry) -> Result<()> {
+    Parent::serve(|parent, config, script_memory| {
         runtime()?.block_on(async {
-            let mailbox = Mailbox::bind(post, parent.meter.clone()).await?;
-            let (interrupt, parent) = (parent.interrupt.clone(), parent.clone());
-            crate::worker::serve(mailbox, id, kinds, interrupt, script_memory, move |why| {
-                _ = parent.fail(why)
-            })
-            .await
+            let sockets = Sockets::bind(config, parent.meter.clone()).await?;
+            let worker = Worker::join(sockets).await?;
+            let interrupt = parent.interrupt.clone();
+            let reporter = parent.clone();
+            let report = move |why| _ = reporter.report_failure(why);
+            let _watch =
+                MemoryWatch::start(script_memory, 0, worker.model().clone(), interrupt.clone(), report);
+            keep_nudging(interrupt.clone());
+            worker.serve(Settings { id, kinds, interrupt, script_memory, slice: SLICE }).await
         })
     })
+}
+
+/// Starts a thread that suspends any long script now and then, so that the worker's loop gets its turn.
+fn keep_nudging(interrupt: Interrupt) {
+    thread::spawn(move || {
+        while !interrupt.is_raised() {
+            thread::sleep(REPORT_INTERVAL);
+            interrupt.nudge();
+        }
+    });
 }

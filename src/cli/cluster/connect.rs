@@ -7,7 +7,7 @@ use anyhow::Result;
 use tryst_cluster::client::{BadRequest, Client};
 use tryst_cluster::config::Config;
 use tryst_cluster::storage::connection::EtcdConnection;
-use tryst_runtime::runtime;
+use tryst_runtime::sockets::runtime;
 
 use crate::cli::status::Status;
 

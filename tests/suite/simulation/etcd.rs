@@ -9,15 +9,17 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use tokio::sync::{mpsc, oneshot, watch};
-use tryst_cluster::logic::{
-    Change, Clock, CommitResult, Condition, Entry, Etcd, LEADER, LIVE, Lease, Transaction, Update, View,
-};
+use tryst_cluster::clock::Clock;
+use tryst_cluster::storage::etcd::Etcd;
+use tryst_cluster::storage::keys::{LEADER, LIVE};
+use tryst_cluster::storage::transaction::{Change, CommitResult, Condition, Lease, Transaction};
+use tryst_cluster::storage::view::{Entry, Update, View};
 
 use super::TIMEOUT;
-use super::world::{ETCD, Host, World};
+use super::world::{ETCD, FaultCount, Host, World};
 
 /// How often etcd looks for leases that have run out.
-const SWEEP: Duration = Duration::from_millis(500);
+const LEASE_CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 struct Stored {
     value: Vec<u8>,
@@ -32,18 +34,19 @@ impl Stored {
     }
 }
 
-/// One revision's changes, and when they arrive.
-type News = (Duration, Rc<[Update]>);
+/// When one revision's changes reach a watcher, and those changes.
+type WatchEvent = (Duration, Rc<[Update]>);
 
 #[derive(Default)]
 pub struct Database {
     keys: BTreeMap<String, Stored>,
     revision: i64,
-    /// When each runs out.
+    /// When each lease runs out.
     leases: BTreeMap<Lease, Duration>,
+    /// The id of the latest lease.
     granted: Lease,
-    watchers: Vec<(Host, mpsc::UnboundedSender<News>)>,
-    /// The truth, which the test checks each change against.
+    watchers: Vec<(Host, mpsc::UnboundedSender<WatchEvent>)>,
+    /// A view with no lag. The tests read it, and `audit` checks each change against it.
     pub view: View,
 }
 
@@ -95,7 +98,8 @@ impl Database {
         if !updates.is_empty() {
             updates.iter().for_each(|update| self.audit(update));
             let updates = Rc::<[_]>::from(updates);
-            self.watchers.retain(|(host, news)| news.send((world.due(ETCD, *host), updates.clone())).is_ok());
+            self.watchers
+                .retain(|(host, events)| events.send((world.due(ETCD, *host), updates.clone())).is_ok());
         }
     }
 
@@ -108,6 +112,7 @@ impl Database {
         update
     }
 
+    /// Applies an update to the view, and asserts that it takes back nothing that was stored.
     fn audit(&mut self, update: &Update) {
         if let Update::Run(id, Some(new)) = update
             && let Some(old) = self.view.runs.get(id)
@@ -137,41 +142,55 @@ impl Database {
 pub struct Server {
     world: Rc<World>,
     pub database: RefCell<Database>,
-    outages: Cell<i32>,
-    /// A crash ends the calls that are under way.
+    outages: FaultCount,
+    /// How often it has crashed. A call during which this rises gets no answer.
     crashes: Cell<u32>,
     piece_size: usize,
 }
 
 impl Server {
     pub fn start(world: Rc<World>, piece_size: usize) -> Rc<Self> {
-        let (database, outages, crashes) = Default::default();
-        let server = Rc::new(Self { world: world.clone(), database, outages, crashes, piece_size });
+        let server = Rc::new(Self {
+            world: world.clone(),
+            database: RefCell::default(),
+            outages: FaultCount::default(),
+            crashes: Cell::new(0),
+            piece_size,
+        });
         world.spawn(ETCD, server.clone().end_leases());
         server
     }
 
     async fn end_leases(self: Rc<Self>) {
         loop {
-            self.world.sleep(SWEEP).await;
-            let (mut database, now) = (self.database.borrow_mut(), self.world.now());
+            self.world.sleep(LEASE_CHECK_INTERVAL).await;
+            let mut database = self.database.borrow_mut();
+            let now = self.world.now();
             while let Some((&lease, _)) =
-                database.leases.iter().find(|(_, end)| **end < now && self.outages.get() == 0)
+                database.leases.iter().find(|(_, end)| **end < now && !self.outages.any())
             {
                 database.revoke(&self.world, lease);
             }
         }
     }
 
-    /// Its data lasts, and each lease begins afresh.
-    pub async fn crash(&self, downtime: Duration) {
+    /// Ends all watches and calls. The data lasts.
+    pub fn crash(&self) {
         self.crashes.update(|crashes| crashes + 1);
+        self.outages.add();
         self.database.borrow_mut().watchers.clear();
-        self.world.hold(&[&self.outages], downtime).await;
-        self.database.borrow_mut().leases.values_mut().for_each(|end| *end = self.world.now() + TIMEOUT);
+    }
+
+    /// As in etcd, each lease begins afresh.
+    pub fn restart(&self) {
+        self.world.mend(&self.outages);
+        for end in self.database.borrow_mut().leases.values_mut() {
+            *end = self.world.now() + TIMEOUT;
+        }
     }
 }
 
+/// One host's client of the server.
 pub struct Connection {
     pub server: Rc<Server>,
     pub host: Host,
@@ -181,19 +200,22 @@ impl Connection {
     /// The request lives on when its caller gives up, so it may take effect late.
     async fn call<T: 'static>(
         &self,
-        patience: Duration,
+        timeout: Duration,
         work: impl FnOnce(&mut Database, &World) -> Result<T> + 'static,
     ) -> Result<T> {
-        let (server, host, (reply, replied)) = (self.server.clone(), self.host, oneshot::channel());
+        let server = self.server.clone();
+        let host = self.host;
+        let (reply, replied) = oneshot::channel();
         self.server.world.spawn(ETCD, async move {
-            let (world, crashes) = (&server.world, server.crashes.get());
-            let is_up = || server.outages.get() == 0 && server.crashes.get() == crashes;
+            let world = &server.world;
+            let crashes = server.crashes.get();
+            let is_up = || !server.outages.any() && server.crashes.get() == crashes;
             world.travel(host, ETCD).await;
             let answer = is_up().then(|| work(&mut server.database.borrow_mut(), world));
             world.travel(ETCD, host).await;
             reply.send(answer.filter(|_| is_up())).ok();
         });
-        self.within(patience, replied).await.context("no answer")??.context("etcd is down")?
+        self.within(timeout, replied).await.context("no answer")??.context("etcd is down")?
     }
 }
 
@@ -216,9 +238,9 @@ impl Etcd for Connection {
         self.server.piece_size
     }
 
-    async fn commit(&self, transaction: &Transaction, patience: Duration) -> Result<CommitResult> {
+    async fn commit(&self, transaction: &Transaction, timeout: Duration) -> Result<CommitResult> {
         let transaction = transaction.clone();
-        self.call(patience, move |database, world| database.commit(world, &transaction)).await
+        self.call(timeout, move |database, world| database.commit(world, &transaction)).await
     }
 
     async fn count(&self, key: &str) -> Result<u64> {
@@ -230,11 +252,11 @@ impl Etcd for Connection {
         self.call(TIMEOUT, count).await
     }
 
-    async fn values(&self, keys: Range<String>, most: usize, patience: Duration) -> Result<Vec<Vec<u8>>> {
+    async fn values(&self, keys: Range<String>, most: usize, timeout: Duration) -> Result<Vec<Vec<u8>>> {
         let read = move |database: &mut Database, _: &World| {
             Ok(database.keys.range(keys).take(most).map(|(_, stored)| stored.value.clone()).collect())
         };
-        self.call(patience, read).await
+        self.call(timeout, read).await
     }
 
     async fn grant(&self) -> Result<Lease> {
@@ -262,7 +284,8 @@ impl Etcd for Connection {
     }
 
     async fn follow(&self, view: &watch::Sender<View>) -> Result<Infallible> {
-        let (host, (watcher, mut news)) = (self.host, mpsc::unbounded_channel());
+        let host = self.host;
+        let (watcher, mut events) = mpsc::unbounded_channel();
         let begin = move |database: &mut Database, _: &World| {
             database.watchers.push((host, watcher));
             let live = database.keys.iter().filter(|(key, _)| key.starts_with(LIVE));
@@ -272,7 +295,7 @@ impl Etcd for Connection {
         view.send_modify(|view| view.refill(all));
         let changes = async {
             loop {
-                let (due, updates) = news.recv().await.context("etcd ended a watch")?;
+                let (due, updates) = events.recv().await.context("etcd ended a watch")?;
                 self.server.world.arrive(ETCD, host, due).await;
                 view.send_modify(|view| updates.iter().for_each(|update| view.apply(update.clone())));
             }

@@ -1,105 +1,139 @@
-//! What can go wrong. Each fault mends after a while.
+//! The faults that a test can cause, as verbs on a cluster. One that lasts has a second verb that ends it.
+//!
+//! Faults may overlap: a host that was frozen twice must be thawed twice.
 
-use std::cell::Cell;
 use std::rc::Rc;
-use std::time::Duration;
 
-use fastrand::Rng;
-use tryst_cluster::logic::Client;
+use tryst_cluster::client::Client;
 
 use super::cluster::Cluster;
-use super::world::{CLIENT, ETCD, Host};
-use super::{TIMEOUT, client_config};
+use super::process::ProcessState;
+use super::world::{HOSTS, Host, OUTSIDE};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
-    Crash,
-    /// A crash that closes no connection.
-    PowerCut,
-    Terminate,
-    Freeze,
-    OneWayCut,
-    TwoWayCut,
-    /// Some hosts on one side, and the rest on the other.
-    Partition,
-    SlowLink,
-    LostConnection,
-    DeadProcess,
-    LeaderChange,
-    EtcdRestart,
-    Cancel,
-}
-
-pub const KINDS: [Kind; 13] = {
-    use Kind::*;
-    [
-        Crash,
-        PowerCut,
-        Terminate,
-        Freeze,
-        OneWayCut,
-        TwoWayCut,
-        Partition,
-        SlowLink,
-        LostConnection,
-        DeadProcess,
-        LeaderChange,
-        EtcdRestart,
-        Cancel,
-    ]
-};
-
-/// The leader and etcd are picked more than their share.
-fn pick_host(cluster: &Cluster, random: &mut Rng, first: Host) -> Host {
-    let leader = cluster.etcd.database.borrow().view.leader.map(|leader| Cluster::host_of(leader.id));
-    let all = (first..=*cluster.seats.keys().last().unwrap()).chain([first]).chain(leader).chain(leader);
-    random.choice(all.collect::<Vec<_>>()).unwrap()
-}
-
-/// The counts of cuts between one side and the rest.
-fn border(cluster: &Cluster, is_inside: impl Fn(Host) -> bool) -> Vec<&Cell<i32>> {
-    let paths = cluster.world.paths.iter().enumerate();
-    let all =
-        paths.flat_map(|(from, paths)| paths.iter().enumerate().map(move |(to, path)| (from, to, path)));
-    all.filter(|&(from, to, _)| is_inside(from) != is_inside(to)).map(|(.., path)| &path.cuts).collect()
-}
-
-/// Returns once it has mended.
-pub async fn strike(cluster: Rc<Cluster>, kind: Kind) {
-    let (world, mut random) = (&cluster.world, cluster.world.random().fork());
-    // Shorter than any timeout, about as long as one, and longer than all.
-    let longest = [TIMEOUT / 10, TIMEOUT * 3 / 2, TIMEOUT * 3][random.usize(..3)];
-    let duration = Duration::from_millis(random.u64(..longest.as_millis() as u64));
-    let [one, other, member] = [ETCD, ETCD, CLIENT + 1].map(|first| pick_host(&cluster, &mut random, first));
-    let (there, back, seat) = (&world.paths[one][other], &world.paths[other][one], &cluster.seats[&member]);
-    let door = random.choice(cluster.doors.borrow().values()).cloned();
-    tracing::info!(?kind, ?duration, one, other, member, "a fault strikes");
-    match kind {
-        Kind::Crash | Kind::PowerCut | Kind::Terminate => {
-            seat.downtime.set(duration);
-            if kind == Kind::Terminate { &seat.terminate } else { &seat.kill }.notify_one();
-            world.hold(&border(&cluster, |host| host == member && kind == Kind::PowerCut), duration).await;
-        }
-        Kind::Freeze => world.hold(&[&world.freezes[one]], duration).await,
-        Kind::OneWayCut => world.hold(&[&there.cuts], duration).await,
-        Kind::TwoWayCut => world.hold(&[&there.cuts, &back.cuts], duration).await,
-        Kind::Partition => {
-            let side = 1 << member | random.u32(..) & random.u32(..);
-            world.hold(&border(&cluster, |host| side >> host & 1 == 1), duration).await;
-        }
-        Kind::SlowLink => world.hold(&[&there.jams, &back.jams], duration).await,
-        Kind::LostConnection => door.iter().for_each(|door| door.reset.notify_one()),
-        Kind::DeadProcess => door.iter().for_each(|door| door.kill.notify_one()),
-        Kind::LeaderChange => cluster.etcd.database.borrow_mut().depose_leader(world),
-        Kind::EtcdRestart => cluster.etcd.crash(duration).await,
-        Kind::Cancel => {
-            let order = random.choice(&cluster.orders).unwrap();
-            let Some(id) = order.id.get() else { return };
-            order.is_cancelled.set(true);
-            // It may find etcd down, or the run pruned.
-            Client::with(cluster.store(CLIENT, client_config()), async |client| client.cancel(id).await)
-                .await
-                .ok();
+impl Cluster {
+    /// SIGKILL to the host's member, which takes its processes with it. It is down until [`Self::restart`].
+    pub fn kill(&self, host: Host) {
+        let service = &self.services[&host];
+        service.outages.add();
+        if service.member.get().is_some() {
+            service.sigkill.notify_one();
         }
     }
+
+    /// SIGTERM to the host's member, which drains and exits. It is then down until [`Self::restart`].
+    pub fn terminate(&self, host: Host) {
+        let service = &self.services[&host];
+        service.outages.add();
+        if service.member.get().is_some() {
+            service.sigterm.notify_one();
+        }
+    }
+
+    pub fn restart(&self, host: Host) {
+        self.world.mend(&self.services[&host].outages);
+    }
+
+    /// SIGSTOP to everything on the host, until [`Self::thaw`].
+    pub fn freeze(&self, host: Host) {
+        self.world.freezes[host].add();
+    }
+
+    pub fn thaw(&self, host: Host) {
+        self.world.mend(&self.world.freezes[host]);
+    }
+
+    /// Holds up all traffic between two hosts, until [`Self::repair`].
+    pub fn partition(&self, a: Host, b: Host) {
+        self.partition_one_way(a, b);
+        self.partition_one_way(b, a);
+    }
+
+    pub fn repair(&self, a: Host, b: Host) {
+        self.repair_one_way(a, b);
+        self.repair_one_way(b, a);
+    }
+
+    pub fn partition_one_way(&self, from: Host, to: Host) {
+        self.world.paths[from][to].cuts.add();
+    }
+
+    pub fn repair_one_way(&self, from: Host, to: Host) {
+        self.world.mend(&self.world.paths[from][to].cuts);
+    }
+
+    /// Partitions each of these hosts from all that are not among them, until [`Self::rejoin`].
+    pub fn isolate(&self, group: &[Host]) {
+        for (inside, outside) in pairs_across(group) {
+            self.partition(inside, outside);
+        }
+    }
+
+    pub fn rejoin(&self, group: &[Host]) {
+        for (inside, outside) in pairs_across(group) {
+            self.repair(inside, outside);
+        }
+    }
+
+    /// Makes each message between two hosts take about 400 ms, until [`Self::speed_up`].
+    pub fn slow_down(&self, a: Host, b: Host) {
+        self.world.paths[a][b].slowdowns.add();
+        self.world.paths[b][a].slowdowns.add();
+    }
+
+    pub fn speed_up(&self, a: Host, b: Host) {
+        self.world.mend(&self.world.paths[a][b].slowdowns);
+        self.world.mend(&self.world.paths[b][a].slowdowns);
+    }
+
+    /// SIGKILL to one director or worker on the host, if it has any. The member lives on.
+    pub fn kill_process(&self, host: Host) {
+        if let Some(process) = self.any_process_on(host) {
+            process.kill.notify_one();
+        }
+    }
+
+    /// Breaks one connection to a director or a worker on the host, if it has any.
+    pub fn reset_connection(&self, host: Host) {
+        if let Some(process) = self.any_process_on(host) {
+            process.reset_connection.notify_one();
+        }
+    }
+
+    /// Revokes the leader's lease, as an operator could. The leader learns of it only from etcd.
+    pub fn depose_leader(&self) {
+        self.etcd.database.borrow_mut().depose_leader(&self.world);
+    }
+
+    /// etcd is down until [`Self::restart_etcd`], and keeps its data.
+    pub fn kill_etcd(&self) {
+        self.etcd.crash();
+    }
+
+    pub fn restart_etcd(&self) {
+        self.etcd.restart();
+    }
+
+    /// Has a second client cancel the run at this index in `runs`, if that has been submitted.
+    pub fn cancel(&self, index: usize) {
+        let run = &self.runs[index];
+        let Some(id) = run.id.get() else { return };
+        run.is_cancelled.set(true);
+        let store = self.client_store();
+        self.world.spawn(OUTSIDE, async move {
+            // The client may find etcd down, or the run pruned.
+            Client::with(store, async |client| client.cancel(id).await).await.ok();
+        });
+    }
+
+    fn any_process_on(&self, host: Host) -> Option<Rc<ProcessState>> {
+        let processes = self.processes.borrow();
+        let on_host: Vec<_> = processes.values().filter(|process| process.host == host).collect();
+        self.world.random().choice(on_host).cloned()
+    }
+}
+
+/// Each host in the group, with each host outside it.
+fn pairs_across(group: &[Host]) -> impl Iterator<Item = (Host, Host)> {
+    let others = (0..HOSTS).filter(|host| !group.contains(host));
+    others.flat_map(|outside| group.iter().map(move |&inside| (inside, outside)))
 }

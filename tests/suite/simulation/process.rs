@@ -1,92 +1,112 @@
-//! Directors and workers as tasks, and the connections between them.
+//! Directors and workers as simulated processes: each is a task that runs the real loop.
 
-use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::rc::Rc;
 use std::time::Duration;
 
+use fastrand::Rng;
 use tokio::sync::{Notify, mpsc};
-use tryst_cluster::logic::{Delivery, Fault, GRACE, Process};
-use tryst_common::encoding::{decode, encode};
-use tryst_common::wire::{Address, Epoch, Message};
-use tryst_runtime::meters::Readings;
+use tryst::Interrupt;
+use tryst_cluster::delivery::{Delivery, DirectorInput};
+use tryst_cluster::director::{Assignment, Batcher, DELIVERY_INTERVAL};
+use tryst_cluster::machine::Process;
+use tryst_common::model::{ActorId, NodeId};
+use tryst_common::progress::Progress;
+use tryst_common::wire::{Address, Epoch};
+use tryst_runtime::child::Fault;
+use tryst_runtime::meters::{Meter, Readings};
 use tryst_runtime::seal::MemberId;
-use tryst_runtime::transport::Routes;
+use tryst_runtime::sockets::Routes;
+use tryst_runtime::watch::Watcher;
+use tryst_runtime::worker_loop::{Settings, Worker};
 
-use super::TIMEOUT;
 use super::cluster::Cluster;
-use super::world::{Host, OUTSIDE};
+use super::transport::SimulatedTransport;
+use super::world::Host;
 
-const BEAT: Duration = Duration::from_millis(500);
-const KNOCK: Duration = Duration::from_millis(5);
+const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
 
-/// The way in to a process. Its member keeps it while it keeps the process.
-pub struct Door {
-    host: Host,
-    inbox: mpsc::UnboundedSender<Vec<u8>>,
-    words: mpsc::UnboundedSender<Result<Delivery, Fault>>,
-    is_interrupted: Cell<bool>,
+/// What a process shares with its member, its peers' connections and the faults.
+pub struct ProcessState {
+    pub host: Host,
+    /// Takes the frames that arrive for the process.
+    pub inbox: mpsc::UnboundedSender<Vec<u8>>,
+    /// Closes when the member drops the process.
+    pub to_member: mpsc::UnboundedSender<Result<Delivery, Fault>>,
+    pub meter: Meter,
+    interrupt: Interrupt,
     pub kill: Notify,
     /// Breaks one of the connections that come in.
-    pub reset: Notify,
+    pub reset_connection: Notify,
 }
 
-impl Door {
-    pub fn say(&self, word: Result<Delivery, Fault>) {
-        self.words.send(word).ok();
+impl ProcessState {
+    pub fn report_fault(&self, why: &str) {
+        self.to_member.send(Err(Fault::new(why))).ok();
     }
 }
 
-/// A member's hold on its process.
+/// A member's handle on its process. Dropping it ends the process.
 pub struct Child {
     cluster: Rc<Cluster>,
-    name: (MemberId, Epoch),
-    door: Rc<Door>,
-    words: mpsc::UnboundedReceiver<Result<Delivery, Fault>>,
+    key: (MemberId, Epoch),
+    state: Rc<ProcessState>,
+    from_process: mpsc::UnboundedReceiver<Result<Delivery, Fault>>,
 }
 
 impl Child {
-    pub fn start<Life: Future<Output = Infallible> + 'static>(
+    pub fn director(cluster: &Rc<Cluster>, epoch: Epoch, routes: Routes, input: DirectorInput) -> Self {
+        Self::start(cluster, epoch, Address::Coordinator, routes, |transport| run_director(transport, input))
+    }
+
+    pub fn worker(cluster: &Rc<Cluster>, epoch: Epoch, routes: Routes, id: NodeId) -> Self {
+        Self::start(cluster, epoch, Address::Node(id), routes, |transport| run_worker(transport, id))
+    }
+
+    fn start<Main: Future<Output = ()> + 'static>(
         cluster: &Rc<Cluster>,
-        (epoch, own, routes): (Epoch, Address, Routes),
-        life: impl FnOnce(Mailbox) -> Life,
+        epoch: Epoch,
+        own: Address,
+        routes: Routes,
+        main: impl FnOnce(SimulatedTransport) -> Main,
     ) -> Self {
-        let name = (routes.members[&own].0, epoch);
-        let ((inbox, frames), (said, words)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
-        let (host, (is_interrupted, kill, reset)) = (Cluster::host_of(name.0), Default::default());
-        let door = Rc::new(Door { host, inbox, words: said, is_interrupted, kill, reset });
-        let is_first = cluster.doors.borrow_mut().insert(name, door.clone()).is_none();
-        assert!(is_first, "a member has two processes for the epoch {epoch}");
-        let (cluster, outlets) = (cluster.clone(), RefCell::default());
-        let life = life(Mailbox {
-            cluster: cluster.clone(),
-            epoch,
-            own,
-            routes,
-            door: door.clone(),
-            frames,
-            outlets,
+        let member = routes.members[&own].0;
+        let (inbox, frames) = mpsc::unbounded_channel();
+        let (to_member, from_process) = mpsc::unbounded_channel();
+        let state = Rc::new(ProcessState {
+            host: Cluster::host_of(member),
+            inbox,
+            to_member,
+            meter: Meter::default(),
+            interrupt: Interrupt::default(),
+            kill: Notify::new(),
+            reset_connection: Notify::new(),
         });
-        let own_door = door.clone();
-        cluster.world.spawn(host, async move {
+        let earlier = cluster.processes.borrow_mut().insert((member, epoch), state.clone());
+        assert!(earlier.is_none(), "a member has two processes for the epoch {epoch}");
+        let main = main(SimulatedTransport::new(cluster.clone(), state.clone(), epoch, own, routes, frames));
+        let process = state.clone();
+        cluster.world.spawn(state.host, async move {
             tokio::select! {
                 biased;
-                () = own_door.words.closed() => {}
-                () = own_door.kill.notified() => own_door.say(Err(Fault::new("a process died"))),
-                never = life => match never {},
+                () = process.to_member.closed() => {}
+                () = process.kill.notified() => process.report_fault("a process died"),
+                () = main => panic!("a process must wait for its member to end it"),
             }
         });
-        Self { cluster, name, door, words }
+        Self { cluster: cluster.clone(), key: (member, epoch), state, from_process }
     }
 }
 
 impl Process for Child {
-    async fn listen(&mut self, mut on_beat: impl FnMut(Readings) -> bool) -> Result<Delivery, Fault> {
+    async fn listen(&mut self, mut on_heartbeat: impl FnMut(Readings) -> bool) -> Result<Delivery, Fault> {
         loop {
-            self.door.is_interrupted.set(on_beat(Readings::default()));
-            if let Some(word) = self.cluster.world.within(BEAT, self.words.recv()).await {
-                return word.expect("the door keeps the sender");
+            if on_heartbeat(self.state.meter.take()) {
+                self.state.interrupt.raise();
+            }
+            if let Some(message) =
+                self.cluster.world.within(HEARTBEAT_INTERVAL, self.from_process.recv()).await
+            {
+                return message.expect("the state keeps the sender");
             }
         }
     }
@@ -94,81 +114,56 @@ impl Process for Child {
 
 impl Drop for Child {
     fn drop(&mut self) {
-        self.cluster.doors.borrow_mut().remove(&self.name);
+        self.cluster.processes.borrow_mut().remove(&self.key);
     }
 }
 
-/// A frame, and when it arrives.
-type Parcel = (Duration, Vec<u8>);
-
-pub struct Mailbox {
-    pub cluster: Rc<Cluster>,
-    epoch: Epoch,
-    own: Address,
-    routes: Routes,
-    pub door: Rc<Door>,
-    frames: mpsc::UnboundedReceiver<Vec<u8>>,
-    outlets: RefCell<BTreeMap<Address, mpsc::UnboundedSender<Parcel>>>,
-}
-
-impl Mailbox {
-    pub fn is_interrupted(&self) -> bool {
-        self.door.is_interrupted.get()
-    }
-
-    /// As with ZeroMQ, what is sent on a broken connection is lost without a word.
-    pub fn post(&self, to: Address, message: &Message) {
-        let (member, mut frame) = (self.routes.members[&to].0, Vec::with_capacity(128));
-        encode(self.epoch, self.own, message, &mut frame).unwrap();
-        let connect = || {
-            let (outlet, parcels) = mpsc::unbounded_channel();
-            let connection = carry(self.cluster.clone(), self.door.clone(), (member, self.epoch), parcels);
-            self.cluster.world.spawn(OUTSIDE, connection);
-            outlet
-        };
-        let due = self.cluster.world.due(self.door.host, Cluster::host_of(member));
-        self.outlets.borrow_mut().entry(to).or_insert_with(connect).send((due, frame)).ok();
-    }
-
-    pub async fn recv(&mut self) -> (Address, Message) {
-        let frame = self.frames.recv().await.expect("the door keeps the sender");
-        let (_, from, message) = decode(&mut &*frame).unwrap();
-        (from, message)
-    }
-}
-
-/// Until a connection has been let in, only its sender learns of a failure; from then on, only its receiver.
-async fn carry(
-    cluster: Rc<Cluster>,
-    sender: Rc<Door>,
-    receiver: (MemberId, Epoch),
-    mut parcels: mpsc::UnboundedReceiver<Parcel>,
-) {
-    let (world, from, to) = (&cluster.world, sender.host, Cluster::host_of(receiver.0));
-    let knock = async {
-        world.travel(from, to).await;
-        for knocks in 1.. {
-            if let Some(door) = cluster.doors.borrow().get(&receiver) {
-                return door.clone();
-            }
-            world.sleep(KNOCK * knocks * knocks).await;
+async fn run_director(mut transport: SimulatedTransport, DirectorInput { submission, run }: DirectorInput) {
+    let cluster = transport.cluster.clone();
+    let process = transport.process.clone();
+    let world = &cluster.world;
+    let test_run =
+        cluster.runs.iter().find(|run| run.submission == submission).expect("a damaged submission");
+    let output = Batcher::new(&run, test_run.batch_bytes, |delivery| {
+        process.to_member.send(Ok(delivery)).ok();
+        Ok(())
+    });
+    let watcher = &mut RandomWatcher(world.random().fork());
+    let assignment =
+        Assignment { run: &run, model: &test_run.case.model, placement: test_run.placement, watcher };
+    let directing = async {
+        let date = || world.now().as_millis() as u64;
+        assignment.direct(&mut transport, &process.interrupt, output.clone(), date).await.unwrap();
+    };
+    let timer = async {
+        for intervals in 1.. {
+            world.sleep(DELIVERY_INTERVAL).await;
+            output.end_interval(intervals).unwrap();
         }
-        unreachable!()
     };
-    let Some(door) = world.within(TIMEOUT, knock).await else {
-        world.sleep(GRACE).await;
-        return sender.say(Err(Fault::new("a process cannot reach another")));
-    };
-    let relay = async {
-        while let Some((due, frame)) = parcels.recv().await {
-            world.arrive(from, to, due).await;
-            door.inbox.send(frame).ok();
-        }
-        world.travel(from, to).await;
-    };
-    tokio::select! { biased; () = door.reset.notified() => {}, () = relay => {} }
-    if !door.words.is_closed() {
-        world.sleep(GRACE).await;
-        door.say(Err(Fault::new("a connection broke")));
+    futures_util::future::join(directing, timer).await;
+}
+
+async fn run_worker(transport: SimulatedTransport, id: NodeId) {
+    let cluster = transport.cluster.clone();
+    let interrupt = transport.process.interrupt.clone();
+    let worker = Worker::join(transport).await.unwrap();
+    // Each random model has kinds of its own.
+    let mut models = cluster.runs.iter().map(|run| &run.case.model);
+    let model = models.find(|model| model.spec.name == worker.model().name).unwrap();
+    // The models are small, so only a short slice lets messages arrive in the middle of a rung.
+    let slice = [1, 2, 3, 4096][cluster.world.random().usize(..4)];
+    let settings = Settings { id, kinds: &model.kinds, interrupt, script_memory: model.script_memory, slice };
+    worker.serve(settings).await.unwrap();
+}
+
+/// Asks now and then which actors are busy, so that those messages mix with a run's own.
+struct RandomWatcher(Rng);
+
+impl Watcher for RandomWatcher {
+    fn on_progress(&mut self, _: &Progress) -> bool {
+        self.0.u8(..32) == 0
     }
+
+    fn on_busy_actors(&mut self, _: Vec<ActorId>) {}
 }

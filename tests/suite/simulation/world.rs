@@ -1,4 +1,6 @@
-//! Hosts, the paths between them, and their tasks, in a time of their own. A seed decides the rest.
+//! Simulated hosts, the paths between them, and an executor for their tasks in virtual time.
+//!
+//! A seed decides which woken task runs next, and how long each message takes.
 
 use std::cell::{Cell, RefCell, RefMut};
 use std::collections::BTreeMap;
@@ -17,14 +19,29 @@ pub const OUTSIDE: Host = 0;
 pub const ETCD: Host = 1;
 pub const CLIENT: Host = 2;
 pub const FIRST_MEMBER: Host = 3;
-const HOSTS: usize = 12;
+pub const HOSTS: usize = 12;
 
-/// One way. Faults can overlap, so they are counted.
+/// How many faults of one kind are in force at one place. Faults can overlap, so a flag would not do.
+#[derive(Default)]
+pub struct FaultCount(Cell<u32>);
+
+impl FaultCount {
+    /// [`World::mend`] undoes this.
+    pub fn add(&self) {
+        self.0.update(|faults| faults + 1);
+    }
+
+    pub fn any(&self) -> bool {
+        self.0.get() > 0
+    }
+}
+
+/// The way from one host to another, in one direction.
 #[derive(Default)]
 pub struct Path {
     latency: Duration,
-    pub cuts: Cell<i32>,
-    pub jams: Cell<i32>,
+    pub cuts: FaultCount,
+    pub slowdowns: FaultCount,
 }
 
 struct Task {
@@ -33,12 +50,12 @@ struct Task {
     waker: Waker,
 }
 
-struct Alarm {
+struct TaskWaker {
     task: usize,
     woken: Arc<Mutex<Vec<usize>>>,
 }
 
-impl Wake for Alarm {
+impl Wake for TaskWaker {
     fn wake(self: Arc<Self>) {
         // Kept sorted, since tokio's channels wake in an order that no seed decides.
         let mut woken = self.woken.lock().unwrap();
@@ -53,17 +70,21 @@ pub struct World {
     now: Cell<Duration>,
     steps: Cell<u64>,
     random: RefCell<Rng>,
+    /// By number. A task that has ended, or is being polled, is `None`.
     tasks: RefCell<Vec<Option<Task>>>,
+    /// The numbers of the tasks that are ready to be polled.
     woken: Arc<Mutex<Vec<usize>>>,
+    /// By their due time, and then by the order in which they were set.
     timers: RefCell<BTreeMap<(Duration, u64), Waker>>,
     timers_set: Cell<u64>,
-    /// What a freeze or a cut holds up.
+    /// The tasks that wait for some fault to be mended.
     held: RefCell<Vec<Waker>>,
-    pub freezes: [Cell<i32>; HOSTS],
+    pub freezes: [FaultCount; HOSTS],
+    /// By sender, and then by receiver.
     pub paths: [[Path; HOSTS]; HOSTS],
 }
 
-/// Dropping it clears the timer.
+/// Removes its entry from the world's timers when it is dropped.
 struct Timer<'a>(&'a World, (Duration, u64));
 
 impl Drop for Timer<'_> {
@@ -73,10 +94,11 @@ impl Drop for Timer<'_> {
 }
 
 impl World {
-    pub fn new(mut random: Rng) -> Self {
+    /// Each path's usual latency is drawn from `latencies`, in microseconds.
+    pub fn new(mut random: Rng, latencies: &[u64]) -> Self {
         let mut world = Self::default();
         for path in world.paths.as_flattened_mut() {
-            path.latency = Duration::from_micros([10, 80, 640][random.usize(..3)]);
+            path.latency = Duration::from_micros(*random.choice(latencies).unwrap());
         }
         Self { random: random.into(), ..world }
     }
@@ -85,7 +107,7 @@ impl World {
         self.now.get()
     }
 
-    /// How often a task has had a turn.
+    /// How many turns the tasks have had so far.
     pub fn steps(&self) -> u64 {
         self.steps.get()
     }
@@ -96,7 +118,7 @@ impl World {
 
     pub fn spawn(&self, host: Host, future: impl Future<Output = ()> + 'static) {
         let mut tasks = self.tasks.borrow_mut();
-        let waker = Waker::from(Arc::new(Alarm { task: tasks.len(), woken: self.woken.clone() }));
+        let waker = Waker::from(Arc::new(TaskWaker { task: tasks.len(), woken: self.woken.clone() }));
         waker.wake_by_ref();
         tasks.push(Some(Task { host, future: Box::pin(future), waker }));
     }
@@ -115,7 +137,7 @@ impl World {
         drop(woken);
         let Some(mut task) = self.tasks.borrow_mut()[number].take() else { return };
         self.steps.update(|steps| steps + 1);
-        if self.freezes[task.host].get() > 0 {
+        if self.freezes[task.host].any() {
             self.held.borrow_mut().push(task.waker.clone());
         } else if task.future.as_mut().poll(&mut Context::from_waker(&task.waker)).is_ready() {
             return;
@@ -123,8 +145,8 @@ impl World {
         self.tasks.borrow_mut()[number] = Some(task);
     }
 
-    /// Tasks refer to their world, which would keep both alive.
-    pub fn end(&self) {
+    /// Drops all tasks. They refer to their world, so neither would be freed otherwise.
+    pub fn shut_down(&self) {
         drop(self.tasks.take());
     }
 
@@ -148,30 +170,18 @@ impl World {
         .await;
     }
 
-    /// Raises the counts of faults for a while.
-    pub async fn hold(&self, counts: &[&Cell<i32>], duration: Duration) {
-        counts.iter().for_each(|count| count.update(|faults| faults + 1));
-        self.sleep(duration).await;
-        counts.iter().for_each(|count| count.update(|faults| faults - 1));
-        self.held.take().into_iter().for_each(Waker::wake);
+    /// Ends one of the counted faults.
+    pub fn mend(&self, faults: &FaultCount) {
+        faults.0.update(|count| count.checked_sub(1).expect("no such fault is in force"));
+        for waker in self.held.take() {
+            waker.wake();
+        }
     }
 
-    pub fn is_open(&self, from: Host, to: Host) -> bool {
-        self.paths[from][to].cuts.get() == 0
-    }
-
-    /// When something that is sent now arrives, unless the path is cut.
-    pub fn due(&self, from: Host, to: Host) -> Duration {
-        let path = &self.paths[from][to];
-        let usual = if path.jams.get() > 0 { Duration::from_millis(400) } else { path.latency };
-        self.now() + usual * self.random().u32(1..16) / 8
-    }
-
-    /// As in TCP, a cut holds things up and loses none.
-    pub async fn arrive(&self, from: Host, to: Host, due: Duration) {
-        self.sleep_until(due).await;
+    /// Waits until none of the counted faults is in force.
+    pub async fn until_mended(&self, faults: &FaultCount) {
         poll_fn(|context| {
-            if self.is_open(from, to) {
+            if !faults.any() {
                 return Poll::Ready(());
             }
             self.held.borrow_mut().push(context.waker().clone());
@@ -180,15 +190,33 @@ impl World {
         .await;
     }
 
+    pub fn is_open(&self, from: Host, to: Host) -> bool {
+        !self.paths[from][to].cuts.any()
+    }
+
+    /// When something that is sent now arrives, unless the path is cut.
+    pub fn due(&self, from: Host, to: Host) -> Duration {
+        let path = &self.paths[from][to];
+        let usual = if path.slowdowns.any() { Duration::from_millis(400) } else { path.latency };
+        self.now() + usual * self.random().u32(1..16) / 8
+    }
+
+    /// Waits for something that is due at that time. As in TCP, a cut delays it and does not lose it.
+    pub async fn arrive(&self, from: Host, to: Host, due: Duration) {
+        self.sleep_until(due).await;
+        self.until_mended(&self.paths[from][to].cuts).await;
+    }
+
+    /// Waits for as long as something that is sent now takes to arrive.
     pub async fn travel(&self, from: Host, to: Host) {
         self.arrive(from, to, self.due(from, to)).await;
     }
 
-    pub async fn within<T>(&self, patience: Duration, work: impl Future<Output = T>) -> Option<T> {
+    pub async fn within<T>(&self, timeout: Duration, work: impl Future<Output = T>) -> Option<T> {
         tokio::select! {
             biased;
             done = work => Some(done),
-            () = self.sleep(patience) => None,
+            () = self.sleep(timeout) => None,
         }
     }
 }

@@ -10,7 +10,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::time::sleep;
 use tryst_runtime::seal::{Link, MemberId};
-use tryst_runtime::transport::Outlet;
+use tryst_runtime::sockets::Outlet;
 
 use crate::storage::etcd::Etcd;
 use crate::storage::store::Store;

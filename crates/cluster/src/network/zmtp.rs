@@ -101,7 +101,7 @@ impl Connection {
     pub async fn next_verified_frame(&mut self, seal: &mut Seal) -> Result<Vec<u8>, DropReason> {
         match self.read_frame(LONGEST_PART + CODE_BYTES).await? {
             (flags @ (0 | MORE), body) => {
-                Ok(frame(flags, seal.open(&body, flags == MORE).ok_or(Some("wrong_key"))?))
+                Ok(frame(flags, seal.verify(&body, flags == MORE).ok_or(Some("wrong_key"))?))
             }
             _ => Err(Some("malformed")),
         }

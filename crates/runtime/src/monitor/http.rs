@@ -1,4 +1,4 @@
-//! `/metrics`, `/healthz` and `/readyz`.
+//! The HTTP server for `/metrics`, `/healthz` and `/readyz`.
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -14,16 +14,16 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
-use super::Metrics;
+use super::metrics::Metrics;
 
 const MOST_CONNECTIONS: usize = 64;
 const LONGEST_EXCHANGE: Duration = Duration::from_secs(5);
 
-/// The error says why the process is not ready.
+/// Answers `/readyz`. Its error says why the process is not ready.
 pub trait Readiness: Fn() -> Result<(), String> + Clone + Send + 'static {}
 impl<F: Fn() -> Result<(), String> + Clone + Send + 'static> Readiness for F {}
 
-/// Waits out errors, such as running out of files, which pass.
+/// Accepts the next connection. It tries again after an error, since those pass, as running out of files does.
 pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
     loop {
         match listener.accept().await {
@@ -33,10 +33,13 @@ pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
     }
 }
 
+/// Serves for ever, one request on each connection. Slow or many clients cannot use up the process's files.
 pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>, readiness: impl Readiness) {
-    let places = Arc::new(Semaphore::new(MOST_CONNECTIONS));
-    while let Ok(place) = places.clone().acquire_owned().await {
-        let (stream, metrics, readiness) = (accept(&listener).await.0, metrics.clone(), readiness.clone());
+    let permits = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+    while let Ok(permit) = permits.clone().acquire_owned().await {
+        let (stream, _) = accept(&listener).await;
+        let metrics = metrics.clone();
+        let readiness = readiness.clone();
         let answer = service_fn(move |request| {
             let (status, text) = match request.uri().path() {
                 "/metrics" => (StatusCode::OK, metrics.text()),
@@ -52,6 +55,9 @@ pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>, readiness: impl
             std::future::ready(Ok::<_, Infallible>(response.unwrap_or_default()))
         });
         let exchange = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), answer);
-        tokio::spawn(async move { (timeout(LONGEST_EXCHANGE, exchange).await, place) });
+        tokio::spawn(async move {
+            timeout(LONGEST_EXCHANGE, exchange).await.ok();
+            drop(permit);
+        });
     }
 }

@@ -3,7 +3,7 @@
 use tryst_common::wire::Address;
 use tryst_runtime::child::Fault;
 use tryst_runtime::seal::MemberId;
-use tryst_runtime::transport::Routes;
+use tryst_runtime::sockets::Routes;
 
 use super::View;
 use crate::config::Config;
@@ -44,7 +44,7 @@ impl View {
         Some(Routes {
             key: config.key,
             members: members.collect::<Option<_>>()?,
-            patience: 2 * config.timeout,
+            connect_timeout: 2 * config.timeout,
         })
     }
 

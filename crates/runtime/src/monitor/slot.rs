@@ -1,20 +1,22 @@
-//! The metrics of one run. Their label is a slot that later runs reuse, so that they stay few.
+//! The metrics of one run. They are labelled with a slot that later runs reuse, so that the series stay few.
 
 use std::sync::Arc;
 
 use tryst_common::progress::Progress;
 
-use super::Metrics;
+use super::metrics::Metrics;
 use crate::meters::Readings;
 
-/// When it is dropped, the figures stay until the slot's next run.
+/// Publishes one run's progress. After it is dropped, the last figures stay until the slot's next run.
 pub struct Slot {
     metrics: Arc<Metrics>,
     label: String,
+    /// The progress that was published last. The counters rise by the difference from it.
     shown: Progress,
 }
 
 impl Slot {
+    /// Marks the slot with this number as active, for the run with this id.
     pub fn new(metrics: Arc<Metrics>, number: usize, run: u64) -> Self {
         let mut slot = Self { metrics, label: number.to_string(), shown: Progress::default() };
         slot.metrics.set("run_id", &[&slot.label], run as f64);
@@ -23,15 +25,20 @@ impl Slot {
         slot
     }
 
-    /// Takes a director's readings.
+    /// Adds the readings of the run's director.
     pub fn add(&mut self, readings: &Readings) {
         self.metrics.add_traffic(readings);
-        readings.progress.into_iter().for_each(|progress| self.show(progress));
+        if let Some(progress) = readings.progress {
+            self.show(progress);
+        }
     }
 
+    /// Publishes how far the run has come.
     pub fn show(&mut self, now: Progress) {
-        let (metrics, slot, before) = (&self.metrics, &*self.label, std::mem::replace(&mut self.shown, now));
-        // With fewer rungs it is a replay, whose work is all new.
+        let metrics = &self.metrics;
+        let slot = &*self.label;
+        let before = std::mem::replace(&mut self.shown, now);
+        // Fewer rungs mean that the run has started again. The counters include replays, so all its work counts.
         let before = if now.rungs < before.rungs { Progress::default() } else { before };
         let count = |name, labels: &[&str], figure: fn(&Progress) -> u64| {
             metrics.add(name, labels, figure(&now) as f64 - figure(&before) as f64);
