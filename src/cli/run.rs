@@ -15,6 +15,7 @@ use tryst_runtime::director_loop::Plan;
 use tryst_runtime::meters::Meter;
 use tryst_runtime::monitor::{BusyClock, Metrics, Slot, http};
 use tryst_runtime::replay::AttemptEnd;
+use tryst_runtime::simulation::run_watched;
 use tryst_runtime::sockets::runtime;
 use tryst_runtime::workers::Workers;
 
@@ -25,7 +26,7 @@ use super::status::Status;
 use super::streams::Streams;
 use super::terminal::{note, print};
 use super::{profile, terminal};
-use crate::{Kinds, Model, Simulation};
+use crate::{Kinds, Model};
 
 /// How long an interrupted run has to end in order. After that the process exits, since Rust code
 /// that never awaits cannot be stopped in any other way.
@@ -141,8 +142,9 @@ fn simulate(
         parallel = plan.advice;
         finish
     } else {
-        let simulation = Simulation::interrupted_by(model, interrupt)?;
-        AttemptEnd::Completed(simulation.run_watched(
+        AttemptEnd::Completed(run_watched(
+            model,
+            interrupt,
             &mut watcher,
             terminal::warn,
             monitor(true),

@@ -18,7 +18,7 @@ use tryst_coordinator::{Blocked, Deadlock, End, Outcome};
 use tryst_semantics::ladder::steering::Path;
 
 pub use self::waiting::extra_waits;
-use crate::{Model, Simulation};
+use crate::Model;
 
 /// A run is stopped after this much effort. *Effort* counts the rungs taken and the steps listed at forks.
 const MOST_EFFORT_OF_A_RUN: u64 = 200_000;
@@ -101,7 +101,7 @@ impl Explorer<'_> {
         let mut model = self.model.clone();
         Arc::make_mut(&mut model.spec).schedule =
             Some(Schedule { search: Some(Search { effort: MOST_EFFORT_OF_A_RUN, dice }), ..schedule });
-        Simulation::new(&model)?.explore()
+        tryst_runtime::simulation::explore(&model)
     }
 
     /// Runs the model once, and adds what the run shows to the findings.

@@ -11,6 +11,7 @@ use tryst_common::wire::{Address, Message};
 use tryst_coordinator::{Director, Placement};
 use tryst_node::Interrupt;
 
+use crate::clock::monotonic;
 use crate::model::Model;
 use crate::replay::Replay;
 use crate::transport::Transport;
@@ -106,7 +107,7 @@ impl<'a> Plan<'a> {
         interrupt: &Interrupt,
         replay: &mut Replay<'_>,
     ) -> Result<Exit, LoopError> {
-        director.time_solvers();
+        director.set_clock(monotonic);
         for id in 0..self.setup.nodes {
             transport.post(Address::Node(id), &Message::Setup(Box::new(self.setup.share(id))))?;
             transport.flush().await?;

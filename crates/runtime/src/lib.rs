@@ -28,11 +28,12 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod clock;
 pub mod director_loop;
 pub mod meters;
 pub mod model;
 pub mod replay;
-mod simulation;
+pub mod simulation;
 pub mod standstill;
 pub mod transport;
 mod trial;

@@ -91,9 +91,11 @@ impl Model {
             .to_owned()
     }
 
-    /// A director at time 0, with fresh solvers.
+    /// A director at time 0, with fresh solvers. It sorts large output in temporary files.
     #[doc(hidden)]
     pub fn director(&self, setup: &Setup) -> Director {
-        Director::new(setup, self.solvers.iter().map(|make| make()).collect())
+        let mut director = Director::new(setup, self.solvers.iter().map(|make| make()).collect());
+        director.set_spill_store(|| Ok(Box::new(tempfile::tempfile()?)));
+        director
     }
 }

@@ -10,9 +10,10 @@ use tryst_common::model;
 use tryst_common::setup::Setup;
 use tryst_common::wire::Address;
 use tryst_coordinator::{Director, Observer, Outcome, set_up};
-use tryst_node::{Interrupt, MemoryWatch, Node};
-use tryst_semantics::ladder::steering::Path;
+use tryst_node::{Interrupt, MemoryWatch, Node, Watchdog};
+use tryst_semantics::steering::Path;
 
+use crate::clock::monotonic;
 use crate::model::Model;
 use crate::standstill::WARN_AFTER;
 use crate::watch::Watcher;
@@ -85,15 +86,14 @@ impl Simulation {
         Self::interrupted_by(model, Interrupt::default())
     }
 
-    /// As [`Self::new`], with an interrupt that the caller already has.
-    #[doc(hidden)]
-    pub fn interrupted_by(model: &Model, interrupt: Interrupt) -> Result<Self> {
+    fn interrupted_by(model: &Model, interrupt: Interrupt) -> Result<Self> {
         // The node is no island, so that the director can pause the run at any rung.
         let homes = vec![0; model.spec.actors.len()];
         let setup = Setup { profiles: model.profiles, ..set_up(model.spec.clone(), 1, homes, false) };
         let mut director = model.director(&setup);
         director.be_prompt();
-        let node = Node::new(0, &setup, &model.kinds, interrupt.clone(), model.script_memory)?;
+        let node =
+            Node::new(0, &setup, &model.kinds, interrupt.clone(), model.script_memory)?.with_clock(monotonic);
         Ok(Self { model: model.clone(), director, node, interrupt, pause: Pause::default() })
     }
 
@@ -148,50 +148,6 @@ impl Simulation {
         Ok(())
     }
 
-    /// Runs to the end as the `tryst` command does, with the cap on memory applied to the whole process.
-    ///
-    /// The watcher is shown the progress even while a script keeps the node busy. `warn` is told of a
-    /// script that cannot be suspended. With `times_solvers`, the progress has the time spent solving.
-    #[doc(hidden)]
-    pub fn run_watched(
-        mut self,
-        watcher: &mut dyn Watcher,
-        warn: fn(String),
-        times_solvers: bool,
-        observer: &mut dyn Observer,
-    ) -> Result<Outcome> {
-        let spec = self.model.spec.clone();
-        let interrupt = self.interrupt();
-        let cap = self.model.script_memory;
-        let report = |why| eprintln!("error: {why}");
-        let memory = MemoryWatch::start(cap, DIRECTOR_MEMORY, spec.clone(), interrupt.clone(), report);
-        let watch_request = Pause::default();
-        let is_requested = Arc::downgrade(&watch_request.0);
-        thread::spawn(move || request_watching(&is_requested, &interrupt, &spec, warn));
-        if times_solvers {
-            self.director.time_solvers();
-        }
-        while !self.director.is_over() {
-            if watch_request.take() {
-                if watcher.on_progress(&self.director.progress()) {
-                    watcher.on_busy_actors(self.node.busy_actors(self.time()));
-                }
-                self.node.recall();
-            }
-            self.exchange(observer)?;
-        }
-        drop(memory);
-        self.run(observer)
-    }
-
-    /// Runs to the end under an explorer's schedule, and also gives the points at which the run could fork.
-    #[doc(hidden)]
-    pub fn explore(mut self) -> Result<(Outcome, Path)> {
-        while self.resume(&mut ())? == Progress::Paused {}
-        let path = self.director.take_path();
-        Ok((self.run(&mut ())?, path))
-    }
-
     /// Runs until there have been this many iterations, a pause is requested, or the run is over.
     #[inline(never)]
     fn advance(&mut self, iterations: u64, observer: &mut dyn Observer) -> Result<Progress> {
@@ -231,12 +187,56 @@ impl Simulation {
     }
 }
 
+/// Runs a model under its explorer's schedule. Gives the outcome, and the points at which the run could fork.
+pub fn explore(model: &Model) -> Result<(Outcome, Path)> {
+    let mut simulation = Simulation::new(model)?;
+    while simulation.resume(&mut ())? == Progress::Paused {}
+    let path = simulation.director.take_path();
+    Ok((simulation.run(&mut ())?, path))
+}
+
+/// Runs a model as the `tryst` command does, with the cap on memory applied to the whole process.
+///
+/// The watcher is shown the progress even while a script keeps the node busy. `warn` is told of a
+/// script that cannot be suspended. With `times_solvers`, the progress has the time spent solving.
+pub fn run_watched(
+    model: &Model,
+    interrupt: Interrupt,
+    watcher: &mut dyn Watcher,
+    warn: fn(String),
+    times_solvers: bool,
+    observer: &mut dyn Observer,
+) -> Result<Outcome> {
+    let mut simulation = Simulation::interrupted_by(model, interrupt.clone())?;
+    let spec = model.spec.clone();
+    let watchdog = Watchdog::new(&interrupt);
+    let report = |why| eprintln!("error: {why}");
+    let memory = MemoryWatch::start(model.script_memory, DIRECTOR_MEMORY, spec.clone(), interrupt, report);
+    let watch_request = Pause::default();
+    let is_requested = Arc::downgrade(&watch_request.0);
+    thread::spawn(move || request_watching(&is_requested, &watchdog, &spec, warn));
+    if times_solvers {
+        simulation.director.set_clock(monotonic);
+    }
+    while !simulation.director.is_over() {
+        if watch_request.take() {
+            if watcher.on_progress(&simulation.director.progress()) {
+                watcher.on_busy_actors(simulation.node.busy_actors(simulation.time()));
+            }
+            simulation.node.recall();
+        }
+        simulation.exchange(observer)?;
+    }
+    drop(memory);
+    simulation.run(observer)
+}
+
 /// At each interval, sets the flag and suspends any running script so that the run's loop sees it. Warns of a
 /// script that keeps the loop from clearing the flag. Returns when the run has dropped the flag.
-fn request_watching(flag: &Weak<AtomicBool>, interrupt: &Interrupt, model: &model::Model, warn: fn(String)) {
+fn request_watching(flag: &Weak<AtomicBool>, watchdog: &Watchdog, model: &model::Model, warn: fn(String)) {
     let mut stuck_for = Duration::ZERO;
     while let Some(was_still_set) = flag.upgrade().map(|flag| flag.swap(true, Ordering::Relaxed)) {
-        match interrupt.running_script() {
+        match watchdog.running_script() {
             Some(actor) if was_still_set && (actor as usize) < model.actors.len() => {
                 stuck_for += WATCH_INTERVAL;
                 if stuck_for == WARN_AFTER {
@@ -250,7 +250,7 @@ fn request_watching(flag: &Weak<AtomicBool>, interrupt: &Interrupt, model: &mode
             }
             _ => stuck_for = Duration::ZERO,
         }
-        interrupt.nudge();
+        watchdog.nudge();
         thread::sleep(WATCH_INTERVAL);
     }
 }

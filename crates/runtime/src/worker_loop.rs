@@ -12,6 +12,7 @@ use tryst_common::setup::Setup;
 use tryst_common::wire::{Address, Message};
 use tryst_node::{Interrupt, Node, Registry};
 
+use crate::clock::monotonic;
 use crate::transport::{Received, Transport};
 
 /// How long a node goes on by itself before it reports, so that output flows and the director can end the run.
@@ -68,7 +69,7 @@ impl<T: Transport> Worker<T> {
         let Self { mut transport, mut setup, mut early } = self;
         let Settings { id, kinds, interrupt, script_memory, slice } = settings;
         loop {
-            let node = Node::new(id, &setup, kinds, interrupt.clone(), script_memory)?;
+            let node = Node::new(id, &setup, kinds, interrupt.clone(), script_memory)?.with_clock(monotonic);
             let mut node_loop = NodeLoop {
                 node,
                 slice,
@@ -178,7 +179,7 @@ impl<T: Transport> NodeLoop<'_, T> {
             let now = self.transport.now();
             self.commanded_at = Some(now);
             if now >= self.next_prompt {
-                self.node.is_prompt = true;
+                self.node.report_next_output();
                 self.next_prompt = now + PROMPT_INTERVAL;
             }
         }

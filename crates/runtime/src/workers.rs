@@ -11,7 +11,7 @@ use tokio::time::timeout;
 use tryst_common::model::NodeId;
 use tryst_common::wire::{Address, Epoch};
 use tryst_coordinator::{Director, Observer};
-use tryst_node::{Interrupt, MemoryWatch, Registry};
+use tryst_node::{Interrupt, MemoryWatch, Registry, Watchdog};
 
 use crate::child::{Child, Fault, GRACE, Parent};
 use crate::director_loop::{LoopError, Plan};
@@ -127,18 +127,18 @@ pub fn serve(id: NodeId, kinds: &Registry) -> Result<()> {
             let report = move |why| _ = reporter.report_failure(why);
             let _watch =
                 MemoryWatch::start(script_memory, 0, worker.model().clone(), interrupt.clone(), report);
-            keep_nudging(interrupt.clone());
+            keep_nudging(Watchdog::new(&interrupt));
             worker.serve(Settings { id, kinds, interrupt, script_memory, slice: SLICE }).await
         })
     })
 }
 
 /// Starts a thread that suspends any long script now and then, so that the worker's loop gets its turn.
-fn keep_nudging(interrupt: Interrupt) {
+fn keep_nudging(watchdog: Watchdog) {
     thread::spawn(move || {
-        while !interrupt.is_raised() {
+        while !watchdog.is_raised() {
             thread::sleep(REPORT_INTERVAL);
-            interrupt.nudge();
+            watchdog.nudge();
         }
     });
 }
