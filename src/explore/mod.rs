@@ -15,7 +15,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashSet;
 use tryst_common::schedule::{Schedule, Search};
 use tryst_coordinator::{Blocked, Deadlock, End, Outcome};
-use tryst_semantics::ladder::steering::Path;
+use tryst_semantics::steering::Path;
 
 pub use self::waiting::extra_waits;
 use crate::Model;

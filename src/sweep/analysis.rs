@@ -96,8 +96,8 @@ impl<'a> Analysis<'a> {
         self.summaries(point).filter(|summary| warnings_of(summary).next().is_some()).count()
     }
 
-    /// Whether a run ended in a circle of waits, which is a fault of the design. It is none if the user asked
-    /// for the figure `cycle`, and so is counting them.
+    /// Whether a run ended in a circle of waits, which is a fault of the design, unless the user asked
+    /// for the figure `cycle` and so is counting them.
     pub fn has_unasked_circles(&self) -> bool {
         !self.sweep.figures.iter().any(|name| name == "cycle")
             && (0..self.runs.len()).any(|point| self.runs_with_circle(point) > 0)

@@ -48,7 +48,7 @@ struct RowSet {
     has_overflowed: bool,
 }
 
-/// It fills both sets of rows as spans come, since only the last span settles which set can be shown.
+/// The spans so far. Both sets of rows are filled, since which one fits is known only at the end.
 #[derive(Default)]
 pub struct Timeline {
     /// A row for each actor, task and core.
