@@ -149,7 +149,9 @@ fn the_csp_sources_and_sinks_count() {
     );
     assert_eq!([ran.shown("a"), ran.shown("b")], ["0 1", "0 1 2 3"]);
     let counts = |actor: &str| {
-        [0, 1].map(|lane| ran.outcome.stats.get(&*format!("{actor}[{lane}]")).map_or(0.0, |stat| stat.sum()))
+        [0, 1].map(|channel| {
+            ran.outcome.stats.get(&*format!("{actor}[{channel}]")).map_or(0.0, |stat| stat.sum())
+        })
     };
     assert_eq!((counts("many"), counts("b").iter().sum()), (counts("b"), 4.0));
 }

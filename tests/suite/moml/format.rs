@@ -1,4 +1,4 @@
-//! What the format says: parameters, classes, relations and hierarchy.
+//! The MoML format itself: parameters, classes, relations and hierarchy.
 
 use super::{CSP, RENDEZVOUS, desk, moml, run, run_and_import};
 use crate::support::{Desk, assert_has};
@@ -40,7 +40,7 @@ fn the_models_parameters_stay_parameters_of_its_import() {
     let [xml, toml] = ["m.xml", "m.toml"].map(|file| desk.tryst(&format!("run {file} --set n=3")).stdout);
     assert_has(&xml, "= 29\n[0] show: show = 32\n[0] show: show = 35\n");
     assert_eq!(xml, toml);
-    // Lua divides otherwise, so the import offers no parameter that would give another result.
+    // Lua divides whole numbers differently, so the import folds this parameter into a constant.
     assert_eq!(desk.tryst("run m.toml --set halves=9").status, Some(2));
     assert_has(&desk.tryst("import m.xml --out m.toml").stderr, "cannot write `m.toml`");
     assert_has(&desk.tryst("run m.xml --set halfes=9").stderr, "did you mean `halves`");

@@ -86,12 +86,12 @@ fn moml(sketch: &str) -> String {
     xml + "</entity>"
 }
 
-/// A sketch under a director, as `m.xml`.
+/// Writes a sketch under a director to the file `m.xml`.
 fn desk(director: &str, sketch: &str) -> Desk {
     Desk::new().with("m.xml", moml(&format!("director: {director}\n{sketch}")))
 }
 
-/// Insists on one result from `m.xml` and from its import, in one process and across nodes.
+/// Runs `m.xml` and its import, in one process and across nodes, and asserts that all give one result.
 fn run_and_import(desk: &Desk, flags: &str) -> Run {
     let imported = desk.tryst(&format!("import m.xml {flags}"));
     assert_eq!(imported.status, Some(0), "{imported:?}");

@@ -1,4 +1,4 @@
-//! What is wrong, unsupported or too large is named, with its line.
+//! A model that is wrong, unsupported or too large is refused, with the reason and the line.
 
 use super::{CSP, assert_refused, desk, moml};
 use crate::support::Desk;

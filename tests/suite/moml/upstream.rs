@@ -1,4 +1,4 @@
-//! Ptolemy II's own models.
+//! Runs Ptolemy II's own test models and demos, and compares with the results that it gives.
 
 use std::fs;
 
@@ -31,7 +31,7 @@ fn self_checking() -> Vec<String> {
     paths
 }
 
-/// With a change to the first list of correct values.
+/// The model's text, with its first list of correct values changed so that its test must fail.
 fn altered(path: &str, change: impl Fn(&str) -> String) -> Desk {
     let text = read(path);
     let start = text.find(r#"name="correctValues""#).unwrap();
@@ -103,7 +103,7 @@ fn the_pool_models_rely_on_their_sleeps_as_they_do_upstream() {
 #[ignore = "it needs ../shared"]
 fn every_other_model_runs_or_is_refused_with_all_that_it_lacks() {
     let (mut ran, mut refused) = (0, 0);
-    let supported = fs::read_to_string(project("src/moml/classes.toml")).unwrap();
+    let supported = fs::read_to_string(project("crates/ptolemy/src/moml/classes.toml")).unwrap();
     for Listed { path, classes, .. } in index().into_iter().filter(|model| !model.checks_itself) {
         let (text, is_metro) = (read(&path), path.contains("metroII"));
         let desk = Desk::new().with("m.xml", &text);
@@ -129,7 +129,7 @@ fn every_other_model_runs_or_is_refused_with_all_that_it_lacks() {
     assert_eq!((ran, refused), (7, 13));
 }
 
-/// Each of these says in its head what Ptolemy II records.
+/// Each of these models has a comment at its top that says what Ptolemy II records.
 #[test]
 #[ignore = "it needs ../shared"]
 fn small_models_record_what_they_do_upstream() {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use tryst_common::mistake;
-use tryst_common::value::{Table, Value};
-use tryst_node::{FromValue, Kind, ParamError, Params};
+use tryst_common::value::Table;
+use tryst_node::api::{FromValue, Kind, ParamError, Params, Value};
 
 use super::firing::{TypedFirings, firing_kind, no_settings};
 use crate::expression::{Evaluation, Expression, Operator, Token, Type, round, to_floats};

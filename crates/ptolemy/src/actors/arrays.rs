@@ -1,8 +1,7 @@
 //! Kinds that make, sort and take apart lists.
 
 use anyhow::Result;
-use tryst_common::value::Value;
-use tryst_node::{FromValue, Kind, Params};
+use tryst_node::api::{FromValue, Kind, Params, Value};
 
 use super::firing::{TypedFirings, at_least_one, firing_kind};
 use crate::expression::sorted;

@@ -3,15 +3,13 @@
 use std::collections::VecDeque;
 
 use anyhow::{Result, ensure};
-use tryst_common::value::Value;
-use tryst_library::{FOREVER, optional_port};
-use tryst_node::{Actor, Choice, FromValue, Kind, ParamError, Params};
+use tryst_node::api::{Actor, Choice, FromValue, Kind, ParamError, Params, Value};
 
-use super::firing::at_least_one;
+use super::firing::{NO_LIMIT, at_least_one};
 use super::types::PortTypes;
 
 pub fn kinds() -> Vec<Kind> {
-    let count = |params: &Params| Ok(params.own().get("count")?.unwrap_or(FOREVER));
+    let count = |params: &Params| Ok(params.own().get("count")?.unwrap_or(NO_LIMIT));
     let kinds = [
         Kind::configured("buffer", capacity, buffer)
             .inputs(&["in"])
@@ -42,7 +40,7 @@ pub fn kinds() -> Vec<Kind> {
 fn capacity(params: &Params) -> Result<u64> {
     let capacity = params.own().get::<i64>("capacity")?.unwrap_or(1);
     ensure!(capacity != 0, ParamError::new("capacity", "it must be at least 1, or negative for no limit"));
-    Ok(capacity.try_into().unwrap_or(FOREVER))
+    Ok(capacity.try_into().unwrap_or(NO_LIMIT))
 }
 
 async fn buffer(mut actor: Actor, capacity: u64) -> Result<()> {
@@ -74,7 +72,7 @@ async fn buffer(mut actor: Actor, capacity: u64) -> Result<()> {
 }
 
 async fn source(mut actor: Actor, count: u64) -> Result<()> {
-    let Some(out) = optional_port(&actor, "out")? else { return Ok(()) };
+    let Some(out) = actor.optional_port("out") else { return Ok(()) };
     for number in 0..count {
         actor.send(out, number as i64).await?;
     }
@@ -107,7 +105,7 @@ async fn sink(mut actor: Actor, (count, types): (u64, PortTypes)) -> Result<()> 
 }
 
 async fn sieve(mut actor: Actor, prime: u64) -> Result<()> {
-    let out = optional_port(&actor, "out")?;
+    let out = actor.optional_port("out");
     let mut has_found = false;
     loop {
         actor.idle();

@@ -1,8 +1,7 @@
 //! The actors of two demonstrations in Ptolemy II's CSP domain: dining philosophers, and processors that contend for a memory.
 
 use anyhow::{Context, Result};
-use tryst_common::value::Value;
-use tryst_node::{Actor, Choice, FromValue, Kind, Params};
+use tryst_node::api::{Actor, Choice, FromValue, Kind, Params, Value};
 
 pub fn kinds() -> Vec<Kind> {
     let with_two_sides =

@@ -3,13 +3,13 @@
 use std::ops::{Deref, DerefMut};
 
 use anyhow::{Result, ensure};
-use tryst_common::mapping::{FIRE_BEGIN, FIRE_END};
-use tryst_common::model::DISPATCH;
-use tryst_common::value::Value;
-use tryst_node::{Actor, Firings, Kind, ParamError, Params};
+use tryst_node::api::{Actor, FIRE_BEGIN, FIRE_END, Firings, Kind, ParamError, Params, Value};
 
 use super::types::PortTypes;
 use crate::expression::Token;
+
+/// The limit on firings or values of an actor that has none. No run lives to reach it.
+pub const NO_LIMIT: u64 = u64::MAX;
 
 /// Makes a kind that works in firings, which a mapping can put on a processor.
 ///
@@ -28,7 +28,7 @@ where
     };
     let body = move |actor: Actor, (settings, types, has_absence)| async move {
         ensure!(
-            actor.width(DISPATCH) == 0,
+            !actor.is_on_platform(),
             "a built-in kind cannot be on a Ptides platform; write a script with `fire`"
         );
         run(TypedFirings { firings: Firings::new(actor), types, has_absence }, settings).await
@@ -79,8 +79,8 @@ impl TypedFirings {
     }
 
     /// Takes a value from one channel of a port.
-    pub async fn take_lane(&mut self, port: &str, channel: usize) -> Result<Value> {
-        let value = self.firings.take_lane(port, channel).await?;
+    pub async fn take_from(&mut self, port: &str, channel: usize) -> Result<Value> {
+        let value = self.firings.take_from(port, channel).await?;
         Ok(self.types.token(port, channel, value).value)
     }
 

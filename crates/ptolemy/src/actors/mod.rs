@@ -14,7 +14,7 @@ mod sources;
 mod streams;
 mod types;
 
-use tryst_node::Kind;
+use tryst_node::api::Kind;
 
 /// The kinds that come from Ptolemy II's library, such as `ramp`, `expression` and `philosopher`.
 pub fn kinds() -> impl Iterator<Item = Kind> {

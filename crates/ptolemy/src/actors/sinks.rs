@@ -4,8 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
-use tryst_common::value::Value;
-use tryst_node::{FromValue, Kind, Params};
+use tryst_node::api::{FromValue, Kind, Params, Value};
 
 use super::firing::{TypedFirings, firing_kind, no_settings};
 
@@ -51,7 +50,7 @@ async fn recorder(mut firings: TypedFirings, name: Option<String>) -> Result<()>
         .collect();
     while !firings.is_futile() {
         for (channel, name) in names.iter().enumerate() {
-            let value = firings.take_lane("in", channel).await?;
+            let value = firings.take_from("in", channel).await?;
             if !firings.is_absent(&value) {
                 firings.actor.record(name, value).await?;
             }
@@ -136,7 +135,7 @@ async fn test(mut firings: TypedFirings, expected: Expectation, is_strict: bool)
             _ => std::slice::from_ref(row),
         });
         for channel in 0..width {
-            let got = firings.take_lane("in", channel).await?;
+            let got = firings.take_from("in", channel).await?;
             if !is_strict && firings.is_absent(&got) {
                 break;
             }

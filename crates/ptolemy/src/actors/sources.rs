@@ -1,11 +1,9 @@
 //! Kinds that make a value in each firing, after taking one from each channel of `trigger`. The delays are here too.
 
 use anyhow::{Result, ensure};
-use tryst_common::value::Value;
-use tryst_library::FOREVER;
-use tryst_node::{Kind, ParamError, Params};
+use tryst_node::api::{Kind, ParamError, Params, Value};
 
-use super::firing::{TypedFirings, firing_kind, no_settings};
+use super::firing::{NO_LIMIT, TypedFirings, firing_kind, no_settings};
 use super::java_random::JavaRandom;
 use crate::expression::{Operator, Token, Type, has_float, to_floats};
 
@@ -41,7 +39,7 @@ pub fn kinds() -> Vec<Kind> {
 
 /// Reads the most firings that a source makes. As in Ptolemy II, 0 or less means no limit.
 fn limit(params: &Params) -> Result<u64> {
-    Ok(params.get::<i64>("limit")?.filter(|&limit| limit > 0).map_or(FOREVER, i64::unsigned_abs))
+    Ok(params.get::<i64>("limit")?.filter(|&limit| limit > 0).map_or(NO_LIMIT, i64::unsigned_abs))
 }
 
 /// The numbers of a source's firings. It has none if nothing could notice them.
@@ -152,7 +150,7 @@ impl Cycle {
         ensure!(!values.is_empty(), ParamError::new("values", "the list is empty"));
         let words = [("finish", Then::Finish), ("repeat", Then::Repeat), ("hold", Then::Hold)];
         let then = params.word("then", &words)?.unwrap_or(Then::Finish);
-        Ok(Self { limit: if then == Then::Finish { values.len() as u64 } else { FOREVER }, values, then })
+        Ok(Self { limit: if then == Then::Finish { values.len() as u64 } else { NO_LIMIT }, values, then })
     }
 }
 
@@ -185,7 +183,7 @@ impl Uniform {
 
 async fn uniform(mut firings: TypedFirings, Uniform { low, high, java_seed }: Uniform) -> Result<()> {
     let mut java = java_seed.map(JavaRandom::new);
-    for _ in turns(&firings, FOREVER) {
+    for _ in turns(&firings, NO_LIMIT) {
         let draw = |firings: &mut TypedFirings| match &mut java {
             Some(java) => (java.fraction() * (high - low) + low).into(),
             None => firings.actor.random().uniform(low, high).into(),

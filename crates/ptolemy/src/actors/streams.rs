@@ -3,8 +3,7 @@
 use std::cmp::Ordering;
 
 use anyhow::{Result, bail, ensure};
-use tryst_common::value::Value;
-use tryst_node::{Actor, FromValue, Kind, ParamError, Params};
+use tryst_node::api::{Actor, FromValue, Kind, ParamError, Params, Value};
 
 use super::firing::{TypedFirings, at_least_one, firing_kind, no_settings};
 use crate::expression::order;
@@ -72,7 +71,7 @@ async fn repeat(mut firings: TypedFirings, times: u64) -> Result<()> {
 
 async fn commutator(mut firings: TypedFirings, (): ()) -> Result<()> {
     for channel in (0..firings.actor.width("in")).cycle() {
-        let value = firings.take_lane("in", channel).await?;
+        let value = firings.take_from("in", channel).await?;
         firings.fire().await?;
         firings.send("out", value).await?;
     }

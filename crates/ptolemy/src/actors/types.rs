@@ -3,8 +3,7 @@
 //! The importer writes it. An example is `{ in = "long -> string", plus = ["int", "double"] }`.
 
 use anyhow::{Context, Result};
-use tryst_common::value::Value;
-use tryst_node::{FromValue, ParamError, Params};
+use tryst_node::api::{FromValue, ParamError, Params, Value};
 
 use crate::expression::{Token, Type};
 
