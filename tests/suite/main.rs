@@ -1,5 +1,6 @@
 //! One binary for all the tests that use tryst from outside.
 
+mod actor_api;
 mod architecture;
 mod backlog;
 mod cluster_config;

@@ -52,8 +52,8 @@ pub struct Scheduling {
 }
 
 impl Scheduling {
-    /// The limit on [`Self::cores`].
-    pub const MOST_CORES: u32 = 4096;
+    /// The limit on [`Self::cores`], which is 4,096.
+    pub const MOST_CORES: u32 = tryst_common::scheduling::MOST_CORES;
 
     /// One core, on which jobs take no time and no energy.
     pub fn new(discipline: Discipline) -> Self {
