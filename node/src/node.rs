@@ -88,8 +88,7 @@ impl Node {
             reports_made: 0,
             outbox: VecDeque::new(),
             is_closed: false,
-        }
-        .with_clock(crate::superseded::wall_clock))
+        })
     }
 
     /// Gives the node a monotonic clock, with which it times its processes for a profile, and its solvers.

@@ -18,7 +18,7 @@ pub struct Registry {
 }
 
 impl Registry {
-    /// `start_composite` makes the body of an actor that is neither a kind nor a script.
+    /// Gathers a program's code. `start_composite` makes the body of an actor that is neither a kind nor a script.
     pub fn new(
         kinds: Vec<Kind>,
         language: Language,

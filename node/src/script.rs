@@ -14,7 +14,7 @@ use crate::kernel::{Pid, Serial};
 /// The language of a model's scripts and cost expressions.
 #[derive(Clone, Copy)]
 pub struct Language {
-    /// Makes a node's interpreter, whose scripts may together take so many bytes.
+    /// Makes a node's interpreter. The last argument is the bytes that its scripts may take together.
     pub new_interpreter: fn(SharedKernel, Interrupt, usize) -> Box<dyn Interpreter>,
     /// Makes a node's evaluator of cost expressions.
     pub new_cost_evaluator: NewCostEvaluator,
@@ -48,13 +48,13 @@ pub trait ScriptBody {
 
 /// A script whose main body has returned.
 pub struct Returned {
-    /// Kept to ask where it waits, and to finish it.
+    /// The executor keeps it, to ask where it waits and to call its `finish`.
     pub script: Box<dyn ScriptBody>,
     /// The process's next body, if the script has made itself a firing actor.
     pub firings: Option<Coroutine>,
 }
 
-/// An error that already names its line.
+/// A script's error. It names its own line, so the executor adds none.
 #[derive(Debug)]
 pub struct ScriptError(pub String);
 

@@ -68,8 +68,3 @@ impl Interrupt {
         Subscription::new(self)
     }
 }
-
-pub fn wall_clock() -> std::time::Duration {
-    static START: std::sync::LazyLock<std::time::Instant> = std::sync::LazyLock::new(std::time::Instant::now);
-    START.elapsed()
-}

@@ -3,7 +3,8 @@
 use std::cell::RefCell;
 
 use tryst::{
-    Actor, Discipline, FIRE_BEGIN, FIRE_END, Firings, Kind, Kinds, Loader, OpenAges, Result, SamplesHandle, Scheduling,
+    Actor, Discipline, FIRE_BEGIN, FIRE_END, Firings, Kind, Kinds, Loader, OpenAges, Result, SamplesHandle,
+    Scheduling,
 };
 
 use crate::network::{Run, in_one_process};
@@ -13,7 +14,9 @@ fn run_with(kind: Kind, toml: &str, mapping: &str) -> Run {
     everywhere(&load_mapped(toml, mapping, Kinds::builtin().with(kind)).unwrap())
 }
 
-fn run_alone<F: Future<Output = Result<()>> + 'static>(body: impl Fn(Actor) -> F + Send + Sync + 'static) -> Run {
+fn run_alone<F: Future<Output = Result<()>> + 'static>(
+    body: impl Fn(Actor) -> F + Send + Sync + 'static,
+) -> Run {
     run_with(Kind::new("own", body), "actors.a.kind = 'own'", "")
 }
 
@@ -32,7 +35,8 @@ fn a_handle_gives_what_its_name_does() {
     });
     assert_eq!([by_handle.mean("load"), by_handle.mean("size")], [4.0, 3.0]);
     assert_eq!(by_handle.outcome.digest, by_name.outcome.digest);
-    let not_finite = run_alone(async |mut actor: Actor| actor.add_sample(&actor.samples_handle("size"), f64::NAN));
+    let not_finite =
+        run_alone(async |mut actor: Actor| actor.add_sample(&actor.samples_handle("size"), f64::NAN));
     assert_has(not_finite.error(), "statistic `size` needs a finite number, not NaN");
 }
 
@@ -40,7 +44,8 @@ fn a_handle_gives_what_its_name_does() {
 fn another_actors_handle_is_refused() {
     thread_local!(static SMUGGLED: RefCell<Option<SamplesHandle>> = const { RefCell::new(None) });
     let kind = Kind::new("own", async |mut actor: Actor| {
-        let first = SMUGGLED.with_borrow_mut(|kept| kept.get_or_insert_with(|| actor.samples_handle("size")).clone());
+        let first =
+            SMUGGLED.with_borrow_mut(|kept| kept.get_or_insert_with(|| actor.samples_handle("size")).clone());
         actor.add_sample(&first, 1.0)
     });
     let model = Loader::text("actors.a = { kind = 'own', count = 2 }").kinds(Kinds::builtin().with(kind));
@@ -121,7 +126,10 @@ fn a_misused_scheduler_or_composite_fails_its_actor() {
         actor.serve_jobs(Scheduling::new(Discipline::FirstCome)).await
     });
     assert_has(&error(with_a_task.serves_jobs()), "cannot have other tasks");
-    assert_has(run_alone(async |mut actor: Actor| actor.run_inside(&[]).await.map(drop)).error(), "only a composite");
+    assert_has(
+        run_alone(async |mut actor: Actor| actor.run_inside(&[]).await.map(drop)).error(),
+        "only a composite",
+    );
 }
 
 #[test]
@@ -157,7 +165,9 @@ fn mesh(load: f64, sender: &str, receiver: &str) -> Run {
         actors.sender.code = '{sender}'\nactors.receiver.code = '{receiver}'"
     );
     text += &wires("sender.out r[0].in, r[3].out receiver.in");
-    for (a, b, there, back) in [(0, 1, "east", "west"), (2, 3, "east", "west"), (0, 2, "south", "north"), (1, 3, "south", "north")] {
+    for (a, b, there, back) in
+        [(0, 1, "east", "west"), (2, 3, "east", "west"), (0, 2, "south", "north"), (1, 3, "south", "north")]
+    {
         text += &wires(&format!(
             "r[{a}].to_{there} r[{b}].from_{back} latency=1, r[{b}].to_{back} r[{a}].from_{there} latency=1"
         ));
@@ -167,7 +177,11 @@ fn mesh(load: f64, sender: &str, receiver: &str) -> Run {
 
 #[test]
 fn a_mesh_carries_a_cores_packets_at_a_cycle_for_each_hop() {
-    let run = mesh(0.0, r#"for n = 1, 2 do send("out", { to = 3, n = n }) end"#, r#"while true do record("got", recv("in").n) end"#);
+    let run = mesh(
+        0.0,
+        r#"for n = 1, 2 do send("out", { to = 3, n = n }) end"#,
+        r#"while true do record("got", recv("in").n) end"#,
+    );
     // Two hops, and a cycle to leave the last router.
     assert_eq!(run.lines(), ["3 receiver 1", "4 receiver 2"]);
     assert_eq!(run.mean("r.latency"), 2.0);

@@ -108,7 +108,7 @@ impl Actor {
 
 /// Adds an actor's unfinished work to its statistics, so that an overloaded design does not look fast.
 ///
-/// An actor's state is dropped when the run ends, even after a failure or an interrupt. A destructor that
+/// An actor's state is dropped when the run ends, even after an interrupt. A destructor that
 /// owns the [`Actor`] can therefore count what was left:
 ///
 /// ```
