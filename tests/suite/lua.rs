@@ -112,3 +112,37 @@ fn passing_on_all_that_recv_returns_is_explained() {
         "put parentheses round it",
     );
 }
+
+#[test]
+fn an_occupation_that_fails_gives_its_slots_back() {
+    let code = "local desk = resource('desk')
+        print(pcall(desk.occupy, desk, {})) print(desk:count())
+        local clerk = spawn(function() print(try(desk.occupy, desk, 5)) print(desk:count(), now()) end)
+        delay(1) clerk:interrupt('lunch')";
+    assert_eq!(
+        run_script(code).values(),
+        ["false\tmodel.toml:3: a delay must be a number, not a table", "0", "false\tlunch", "0\t1.0"]
+    );
+}
+
+#[test]
+fn the_test_of_a_filtered_get_may_wait_and_may_fail() {
+    let code = "local shelf = store('shelf')
+        for item = 1, 3 do shelf:put(item) end
+        print(shelf:get{ where = function(item) delay(1) return item == 2 end }, now())
+        print(pcall(shelf.get, shelf, { where = function() error('broken', 0) end }))
+        print(shelf:get(), shelf:get(), shelf:get{ where = print, timeout = 1 }, now())";
+    assert_eq!(run_script(code).values(), ["2\t2.0", "false\tbroken", "1\t3\tnil\t3.0"]);
+}
+
+#[test]
+fn a_modal_model_takes_only_the_first_transition_whose_guard_holds() {
+    let code = "local function say(word, result) return function() print(word) return result end end
+        modal{ initial = 'a', states = { 'b', a = say('in a'), c = say('in c') }, transitions = {
+          { from = 'a', to = 'b', guard = say('first', false), action = say('wrong') },
+          { from = 'a', to = 'c', guard = say('second', true), action = say('to c') },
+          { from = 'a', to = 'b', guard = say('third', true) } } }
+        local firings = 0
+        function postfire() firings = firings + 1 return firings < 2 end";
+    assert_eq!(run_script(code).values(), ["in a", "first", "second", "to c", "in c"]);
+}

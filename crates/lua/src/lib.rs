@@ -1,35 +1,37 @@
-//! Lua scripts as processes. A node's scripts share one Lua state, each as a coroutine with its own
-//! globals, and nothing that they can observe depends on which others share it.
+//! Lua for tryst: scripts as the bodies of actors, and the expressions in a model file.
 //!
-//! This uses Lua's C interface, which is unsafe throughout. Every `unsafe fn` here needs a live
-//! state whose stack is as the function says. Lua raises errors and yields by `longjmp`, so only
-//! frames that own nothing may do either; all others return a `Result`.
-#![allow(unsafe_op_in_unsafe_fn)]
+//! [`LUA`] gives a node both, and a loader uses an [`Evaluator`] directly. All the scripts of a node share one
+//! Lua state, each as a coroutine with its own globals. Nothing that a script can observe depends on which
+//! other scripts share that state, on addresses, or on the machine.
+//!
+//! | module | job |
+//! |---|---|
+//! | `process` | starts, resumes and ends a script for the executor. **Start reading here** |
+//! | `calls` | the functions that scripts call, such as `send` and `delay`. `calls::operation` shows how one waits |
+//! | `runtime` | the state that those functions reach, and the preemption of a script that never waits |
+//! | `evaluator` | expressions |
+//! | `vm` | Lua itself, made deterministic and put behind a safe interface |
+//!
+//! The binding copies no behaviour: it reads arguments, asks the kernel or a state machine of `tryst-node`, and
+//! pushes the results. Unsafe code is denied outside `vm`, but for three small modules that are marked.
+//! `scripts/valgrind.sh` runs the tests under a memory checker.
+#![deny(unsafe_code)]
+#![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 
-mod arithmetic;
 mod calls;
-mod coroutines;
 mod evaluator;
-mod failure;
-mod firing;
-mod heap;
-mod index;
-mod internals;
-mod language;
-mod nesting;
-mod order;
-mod parameters;
-mod patches;
-mod preemption;
 mod process;
-mod random;
-mod requests;
 mod runtime;
-mod stack;
-mod tasks;
-mod topology;
-mod values;
+#[allow(unsafe_code)]
 mod vm;
 
-pub use evaluator::Evaluator;
-pub use language::LUA;
+use tryst_node::binding::Language;
+
+pub use crate::evaluator::Evaluator;
+use crate::process::interpreter::Scripts;
+
+/// Lua, as the language of a node's scripts and cost expressions.
+pub const LUA: Language = Language {
+    new_interpreter: |kernel, interrupt, memory| Box::new(Scripts::new(kernel, interrupt, memory)),
+    new_cost_evaluator: |params| Ok(Box::new(Evaluator::stateless(params)?)),
+};

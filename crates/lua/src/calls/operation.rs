@@ -1,0 +1,150 @@
+//! What all calls that may wait have in common: they take fuel, begin in the kernel, yield, and finish once resumed.
+
+use std::ffi::c_int;
+use std::marker::PhantomData;
+
+use anyhow::{Result, ensure};
+use tryst_common::value::Value;
+use tryst_node::binding::{Exchange, Kernel, Pid, Trouble, lost_ticket};
+
+use crate::runtime::script::running;
+use crate::vm::native::{Exit, Function, Native};
+use crate::vm::stack::Stack;
+
+/// Whether an operation suspends its caller.
+#[derive(PartialEq)]
+pub enum Suspension {
+    /// It may wait.
+    Possible,
+    /// It never returns, which is allowed even in the firing of a blocking actor.
+    Forever,
+    /// It waits for nothing but fuel, and goes without that where it cannot wait.
+    Never,
+}
+
+/// A call that takes fuel and may suspend the actor. Its stack is kept meanwhile.
+pub trait Operation {
+    /// The name of the Lua function.
+    const NAME: &str;
+    const SUSPENSION: Suspension = Suspension::Possible;
+
+    /// What an error calls it.
+    fn describe() -> String {
+        format!("`{}`", Self::NAME)
+    }
+
+    /// If it does something else inside a firing: does that, pushes the results and returns their number.
+    fn in_firing(_: Stack, _: &mut Exchange, _: &Kernel, _: Pid) -> Option<Result<c_int>> {
+        None
+    }
+
+    /// Reads the arguments, and starts the operation in the kernel.
+    fn begin(stack: Stack, kernel: &mut Kernel, pid: Pid) -> Result<()>;
+
+    /// Pushes the results, and returns their number.
+    fn finish(_: Stack, _: &mut Kernel, _: Pid) -> Result<c_int> {
+        Ok(0)
+    }
+}
+
+/// An operation's name, and the Lua function that performs it.
+pub fn entry<O: Operation>() -> (&'static str, Function) {
+    (O::NAME, Function::of::<Call<O>>())
+}
+
+struct Call<O>(PhantomData<O>);
+
+impl<O: Operation> Native for Call<O> {
+    #[inline(always)]
+    fn call(stack: Stack, context: isize) -> Result<Exit> {
+        match advance::<O>(stack, context)? {
+            Progress::Finished(results) => Ok(Exit::Return(results)),
+            Progress::Suspended(context) => Ok(suspend(stack, context)),
+            Progress::Failed => raise(stack, take_trouble(stack)),
+        }
+    }
+}
+
+/// The context of a call that is new, or that has waited for fuel.
+pub const NOT_BEGUN: isize = 0;
+/// The context of a call that has waited in the kernel.
+const BEGUN: isize = 1;
+
+/// How far an operation has got.
+pub enum Progress {
+    /// So many results are on the stack.
+    Finished(c_int),
+    /// The caller must [`suspend`], and advance again with this context.
+    Suspended(isize),
+    /// The wait was interrupted or refused, and [`take_trouble`] says which.
+    Failed,
+}
+
+/// Takes an operation as far as it can go without waiting.
+#[inline(always)]
+pub fn advance<O: Operation>(stack: Stack, context: isize) -> Result<Progress> {
+    let script = running(stack);
+    let (mut kernel, pid) = script.kernel();
+    if context == NOT_BEGUN {
+        if let Some(exchange) = &mut *script.exchange.borrow_mut() {
+            if let Some(results) = O::in_firing(stack, exchange, &kernel, pid) {
+                return results.map(Progress::Finished);
+            } else if O::SUSPENSION == Suspension::Possible {
+                exchange.check_resumable()?;
+            }
+        }
+        // Whether a call would really wait depends on which actor ran first, so it is refused either way.
+        let can_suspend = script.runtime.can_suspend(stack.thread());
+        ensure!(
+            can_suspend || O::SUSPENSION == Suspension::Never,
+            "{} cannot wait inside a function that Lua's library calls (such as a sort's comparison), \
+             nor once the actor has ended; call it before or after",
+            O::describe()
+        );
+        if can_suspend && !kernel.take_fuel(pid) {
+            kernel.wait_for_fuel(pid);
+            return Ok(Progress::Suspended(NOT_BEGUN));
+        }
+        O::begin(stack, &mut kernel, pid)?;
+        if !can_suspend {
+            // The node cannot send its output until the script yields, so an endless loop would pile it up.
+            stack.heap().check_cap(kernel.unsent_output());
+        }
+        if O::SUSPENSION != Suspension::Never && kernel.is_waiting(pid) {
+            return Ok(Progress::Suspended(BEGUN));
+        }
+    } else if kernel.is_troubled(pid) {
+        return Ok(Progress::Failed);
+    }
+    O::finish(stack, &mut kernel, pid).map(Progress::Finished)
+}
+
+/// Yields all the way out to the executor.
+#[inline(always)]
+pub fn suspend(stack: Stack, context: isize) -> Exit {
+    running(stack).runtime.is_suspending.set(true);
+    Exit::Yield(context)
+}
+
+#[cold]
+pub fn take_trouble(stack: Stack) -> Trouble {
+    let (mut kernel, pid) = running(stack).kernel();
+    kernel.take_trouble(pid)
+}
+
+/// An interrupt is raised as a table, so that `try` can tell it from an error.
+#[cold]
+pub fn raise(stack: Stack, trouble: Trouble) -> Result<Exit> {
+    match trouble {
+        Trouble::Refused(error) => Err(error),
+        Trouble::Interrupted(interrupt) => {
+            let ticket = lost_ticket(&interrupt).map_or(Value::Nil, |ticket| Value::Int(ticket as i64));
+            stack.push(&Value::table([
+                ("interrupted", true.into()),
+                ("cause", interrupt.cause),
+                ("ticket", ticket),
+            ]))?;
+            Ok(Exit::Raise)
+        }
+    }
+}

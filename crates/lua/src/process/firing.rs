@@ -1,0 +1,105 @@
+//! A script that has defined `fire`, as a firing actor.
+
+use std::cell::RefCell;
+use std::ffi::CStr;
+use std::future::poll_fn;
+use std::mem::take;
+use std::rc::Rc;
+use std::task::Poll;
+
+use anyhow::{Context, Result};
+use tryst_node::binding::{Returned, ScriptBody, Serial, exchange};
+use tryst_node::{Actor, Fire, Firing, Notified};
+
+use super::ScriptProcess;
+
+/// Shared between the firing loop, which calls the script's functions, and the executor, which asks where it
+/// waits and ends it.
+#[derive(Clone)]
+struct FiringScript(Rc<RefCell<ScriptProcess>>);
+
+pub(super) fn start(process: ScriptProcess, actor: Actor) -> Returned {
+    let script = FiringScript(Rc::new(RefCell::new(process)));
+    Returned { script: Box::new(script.clone()), firings: Some(Box::pin(actor.fire_repeatedly(script))) }
+}
+
+impl FiringScript {
+    /// Calls a global function. The result is false only if there is such a function and it returns `false`.
+    async fn call(&self, function: &CStr, firing: &mut Firing) -> Result<bool> {
+        let partner = firing.partner().filter(|_| function == c"fire");
+        if !self.prepare_call(function, partner)? {
+            return Ok(true);
+        }
+        self.0.borrow().state.exchange.replace(Some(Box::new(take(exchange(firing)))));
+        poll_fn(|_| self.0.borrow_mut().resume()).await?;
+        let process = self.0.borrow();
+        *exchange(firing) = process.state.exchange.take().map(|lent| *lent).unwrap_or_default();
+        let returned_false = process.main.with_stack(|results| results.flag(1) == Some(false));
+        Ok(returned_false != Some(true))
+    }
+
+    /// Puts a global function on the main thread, for the next resume to call, and says whether there is one. If it
+    /// takes arguments, they are the value, the name and the terms of the firing's partner.
+    fn prepare_call(&self, function: &CStr, partner: Option<&Notified>) -> Result<bool> {
+        let process = self.0.borrow();
+        let prepared = process.main.with_stack(|stack| {
+            stack.set_top(0);
+            let is_defined = process.push_global(stack, function);
+            if let Some(Notified { value, partner: Some(name), terms, .. }) = partner
+                && stack.takes_arguments(1)
+            {
+                process.state.numbering(|| {
+                    stack.push(value)?;
+                    stack.push_bytes(name.as_bytes());
+                    stack.push(terms)
+                })?;
+            }
+            Ok(is_defined)
+        });
+        prepared.context("a task has resumed the script's main thread, so it cannot fire")?
+    }
+}
+
+impl Fire for FiringScript {
+    fn is_resumable(&self) -> bool {
+        self.0.borrow().state.is_modal.get()
+    }
+
+    async fn prefire(&mut self, firing: &mut Firing) -> Result<bool> {
+        self.call(c"prefire", firing).await
+    }
+
+    async fn fire(&mut self, firing: &mut Firing) -> Result<()> {
+        self.call(c"fire", firing).await.map(drop)
+    }
+
+    async fn postfire(&mut self, firing: &mut Firing) -> Result<bool> {
+        self.call(c"postfire", firing).await
+    }
+}
+
+impl ScriptBody for FiringScript {
+    fn resume(&mut self) -> Poll<Result<()>> {
+        self.0.borrow_mut().resume()
+    }
+
+    fn whereabouts(&self, task: Serial) -> (Option<String>, bool) {
+        self.0.borrow().whereabouts(task)
+    }
+
+    fn has_finish(&self) -> bool {
+        self.0.borrow().has_finish()
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.0.borrow_mut().finish()
+    }
+
+    fn close_variables(&mut self) -> Result<()> {
+        self.0.borrow_mut().close_variables()
+    }
+
+    fn into_returned(self: Box<Self>, _: &dyn Fn() -> Actor) -> Returned {
+        Returned { script: self, firings: None }
+    }
+}

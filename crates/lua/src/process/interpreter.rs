@@ -1,0 +1,76 @@
+//! Compiles a node's scripts, and makes a process of one for each actor.
+
+use std::collections::hash_map::Entry;
+use std::rc::Rc;
+
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+use tryst_common::model::Script;
+use tryst_node::Interrupt;
+use tryst_node::binding::{Interpreter, Pid, ScriptBody, SharedKernel};
+
+use super::ScriptProcess;
+use crate::calls::library::Library;
+use crate::runtime::Runtime;
+use crate::runtime::script::ScriptState;
+use crate::vm::anchor::{Anchor, OwnedThread};
+use crate::vm::heap::first_serial_of;
+
+/// The scripts of one node.
+pub struct Scripts {
+    runtime: Rc<Runtime>,
+    library: Library,
+    /// The function of each script, which all its actors share.
+    compiled: FxHashMap<Script, Rc<Anchor>>,
+    /// The same by group, which spares hashing a script for each actor.
+    by_group: FxHashMap<u32, Rc<Anchor>>,
+}
+
+impl Scripts {
+    pub fn new(kernel: SharedKernel, interrupt: Interrupt, memory: usize) -> Self {
+        let runtime = Rc::new(Runtime::new(kernel, interrupt, memory));
+        let library = Library::install(&runtime.vm);
+        for (name, script) in &runtime.kernel.borrow().model().modules {
+            library.add_module(name, script).expect("the modules were checked when the model was loaded");
+        }
+        Self { runtime, library, compiled: FxHashMap::default(), by_group: FxHashMap::default() }
+    }
+
+    fn function_of(&mut self, group: u32, script: &Script) -> Result<Rc<Anchor>> {
+        if let Some(function) = self.by_group.get(&group) {
+            return Ok(function.clone());
+        }
+        let function = match self.compiled.entry(script.clone()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => place.insert(Rc::new(self.library.compile(script)?)),
+        };
+        self.by_group.insert(group, function.clone());
+        Ok(function.clone())
+    }
+}
+
+impl Interpreter for Scripts {
+    fn start(&mut self, pid: Pid, script: &Script) -> Result<Box<dyn ScriptBody>> {
+        let actor = self.runtime.kernel.borrow().actor_of(pid);
+        let group = self.runtime.kernel.borrow().model().actor(actor).group;
+        let function = self.function_of(group, script)?;
+        let vm = &self.runtime.vm;
+        vm.heap().next_serial.set(first_serial_of(pid));
+        let (main, globals) = vm.with_stack(|stack| {
+            function.push(stack);
+            let main = OwnedThread::for_script(vm, stack);
+            self.library.push_new_globals(stack);
+            (main, Anchor::new(vm, stack))
+        });
+        let state = ScriptState::new(self.runtime.clone(), pid, actor, globals);
+        Ok(Box::new(ScriptProcess { state, main }))
+    }
+
+    fn is_over_cap(&self) -> bool {
+        self.runtime.vm.heap().is_over_cap()
+    }
+
+    fn weights(&self) -> Vec<(Pid, usize)> {
+        self.runtime.vm.bytes_by_owner()
+    }
+}
