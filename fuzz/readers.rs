@@ -3,6 +3,10 @@
 
 #[path = "../tests/suite/fuzz/allocator.rs"]
 mod allocator;
+#[path = "../tests/suite/fuzz/messages.rs"]
+mod messages;
+#[path = "../tests/suite/network/parties.rs"]
+mod parties;
 #[path = "../tests/suite/fuzz/targets.rs"]
 mod targets;
 
@@ -15,13 +19,17 @@ use targets::Target;
 static TARGET: LazyLock<Target> =
     LazyLock::new(|| Target::named(&env::var("FUZZ_TARGET").expect("scripts/fuzz.sh sets FUZZ_TARGET")));
 
-fn plant_seeds() {
+fn set_up() {
+    // libFuzzer's hook aborts at any panic, but this target catches those of nodes. One that escapes still aborts.
+    if TARGET.name == "messages" {
+        drop(std::panic::take_hook());
+    }
     let fuzz = Path::new(env!("CARGO_MANIFEST_DIR"));
     for (number, seed) in TARGET.seeds(&fuzz.join("..")).iter().enumerate() {
         fs::write(fuzz.join(format!("corpus/{}/seed-{number}", TARGET.name)), seed).unwrap();
     }
 }
 
-libfuzzer_sys::fuzz_target!(init: plant_seeds(), |input: &[u8]| {
+libfuzzer_sys::fuzz_target!(init: set_up(), |input: &[u8]| {
     TARGET.accepts(input);
 });

@@ -1,4 +1,8 @@
-//! The real director and nodes, on a network that a seed delays and interleaves.
+//! Runs a model in one process, or on the real director and nodes over a network that a seed delays and
+//! interleaves.
+
+pub mod parties;
+mod transcripts;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
@@ -6,17 +10,20 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
 use fastrand::Rng;
-use tryst::{Interrupt, Model, Observer, Outcome, Record, Simulation, TracedEvent, Value};
-use tryst_common::encoding::{decode, encode};
+use tryst::{Model, Observer, Outcome, Record, Simulation, TracedEvent, Value};
+use tryst_common::encoding::decode;
 use tryst_common::wire::{Address, Message};
 use tryst_coordinator::Placement;
-use tryst_node::Node;
+use tryst_node::{Node, Watchdog};
 
+use self::parties::{Envelope, Parties, frame};
+
+/// All the output of a run.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Transcript {
-    /// Time, actor, name and value.
+    /// Each record's time, actor, name and value.
     pub records: Vec<(f64, String, String, Value)>,
-    /// Iteration, time and event.
+    /// Each notified event's iteration, time and full name.
     pub events: Vec<(u64, f64, String)>,
     pub timeline: Vec<String>,
 }
@@ -49,63 +56,82 @@ pub fn in_one_process(model: &Model) -> Run {
     Run { outcome: Simulation::new(model).unwrap().run(&mut transcript).unwrap(), transcript }
 }
 
-/// In one process, with a timer that sets scripts aside far more often than a worker's does.
+/// Runs a model in one process, with a timer that sets scripts aside far more often than a worker's does.
 pub fn with_nudges(model: &Model) -> Run {
-    let (simulation, mut transcript) = (Simulation::new(model).unwrap(), Transcript::default());
-    let (interrupt, (running, over)) = (simulation.interrupt(), channel::<()>());
+    let simulation = Simulation::new(model).unwrap();
+    let watchdog = Watchdog::new(&simulation.interrupt());
+    let (running, over) = channel::<()>();
     let timer = std::thread::spawn(move || {
         while over.recv_timeout(Duration::from_micros(20)) == Err(RecvTimeoutError::Timeout) {
-            interrupt.nudge();
+            watchdog.nudge();
         }
     });
+    let mut transcript = Transcript::default();
     let outcome = simulation.run(&mut transcript).unwrap();
     drop(running);
     timer.join().unwrap();
     Run { outcome, transcript }
 }
 
-/// Keeps order, as a ZeroMQ connection does.
+/// The messages from one party to another. They keep their order, as on a ZeroMQ connection.
 struct Link {
     frames: VecDeque<Vec<u8>>,
+    /// How likely the link is to deliver, against other moves.
     speed: u32,
 }
 
 struct Network {
     links: BTreeMap<(Address, Address), Link>,
-    nodes: Vec<Node>,
+    parties: Parties,
     random: Rng,
 }
 
 #[derive(Clone, Copy)]
 enum Move {
     Deliver(Address, Address),
-    Work(usize),
+    Work(u32),
 }
 
 impl Network {
-    fn post(&mut self, from: Address, to: Address, message: &Message) {
-        let new = || Link { frames: VecDeque::new(), speed: [1, 8, 64][self.random.usize(..3)] };
-        let mut frame = Vec::new();
-        encode(Default::default(), from, message, &mut frame).unwrap();
-        self.links.entry((from, to)).or_insert_with(new).frames.push_back(frame);
+    fn post(&mut self, envelopes: Vec<Envelope>) {
+        for Envelope { from, to, message } in envelopes {
+            let new = || Link { frames: VecDeque::new(), speed: [1, 8, 64][self.random.usize(..3)] };
+            self.links.entry((from, to)).or_insert_with(new).frames.push_back(frame(from, &message));
+        }
     }
 
-    /// `None` exactly when the run is quiescent.
+    /// Picks what happens next, or gives `None` if the run is quiescent.
     fn pick_move(&mut self) -> Option<Move> {
-        let busy = self.links.iter().filter(|(_, link)| !link.frames.is_empty());
-        let deliveries = busy.map(|(&(from, to), link)| (Move::Deliver(from, to), link.speed));
-        let work = (0..self.nodes.len())
-            .filter(|&node| self.nodes[node].has_work())
-            .map(|node| (Move::Work(node), 8));
-        let moves: Vec<_> = deliveries.chain(work).collect();
-        moves.into_iter().max_by_key(|&(_, speed)| self.random.u32(..speed * 1000)).map(|(picked, _)| picked)
+        let busy_links = self.links.iter().filter(|(_, link)| !link.frames.is_empty());
+        let deliveries = busy_links.map(|(&(from, to), link)| (Move::Deliver(from, to), link.speed));
+        let busy_nodes = (0..).zip(&self.parties.nodes).filter(|(_, node)| node.has_work());
+        let moves = deliveries.chain(busy_nodes.map(|(id, _)| (Move::Work(id), 8)));
+        moves.max_by_key(|&(_, speed)| self.random.u32(..speed * 1000)).map(|(picked, _)| picked)
+    }
+
+    /// Makes a move, and gives the party that has acted.
+    fn make(&mut self, picked: Move, observer: &mut dyn Observer) -> Address {
+        match picked {
+            Move::Work(id) => {
+                work_a_little(&mut self.parties.nodes[id as usize], &mut self.random);
+                Address::Node(id)
+            }
+            Move::Deliver(from, to) => {
+                let frame = self.links.get_mut(&(from, to)).unwrap().frames.pop_front().unwrap();
+                let (_, from, message) = decode(&mut &*frame).unwrap();
+                self.parties.receive(Envelope { from, to, message }, observer);
+                to
+            }
+        }
     }
 }
 
-/// Now and then it also does what a worker's clock would.
-pub fn work_a_little(node: &mut Node, random: &mut Rng) {
+/// Has a node resume a few processes. Now and then it also does to the node what a worker's clock would.
+fn work_a_little(node: &mut Node, random: &mut Rng) {
     node.work(random.usize(1..4));
-    node.is_prompt |= random.u8(..64) == 0;
+    if random.u8(..64) == 0 {
+        node.report_next_output();
+    }
     if random.u8(..16) == 0 {
         node.recall();
     }
@@ -115,7 +141,7 @@ pub fn across_nodes(model: &Model, nodes: u32, placement: Placement, seed: u64) 
     interrupted_across_nodes(model, nodes, placement, seed, || false)
 }
 
-/// `is_due` says before each move whether to interrupt the run.
+/// Runs a model on the network. Before each move, `is_due` says whether to interrupt the run.
 pub fn interrupted_across_nodes(
     model: &Model,
     nodes: u32,
@@ -123,47 +149,29 @@ pub fn interrupted_across_nodes(
     seed: u64,
     mut is_due: impl FnMut() -> bool,
 ) -> Run {
-    let setup = model.place(placement, nodes);
-    let nodes = (0..nodes)
-        .map(|id| {
-            Node::new(id, &setup.share(id), &model.kinds, Interrupt::default(), model.script_memory).unwrap()
-        })
-        .collect();
-    let mut network = Network { links: BTreeMap::new(), nodes, random: Rng::with_seed(seed) };
-    let (mut director, mut transcript) = (model.director(&setup), Transcript::default());
-    while !director.is_over() {
-        director.deliver(&mut transcript).unwrap();
-        let orders: Vec<_> = std::iter::from_fn(|| director.poll_message()).collect();
-        if orders.iter().any(|(_, order)| matches!(order, Message::Command(_) | Message::Close { .. })) {
+    let parties = Parties::start(model, placement, nodes);
+    let mut network = Network { links: BTreeMap::new(), parties, random: Rng::with_seed(seed) };
+    let mut transcript = Transcript::default();
+    while !network.parties.director.is_over() {
+        let sent = network.parties.take_sent(Address::Coordinator);
+        if sent.iter().any(|sent| matches!(sent.message, Message::Command(_) | Message::Close { .. })) {
             assert!(network.pick_move().is_none(), "quiescence was declared early");
         }
+        network.post(sent);
         if is_due() {
-            director.interrupt();
+            network.parties.director.interrupt();
+            let sent = network.parties.take_sent(Address::Coordinator);
+            network.post(sent);
         }
-        for (node, order) in orders.into_iter().chain(std::iter::from_fn(|| director.poll_message())) {
-            network.post(Address::Coordinator, Address::Node(node), &order);
-        }
-        let node = match network.pick_move().expect("quiescence was never declared") {
-            Move::Work(node) => {
-                work_a_little(&mut network.nodes[node], &mut network.random);
-                node
-            }
-            Move::Deliver(from, to) => {
-                let frame = network.links.get_mut(&(from, to)).unwrap().frames.pop_front().unwrap();
-                let (_, from, message) = decode(&mut &*frame).unwrap();
-                let Address::Node(node) = to else {
-                    director.handle(from, message, &mut transcript).unwrap();
-                    continue;
-                };
-                network.nodes[node as usize].handle(from, message);
-                node as usize
-            }
-        };
-        while let Some((to, message)) = network.nodes[node].poll_message() {
-            network.post(Address::Node(node as u32), to, &message);
+        let picked = network.pick_move().expect("quiescence was never declared");
+        let party = network.make(picked, &mut transcript);
+        if party != Address::Coordinator {
+            let sent = network.parties.take_sent(party);
+            network.post(sent);
         }
     }
-    let mut outcome = director.finish(&mut transcript).unwrap();
+    let mut outcome = network.parties.director.finish(&mut transcript).unwrap();
+    // It is the one figure that depends on the placement.
     outcome.remote_transfers = 0;
     Run { outcome, transcript }
 }

@@ -1,4 +1,5 @@
-//! The command's allocator, for its speed, noting the largest block that each thread asks for.
+//! The test suite's allocator. It is the one that the command uses, for its speed, but it also notes the
+//! largest block that each thread asks for.
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
@@ -18,15 +19,18 @@ static ALLOCATOR: Noting = Noting;
 unsafe impl GlobalAlloc for Noting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         LARGEST.set(LARGEST.get().max(layout.size()));
+        // SAFETY: the caller keeps the contract of this method, which is the same for `MiMalloc`.
         unsafe { MiMalloc.alloc(layout) }
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         LARGEST.set(LARGEST.get().max(size));
+        // SAFETY: the caller keeps the contract of this method, which is the same for `MiMalloc`.
         unsafe { MiMalloc.realloc(block, layout, size) }
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the caller keeps the contract of this method, which is the same for `MiMalloc`.
         unsafe { MiMalloc.dealloc(block, layout) }
     }
 }

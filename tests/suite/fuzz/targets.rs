@@ -1,18 +1,20 @@
 //! What is fuzzed, from which seeds, and what must hold. `fuzz/` uses this file too.
 
+use std::collections::VecDeque;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
-use tryst::{Interrupt, Loader, Model, Simulation};
-use tryst_common::encoding::{decode, encode};
+use tryst::{Loader, Mistake, Model, Simulation};
+use tryst_common::encoding::decode;
 use tryst_common::wire::{Address, Message};
 use tryst_coordinator::Placement;
-use tryst_node::Node;
 
 use super::allocator::with_largest_block;
+use super::messages::{self, Verdict};
+use super::parties::{Parties, frame};
 
-/// Every actor comes to an end, however it is mapped.
+/// The model for damaged mappings and cost tables. Every actor comes to an end, however it is mapped.
 const ACTORS: &str = r#"
 params.n = 2
 composites.box.actors.inner.code = 'propose("e")'
@@ -66,7 +68,7 @@ const LOGS: [&str; 3] = [
     "timestamp\tvalue\n0:01:30\t1e3\n2min\t#N/A\n",
 ];
 
-/// Between them they send every sort of message that a run has. A long one has a parameter that shortens it.
+/// Examples that send every sort of message between them. A long one comes with a parameter that shortens it.
 const TALKATIVE_MODELS: [(&str, Option<&str>); 7] = [
     ("philosophers.toml", None),
     ("sieve.toml", Some("limit")),
@@ -79,13 +81,21 @@ const TALKATIVE_MODELS: [(&str, Option<&str>); 7] = [
 
 pub struct Target {
     pub name: &'static str,
+    /// Makes valid inputs to start from, given the folder of the examples.
     seeds: fn(&Path) -> Vec<Vec<u8>>,
+    /// Feeds an input to tryst, and says whether it was accepted.
     read: fn(&[u8]) -> bool,
-    /// Beyond what is in proportion to the input.
+    /// The largest allocation that is allowed, beyond what is in proportion to the input.
     largest_block: usize,
 }
 
-const TARGETS: [Target; 6] = [
+const TARGETS: [Target; 7] = [
+    Target {
+        name: "messages",
+        seeds: |_| messages::seeds(),
+        read: run_with_faults,
+        largest_block: messages::LARGEST_BLOCK,
+    },
     Target { name: "wire", seeds: frames, read: read_frame, largest_block: 4 << 20 },
     // A short model may rightly ask for millions of actors and channels.
     Target { name: "model", seeds: models, read: read_model, largest_block: 2 << 30 },
@@ -122,7 +132,8 @@ fn files_under(folder: &Path) -> Vec<PathBuf> {
     paths.into_iter().flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }
 
-/// The benchmarks are too large to load thousands of times.
+/// The examples whose names have this ending, but for the benchmarks, which are too large to load thousands
+/// of times.
 fn examples(configs: &Path, ending: &str) -> Vec<Vec<u8>> {
     let is_wanted = |path: &PathBuf| {
         path.extension().is_some_and(|own| own == ending) && !path.starts_with(configs.join("bench"))
@@ -145,46 +156,26 @@ fn frames(configs: &Path) -> Vec<Vec<u8>> {
         shortening.into_iter().fold(loader, |loader, param| loader.set(param, 30)).load().unwrap()
     };
     let mut frames: Vec<_> = TALKATIVE_MODELS.map(load).iter().flat_map(traffic).collect();
+    frames.extend(messages::faultless_frames());
     frames.sort_by_key(Vec::len);
     frames.dedup_by_key(|frame| frame.len());
     frames
 }
 
-pub fn frame(from: Address, message: &Message) -> Vec<u8> {
-    let mut frame = Vec::new();
-    encode(Default::default(), from, message, &mut frame).unwrap();
-    frame
-}
-
+/// Every frame of a model's run on two nodes.
 fn traffic(model: &Model) -> Vec<Vec<u8>> {
-    let setup = model.place(Placement::RoundRobin, 2);
-    let start = |id| Node::new(id, &setup.share(id), &model.kinds, Interrupt::default(), 1 << 30).unwrap();
-    let (mut director, mut nodes) = (model.director(&setup), [0, 1].map(start));
-    let mut frames = vec![frame(Address::Coordinator, &Message::Setup(Box::new(setup.share(0))))];
-    while !director.is_over() {
-        let orders = std::iter::from_fn(|| director.poll_message());
-        let mut post: Vec<_> =
-            orders.map(|(to, order)| (Address::Coordinator, Address::Node(to), order)).collect();
-        for (id, node) in (0..).zip(&mut nodes) {
-            if node.has_work() {
-                node.work(64);
-            }
-            post.extend(
-                std::iter::from_fn(|| node.poll_message()).map(|(to, sent)| (Address::Node(id), to, sent)),
-            );
-        }
-        for (from, to, message) in post {
-            frames.push(frame(from, &message));
-            match to {
-                Address::Node(id) => nodes[id as usize].handle(from, message),
-                Address::Coordinator => director.handle(from, message, &mut ()).unwrap(),
-            }
-        }
+    let setup = Message::Setup(Box::new(model.place(Placement::RoundRobin, 2).share(0)));
+    let mut frames = vec![frame(Address::Coordinator, &setup)];
+    let mut parties = Parties::start(model, Placement::RoundRobin, 2);
+    let mut in_flight = VecDeque::from(parties.take_sent(Address::Coordinator));
+    while let Some(envelope) = in_flight.pop_front() {
+        frames.push(frame(envelope.from, &envelope.message));
+        in_flight.extend(parties.respond_to(envelope, &mut ()));
     }
     frames
 }
 
-/// What it decodes must come through a second trip unchanged, but for the order in a hash map.
+/// A message that decodes must come through encoding and decoding unchanged, but for the order in a hash map.
 fn read_frame(mut input: &[u8]) -> bool {
     let Ok((_, from, message)) = decode(&mut input) else { return false };
     let mut first = frame(from, &message);
@@ -196,35 +187,40 @@ fn read_frame(mut input: &[u8]) -> bool {
     true
 }
 
-/// Loads the first file. A refusal must name a line that its file has.
-fn load(files: &[(&str, &[u8])]) -> Option<Model> {
+/// Writes the files, each under its name, and loads the first. A refusal must name a line that its file has.
+fn load(files: &[(&str, &[u8])]) -> Result<Model, Mistake> {
     thread_local!(static FOLDER: TempDir = TempDir::new().unwrap());
     let folder = FOLDER.with(|folder| folder.path().to_owned());
-    files.iter().for_each(|(name, bytes)| fs::write(folder.join(name), bytes).unwrap());
-    let loaded = Loader::file(folder.join(files[0].0)).load().inspect_err(|mistake| {
+    for (name, bytes) in files {
+        fs::write(folder.join(name), bytes).unwrap();
+    }
+    Loader::file(folder.join(files[0].0)).load().inspect_err(|mistake| {
         let line = mistake.line.unwrap_or_else(|| panic!("no line in {mistake}"));
         for (_, bytes) in files.iter().filter(|(name, _)| mistake.file == folder.join(name)) {
             let lines = bytes.split(|byte| b"\r\n".contains(byte)).count();
             assert!(line as usize <= lines, "no such line in {mistake}");
         }
-    });
-    loaded.ok()
+    })
 }
 
-/// The run may fail, as any may, but not by a panic.
+/// Says whether the files load. Their run may then fail, as any may, but not by a panic.
 fn load_and_run(files: &[(&str, &[u8])]) -> bool {
-    let Some(model) = load(files) else { return false };
+    let Ok(model) = load(files) else { return false };
     let error = Simulation::new(&model).unwrap().run(&mut ()).unwrap().error.unwrap_or_default();
     assert!(!error.contains("it panicked"), "{error}");
     true
 }
 
+fn run_with_faults(input: &[u8]) -> bool {
+    matches!(messages::run(input), Verdict::Completed(_))
+}
+
 fn read_model(input: &[u8]) -> bool {
-    load(&[("input.toml", input)]).is_some()
+    load(&[("input.toml", input)]).is_ok()
 }
 
 fn read_moml(input: &[u8]) -> bool {
-    load(&[("input.xml", input)]).is_some()
+    load(&[("input.xml", input)]).is_ok()
 }
 
 fn read_mapping(input: &[u8]) -> bool {
