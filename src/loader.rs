@@ -1,4 +1,5 @@
-//! [`Loader`], with which a Rust program and the command load a model. This is also where the importers are listed.
+//! [`Loader`], with which a Rust program and the command load a model. This is also where the importers are
+//! listed.
 
 use std::path::{Path, PathBuf};
 
@@ -141,7 +142,8 @@ fn in_folder(folder: &Path, mut mistake: Mistake) -> Mistake {
     mistake
 }
 
-/// Makes a path from the working directory relative to the model's folder, or absolute if it is not inside that folder.
+/// Makes a path from the working directory relative to the model's folder, or absolute if it is not inside
+/// that folder.
 fn from_folder(folder: &Path, path: &Path) -> String {
     let path = path.strip_prefix(folder).map(Path::to_owned).or_else(|_| std::path::absolute(path));
     path.unwrap_or_default().to_string_lossy().into_owned()

@@ -30,7 +30,8 @@ pub fn read(file: &Source) -> Loaded<Vec<CostRow>> {
     Ok(rows)
 }
 
-/// Adds the row for a TOML table, whose plain entries are the terms. A table inside it adds its key to the `name`.
+/// Adds the row for a TOML table, whose plain entries are the terms. A table inside it adds its key to the
+/// `name`.
 fn read_table(name: &str, table: &Item, rows: &mut Vec<CostRow>) -> Loaded<()> {
     let mut terms = Vec::new();
     for entry in table.entries()? {

@@ -7,8 +7,8 @@ use crate::source::{Files, Loaded, Source};
 
 /// Reads another tool's format as the tables that the same model would have in TOML.
 ///
-/// An importer builds no model itself. Its tables are checked and built as TOML's are, and `tryst import` can write
-/// them out, so running a file and running its import give one result.
+/// An importer builds no model itself. Its tables are checked and built as TOML's are, and `tryst import` can
+/// write them out, so running a file and running its import give one result.
 ///
 /// ```
 /// use tryst_formats::document::ItemMaker;
@@ -49,14 +49,16 @@ pub struct Importer {
     pub extension: &'static str,
     /// Whether `--bind` applies to the format. If not, loading refuses any bindings.
     pub takes_bindings: bool,
-    /// Whether a file is in the format. It sees the text as well as the name, because formats can share an extension.
+    /// Whether a file is in the format. It sees the text as well as the name, because formats can share an
+    /// extension.
     pub recognises: fn(&Source) -> bool,
-    /// Translates the file, and applies the options to it. Any other file must be read through [`Files`], so that it
-    /// travels with the model to a cluster.
+    /// Translates the file, and applies the options to it. Any other file must be read through [`Files`], so
+    /// that it travels with the model to a cluster.
     pub read: fn(&Source, &mut Files, ImportOptions) -> Loaded<Item>,
 }
 
-/// What the command line changes in an imported file. The importer applies these, since they use the file's own names.
+/// What the command line changes in an imported file. The importer applies these, since they use the file's
+/// own names.
 #[derive(Clone, Copy)]
 pub struct ImportOptions<'a> {
     /// The name and the new value of each parameter given with `--set`.

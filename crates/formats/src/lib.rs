@@ -2,11 +2,11 @@
 //!
 //! Loading has two steps, and [`Frozen::build`] takes both. Start reading there.
 //!
-//! 1. **Read.** The main file becomes a tree of [`Item`](document::Item)s, each of which knows its line. TOML is read
-//!    here. A file of another tool is read by an [`Importer`], which gives the tree that the same model would have in
-//!    TOML.
-//! 2. **Build.** The `build` module walks the tree. It evaluates parameters, makes actors and channels, flattens
-//!    composites, and reads the other files that the model names.
+//! 1. **Read.** The main file becomes a tree of [`Item`](document::Item)s, each of which knows its line. TOML
+//!    is read here. A file of another tool is read by an [`Importer`], which gives the tree that the same
+//!    model would have in TOML.
+//! 2. **Build.** The `build` module walks the tree. It evaluates parameters, makes actors and channels,
+//!    flattens composites, and reads the other files that the model names.
 //!
 //! Each format has one module, which knows its syntax and nothing of the model:
 //!
@@ -18,7 +18,8 @@
 //! | `costs` | a cost table, in TOML or CSV |
 //! | `playback` | the timed rows that a `player` sends |
 //!
-//! All of them get their text from [`source`], and report what is wrong as a [`Mistake`] with a file and a line.
+//! All of them get their text from [`source`], and report what is wrong as a [`Mistake`] with a file and a
+//! line.
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]

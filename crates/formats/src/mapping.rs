@@ -49,7 +49,8 @@ impl MappingLine {
         self.words.is_empty() && self.attributes.is_empty()
     }
 
-    /// Whether the line could be a title or a header: none of its words could be meant as an actor or an event.
+    /// Whether the line could be a title or a header: none of its words could be meant as an actor or an
+    /// event.
     pub fn is_title(&self, is_actor: impl Fn(&str) -> bool) -> bool {
         self.words.iter().all(|word| !word.trim_end_matches('.').contains(['.', '[']) && !is_actor(word))
     }
@@ -74,8 +75,8 @@ impl MappingLine {
     }
 }
 
-/// Checks the name of an attribute or of a cost's term. A model may invent names, so this refuses only one that looks
-/// like a misspelling of a name that tryst knows.
+/// Checks the name of an attribute or of a cost's term. A model may invent names, so this refuses only one
+/// that looks like a misspelling of a name that tryst knows.
 pub fn check_term_name(name: &str) -> Result<(), String> {
     match mistake::nearest(name, KNOWN_TERMS).filter(|&near| near != name) {
         Some(near) if name.len() <= near.len() + 2 => {

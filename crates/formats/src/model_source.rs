@@ -17,8 +17,9 @@ use crate::source::{Files, Loaded, Source};
 
 /// A model as its user gave it: the texts of its files, and what the command line changed.
 ///
-/// A cluster stores this with each run, in place of the built model, so that a later version of tryst can load it again.
-/// Its serialised form must therefore stay as it is. Every path is relative to the model's folder.
+/// A cluster stores this with each run, in place of the built model, so that a later version of tryst can
+/// load it again. Its serialised form must therefore stay as it is. Every path is relative to the model's
+/// folder.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Frozen {
     /// The path of the main file.
@@ -52,9 +53,11 @@ impl Frozen {
         self.files.values().map(String::as_str)
     }
 
-    /// Loads the model. The first importer that recognises the main file reads it. If none does, the file is TOML.
+    /// Loads the model. The first importer that recognises the main file reads it. If none does, the file is
+    /// TOML.
     ///
-    /// A file that is not yet in [`Self::files`] is read from `folder`. With no folder, the disk is not touched.
+    /// A file that is not yet in [`Self::files`] is read from `folder`. With no folder, the disk is not
+    /// touched.
     pub fn build(
         &mut self,
         folder: Option<&Path>,
@@ -66,7 +69,8 @@ impl Frozen {
         self.build_model(&main, files, kinds).map(Arc::new)
     }
 
-    /// Translates a model of another tool into TOML that needs no other file. The arguments are those of [`Self::build`].
+    /// Translates a model of another tool into TOML that needs no other file. The arguments are those of
+    /// [`Self::build`].
     pub fn import(
         &mut self,
         folder: Option<&Path>,

@@ -10,7 +10,8 @@ use crate::source::{Loaded, Mistake, Source};
 /// What the column of times may be called.
 const TIME_COLUMNS: [&str; 3] = ["time", "t", "timestamp"];
 
-/// Reads the file as a list of `[time, value]`. With several columns beside the time, each value is a table of them.
+/// Reads the file as a list of `[time, value]`. With several columns beside the time, each value is a table
+/// of them.
 pub fn read(file: &Source) -> Loaded<Value> {
     let sheet = Sheet::read(file, &TIME_COLUMNS)?;
     let value_columns: Vec<_> = (0..sheet.columns.len())

@@ -1,4 +1,5 @@
-//! What the command line adds to a model without changing its design: a schedule to follow, and what to trace.
+//! What the command line adds to a model without changing its design: a schedule to follow, and what to
+//! trace.
 
 use serde::{Deserialize, Serialize};
 use tryst_common::mistake;

@@ -1,4 +1,5 @@
-//! Reads CSV as spreadsheets save it: with any of four separators, titles above the header, and decimal commas.
+//! Reads CSV as spreadsheets save it: with any of four separators, titles above the header, and decimal
+//! commas.
 
 use csv::{ReaderBuilder, Trim};
 use rustc_hash::FxHashSet;
@@ -127,7 +128,8 @@ fn split_rows(file: &Source, separator: u8) -> impl Iterator<Item = (Location, V
     })
 }
 
-/// Whether a row is neither empty nor a comment. A comment needs a space after its `#`, since `#N/A` and `#3` are data.
+/// Whether a row is neither empty nor a comment. A comment needs a space after its `#`, since `#N/A` and `#3`
+/// are data.
 fn has_data(cells: &[String]) -> bool {
     cells.iter().find(|cell| !cell.is_empty()).is_some_and(|first| !first.starts_with("# "))
 }
@@ -148,8 +150,8 @@ fn digits_around(cell: &str, mark: char) -> Option<(&str, &str)> {
     cell.split_once(mark).filter(|(whole, rest)| is_digits(whole.trim_start_matches('-')) && is_digits(rest))
 }
 
-/// Rewrites a number from a cell as Rust and TOML write it. A decimal comma becomes a point, and non-breaking spaces,
-/// which can only group thousands, are dropped.
+/// Rewrites a number from a cell as Rust and TOML write it. A decimal comma becomes a point, and non-breaking
+/// spaces, which can only group thousands, are dropped.
 pub fn plain_digits(cell: &str) -> String {
     let ungrouped = cell.replace(['\u{a0}', '\u{202f}'], "");
     if digits_around(&ungrouped, ',').is_some() { ungrouped.replace(',', ".") } else { ungrouped }

@@ -31,7 +31,7 @@ fn self_checking() -> Vec<String> {
     paths
 }
 
-/// The model's text, with its first list of correct values changed so that its test must fail.
+/// The model's text, with its first list of correct values changed.
 fn altered(path: &str, change: impl Fn(&str) -> String) -> Desk {
     let text = read(path);
     let start = text.find(r#"name="correctValues""#).unwrap();

@@ -55,7 +55,8 @@ impl ChannelBudget {
     }
 }
 
-/// One entry of one actor's `uses`. It waits until all actors are known, since a resource may be declared after its users.
+/// One entry of one actor's `uses`. It waits until all actors are known, since a resource may be declared
+/// after its users.
 pub struct PendingUse {
     pub level: LevelId,
     pub client: ActorId,
@@ -124,7 +125,8 @@ impl<'a> Builder<'a> {
         Ok(self.round_to_ticks(item, duration)?.ticks)
     }
 
-    /// Rounds the duration that an item gives to the model's resolution, with a warning if that changes it much.
+    /// Rounds the duration that an item gives to the model's resolution, with a warning if that changes it
+    /// much.
     pub fn round_to_ticks(&mut self, item: &Item, duration: f64) -> Loaded<Exact> {
         let resolution = self.model.resolution;
         let exact = resolution.exact(duration, 0).map_err(|error| item.mistake(error))?;

@@ -1,4 +1,5 @@
-//! Checks that need the whole model: for ports that lack a channel, and for costs that the mapping never charges.
+//! Checks that need the whole model: for ports that lack a channel, and for costs that the mapping never
+//! charges.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +22,8 @@ pub fn check_required_ports(builder: &Builder) -> Loaded<()> {
     };
     let required: Vec<_> = (0..model.groups.len() as u32).map(required_of).collect();
 
-    // A model may have millions of actors, so one flat list holds a flag for each required port of each actor.
+    // A model may have millions of actors, so one flat list holds a flag for each required port of each
+    // actor.
     let mut first_flags = Vec::with_capacity(model.actors.len());
     let mut flag_count = 0;
     for actor in &model.actors {

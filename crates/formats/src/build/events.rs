@@ -18,7 +18,8 @@ pub struct Target<'a> {
 }
 
 impl Builder<'_> {
-    /// Resolves a name that is written at `level`. Without an index, or with `[*]`, it covers all of a `count`.
+    /// Resolves a name that is written at `level`. Without an index, or with `[*]`, it covers all of a
+    /// `count`.
     pub fn target<'a>(&self, level: LevelId, name: &'a str) -> Result<Target<'a>, String> {
         let mut target = Target::default();
         self.collect_actors(level, name.strip_prefix('.').unwrap_or(name), &mut target)?;

@@ -1,4 +1,5 @@
-//! The nesting of composites, and the names that are declared in each. The built model is flat, so only loading has this.
+//! The nesting of composites, and the names that are declared in each. The built model is flat, so only
+//! loading has this.
 
 use std::ops::{Index, IndexMut};
 use std::path::PathBuf;
@@ -27,7 +28,8 @@ pub struct Level {
     pub members: FxHashMap<String, Members>,
     /// The composite's ports, each with its side as seen from outside.
     pub ports: Vec<(Arc<str>, Side)>,
-    /// The actor that runs the composite's director and owns its ports. A composite without a director has none.
+    /// The actor that runs the composite's director and owns its ports. A composite without a director has
+    /// none.
     pub director_actor: Option<ActorId>,
     /// The level that contains this one.
     pub outer: Option<LevelId>,
@@ -40,7 +42,8 @@ pub struct Context {
     pub prefix: String,
     /// How many composites are around its actors.
     pub depth: usize,
-    /// The folder of the file that defines it, from the model's folder. Paths in that file are relative to this.
+    /// The folder of the file that defines it, from the model's folder. Paths in that file are relative to
+    /// this.
     pub folder: PathBuf,
     /// The composites that it can instantiate by name.
     pub definitions: Option<Rc<Definitions>>,

@@ -1,8 +1,8 @@
 //! Builds a model from its tables. [`model`] gives the order of the work.
 //!
-//! Each module of [`sections`] reads one section of the tables into the [`Builder`]. The builder's parts keep what
-//! must wait until all sections are read: the names in each composite ([`hierarchy`]), the pieces of channels
-//! ([`wiring`]), and the Ptides platforms ([`platforms`]).
+//! Each module of [`sections`] reads one section of the tables into the [`Builder`]. The builder's parts keep
+//! what must wait until all sections are read: the names in each composite ([`hierarchy`]), the pieces of
+//! channels ([`wiring`]), and the Ptides platforms ([`platforms`]).
 
 mod builder;
 mod checks;
@@ -33,7 +33,8 @@ pub struct Overrides<'a> {
     pub mapping: Option<&'a str>,
 }
 
-/// Builds the model whose main `file` holds `tables`. It gives `files` back, with the texts of all that it has read.
+/// Builds the model whose main `file` holds `tables`. It gives `files` back, with the texts of all that it
+/// has read.
 pub fn model<'a>(
     tables: &Item,
     file: &Source,

@@ -1,7 +1,8 @@
 //! Gathers the graph of each Ptides platform.
 //!
-//! Actors on a platform do not send to one another. The platform's director holds their events, and hands each actor its
-//! inputs when that is safe. So a channel on a platform becomes an edge of the director's graph, not a channel of the model.
+//! Actors on a platform do not send to one another. The platform's director holds their events, and hands
+//! each actor its inputs when that is safe. So a channel on a platform becomes an edge of the director's
+//! graph, not a channel of the model.
 
 use std::sync::Arc;
 
@@ -64,7 +65,8 @@ impl Platforms {
         true
     }
 
-    /// For a channel's end that is inside a platform: the director actor, and the end as a vertex and a port's name.
+    /// For a channel's end that is inside a platform: the director actor, and the end as a vertex and a
+    /// port's name.
     fn edge_end(&self, model: &Model, end: PortRef) -> Option<(ActorId, (usize, Arc<str>))> {
         let port = model.port_name(end.port);
         if let Some(&(director, vertex)) = self.vertices.get(&end.actor) {

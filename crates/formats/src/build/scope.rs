@@ -20,7 +20,8 @@ pub struct Scope {
 }
 
 impl Scope {
-    /// Reads `[params]`, with the values of `--set` in place of the file's. Each parameter sees those above it.
+    /// Reads `[params]`, with the values of `--set` in place of the file's. Each parameter sees those above
+    /// it.
     pub fn define_model_params(
         &mut self,
         params: &[Item],
@@ -73,7 +74,8 @@ impl Scope {
         let old = self.value(param, &[])?;
         let data = match Item::parse_value(&param.key, &Source::new(&param.at.file, text.trim().to_owned())) {
             Some(item) if old.as_str().is_none() || item.text().is_ok() => item.data,
-            // A string needs no quotes, and a string parameter stays one even if the text looks like a number.
+            // A string needs no quotes, and a string parameter stays one even if the text looks like a
+            // number.
             _ => Data::Plain(text.into()),
         };
         let new = self.value(&Item { data, ..param.clone() }, &[])?;
@@ -91,8 +93,8 @@ impl Scope {
         self.evaluator.evaluate(expression, variables).map_err(|error| item.mistake(error))
     }
 
-    /// Reads a parameter's value. A string that starts with `=` is an expression, and `==` stands for a plain `=`. A string
-    /// such as `2ms` is a number of seconds.
+    /// Reads a parameter's value. A string that starts with `=` is an expression, and `==` stands for a plain
+    /// `=`. A string such as `2ms` is a number of seconds.
     pub fn value(&mut self, item: &Item, variables: Variables) -> Loaded<Value> {
         let value = match &item.data {
             Data::Plain(plain) => match plain.as_str().and_then(|text| text.strip_prefix('=')) {
@@ -148,7 +150,8 @@ impl Scope {
     }
 }
 
-/// Whether a parameter has an expression that mentions `index`, and so may differ among the actors of a `count`.
+/// Whether a parameter has an expression that mentions `index`, and so may differ among the actors of a
+/// `count`.
 pub fn mentions_index(item: &Item) -> bool {
     match &item.data {
         Data::Plain(value) => {
@@ -158,7 +161,8 @@ pub fn mentions_index(item: &Item) -> bool {
     }
 }
 
-/// An ending for a message, such as ` when i = 3`, which says in which repetition of a table the mistake arose.
+/// An ending for a message, such as ` when i = 3`, which says in which repetition of a table the mistake
+/// arose.
 pub fn describe_variables(variables: Variables) -> String {
     let values: Vec<_> = variables.iter().map(|(name, value)| format!("{name} = {value}")).collect();
     if values.is_empty() { String::new() } else { format!(" when {}", values.join(", ")) }

@@ -1,7 +1,7 @@
 //! Joins written channels into the model's channels.
 //!
-//! A composite without a director leaves no actor in the model. A channel into one of its ports and a channel onward from
-//! that port are two *segments* of one channel, which runs from an actor to an actor.
+//! A composite without a director leaves no actor in the model. A channel into one of its ports and a channel
+//! onward from that port are two *segments* of one channel, which runs from an actor to an actor.
 
 use rustc_hash::FxHashMap;
 use tryst_common::mistake::Location;
@@ -47,7 +47,8 @@ pub struct Wiring {
     segments: Vec<Segment>,
     /// Where each `[[channels]]` table is written.
     tables: Vec<Location>,
-    /// For actors that do not declare their ports: the side that each port has in the first channel that names it.
+    /// For actors that do not declare their ports: the side that each port has in the first channel that
+    /// names it.
     inferred_sides: FxHashMap<PortRef, Side>,
 }
 
@@ -58,14 +59,16 @@ impl Wiring {
         self.tables.len() as u32 - 1
     }
 
-    /// Notes that a channel uses an undeclared port as `side`. Returns false if an earlier one used it as the other side.
+    /// Notes that a channel uses an undeclared port as `side`. Returns false if an earlier one used it as the
+    /// other side.
     pub fn infer_side(&mut self, port: PortRef, side: Side) -> bool {
         *self.inferred_sides.entry(port).or_insert(side) == side
     }
 
     pub fn add_segment(&mut self, model: &mut Model, hierarchy: &Hierarchy, segment: Segment) {
         match (segment.from, segment.to) {
-            // Without composites there is nothing to join, and a large model is spared a second copy of its channels.
+            // Without composites there is nothing to join, and a large model is spared a second copy of its
+            // channels.
             (SegmentEnd::Actor(from), SegmentEnd::Actor(to)) if hierarchy.level_count() == 1 => {
                 model.channels.push(ChannelSpec { from, to, kind: segment.kind });
             }
@@ -81,8 +84,8 @@ impl Wiring {
         platforms: &mut Platforms,
     ) -> Loaded<()> {
         let mut paths = self.find_paths(model, hierarchy)?;
-        // A path's outermost segment decides its number among a port's channels. A composite's segments are read before
-        // those around it, so the outermost one has the highest position.
+        // A path's outermost segment decides its number among a port's channels. A composite's segments are
+        // read before those around it, so the outermost one has the highest position.
         paths.sort_by_key(|path| path.iter().max().copied());
         for path in paths {
             let first = &self.segments[path[0]];
@@ -100,7 +103,8 @@ impl Wiring {
         Ok(())
     }
 
-    /// Every path from an actor's port to another's. A path branches where several segments leave a composite's port.
+    /// Every path from an actor's port to another's. A path branches where several segments leave a
+    /// composite's port.
     fn find_paths(&self, model: &Model, hierarchy: &Hierarchy) -> Loaded<Vec<Path>> {
         let mut leaving = FxHashMap::<&SegmentEnd, Vec<usize>>::default();
         let mut unfinished = Vec::new();
@@ -128,7 +132,8 @@ impl Wiring {
                 (_, Some(onward)) => {
                     unfinished.extend(onward.iter().map(|&next| path.iter().copied().chain([next]).collect()))
                 }
-                // A composite's output may be left unconnected outside, but its input must lead somewhere inside.
+                // A composite's output may be left unconnected outside, but its input must lead somewhere
+                // inside.
                 (SegmentEnd::Composite { level, port }, None) => {
                     let level = &hierarchy[level as usize];
                     let port = model.port_name(port);
@@ -147,8 +152,8 @@ impl Wiring {
 
     /// The kind of the channel along a path. Capacities add up, and so do latencies.
     ///
-    /// A path `is_at_director` if it ends on the inside of a port of a composite that has a director. Values wait there
-    /// between the composite's firings, so that channel is always an unbounded buffer.
+    /// A path `is_at_director` if it ends on the inside of a port of a composite that has a director. Values
+    /// wait there between the composite's firings, so that channel is always an unbounded buffer.
     fn joined_kind(&self, path: &Path, is_at_director: bool) -> Loaded<ChannelKind> {
         use ChannelKind::{Buffer, Link, Rendezvous};
         let mut kind = Rendezvous;

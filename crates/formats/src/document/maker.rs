@@ -6,7 +6,8 @@ use tryst_common::value::Value;
 use super::{Data, Item, ROOT_KEY};
 use crate::source::Source;
 
-/// Makes items that point at one line of an imported file. A mistake that is found in them later then names that line.
+/// Makes items that point at one line of an imported file. A mistake that is found in them later then names
+/// that line.
 #[derive(Clone, Copy)]
 pub struct ItemMaker<'a> {
     file: &'a Source,
@@ -41,7 +42,8 @@ impl<'a> ItemMaker<'a> {
 
     /// A parameter that loads as exactly `value`.
     ///
-    /// In a parameter, a string such as `=n` is an expression and one such as `2ms` is a duration. This escapes both.
+    /// In a parameter, a string such as `=n` is an expression and one such as `2ms` is a duration. This
+    /// escapes both.
     pub fn param(self, key: &str, value: &Value) -> Item {
         match (value.as_table(), value.as_str()) {
             (Some(table), _) if table.fields().is_empty() => {

@@ -92,7 +92,8 @@ impl Item {
         self.list().map_err(|_| self.expected(&format!("written [[{}]]", self.key)))
     }
 
-    /// A table's entry for each of `keys`, in that order. Any other key is a mistake, which calls the table `place`.
+    /// A table's entry for each of `keys`, in that order. Any other key is a mistake, which calls the table
+    /// `place`.
     pub fn fields<const N: usize>(&self, place: &str, keys: [&str; N]) -> Loaded<[Option<&Item>; N]> {
         let mut found = [None; N];
         for entry in self.entries()? {

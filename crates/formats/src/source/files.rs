@@ -10,8 +10,8 @@ use super::text::Source;
 
 /// Gives out a model's files, by their paths from its folder.
 ///
-/// It reads each file from disk at most once and keeps the text. After loading, those texts are all that another machine
-/// needs to load the same model.
+/// It reads each file from disk at most once and keeps the text. After loading, those texts are all that
+/// another machine needs to load the same model.
 pub struct Files<'a> {
     folder: Option<&'a Path>,
     texts: BTreeMap<String, String>,

@@ -29,7 +29,8 @@ impl Source {
         Self { name: name.into(), line_starts: [0].into_iter().chain(breaks).collect(), text }
     }
 
-    /// Reads a file from disk. If it cannot be read, the mistake points at `wanted_at`, the line that names it.
+    /// Reads a file from disk. If it cannot be read, the mistake points at `wanted_at`, the line that names
+    /// it.
     pub fn read(folder: &Path, name: &str, wanted_at: &Location) -> Loaded<Self> {
         let path = folder.join(name);
         tryst_common::inputs::remember(&path);

@@ -71,7 +71,8 @@ async fn add_subtract(mut firings: TypedFirings, (): ()) -> Result<()> {
     Ok(())
 }
 
-/// As Ptolemy II does, this divides only once, by the product of the divisors. That matters for whole numbers.
+/// As Ptolemy II does, this divides only once, by the product of the divisors. That matters for whole
+/// numbers.
 async fn multiply_divide(mut firings: TypedFirings, (): ()) -> Result<()> {
     while firings.actor.width("multiply") + firings.actor.width("divide") > 0 {
         let product = fold(Operator::MULTIPLY, firings.take_present("multiply").await?)?;
@@ -85,8 +86,8 @@ async fn multiply_divide(mut firings: TypedFirings, (): ()) -> Result<()> {
     Ok(())
 }
 
-/// Reads which rounding to use. Each narrows to 32 bits as Java's cast does: `round` goes by way of a long and loses its
-/// high bits, and the others stop at the limits.
+/// Reads which rounding to use. Each narrows to 32 bits as Java's cast does: `round` goes by way of a long
+/// and loses its high bits, and the others stop at the limits.
 fn rounding(params: &Params) -> Result<fn(f64) -> i32> {
     let nearest: fn(f64) -> i32 = |number| round(number) as i32;
     let functions = [
@@ -195,7 +196,7 @@ async fn formula(mut firings: TypedFirings, mut formula: Formula) -> Result<()> 
             let token = lookup(name)?;
             Some(types.of(name).cloned().unwrap_or(token.ty))
         };
-        // The budget guards loading. A run is the user's to stop, so here it has no limit.
+        // Only loading has a budget for computation. In a run, just the limits on each value apply.
         let budget = &mut { usize::MAX };
         let is_typed = types.are_given();
         let result =

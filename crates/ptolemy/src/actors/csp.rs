@@ -116,7 +116,8 @@ async fn sieve(mut actor: Actor, prime: u64) -> Result<()> {
         if !has_found {
             has_found = true;
             actor.record("prime", number).await?;
-            // Ptolemy II's sieve adds the next stage here, and that change waits until all processes are blocked.
+            // Ptolemy II's sieve adds the next stage here, and that change waits until all processes are
+            // blocked.
             actor.wait_for_deadlock().await?;
         } else if let Some(out) = out {
             actor.send(out, number).await?;

@@ -1,4 +1,5 @@
-//! The actors of two demonstrations in Ptolemy II's CSP domain: dining philosophers, and processors that contend for a memory.
+//! The actors of two demonstrations in Ptolemy II's CSP domain: dining philosophers, and processors that
+//! contend for a memory.
 
 use anyhow::{Context, Result};
 use tryst_node::api::{Actor, Choice, FromValue, Kind, Params, Value};

@@ -1,4 +1,5 @@
-//! What the firing kinds share. In Ptolemy II an input converts what it takes, and under SR a value may be absent.
+//! What the firing kinds share. In Ptolemy II an input converts what it takes, and under SR a value may be
+//! absent.
 
 use std::ops::{Deref, DerefMut};
 
@@ -8,12 +9,13 @@ use tryst_node::api::{Actor, FIRE_BEGIN, FIRE_END, Firings, Kind, ParamError, Pa
 use super::types::PortTypes;
 use crate::expression::Token;
 
-/// The limit on firings or values of an actor that has none. No run lives to reach it.
+/// The limit on firings or values of an actor that has none.
 pub const NO_LIMIT: u64 = u64::MAX;
 
 /// Makes a kind that works in firings, which a mapping can put on a processor.
 ///
-/// `read` gets the actor's own parameters, and `run` is its body. Every such kind also takes `types` and `absent`.
+/// `read` gets the actor's own parameters, and `run` is its body. Every such kind also takes `types` and
+/// `absent`.
 pub fn firing_kind<S: 'static, F>(
     name: &str,
     read: fn(&Params) -> Result<S>,

@@ -1,7 +1,7 @@
 //! The kinds that come from Ptolemy II's library.
 //!
-//! Most work in firings, by way of [`firing`]: each reads its inputs one after another in a fixed order, and an output
-//! without a channel drops what is sent. Those in [`csp`] and [`demos`] are plain processes.
+//! Most work in firings, by way of [`firing`]: each reads its inputs one after another in a fixed order, and
+//! an output without a channel drops what is sent. Those in [`csp`] and [`demos`] are plain processes.
 
 mod arithmetic;
 mod arrays;

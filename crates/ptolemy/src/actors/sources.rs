@@ -1,4 +1,5 @@
-//! Kinds that make a value in each firing, after taking one from each channel of `trigger`. The delays are here too.
+//! Kinds that make a value in each firing, after taking one from each channel of `trigger`. The delays are
+//! here too.
 
 use anyhow::{Result, ensure};
 use tryst_node::api::{Kind, ParamError, Params, Value};
@@ -47,14 +48,16 @@ fn turns(firings: &TypedFirings, limit: u64) -> std::ops::Range<u64> {
     0..if firings.is_futile() { 0 } else { limit }
 }
 
-/// Takes the triggers and fires. Returns whether the source is to send, which it is unless all its triggers are absent.
+/// Takes the triggers and fires. Returns whether the source is to send, which it is unless all its triggers
+/// are absent.
 async fn is_triggered(firings: &mut TypedFirings) -> Result<bool> {
     let is_triggered = !firings.take_each("trigger").await?.is_empty() || firings.actor.width("trigger") == 0;
     firings.fire().await?;
     Ok(is_triggered)
 }
 
-/// Sends the `next` value in the first tick in which a trigger is present. In the ticks before, the output is absent.
+/// Sends the `next` value in the first tick in which a trigger is present. In the ticks before, the output is
+/// absent.
 async fn send_when_triggered(
     firings: &mut TypedFirings,
     next: impl FnOnce(&mut TypedFirings) -> Value,

@@ -78,12 +78,13 @@ async fn commutator(mut firings: TypedFirings, (): ()) -> Result<()> {
     Ok(())
 }
 
-/// The channels of `out`, in groups that get the same values. One channel in Ptolemy II may fork to several receivers, and
-/// is then a group of channels in tryst.
+/// The channels of `out`, in groups that get the same values. One channel in Ptolemy II may fork to several
+/// receivers, and is then a group of channels in tryst.
 struct ChannelGroups(Vec<Vec<usize>>);
 
 impl ChannelGroups {
-    /// `numbers` is the parameter `lanes`, which gives each channel's group. Without it each channel is a group of its own.
+    /// `numbers` is the parameter `lanes`, which gives each channel's group. Without it each channel is a
+    /// group of its own.
     fn new(actor: &Actor, numbers: Option<Vec<u64>>) -> Result<Self> {
         let width = actor.width("out");
         let numbers = numbers.unwrap_or_else(|| (0..width as u64).collect());
@@ -99,7 +100,8 @@ impl ChannelGroups {
         Ok(Self(groups))
     }
 
-    /// Sends a value on all the channels of a group. Each receiver gets its copy as soon as it is ready, in any order.
+    /// Sends a value on all the channels of a group. Each receiver gets its copy as soon as it is ready, in
+    /// any order.
     async fn send(&self, actor: &mut Actor, group: usize, value: Value) -> Result<()> {
         let Some(channels) = self.0.get(group) else { return Ok(()) };
         let out = actor.port("out")?;
@@ -166,8 +168,8 @@ impl Duplicates {
     }
 }
 
-/// Each firing takes one value, sends the lesser of that and the held one, and holds the other. The next value comes from
-/// the input whose value was sent.
+/// Each firing takes one value, sends the lesser of that and the held one, and holds the other. The next
+/// value comes from the input whose value was sent.
 async fn ordered_merge(mut firings: TypedFirings, duplicates: Duplicates) -> Result<()> {
     // The value that waits for its turn, and whether it came from `a`.
     let mut held = None;

@@ -10,7 +10,8 @@ use crate::expression::{Token, Type};
 /// The types that a value is converted to, one after another.
 type Conversions = Vec<Type>;
 
-/// The conversions for each port or parameter that is listed: either one entry for all its channels, or one for each.
+/// The conversions for each port or parameter that is listed: either one entry for all its channels, or one
+/// for each.
 ///
 /// Without the parameter, Ptolemy II's types do not apply, and every value is of [`Type::Any`].
 #[derive(Clone)]

@@ -106,7 +106,8 @@ pub fn element(array: &Token, index: &Token) -> Result<Token> {
 
 /// Sorts numbers or strings in ascending order. If any number is a float, all become floats.
 pub fn sorted(items: &[Value]) -> Result<Vec<Value>> {
-    // Sorting needs a total order. It has one if each item compares with the first, and ints are not mixed with floats.
+    // Sorting needs a total order. It has one if each item compares with the first, and ints are not mixed
+    // with floats.
     for item in items {
         order(item, &items[0])?;
     }

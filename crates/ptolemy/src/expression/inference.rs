@@ -7,7 +7,8 @@ use super::syntax::Expression;
 use super::types::Type;
 
 impl Expression {
-    /// `type_of` gives the types of variables. If one is still [`Type::Unknown`], the result may be unknown too.
+    /// `type_of` gives the types of variables. If one is still [`Type::Unknown`], the result may be unknown
+    /// too.
     pub fn infer(&self, type_of: &dyn Fn(&str) -> Option<Type>) -> Result<Type> {
         let all = |parts: &[Self]| parts.iter().map(|part| part.infer(type_of)).collect::<Result<Vec<_>>>();
         match self {

@@ -1,7 +1,8 @@
 //! The commonly used part of Ptolemy II's expression language, evaluated on tryst's values.
 //!
 //! [`Expression::parse`] gives a syntax tree. An [`Evaluation`] computes its value as a [`Token`], and
-//! [`Expression::infer`] finds its [`Type`] without computing it. Results match Ptolemy II's, overflow and rounding included.
+//! [`Expression::infer`] finds its [`Type`] without computing it. Results match Ptolemy II's, overflow and
+//! rounding included.
 
 mod evaluation;
 mod functions;

@@ -1,6 +1,7 @@
 //! The unary and binary operators.
 //!
-//! As in Ptolemy II, they apply item by item to arrays and field by field to records, and whole numbers divide to whole numbers.
+//! As in Ptolemy II, they apply item by item to arrays and field by field to records, and whole numbers
+//! divide to whole numbers.
 
 use std::cmp::Ordering;
 
@@ -10,7 +11,8 @@ use tryst_common::value::{MAX_WEIGHT, Value};
 use super::token::Token;
 use super::types::Type;
 
-/// Each binary operator with its precedence. The parser takes the first that matches, so `<<` must come before `<`.
+/// Each binary operator with its precedence. The parser takes the first that matches, so `<<` must come
+/// before `<`.
 const SIGNS: [(&str, u8); 20] = [
     ("||", 0),
     ("&&", 1),
@@ -79,8 +81,8 @@ impl Operator {
         self.apply_within(left, right, &mut { MAX_WEIGHT })
     }
 
-    /// Applies the operator, subtracts the work done from `room`, and fails if that runs out. Small operands can make a huge
-    /// result, as when a long string is added to each item of a long array.
+    /// Applies the operator, subtracts the work done from `room`, and fails if that runs out. Small operands
+    /// can make a huge result, as when a long string is added to each item of a long array.
     pub(super) fn apply_within(self, left: &Token, right: &Token, room: &mut usize) -> Result<Token> {
         let holds = |test: fn(Ordering) -> bool| {
             let common = left.ty.join(&right.ty);
@@ -104,7 +106,8 @@ impl Operator {
         anyhow!("`{}` is not supported on {:.40} and {:.40}", self.0, left.to_literal(), right.to_literal())
     }
 
-    /// Applies an operator other than a comparison. A scalar, or an array of one item, is combined with each item of an array.
+    /// Applies an operator other than a comparison. A scalar, or an array of one item, is combined with each
+    /// item of an array.
     fn combine(self, left: &Token, right: &Token, room: &mut usize) -> Result<Token> {
         let is_table = |token: &Token| token.value.as_table().is_some();
         if !is_table(left) && !is_table(right) {

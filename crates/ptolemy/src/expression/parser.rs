@@ -199,7 +199,8 @@ impl<'a> Parser<'a> {
         Ok(Expression::Call(RANGE.to_owned(), bounds))
     }
 
-    /// Parses a number as Java writes it: `0x` starts hexadecimal, `0` starts octal, `L` ends a long and `d` a double.
+    /// Parses a number as Java writes it: `0x` starts hexadecimal, `0` starts octal, `L` ends a long and `d`
+    /// a double.
     fn number(&mut self) -> Result<Token> {
         let is_hex = self.rest.starts_with("0x") || self.rest.starts_with("0X");
         let mut previous = ' ';

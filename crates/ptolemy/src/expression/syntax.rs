@@ -26,7 +26,8 @@ pub enum Expression {
 }
 
 impl Expression {
-    /// Every name that could be a variable, each with whether a built-in function or constant also has that name.
+    /// Every name that could be a variable, each with whether a built-in function or constant also has that
+    /// name.
     pub fn names(&self) -> BTreeSet<(&str, bool)> {
         let mut names = BTreeSet::new();
         let mut unvisited = vec![self];

@@ -1,4 +1,5 @@
-//! A value together with its type, which Ptolemy II calls a token. tryst's values alone cannot tell an `int` from a `long`.
+//! A value together with its type, which Ptolemy II calls a token. tryst's values alone cannot tell an `int`
+//! from a `long`.
 
 use anyhow::{Result, ensure};
 use tryst_common::value::{Table, Value};
@@ -12,8 +13,8 @@ pub struct Token {
 }
 
 impl Token {
-    /// Finds the type of a value. `hint` supplies what the value does not show: that a whole number is a long, or what an
-    /// empty array would hold.
+    /// Finds the type of a value. `hint` supplies what the value does not show: that a whole number is a
+    /// long, or what an empty array would hold.
     pub fn new(value: Value, hint: &Type) -> Self {
         let ty = match &value {
             _ if *hint == Type::Any => Type::Any,
@@ -66,7 +67,8 @@ impl Token {
         Ok(Self { value: Value::list(items), ty: Type::array(common) })
     }
 
-    /// An array whose items are left as they are, either because they share a type already or because each keeps its own.
+    /// An array whose items are left as they are, either because they share a type already or because each
+    /// keeps its own.
     pub(super) fn list(items: Vec<Self>) -> Self {
         let ty = Type::array(Type::common(items.iter().map(|item| &item.ty)));
         Self { value: Value::list(items.into_iter().map(|item| item.value)), ty }
@@ -94,7 +96,8 @@ impl Token {
         named.map(|(name, field)| (name, Self::new(field.clone(), &self.ty.field(name)))).collect()
     }
 
-    /// Widens the token, as a port of the type `target` does. If there is no such conversion, it stays as it is.
+    /// Widens the token, as a port of the type `target` does. If there is no such conversion, it stays as it
+    /// is.
     pub fn convert(self, target: &Type) -> Self {
         if self.ty == *target {
             return self;

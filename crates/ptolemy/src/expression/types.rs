@@ -26,7 +26,8 @@ pub enum Type {
     Scalar,
     /// Any values, each of which keeps its own type.
     General,
-    /// A value from outside Ptolemy II's rules, such as a script's. Its whole numbers have 64 bits and mix with doubles.
+    /// A value from outside Ptolemy II's rules, such as a script's. Its whole numbers have 64 bits and mix
+    /// with doubles.
     Any,
     Array(Arc<Type>),
     Record(Arc<BTreeMap<String, Type>>),
@@ -124,7 +125,8 @@ impl Type {
         if !matches!(self, Self::Array(_) | Self::Record(_)) {
             return Ok(self);
         }
-        let (mut unvisited, mut parts) = (vec![(&self, 0)], 0);
+        let mut unvisited = vec![(&self, 0)];
+        let mut parts = 0;
         while let Some((part, depth)) = unvisited.pop() {
             parts += 1;
             ensure!(

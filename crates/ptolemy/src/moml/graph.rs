@@ -1,4 +1,5 @@
-//! The form in which the passes work on a model: one [`Graph`] for each director, with a [`Vertex`] for each actor.
+//! The form in which the passes work on a model: one [`Graph`] for each director, with a [`Vertex`] for each
+//! actor.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tryst_common::value::Value;
@@ -11,7 +12,8 @@ use crate::expression::{Expression, Type};
 
 /// The position, in a composite's graph, of the vertex that stands for the composite's own ports.
 ///
-/// That vertex is the outside as seen from within. Its outputs are the composite's inputs, and its inputs the outputs.
+/// That vertex is the outside as seen from within. Its outputs are the composite's inputs, and its inputs the
+/// outputs.
 pub const BOUNDARY: usize = 0;
 
 /// The actors under one director. Composites without a director are flattened into it.
@@ -153,7 +155,8 @@ impl Graph {
         ends
     }
 
-    /// Adds an actor that the file does not have, with ports `in` and `out`. It is named after the vertex that it serves.
+    /// Adds an actor that the file does not have, with ports `in` and `out`. It is named after the vertex
+    /// that it serves.
     pub fn add_adapter(
         &mut self,
         served: usize,

@@ -64,8 +64,9 @@ fn import(file: &Source, files: &mut Files, options: ImportOptions) -> Loaded<It
     let scripts = scripts.collect::<Loaded<Vec<_>>>()?;
     let input = Input { file, tree: &tree, entities: &entities, scripts: &scripts, options };
 
-    // A parameter of the model can be kept in `[params]` only if no use of it had to be folded to a constant. That shows
-    // only by translating, so the first attempt keeps all, the second keeps the rest, and the last keeps none.
+    // A parameter of the model can be kept in `[params]` only if no use of it had to be folded to a constant.
+    // That shows only by translating, so the first attempt keeps all, the second keeps the rest, and the last
+    // keeps none.
     let first = input.translate(files, problems, &|_| true)?;
     if first.folded.is_empty() {
         return Ok(first.tables);
@@ -89,7 +90,8 @@ struct Input<'a> {
 
 struct Attempt {
     tables: Item,
-    /// The parameters that were to be kept, but had to be folded somewhere. The tables are right only if there are none.
+    /// The parameters that were to be kept, but had to be folded somewhere. The tables are right only if
+    /// there are none.
     folded: BTreeSet<ElementId>,
 }
 
@@ -135,7 +137,8 @@ impl Input<'_> {
         Ok(Attempt { tables, folded: parameters.into_folded() })
     }
 
-    /// Reads the mapping file that the command line names, or else the one that the director's parameter does.
+    /// Reads the mapping file that the command line names, or else the one that the director's parameter
+    /// does.
     fn read_mapping(
         &self,
         files: &mut Files,

@@ -19,7 +19,8 @@ pub struct Translation<'a> {
 }
 
 impl Translation<'_> {
-    /// Evaluates a class's rule for a rate or a limit over an entity's parameters. Returns `None` unless it is above 0.
+    /// Evaluates a class's rule for a rate or a limit over an entity's parameters. Returns `None` unless it
+    /// is above 0.
     pub fn positive_count(&mut self, entity: ElementId, expression: &str) -> Option<u64> {
         let value = self.parameters.constant(entity, expression);
         self.problems.ok_or_note(value)?.as_int()?.try_into().ok().filter(|&count| count > 0)

@@ -113,7 +113,8 @@ impl Builder<'_> {
         Ok(Members::Actors { group, first, count: instances.count.unwrap_or(1), is_counted })
     }
 
-    /// Adds a group's actors. A parameter may be large, so those that do not mention `index` are evaluated once and shared.
+    /// Adds a group's actors. A parameter may be large, so those that do not mention `index` are evaluated
+    /// once and shared.
     fn fill_group(&mut self, group: u32, context: &Context, instances: Instances) -> Loaded<()> {
         let count = instances.count.unwrap_or(1);
         let kind = self.kind_of(group);
@@ -143,7 +144,8 @@ impl Builder<'_> {
         Ok(())
     }
 
-    /// The parameters and the node of actors that a run creates in the group: all that can be evaluated without an `index`.
+    /// The parameters and the node of actors that a run creates in the group: all that can be evaluated
+    /// without an `index`.
     fn template(&mut self, context: &Context, instances: Instances) -> (Arc<Table>, Option<u32>) {
         let constant = |param: &Item| Some((Key::from(&*param.key), self.scope.value(param, &[]).ok()?));
         let params = instances.params.iter().filter_map(constant).collect();

@@ -14,7 +14,8 @@ use crate::build::wiring::{Segment, SegmentEnd};
 use crate::document::{Data, Item};
 use crate::source::Loaded;
 
-/// A channel's `from` or `to`: `actor.port`, `actor[expression].port`, or inside a composite one of its own ports.
+/// A channel's `from` or `to`: `actor.port`, `actor[expression].port`, or inside a composite one of its own
+/// ports.
 struct Endpoint<'a> {
     item: &'a Item,
     side: Side,
@@ -23,11 +24,13 @@ struct Endpoint<'a> {
     /// The expression in brackets.
     index: Option<&'a str>,
     port: &'a str,
-    /// What the first repetition found out. A table may repeat millions of times, so later ones skip the look-ups.
+    /// What the first repetition found out. A table may repeat millions of times, so later ones skip the
+    /// look-ups.
     checked: Option<CheckedGroup>,
 }
 
-/// The group that an endpoint names, once the port has been checked for one of its actors. The others have the same ports.
+/// The group that an endpoint names, once the port has been checked for one of its actors. The others have
+/// the same ports.
 #[derive(Clone, Copy)]
 struct CheckedGroup {
     first: ActorId,
@@ -53,7 +56,8 @@ impl<'a> Endpoint<'a> {
         Ok(Self { item, side, actor: Some(actor), index, port, checked: None })
     }
 
-    /// Checks that the port is among the `ports` that its `owner` declares, and that it is declared as `side`.
+    /// Checks that the port is among the `ports` that its `owner` declares, and that it is declared as
+    /// `side`.
     fn check_declared(&self, ports: &[(Arc<str>, Side)], owner: &str, side: Side) -> Loaded<()> {
         let port = self.port;
         let direction = if side == Side::Send { "output" } else { "input" };
@@ -94,7 +98,8 @@ impl Builder<'_> {
             return Err(each.unwrap_or(table).mistake(problem));
         }
         if level == TOP && when.is_none() {
-            // The spare room is for short tables that follow, any of which would otherwise double the allocation.
+            // The spare room is for short tables that follow, any of which would otherwise double the
+            // allocation.
             self.model.channels.reserve(repetitions as usize + repetitions as usize / 16);
         }
 

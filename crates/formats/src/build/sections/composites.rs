@@ -102,7 +102,8 @@ impl Builder<'_> {
 
     /// Finds a composite's definition, and the context to read it in.
     ///
-    /// A name that ends in `.toml` is a file. Any other is looked up in the `[composites]` tables around, innermost first.
+    /// A name that ends in `.toml` is a file. Any other is looked up in the `[composites]` tables around,
+    /// innermost first.
     fn find_definition(&mut self, level: LevelId, named: &Item) -> Loaded<(Rc<Item>, Context)> {
         let name = self.scope.text(named)?;
         let context = self.hierarchy[level].context.clone();
@@ -191,7 +192,8 @@ impl Builder<'_> {
         self.scope.exit(params, &outer_params)
     }
 
-    /// Adds the actor that stands for a composite with a director. Ptides and dataflow then replace its behaviour.
+    /// Adds the actor that stands for a composite with a director. Ptides and dataflow then replace its
+    /// behaviour.
     fn add_director_actor(&mut self, level: LevelId, table: &Item) -> Loaded<ActorId> {
         let context = self.hierarchy[level].context.clone();
         if context.platform.is_some() {

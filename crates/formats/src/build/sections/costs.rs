@@ -38,7 +38,8 @@ impl Builder<'_> {
         Ok(())
     }
 
-    /// The group and index of each actor in a target. A group that is covered whole has one entry, with no index.
+    /// The group and index of each actor in a target. A group that is covered whole has one entry, with no
+    /// index.
     fn cost_owners(&self, target: &Target) -> Vec<(u32, Option<u32>)> {
         if !target.groups.is_empty() {
             return target.groups.iter().map(|&group| (group, None)).collect();

@@ -1,4 +1,5 @@
-//! Reads a composite's `[dataflow]`: how many values each port moves in a firing, and when the composite finishes.
+//! Reads a composite's `[dataflow]`: how many values each port moves in a firing, and when the composite
+//! finishes.
 
 use std::sync::Arc;
 

@@ -60,7 +60,8 @@ impl Builder<'_> {
         }
     }
 
-    /// Makes the actors of two targets meet in pairs. The shorter list of actors is repeated to match the longer.
+    /// Makes the actors of two targets meet in pairs. The shorter list of actors is repeated to match the
+    /// longer.
     fn add_pairs(&mut self, line: &MappingLine, targets: [Target; 2]) -> Result<(), String> {
         let events = targets.each_ref().map(begin_and_end);
         // Stage 0 pairs the beginnings. If either side is a whole actor, stage 1 pairs the ends too.
@@ -88,8 +89,8 @@ impl Builder<'_> {
             }
         }
 
-        // A line that maps a whole group to one actor also holds for actors that a run creates in the group, provided
-        // that its attributes need no `index`.
+        // A line that maps a whole group to one actor also holds for actors that a run creates in the group,
+        // provided that its attributes need no `index`.
         for (position, target) in targets.iter().enumerate() {
             let (&[other], Ok(terms)) = (&targets[1 - position].actors[..], self.attributes(line, &[]))
             else {
@@ -130,8 +131,8 @@ impl Builder<'_> {
         self.add_constraint(Constraint { rule, events, terms, declared: line.at.clone() })
     }
 
-    /// The event of each actor that the names cover. Under `exclusive:` each is followed by the event that ends the
-    /// actor's turn, which a name may give as in `task.LOCK..UNLOCK`.
+    /// The event of each actor that the names cover. Under `exclusive:` each is followed by the event that
+    /// ends the actor's turn, which a name may give as in `task.LOCK..UNLOCK`.
     fn events_of_rule(&self, level: LevelId, rule: Rule, names: &[String]) -> Result<Vec<EventRef>, String> {
         let has_ends = rule == Rule::Exclusive;
         let mut targets = Vec::new();

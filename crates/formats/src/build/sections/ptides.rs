@@ -1,4 +1,5 @@
-//! Reads a composite's `[ptides]`: the error of the platform's clock, and the delays of the device at each port.
+//! Reads a composite's `[ptides]`: the error of the platform's clock, and the delays of the device at each
+//! port.
 
 use std::sync::Arc;
 
@@ -62,7 +63,8 @@ impl Builder<'_> {
         Ok(if duration < 0.0 { -ticks } else { ticks })
     }
 
-    /// Reads the sensor, actuator or network interface at a port. Its bound is the sum of the bounds that are given.
+    /// Reads the sensor, actuator or network interface at a port. Its bound is the sum of the bounds that are
+    /// given.
     fn read_device(&mut self, table: Option<&Item>, port: Arc<str>, side: Side) -> Loaded<Device> {
         let [network, delay, device_bound, network_bound, source_bound, platform_bound] =
             table.map_or(Ok([None; 6]), |table| table.fields("a platform's port", DEVICE_KEYS))?;

@@ -1,4 +1,5 @@
-//! Reads Lua scripts and the modules that they `require`. Modules are read while loading, so that they travel with the model.
+//! Reads Lua scripts and the modules that they `require`. Modules are read while loading, so that they travel
+//! with the model.
 
 use rustc_hash::FxHashSet;
 use tryst_common::mistake::Location;
@@ -23,7 +24,8 @@ impl Builder<'_> {
     }
 
     fn script_from_file(&mut self, file: &Source) -> Loaded<Script> {
-        // Lua's own loader skips a first line such as `#!/usr/bin/lua`. Making it a comment keeps the line numbers.
+        // Lua's own loader skips a first line such as `#!/usr/bin/lua`. Making it a comment keeps the line
+        // numbers.
         let comment = if file.text.starts_with("#!") { "--" } else { "" };
         self.checked_script(&format!("{comment}{}", file.text), file.line(1))
     }
@@ -47,7 +49,8 @@ impl Builder<'_> {
 
     /// Adds the modules that scripts and other modules `require`.
     ///
-    /// The search is textual and also finds a `require` in a comment, so a name that has no file is not a mistake here.
+    /// The search is textual and also finds a `require` in a comment, so a name that has no file is not a
+    /// mistake here.
     pub fn add_required_modules(&mut self) -> Loaded<()> {
         let scripts = self.model.groups.iter().filter_map(|group| match &group.behaviour {
             Behaviour::Script(script) => Some(script),

@@ -1,4 +1,5 @@
-//! Reads an actor's `uses`, and joins the actor to each resource there by two hidden channels: for requests and for answers.
+//! Reads an actor's `uses`, and joins the actor to each resource there by two hidden channels: for requests
+//! and for answers.
 
 use std::rc::Rc;
 
@@ -17,7 +18,8 @@ use crate::source::Loaded;
 const RESOURCE_KINDS: [&str; 3] = ["resource", "container", "store"];
 
 impl Builder<'_> {
-    /// Notes each entry of `list` for each of the actors. Indices are evaluated now, while their parameters are in scope.
+    /// Notes each entry of `list` for each of the actors. Indices are evaluated now, while their parameters
+    /// are in scope.
     pub fn note_uses(&mut self, level: LevelId, members: &Members, list: &Item) -> Loaded<()> {
         let &Members::Actors { first, count, .. } = members else {
             return Err(list.mistake("`uses` belongs on the actors inside the composite"));
@@ -60,7 +62,8 @@ impl Builder<'_> {
             .mistake(format!("a model may have at most {MOST_CHANNELS} channels, and each use takes two")))
     }
 
-    /// Adds the channels for all that [`Self::note_uses`] noted. A resource may be declared at the client's level or around it.
+    /// Adds the channels for all that [`Self::note_uses`] noted. A resource may be declared at the client's
+    /// level or around it.
     pub fn connect_uses(&mut self) -> Loaded<()> {
         let mut connected = FxHashSet::default();
         for PendingUse { level, client, item, index } in std::mem::take(&mut self.pending_uses) {

@@ -1,4 +1,5 @@
-//! The actor classes that tryst supports. `moml/classes.toml` lists them, and [`ActorClass`] explains its keys.
+//! The actor classes that tryst supports. `moml/classes.toml` lists them, and [`ActorClass`] explains its
+//! keys.
 
 use std::sync::LazyLock;
 
@@ -29,7 +30,8 @@ pub struct ActorClass {
     pub params: Pairs,
     /// Conditions that must hold for the kind to behave as the class does.
     pub requires: Vec<String>,
-    /// For a class that becomes the kind `expression`: the parameter whose text is the expression, or picks it from `formulas`.
+    /// For a class that becomes the kind `expression`: the parameter whose text is the expression, or picks
+    /// it from `formulas`.
     pub formula: Option<String>,
     /// The expression for each text that the parameter `formula` may have, in lower case.
     pub formulas: Pairs,
@@ -39,8 +41,8 @@ pub struct ActorClass {
     pub lacks: Vec<String>,
     /// The type of each port whose type never varies.
     pub types: Pairs,
-    /// For a port, expressions whose types the port's type must hold. An output that is not listed holds the type of the
-    /// formula, or else the types of the inputs.
+    /// For a port, expressions whose types the port's type must hold. An output that is not listed holds the
+    /// type of the formula, or else the types of the inputs.
     pub at_least: IndexMap<String, Vec<String>>,
     /// Whether the kind does arithmetic, and so must be told which whole numbers are longs.
     pub computes: bool,
@@ -50,17 +52,19 @@ pub struct ActorClass {
     pub passes_values: bool,
     /// Whether the class's parameters only say how a window looks, so that their names need no check.
     pub is_display: bool,
-    /// Under SDF, an expression for the values that each channel of a port moves in a firing, if that is not 1. In it,
-    /// `width` is the number of channels of the actor's widest port.
+    /// Under SDF, an expression for the values that each channel of a port moves in a firing, if that is not
+    /// 1. In it, `width` is the number of channels of the actor's widest port.
     pub rates: Pairs,
-    /// Under SDF or SR, an expression for the firings after which the actor finishes. It never does if that is 0 or less.
+    /// Under SDF or SR, an expression for the firings after which the actor finishes. It never does if that
+    /// is 0 or less.
     pub lifetime: Option<String>,
     pub sends: Sends,
     /// Whether the class is a process that needs rendezvous, and so cannot be fired by SDF, SR or Metro II.
     pub is_process: bool,
 }
 
-/// How a kind sends on an output that has several channels. This decides whether a relation that forks needs an adapter.
+/// How a kind sends on an output that has several channels. This decides whether a relation that forks needs
+/// an adapter.
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Sends {

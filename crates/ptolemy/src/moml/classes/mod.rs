@@ -6,7 +6,8 @@ mod directors;
 pub use self::actors::{ActorClass, PortRule, Sends};
 pub use self::directors::Domain;
 
-/// The class SampleDelay, as [`ActorClass::names`] has it. Other classes share its kind, but not its initial values.
+/// The class SampleDelay, as [`ActorClass::names`] has it. Other classes share its kind, but not its initial
+/// values.
 pub const SAMPLE_DELAY: &str = "domains.sdf.lib.SampleDelay";
 pub const METRO_COMPOSITE: &str = "ptolemy.domains.metroII.kernel.MetroIICompositeActor";
 /// The class of a property whose value is plain text, which is never evaluated.
@@ -41,7 +42,8 @@ pub fn is_plain_connection(class: &str) -> bool {
     class.is_empty() || class.strip_prefix("ptolemy.").is_some_and(|class| known.contains(&class))
 }
 
-/// Whether a property of this class is a parameter. One without a class is, since it sets a parameter that exists already.
+/// Whether a property of this class is a parameter. One without a class is, since it sets a parameter that
+/// exists already.
 pub fn is_parameter(class: &str) -> bool {
     let ends = ["Parameter", ".Variable", ".StringAttribute"];
     class.is_empty() || class.starts_with("ptolemy.") && ends.iter().any(|end| class.ends_with(end))
@@ -64,6 +66,7 @@ fn is_tool_class(class: &str) -> bool {
         ["util.Attribute", "util.Location", "SingletonAttribute", "ConfigurableAttribute", ".MappingEditor"];
     let is_of_tool = packages.iter().any(|package| class.starts_with(package))
         || endings.iter().any(|ending| class.ends_with(ending));
-    // A SharedParameter, such as a random source's `seed`, is a real parameter although its package is `moml`.
+    // A SharedParameter, such as a random source's `seed`, is a real parameter although its package is
+    // `moml`.
     is_of_tool && !class.ends_with(".SharedParameter")
 }

@@ -29,8 +29,8 @@ impl Translation<'_> {
         }
     }
 
-    /// The rendezvous domain's Buffer and ResourcePool can take one value and give another in the same step. One actor in
-    /// tryst cannot, so the taking side becomes a second actor, the intake.
+    /// The rendezvous domain's Buffer and ResourcePool can take one value and give another in the same step.
+    /// One actor in tryst cannot, so the taking side becomes a second actor, the intake.
     fn split_off_intake(&mut self, graph: &mut Graph, position: usize) {
         let vertex = &mut graph.vertices[position];
         if !vertex.entity.is_some_and(|entity| self.tree[entity].class.contains(".rendezvous.")) {
@@ -61,9 +61,10 @@ impl Translation<'_> {
 
     /// Handles wires that have several receivers.
     ///
-    /// tryst gives an output one channel for each receiver, in the order of the receivers, and a plain send copies the value
-    /// to all of them as CSP does. That is not enough if the copies must be taken in one step, if the actor picks among its
-    /// channels, or if the channels would get other numbers than in Ptolemy II. Each wire then goes through a fork actor.
+    /// tryst gives an output one channel for each receiver, in the order of the receivers, and a plain send
+    /// copies the value to all of them as CSP does. That is not enough if the copies must be taken in one
+    /// step, if the actor picks among its channels, or if the channels would get other numbers than in
+    /// Ptolemy II. Each wire then goes through a fork actor.
     fn add_forks(&mut self, graph: &mut Graph) {
         let receivers = graph.receivers();
         let domain = graph.director.domain;
@@ -100,8 +101,8 @@ impl Translation<'_> {
     }
 }
 
-/// A channel in tryst needs both ends. A wire without a sender gets one that never sends, and a wire without a receiver gets
-/// one that drops its values, unless the port can do without the channel.
+/// A channel in tryst needs both ends. A wire without a sender gets one that never sends, and a wire without
+/// a receiver gets one that drops its values, unless the port can do without the channel.
 fn close_loose_ends(graph: &mut Graph) {
     let mut fed: rustc_hash::FxHashSet<_> = graph.senders().into_keys().collect();
     let receivers = graph.receivers();

@@ -1,14 +1,16 @@
 //! Refuses the Metro II models that would give other values in tryst.
 //!
-//! Ptolemy II's Metro II director fires the actors in the order of the file, whether or not their inputs have come. In
-//! tryst an actor waits for its inputs. The two agree unless some actor would send in a firing that lacks an input.
+//! Ptolemy II's Metro II director fires the actors in the order of the file, whether or not their inputs have
+//! come. In tryst an actor waits for its inputs. The two agree unless some actor would send in a firing that
+//! lacks an input.
 
 use crate::moml::classes::{Domain, SAMPLE_DELAY};
 use crate::moml::graph::{Body, Graph, Vertex};
 use crate::moml::problems::Checked;
 use crate::moml::translation::Translation;
 
-/// Whether a channel has a value whenever its receiver fires. An actor's supply is the greatest among its inputs.
+/// Whether a channel has a value whenever its receiver fires. An actor's supply is the greatest among its
+/// inputs.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Supply {
     /// It always has one.
@@ -67,7 +69,8 @@ impl Translation<'_> {
         Ok(())
     }
 
-    /// The supply from a sender that does not come before its receiver in the file. Only a delay has a value in time.
+    /// The supply from a sender that does not come before its receiver in the file. Only a delay has a value
+    /// in time.
     fn supply_from_later(&mut self, sender: &Vertex, receiver: &Vertex, line: u32) -> Supply {
         if sender.is_script() || receiver.is_script() {
             return Supply::Scripted;

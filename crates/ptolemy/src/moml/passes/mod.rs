@@ -1,4 +1,5 @@
-//! The third stage: builds the graphs, then checks and changes them until they behave as the model does in Ptolemy II.
+//! The third stage: builds the graphs, then checks and changes them until they behave as the model does in
+//! Ptolemy II.
 
 mod adapters;
 mod dataflow;

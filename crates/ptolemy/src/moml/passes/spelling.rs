@@ -47,8 +47,8 @@ impl Translation<'_> {
 
     /// Notes the unread parameters of `owner` whose names are not among the `known` ones of its class.
     ///
-    /// A property without a `class` can only set a parameter that exists, so it is always wrong. One with a `class` adds a
-    /// parameter, and is refused only if its name is close to a known one.
+    /// A property without a `class` can only set a parameter that exists, so it is always wrong. One with a
+    /// `class` adds a parameter, and is refused only if its name is close to a known one.
     fn check_names(&mut self, owner: ElementId, known: &[&str]) {
         let tree = self.tree;
         for id in tree.children(owner, ElementKind::Property) {

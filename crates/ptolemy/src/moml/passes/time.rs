@@ -27,7 +27,8 @@ impl Translation<'_> {
         Ok(())
     }
 
-    /// A Sleep passes model time in tryst and none in Ptolemy II, so no expression may read `time` in a model that has one.
+    /// A Sleep passes model time in tryst and none in Ptolemy II, so no expression may read `time` in a model
+    /// that has one.
     pub fn check_sleeps(&mut self, graphs: &[Graph]) {
         let vertices = graphs.iter().flat_map(|graph| &graph.vertices);
         if !vertices.clone().any(|vertex| vertex.is_kind("sleep")) {

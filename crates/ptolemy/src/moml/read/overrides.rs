@@ -10,7 +10,8 @@ use crate::moml::problems::{Checked, Problem};
 const DIRECTOR_PARAMETERS: [&str; 6] =
     ["iterations", "stopTime", "timeResolution", "printTrace", "printDebug", "mappingFileName"];
 
-/// `path` is the name of a parameter of the model or of its director, or the dotted path of any other parameter.
+/// `path` is the name of a parameter of the model or of its director, or the dotted path of any other
+/// parameter.
 pub fn apply<'a>(tree: &mut Tree<'a>, path: &'a str, value: &'a str) -> Checked<()> {
     let found = tree.split_path(ROOT, path);
     if let Some((owner, name)) = found

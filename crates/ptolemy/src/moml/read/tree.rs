@@ -1,6 +1,7 @@
 //! The entities, ports, relations and properties that a MoML file declares, as a tree.
 //!
-//! Each instance of a class that the file defines is a copy of that class, so later stages meet no inheritance.
+//! Each instance of a class that the file defines is a copy of that class, so later stages meet no
+//! inheritance.
 
 use std::ops::Index;
 
@@ -10,7 +11,8 @@ use super::xml::{DEEPEST, Tag};
 use crate::moml::classes::{self, ActorClass, Domain};
 use crate::moml::problems::{Checked, Problem, Problems};
 
-/// The most elements and links that a tree may have. Classes that instantiate classes can make it grow exponentially.
+/// The most elements and links that a tree may have. Classes that instantiate classes can make it grow
+/// exponentially.
 const MOST_ELEMENTS: usize = 500_000;
 const LONGEST_NAME: usize = 256;
 
@@ -65,7 +67,8 @@ pub struct Tree<'a> {
     elements: Vec<Element<'a>>,
     /// The number of elements and links.
     size: usize,
-    /// Whether the file is from before version 7.2, when a relation was 1 wide by default and a width of 0 meant "infer".
+    /// Whether the file is from before version 7.2, when a relation was 1 wide by default and a width of 0
+    /// meant "infer".
     pub has_old_widths: bool,
 }
 
@@ -93,7 +96,8 @@ impl Tree<'_> {
         self.child(owner, ElementKind::Property, name)
     }
 
-    /// Whether an element has a flag, such as a port's `input`. A flag is a property that is present and not `false`.
+    /// Whether an element has a flag, such as a port's `input`. A flag is a property that is present and not
+    /// `false`.
     pub fn has_flag(&self, owner: ElementId, flag: &str) -> bool {
         self.property(owner, flag)
             .is_some_and(|id| self[id].value.is_none_or(|value| value.trim() != "false"))

@@ -1,6 +1,7 @@
 //! Parses XML into nested tags.
 //!
-//! A model file must not reach outside itself, so no DTD is read and only the entities that XML predefines are expanded.
+//! A model file must not reach outside itself, so no DTD is read and only the entities that XML predefines
+//! are expanded.
 
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};

@@ -19,11 +19,13 @@ pub enum Category {
     Unsupported,
 }
 
-/// The category of the model and of each entity that is reached from it through composites, in the order of the file.
+/// The category of the model and of each entity that is reached from it through composites, in the order of
+/// the file.
 pub struct Entities(IndexMap<ElementId, Category>);
 
 impl Entities {
-    /// `bound_names` says what each binding replaces: an entity by its path, or a class by its full or last name.
+    /// `bound_names` says what each binding replaces: an entity by its path, or a class by its full or last
+    /// name.
     pub fn classify(tree: &Tree, bound_names: &[&str], problems: &mut Problems) -> Self {
         let mut classifier = Classifier { tree, bound_names, problems, categories: IndexMap::new() };
         classifier.visit(ROOT, None, true);
@@ -52,9 +54,11 @@ struct Classifier<'a> {
 }
 
 impl Classifier<'_> {
-    /// Classifies an entity and all inside it. `outer` is the domain around it, which only the model itself lacks.
+    /// Classifies an entity and all inside it. `outer` is the domain around it, which only the model itself
+    /// lacks.
     ///
-    /// What is inside an unsupported entity is not translated. It is visited only so that its problems are listed too.
+    /// What is inside an unsupported entity is not translated. It is visited only so that its problems are
+    /// listed too.
     fn visit(&mut self, entity: ElementId, outer: Option<Domain>, is_translated: bool) {
         let tree = self.tree;
         let element = &tree[entity];
@@ -100,7 +104,8 @@ impl Classifier<'_> {
         }
     }
 
-    /// The binding that replaces an entity. One by path wins over one by class, and a later one over an earlier.
+    /// The binding that replaces an entity. One by path wins over one by class, and a later one over an
+    /// earlier.
     fn binding_of(&self, entity: ElementId) -> Option<usize> {
         if entity == ROOT {
             return None;
@@ -129,7 +134,8 @@ impl Classifier<'_> {
         self.problems.note(line, message);
     }
 
-    /// CSP, rendezvous and Metro II may direct only the whole model. SDF and SR may direct only a composite under those.
+    /// CSP, rendezvous and Metro II may direct only the whole model. SDF and SR may direct only a composite
+    /// under those.
     fn check_director(&mut self, director: Director, outer: Option<Domain>) {
         let place = match (director.domain, outer) {
             (Domain::Unsupported, _) => "",

@@ -9,7 +9,8 @@ use tryst_common::value::Value;
 use super::evaluated::Evaluated;
 use crate::expression::Expression;
 
-/// The most bytes in a translation. Each name is replaced by its own translation, so they could grow exponentially.
+/// The most bytes in a translation. Each name is replaced by its own translation, so they could grow
+/// exponentially.
 const LONGEST: usize = 200;
 
 /// Lua's keywords, and `index`, which tryst defines in an actor's parameters.

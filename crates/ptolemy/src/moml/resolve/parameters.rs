@@ -1,8 +1,9 @@
 //! Evaluates the parameters of a MoML model.
 //!
-//! A parameter of the model itself is *kept* if it can be: it goes into `[params]`, and what depends on it becomes a Lua
-//! expression, so that `--set` still works on the imported TOML. That fails where the value shapes the model, as a rate
-//! does, or where Lua has no equivalent. The value is then *folded* to a constant.
+//! A parameter of the model itself is *kept* if it can be: it goes into `[params]`, and what depends on it
+//! becomes a Lua expression, so that `--set` still works on the imported TOML. That fails where the value
+//! shapes the model, as a rate does, or where Lua has no equivalent. The value is then *folded* to a
+//! constant.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,7 +18,8 @@ use crate::moml::classes::{TEXT, is_parameter};
 use crate::moml::problems::{Checked, Problem};
 use crate::moml::read::tree::{ElementId, ElementKind, ROOT, Tree};
 
-/// The work that all of a model's expressions may do together, in bytes parsed plus the weight of the values made.
+/// The work that all of a model's expressions may do together, in bytes parsed plus the weight of the values
+/// made.
 const BUDGET: usize = 64 << 20;
 /// What storing a value for an actor costs from the budget, beside the value's weight.
 const COST_OF_STORING: usize = 64;
@@ -110,7 +112,8 @@ impl<'a> Parameters<'a> {
         result
     }
 
-    /// Reads a parameter's text as its class does: as plain text, as text with `$` substitutions, or as an expression.
+    /// Reads a parameter's text as its class does: as plain text, as text with `$` substitutions, or as an
+    /// expression.
     fn evaluate_text_of(&mut self, id: ElementId) -> Checked<Evaluated> {
         let tree = self.tree;
         let element = &tree[id];
@@ -131,7 +134,8 @@ impl<'a> Parameters<'a> {
         }
     }
 
-    /// Marks a value as that of the parameter `id`. A parameter of the model that depends on no other is kept, if it may be.
+    /// Marks a value as that of the parameter `id`. A parameter of the model that depends on no other is
+    /// kept, if it may be.
     fn attribute_to(&self, id: ElementId, mut evaluated: Evaluated) -> Evaluated {
         let element = &self.tree[id];
         let is_independent = evaluated.line.is_none();
@@ -175,7 +179,8 @@ impl<'a> Parameters<'a> {
 
     /// Evaluates the parameters that an expression names, leaving out the names for which `is_port` holds.
     ///
-    /// `written_in` is the property whose text the expression is, or `None` if it comes from the table of classes.
+    /// `written_in` is the property whose text the expression is, or `None` if it comes from the table of
+    /// classes.
     pub fn variables<'e>(
         &mut self,
         owner: ElementId,
@@ -201,8 +206,8 @@ impl<'a> Parameters<'a> {
         Ok(variables)
     }
 
-    /// The nearest parameter of a name, looking outward from `owner`. An expression never sees the parameter that it is
-    /// `written_in`, so `n = n` refers to an outer `n`.
+    /// The nearest parameter of a name, looking outward from `owner`. An expression never sees the parameter
+    /// that it is `written_in`, so `n = n` refers to an outer `n`.
     fn look_up(&self, owner: ElementId, written_in: Option<ElementId>, name: &str) -> Option<ElementId> {
         let mut candidates = self.tree.outward(owner).filter_map(|outer| self.tree.property(outer, name));
         // A model's expressions cannot see a plain text, but those of the table of classes can.
@@ -220,7 +225,8 @@ impl<'a> Parameters<'a> {
         Problem::at(0, format!("`{name:.40}` is neither a parameter nor a function that tryst has{hint}"))
     }
 
-    /// Evaluates the text of an expression. A problem in the text itself has line 0, for the caller to replace.
+    /// Evaluates the text of an expression. A problem in the text itself has line 0, for the caller to
+    /// replace.
     fn compute(&mut self, owner: ElementId, written_in: Option<ElementId>, text: &str) -> Checked<Evaluated> {
         let expression = self.parse(text)?;
         let variables = self.variables(owner, written_in, &expression, |_| false)?;
@@ -233,7 +239,8 @@ impl<'a> Parameters<'a> {
         let mut depends_on: BTreeSet<_> =
             variables.values().flat_map(|variable| variable.depends_on.clone()).collect();
         let lua = if depends_on.is_empty() { None } else { lua::translate(&expression, &variables) };
-        // Lua's whole numbers do not overflow at 32 bits, so the translation is right only if 64 bits give the same value.
+        // Lua's whole numbers do not overflow at 32 bits, so the translation is right only if 64 bits give
+        // the same value.
         evaluation.is_typed = false;
         let lua = lua.filter(|_| evaluation.evaluate(&expression).is_ok_and(|wide| wide.value == value));
         if lua.is_none() {
@@ -251,7 +258,8 @@ impl<'a> Parameters<'a> {
         })
     }
 
-    /// Expands a string parameter, in which `$name`, `${name}` and `$(expression)` stand for values, and `$$` for `$`.
+    /// Expands a string parameter, in which `$name`, `${name}` and `$(expression)` stand for values, and `$$`
+    /// for `$`.
     fn substitute(&mut self, owner: ElementId, written_in: ElementId, mut rest: &str) -> Checked<Evaluated> {
         self.spend(rest.len())?;
         let mut text = String::new();

@@ -8,7 +8,8 @@ use crate::moml::graph::{Body, Graph};
 use crate::moml::read::tree::Tree;
 use crate::moml::read::xml::DEEPEST;
 
-/// The lines for the key `mapping`. A name that fits no actor is left as it is, for the reader of mappings to report.
+/// The lines for the key `mapping`. A name that fits no actor is left as it is, for the reader of mappings to
+/// report.
 pub fn translate(file: &Source, tree: &Tree, graphs: &[Graph]) -> Vec<Item> {
     let names = names_by_path(tree, graphs);
     let mut lines = Vec::new();

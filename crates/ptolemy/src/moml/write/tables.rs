@@ -51,7 +51,8 @@ impl<'a> TableWriter<'a, '_> {
         ItemMaker::new(self.file, line)
     }
 
-    /// Writes a value, or the Lua expression for it if it depends on kept parameters. `line` is used if it has none.
+    /// Writes a value, or the Lua expression for it if it depends on kept parameters. `line` is used if it
+    /// has none.
     fn param(&mut self, key: &str, evaluated: &Evaluated, line: u32) -> Checked<Item> {
         let line = evaluated.line.unwrap_or(line);
         self.parameters.note_written(evaluated, line)?;
@@ -141,8 +142,8 @@ impl<'a> TableWriter<'a, '_> {
         Ok(keys)
     }
 
-    /// One channel for each receiver of each wire. tryst numbers a port's channels in the order in which they are written,
-    /// so going by receivers gives each input the numbers that it has in Ptolemy II.
+    /// One channel for each receiver of each wire. tryst numbers a port's channels in the order in which they
+    /// are written, so going by receivers gives each input the numbers that it has in Ptolemy II.
     fn channels(&self, graph: &Graph) -> Vec<Item> {
         let mut senders = FxHashMap::default();
         for vertex in &graph.vertices {
@@ -176,7 +177,8 @@ impl<'a> TableWriter<'a, '_> {
     }
 }
 
-/// The keys of an actor that runs a bound script. The user has no table to set flags in, so it gets all that it may need.
+/// The keys of an actor that runs a bound script. The user has no table to set flags in, so it gets all that
+/// it may need.
 fn script_keys(make: ItemMaker, script: &Source) -> Vec<Item> {
     let mut keys = vec![make.plain("resumable", true)];
     if script.text.contains("stop") {

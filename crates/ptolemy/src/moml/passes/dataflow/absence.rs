@@ -37,7 +37,8 @@ impl Neighbours {
     }
 }
 
-/// Marks the actors. Returns the last tick in which the composite can do anything visible, if there is a last one.
+/// Marks the actors. Returns the last tick in which the composite can do anything visible, if there is a last
+/// one.
 pub fn mark(graph: &mut Graph) -> Checked<Option<u64>> {
     let neighbours = Neighbours::of(graph);
     let mut may_be_absent: Vec<_> = graph.vertices.iter().map(is_absent_by_itself).collect();
@@ -92,14 +93,16 @@ fn allow_absence(vertex: &mut Vertex) -> Checked<()> {
 
 /// The last tick in which a value can reach an output, a sink or a script.
 ///
-/// Ptolemy II goes on ticking after that. In tryst a composite without inputs would then keep the run from ending.
+/// Ptolemy II goes on ticking after that. In tryst a composite without inputs would then keep the run from
+/// ending.
 fn last_visible_tick(graph: &Graph, neighbours: &Neighbours, absent_inputs: &[usize]) -> Option<u64> {
     let Neighbours { senders, receivers } = neighbours;
     let has_inputs = graph.vertices[BOUNDARY].outputs.iter().any(Port::is_connected);
     if has_inputs {
         return None;
     }
-    // The vertices are visited in topological order. One on a loop is never visited, and so may send for ever.
+    // The vertices are visited in topological order. One on a loop is never visited, and so may send for
+    // ever.
     let mut last_ticks = vec![FOREVER; graph.vertices.len()];
     let mut unvisited_senders: Vec<_> = senders.iter().map(Vec::len).collect();
     let mut ready: Vec<_> = (0..last_ticks.len()).filter(|&vertex| unvisited_senders[vertex] == 0).collect();

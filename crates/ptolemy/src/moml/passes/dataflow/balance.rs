@@ -1,7 +1,9 @@
-//! Solves the balance equations of synchronous dataflow, and checks that the firings they ask for can all happen.
+//! Solves the balance equations of synchronous dataflow, and checks that the firings they ask for can all
+//! happen.
 //!
-//! Here the actors are numbered as the graph's vertices are. Each input of the boundary, and then each of its outputs,
-//! follows as one more actor, which fires once for each value. How often that fires is the rate of the composite's port.
+//! Here the actors are numbered as the graph's vertices are. Each input of the boundary, and then each of its
+//! outputs, follows as one more actor, which fires once for each value. How often that fires is the rate of
+//! the composite's port.
 
 use std::collections::BTreeSet;
 
@@ -51,7 +53,8 @@ pub fn edges(graph: &Graph) -> Checked<Vec<Edge>> {
     Ok(edges)
 }
 
-/// For each actor, `factor` times the least number of firings that leaves every edge with as many values as before.
+/// For each actor, `factor` times the least number of firings that leaves every edge with as many values as
+/// before.
 ///
 /// Returns `None` if there are no such numbers, or one is above [`MOST_REPETITIONS`].
 pub fn solve(graph: &Graph, edges: &[Edge], factor: u64) -> Option<Vec<u64>> {
@@ -83,7 +86,8 @@ pub fn solve(graph: &Graph, edges: &[Edge], factor: u64) -> Option<Vec<u64>> {
                     }
                     continue;
                 }
-                // If the neighbour would need a fraction of a firing, all that was reached so far fires more often.
+                // If the neighbour would need a fraction of a firing, all that was reached so far fires more
+                // often.
                 let divisor = greatest_common_divisor(moved, other_rate);
                 let scale = other_rate / divisor;
                 if scale > 1 {
@@ -103,7 +107,8 @@ fn greatest_common_divisor(a: u64, b: u64) -> u64 {
     if b == 0 { a } else { greatest_common_divisor(b, a % b) }
 }
 
-/// Plays through one firing of the composite, counting values, and refuses a loop on which the actors would all wait.
+/// Plays through one firing of the composite, counting values, and refuses a loop on which the actors would
+/// all wait.
 ///
 /// At the start, each vertex's outgoing edges hold its `initial_counts` values.
 pub fn check_no_deadlock(

@@ -1,8 +1,8 @@
 //! Prepares a composite under an SDF or SR director to run under tryst's `dataflow` director.
 //!
-//! Ptolemy II fires the actors of such a composite by a static schedule. In tryst they stay processes. The [`balance`]
-//! equations say how often each fires in one firing of the composite. An actor that waits for no input gets that many
-//! ticks, and the others are paced by their inputs.
+//! Ptolemy II fires the actors of such a composite by a static schedule. In tryst they stay processes. The
+//! [`balance`] equations say how often each fires in one firing of the composite. An actor that waits for no
+//! input gets that many ticks, and the others are paced by their inputs.
 
 mod absence;
 mod balance;
@@ -41,7 +41,8 @@ impl Translation<'_> {
         let (of_vertices, of_ports) = repetitions.split_at(graph.vertices.len());
 
         let last_firing = if director.domain == Domain::Sr {
-            // Under Metro II the model's `iterations` end the run, so the composite may tick on as in Ptolemy II.
+            // Under Metro II the model's `iterations` end the run, so the composite may tick on as in
+            // Ptolemy II.
             absence::mark(graph)?.filter(|_| outer.has_rendezvous())
         } else {
             last_sdf_firing(graph, of_vertices)?
@@ -72,8 +73,8 @@ impl Translation<'_> {
     fn initial_count(&mut self, vertex: &Vertex) -> u64 {
         match vertex.param("initial") {
             Some(initial) if vertex.is_class(SAMPLE_DELAY) => {
-                // The length shapes the schedule. An array that is written out keeps its length whatever parameters are in
-                // it, and any other expression must be folded.
+                // The length shapes the schedule. An array that is written out keeps its length whatever
+                // parameters are in it, and any other expression must be folded.
                 if initial.lua.as_ref().is_some_and(|lua| !lua.starts_with('{')) {
                     self.parameters.fold(initial.clone());
                 }
@@ -83,8 +84,8 @@ impl Translation<'_> {
         }
     }
 
-    /// A SampleDelay that is linked to an output sends its initial values out before the composite's first firing. Inside,
-    /// the delay is paced by ticks, so the output gets a copy of the delay that is not.
+    /// A SampleDelay that is linked to an output sends its initial values out before the composite's first
+    /// firing. Inside, the delay is paced by ticks, so the output gets a copy of the delay that is not.
     fn send_initial_values_early(&mut self, graph: &mut Graph, initial_counts: &[u64]) {
         let senders = graph.senders();
         for output in 0..graph.vertices[BOUNDARY].inputs.len() {
@@ -107,8 +108,8 @@ impl Translation<'_> {
         }
     }
 
-    /// Ptolemy II schedules by the rates that a file declares, even where the actors move other numbers of values. tryst
-    /// goes by what the actors do, so it refuses a declaration that differs.
+    /// Ptolemy II schedules by the rates that a file declares, even where the actors move other numbers of
+    /// values. tryst goes by what the actors do, so it refuses a declaration that differs.
     fn check_declared_rates(&mut self, graph: &Graph, initial_counts: &[u64]) -> Checked<()> {
         for (position, (vertex, &initial_count)) in graph.vertices.iter().zip(initial_counts).enumerate() {
             if vertex.is_script() {
@@ -153,7 +154,8 @@ impl Translation<'_> {
         Ok(())
     }
 
-    /// Triggers each actor that would otherwise run ahead, once for each of its `repetitions` in a firing of the composite.
+    /// Triggers each actor that would otherwise run ahead, once for each of its `repetitions` in a firing of
+    /// the composite.
     fn add_ticks(&mut self, graph: &mut Graph, repetitions: &[u64]) {
         let tick = self.connections.new_wire();
         graph.vertices[BOUNDARY].outputs.push(Port::single(TICK, tick));
@@ -218,8 +220,8 @@ fn check_single_rates(graph: &Graph) -> Checked<()> {
 
 /// Removes each Absent actor, unless the director is SR and an actor inside the composite reads it.
 ///
-/// An output of the composite that only an Absent fed then has no channel. Under SDF, an actor that read one is refused
-/// later for having an input that nothing sends to.
+/// An output of the composite that only an Absent fed then has no channel. Under SDF, an actor that read one
+/// is refused later for having an input that nothing sends to.
 fn drop_needless_absents(graph: &mut Graph) {
     let receivers = graph.receivers();
     let is_sr = graph.director.domain == Domain::Sr;
@@ -229,7 +231,8 @@ fn drop_needless_absents(graph: &mut Graph) {
     });
 }
 
-/// A Stop ends only its own composite, after the current firing. So each of its input channels becomes an `until` output.
+/// A Stop ends only its own composite, after the current firing. So each of its input channels becomes an
+/// `until` output.
 ///
 /// Returns whether some Stop has no input, and so ends the composite after the first firing.
 fn turn_stops_into_outputs(graph: &mut Graph) -> bool {
@@ -248,7 +251,8 @@ fn turn_stops_into_outputs(graph: &mut Graph) -> bool {
     stops.iter().any(|stop| !stop.inputs[0].is_connected())
 }
 
-/// An SDF composite finishes with the firing in which the first of its actors does. Returns the number of that firing.
+/// An SDF composite finishes with the firing in which the first of its actors does. Returns the number of
+/// that firing.
 fn last_sdf_firing(graph: &mut Graph, repetitions: &[u64]) -> Checked<Option<u64>> {
     let ends = graph
         .vertices

@@ -1,7 +1,7 @@
 //! Works out what each input converts its values to, and writes that into the actor's parameter `types`.
 //!
-//! In Ptolemy II every input converts what it takes. In tryst a merge, a buffer or a composite's port passes values on as
-//! they are, so its conversion is *deferred* to the next actor that can convert.
+//! In Ptolemy II every input converts what it takes. In tryst a merge, a buffer or a composite's port passes
+//! values on as they are, so its conversion is *deferred* to the next actor that can convert.
 
 use rustc_hash::FxHashMap;
 use tryst_common::value::Value;
@@ -25,7 +25,8 @@ impl<'a> Conversions<'a> {
         Self { types, deferred: FxHashMap::default() }
     }
 
-    /// If a vertex only passes values on, defers its conversions to its output wires. Returns whether that added any.
+    /// If a vertex only passes values on, defers its conversions to its output wires. Returns whether that
+    /// added any.
     pub fn defer(&mut self, vertex: &Vertex) -> bool {
         if !vertex.passes_values() {
             return false;
@@ -41,7 +42,8 @@ impl<'a> Conversions<'a> {
         has_grown
     }
 
-    /// A receiver cannot tell which input channel a value came in on, so all of them must need the same conversions.
+    /// A receiver cannot tell which input channel a value came in on, so all of them must need the same
+    /// conversions.
     pub fn can_defer(&self, vertex: &Vertex) -> bool {
         !vertex.outputs.iter().any(Port::is_connected) || are_all_equal(&self.skipped_steps(vertex))
     }
@@ -61,7 +63,8 @@ impl<'a> Conversions<'a> {
             return vec![Type::Any];
         }
         let mut steps = Vec::new();
-        // Only text and mixed types show which steps a value took on its way. For others the last step is enough.
+        // Only text and mixed types show which steps a value took on its way. For others the last step is
+        // enough.
         if target.is_mixed() || target.contains(&Type::String) {
             if let Some(deferred) = self.deferred.get(&wire) {
                 steps = deferred.clone();

@@ -26,7 +26,8 @@ impl WireTypes {
         self.of(wire).contains(&Type::Long) && !self.ints_sent_as_longs.contains(&wire)
     }
 
-    /// Widens each of a vertex's ports as far as the types known so far demand, and returns whether any type grew.
+    /// Widens each of a vertex's ports as far as the types known so far demand, and returns whether any type
+    /// grew.
     pub fn widen(&mut self, vertex: &mut Vertex) -> bool {
         let mut has_grown = false;
         for position in 0..vertex.inputs.len() {
@@ -71,7 +72,8 @@ impl WireTypes {
             port.declared_type.is_none() || least.converts_to(resolved),
             "its type is {resolved}, and {least} does not convert to that"
         );
-        // Values on tryst's channels carry no type. Once ints and longs are mixed, a small long looks like an int.
+        // Values on tryst's channels carry no type. Once ints and longs are mixed, a small long looks like an
+        // int.
         if !is_input && resolved.is_mixed() && port.is_connected() && !vertex.passes_values() {
             let mut inputs =
                 vertex.inputs.iter().filter(|input| !input.has_fixed_type).flat_map(|input| &input.wires);
@@ -82,7 +84,8 @@ impl WireTypes {
         Ok(())
     }
 
-    /// Notes the outputs of a vertex that are declared as long but send ints, since an output converts nothing.
+    /// Notes the outputs of a vertex that are declared as long but send ints, since an output converts
+    /// nothing.
     pub fn note_ints_sent_as_longs(&mut self, vertex: &Vertex) {
         // A Ramp is the exception, as it counts in the type of its output.
         if vertex.is_kind("ramp") {
@@ -115,7 +118,8 @@ fn least_by_class(vertex: &Vertex, port: &Port, is_input: bool) -> Result<Type> 
     }
 }
 
-/// The least type that holds each of a port's `at_least` expressions. A name in one may be a port, a parameter, or both.
+/// The least type that holds each of a port's `at_least` expressions. A name in one may be a port, a
+/// parameter, or both.
 fn least_by_rules(vertex: &Vertex, rules: &[String], is_input: bool) -> Result<Type> {
     let type_of = |name: &str| {
         let port =
@@ -127,7 +131,8 @@ fn least_by_rules(vertex: &Vertex, rules: &[String], is_input: bool) -> Result<T
     for rule in rules {
         match Expression::parse(rule).and_then(|rule| rule.infer(&type_of)) {
             Ok(ty) => least = least.join(&ty),
-            // An input's rule passes a type backward from an output. If there is none to pass, the rule does not apply.
+            // An input's rule passes a type backward from an output. If there is none to pass, the rule does
+            // not apply.
             Err(_) if is_input => {}
             Err(error) => return Err(error),
         }

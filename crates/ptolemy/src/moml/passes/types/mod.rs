@@ -1,7 +1,7 @@
 //! Gives ports the types that they have in Ptolemy II, so that values convert and overflow as they do there.
 //!
-//! [`inference`] finds each port's type: the least one that holds all that can reach it. [`conversions`] then tells each
-//! actor what to convert its inputs to.
+//! [`inference`] finds each port's type: the least one that holds all that can reach it. [`conversions`] then
+//! tells each actor what to convert its inputs to.
 
 mod conversions;
 mod inference;
@@ -65,8 +65,8 @@ impl Translation<'_> {
     }
 }
 
-/// Updates vertices until none changes. `update` returns whether it changed one, which then queues that vertex and its
-/// receivers again.
+/// Updates vertices until none changes. `update` returns whether it changed one, which then queues that
+/// vertex and its receivers again.
 fn update_to_fixed_point(vertices: &mut [&mut Vertex], mut update: impl FnMut(&mut Vertex) -> bool) {
     let mut receivers = FxHashMap::<Wire, Vec<usize>>::default();
     for (position, vertex) in vertices.iter().enumerate() {

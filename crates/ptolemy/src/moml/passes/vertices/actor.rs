@@ -96,7 +96,8 @@ impl Translation<'_> {
         port
     }
 
-    /// An Expression actor has the inputs that its user declares. Adds those that are connected, and returns the names of all.
+    /// An Expression actor has the inputs that its user declares. Adds those that are connected, and returns
+    /// the names of all.
     fn add_expression_inputs(
         &mut self,
         entity: ElementId,
@@ -143,7 +144,8 @@ impl Translation<'_> {
             else {
                 continue;
             };
-            // The kinds have Ptolemy II's defaults, so those are left out. Only `values` must always be given.
+            // The kinds have Ptolemy II's defaults, so those are left out. Only `values` must always be
+            // given.
             let is_default =
                 name != "values" && tree.property(entity, expression).is_some_and(|id| tree[id].is_implied);
             if !is_default && !evaluated.value.is_nil() {
@@ -188,7 +190,8 @@ impl Translation<'_> {
         Ok(())
     }
 
-    /// The expression that an actor computes: the text of `parameter`, or the entry of the class's `formulas` that it picks.
+    /// The expression that an actor computes: the text of `parameter`, or the entry of the class's `formulas`
+    /// that it picks.
     fn expression_text(
         &mut self,
         entity: ElementId,

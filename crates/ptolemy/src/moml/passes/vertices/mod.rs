@@ -1,4 +1,5 @@
-//! Builds the graphs, with a vertex for each actor, each bound script, and each composite that has a director.
+//! Builds the graphs, with a vertex for each actor, each bound script, and each composite that has a
+//! director.
 
 mod actor;
 mod script;
@@ -17,8 +18,8 @@ use crate::moml::translation::Translation;
 #[derive(Default)]
 pub struct Built {
     pub graphs: Vec<Graph>,
-    /// Types flow from one graph to another through the ports of composites. Each such port is here as a vertex with one
-    /// input and one output, which belongs to no graph.
+    /// Types flow from one graph to another through the ports of composites. Each such port is here as a
+    /// vertex with one input and one output, which belongs to no graph.
     pub composite_ports: Vec<Vertex>,
 }
 
@@ -45,7 +46,8 @@ impl Translation<'_> {
         built.graphs.len() - 1
     }
 
-    /// Adds a composite's entities to a graph. `prefix` is the path of the composites that were flattened on the way here.
+    /// Adds a composite's entities to a graph. `prefix` is the path of the composites that were flattened on
+    /// the way here.
     fn add_members(
         &mut self,
         composite: ElementId,
@@ -81,9 +83,11 @@ impl Translation<'_> {
         }
     }
 
-    /// Builds the graph of a composite that has a director, and returns the vertex that stands for it outside.
+    /// Builds the graph of a composite that has a director, and returns the vertex that stands for it
+    /// outside.
     ///
-    /// A dataflow composite's ports have one channel each, so each channel of a multiport becomes a port of its own.
+    /// A dataflow composite's ports have one channel each, so each channel of a multiport becomes a port of
+    /// its own.
     fn composite_vertex(&mut self, entity: ElementId, director: Director, built: &mut Built) -> Vertex {
         let tree = self.tree;
         let mut vertex = Vertex::default();

@@ -11,7 +11,8 @@ use crate::moml::resolve::evaluated::Evaluated;
 use crate::moml::translation::Translation;
 
 impl Translation<'_> {
-    /// Returns the vertex, and separately the ports whose direction must be inferred once the whole graph is known.
+    /// Returns the vertex, and separately the ports whose direction must be inferred once the whole graph is
+    /// known.
     pub(super) fn script_vertex(&mut self, entity: ElementId, binding: usize) -> (Vertex, Vec<Port>) {
         let params = self.visible_parameters(entity);
         let mut vertex = Vertex { body: Body::Script(binding), params, ..Vertex::default() };
@@ -30,12 +31,13 @@ impl Translation<'_> {
         (vertex, undirected)
     }
 
-    /// Every parameter that an entity can see. Of those that tryst cannot evaluate, the entity's own are given as text and
-    /// the others are left out.
+    /// Every parameter that an entity can see. Of those that tryst cannot evaluate, the entity's own are
+    /// given as text and the others are left out.
     fn visible_parameters(&mut self, entity: ElementId) -> Vec<(String, Evaluated)> {
         let tree = self.tree;
         let mut params = Vec::new();
-        // An inner parameter hides an outer one of its name. The first name here is a setting of Ptolemy II's own.
+        // An inner parameter hides an outer one of its name. The first name here is a setting of Ptolemy II's
+        // own.
         let mut hidden = FxHashSet::from_iter(["SuppressDeadlockReporting"]);
         for id in tree.outward(entity).flat_map(|outer| tree.children(outer, ElementKind::Property)) {
             let property = &tree[id];
@@ -63,7 +65,8 @@ impl Translation<'_> {
         self.parameters.fold(rate).as_int()?.try_into().ok().filter(|&rate| rate > 0)
     }
 
-    /// Tells a port's direction from its flags, or else from the entity's class, or else from a customary name.
+    /// Tells a port's direction from its flags, or else from the entity's class, or else from a customary
+    /// name.
     fn is_input(&self, entity: ElementId, port: &Port) -> Option<bool> {
         if let Some(element) = port.element {
             let is_input = self.tree.has_flag(element, "input");
@@ -82,7 +85,8 @@ impl Translation<'_> {
         }
     }
 
-    /// Makes each port an input if something sends to it, and an output if nothing else on its wires could be the sender.
+    /// Makes each port an input if something sends to it, and an output if nothing else on its wires could be
+    /// the sender.
     pub(super) fn infer_directions(&mut self, graph: &mut Graph, undirected: Vec<UndirectedPort>) {
         let senders = graph.senders();
         let mut possible_senders = FxHashMap::<Wire, usize>::default();

@@ -1,8 +1,8 @@
 //! Finds which channels of which ports are joined.
 //!
-//! In Ptolemy II ports are linked to relations, and relations to one another in groups. A group of width *n* carries *n*
-//! channels side by side, and each of those becomes a [`Wire`]. A wire runs on through the ports of composites that have no
-//! director.
+//! In Ptolemy II ports are linked to relations, and relations to one another in groups. A group of width *n*
+//! carries *n* channels side by side, and each of those becomes a [`Wire`]. A wire runs on through the ports
+//! of composites that have no director.
 
 mod widths;
 
@@ -197,7 +197,8 @@ impl<'a> Connections<'a> {
     }
 }
 
-/// Asks the entity's class, or else the port's declaration. A port that has neither, such as a script's, may be wide.
+/// Asks the entity's class, or else the port's declaration. A port that has neither, such as a script's, may
+/// be wide.
 fn is_multiport(tree: &Tree, entity: ElementId, name: &str) -> bool {
     match ActorClass::named(tree[entity].class).and_then(|class| class.port(name)) {
         Some(rule) => rule.is_multiport,

@@ -1,4 +1,5 @@
-//! Finds how many channels each group of relations carries: what the file declares, or else what Ptolemy II would infer.
+//! Finds how many channels each group of relations carries: what the file declares, or else what Ptolemy II
+//! would infer.
 
 use rustc_hash::FxHashMap;
 
@@ -49,15 +50,16 @@ pub(super) fn declared(
     widths
 }
 
-/// Ptolemy II upgrades an old file by its text. So only a literal `0` means "infer", and not an expression that comes to 0.
+/// Ptolemy II upgrades an old file by its text. So only a literal `0` means "infer", and not an expression
+/// that comes to 0.
 fn is_written_as_zero(tree: &Tree, relation: ElementId) -> bool {
     tree.property(relation, "width").is_some_and(|width| tree[width].value == Some("0"))
 }
 
 /// Gives every other linked group a width.
 ///
-/// A group at a single port is 1 wide, and a composite's multiport is as wide inside as outside. A group that those rules
-/// leave open is 1 wide if it joins two ports or more, and otherwise 0.
+/// A group at a single port is 1 wide, and a composite's multiport is as wide inside as outside. A group that
+/// those rules leave open is 1 wide if it joins two ports or more, and otherwise 0.
 pub fn infer(widths: &mut Widths, connections: &Connections, entities: &Entities) -> Checked<()> {
     let mut link_counts = FxHashMap::<ElementId, usize>::default();
     // The multiports of composites that still have a group of unknown width.
@@ -96,8 +98,8 @@ pub fn infer(widths: &mut Widths, connections: &Connections, entities: &Entities
     Err(Problem::at(line, "tryst cannot infer this relation's width; give it one"))
 }
 
-/// If a composite's port has one group of unknown width, gives it the width that makes the two sides equal. Returns
-/// whether all the port's widths are now known.
+/// If a composite's port has one group of unknown width, gives it the width that makes the two sides equal.
+/// Returns whether all the port's widths are now known.
 fn balance(port: &LinkedPort, widths: &mut Widths) -> bool {
     let known_sum =
         |links: &Links| links.iter().flatten().filter_map(|group| widths.get(group)).sum::<usize>();
@@ -116,10 +118,11 @@ fn balance(port: &LinkedPort, widths: &mut Widths) -> bool {
 
 /// The groups to give their default width when [`balance`] can find no more.
 fn groups_to_guess(open_ports: &[&LinkedPort], widths: &Widths) -> Vec<ElementId> {
-    // A side with several unknown groups goes first, so that a single group on the other side can take their sum.
+    // A side with several unknown groups goes first, so that a single group on the other side can take their
+    // sum.
     let sides = open_ports.iter().flat_map(|port| [&port.outside_links, &port.inside_links]);
-    let crowded_sides = sides.filter(|links| unknown(links, widths).count() > 1);
-    let groups: Vec<_> = crowded_sides.flat_map(|links| unknown(links, widths)).collect();
+    let ambiguous_sides = sides.filter(|links| unknown(links, widths).count() > 1);
+    let groups: Vec<_> = ambiguous_sides.flat_map(|links| unknown(links, widths)).collect();
     if !groups.is_empty() {
         return groups;
     }
