@@ -3,7 +3,6 @@
 //!
 //! Start at [`Language`].
 
-pub use crate::annotator::{CostEvaluator, NewCostEvaluator};
 pub use crate::api::distribution::weighted_position;
 pub use crate::api::exchange::Exchange;
 pub use crate::api::firing::exchange;

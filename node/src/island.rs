@@ -88,7 +88,7 @@ impl Island {
             Ok(rung) => {
                 kernel.enter(ladder.instant);
                 for (_, actor, event, _) in ladder.metro.transitions.drain(..) {
-                    kernel.add_line(0, actor, event, Value::Nil);
+                    kernel.add_output(0, actor, event, Value::Nil);
                 }
                 let delegation = ladder.delegation(0, window_end);
                 kernel.set_delegation(delegation.map(|delegation| Delegation { until_output, ..delegation }));

@@ -39,7 +39,6 @@
 //!    through [`Node::poll_message`].
 //! 5. When no process is ready and every batch is acknowledged, the node reports what it waits for.
 
-mod annotator;
 pub mod api;
 pub mod binding;
 mod executor;

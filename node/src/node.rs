@@ -319,7 +319,7 @@ impl Node {
 
     fn send_output(&mut self) {
         let mut kernel = self.executor.kernel.borrow_mut();
-        let output = Message::Output(kernel.take_lines(), *kernel.instant());
+        let output = Message::Output(kernel.take_output(), *kernel.instant());
         self.engagement.sent();
         self.outbox.push_back((Address::Coordinator, output));
     }
@@ -351,7 +351,7 @@ impl Node {
             }
             None => kernel.status(),
         };
-        let lines = kernel.take_lines();
+        let lines = kernel.take_output();
         if !lines.is_empty() {
             self.is_prompt = false;
         }

@@ -5,11 +5,10 @@ use std::task::Poll;
 use anyhow::Result;
 use tryst_common::model::Script;
 
-use crate::annotator::NewCostEvaluator;
 use crate::api::Actor;
 use crate::api::process::{Coroutine, SharedKernel};
 use crate::interrupt::Interrupt;
-use crate::kernel::{Pid, Serial};
+use crate::kernel::{NewCostEvaluator, Pid, Serial};
 
 /// The language of a model's scripts and cost expressions.
 #[derive(Clone, Copy)]

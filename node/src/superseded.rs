@@ -5,9 +5,8 @@ use std::ops::{Deref, DerefMut};
 use anyhow::Result;
 use tryst_common::model::ActorId;
 
-use crate::api::{Actor, Firing, Firings, Random, Value};
+use crate::api::{Firing, Firings, Random, Value};
 use crate::interrupt::{Interrupt, Subscription, Watchdog};
-use crate::kernel::{LevelId, SamplesId};
 use crate::random::{named_stream, seeded_stream};
 
 impl Deref for Firing {
@@ -27,16 +26,6 @@ impl DerefMut for Firing {
 impl Firings {
     pub async fn take_lane(&mut self, port: &str, channel: usize) -> Result<Value> {
         self.take_from(port, channel).await
-    }
-}
-
-impl Actor {
-    pub(crate) fn level_id(&self, name: &str) -> LevelId {
-        self.with_kernel(|kernel, pid| kernel.level_id(pid, name))
-    }
-
-    pub(crate) fn samples_id(&self, name: &str) -> SamplesId {
-        self.with_kernel(|kernel, pid| kernel.samples_id(pid, name))
     }
 }
 

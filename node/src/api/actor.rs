@@ -12,7 +12,7 @@ use tryst_common::value::Value;
 use super::operation::Operation;
 use super::params::Params;
 use super::process::ProcessHandle;
-use crate::kernel::{Choice, Chosen, Kernel, Notified, Parcel, Pid, Port, PortName, Proposal};
+use crate::kernel::{Choice, Chosen, Kernel, Notified, PackedValue, Pid, Port, PortName, Proposal};
 use crate::random::{Random, named_stream, seeded_stream};
 
 /// The handle through which an `async fn` is one of a model's actors. Its operations mean what a script's
@@ -91,7 +91,7 @@ impl Actor {
         value: impl Into<Value>,
     ) -> impl Future<Output = Result<()>> {
         let port = port.into();
-        let value = Parcel::from(value.into());
+        let value = PackedValue::from(value.into());
         self.perform(
             #[inline(always)]
             move |kernel, pid| kernel.send(pid, port, value),

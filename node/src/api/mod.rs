@@ -48,7 +48,6 @@ pub use self::firings::Firings;
 pub use self::kind::{Interface, Kind, PortRule};
 pub use self::modal::Modal;
 pub use self::params::{FromValue, ParamError, Params};
-pub(crate) use self::process::{Coroutine, FinishHandler as OnFinish};
 pub use self::scheduling::Scheduling;
 pub use self::statistics::{LevelHandle, RunEnd, SamplesHandle};
 pub use self::tasks::{Signal, Task};

@@ -7,9 +7,30 @@ use tryst_common::rounding::Carry;
 use tryst_common::waits::Supply;
 
 use super::actor::Actor;
+use super::params::{ParamError, Params};
 use crate::kernel::Port;
 use crate::kernel::resources::message::Message;
 use crate::kernel::resources::{Meters, Sort, Spec, Stock, Ticket};
+
+impl Spec {
+    /// Reads the settings from the parameters that [`Sort::params`] names.
+    pub fn read(sort: Sort, params: &Params) -> Result<Self> {
+        let params = params.own();
+        let default_capacity = if sort == Sort::Resource { 1.0 } else { f64::INFINITY };
+        let spec = Self {
+            sort,
+            capacity: params.get("capacity")?.unwrap_or(default_capacity),
+            initial: params.get("initial")?.unwrap_or(0.0),
+            is_preemptive: params.get("preemptive")?.unwrap_or(false),
+        };
+        spec.checked()
+    }
+
+    pub(crate) fn checked(self) -> Result<Self> {
+        self.check().map_err(|(param, problem)| ParamError::new(param, problem))?;
+        Ok(self)
+    }
+}
 
 impl Actor {
     /// Goes on as a resource, a container or a store for the actors that name this one in `uses`. If there are

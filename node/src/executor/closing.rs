@@ -20,7 +20,7 @@ impl Executor {
         let mut can_interrupt = FxHashMap::default();
         for pid in 0..self.bodies.count() {
             self.describe_waits(pid, unsure_from, &mut can_interrupt);
-            self.kernel.borrow_mut().reckon_tasks(pid, cutoff);
+            self.kernel.borrow_mut().close_tasks(pid, cutoff);
             self.tear_down(pid, cutoff.end.is_orderly());
         }
         let mut kernel = self.kernel.borrow_mut();

@@ -5,9 +5,10 @@ const DIGITS: i32 = 12;
 /// How near, as a share of the larger operand. Some fifty additions can go that far wrong.
 const NOISE: f64 = 1e-14;
 
+/// `level + amount`, without the error of floats where the sum is plainly a short decimal number.
 pub fn add(level: f64, amount: f64) -> f64 {
     let sum = level + amount;
-    if level.fract() == 0.0 && amount.fract() == 0.0 || !sum.is_finite() {
+    if (level.fract() == 0.0 && amount.fract() == 0.0) || !sum.is_finite() {
         return sum;
     }
     let (smaller, larger) = (level.abs().min(amount.abs()), level.abs().max(amount.abs()));

@@ -6,21 +6,27 @@
 use tryst_common::rounding::Carry;
 use tryst_common::value::Value;
 
-use super::{Ask, Verb};
+use super::ask::{Ask, Verb};
 
+/// One message about one ask. On a channel it is a list: its kind, the ask's ticket, and then its fields.
 pub enum Message {
+    /// From a client: a task begins to wait.
     Ask(Ask),
-    /// Ends a wait or a hold, and so also declines an offer. A task that releases slots gives its carry.
+    /// From a client: ends a wait or a hold, and so also declines an offer. A task that releases slots gives its carry.
     Withdraw(Option<Carry>),
+    /// From a client: its task takes the offer.
     Accept,
-    /// What the ask would get. For a slot: whether that can be preempted; and the carry of the task that has freed it.
+    /// From the resource: what the ask would get, which for slots is whether they can be preempted. The carry
+    /// is that of the task that has freed them.
     Offer(Value, Option<Carry>),
+    /// From the resource: why the ask can never be granted.
     Refuse(String),
+    /// From the resource: the slots that the ask got have been taken back.
     Preempt,
 }
 
 impl Message {
-    /// `ticket` is the client's number for the ask.
+    /// The message as a value. `ticket` is the client's number for the ask.
     pub fn write(self, ticket: u64) -> Value {
         let list = |kind: i64, rest: &[Value]| {
             Value::list([kind.into(), (ticket as i64).into()].iter().chain(rest).cloned())
@@ -44,13 +50,14 @@ impl Message {
         }
     }
 
+    /// The ticket and the message in a value. A field that is missing or senseless reads as its default.
     pub fn read(value: &Value) -> (u64, Self) {
         let item =
             |position| value.as_table().and_then(|list| list.at(position)).cloned().unwrap_or_default();
         let int = |position| item(position).as_int().unwrap_or(0);
         let message = match int(1) {
             0 => Self::Ask(Ask {
-                verb: Verb::ALL[int(3) as usize],
+                verb: Verb::ALL.get(int(3) as usize).copied().unwrap_or(Verb::Count),
                 priority: item(4).as_float().unwrap_or(0.0),
                 resumes: item(5).as_int().map(|earlier| earlier as u64),
                 value: item(6),

@@ -12,33 +12,40 @@ use tryst_common::time::Ticks;
 use tryst_common::value::Value;
 use tryst_common::waits::{Claim, Supply};
 
-use super::{Ask, Sort, Spec, Verb, amounts};
+use super::amounts;
+use super::ask::{Ask, Verb};
+use super::spec::{Sort, Spec};
 
-/// A client, and that one's number for an ask.
+/// Names an ask: its client, and that client's number for it.
 pub type Ticket = (u32, u64);
 /// The highest priority sorts first.
 type Rank = Reverse<i128>;
-/// A priority, and a serial number among equals.
+/// A place in a queue: a priority, and a serial number among equals.
 type Turn = (Rank, u64);
 
-/// The queues, in the order served. Enquirers can always be answered.
+// The positions in `Stock::queues`, in the order that the queues are served.
+/// Asks to acquire or to get.
 const TAKERS: usize = 0;
+/// Asks to put.
 const GIVERS: usize = 1;
+/// Asks that can always be answered at once.
 const ENQUIRERS: usize = 2;
-/// Takers with a filter that have seen every item. They go back to their places when the next comes.
+/// Takers with a filter that have seen every item. They go back to their places when the next item comes.
 const UNSATISFIED: usize = 3;
 /// The bytes of an item's entries in a store, beside its value.
 const ITEM_WEIGHT: usize = 128;
 
+/// The contents and the queues of one resource, container or store. A grant takes two steps, [`Self::offer`]
+/// and [`Self::grant`], so that a client in another actor can decline.
 pub struct Stock {
-    pub spec: Spec,
+    spec: Spec,
     /// The slots in use, the level, or the number of items.
-    pub count: f64,
+    count: f64,
     /// Its capacity has been set since it was made.
-    pub is_resized: bool,
+    is_resized: bool,
     queues: [BTreeMap<Turn, Ticket>; 4],
     asks: FxHashMap<Ticket, Waiting>,
-    /// The last is the first to be preempted.
+    /// The asks that hold slots. The last is the first to be preempted.
     holders: BTreeMap<Turn, Ticket>,
     holds: FxHashMap<Ticket, Hold>,
     /// The jobs that lost their slots at the time `preempted_at`, and have yet to ask again.
@@ -46,21 +53,23 @@ pub struct Stock {
     preempted_at: Ticks,
     /// The ask whose task is testing an item.
     examiner: Option<Ticket>,
-    /// By number, and their numbers in the order that they leave.
+    /// A store's items, by their serial numbers.
     items: BTreeMap<u64, (Rank, Value)>,
+    /// The items' ranks and numbers, in the order that they leave.
     order: BTreeSet<Turn>,
     /// The bytes that its items take, roughly.
-    pub weight: usize,
+    weight: usize,
+    /// The last serial number given to an ask, a hold or an item.
     serial: u64,
     /// The waits that have ended, until the meters take them.
-    pub waits: Vec<(Outcome, Ticks)>,
+    waits: Vec<(Outcome, Ticks)>,
 }
 
 /// What stays with an ask that is made again.
 #[derive(Clone, Copy)]
 struct Progress {
     turn: Turn,
-    /// Its earlier waits, together.
+    /// The sum of its earlier waits.
     waited: Ticks,
     /// The number of the last item that it was shown.
     seen: u64,
@@ -75,7 +84,7 @@ struct Waiting {
 struct Hold {
     place: Turn,
     slots: f64,
-    /// Of a job that may have to wait again, so that its wait is not yet known.
+    /// Set for a job that may be preempted and wait again, so that its whole wait is not yet known.
     job: Option<Progress>,
 }
 
@@ -103,6 +112,7 @@ impl Waiting {
 }
 
 impl Stock {
+    /// The settings must have been checked.
     pub fn new(spec: Spec) -> Self {
         Self {
             spec,
@@ -123,14 +133,34 @@ impl Stock {
         }
     }
 
-    pub fn queued(&self) -> usize {
+    pub(super) fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    /// The slots in use, the level, or the number of items.
+    pub(super) fn count(&self) -> f64 {
+        self.count
+    }
+
+    /// The bytes that its items take, roughly.
+    pub(super) fn weight(&self) -> usize {
+        self.weight
+    }
+
+    /// The waits that have ended since the last call, each with its length.
+    pub(super) fn take_ended_waits(&mut self) -> impl Iterator<Item = (Outcome, Ticks)> {
+        self.waits.drain(..)
+    }
+
+    /// How many asks wait.
+    pub(super) fn queued(&self) -> usize {
         self.asks.len() - self.queues[ENQUIRERS].len()
     }
 
     /// Refuses what could never be granted.
     pub fn check(&self, name: &str, Ask { verb, value, .. }: &Ask) -> Result<()> {
         let Spec { sort, capacity, .. } = self.spec;
-        // One that has been resized, or that starts closed, may well grow.
+        // A stock that has been resized, or that starts with no capacity, may well grow.
         let could_hold = |amount: f64| {
             let fits = amounts::add(capacity, -amount) >= 0.0 || self.is_resized || capacity == 0.0;
             ensure!(
@@ -171,6 +201,7 @@ impl Stock {
         Ok(())
     }
 
+    /// Adds an ask to its queue. It must have passed [`Self::check`].
     pub fn enqueue(&mut self, ticket: Ticket, ask: Ask, now: Ticks) {
         let progress =
             ask.resumes.and_then(|earlier| self.resume((ticket.0, earlier), now)).unwrap_or_else(|| {
@@ -185,10 +216,14 @@ impl Stock {
         if ask.verb == Verb::Take {
             self.examiner = Some(ticket);
         }
+        // Only a faulty client uses a ticket twice. Its earlier ask must not stay in a queue then.
+        if let Some(earlier) = self.asks.insert(ticket, Waiting { ask, progress, began: now }) {
+            self.leave_queue(earlier.progress.turn);
+        }
         self.queues[queue].insert(progress.turn, ticket);
-        self.asks.insert(ticket, Waiting { ask, progress, began: now });
     }
 
+    /// Ends an earlier ask that was preempted or was shown an item, and gives how far it had come.
     fn resume(&mut self, earlier: Ticket, now: Ticks) -> Option<Progress> {
         self.preempted.remove(&earlier).or_else(|| {
             let shown = self.dequeue(earlier)?;
@@ -198,9 +233,17 @@ impl Stock {
 
     fn dequeue(&mut self, ticket: Ticket) -> Option<Waiting> {
         let waiting = self.asks.remove(&ticket)?;
-        self.queues.iter_mut().find_map(|queue| queue.remove(&waiting.progress.turn));
+        self.leave_queue(waiting.progress.turn);
         self.examiner.take_if(|examiner| *examiner == ticket);
         Some(waiting)
+    }
+
+    fn leave_queue(&mut self, turn: Turn) {
+        for queue in &mut self.queues {
+            if queue.remove(&turn).is_some() {
+                return;
+            }
+        }
     }
 
     /// Ends a wait, or else a hold.
@@ -214,6 +257,7 @@ impl Stock {
         }
     }
 
+    /// Frees the slots of a hold, and gives its progress if it was a job.
     fn end_hold(&mut self, ticket: Ticket) -> Option<Progress> {
         let hold = self.holds.remove(&ticket)?;
         self.holders.remove(&hold.place);
@@ -239,6 +283,7 @@ impl Stock {
         firsts.filter_map(|&ticket| Some((ticket, self.answer(ticket)?))).next()
     }
 
+    /// What an ask would get, if it can be granted now.
     fn answer(&self, ticket: Ticket) -> Option<Value> {
         let Waiting { ask, progress, .. } = &self.asks[&ticket];
         let amount = self.amount(ask);
@@ -259,7 +304,8 @@ impl Stock {
 
     /// The holders that must be preempted for so many slots to be free; `None` if that cannot be done.
     fn victims(&self, rank: Rank, slots: f64) -> Option<SmallVec<[Ticket; 1]>> {
-        let (mut lacking, mut victims) = (self.count + slots - self.spec.capacity, SmallVec::new());
+        let mut lacking = self.count + slots - self.spec.capacity;
+        let mut victims = SmallVec::new();
         let mut lowest_first = self.holders.iter().rev();
         while lacking > 0.0 {
             let (_, ticket) =
@@ -284,6 +330,7 @@ impl Stock {
         }
     }
 
+    /// How much of the capacity an ask concerns.
     fn amount(&self, ask: &Ask) -> f64 {
         ask.value.as_float().filter(|_| self.spec.sort != Sort::Store).unwrap_or(1.0)
     }
@@ -291,15 +338,18 @@ impl Stock {
     /// Carries out an offer, and names the holders that it preempts.
     pub fn grant(&mut self, ticket: Ticket, now: Ticks) -> SmallVec<[Ticket; 1]> {
         let Some(mut waiting) = self.dequeue(ticket) else { return SmallVec::new() };
-        let (amount, waited, outcome) =
-            (self.amount(&waiting.ask), waiting.waited(now), waiting.outcome_if_granted());
+        let amount = self.amount(&waiting.ask);
+        let waited = waiting.waited(now);
+        let outcome = waiting.outcome_if_granted();
         let rank = waiting.progress.turn.0;
         self.serial += 1;
         match waiting.ask.verb {
             Verb::Acquire | Verb::Occupy => {
                 let may_wait_again = waiting.ask.verb == Verb::Occupy && self.spec.is_preemptive;
                 let job = may_wait_again.then_some(Progress { waited, ..waiting.progress });
-                self.waits.extend((!may_wait_again).then_some((Outcome::Got, waited)));
+                if !may_wait_again {
+                    self.waits.push((Outcome::Got, waited));
+                }
                 return self.hold(ticket, Hold { place: (rank, self.serial), slots: amount, job }, now);
             }
             Verb::Look => {
@@ -328,10 +378,13 @@ impl Stock {
             }
             Verb::Count | Verb::Queued | Verb::Capacity => {}
         }
-        self.waits.extend(outcome.map(|outcome| (outcome, waited)));
+        if let Some(outcome) = outcome {
+            self.waits.push((outcome, waited));
+        }
         SmallVec::new()
     }
 
+    /// Gives slots to an ask, and names the holders that lose theirs.
     fn hold(&mut self, ticket: Ticket, hold: Hold, now: Ticks) -> SmallVec<[Ticket; 1]> {
         let victims = self.victims(hold.place.0, hold.slots).unwrap_or_default();
         if now > self.preempted_at {
@@ -339,12 +392,16 @@ impl Stock {
             self.preempted_at = now;
         }
         for &victim in &victims {
-            let job = self.end_hold(victim);
-            self.preempted.extend(job.map(|job| (victim, job)));
+            if let Some(job) = self.end_hold(victim) {
+                self.preempted.insert(victim, job);
+            }
         }
         self.count += hold.slots;
         self.holders.insert(hold.place, ticket);
-        self.holds.insert(ticket, hold);
+        if let Some(earlier) = self.holds.insert(ticket, hold) {
+            // As in `enqueue`, the client is faulty.
+            self.holders.remove(&earlier.place);
+        }
         victims
     }
 
@@ -363,7 +420,7 @@ impl Stock {
         }
     }
 
-    /// For the judgement on deadlock, unless nobody waits or holds. `users` has the actor of each client.
+    /// Describes it for the judgement on deadlock, unless nobody waits or holds. `users` has the actor of each client.
     pub fn describe(&self, name: &str, users: Vec<ActorId>) -> Option<Supply> {
         let claim =
             |&(client, ticket): &Ticket, slots| Claim { actor: users[client as usize], ticket, slots };
@@ -386,12 +443,35 @@ impl Stock {
     }
 
     /// As the run ends: counts the waits of the jobs under way as they stand, and gives those that are open.
-    pub fn close(&mut self, end: Ticks) -> impl Iterator<Item = (Outcome, Ticks)> {
+    pub(super) fn close(&mut self, end: Ticks) -> impl Iterator<Item = (Outcome, Ticks)> {
         self.forget_preempted();
         let jobs = self.holders.values().filter_map(|ticket| self.holds[ticket].job);
         self.waits.extend(jobs.map(|job| (Outcome::Got, job.waited)));
         let asks = &self.asks;
         let waiting = self.queues.iter().flat_map(BTreeMap::values).map(move |ticket| &asks[ticket]);
         waiting.filter_map(move |waiting| Some((waiting.outcome_if_granted()?, waiting.waited(end))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_higher_priority_preempts() {
+        let mut stock =
+            Stock::new(Spec { sort: Sort::Resource, capacity: 1.0, initial: 0.0, is_preemptive: true });
+        let mut acquire = |number, priority| {
+            stock.enqueue(
+                (0, number),
+                Ask { verb: Verb::Acquire, value: Value::Nil, priority, resumes: None },
+                0,
+            );
+            let (ticket, _) = stock.offer()?;
+            Some(stock.grant(ticket, 0).to_vec())
+        };
+        assert_eq!(acquire(1, 5.0), Some(vec![]));
+        assert_eq!(acquire(2, 5.0), None);
+        assert_eq!(acquire(3, 6.0), Some(vec![(0, 1)]));
     }
 }

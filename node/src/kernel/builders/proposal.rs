@@ -1,0 +1,123 @@
+//! Proposals, as an actor makes them and learns their outcome.
+
+use smallvec::SmallVec;
+use tryst_common::choice::Policy;
+use tryst_common::mapping::{Name, Terms};
+use tryst_common::time::Ticks;
+use tryst_common::value::Value;
+
+/// Events to propose together. Of these one is notified, or with [`Self::several`] all that can be.
+#[derive(Debug, Default)]
+#[must_use]
+pub struct Proposal<'a> {
+    pub(in crate::kernel) events: SmallVec<[Event<'a>; 2]>,
+    pub(in crate::kernel) value: Value,
+    pub(in crate::kernel) timeout: Option<f64>,
+    pub(in crate::kernel) several: bool,
+    pub(in crate::kernel) policy: Policy,
+}
+
+/// One of a proposal's events. The methods of [`Proposal`] say what the fields mean.
+#[derive(Debug, Default)]
+pub(in crate::kernel) struct Event<'a> {
+    pub name: &'a str,
+    pub after: f64,
+    pub mapped: bool,
+    pub with: Option<&'a str>,
+    pub serves: bool,
+    pub terms: Terms,
+    pub released: Option<Ticks>,
+}
+
+impl<'a> Proposal<'a> {
+    /// A proposal of no events yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds an event, by its short name.
+    pub fn event(mut self, name: &'a str) -> Self {
+        self.events.push(Event { name, ..Event::default() });
+        self
+    }
+
+    fn amend_last(mut self, amend: impl FnOnce(&mut Event<'a>)) -> Self {
+        if let Some(event) = self.events.last_mut() {
+            amend(event);
+        }
+        self
+    }
+
+    /// The event added last is not notified before this much time has passed.
+    pub fn after(self, duration: f64) -> Self {
+        self.amend_last(|event| event.after = duration)
+    }
+
+    /// Whether the event added last needs a partner even if the mapping does not name it.
+    pub fn mapped(self, mapped: bool) -> Self {
+        self.amend_last(|event| event.mapped = mapped)
+    }
+
+    /// The event added last accepts only this actor as its partner.
+    pub fn with(self, actor: impl Into<Option<&'a str>>) -> Self {
+        self.amend_last(|event| event.with = actor.into())
+    }
+
+    /// Whether this actor spends the cost of whoever meets the event added last, as a processor does.
+    pub fn serves(self, serves: bool) -> Self {
+        self.amend_last(|event| event.serves = serves)
+    }
+
+    /// A table of terms, such as `time` and `priority`, for the event added last. The cost table
+    /// and the mapping line override them.
+    pub fn terms(self, terms: Value) -> Self {
+        self.amend_last(|event| {
+            event.terms = if let Value::Table(table) = terms { Some(table) } else { None }
+        })
+    }
+
+    /// The event added last is a job that was released at this earlier time, in ticks.
+    pub fn released(self, time: Ticks) -> Self {
+        self.amend_last(|event| event.released = Some(time))
+    }
+
+    /// The value that a partner gets.
+    pub fn value(self, value: impl Into<Value>) -> Self {
+        Self { value: value.into(), ..self }
+    }
+
+    /// The proposal is withdrawn if no event has been notified after this much time.
+    pub fn timeout(self, duration: impl Into<Option<f64>>) -> Self {
+        Self { timeout: duration.into(), ..self }
+    }
+
+    /// Whether all the events that can be are notified together, and not just one.
+    pub fn several(self, several: bool) -> Self {
+        Self { several, ..self }
+    }
+
+    /// How one event is picked when several could be notified.
+    pub fn policy(self, policy: Policy) -> Self {
+        Self { policy, ..self }
+    }
+}
+
+impl<'a> From<&'a str> for Proposal<'a> {
+    fn from(event: &'a str) -> Self {
+        Self::new().event(event)
+    }
+}
+
+/// An event that was notified.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Notified {
+    /// Its short name.
+    pub event: Name,
+    /// The partner's value; nil without a partner.
+    pub value: Value,
+    /// The partner actor's name.
+    pub partner: Option<Name>,
+    /// The terms of the partner's event: a table, or nil.
+    pub terms: Value,
+}

@@ -1,0 +1,388 @@
+//! A node's channels, the ports that name them, and the limits on the values that they hold.
+//!
+//! How long a backlog gets between two quiescences depends on who runs first. So a receiver's backlog is
+//! judged only in a round, and a link's sender counts only the values that cannot have arrived. The weight
+//! of the values is a matter of memory: too much aborts a run, and is no part of its result.
+
+mod arrivals;
+mod channel;
+mod ports;
+mod queue;
+mod request;
+
+use std::ops::{Index, IndexMut};
+
+use rustc_hash::FxHashMap;
+use tryst_common::model::{ActorId, ChannelId, ChannelKind, Side, UNBOUNDED};
+use tryst_common::rounding::{Carry, Exact};
+use tryst_common::time::{InstantKey, Ticks};
+
+use self::arrivals::Arrivals;
+pub use self::channel::{Channel, End, Offer};
+pub use self::ports::{Port, PortName, Ports};
+use self::queue::{Held, Queue};
+pub use self::queue::{Needs, Transit};
+pub use self::request::Request;
+use super::ids::{ChannelIndex, Pid, PortIndex};
+use super::support::{PackedValue, SparseTable};
+
+/// The limits on what channels hold, and how near they are.
+struct Backlogs {
+    /// The model's limit on the values in one unbounded channel.
+    longest: usize,
+    /// Every channel that may be over that limit.
+    suspects: Vec<ChannelIndex>,
+    /// In bytes, roughly: all that this node's channels hold, and the most that they may.
+    weight: usize,
+    cap: usize,
+}
+
+impl Backlogs {
+    /// Makes room in a queue for one more value, and says whether the channels then hold too much.
+    #[inline(never)]
+    fn grow(&mut self, index: ChannelIndex, queue: &mut Queue, heap_weight: usize) -> bool {
+        self.weight += queue.reserve(self.longest) + heap_weight;
+        let is_suspect = queue.values().len() >= self.longest && !queue.is_bounded();
+        if is_suspect && !self.suspects.contains(&index) {
+            self.suspects.push(index);
+        }
+        self.weight > self.cap
+    }
+}
+
+/// Every channel that has an end on this node.
+pub struct Channels {
+    /// In the order of their ids, so that a binary search finds them. A removed channel keeps its place.
+    list: Vec<Channel>,
+    /// For each channel that crosses nodes: its position, and the actor at its far end.
+    crossing: FxHashMap<ChannelId, (ChannelIndex, ActorId)>,
+    longest_latency: Ticks,
+    /// Whether a new link may go without alarms while nobody waits for its values.
+    allows_lazy_alarms: bool,
+    backlogs: Backlogs,
+    /// For each port of several links whose process has asked how many values have arrived.
+    arrivals: SparseTable<PortIndex, Arrivals>,
+}
+
+impl Index<ChannelIndex> for Channels {
+    type Output = Channel;
+
+    #[inline(always)]
+    fn index(&self, index: ChannelIndex) -> &Channel {
+        &self.list[index.0 as usize]
+    }
+}
+
+impl IndexMut<ChannelIndex> for Channels {
+    #[inline(always)]
+    fn index_mut(&mut self, index: ChannelIndex) -> &mut Channel {
+        &mut self.list[index.0 as usize]
+    }
+}
+
+impl Channels {
+    /// `longest_backlog` counts the values in one channel, and `memory` the bytes in all.
+    pub fn new(capacity: usize, longest_backlog: u32, memory: usize, allows_lazy_alarms: bool) -> Self {
+        Self {
+            list: Vec::with_capacity(capacity),
+            crossing: FxHashMap::default(),
+            longest_latency: 0,
+            allows_lazy_alarms,
+            backlogs: Backlogs {
+                longest: longest_backlog as usize,
+                suspects: Vec::new(),
+                weight: 0,
+                cap: memory,
+            },
+            arrivals: SparseTable::default(),
+        }
+    }
+
+    /// The position that the next channel will have.
+    #[inline]
+    pub fn next_index(&self) -> ChannelIndex {
+        ChannelIndex(self.list.len() as u32)
+    }
+
+    /// Channels must be added in the order of their ids. `actors` are those at its ends.
+    #[inline]
+    pub fn add(
+        &mut self,
+        id: ChannelId,
+        kind: ChannelKind,
+        ends: [End; 2],
+        actors: [ActorId; 2],
+        now: InstantKey,
+    ) {
+        let queue = match kind {
+            ChannelKind::Rendezvous => None,
+            ChannelKind::Buffer { capacity } => Some(self.new_queue(capacity, Exact::whole(0), now)),
+            ChannelKind::Link { latency } => Some(self.new_queue(UNBOUNDED, latency.exact(), now)),
+        };
+        let mut channel = Channel::new(id, ends, queue);
+        if channel.peer().is_some() {
+            self.crossing.insert(id, (self.next_index(), actors[channel.remote_side()]));
+        }
+        if let End::Local { port, .. } = ends[Side::Recv]
+            && self.arrivals.get(port).is_some()
+        {
+            match channel.queue_mut().filter(|queue| queue.latency() > 0) {
+                Some(link) => link.is_counted = true,
+                None => _ = self.arrivals.take(port),
+            }
+        }
+        self.list.push(channel);
+    }
+
+    fn new_queue(&mut self, capacity: u64, latency: Exact, now: InstantKey) -> Box<Queue> {
+        self.longest_latency = self.longest_latency.max(latency.least_ticks());
+        Box::new(Queue::new(capacity, latency, now, self.backlogs.longest, self.allows_lazy_alarms))
+    }
+
+    /// Removes a channel and drops its values. Says whether any of those were on a link.
+    pub fn remove(&mut self, index: ChannelIndex) -> bool {
+        let channel = &mut self.list[index.0 as usize];
+        channel.mark_removed();
+        if channel.is_local(Side::Recv) {
+            // The next `available` on that port counts anew.
+            self.arrivals.take(channel.port(Side::Recv));
+        }
+        let Some(queue) = channel.queue_mut() else { return false };
+        let had_values_in_flight = queue.latency() > 0 && !queue.values().is_empty();
+        self.backlogs.weight -= queue.weight();
+        queue.clear();
+        had_values_in_flight
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (ChannelIndex, &Channel)> {
+        (0..).map(ChannelIndex).zip(&self.list)
+    }
+
+    /// The position of a channel, if it has an end on this node.
+    pub fn find(&self, id: ChannelId) -> Option<ChannelIndex> {
+        self.list.binary_search_by_key(&id, Channel::id).ok().map(|index| ChannelIndex(index as u32))
+    }
+
+    /// The position of a channel, if it has one end on this node and one on another.
+    #[inline]
+    pub fn find_crossing(&self, id: ChannelId) -> Option<ChannelIndex> {
+        self.crossing.get(&id).map(|&(index, _)| index)
+    }
+
+    /// The actor at one end of a channel. `actor_of` knows the actors of this node's processes.
+    #[inline]
+    pub fn actor_at(&self, channel: &Channel, side: Side, actor_of: impl FnOnce(Pid) -> ActorId) -> ActorId {
+        if channel.is_local(side) { actor_of(channel.pid(side)) } else { self.crossing[&channel.id()].1 }
+    }
+
+    /// The channels that a request stands for now.
+    #[inline(always)]
+    pub fn requested<'a>(&self, request: &'a Request, ports: &'a Ports) -> &'a [ChannelIndex] {
+        match &request.only {
+            Some(only) if self[*only].is_removed() => &[],
+            Some(only) => std::slice::from_ref(only),
+            None => ports.channels(request.port),
+        }
+    }
+
+    #[inline(always)]
+    pub fn longest_latency(&self) -> Ticks {
+        self.longest_latency
+    }
+
+    /// Adds a value to the receiver's view of a buffer or a link. `on_excess` is called if the channels then
+    /// hold too much.
+    #[inline(always)]
+    pub fn hold(
+        &mut self,
+        index: ChannelIndex,
+        transit: Transit,
+        stamp: u64,
+        value: PackedValue,
+        now: InstantKey,
+        on_excess: impl FnOnce(),
+    ) -> Needs {
+        let channel = &mut self.list[index.0 as usize];
+        let (is_awaited, port) = (channel.offer(Side::Recv) == Offer::Firm, channel.port(Side::Recv));
+        let queue = channel.queue_mut().expect("only a buffer or a link holds values");
+        if (!queue.has_spare_slot() || value.is_on_heap())
+            && self.backlogs.grow(index, queue, value.heap_weight())
+        {
+            on_excess();
+        }
+        let needs = queue.push(transit, stamp, value, now, is_awaited);
+        if needs != Needs::Nothing
+            && queue.is_counted
+            && let Some(arrivals) = self.arrivals.get_mut(port)
+        {
+            arrivals.count_sent(transit.arrival, now.time);
+        }
+        needs
+    }
+
+    /// Takes the next value for the receiver, and ends the receiver's offer. If the value has only just
+    /// arrived over a link of fractional latency, `on_arrival` gets the receiver and its new carry.
+    #[inline(always)]
+    pub fn take(
+        &mut self,
+        index: ChannelIndex,
+        now: Ticks,
+        on_arrival: impl FnOnce(Pid, Carry),
+    ) -> Option<(Held, &Channel)> {
+        let channel = &mut self.list[index.0 as usize];
+        let receiver = channel.pid(Side::Recv);
+        let queue = channel.queue_mut()?;
+        let held = queue.pop(now, |carry| on_arrival(receiver, carry))?;
+        if queue.is_counted
+            && let Some(arrivals) = self.arrivals.get_mut(channel.port(Side::Recv))
+        {
+            arrivals.count_received();
+        }
+        if held.value.is_on_heap() {
+            self.backlogs.weight -= held.value.heap_weight();
+        }
+        channel.set_offer(Side::Recv, Offer::None);
+        channel.count_transfer();
+        Some((held, channel))
+    }
+
+    /// How many values have arrived on the requested channels and not been received. `None` unless all are links.
+    pub fn available(&mut self, request: &Request, ports: &Ports, now: Ticks) -> Option<usize> {
+        let is_counted = request.only.is_none() && ports.is_bundle(request.port);
+        if is_counted && let Some(arrivals) = self.arrivals.get_mut(request.port) {
+            return Some(arrivals.arrived(now));
+        }
+        let links = self.requested(request, ports);
+        let mut arrived = 0;
+        for &index in links {
+            arrived += self[index].link()?.values().partition_point(|held| held.ready_since.time <= now);
+        }
+        if is_counted {
+            self.start_counting(request.port, links, now);
+        }
+        Some(arrived)
+    }
+
+    fn start_counting(&mut self, port: PortIndex, links: &[ChannelIndex], now: Ticks) {
+        let arrivals = self.arrivals.entry(port);
+        for &index in links {
+            let Some(link) = self.list[index.0 as usize].queue_mut() else { continue };
+            link.is_counted = true;
+            for held in link.values() {
+                arrivals.count_sent(held.ready_since.time, now);
+            }
+        }
+    }
+
+    /// The model's limit on the values in one unbounded channel.
+    #[inline]
+    pub fn longest_backlog(&self) -> usize {
+        self.backlogs.longest
+    }
+
+    /// Whether any channel has ever been near that limit.
+    #[inline(always)]
+    pub fn has_suspects(&self) -> bool {
+        !self.backlogs.suspects.is_empty()
+    }
+
+    /// The channels in which more values are ready than the limit allows.
+    #[cold]
+    pub fn overlong(&self, now: Ticks) -> Vec<ChannelIndex> {
+        let is_overlong = |&index: &ChannelIndex| {
+            let first_too_many =
+                self[index].queue().and_then(|queue| queue.values().get(self.backlogs.longest));
+            first_too_many.is_some_and(|held| held.ready_since.time <= now)
+        };
+        self.backlogs.suspects.iter().copied().filter(is_overlong).collect()
+    }
+
+    /// In bytes, roughly: all that the channels hold.
+    pub fn weight(&self) -> usize {
+        self.backlogs.weight
+    }
+
+    #[inline]
+    pub fn holds_too_much(&self) -> bool {
+        self.backlogs.weight > self.backlogs.cap
+    }
+
+    /// The channel whose values weigh most.
+    pub fn heaviest(&self) -> Option<ChannelIndex> {
+        self.iter().max_by_key(|(_, channel)| channel.queue().map(Queue::weight)).map(|(index, _)| index)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tryst_common::rounding::Latency;
+    use tryst_common::value::Value;
+    use tryst_common::wire::Notice;
+
+    use super::*;
+
+    const ONLY: ChannelIndex = ChannelIndex(0);
+
+    /// One channel, from another node to process 0, in which two values may wait.
+    fn incoming(kind: ChannelKind) -> Channels {
+        let mut channels = Channels::new(1, 2, 1000, true);
+        let receiver = End::Local { pid: 0, port: PortIndex(0), number: 0 };
+        channels.add(40, kind, [End::Remote(1), receiver], [7, 8], InstantKey::default());
+        channels
+    }
+
+    fn link() -> Channels {
+        incoming(ChannelKind::Link { latency: Latency::new(Exact::whole(5)) })
+    }
+
+    /// Says what the value needs, and whether the channels hold too much.
+    fn hold(channels: &mut Channels, arrival: Ticks, value: Value) -> (Needs, bool) {
+        let (transit, mut is_excess) = (Transit { arrival, departure: None }, false);
+        let needs = channels.hold(ONLY, transit, 0, value.into(), InstantKey::default(), || is_excess = true);
+        (needs, is_excess)
+    }
+
+    #[test]
+    fn a_value_on_a_link_needs_its_own_alarm_only_if_somebody_would_notice() {
+        let mut channels = link();
+        assert_eq!(hold(&mut channels, 5, Value::Nil).0, Needs::AnyAlarm);
+        assert_eq!(channels[ONLY].queue_mut().unwrap().end_lazy_alarms(0), [5]);
+        assert_eq!(hold(&mut channels, 5, Value::Nil).0, Needs::NoFurtherAlarm);
+        assert_eq!(hold(&mut channels, 6, Value::Nil).0, Needs::OwnAlarm);
+    }
+
+    #[test]
+    fn a_backlog_counts_only_the_values_that_have_arrived() {
+        let mut channels = link();
+        for arrival in [5, 6, 7] {
+            hold(&mut channels, arrival, Value::Nil);
+        }
+        assert_eq!((channels.overlong(6), channels.overlong(7)), (vec![], vec![ONLY]));
+    }
+
+    #[test]
+    fn a_value_weighs_until_it_is_taken() {
+        let mut channels = incoming(ChannelKind::Buffer { capacity: 4 });
+        assert_eq!(hold(&mut channels, 0, "x".repeat(2000).into()), (Needs::Nothing, true));
+        assert!(channels.take(ONLY, 0, |_, _| {}).is_some() && !channels.holds_too_much());
+        channels.remove(ONLY);
+        assert_eq!(channels.weight(), 0);
+    }
+
+    #[test]
+    fn a_notice_must_fit_the_kind_the_side_and_the_state_of_its_channel() {
+        let sent = |time| Notice::Sent { time, stamp: 0, value: Value::Nil, departure: None };
+        let waiting = Notice::Waiting { stamp: 0, value: Value::Nil };
+        let link = &link()[ONLY];
+        assert_eq!(
+            [sent(9), sent(8), Notice::Freed].map(|notice| link.could_hear(&notice, 9)),
+            [true, false, false]
+        );
+        assert!(!link.could_hear(&waiting, 9));
+
+        let rendezvous = &mut incoming(ChannelKind::Rendezvous)[ONLY];
+        assert!(rendezvous.could_hear(&waiting, 0) && !rendezvous.could_hear(&sent(0), 0));
+        rendezvous.offer_firmly(Side::Send, 0);
+        assert!(!rendezvous.could_hear(&waiting, 0));
+    }
+}

@@ -1,0 +1,283 @@
+//! The values in a buffer or on a link.
+//!
+//! A queue has a sender's view and a receiver's view. If its ends are on two nodes, each node keeps a
+//! queue and uses only the view of its own end.
+
+use std::collections::VecDeque;
+
+use tryst_common::model::UNBOUNDED;
+use tryst_common::rounding::{Carry, Exact};
+use tryst_common::time::{InstantKey, Ticks};
+use tryst_common::wire::Departure;
+
+use crate::kernel::support::PackedValue;
+
+/// A value that has been sent and not received.
+pub struct Held {
+    /// When it can first be received.
+    pub ready_since: InstantKey,
+    pub stamp: u64,
+    pub value: PackedValue,
+}
+
+/// When a value that is sent will arrive.
+#[derive(Clone, Copy)]
+pub struct Transit {
+    pub arrival: Ticks,
+    /// Only on a link whose latency is not whole ticks.
+    pub departure: Option<Departure>,
+}
+
+/// What a value that has joined a queue needs before it can be received.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Needs {
+    /// It is in a buffer, and so is ready at once.
+    Nothing,
+    /// An alarm for this link at the time of its arrival.
+    OwnAlarm,
+    /// Nobody waits for it yet, so any alarm that makes time come to its arrival will do.
+    AnyAlarm,
+    /// It arrives with the value before it, which has the alarm.
+    NoFurtherAlarm,
+}
+
+/// For a link whose latency is not whole ticks. A value goes on from its sender's exact time, and so does
+/// the receiver that takes it on arrival, so a token keeps its rate around a ring.
+struct FractionalLatency {
+    latency: Exact,
+    /// The sender's view. No value overtakes the one before it.
+    last_arrival: Ticks,
+    /// The receiver's view: one for each of the queue's values.
+    departures: VecDeque<Departure>,
+}
+
+pub struct Queue {
+    capacity: u64,
+    /// The least time that a value takes. Zero for a buffer.
+    latency: Ticks,
+    fractional: Option<Box<FractionalLatency>>,
+
+    // The sender's view.
+    /// The slots that it has filled and not heard to be free.
+    filled: u64,
+    sends: u64,
+    last_send: InstantKey,
+    /// When its rate was last checked, and the count of sends at which it is next.
+    rate_checked_at: Ticks,
+    next_rate_check: u64,
+
+    // The receiver's view.
+    values: VecDeque<Held>,
+    /// Up to this many values need no new slots, and pass no limit.
+    spare_up_to: usize,
+    /// Only a plain receive looks at its values, so an arrival needs its own alarm only once one waits.
+    has_lazy_alarms: bool,
+    /// The receiver's port keeps a running count of its arrivals.
+    pub(super) is_counted: bool,
+}
+
+impl Queue {
+    pub(super) fn new(
+        capacity: u64,
+        latency: Exact,
+        now: InstantKey,
+        longest_backlog: usize,
+        has_lazy_alarms: bool,
+    ) -> Self {
+        let fractional = (!latency.is_whole())
+            .then(|| Box::new(FractionalLatency { latency, last_arrival: 0, departures: VecDeque::new() }));
+        Self {
+            capacity,
+            latency: latency.least_ticks(),
+            fractional,
+            filled: 0,
+            sends: 0,
+            last_send: now,
+            rate_checked_at: now.time,
+            next_rate_check: longest_backlog as u64 - 1,
+            values: VecDeque::new(),
+            spare_up_to: 0,
+            has_lazy_alarms,
+            is_counted: false,
+        }
+    }
+
+    /// The least time that a value takes. Zero for a buffer.
+    #[inline(always)]
+    pub fn latency(&self) -> Ticks {
+        self.latency
+    }
+
+    #[inline(always)]
+    pub fn is_bounded(&self) -> bool {
+        self.capacity != UNBOUNDED
+    }
+
+    #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        self.filled < self.capacity
+    }
+
+    /// Since when the sender has had room, if it has.
+    #[inline(always)]
+    pub fn room_since(&self) -> Option<InstantKey> {
+        self.has_room().then_some(self.last_send)
+    }
+
+    #[inline(always)]
+    pub fn sends(&self) -> u64 {
+        self.sends
+    }
+
+    /// Counts a send, for which there must be room, and says when its value arrives.
+    #[inline(always)]
+    pub fn send(&mut self, now: InstantKey, senders_carry: impl FnOnce() -> Carry) -> Transit {
+        self.filled += u64::from(self.is_bounded());
+        self.sends += 1;
+        self.last_send = now;
+        let Some(fractional) = &mut self.fractional else {
+            return Transit { arrival: now.time + self.latency, departure: None };
+        };
+        let mut carry = senders_carry();
+        let arrival = now.time.saturating_add(carry.round(fractional.latency)).max(fractional.last_arrival);
+        fractional.last_arrival = arrival;
+        Transit { arrival, departure: Some(Departure { time: now.time, carry_at_arrival: carry }) }
+    }
+
+    /// Whether the next send makes up the limit's number since the sender's rate was last checked.
+    #[inline(always)]
+    pub fn is_rate_check_due(&self) -> bool {
+        self.sends == self.next_rate_check
+    }
+
+    /// Whether the sender has sent the limit's number of values before the first of them could arrive.
+    #[cold]
+    pub fn check_for_flood(&mut self, now: Ticks, longest_backlog: usize) -> bool {
+        let elapsed = now - std::mem::replace(&mut self.rate_checked_at, now);
+        self.next_rate_check += longest_backlog as u64;
+        elapsed < self.latency
+    }
+
+    /// Whether the sender has filled a slot that it has not heard to be free.
+    pub(super) fn has_filled_slot(&self) -> bool {
+        self.filled > 0
+    }
+
+    /// The sender hears that a value has been received.
+    #[inline(always)]
+    pub fn free_slot(&mut self) {
+        self.filled -= 1;
+    }
+
+    /// The values that the receiver's node holds, the next first.
+    #[inline(always)]
+    pub fn values(&self) -> &VecDeque<Held> {
+        &self.values
+    }
+
+    /// When the next value became ready, if it has by `now`.
+    #[inline(always)]
+    pub fn head_ready(&self, now: Ticks) -> Option<InstantKey> {
+        self.values.front().map(|held| held.ready_since).filter(|ready| ready.time <= now)
+    }
+
+    /// For a receiver that starts to wait: the time of the next arrival, if that has no alarm of its own yet.
+    #[inline(always)]
+    pub fn arrival_without_alarm(&self) -> Option<Ticks> {
+        self.values.front().filter(|_| self.has_lazy_alarms).map(|held| held.ready_since.time)
+    }
+
+    /// From now on every arrival needs its own alarm. Gives the coming arrivals that may lack one.
+    pub fn end_lazy_alarms(&mut self, now: Ticks) -> Vec<Ticks> {
+        if !std::mem::take(&mut self.has_lazy_alarms) {
+            return Vec::new();
+        }
+        self.values.iter().map(|held| held.ready_since.time).filter(|&time| time > now).collect()
+    }
+
+    /// When the value at this position was sent.
+    pub fn sent_at(&self, position: usize) -> Ticks {
+        match &self.fractional {
+            Some(fractional) => fractional.departures[position].time,
+            None => self.values[position].ready_since.time - self.latency,
+        }
+    }
+
+    /// Whether a sender that keeps the rules could have sent a value that arrives so.
+    #[inline]
+    pub(super) fn could_get(&self, transit: Transit, now: Ticks) -> bool {
+        if self.latency == 0 {
+            return (self.values.len() as u64) < self.capacity;
+        }
+        let previous = self.values.back().map_or(0, |held| held.ready_since.time);
+        transit.arrival >= now.max(previous).max(self.latency)
+            && transit.departure.is_some() == self.fractional.is_some()
+    }
+
+    /// Whether one more value needs no new slots, and passes no limit.
+    #[inline(always)]
+    pub(super) fn has_spare_slot(&self) -> bool {
+        self.values.len() < self.spare_up_to
+    }
+
+    /// Makes sure of a slot for one more value, and gives the bytes that this has taken.
+    pub(super) fn reserve(&mut self, longest_backlog: usize) -> usize {
+        let slots = self.values.capacity();
+        self.values.reserve(1);
+        self.spare_up_to = self.values.capacity().min(longest_backlog);
+        (self.values.capacity() - slots) * size_of::<Held>()
+    }
+
+    /// `is_awaited` says that the receiver is in a plain receive on this channel.
+    #[inline(always)]
+    pub(super) fn push(
+        &mut self,
+        Transit { arrival, departure }: Transit,
+        stamp: u64,
+        value: PackedValue,
+        now: InstantKey,
+        is_awaited: bool,
+    ) -> Needs {
+        if self.latency == 0 {
+            self.values.push_back(Held { ready_since: now, stamp, value });
+            return Needs::Nothing;
+        }
+        if let (Some(departure), Some(fractional)) = (departure, &mut self.fractional) {
+            fractional.departures.push_back(departure);
+        }
+        let needs = if self.has_lazy_alarms {
+            if is_awaited && self.values.is_empty() { Needs::OwnAlarm } else { Needs::AnyAlarm }
+        } else if self.values.back().is_some_and(|previous| previous.ready_since.time == arrival) {
+            Needs::NoFurtherAlarm
+        } else {
+            Needs::OwnAlarm
+        };
+        self.values.push_back(Held { ready_since: InstantKey::at(arrival), stamp, value });
+        needs
+    }
+
+    /// Takes the next value. If it has only just arrived over a link of fractional latency, `on_arrival`
+    /// gets the carry with which its receiver goes on.
+    #[inline(always)]
+    pub(super) fn pop(&mut self, now: Ticks, on_arrival: impl FnOnce(Carry)) -> Option<Held> {
+        let held = self.values.pop_front()?;
+        if let Some(fractional) = &mut self.fractional
+            && let Some(departure) = fractional.departures.pop_front()
+            && held.ready_since.time == now
+        {
+            on_arrival(departure.carry_at_arrival);
+        }
+        Some(held)
+    }
+
+    /// Drops its values and its slots.
+    pub(super) fn clear(&mut self) {
+        self.values = VecDeque::new();
+    }
+
+    /// In bytes: its slots, full or not, and what its values point to.
+    pub(super) fn weight(&self) -> usize {
+        let on_heap: usize = self.values.iter().map(|held| held.value.heap_weight()).sum();
+        self.values.capacity() * size_of::<Held>() + on_heap
+    }
+}

@@ -1,0 +1,10 @@
+//! What a node produces: the items and messages that wait to leave it, its statistics, and its timeline.
+
+mod outbox;
+mod statistics;
+mod totals;
+mod tracer;
+
+pub use self::outbox::Outbox;
+pub use self::statistics::{LevelId, SamplesId, Statistics};
+pub use self::tracer::{Figure, Tracer, Tracing, Transfer};

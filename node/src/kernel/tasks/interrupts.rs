@@ -1,0 +1,57 @@
+//! The errors with which a task's wait can end.
+
+use std::fmt;
+
+use anyhow::Error;
+use tryst_common::value::Value;
+
+use crate::kernel::ids::Serial;
+
+/// The error with which a wait ends when its task is interrupted or preempted.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Interrupted {
+    /// What the interrupter gave. After a preemption, a table whose `preempted` is the resource's name.
+    pub cause: Value,
+    /// After a preemption, the ticket of the slots that were lost.
+    pub(crate) ticket: Option<Serial>,
+}
+
+/// An interrupt that is not a preemption.
+pub fn plain_interrupt(cause: Value) -> Interrupted {
+    Interrupted { cause, ticket: None }
+}
+
+/// After a preemption, the ticket of the slots that were lost.
+pub fn lost_ticket(interrupt: &Interrupted) -> Option<Serial> {
+    interrupt.ticket
+}
+
+impl fmt::Display for Interrupted {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            out,
+            "a task was interrupted, with the cause {:.200}, and did not catch that",
+            self.cause.to_string()
+        )
+    }
+}
+
+impl std::error::Error for Interrupted {}
+
+/// Why a task's wait has failed.
+pub enum Trouble {
+    /// It is not yet an [`Error`], since making one may take a backtrace.
+    Interrupted(Interrupted),
+    /// What the task asked for cannot be done.
+    Refused(Error),
+}
+
+impl From<Trouble> for Error {
+    fn from(failure: Trouble) -> Self {
+        match failure {
+            Trouble::Interrupted(interrupt) => interrupt.into(),
+            Trouble::Refused(error) => error,
+        }
+    }
+}
