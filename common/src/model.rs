@@ -18,7 +18,7 @@ use crate::time::{Resolution, Ticks};
 use crate::value::Table;
 
 /// How many operations a process may start between two rungs, unless the model says otherwise.
-pub const FUEL: u32 = 65_536;
+const FUEL: u32 = 65_536;
 /// The default of [`Model::backlog`].
 const LONGEST_BACKLOG: u32 = 10_000_000;
 

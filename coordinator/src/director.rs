@@ -90,6 +90,8 @@ struct NodeRecord {
     /// How many of its reports have been applied, and the counts in the last of them.
     reports: u64,
     totals: Totals,
+    /// It has had a command, and none of its reports has been applied since.
+    owes_report: bool,
     has_closed: bool,
 }
 
@@ -116,19 +118,11 @@ impl Director {
             abort: None,
             outbox: VecDeque::new(),
         };
-        director.set_spill_store(|| Ok(Box::new(tempfile::tempfile()?)));
         match director.windows {
             Some(_) => director.open_window(),
             None => director.take_rung(Rung::Start),
         }
         director
-    }
-
-    /// Has [`Self::progress`] measure the time spent solving.
-    pub fn time_solvers(&mut self) {
-        static START: std::sync::LazyLock<std::time::Instant> =
-            std::sync::LazyLock::new(std::time::Instant::now);
-        self.set_clock(|| START.elapsed());
     }
 
     /// Has [`Self::progress`] measure the time spent solving, by this clock.
@@ -441,13 +435,18 @@ impl Director {
             record.reports += 1;
             require(number == record.reports, "one of its reports is missing or repeated")?;
             record.totals = totals;
+            record.owes_report = false;
             self.level_totals.add(total_changes);
             match &mut self.windows {
                 Some(windows) => windows.hear(node, status),
                 None => self.ladder.hear(node, status),
             }
         }
-        Ok(())
+        // A node that did not report would seem to have the same work still, and be commanded for ever.
+        require(
+            self.nodes.iter().all(|record| !record.owes_report),
+            "a command is acknowledged without a report",
+        )
     }
 
     /// Commands the nodes that have a part in the rung which the ladder has just taken. The others hear
@@ -492,6 +491,7 @@ impl Director {
         let mut commanded = NodeSet::default();
         for &(node, _) in &self.parts {
             commanded.insert(node);
+            self.nodes[node as usize].owes_report = true;
         }
         self.sole_node = if let [(node, _)] = self.parts[..] { Some(node) } else { None };
         task.spread(&commanded, &mut self.parts, |node, command| {

@@ -89,9 +89,8 @@ pub struct Outcome {
     /// How many values went from one node to another. It depends on the placement, and is not serialised.
     #[serde(skip)]
     pub remote_transfers: u64,
-    #[doc(hidden)]
     #[serde(skip)]
-    pub profile: Option<Profile>,
+    profile: Option<Profile>,
 }
 
 /// Where a run spent its wall time, if its setup asked for that to be measured.

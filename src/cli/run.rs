@@ -177,7 +177,7 @@ fn simulate(
     {
         note(advice);
     }
-    if let (Some(path), Some(measured)) = (&args.save_profile, &outcome.profile) {
+    if let (Some(path), Some(measured)) = (&args.save_profile, tryst_coordinator::profile_of(outcome)) {
         profile::write(path, measured)?;
     }
     Ok(match (&finish, &outcome.error) {

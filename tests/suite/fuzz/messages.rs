@@ -279,7 +279,8 @@ impl Scenario {
             }
             parties.director.progress();
         }
-        panic!("the messages never stop");
+        let next: Vec<_> = in_flight.iter().map(|packet| packet.open().message).collect();
+        panic!("the messages never stop; the next are {next:?}");
     }
 
     fn strike(&self, fault: Fault, in_flight: &mut VecDeque<Packet>) {

@@ -11,4 +11,3 @@ mod state;
 mod topology;
 
 pub use self::state::{Halt, Ladder, NodeState};
-pub use crate::steering;
