@@ -40,6 +40,7 @@ pub const RUNNING: Function = unsafe { Function::from_raw(running) };
 // SAFETY: it checks that its first argument is a thread, and uses no upvalue.
 pub const IS_YIELDABLE: Function = unsafe { Function::from_raw(is_yieldable) };
 
+/// It panics unless a script is running.
 fn with_runtime<T>(act: impl FnOnce(&Runtime) -> T) -> T {
     with_running(|script| act(&script.runtime)).expect("only scripts have coroutines")
 }
@@ -59,22 +60,24 @@ fn is_main(thread: Thread) -> bool {
 /// # Safety
 /// `caller` must be the running thread and have `thread` on its stack. `run` must return, and not jump.
 unsafe fn switched(caller: *mut lua_State, thread: *mut lua_State, run: impl FnOnce() -> c_int) -> c_int {
-    // SAFETY: the caller's stack keeps the thread alive until the switch back.
-    unsafe { switch_to(thread) };
-    if with_runtime(|runtime| runtime.interrupt.must_yield()) {
-        request_hook();
-    }
-    let status = run();
-    // SAFETY: the caller was the running thread before, and whoever made it so keeps it alive.
-    unsafe { switch_to(caller) };
-    if with_runtime(|runtime| runtime.interrupt.must_yield() || runtime.must_abort()) {
-        request_hook();
-    }
-    status
+    with_runtime(|runtime| {
+        // SAFETY: the caller's stack keeps the thread alive until the switch back.
+        unsafe { switch_to(thread) };
+        if runtime.interrupt.must_yield() {
+            request_hook();
+        }
+        let status = run();
+        // SAFETY: the caller was the running thread before, and whoever made it so keeps it alive.
+        unsafe { switch_to(caller) };
+        if runtime.interrupt.must_yield() || runtime.must_abort() {
+            request_hook();
+        }
+        status
+    })
 }
 
 /// # Safety
-/// Only a script's thread may call this, as a C function.
+/// Only a thread of a `Vm` may call this, as a C function.
 unsafe extern "C-unwind" fn resume(caller: *mut lua_State) -> c_int {
     // SAFETY: Lua raises an error unless slot 1 holds a thread, which that slot then keeps alive. The arguments are
     // moved only if the thread has room, and a refusal takes two of the 20 free slots.
@@ -138,7 +141,7 @@ unsafe extern "C-unwind" fn run_coroutine(caller: *mut lua_State, _: c_int, argu
 /// Unlike Lua's own, this lets preemption reach the coroutine's `__close` handlers.
 ///
 /// # Safety
-/// Only a script's thread may call this, as a C function.
+/// Only a thread of a `Vm` may call this, as a C function.
 unsafe extern "C-unwind" fn close(caller: *mut lua_State) -> c_int {
     // SAFETY: Lua raises an error unless slot 1 holds a thread. A thread with a call under way that has not yielded
     // or failed is active, and is refused. `lua_closethread` catches errors and leaves one on top, and the results
@@ -162,7 +165,7 @@ unsafe extern "C-unwind" fn close(caller: *mut lua_State) -> c_int {
 /// [`is_waiting`] knows it by its address, so it must not be copied by inlining.
 ///
 /// # Safety
-/// Only a script's thread may call this, as a C function.
+/// Only a thread of a `Vm` may call this, as a C function.
 #[inline(never)]
 unsafe extern "C-unwind" fn yield_values(lua: *mut lua_State) -> c_int {
     const OUTSIDE: &str = "attempt to yield from outside a coroutine; to let time pass, call `delay`";
@@ -177,7 +180,7 @@ unsafe extern "C-unwind" fn yield_values(lua: *mut lua_State) -> c_int {
 }
 
 /// # Safety
-/// Only a script's thread may call this, as a C function.
+/// Only a thread of a `Vm` may call this, as a C function.
 unsafe extern "C-unwind" fn push_is_waiting(caller: *mut lua_State) -> c_int {
     // SAFETY: the pointer is null unless slot 1 holds a thread, and the result takes one of the 20 free slots.
     unsafe {
@@ -188,7 +191,7 @@ unsafe extern "C-unwind" fn push_is_waiting(caller: *mut lua_State) -> c_int {
 }
 
 /// # Safety
-/// Only a script's thread may call this, as a C function.
+/// Only a thread of a `Vm` may call this, as a C function.
 unsafe extern "C-unwind" fn running(lua: *mut lua_State) -> c_int {
     // SAFETY: the thread is running, and the results take two of the 20 free slots.
     unsafe {
@@ -199,7 +202,7 @@ unsafe extern "C-unwind" fn running(lua: *mut lua_State) -> c_int {
 }
 
 /// # Safety
-/// Only a script's thread may call this, as a C function.
+/// Only a thread of a `Vm` may call this, as a C function.
 unsafe extern "C-unwind" fn is_yieldable(caller: *mut lua_State) -> c_int {
     // SAFETY: Lua raises an error unless slot 1 holds a thread, and at most two of the 20 free slots are used.
     unsafe {
