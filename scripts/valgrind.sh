@@ -10,8 +10,9 @@ cd "$(dirname "$0")/.."
 
 case "${1:-quick}" in
 quick)
-  filters=(lua:: sandbox::a_table_that_is_sent sandbox::closing_a_coroutine sandbox::only_the_kernel
-    sandbox::tables_are_traversed sandbox::a_callback_cannot scripts::every_process_is_unwound)
+  filters=(lua::a_guard lua::a_large_parameter lua::a_modal_model lua::an_occupation lua::the_test_of_a_filtered_get
+    sandbox::a_callback_cannot sandbox::a_table_that_is_sent sandbox::closing_a_coroutine sandbox::only_the_kernel
+    sandbox::tables_are_traversed scripts::every_process_is_unwound)
   ;;
 full) filters=(lua:: sandbox:: scripts:: modules:: resources:: tasks:: firing:: topology:: multiway::) ;;
 *) filters=("$@") ;;
