@@ -53,11 +53,6 @@ impl Interrupt {
         self.flags() != 0
     }
 
-    #[inline]
-    pub fn note_script(&self, actor: Option<ActorId>) {
-        self.0.running_script.store(actor.map_or(0, |actor| actor + 1), Ordering::Relaxed);
-    }
-
     pub(crate) fn clear_nudge(&self) {
         self.0.flags.fetch_and(!NUDGED, Ordering::Relaxed);
     }
@@ -130,7 +125,7 @@ impl Watchdog {
 /// A script interpreter's view of an [`Interrupt`]. While it lives, the thread that made it gets [`SIGNAL`]
 /// whenever the node must yield.
 pub struct Subscription {
-    pub interrupt: Interrupt,
+    interrupt: Interrupt,
     /// A subscription belongs to its thread, so it is not `Send`.
     thread_bound: PhantomData<*const ()>,
 }

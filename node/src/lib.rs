@@ -39,26 +39,23 @@
 //!    through [`Node::poll_message`].
 //! 5. When no process is ready and every batch is acknowledged, the node reports what it waits for.
 
+#![deny(unsafe_code)]
+#![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
+
 pub mod api;
 pub mod binding;
 mod executor;
 mod interrupt;
 mod island;
-pub mod kernel;
+mod kernel;
 mod memory;
 mod node;
 mod random;
 mod registry;
 mod script;
-mod superseded;
 
-pub use self::api::distribution::weighted_index;
 #[doc(no_inline)]
 pub use self::api::*;
-pub use self::binding::{
-    Coroutine, CostEvaluator, Exchange, Interpreter, Language, NewCostEvaluator, Returned, SIGNAL,
-    ScriptBody, ScriptError, SharedKernel, Subscription,
-};
 pub use self::interrupt::{Interrupt, Watchdog};
 pub use self::memory::{MemoryWatch, memory_ceiling};
 pub use self::node::Node;

@@ -50,7 +50,7 @@ pub struct Node {
     engagement: Engagement,
     island: Option<Box<Island>>,
     /// See [`Self::report_next_output`].
-    pub is_prompt: bool,
+    is_prompt: bool,
     has_started: bool,
     /// The nodes that get a command for the present instant.
     commanded: NodeSet,
@@ -150,6 +150,9 @@ impl Node {
         }
         if !self.early_batches.is_empty() {
             for (from, batch) in take(&mut self.early_batches) {
+                if batch.instant != *self.executor.kernel.borrow().instant() {
+                    return Err("a batch has waited for a command, and is of another instant");
+                }
                 self.handle_batch(from, batch)?;
             }
         }
@@ -157,9 +160,13 @@ impl Node {
     }
 
     fn handle_batch(&mut self, from: Address, batch: Batch) -> Result<(), &'static str> {
-        let is_at_its_instant = self.has_started && *self.executor.kernel.borrow().instant() == batch.instant;
+        let present = *self.executor.kernel.borrow().instant();
+        let is_at_its_instant = self.has_started && batch.instant == present;
         // Each island is at an instant of its own, so it never follows a batch's.
         if self.island.is_none() && !is_at_its_instant {
+            if batch.instant < present {
+                return Err("a batch is of an instant that this node has left");
+            }
             // The command must see the state as it was at quiescence, which this batch would change.
             if batch.commanded.contains(self.id) {
                 self.early_batches.push((from, batch));

@@ -8,7 +8,7 @@ use tryst_common::hash;
 ///
 /// Get one from [`Actor::random`](crate::api::Actor::random) or [`Actor::stream`](crate::api::Actor::stream).
 #[derive(Clone, Debug)]
-pub struct Random(pub Xoshiro256PlusPlus);
+pub struct Random(pub(crate) Xoshiro256PlusPlus);
 
 /// The stream that a key seeds. An actor's own stream has the actor's key.
 pub fn seeded_stream(key: u64) -> Random {

@@ -23,10 +23,9 @@ mod flow;
 mod mesh;
 mod shared_resources;
 
-use tryst_node::api::{Actor, Kind, Port};
+use tryst_node::api::Kind;
 
 pub use self::composite::start_composite;
-pub use self::flow::FOREVER;
 
 /// Every kind in this library, in the order in which `tryst kinds` lists them.
 pub fn kinds() -> Vec<Kind> {
@@ -52,11 +51,6 @@ pub fn kinds() -> Vec<Kind> {
         shared_resources::container(),
         shared_resources::store(),
     ]
-}
-
-/// The port of this name, if it has a channel.
-pub fn optional_port(actor: &Actor, name: &str) -> anyhow::Result<Option<Port>> {
-    Ok(actor.optional_port(name))
 }
 
 #[cfg(test)]

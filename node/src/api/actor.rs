@@ -64,7 +64,7 @@ impl Actor {
 
     /// Borrows the kernel for one call. It panics if `act` uses an `Actor`.
     #[inline(always)]
-    pub(crate) fn with_kernel<T>(&self, act: impl FnOnce(&mut Kernel, Pid) -> T) -> T {
+    pub(super) fn with_kernel<T>(&self, act: impl FnOnce(&mut Kernel, Pid) -> T) -> T {
         self.process.with_kernel(act)
     }
 

@@ -81,8 +81,7 @@ pub fn weighted_position(weights: Vec<f64>, random: &mut Random) -> Result<usize
     Ok(weighted_index(weights)?.sample(&mut random.0))
 }
 
-/// Prepares to draw positions.
-pub fn weighted_index(weights: Vec<f64>) -> Result<WeightedIndex<f64>> {
+fn weighted_index(weights: Vec<f64>) -> Result<WeightedIndex<f64>> {
     const RULE: &str = "weights must be numbers, 0 or more, and not all 0";
     ensure!(weights.iter().sum::<f64>().is_finite(), RULE);
     WeightedIndex::new(weights).ok().context(RULE)

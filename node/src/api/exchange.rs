@@ -23,7 +23,7 @@ pub struct Exchange {
     /// Each value with its port, to be sent once the firing has ended.
     pub(super) outputs: Vec<(String, Value)>,
     pub(super) is_resumable: bool,
-    pub timestamp: Option<f64>,
+    pub(super) timestamp: Option<f64>,
 }
 
 impl Exchange {

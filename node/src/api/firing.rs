@@ -58,7 +58,7 @@ pub trait Fire {
 
 /// What [`Fire`]'s methods can see and do.
 pub struct Firing {
-    pub(crate) firings: Firings,
+    firings: Firings,
     partner: Option<Notified>,
 }
 

@@ -37,7 +37,7 @@ use crate::kernel::{Kernel, Notified, Port, Proposal};
 pub struct Firings {
     /// The actor's other operations.
     pub actor: Actor,
-    pub exchange: Exchange,
+    pub(super) exchange: Exchange,
     /// An event is proposed only if the model maps it or gives it a cost, or says to propose it always.
     proposes_begin: bool,
     proposes_end: bool,

@@ -14,7 +14,7 @@ use crate::kernel::{Kernel, Pid, Serial};
 pub type Coroutine = Pin<Box<dyn Future<Output = Result<()>>>>;
 
 /// What [`Actor::on_finish`](super::Actor::on_finish) leaves for the executor to call.
-pub type FinishHandler = Box<dyn FnOnce(ProcessHandle) -> Result<()>>;
+pub(crate) type FinishHandler = Box<dyn FnOnce(ProcessHandle) -> Result<()>>;
 
 /// A node's kernel, which its executor and all its processes share.
 pub type SharedKernel = Rc<KernelCell>;
@@ -51,7 +51,7 @@ impl Deref for KernelCell {
 
 /// Names one task of one process, and reaches the kernel that runs it.
 #[derive(Clone)]
-pub struct ProcessHandle {
+pub(crate) struct ProcessHandle {
     pub kernel: SharedKernel,
     pub pid: Pid,
     /// Gives each task a random stream of its own. It is 0 for the actor's main body.

@@ -13,7 +13,8 @@ use crate::kernel::resources::message::Message;
 use crate::kernel::resources::{Meters, Sort, Spec, Stock, Ticket};
 
 impl Spec {
-    /// Reads the settings from the parameters that [`Sort::params`] names.
+    /// Reads and checks an actor's own `capacity`, `initial` and `preemptive`. By default a resource has one
+    /// slot, and a container or a store has no limit.
     pub fn read(sort: Sort, params: &Params) -> Result<Self> {
         let params = params.own();
         let default_capacity = if sort == Sort::Resource { 1.0 } else { f64::INFINITY };

@@ -8,4 +8,4 @@ pub mod queueing;
 pub mod routing;
 
 /// The `count` or the `capacity` of an actor that has no limit.
-pub const FOREVER: u64 = u64::MAX;
+const FOREVER: u64 = u64::MAX;
