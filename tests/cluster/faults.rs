@@ -57,7 +57,7 @@ const FAULTS: [Fault; 12] = [
     StalledReader,
 ];
 
-/// Some may have ended meanwhile.
+/// Sends a signal to processes, some of which may have ended meanwhile.
 fn signal_all(processes: &[u32], number: i32) {
     // SAFETY: it only sends signals, to processes of this test's cluster.
     processes.iter().for_each(|&process| _ = unsafe { libc::kill(process as i32, number) });
@@ -227,7 +227,7 @@ impl<'a> Site<'a> {
         let start = move || command.stdout(writer).stderr(Stdio::null()).spawn().unwrap();
         let mut client = self.hosts.on("client", start);
         self.cluster.await_run(id, "done");
-        // So that its calls to etcd time out too.
+        // This makes its calls to etcd time out too.
         sleep(TIMEOUT);
         assert!(client.try_wait().unwrap().is_none(), "the pipe held all the output");
         reader.read_to_string(&mut shown).unwrap();

@@ -25,7 +25,7 @@ pub fn shell(script: &str) {
     assert!(ran.status.success(), "{script}: {}", String::from_utf8_lossy(&ran.stderr));
 }
 
-/// Moves this thread, and what it starts from now on, to new namespaces. Returns that of the network.
+/// Moves this thread, and what it starts from now on, to new namespaces. Returns the network namespace.
 fn unshare(kinds: i32) -> File {
     // SAFETY: it takes no pointer, and changes only this thread.
     let failed = unsafe { libc::unshare(kinds) } != 0;
@@ -106,7 +106,7 @@ impl Hosts {
         self.on(name, || shell(&format!("tc qdisc replace dev eth0 root {limit}")));
     }
 
-    /// All that run on any host, whoever their parents are.
+    /// All the processes that run on any host, whoever their parents are.
     pub fn processes(&self) -> BTreeSet<u32> {
         let spaces: Vec<_> = self.hosts.values().map(|host| host.space.metadata().unwrap().ino()).collect();
         let all =

@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 use crate::desk::{Ran, http_get, metric, project, until};
 use crate::rig::Cluster;
 
-/// It has the shipped config, but for the targets.
+/// Prometheus gets the shipped config, with this cluster's members as its targets.
 fn start_prometheus(cluster: &mut Cluster) {
     let ports = [("c1", 7401), ("c2", 7402), ("n1", 7411), ("n2", 7412), ("n3", 7413)];
     let config =

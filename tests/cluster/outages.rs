@@ -13,7 +13,7 @@ fn etcdctl(cluster: &Cluster, line: &str) {
     assert_eq!(ran.status, Some(0), "{ran:?}");
 }
 
-/// The members go on running.
+/// Only etcd is restarted. The members go on running.
 fn restore_snapshot(cluster: &mut Cluster) {
     etcdctl(cluster, "snapshot restore snapshot.db --data-dir restored");
     cluster.signal("etcd", SIGKILL);

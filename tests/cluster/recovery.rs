@@ -16,7 +16,7 @@ fn a_frozen_node_and_a_frozen_leader_are_replaced_and_can_come_back() {
     cluster.await_recovery(1);
     cluster.signal("c1", SIGSTOP);
     cluster.await_state("c2", &["leader"]);
-    // It wakes believing that it leads, with output in hand.
+    // The frozen coordinator wakes believing that it still leads, with output that it has yet to store.
     ["c1", "n2"].iter().for_each(|name| cluster.signal(name, SIGCONT));
     assert_eq!(cluster.finish(), (2, 2));
     cluster.await_state("c1", &["standby"]);

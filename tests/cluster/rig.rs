@@ -19,7 +19,7 @@ pub fn setting(name: &str, quick: usize) -> usize {
     std::env::var(format!("TRYST_{name}")).map_or(quick, |number| number.parse().unwrap())
 }
 
-/// Dropping it kills it.
+/// A child process that is killed when this is dropped.
 pub struct Process(Child);
 
 impl Drop for Process {
@@ -32,12 +32,12 @@ impl Drop for Process {
 pub struct Cluster {
     processes: BTreeMap<String, Process>,
     pub desk: Desk,
-    /// That of etcd. No other test has it, so that its ports are free.
+    /// The loopback address of this cluster's etcd. No other test has it, so its ports are free.
     pub host: String,
 }
 
 impl Cluster {
-    /// Nothing is started. `settings` go into `[cluster]`.
+    /// Writes a cluster's files, and starts nothing. `settings` go into `[cluster]`.
     pub fn plan(settings: &str) -> Self {
         static MADE: AtomicU32 = AtomicU32::new(1);
         let [.., high, low] = std::process::id().to_be_bytes();
@@ -54,7 +54,7 @@ impl Cluster {
         Self { processes: BTreeMap::new(), desk, host }
     }
 
-    /// A name that begins with `c` is a coordinator's, and the first of those leads.
+    /// Starts etcd and the members named. A name that begins with `c` is a coordinator's, and the first leads.
     pub fn start(settings: &str, members: &str) -> Self {
         let mut cluster = Self::plan(settings);
         cluster.start_etcd("http", "");
@@ -72,7 +72,7 @@ impl Cluster {
         self.spawn("etcd", &mut self.program("etcd", &line));
     }
 
-    /// It sees none of the proxies that the environment may name.
+    /// A command for an outside program. Its environment is cleared, so that it uses no proxy.
     pub fn program(&self, name: &str, line: &str) -> Command {
         let mut command = Command::new(name);
         command.args(line.split_whitespace()).current_dir(self.desk.path(""));
@@ -132,7 +132,7 @@ impl Cluster {
             .insert(name.to_owned(), Process(child.unwrap_or_else(|error| panic!("{command:?}: {error}"))));
     }
 
-    /// `variables` are without `TRYST_`.
+    /// A `tryst` command for this cluster. Each of `variables` is set with `TRYST_` before its name.
     pub fn command(&self, line: &str, variables: &[(&str, &str)]) -> Command {
         let mut command = self.desk.command(line);
         command.env("TRYST_CONFIG", "c.toml").env("TMPDIR", self.desk.path("tmp"));
@@ -272,7 +272,7 @@ impl Cluster {
         (ran.summary()["run"]["recoveries"].as_u64().unwrap(), row["retries"].as_u64().unwrap())
     }
 
-    /// `ran` had `--json --out out`.
+    /// Compares a run that had `--json --out out` with the same model in one process.
     pub fn assert_same_as_alone(&self, ran: &Ran, model: &str) {
         self.assert_same_in(&["records.jsonl", "events.jsonl", "timeline.jsonl"], ran, model);
     }

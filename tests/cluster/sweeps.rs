@@ -5,7 +5,7 @@ use libc::{SIGINT, SIGKILL, SIGTERM};
 use crate::desk::{signal, until};
 use crate::rig::Cluster;
 
-/// As a terminal does. The sweep leads its group of processes.
+/// Signals the sweep's whole process group, as a terminal does.
 fn signal_group(cluster: &Cluster, number: i32) {
     // SAFETY: it only sends a signal, to processes that this test started.
     assert_eq!(unsafe { libc::killpg(cluster.pid("sweep") as i32, number) }, 0);

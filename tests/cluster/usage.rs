@@ -9,13 +9,13 @@ pub fn children(process: u32) -> Vec<u32> {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Usage {
-    /// Resident, and not from a file.
+    /// The memory that is resident and not mapped from a file.
     pub kibibytes: u64,
     pub descriptors: usize,
 }
 
 impl Usage {
-    /// `None` once it has ended.
+    /// `None` once the process has ended.
     pub fn of(process: u32) -> Option<Self> {
         let descriptors = fs::read_dir(format!("/proc/{process}/fd")).ok()?.count();
         let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;

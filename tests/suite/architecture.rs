@@ -18,7 +18,7 @@ fn schedule(processor: &str, jobs: &[(f64, f64, &str)]) -> Run {
     run_mapped(&model, &mapping)
 }
 
-/// When each job ends.
+/// The time at which each job ends.
 fn ends(processor: &str, jobs: &[(f64, f64, &str)]) -> Vec<f64> {
     let ran = schedule(processor, jobs);
     assert_eq!(ran.outcome.error, None);

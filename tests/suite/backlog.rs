@@ -1,4 +1,5 @@
-//! The limit on a channel's backlog, lowered so that small models reach it. It is part of the result.
+//! The limit on a channel's backlog, lowered so that small models reach it. A run that passes
+//! the limit must fail in the same way on any number of nodes.
 
 use std::sync::Arc;
 

@@ -1,4 +1,5 @@
-//! The configs that are shipped, and mistakes in a config. Those are found before anything is contacted.
+//! The configs that are shipped, and mistakes in a config. A mistake is found before
+//! the command contacts any host.
 
 use crate::support::{Desk, assert_has, project};
 

@@ -1,4 +1,4 @@
-//! Units, the player, templates, warnings, and what editors and terminals get.
+//! Conveniences: units of time, the `player` kind, templates, warnings, and output for editors and terminals.
 
 use std::io::Read;
 use std::os::fd::FromRawFd;

@@ -53,7 +53,7 @@ fn a_profile_in_format_1_opens_and_a_later_one_is_refused() {
     assert_has(&refused.stderr, "a later version of tryst");
 }
 
-/// A point's key covers the program, so the stored run is given today's.
+/// A sweep point's key includes a hash of the program, so the stored run's key is replaced by today's.
 #[test]
 fn a_sweep_in_format_1_goes_on_and_a_later_one_is_refused() {
     let (desk, sweep) = (stored(), "sweep model.toml --seeds 1 --out");

@@ -39,7 +39,7 @@ fn composites_nest_take_parameters_and_come_from_files() {
     assert_eq!(ran.outcome.counts.actors, 4, "a plain composite is only structure");
 }
 
-/// It sends twice for each input, with a delay between.
+/// A composite that sends twice for each input, with a delay between.
 fn directed(director: &str, inner: &str) -> String {
     let definition = format!(
         r#"[composites.twice]

@@ -58,7 +58,7 @@ fn counted_actors_are_paired_by_index() {
     assert_eq!(lines, ["0 p[0] \"q[0]\"", "0 p[1] \"q[1]\"", "0 p[2] \"q[0]\"", "0 p[3] \"q[1]\""]);
 }
 
-/// After each meeting, holds all others back for as long as its value says.
+/// A solver that, after each meeting, holds all others back for as long as that meeting's value says.
 struct Throttle(f64);
 
 impl Solver for Throttle {
@@ -83,7 +83,7 @@ fn a_users_solver_joins_the_chain() {
     assert_eq!(ran.transcript.events.iter().map(|event| event.1).collect::<Vec<_>>(), [0.0, 2.0, 4.0]);
 }
 
-/// With a user's solver every waiting event is looked at, which the usual path avoids.
+/// A user's solver makes each iteration look at every waiting event. Without one, short cuts are taken.
 #[test]
 fn looking_only_at_the_front_of_a_crowd_changes_nothing() {
     struct Idle;

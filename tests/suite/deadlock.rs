@@ -1,4 +1,4 @@
-//! The judgement on what is left waiting. `random/deadlock.rs` holds it to running on.
+//! The verdict on the tasks that a run leaves waiting. `random/deadlock.rs` checks it on random models.
 
 use tryst::{Actor, Deadlock, End, Kind, Kinds, Loader, Outcome, Result};
 
@@ -6,7 +6,7 @@ use crate::support::{Desk, assert_has, everywhere, run, signal, wires};
 
 const CLOCK: &str = "model.stop_time = 50\nactors.clock = { kind = 'clock', params.period = 1 }\n";
 
-/// A model that comes to rest must be judged the same beside a clock.
+/// A model that comes to rest must get the same verdict when an unrelated clock keeps the run going.
 fn judged(model: &str) -> Outcome {
     let (alone, beside) = (run(model).outcome, run(&format!("{CLOCK}{model}")).outcome);
     assert_eq!((&alone.error, alone.end, beside.end), (&None, End::Deadlock, End::StopTime));

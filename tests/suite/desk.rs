@@ -93,7 +93,7 @@ impl Ran {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error} in {self:?}"))
     }
 
-    /// The summary without what may differ between runs.
+    /// The summary without its `run` table, which tells where the run was made and how long it took.
     pub fn result(&self) -> Json {
         let mut summary = self.summary();
         summary.as_object_mut().unwrap().shift_remove("run").unwrap();
@@ -139,14 +139,14 @@ pub fn until<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     }
 }
 
-/// The status and the body.
+/// The status code and the body of the answer, or `None` if the server cannot be reached.
 pub fn http_get(address: &str, path: &str) -> Option<(u16, String)> {
     let (mut stream, mut reply) = (TcpStream::connect(address).ok()?, String::new());
     write!(stream, "GET {path} HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut reply)).ok()?;
     Some((reply.get(9..12)?.parse().ok()?, reply.split_once("\r\n\r\n")?.1.to_owned()))
 }
 
-/// A series is a metric's name with its labels, as `/metrics` writes them.
+/// The value of a series, which is a metric's name with its labels as `/metrics` writes them.
 pub fn metric(address: &str, series: &str) -> Option<f64> {
     http_get(address, "/metrics")?
         .1

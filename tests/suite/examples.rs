@@ -15,7 +15,7 @@ fn run(loader: Loader) -> Run {
     everywhere(&loader.load().unwrap())
 }
 
-/// The mean over seeds must be within four standard errors of the theory, and those must be small.
+/// The mean over seeds must be within four standard errors of the theory, and the error must be small.
 fn assert_matches_theory(name: &str, theory: &[(&[&str], f64)]) {
     const SEEDS: u32 = 16;
     let runs: Vec<_> =
@@ -120,7 +120,7 @@ fn the_video_pipeline_has_the_figures_that_its_page_shows() {
     }
 }
 
-/// Folders named `parts` hold composites, and `cluster` configs, which are no models.
+/// It passes over folders named `parts`, which hold composites, and `cluster`, which hold configs.
 fn models_in(folder: &Path) -> Vec<PathBuf> {
     let entries = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
     let is_model = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "toml");

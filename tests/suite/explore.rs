@@ -6,7 +6,7 @@ fn philosophers() -> Desk {
     Desk::new().with("m.toml", std::fs::read(project("configs/philosophers-untimed.toml")).unwrap())
 }
 
-/// It must give one result on any nodes.
+/// The run must give the same result on any number of nodes.
 fn replay(desk: &Desk, found: &Ran) -> Ran {
     let line = found.stdout.split_once("To replay it: tryst ").unwrap().1;
     let [alone, two, three] = ["", "--nodes 2", "--nodes 3 --placement round-robin"]

@@ -42,7 +42,7 @@ impl Endless {
     }
 }
 
-/// A summary is written only by a run that ends in order, within the second that it is given.
+/// An interrupted run has under a second to end in order, and only then does it write a summary.
 #[test]
 fn an_interrupt_ends_any_loop_and_keeps_the_output() {
     let loops = [
@@ -80,7 +80,7 @@ fn a_worker_that_keeps_dying_ends_the_run_with_its_name() {
         [("while true do delay(1) end", 1), ("while true do end", 0), ("while true do end", 2)]
     {
         let endless = Endless::start(code, "--nodes 3 --placement round-robin");
-        // The first uses up no retry.
+        // The first death uses up no retry.
         for (attempt, number) in (1..).zip([libc::SIGTERM, libc::SIGKILL, libc::SIGKILL, libc::SIGKILL]) {
             signal(endless.worker(attempt, node), number);
         }

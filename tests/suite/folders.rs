@@ -15,7 +15,7 @@ fn desk() -> Desk {
     Desk::new().with("m.toml", MODEL)
 }
 
-/// The command must say this, and change nothing in the folder `o`.
+/// The command must be refused with this message, and change nothing in the folder `o`.
 #[track_caller]
 fn assert_refused(desk: &Desk, line: &str, message: &str) {
     let before = desk.contents("o");

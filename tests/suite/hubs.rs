@@ -1,5 +1,5 @@
-//! Many actors or tasks at one port or on one line, where a node takes short cuts. Partners on other nodes get
-//! none, so `everywhere` holds each short cut to the long way.
+//! Many actors or tasks at one port or on one line, where a node takes short cuts. It takes none for partners
+//! on other nodes, so `everywhere` compares each short cut with the general code.
 
 use std::fmt::Write;
 

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use crate::support::{Desk, Ran, assert_has, signal, wires};
 
-/// For each process. Time is that of the processor, so a busy machine cannot fail a test.
+/// The caps are for each process. The one on time counts processor time, so a busy machine cannot fail a test.
 const MEBIBYTES: u64 = 3072;
 const SECONDS: u64 = 30;
 const PLACEMENTS: [&str; 2] = ["", "--nodes 2 --placement round-robin"];

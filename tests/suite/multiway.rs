@@ -4,7 +4,7 @@ use tryst::{Actor, Deadlock, Kind, Kinds, Loader, Result};
 
 use crate::support::{everywhere, run, wires};
 
-/// Each is ready one unit of time later than the one before.
+/// Each actor is ready one unit of time later than the one before.
 const SENDERS: &str =
     "actors.tx = { count = 2, code = 'delay(index + 1) send(\"out\", index + 10) print(\"sent\")' }\n";
 const RECEIVERS: &str =

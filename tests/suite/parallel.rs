@@ -40,7 +40,7 @@ fn auto_cuts_a_mesh_near_its_waist_and_respects_pins() {
     let placed = homes(&mesh, 4);
     let channels = mesh.spec.channels.iter();
     let cut = channels.filter(|link| placed[link.from.actor as usize] != placed[link.to.actor as usize]);
-    // Quarters cut 64, and round-robin 480.
+    // Splitting the mesh into quarters cuts 64 channels, and round-robin cuts 480.
     assert!(cut.count() <= 110);
     assert!((0..4).all(|node| placed.iter().filter(|&&home| home == node).count().abs_diff(64) <= 2));
     let pairs = format!("[actors.a]\ncount = 4\nnode = '3 - index'\n{IDLE}\n[actors.b]\ncount = 4\n{IDLE}");

@@ -5,7 +5,7 @@ use tryst::{Deadlock, Figures, Loader};
 use crate::network::Run;
 use crate::support::{assert_has, run};
 
-/// The script has it as `r`, and `at(time, function)` to start a task then.
+/// The script sees the resource as `r`, and can call `at(time, function)` to start a task at that time.
 fn both_ways(sort: &str, options: &str, code: &str) -> [Run; 2] {
     let script = |make: &str| {
         format!(

@@ -1,4 +1,4 @@
-//! The timeline, and what the commands make of a result folder. `tests/readers` has other programs read that.
+//! The timeline, and what the commands make of a result folder. `tests/readers` has other programs read the exports.
 
 use serde_json::{Value as Json, json};
 

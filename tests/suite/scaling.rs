@@ -12,7 +12,7 @@ use crate::support::{assert_has, project, wires};
 struct Costs {
     hops: usize,
     messages: usize,
-    /// Those that the coordinator sends or receives.
+    /// The messages that the coordinator sends or receives.
     central: usize,
     central_bytes: usize,
 }

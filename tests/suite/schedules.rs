@@ -1,4 +1,5 @@
-//! When mapped jobs start, where, and what the timeline shows of that. `random/schedules.rs` has a reference.
+//! When mapped jobs start, where, and what the timeline shows of that. `random/schedules.rs` compares with a
+//! reference scheduler.
 
 use serde_json::Value as Json;
 use tryst::Loader;
@@ -139,7 +140,7 @@ fn a_job_goes_to_the_resource_that_can_start_it_first() {
     };
     let names = ["a", "b", "x"];
     assert_eq!(responses(&on_two(&[("a", 0, 9, 5), ("b", 0, 4, 5), ("x", 1, 2, 0)]), names), [9.0, 4.0, 5.0]);
-    // It takes a free core before it preempts, and leaves to a job the only resource that that can use.
+    // A job takes a free core rather than preempt, and avoids a resource that is another job's only choice.
     assert_eq!(
         responses(&on_two(&[("a", 0, 9, 0), ("b", 50, 1, 0), ("x", 1, 2, 5)]), names),
         [9.0, 1.0, 2.0]

@@ -39,7 +39,8 @@ pub fn run_mapped(toml: &str, mapping: &str) -> Run {
     everywhere(&load_mapped(toml, mapping, Kinds::builtin()).unwrap())
 }
 
-/// A script beside another that churns the Lua state which they share only in one process.
+/// A model of a script and a second actor that allocates and frees Lua objects. The two share a Lua state
+/// only in one process, so any effect of one on the other shows as a difference across nodes.
 pub fn beside_a_neighbour(code: &str) -> String {
     let neighbour = "keep = {} for i = 1, 2000 do keep[{}] = 'k' .. i end";
     format!("[actors.a]\ncode = '''{code} '''\n[actors.b]\ncode = '''{neighbour}'''")

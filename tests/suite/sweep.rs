@@ -226,7 +226,7 @@ fn points_may_have_labels() {
     assert_has(&desk.tryst("sweep m.toml --points p.csv").stderr, "did you mean `list`?");
 }
 
-/// A Rust kind is part of the program's file, so any change to that stands for a change to a kind.
+/// A Rust kind is compiled into the program, so a sweep takes any change to the program for a changed kind.
 #[test]
 fn runs_are_reused_only_by_the_program_that_made_them() {
     let desk = Desk::new().with("m.toml", NOISY);

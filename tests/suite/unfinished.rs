@@ -5,7 +5,7 @@ use tryst::{Figures, Loader};
 use crate::network::Run;
 use crate::support::{Desk, assert_has, everywhere, project, run, wires};
 
-/// The count, the sum, the number that are open, and the oldest.
+/// A statistic's count and sum, the number of its waits that are still open, and the age of the oldest.
 fn samples(ran: &Run, name: &str) -> (u64, f64, u64, f64) {
     let Figures::Samples { count, sum, open, oldest, .. } = ran.outcome.stats[name] else {
         panic!("`{name}` is a level")
@@ -13,7 +13,7 @@ fn samples(ran: &Run, name: &str) -> (u64, f64, u64, f64) {
     (count, sum, open, oldest)
 }
 
-/// The least, the mean and the greatest.
+/// A statistic's minimum, mean and maximum.
 fn level(ran: &Run, name: &str) -> [f64; 3] {
     let Figures::Level { min, mean, max, .. } = ran.outcome.stats[name] else {
         panic!("`{name}` is no level")

@@ -96,7 +96,7 @@ fn progress(ran: &Run) -> BTreeMap<&str, usize> {
     steps
 }
 
-/// Of a simple model: the actors that are on a circle, by following who waits for whom.
+/// For a simple model, the actors that are on a circle, by following who waits for whom.
 fn circles(ran: &Run) -> BTreeSet<String> {
     let (mut steps, mut holders) = (BTreeMap::new(), BTreeMap::new());
     for (_, actor, name, value) in &ran.transcript.records {

@@ -26,7 +26,7 @@ pub const SIGNS: [&str; 16] = [
     "energy",
 ];
 
-/// Each has the ports `in` and `out`.
+/// The stages of a pipeline. Each has the ports `in` and `out`.
 const STAGES: [&str; 14] = [
     "code = '''for n = 1, 30 do
        local all = rand.integer(0, 1) == 0

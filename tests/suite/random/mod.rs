@@ -20,7 +20,7 @@ use self::plan::{Plan, actor_name};
 use self::reference::Reference;
 use crate::network::{Run, across_nodes, in_one_process, interrupted_across_nodes};
 
-/// `TRYST_MODELS` sets another number.
+/// How many models to try. The variable `TRYST_MODELS` overrides the default.
 const MODELS: u64 = 2400;
 
 /// The four families of models take turns.
@@ -63,7 +63,7 @@ fn timelines_and_schedules_of_random_models_agree_everywhere() {
         lines += std::mem::take(&mut traced.transcript.timeline).len() as u64;
         assert_eq!(traced, usual, "tracing changes model {seed}");
 
-        // Every fork has a second step.
+        // Every fork has at least two steps, so these picks always fit.
         let picks = (0..500).filter(|fork| (fork + seed) % 3 == 0).map(|fork| (fork, 1)).collect();
         Arc::make_mut(&mut model.spec).schedule = Some(Schedule { picks, search: None });
         let steered = in_one_process(&model);

@@ -18,7 +18,7 @@ struct Branch {
     channel: usize,
     side: Side,
     lane: usize,
-    /// Its place in a choice, from 1.
+    /// The branch's place in its choice, counted from 1.
     position: Option<usize>,
 }
 
@@ -27,7 +27,7 @@ enum Wait {
     #[default]
     Nothing,
     Parked,
-    /// For all of these.
+    /// It waits until all of these are done.
     Transfers(Vec<Branch>),
     Choice {
         branches: Vec<Branch>,
@@ -76,7 +76,7 @@ type Unit = (usize, usize);
 struct Contender<T> {
     unit: Unit,
     priority: bool,
-    /// Each with when it became ready, its tie, and the other chooser that it binds.
+    /// The possible branches, each with when it became ready, its tie-break, and the other chooser that it binds.
     options: Vec<(T, Instant, u64, Option<Unit>)>,
 }
 

@@ -17,7 +17,7 @@ struct Task {
     cost: u64,
     offset: u64,
     deadline: u64,
-    /// Each with its release and the work that is left.
+    /// Its unfinished jobs, each with its release and the work that is left.
     jobs: VecDeque<(u64, u64)>,
     responses: Vec<u64>,
     /// The ticks in which it runs.
