@@ -4,8 +4,9 @@
 use std::path::{Path, PathBuf};
 
 use tryst_common::schedule::Schedule;
-use tryst_formats::{Frozen, Importer, Manner, Mistake};
+use tryst_formats::{Importer, Mistake, ModelSource, RunOptions};
 use tryst_runtime::Model;
+use tryst_runtime::model::ModelInternals;
 
 use crate::kinds::Kinds;
 
@@ -13,9 +14,10 @@ use crate::kinds::Kinds;
 const IMPORTERS: &[Importer] = &[tryst_ptolemy::MOML];
 
 /// Loads a model from the texts that were stored with a run.
-pub(crate) fn load_stored(mut stored: Frozen, kinds: &Kinds) -> Result<Model, Mistake> {
+#[cfg(feature = "cluster")]
+pub(crate) fn load_stored(mut stored: ModelSource, kinds: &Kinds) -> Result<Model, Mistake> {
     let spec = stored.build(None, kinds.registry(), IMPORTERS)?;
-    Ok(Model::new(spec, kinds.registry().clone()))
+    Ok(Model::from_spec(spec, kinds.registry().clone()))
 }
 
 /// Loads a model from a file or a text, with the same overrides that `tryst run` offers.
@@ -37,7 +39,7 @@ pub struct Loader {
     mapping: Option<PathBuf>,
     overrides: Vec<(String, String)>,
     bindings: Vec<(String, PathBuf)>,
-    pub(crate) manner: Manner,
+    pub(crate) run_options: RunOptions,
 }
 
 impl Loader {
@@ -51,7 +53,7 @@ impl Loader {
             mapping: None,
             overrides: Vec::new(),
             bindings: Vec::new(),
-            manner: Manner::default(),
+            run_options: RunOptions::default(),
         }
     }
 
@@ -89,22 +91,22 @@ impl Loader {
 
     /// Makes the run follow a schedule that `tryst explore` has printed.
     pub fn schedule(mut self, schedule: Schedule) -> Self {
-        self.manner.schedule = Some(schedule);
+        self.run_options.schedule = Some(schedule);
         self
     }
 
     /// Reads and checks the model, and all the files that it names.
     pub fn load(self) -> Result<Model, Mistake> {
-        self.freeze().map(|(model, _)| model)
+        self.load_with_source().map(|(model, _)| model)
     }
 
     /// Loads the model, and also returns all that it was loaded from, which can be sent to a cluster.
-    pub(crate) fn freeze(self) -> Result<(Model, Frozen), Mistake> {
+    pub(crate) fn load_with_source(self) -> Result<(Model, ModelSource), Mistake> {
         let (mut source, folder) = self.source();
         let kinds = self.kinds.registry();
         let spec =
             source.build(Some(folder), kinds, IMPORTERS).map_err(|mistake| in_folder(folder, mistake))?;
-        Ok((Model::new(spec, kinds.clone()), source))
+        Ok((Model::from_spec(spec, kinds.clone()), source))
     }
 
     /// Translates a model of another tool into TOML that needs no other file.
@@ -116,10 +118,10 @@ impl Loader {
     }
 
     /// What to load, with every path made relative to the model's folder, and that folder.
-    fn source(&self) -> (Frozen, &Path) {
+    fn source(&self) -> (ModelSource, &Path) {
         let folder = self.path.parent().unwrap_or(Path::new(""));
         let name = self.path.strip_prefix(folder).unwrap_or(&self.path).to_string_lossy().into_owned();
-        let source = Frozen {
+        let source = ModelSource {
             files: self.text.iter().map(|text| (name.clone(), text.clone())).collect(),
             name,
             seed: self.seed,
@@ -130,7 +132,7 @@ impl Loader {
                 .iter()
                 .map(|(name, path)| (name.clone(), from_folder(folder, path)))
                 .collect(),
-            manner: self.manner.clone(),
+            run_options: self.run_options.clone(),
         };
         (source, folder)
     }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum, value_parser};
 use tryst_common::wire::MOST_NODES;
 use tryst_coordinator::{Placement, Profile};
-use tryst_formats::Trace;
+use tryst_formats::TraceOptions;
 
 use crate::{Kinds, Loader, Schedule};
 
@@ -157,7 +157,7 @@ impl RunArgs {
         if let Some(schedule) = &self.schedule {
             loader = loader.schedule(schedule.clone());
         }
-        loader.manner.trace = self.traces().then(|| Trace {
+        loader.run_options.trace = self.traces().then(|| TraceOptions {
             actors: self.trace_actors.clone(),
             from: self.trace_from,
             until: self.trace_until,

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use tryst_common::text::counted;
 use tryst_coordinator::Placement;
+use tryst_runtime::model::ModelInternals;
 
 use super::args::ModelArgs;
 use super::status::Status;
@@ -11,15 +12,15 @@ use super::{lint, terminal};
 use crate::{Kinds, Model};
 
 pub fn run(args: &ModelArgs, kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> Status {
-    let (model, files) = match args.loader(kinds).freeze() {
+    let (model, files) = match args.loader(kinds).load_with_source() {
         Ok((model, files)) => (prepare(model), files),
         Err(mistake) => return Status::BadInput.because(mistake),
     };
-    for warning in model.spec.warnings.iter().cloned().chain(lint::warnings(&model.spec, files.texts())) {
+    for warning in model.spec().warnings.iter().cloned().chain(lint::warnings(model.spec(), files.texts())) {
         terminal::warn(warning);
     }
-    let advice = model.advice(&Placement::Auto.homes(&model.spec, 2, None));
-    let model = model.spec;
+    let advice = model.advice(&Placement::Auto.homes(model.spec(), 2, None));
+    let model = model.spec().clone();
     let parts = [
         (model.actors.len(), "actor"),
         (model.channels.len(), "channel"),

@@ -24,6 +24,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::{CommandFactory, Parser};
+use tryst_runtime::model::ModelInternals;
 use tryst_runtime::workers;
 
 use self::args::ModelArgs;
@@ -56,7 +57,7 @@ pub fn main_with(kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> ExitCode
         Command::Report { folder } => results::report(&folder),
         Command::Export { folder, format } => results::export(&folder, format),
         Command::Graph { model, format, all } => {
-            with_model(&model, kinds, |model| results::graph(&model.spec, format, all))
+            with_model(&model, kinds, |model| results::graph(model.spec(), format, all))
         }
         Command::Diff { first, second } => results::diff(&first, &second),
         Command::Sweep(args) => sweep::run(&args, kinds),

@@ -13,6 +13,7 @@ use tryst_coordinator::{Deadlock, End, plain};
 use tryst_node::Interrupt;
 use tryst_runtime::director_loop::Plan;
 use tryst_runtime::meters::Meter;
+use tryst_runtime::model::ModelInternals;
 use tryst_runtime::monitor::{BusyClock, Metrics, Slot, http};
 use tryst_runtime::replay::AttemptEnd;
 use tryst_runtime::simulation::run_watched;
@@ -43,8 +44,8 @@ pub fn run(args: &RunArgs, kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -
         Ok(model) => prepare(args.script_memory.into_iter().fold(model, Model::with_script_memory)),
         Err(mistake) => return Status::BadInput.because(mistake),
     };
-    model.profile = args.profile.clone().map(Arc::new);
-    model.profiles = args.save_profile.is_some();
+    model.set_profile(args.profile.clone());
+    model.set_profiling(args.save_profile.is_some());
     match open_outputs(args) {
         Ok((port, streams)) => simulate(args, &model, interrupt, port, streams)
             .unwrap_or_else(|error| Status::of_output(error.context("cannot write the output"))),
@@ -126,18 +127,23 @@ fn simulate(
     };
     let mut parallel = None;
     let mut homes = Arc::default();
-    let mut watcher = ProgressWatcher::new(model.spec.clone(), args.nodes.is_none().then(|| meter.clone()));
+    let mut watcher = ProgressWatcher::new(model.spec().clone(), args.nodes.is_none().then(|| meter.clone()));
     let finish = if let Some(nodes) = args.nodes {
         monitor(false);
         let mut plan = Plan::new(model, args.placement, nodes);
         plan.watcher = Some(&mut watcher);
-        let finish =
-            Workers { count: nodes, script_memory: model.script_memory, interrupt, metrics: &metrics, meter }
-                .run(&mut plan, &mut streams, |fault| {
-                    recoveries += 1;
-                    metrics.add("recoveries_total", &[], 1.0);
-                    note(format_args!("replaying the run: {}", fault.why));
-                })?;
+        let finish = Workers {
+            count: nodes,
+            script_memory: model.script_memory(),
+            interrupt,
+            metrics: &metrics,
+            meter,
+        }
+        .run(&mut plan, &mut streams, |fault| {
+            recoveries += 1;
+            metrics.add("recoveries_total", &[], 1.0);
+            note(format_args!("replaying the run: {}", fault.why));
+        })?;
         homes = plan.homes();
         parallel = plan.advice;
         finish
@@ -155,8 +161,8 @@ fn simulate(
     let (AttemptEnd::Completed(outcome) | AttemptEnd::Abandoned(outcome)) = &finish;
     let facts = Facts {
         id: None,
-        model: model.spec.name.clone(),
-        seed: model.spec.seed,
+        model: model.spec().name.clone(),
+        seed: model.spec().seed,
         nodes: args.nodes.unwrap_or(1),
         placement: args.nodes.map(|_| args.placement.to_string()),
         parallel: parallel.clone(),
@@ -169,7 +175,7 @@ fn simulate(
     plain::write(&mut text, outcome)?;
     print(if args.output.json { &summary } else { str::from_utf8(&text)? })?;
     if let Some(folder) = &args.output.out {
-        complete_folder(folder, &model.spec, &homes, &summary, args.report)?;
+        complete_folder(folder, model.spec(), &homes, &summary, args.report)?;
     }
     if let Some(advice) = parallel
         && !args.output.json

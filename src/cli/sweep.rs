@@ -9,6 +9,7 @@ use clap::{Args, value_parser};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use tryst_common::mistake;
 use tryst_common::text::counted;
+use tryst_runtime::model::ModelInternals;
 
 use super::args::ModelArgs;
 use super::status::Status;
@@ -74,8 +75,8 @@ pub fn run(args: &SweepArgs, kinds: Kinds) -> Status {
 
 fn sweep(args: &SweepArgs, kinds: Kinds) -> Result<Status> {
     let base = args.model.loader(kinds);
-    let (model, files) = base.clone().freeze()?;
-    let model = model.spec;
+    let (model, files) = base.clone().load_with_source()?;
+    let model = model.spec().clone();
     let params: Vec<_> = model.params.named().map(|(name, _)| name).collect();
     let (rows, has_labels) =
         args.points.as_ref().map_or(Ok((vec![Vec::new()], false)), |file| read_rows(file, &params))?;

@@ -8,13 +8,13 @@
 mod waiting;
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
 
 use anyhow::Result;
 use indexmap::IndexMap;
 use rustc_hash::FxHashSet;
 use tryst_common::schedule::{Schedule, Search};
 use tryst_coordinator::{Blocked, Deadlock, End, Outcome};
+use tryst_runtime::model::ModelInternals;
 use tryst_semantics::steering::Path;
 
 pub use self::waiting::extra_waits;
@@ -99,7 +99,7 @@ impl Explorer<'_> {
     /// Runs the model once. With `dice`, the picks are random, from that seed.
     fn run(&self, schedule: Schedule, dice: Option<u64>) -> Result<(Outcome, Path)> {
         let mut model = self.model.clone();
-        Arc::make_mut(&mut model.spec).schedule =
+        model.spec_mut().schedule =
             Some(Schedule { search: Some(Search { effort: MOST_EFFORT_OF_A_RUN, dice }), ..schedule });
         tryst_runtime::simulation::explore(&model)
     }

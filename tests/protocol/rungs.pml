@@ -167,7 +167,7 @@ inline release() {
                        !(LINK(from, _pid) ? [Batch, _, eval(own.moment), _]))
 #endif
 
-/* `Node::handle`, after `Mailbox::at_hand` has dropped what is of another epoch. */
+/* `Node::handle`, after `Inbox::take_buffered` has dropped what is of another epoch. */
 inline handle(from) {
   d_step {
     len(LINK(from, _pid)) > 0 && !IS_HELD(from) ->
@@ -244,7 +244,7 @@ inline assert_quiescence() {
   }
 }
 
-/* A rung stands for a record. `Replay` skips those that were stored, and `Ledger::write` has etcd check the term. */
+/* A rung stands for a record. `Replay` skips those that were stored, and `Leadership::write` has etcd check the term. */
 inline store() {
   if
 #ifdef BUG_ANY_TERM
@@ -266,7 +266,7 @@ inline command(node, decision) {
 #define IS_FREE(node) !(commanded[EPOCH] >> (node) & 1)
 #define CROSSES(node) (SEEN(reports, node, 0) == BRANCH || SEEN(reports, node, 1) == BRANCH)
 
-/* `crossing::decide`. A chooser with no chooser for a partner is decided by its own node. */
+/* `contenders::decide`. A chooser with no chooser for a partner is decided by its own node. */
 inline decide(node, side) {
   if
   :: IS_FREE(node) && SEEN(reports, node, side) == FIRM -> command(node, (CROSSES(node) -> side + 1 : 0))

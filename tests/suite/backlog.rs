@@ -1,16 +1,15 @@
 //! The limit on a channel's backlog, lowered so that small models reach it. A run that passes
 //! the limit must fail in the same way on any number of nodes.
 
-use std::sync::Arc;
-
 use tryst::{Loader, Model};
+use tryst_runtime::model::ModelInternals;
 
 use crate::network::Run;
 use crate::random::any_model;
 use crate::support::{assert_has, everywhere, wires};
 
 fn run_limited(mut model: Model, backlog: u32) -> Run {
-    Arc::make_mut(&mut model.spec).backlog = backlog;
+    model.spec_mut().backlog = backlog;
     everywhere(&model)
 }
 

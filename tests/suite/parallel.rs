@@ -2,6 +2,7 @@
 
 use tryst::{End, Loader, Model};
 use tryst_coordinator::Placement;
+use tryst_runtime::model::ModelInternals;
 
 use crate::network::{in_one_process, interrupted_across_nodes, with_nudges};
 use crate::support::{Desk, assert_has, everywhere, project, wires};
@@ -38,7 +39,7 @@ fn auto_cuts_links_before_rendezvous_and_long_links_before_short() {
 fn auto_cuts_a_mesh_near_its_waist_and_respects_pins() {
     let mesh = Loader::file(project("configs/bench/noc.toml")).set("n", 16).load().unwrap();
     let placed = homes(&mesh, 4);
-    let channels = mesh.spec.channels.iter();
+    let channels = mesh.spec().channels.iter();
     let cut = channels.filter(|link| placed[link.from.actor as usize] != placed[link.to.actor as usize]);
     // Splitting the mesh into quarters cuts 64 channels, and round-robin cuts 480.
     assert!(cut.count() <= 110);
@@ -62,7 +63,7 @@ fn a_profile_is_saved_and_weighs_the_next_placement() {
 
     profile["seconds"] = serde_json::json!({ "a[0]": 1, "a[1]": 1, "a[2]": 3, "a[3]": 1 });
     let weighed = serde_json::from_value(profile.clone()).unwrap();
-    let placed = Placement::Auto.homes(&desk.loader("m.toml").load().unwrap().spec, 2, Some(&weighed));
+    let placed = Placement::Auto.homes(desk.loader("m.toml").load().unwrap().spec(), 2, Some(&weighed));
     assert_eq!(placed.iter().filter(|&&home| home == placed[2]).count(), 1, "{placed:?}");
     let desk = desk.with("p.json", format!("\u{feff}{profile}\r\n")).with("bad.json", "{}");
     assert_eq!(desk.tryst("run m.toml --json --nodes 2 --profile p.json").result(), alone);

@@ -5,6 +5,7 @@ use tryst_common::encoding::encode;
 use tryst_common::wire::{Address, Message};
 use tryst_coordinator::Placement;
 use tryst_node::Node;
+use tryst_runtime::model::ModelInternals;
 
 use crate::support::{assert_has, project, wires};
 
@@ -20,7 +21,8 @@ struct Costs {
 fn count(toml: &str, nodes: u32, steps: u32) -> Costs {
     let model = Loader::text(format!("params = {{ n = {nodes}, steps = {steps} }}\n{toml}")).load().unwrap();
     let setup = model.place(Placement::RoundRobin, nodes);
-    let node = |id| Node::new(id, &setup.share(id), &model.kinds, Interrupt::default(), model.script_memory);
+    let node =
+        |id| Node::new(id, &setup.share(id), model.kinds(), Interrupt::default(), model.script_memory());
     let mut nodes: Vec<_> = (0..nodes).map(|id| node(id).unwrap()).collect();
     let (mut director, mut costs) = (model.director(&setup), Costs::default());
     while !director.is_over() {

@@ -11,11 +11,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use tryst_coordinator::summary::Facts;
 use tryst_coordinator::{Observer, Placement, Record, TracedEvent};
-use tryst_formats::{Frozen, Mistake};
+use tryst_formats::{Mistake, ModelSource};
 use tryst_node::Interrupt;
 use tryst_runtime::Model;
 use tryst_runtime::child::Parent;
 use tryst_runtime::director_loop::{LoopError, Plan};
+use tryst_runtime::model::ModelInternals;
 use tryst_runtime::replay::Replay;
 use tryst_runtime::sockets::{Sockets, runtime};
 use tryst_runtime::standstill::Standstill;
@@ -33,7 +34,7 @@ const BATCH_BYTES: usize = 4 << 20;
 const QUIET_INTERVALS: u64 = 8;
 
 /// The main function of a director's process. `load` builds the model from its submitted files.
-pub fn serve(load: impl FnOnce(Frozen) -> Result<Model, Mistake>) -> Result<()> {
+pub fn serve(load: impl FnOnce(ModelSource) -> Result<Model, Mistake>) -> Result<()> {
     Parent::serve(|parent, config, DirectorInput { submission, run }| {
         let runtime = runtime()?;
         let mut sockets = runtime.block_on(Sockets::bind(config, parent.meter.clone()))?;
@@ -43,9 +44,9 @@ pub fn serve(load: impl FnOnce(Frozen) -> Result<Model, Mistake>) -> Result<()> 
         match load(submission.model) {
             Ok(mut model) => {
                 let placement = submission.placement.parse::<Placement>().map_err(|error| anyhow!(error))?;
-                model.profile = submission.profile.map(Arc::new);
+                model.set_profile(submission.profile);
                 let warn = |warning| output.pending().warning = Some(warning);
-                let watcher = &mut Standstill::new(model.spec.clone(), warn);
+                let watcher = &mut Standstill::new(model.spec().clone(), warn);
                 let timed_output = output.clone();
                 thread::spawn(move || {
                     (1..).try_for_each(|interval| {

@@ -12,7 +12,7 @@ use crate::source::{Files, Loaded, Source};
 ///
 /// ```
 /// use tryst_formats::document::ItemMaker;
-/// use tryst_formats::{Frozen, Importer};
+/// use tryst_formats::{ModelSource, Importer};
 ///
 /// // In this format each line names an actor that does nothing.
 /// const ROSTER: Importer = Importer {
@@ -31,7 +31,7 @@ use crate::source::{Files, Loaded, Source};
 /// };
 ///
 /// let files = [("team.roster".into(), "ada\nbob".into())].into();
-/// let mut source = Frozen { name: "team.roster".into(), files, seed: Some(7), ..Frozen::default() };
+/// let mut source = ModelSource { name: "team.roster".into(), files, seed: Some(7), ..ModelSource::default() };
 /// # let kinds = tryst_node::Registry::new(Vec::new(), tryst_lua::LUA, |_, _| unreachable!());
 ///
 /// let model = source.build(None, &kinds, &[ROSTER])?;

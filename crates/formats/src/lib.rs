@@ -1,6 +1,6 @@
 //! Turns the files of a model into a [`Model`](tryst_common::model::Model) that can run.
 //!
-//! Loading has two steps, and [`Frozen::build`] takes both. Start reading there.
+//! Loading has two steps, and [`ModelSource::build`] takes both. Start reading there.
 //!
 //! 1. **Read.** The main file becomes a tree of [`Item`](document::Item)s, each of which knows its line. TOML
 //!    is read here. A file of another tool is read by an [`Importer`], which gives the tree that the same
@@ -36,6 +36,6 @@ pub mod sheet;
 pub mod source;
 
 pub use self::importer::{ImportOptions, Importer};
-pub use self::model_source::Frozen;
-pub use self::run_options::{Manner, Trace};
+pub use self::model_source::ModelSource;
+pub use self::run_options::{RunOptions, TraceOptions};
 pub use self::source::Mistake;

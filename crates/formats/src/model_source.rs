@@ -12,7 +12,7 @@ use tryst_node::Registry;
 use crate::build::{self, Overrides};
 use crate::document::Item;
 use crate::importer::{ImportOptions, Importer};
-use crate::run_options::Manner;
+use crate::run_options::RunOptions;
 use crate::source::{Files, Loaded, Source};
 
 /// A model as its user gave it: the texts of its files, and what the command line changed.
@@ -21,7 +21,7 @@ use crate::source::{Files, Loaded, Source};
 /// load it again. Its serialised form must therefore stay as it is. Every path is relative to the model's
 /// folder.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Frozen {
+pub struct ModelSource {
     /// The path of the main file.
     pub name: String,
     /// The text of each file, by its path. Loading adds the files that it reads from disk.
@@ -37,7 +37,7 @@ pub struct Frozen {
     pub bindings: Vec<(String, String)>,
     /// The schedule to follow, and what to trace.
     #[serde(default, rename = "manner")]
-    pub manner: Manner,
+    pub run_options: RunOptions,
 }
 
 /// The main file, read as tables.
@@ -47,7 +47,7 @@ struct MainFile {
     is_imported: bool,
 }
 
-impl Frozen {
+impl ModelSource {
     /// The texts of all the model's files.
     pub fn texts(&self) -> impl Iterator<Item = &str> + Clone {
         self.files.values().map(String::as_str)
@@ -134,7 +134,7 @@ impl Frozen {
             Overrides { seed: self.seed, params: &self.overrides, mapping: self.mapping.as_deref() }
         };
         let (mut model, files) = build::model(&main.tables, &main.source, files, kinds, overrides)?;
-        self.manner.apply_to(&mut model).map_err(|problem| main.source.mistake(problem))?;
+        self.run_options.apply_to(&mut model).map_err(|problem| main.source.mistake(problem))?;
         self.files = files.into_texts();
         Ok(model)
     }
@@ -156,7 +156,7 @@ mod tests {
             r#""bindings":[["Ramp","r.lua"]],"manner":{"schedule":null,"#,
             r#""trace":{"actors":["a"],"from":1.0,"until":null,"has_timeline":true}}}"#,
         );
-        let source: Frozen = serde_json::from_str(stored).unwrap();
+        let source: ModelSource = serde_json::from_str(stored).unwrap();
         assert_eq!(serde_json::to_string(&source).unwrap(), stored);
     }
 }

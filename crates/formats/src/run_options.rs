@@ -10,16 +10,16 @@ use tryst_common::time::Ticks;
 /// The options of a run that no model file can set.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Manner {
+pub struct RunOptions {
     /// An order of steps that `tryst explore` has printed, for the run to follow.
     pub schedule: Option<Schedule>,
     /// What to trace, if the run is traced.
-    pub trace: Option<Trace>,
+    pub trace: Option<TraceOptions>,
 }
 
 /// What the user asked to trace, in names and model time.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Trace {
+pub struct TraceOptions {
     /// The names of actors, groups or composites. An empty list means every actor.
     pub actors: Vec<String>,
     /// The model time at which tracing starts.
@@ -30,7 +30,7 @@ pub struct Trace {
     pub has_timeline: bool,
 }
 
-impl Manner {
+impl RunOptions {
     pub(crate) fn apply_to(&self, model: &mut Model) -> Result<(), String> {
         if let Some(trace) = &self.trace {
             model.trace = Some(trace.resolve(model)?);
@@ -40,7 +40,7 @@ impl Manner {
     }
 }
 
-impl Trace {
+impl TraceOptions {
     /// Checks the names against the model, and converts the times to ticks.
     fn resolve(&self, model: &Model) -> Result<TraceScope, String> {
         for pattern in &self.actors {

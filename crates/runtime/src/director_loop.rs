@@ -12,7 +12,7 @@ use tryst_coordinator::{Director, Placement};
 use tryst_node::Interrupt;
 
 use crate::clock::monotonic;
-use crate::model::Model;
+use crate::model::{Model, ModelInternals};
 use crate::replay::Replay;
 use crate::transport::Transport;
 use crate::trial::Trial;

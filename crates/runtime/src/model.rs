@@ -25,38 +25,19 @@ type MakeSolver = dyn Fn() -> Box<dyn Solver> + Send + Sync;
 #[derive(Clone)]
 pub struct Model {
     /// The actors, channels and mapping, as data.
-    #[doc(hidden)]
-    pub spec: Arc<model::Model>,
+    pub(crate) spec: Arc<model::Model>,
     /// The code of the kinds that `spec` names.
-    #[doc(hidden)]
-    pub kinds: Registry,
+    pub(crate) kinds: Registry,
     solvers: Vec<Arc<MakeSolver>>,
     /// The cap on memory, in bytes.
-    #[doc(hidden)]
-    pub script_memory: usize,
+    pub(crate) script_memory: usize,
     /// Each actor's work in an earlier run, which guides placement.
-    #[doc(hidden)]
-    pub profile: Option<Arc<Profile>>,
+    pub(crate) profile: Option<Arc<Profile>>,
     /// Whether its runs measure a new profile.
-    #[doc(hidden)]
-    pub profiles: bool,
+    pub(crate) profiles: bool,
 }
 
 impl Model {
-    /// A model with the default cap on memory, and no solvers of the user's.
-    #[doc(hidden)]
-    pub fn new(spec: Arc<model::Model>, kinds: Registry) -> Self {
-        let room_for_model = BYTES_PER_PART * (spec.actors.len() + spec.channels.len());
-        Self {
-            spec,
-            kinds,
-            solvers: Vec::new(),
-            script_memory: mebibytes(SCRIPT_MEMORY) + room_for_model,
-            profile: None,
-            profiles: false,
-        }
-    }
-
     /// Caps the memory that the scripts of one process may take together, and likewise the values in its
     /// channels. The default is about 4,096 MiB. In the `tryst` command it caps all the memory of the process.
     #[must_use]
@@ -70,19 +51,88 @@ impl Model {
         self.solvers.push(Arc::new(move || Box::new(make())));
         self
     }
+}
+
+/// What tryst's own crates and tests need of a [`Model`]. The crate `tryst` does not export this trait,
+/// so none of it is a promise to users.
+pub trait ModelInternals {
+    /// A model with the default cap on memory, and no solvers of the user's.
+    fn from_spec(spec: Arc<model::Model>, kinds: Registry) -> Self;
+
+    /// The actors, channels and mapping, as data.
+    fn spec(&self) -> &Arc<model::Model>;
+
+    /// The same data, to change. It is first copied if a clone of this model shares it.
+    fn spec_mut(&mut self) -> &mut model::Model;
+
+    /// The code of the kinds that the model's actors have.
+    fn kinds(&self) -> &Registry;
+
+    /// The cap on memory, in bytes.
+    fn script_memory(&self) -> usize;
+
+    /// Has placement go by each actor's work in an earlier run.
+    fn set_profile(&mut self, profile: Option<Profile>);
+
+    /// Says whether the model's runs measure a new profile.
+    fn set_profiling(&mut self, profiles: bool);
 
     /// Gives each actor one of this many nodes.
-    #[doc(hidden)]
-    pub fn place(&self, placement: Placement, nodes: u32) -> Setup {
+    fn place(&self, placement: Placement, nodes: u32) -> Setup;
+
+    /// Tells the user what limits the speed of a run with each actor on the given node.
+    fn advice(&self, homes: &[model::NodeId]) -> String;
+
+    /// A director at time 0, with fresh solvers. It sorts large output in temporary files.
+    fn director(&self, setup: &Setup) -> Director;
+}
+
+#[doc(hidden)]
+impl ModelInternals for Model {
+    fn from_spec(spec: Arc<model::Model>, kinds: Registry) -> Self {
+        let room_for_model = BYTES_PER_PART * (spec.actors.len() + spec.channels.len());
+        Self {
+            spec,
+            kinds,
+            solvers: Vec::new(),
+            script_memory: mebibytes(SCRIPT_MEMORY) + room_for_model,
+            profile: None,
+            profiles: false,
+        }
+    }
+
+    fn spec(&self) -> &Arc<model::Model> {
+        &self.spec
+    }
+
+    fn spec_mut(&mut self) -> &mut model::Model {
+        Arc::make_mut(&mut self.spec)
+    }
+
+    fn kinds(&self) -> &Registry {
+        &self.kinds
+    }
+
+    fn script_memory(&self) -> usize {
+        self.script_memory
+    }
+
+    fn set_profile(&mut self, profile: Option<Profile>) {
+        self.profile = profile.map(Arc::new);
+    }
+
+    fn set_profiling(&mut self, profiles: bool) {
+        self.profiles = profiles;
+    }
+
+    fn place(&self, placement: Placement, nodes: u32) -> Setup {
         let homes = placement.homes(&self.spec, nodes, self.profile.as_deref());
         // Only the director has the user's solvers, so with any of them no node may go on by itself.
         let allows_islands = self.solvers.is_empty();
         Setup { profiles: self.profiles, ..set_up(self.spec.clone(), nodes, homes, allows_islands) }
     }
 
-    /// Tells the user what limits the speed of a run with each actor on the given node.
-    #[doc(hidden)]
-    pub fn advice(&self, homes: &[model::NodeId]) -> String {
+    fn advice(&self, homes: &[model::NodeId]) -> String {
         if self.solvers.is_empty() {
             return tryst_coordinator::advise(&self.spec, homes);
         }
@@ -91,9 +141,7 @@ impl Model {
             .to_owned()
     }
 
-    /// A director at time 0, with fresh solvers. It sorts large output in temporary files.
-    #[doc(hidden)]
-    pub fn director(&self, setup: &Setup) -> Director {
+    fn director(&self, setup: &Setup) -> Director {
         let mut director = Director::new(setup, self.solvers.iter().map(|make| make()).collect());
         director.set_spill_store(|| Ok(Box::new(tempfile::tempfile()?)));
         director

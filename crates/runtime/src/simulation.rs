@@ -14,7 +14,7 @@ use tryst_node::{Interrupt, MemoryWatch, Node, Watchdog};
 use tryst_semantics::steering::Path;
 
 use crate::clock::monotonic;
-use crate::model::Model;
+use crate::model::{Model, ModelInternals};
 use crate::standstill::WARN_AFTER;
 use crate::watch::Watcher;
 

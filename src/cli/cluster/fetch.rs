@@ -13,6 +13,7 @@ use tryst_cluster::storage::connection::EtcdConnection;
 use tryst_cluster::storage::output::{OutputLine, StoredLine};
 use tryst_cluster::storage::records::{Run, State, Submission};
 use tryst_common::results::PRINT;
+use tryst_runtime::model::ModelInternals;
 
 use crate::cli::args::OutputArgs;
 use crate::cli::results::{add_report, complete_folder};
@@ -183,7 +184,7 @@ impl Fetch<'_> {
     /// Adds the graph to the folder, and the report if that is wanted.
     fn add_graph_and_report(&self, folder: &Path, finished: &FinishedRun, source: ModelSource) -> Result<()> {
         let complete = |model: &Model| {
-            complete_folder(folder, &model.spec, &[], &finished.summary, self.reports)
+            complete_folder(folder, model.spec(), &[], &finished.summary, self.reports)
                 .map_err(|error| io::Error::other(format!("cannot write the output: {error:#}")).into())
         };
         let kinds = match source {

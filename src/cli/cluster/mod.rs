@@ -11,6 +11,7 @@ use tryst_cluster::config::{Config, Role};
 use tryst_cluster::storage::output::pack;
 use tryst_cluster::storage::records::{Run, State, Submission, truncated};
 use tryst_cluster::{director, server};
+use tryst_runtime::model::ModelInternals;
 
 use self::connect::with_client;
 use self::fetch::{Fetch, ModelSource, Signals};
@@ -51,12 +52,12 @@ fn daemon(config: &Path, role: Role) -> Status {
 
 /// `tryst run --cluster`: submits the model and, unless detached, follows its run.
 pub fn submit(config: &Path, args: &RunArgs, kinds: Kinds) -> Status {
-    let (model, frozen) = match args.loader(kinds).freeze() {
+    let (model, source) = match args.loader(kinds).load_with_source() {
         Ok(loaded) => loaded,
         Err(mistake) => return Status::BadInput.because(mistake),
     };
     let submission =
-        Submission { model: frozen, placement: args.placement.to_string(), profile: args.profile.clone() };
+        Submission { model: source, placement: args.placement.to_string(), profile: args.profile.clone() };
     with_client(config, async |client| {
         let packed = pack(&serde_json::to_vec(&submission)?);
         drop(submission);
@@ -71,8 +72,8 @@ pub fn submit(config: &Path, args: &RunArgs, kinds: Kinds) -> Status {
             Err(error) => return Ok(Status::BadInput.because(error)),
         };
         let wanted = Run {
-            model: truncated(&model.spec.name),
-            seed: model.spec.seed,
+            model: truncated(&model.spec().name),
+            seed: model.spec().seed,
             nodes: args.nodes.unwrap_or(1),
             trace: args.traces(),
             sweep: args.for_sweep.clone(),

@@ -8,6 +8,7 @@ use std::ffi::OsString;
 
 use anyhow::Result;
 use tryst_common::hash;
+use tryst_runtime::model::ModelInternals;
 
 pub use self::file::read_rows;
 pub use self::grid::{Axis, cross};
@@ -47,14 +48,14 @@ impl Point {
                 arguments.push(format!("--set={name}={value}").into());
             }
         }
-        let loaded = base.seed(0).freeze().map_err(|mistake| mistake.to_string());
+        let loaded = base.seed(0).load_with_source().map_err(|mistake| mistake.to_string());
         let takes_as_number = |(name, _): &(String, String)| {
-            let value = loaded.as_ref().ok().and_then(|(model, _)| model.spec.params.get(name));
+            let value = loaded.as_ref().ok().and_then(|(model, _)| model.spec().params.get(name));
             value.is_some_and(|value| value.as_str().is_none())
         };
         let is_numeric = settings.iter().map(takes_as_number).collect();
-        let key = loaded.map(|(_, frozen)| {
-            let files = serde_json::to_vec(&frozen).expect("it is plain data");
+        let key = loaded.map(|(_, source)| {
+            let files = serde_json::to_vec(&source).expect("it is plain data");
             format!("{:016x}", hash::named(*program::FINGERPRINT, files))
         });
         Self { settings, is_numeric, arguments, key }

@@ -9,6 +9,7 @@ use tryst::{Loader, Mistake, Model, Simulation};
 use tryst_common::encoding::decode;
 use tryst_common::wire::{Address, Message};
 use tryst_coordinator::Placement;
+use tryst_runtime::model::ModelInternals;
 
 use super::allocator::with_largest_block;
 use super::messages::{self, Verdict};

@@ -5,6 +5,7 @@ use tryst_common::encoding::encode;
 use tryst_common::wire::{Address, Message};
 use tryst_coordinator::{Director, Placement};
 use tryst_node::Node;
+use tryst_runtime::model::ModelInternals;
 
 /// A message on its way.
 pub struct Envelope {
@@ -29,7 +30,8 @@ impl Parties {
     pub fn start(model: &Model, placement: Placement, nodes: u32) -> Self {
         let setup = model.place(placement, nodes);
         let node = |id| {
-            Node::new(id, &setup.share(id), &model.kinds, Interrupt::default(), model.script_memory).unwrap()
+            Node::new(id, &setup.share(id), model.kinds(), Interrupt::default(), model.script_memory())
+                .unwrap()
         };
         Self { director: model.director(&setup), nodes: (0..nodes).map(node).collect() }
     }

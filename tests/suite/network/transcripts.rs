@@ -18,6 +18,7 @@ use tryst_common::rungs::Instant;
 use tryst_common::time::Ticks;
 use tryst_common::wire::{Address, Batch, Command, Message, NodeSet, Notice, Report, Task};
 use tryst_coordinator::Placement;
+use tryst_runtime::model::ModelInternals;
 
 use super::parties::{Envelope, Parties};
 use super::{Transcript, in_one_process};
@@ -254,7 +255,7 @@ struct ScriptedRun<'a> {
 impl<'a> ScriptedRun<'a> {
     fn new(model: &'a Model) -> Self {
         let parties = Parties::start(model, Placement::RoundRobin, NODES);
-        Self { show: Show(&model.spec), parties, in_flight: Vec::new() }
+        Self { show: Show(model.spec()), parties, in_flight: Vec::new() }
     }
 
     /// Takes one step of a script, and describes its effects.

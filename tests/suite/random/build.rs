@@ -1,10 +1,9 @@
 //! Makes a model of a plan, with some actors in Lua and the others in Rust.
 
-use std::sync::Arc;
-
 use tryst::{Actor, Choice, Kind, Kinds, Loader, Model, Policy, Proposal, Result, Value, bail};
 use tryst_common::mapping::{Constraint, EventRef, Rule};
 use tryst_common::model::{ChannelKind, Side, UNBOUNDED};
+use tryst_runtime::model::ModelInternals;
 
 use super::plan::{EVENTS, Last, MODULUS, Op, Plan, Program, actor_name, mix};
 
@@ -35,7 +34,7 @@ pub fn model(plan: &Plan) -> Model {
         text += &format!("[[channels]]\nfrom = '{from}'\nto = '{to}'\n{kind}\n");
     }
     let mut model = Loader::text(text).kinds(kinds).load().unwrap();
-    let spec = Arc::make_mut(&mut model.spec);
+    let spec = model.spec_mut();
     spec.fuel = plan.fuel;
     for line in &plan.mapping {
         let events = line.map(|(actor, event)| EventRef { actor: actor as u32, event: EVENTS[event].into() });

@@ -9,12 +9,12 @@ mod schedules;
 mod tasks;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use tryst::{End, Figures, Model, Schedule};
 use tryst_common::model::{ChannelKind, TraceScope};
 use tryst_common::rounding::Latency;
 use tryst_coordinator::Placement;
+use tryst_runtime::model::ModelInternals;
 
 use self::plan::{Plan, actor_name};
 use self::reference::Reference;
@@ -34,7 +34,7 @@ pub fn any_model(seed: u64) -> Model {
 }
 
 pub fn with_timeline(mut model: Model) -> Model {
-    Arc::make_mut(&mut model.spec).trace =
+    model.spec_mut().trace =
         Some(TraceScope { actors: Vec::new(), from: 0, until: u64::MAX, has_timeline: true });
     model
 }
@@ -65,7 +65,7 @@ fn timelines_and_schedules_of_random_models_agree_everywhere() {
 
         // Every fork has at least two steps, so these picks always fit.
         let picks = (0..500).filter(|fork| (fork + seed) % 3 == 0).map(|fork| (fork, 1)).collect();
-        Arc::make_mut(&mut model.spec).schedule = Some(Schedule { picks, search: None });
+        model.spec_mut().schedule = Some(Schedule { picks, search: None });
         let steered = in_one_process(&model);
         assert!(
             steered.outcome.error.as_ref().is_none_or(|error| error.contains("planned")),
@@ -87,7 +87,7 @@ fn random_models_whose_latencies_are_not_whole_ticks_agree_everywhere() {
     for seed in 0..model_count() / 6 {
         let mut model = with_timeline(any_model(seed));
         let usual = in_one_process(&model);
-        let spec = Arc::make_mut(&mut model.spec);
+        let spec = model.spec_mut();
         for (channel, fraction) in spec.channels.iter_mut().zip([1.0 / 3.0, 0.7, 0.45].into_iter().cycle()) {
             if let ChannelKind::Link { latency } = &mut channel.kind {
                 *latency =

@@ -14,6 +14,7 @@ use tryst_common::progress::Progress;
 use tryst_common::wire::{Address, Epoch};
 use tryst_runtime::child::Fault;
 use tryst_runtime::meters::{Meter, Readings};
+use tryst_runtime::model::ModelInternals;
 use tryst_runtime::seal::MemberId;
 use tryst_runtime::sockets::Routes;
 use tryst_runtime::watch::Watcher;
@@ -150,10 +151,11 @@ async fn run_worker(transport: SimulatedTransport, id: NodeId) {
     let worker = Worker::join(transport).await.unwrap();
     // Each random model has kinds of its own.
     let mut models = cluster.runs.iter().map(|run| &run.case.model);
-    let model = models.find(|model| model.spec.name == worker.model().name).unwrap();
+    let model = models.find(|model| model.spec().name == worker.model().name).unwrap();
     // The models are small, so only a short slice lets messages arrive in the middle of a rung.
     let slice = [1, 2, 3, 4096][cluster.world.random().usize(..4)];
-    let settings = Settings { id, kinds: &model.kinds, interrupt, script_memory: model.script_memory, slice };
+    let settings =
+        Settings { id, kinds: model.kinds(), interrupt, script_memory: model.script_memory(), slice };
     worker.serve(settings).await.unwrap();
 }
 

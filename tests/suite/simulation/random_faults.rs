@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::panic::catch_unwind;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
 use tryst_cluster::config::{Config, Role};
 use tryst_coordinator::Placement;
+use tryst_runtime::model::ModelInternals;
 
 use super::TIMEOUT;
 use super::cluster::{Cluster, default_config};
@@ -68,7 +68,7 @@ fn random_case(random: &mut Rng) -> Rc<Case> {
     // Models with tasks take longest, so they come half as often as the others.
     let seed = random.u64(..1 << 48) * 4 + random.u64(..7) % 4;
     let mut model = if random.u8(..8) == 0 { with_timeline(any_model(seed)) } else { any_model(seed) };
-    Arc::make_mut(&mut model.spec).name = seed.to_string();
+    model.spec_mut().name = seed.to_string();
     Case::new(model)
 }
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tryst_common::progress::Progress;
 use tryst_common::wire::{Epoch, VERSION};
 use tryst_coordinator::summary::Facts;
-use tryst_formats::Frozen;
+use tryst_formats::ModelSource;
 use tryst_runtime::child::Fault;
 use tryst_runtime::replay::Mark;
 use tryst_runtime::seal::{Key, MemberId};
@@ -263,7 +263,7 @@ pub struct Attempt {
 #[derive(Serialize, Deserialize)]
 pub struct Submission {
     /// The model, with a copy of each file that it reads.
-    pub model: Frozen,
+    pub model: ModelSource,
     /// The value of `--placement`.
     pub placement: String,
     /// The contents of `--profile`.
