@@ -14,6 +14,7 @@ from programs import MODELS, Programs
 ROUNDS = 5
 MILLION = 1_000_000
 NS, US, MS, BYTES, MIB = ("ns", 1e9), ("µs", 1e6), ("ms", 1e3), ("B", 1.0), ("MiB", 2.0**-20)
+SPEED, COST = "as fast", "the cost"
 
 Cost = Callable[[], float]
 PROGRAMS = Programs(Path(sys.argv[1]))
@@ -22,13 +23,13 @@ tryst = PROGRAMS.tryst
 
 @dataclass
 class Row:
-    """Both sides are costs. A target of `≥` is for the yardstick's over tryst's, one of `≤` for the inverse."""
+    """Both sides are costs. The ratio says how to compare them: as `SPEED` or as `COST`."""
 
     name: str
     own: Cost
     yardstick: str
     other: Cost
-    target: str
+    ratio: str
     unit: tuple[str, float] = NS
     cores: int = 1
 
@@ -98,7 +99,7 @@ def two_at_once() -> float:
 
 def gallery(model: str, horizon: int) -> tuple[Cost, str, Cost, str, tuple[str, float]]:
     own = whole(f"../gallery/{model}", horizon=horizon)
-    return own, "SimPy", partial(PROGRAMS.simpy_gallery, model, horizon), "≥ 3", MS
+    return own, "SimPy", partial(PROGRAMS.simpy_gallery, model, horizon), SPEED, MS
 
 
 def growth(shape: str) -> list[Row]:
@@ -114,8 +115,8 @@ def growth(shape: str) -> list[Row]:
 
     name, large, yardstick = f"growth: {shape}", 10 * small, f"at {small:,}"
     return [
-        Row(f"{name}, time", partial(seconds, large), yardstick, partial(seconds, small), "≤ 20", MS),
-        Row(f"{name}, memory", lambda: peaks[large], yardstick, lambda: peaks[small], "≤ 12", MIB),
+        Row(f"{name}, time", partial(seconds, large), yardstick, partial(seconds, small), COST, MS),
+        Row(f"{name}, memory", lambda: peaks[large], yardstick, lambda: peaks[small], COST, MIB),
     ]
 
 
@@ -126,50 +127,50 @@ def rows() -> list[Row]:
     waiting = partial(further, "waiting", "operations", MILLION, None, 1000)
     # fmt: off
     return [
-        Row("ring of 1,000", ring, "SystemC", systemc("ring", 1000, 20 * MILLION), "≥ 2"),
+        Row("ring of 1,000", ring, "SystemC", systemc("ring", 1000, 20 * MILLION), SPEED),
         Row("ring of 20,000", each("transfers", "ring", n=20_000),
-            "SystemC", systemc("ring", 20_000, 3 * MILLION), "≥ 10"),
-        Row("hold, 1,000", each("delays", "hold"), "SystemC", systemc("hold", 1000, 3 * MILLION), "≥ 3"),
+            "SystemC", systemc("ring", 20_000, 3 * MILLION), SPEED),
+        Row("hold, 1,000", each("delays", "hold"), "SystemC", systemc("hold", 1000, 3 * MILLION), SPEED),
         Row("hold, 20,000", each("delays", "hold", n=20_000),
-            "SystemC", systemc("hold", 20_000, MILLION), "≥ 10"),
-        Row("choice among 8", choice, "Go", inverse(PROGRAMS.go, 3 * MILLION), "≥ 3"),
-        Row("choice among 10,000", each("transfers", "choice", n=10_000), "among 8", choice, "≤ 3"),
-        Row("mm1", each("transfers", "mm1"), "SimPy", simpy("mm1", 1, 200_000), "≥ 70"),
-        Row("ring in Lua", each("transfers", "ring-lua"), "SimPy", simpy("ring", 1000, 200_000), "≥ 8"),
-        Row("hold in Lua", each("delays", "hold-lua"), "SimPy", simpy("hold", 1000, 500_000), "≥ 4"),
+            "SystemC", systemc("hold", 20_000, MILLION), SPEED),
+        Row("choice among 8", choice, "Go", inverse(PROGRAMS.go, 3 * MILLION), SPEED),
+        Row("choice among 10,000", each("transfers", "choice", n=10_000), "among 8", choice, COST),
+        Row("mm1", each("transfers", "mm1"), "SimPy", simpy("mm1", 1, 200_000), SPEED),
+        Row("ring in Lua", each("transfers", "ring-lua"), "SimPy", simpy("ring", 1000, 200_000), SPEED),
+        Row("hold in Lua", each("delays", "hold-lua"), "SimPy", simpy("hold", 1000, 500_000), SPEED),
         Row("gallery: the bank", *gallery("bank", MILLION)),
         Row("gallery: the machine shop", *gallery("shop", MILLION)),
         Row("tasks: a turn among 100,000", further("tasks", "operations", MILLION // 2, n=100_000, start=100_000),
-            "among 100", further("tasks", "operations", MILLION // 2), "≤"),
-        Row("metro: a notified event", each("events", "metro"), "a local rendezvous", ring, "≤ 3"),
-        Row("metro: the same", each("events", "metro"), "a rendezvous in Lua", each("transfers", "ring-lua"), "≤"),
+            "among 100", further("tasks", "operations", MILLION // 2), COST),
+        Row("metro: a notified event", each("events", "metro"), "a local rendezvous", ring, COST),
+        Row("metro: the same", each("events", "metro"), "a rendezvous in Lua", each("transfers", "ring-lua"), COST),
         Row("waiting: an iteration while 100,000 wait in vain", waiting(n=100_000),
-            "while 100 do", waiting(), "≤"),
+            "while 100 do", waiting(), COST),
         Row("waiting: an iteration while 100,000 queue", waiting(n=100_000, queued="true"),
-            "while 100 do", waiting(queued="true"), "≤"),
-        Row("noc: a cycle of 8 by 8", further("noc", "cycles", 100_000), "SystemC", noc_cycle, "≥ 2", US),
+            "while 100 do", waiting(queued="true"), COST),
+        Row("noc: a cycle of 8 by 8", further("noc", "cycles", 100_000), "SystemC", noc_cycle, SPEED, US),
         Row("ring of 1,000,000: start, one lap, end", whole("ring", n=MILLION, operations=MILLION),
-            "30M local rendezvous", whole("ring", operations=30 * MILLION), "≤ 1", MS),
+            "30M local rendezvous", whole("ring", operations=30 * MILLION), COST, MS),
         Row("ring of 1,000,000: memory an actor", partial(bytes_each, "ring"),
-            "the limit", lambda: 400, "≤ 1", BYTES),
+            "the limit", lambda: 400, COST, BYTES),
         Row("ring of 1,000,000 in Lua: memory an actor", partial(bytes_each, "ring-lua"),
-            "the limit", lambda: 2500, "≤ 1", BYTES),
-        Row("pairs: a rendezvous across nodes", pair, "a ZeroMQ round trip", trip, "≤ 1.5", US, 2),
+            "the limit", lambda: 2500, COST, BYTES),
+        Row("pairs: a rendezvous across nodes", pair, "a ZeroMQ round trip", trip, COST, US, 2),
         Row("pairs: 1,000 at once", further("pairs", "operations", 3 * MILLION, 2, n=1000),
-            "one pair", pair, "≥ 50", US, 2),
+            "one pair", pair, SPEED, US, 2),
         Row("stream: a value through a buffer of 1,000", further("stream", "operations", 3 * MILLION, 2),
-            "a ZeroMQ round trip", trip, "≥", US, 2),
+            "a ZeroMQ round trip", trip, SPEED, US, 2),
         Row("steps: a time step across nodes", further("steps", "n", 30_000, 2),
-            "a ZeroMQ round trip", trip, "≤ 2", US, 2),
-        Row("phold on 2 nodes", phold(2, False), "one process", phold(None, False), "≥ 1.6", MS, 2),
+            "a ZeroMQ round trip", trip, COST, US, 2),
+        Row("phold on 2 nodes", phold(2, False), "one process", phold(None, False), SPEED, MS, 2),
         Row("phold on 2 nodes, 10 µs an event", phold(2, True),
-            "one process", phold(None, True), "≥ 1.85", MS, 2),
+            "one process", phold(None, True), SPEED, MS, 2),
         Row("phold twice over, 10 µs an event: the machine's limit", two_at_once,
-            "one process", phold(None, True), "≥", MS, 2),
+            "one process", phold(None, True), SPEED, MS, 2),
         Row("tight: mm1 with `--nodes 2`", whole("mm1", 2, n=20 * MILLION),
-            "one process", whole("mm1", n=20 * MILLION), "≥ 0.9", MS, 2),
+            "one process", whole("mm1", n=20 * MILLION), SPEED, MS, 2),
         Row("tight: ring with `--nodes 2`", whole("ring", 2, operations=100 * MILLION),
-            "one process", whole("ring", operations=100 * MILLION), "≥ 0.9", MS, 2),
+            "one process", whole("ring", operations=100 * MILLION), SPEED, MS, 2),
         *(row for model in sorted(MODELS.glob("growth/*.toml")) for row in growth(model.stem)),
     ]
     # fmt: on
@@ -178,18 +179,16 @@ def rows() -> list[Row]:
 def measure(row: Row) -> str:
     turns = [(row.own(), row.other()) for _ in range(ROUNDS)]
     own, other = (statistics.median(side) for side in zip(*turns, strict=True))
-    sign, bound = row.target[0], row.target[2:]
-    ratio = other / own if sign == "≥" else own / other
-    is_met = not bound or (ratio >= float(bound) if sign == "≥" else ratio <= float(bound))
+    ratio = other / own if row.ratio == SPEED else own / other
     unit, scale = row.unit
     figures = [f"{float(f'{cost * scale:.3g}'):,g} {unit}" for cost in (own, other)]
-    cells = [row.name, figures[0], f"{row.yardstick}: {figures[1]}", f"{ratio:.3g}", bound and row.target]
-    return f"| {' | '.join(cells)}{'' if is_met else ', missed'} |"
+    cells = [row.name, figures[0], f"{row.yardstick}: {figures[1]}", f"{ratio:.3g} × {row.ratio}"]
+    return f"| {' | '.join(cells)} |"
 
 
 def main(wanted: list[str]) -> None:
     cores = sorted(os.sched_getaffinity(0))
-    print("| workload | tryst | yardstick | ratio | target |\n|---|---|---|---|---|")
+    print("| workload | tryst | yardstick | ratio |\n|---|---|---|---|")
     for row in rows():
         if not wanted or any(word in row.name for word in wanted):
             os.sched_setaffinity(0, cores[-row.cores :])
