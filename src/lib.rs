@@ -1,4 +1,6 @@
 #![doc = include_str!("../docs/rust.md")]
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
 
 #[cfg(feature = "report")]
 mod cli;

@@ -110,6 +110,7 @@ impl Loader {
     }
 
     /// Translates a model of another tool into TOML that needs no other file.
+    #[cfg(feature = "report")]
     pub(crate) fn import(self) -> Result<String, Mistake> {
         let (mut source, folder) = self.source();
         source
