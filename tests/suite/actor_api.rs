@@ -3,10 +3,11 @@
 use std::cell::RefCell;
 
 use tryst::{
-    Actor, Discipline, FIRE_BEGIN, FIRE_END, Firings, Kind, Kinds, Loader, OpenAges, Result, SamplesHandle,
-    Scheduling,
+    Actor, Discipline, FIRE_BEGIN, FIRE_END, Firings, Kind, Kinds, Loader, OpenAges, ResourceSort,
+    ResourceSpec, Result, SamplesHandle, Scheduling, Value,
 };
 
+use crate::desk::Desk;
 use crate::network::{Run, in_one_process};
 use crate::support::*;
 
@@ -200,4 +201,29 @@ fn a_packet_that_cannot_be_delivered_fails_the_run() {
     let sending = |packet| mesh(0.0, &format!(r#"send("out", {packet})"#), r#"recv("in")"#);
     assert_has(sending("{ to = 4 }").error(), "a router's index, from 0 to 3");
     assert_has(sending("{ to = 1 }").error(), "its `out` has no channel");
+}
+
+#[test]
+fn a_users_kind_can_be_named_in_uses() {
+    let read = |params: &_| ResourceSpec::read(ResourceSort::Resource, params);
+    let run = run_with(
+        Kind::configured("dock", read, Actor::serve_users).serves_users(),
+        r#"actors.quay = { kind = "dock", params = { capacity = 2 } }
+        actors.ship = { count = 3, uses = ["quay"], code = 'shared("quay"):occupy(5) record("left", now())' }"#,
+        "",
+    );
+    assert_eq!(run.values(), ["5.0", "5.0", "10.0"]);
+}
+
+#[test]
+fn a_users_kind_can_have_its_file_read() {
+    let count = async |mut actor: Actor| {
+        let rows = actor.params().require::<Vec<Value>>("rows")?;
+        actor.delay(rows.len() as f64).await
+    };
+    let kinds = Kinds::builtin().with(Kind::new("counter", count).reads_rows());
+    let desk = Desk::new()
+        .with("m.toml", "actors.a = { kind = 'counter', params = { file = 'rows.csv' } }")
+        .with("rows.csv", "time,load\n1,7\n2,8\n4,9\n");
+    assert_eq!(everywhere(&desk.loader("m.toml").kinds(kinds).load().unwrap()).outcome.time, 3.0);
 }

@@ -61,6 +61,10 @@ pub struct Interface {
     pub events: Option<Vec<String>>,
     /// Whether a scheduler picks jobs for its actors. See [`Kind::serves_jobs`].
     pub schedules: bool,
+    /// Whether other actors may name its actors in `uses`. See [`Kind::serves_users`].
+    pub serves_users: bool,
+    /// Whether the loader reads a `file` for its actors. See [`Kind::reads_rows`].
+    pub reads_rows: bool,
 }
 
 /// A port that a kind has declared.
@@ -175,6 +179,19 @@ impl Kind {
     /// Declares that its actors call [`Actor::serve_jobs`], so that the events mapped to them become jobs.
     pub fn serves_jobs(mut self) -> Self {
         self.interface.schedules = true;
+        self
+    }
+
+    /// Declares that its actors call [`Actor::serve_users`], so that other actors may name them in `uses`.
+    pub fn serves_users(mut self) -> Self {
+        self.interface.serves_users = true;
+        self
+    }
+
+    /// Has the loader read the CSV file that an actor's parameter `file` names, as it does for a `player`. The
+    /// actor gets the parameter `rows`, a list of `[time, value]`, since it may read no file itself.
+    pub fn reads_rows(mut self) -> Self {
+        self.interface.reads_rows = true;
         self
     }
 

@@ -37,7 +37,7 @@ impl Actor {
     /// Goes on as a resource, a container or a store for the actors that name this one in `uses`. If there are
     /// none it finishes, and otherwise it returns only with an error.
     ///
-    /// A model may name an actor in `uses` only if its kind is called `resource`, `container` or `store`.
+    /// The actor's kind must declare this with [`Kind::serves_users`](crate::api::Kind::serves_users).
     pub async fn serve_users(self, spec: Spec) -> Result<()> {
         let mut stock = Stock::new(spec.checked()?);
         let name = self.name();

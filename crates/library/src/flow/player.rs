@@ -27,6 +27,7 @@ pub fn player() -> Kind {
     };
 
     Kind::configured_shared("player", read, run)
+        .reads_rows()
         .outputs(&["out"])
         .params(&["file", "rows"])
         .events(&[])

@@ -162,8 +162,8 @@ impl Builder<'_> {
         instances: Instances,
     ) -> Loaded<Arc<Table>> {
         let Some(kind) = kind else { return Ok(Arc::new(params)) };
-        if kind.name() == "player" {
-            params = self.with_player_rows(params, context, instances.table)?;
+        if kind.interface().reads_rows {
+            params = self.with_rows(params, context, instances.table)?;
         }
         if let Some(known) = &kind.interface().params {
             instances.check_param_names(known.iter().map(String::as_str))?;
@@ -180,8 +180,8 @@ impl Builder<'_> {
         Ok(params)
     }
 
-    /// A running model reads no files, so a `player` gets the contents of its `file` as the parameter `rows`.
-    fn with_player_rows(&mut self, params: Table, context: &Context, actor: &Item) -> Loaded<Table> {
+    /// A running model reads no files, so the actor gets the contents of its `file` as the parameter `rows`.
+    fn with_rows(&mut self, params: Table, context: &Context, actor: &Item) -> Loaded<Table> {
         let Some(path) = params.get("file") else { return Ok(params) };
         let path =
             path.as_str().ok_or_else(|| actor.mistake(format!("`file` must be a path, not {path}")))?;

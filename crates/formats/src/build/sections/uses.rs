@@ -14,9 +14,6 @@ use crate::build::hierarchy::{LevelId, Member, Members, split_index};
 use crate::document::Item;
 use crate::source::Loaded;
 
-/// The kinds that `uses` may name.
-const RESOURCE_KINDS: [&str; 3] = ["resource", "container", "store"];
-
 impl Builder<'_> {
     /// Notes each entry of `list` for each of the actors. Indices are evaluated now, while their parameters
     /// are in scope.
@@ -102,8 +99,11 @@ impl Builder<'_> {
     }
 
     fn find_resource(&self, level: LevelId, name: &str, index: Option<i64>) -> Result<ActorId, String> {
+        let serves_users = |actor| {
+            self.kind_of(self.model.actor(actor).group).is_some_and(|kind| kind.interface().serves_users)
+        };
         match self.hierarchy.member(level, name, index)? {
-            Member::Actor(actor) if self.model.group_of(actor).is_of_kind(&RESOURCE_KINDS) => Ok(actor),
+            Member::Actor(actor) if serves_users(actor) => Ok(actor),
             _ => Err(format!("`{name}` must be of the kind `resource`, `container` or `store`")),
         }
     }
