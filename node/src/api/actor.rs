@@ -9,7 +9,7 @@ use tryst_common::model::Group;
 use tryst_common::results::PRINT;
 use tryst_common::value::Value;
 
-use super::operation::Operation;
+use super::operation::{NoResult, Operation};
 use super::params::Params;
 use super::process::ProcessHandle;
 use crate::kernel::{Choice, Chosen, Kernel, Notified, PackedValue, Pid, Port, PortName, Proposal};
@@ -80,7 +80,16 @@ impl Actor {
         begin: impl FnOnce(&mut Kernel, Pid) -> Result<()>,
         outcome: impl Fn(&mut Kernel, Pid) -> T,
     ) -> impl Future<Output = Result<T>> {
-        Operation::begin(&self.process, begin, outcome)
+        Operation::begin(
+            &self.process,
+            #[inline(always)]
+            |kernel: &mut Kernel, pid, fuel| {
+                kernel.spend_fuel(pid, fuel);
+                begin(kernel, pid)?;
+                Ok(kernel.must_await(pid))
+            },
+            outcome,
+        )
     }
 
     /// Sends a copy on each of the port's channels, and returns when the last has it.
@@ -92,10 +101,11 @@ impl Actor {
     ) -> impl Future<Output = Result<()>> {
         let port = port.into();
         let value = PackedValue::from(value.into());
-        self.perform(
+        Operation::begin(
+            &self.process,
             #[inline(always)]
-            move |kernel, pid| kernel.send(pid, port, value),
-            |_, _| (),
+            move |kernel: &mut Kernel, pid, fuel| kernel.begin_send(pid, port, value, Some(fuel)),
+            NoResult,
         )
     }
 
@@ -103,11 +113,12 @@ impl Actor {
     #[inline(always)]
     pub fn recv<'a>(&mut self, port: impl Into<PortName<'a>>) -> impl Future<Output = Result<Value>> {
         let port = port.into();
-        self.perform(
+        Operation::begin(
+            &self.process,
             #[inline(always)]
-            move |kernel, pid| kernel.recv(pid, port),
+            move |kernel: &mut Kernel, pid, fuel| kernel.begin_recv(pid, port, Some(fuel)),
             #[inline(always)]
-            |kernel, pid| kernel.take_received(pid).0,
+            |kernel: &mut Kernel, pid| kernel.take_received(pid).0,
         )
     }
 

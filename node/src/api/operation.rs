@@ -10,9 +10,47 @@ use std::task::{Context, Poll};
 use anyhow::{Error, Result};
 
 use super::process::ProcessHandle;
-use crate::kernel::{Kernel, NotBegun, Pid, unawaited};
+use crate::kernel::{Fuel, Kernel, NotBegun, Pid, unawaited};
 
-/// `Begin` starts the operation in the kernel, and `Outcome` collects its result.
+/// Collects the result of an operation that has ended.
+pub(super) trait Collect {
+    type Result;
+
+    fn collect(&self, kernel: &mut Kernel, pid: Pid) -> Self::Result;
+
+    #[inline(always)]
+    fn borrow_and_collect(&self, process: &ProcessHandle) -> Self::Result {
+        process.with_kernel(
+            #[inline(always)]
+            |kernel, pid| self.collect(kernel, pid),
+        )
+    }
+}
+
+impl<T, F: Fn(&mut Kernel, Pid) -> T> Collect for F {
+    type Result = T;
+
+    #[inline(always)]
+    fn collect(&self, kernel: &mut Kernel, pid: Pid) -> T {
+        self(kernel, pid)
+    }
+}
+
+/// For an operation that has no result, and so need not borrow the kernel to get one.
+pub(super) struct NoResult;
+
+impl Collect for NoResult {
+    type Result = ();
+
+    #[inline(always)]
+    fn collect(&self, _: &mut Kernel, _: Pid) {}
+
+    #[inline(always)]
+    fn borrow_and_collect(&self, _: &ProcessHandle) {}
+}
+
+/// `Begin` spends the fuel, starts the operation in the kernel and says whether it has to wait. `Outcome`
+/// collects its result.
 pub(super) struct Operation<'a, Begin, Outcome> {
     process: &'a ProcessHandle,
     /// Dropped by hand, so that the usual stages cost no call of a destructor.
@@ -32,22 +70,18 @@ enum Stage<Begin> {
     Failed(Error),
 }
 
-impl<Begin: FnOnce(&mut Kernel, Pid) -> Result<()>> Stage<Begin> {
+impl<Begin: FnOnce(&mut Kernel, Pid, Fuel) -> Result<bool>> Stage<Begin> {
     #[inline(always)]
     fn begin(kernel: &mut Kernel, pid: Pid, begin: Begin) -> Self {
-        match kernel.begin_operation(pid) {
-            Ok(()) => {}
+        let fuel = match kernel.admit_operation(pid) {
+            Ok(fuel) => fuel,
             Err(NotBegun::Unawaited) => return Self::Failed(unawaited()),
             Err(NotBegun::OutOfFuel) => return Self::OutOfFuel(Box::new(begin)),
-        }
-        if let Err(error) = begin(kernel, pid) {
-            *kernel.is_unawaited(pid) = false;
-            return Self::Failed(error);
-        }
-        match kernel.poll_operation(pid) {
-            Poll::Pending => Self::Waiting,
-            Poll::Ready(Ok(())) => Self::Complete,
-            Poll::Ready(Err(error)) => Self::Failed(error.into()),
+        };
+        match begin(kernel, pid, fuel) {
+            Ok(true) => Self::Waiting,
+            Ok(false) => Self::Complete,
+            Err(error) => Self::Failed(error),
         }
     }
 
@@ -83,7 +117,7 @@ impl<Begin> Stage<Begin> {
     }
 }
 
-impl<'a, Begin: FnOnce(&mut Kernel, Pid) -> Result<()>, Outcome> Operation<'a, Begin, Outcome> {
+impl<'a, Begin: FnOnce(&mut Kernel, Pid, Fuel) -> Result<bool>, Outcome> Operation<'a, Begin, Outcome> {
     #[inline(always)]
     pub fn begin(process: &'a ProcessHandle, begin: Begin, outcome: Outcome) -> Self {
         let stage = process.with_kernel(
@@ -105,36 +139,33 @@ impl<Begin, Outcome> Drop for Operation<'_, Begin, Outcome> {
 
 impl<Begin, Outcome> Unpin for Operation<'_, Begin, Outcome> {}
 
-impl<T, Begin, Outcome> Future for Operation<'_, Begin, Outcome>
+impl<Begin, Outcome> Future for Operation<'_, Begin, Outcome>
 where
-    Begin: FnOnce(&mut Kernel, Pid) -> Result<()>,
-    Outcome: Fn(&mut Kernel, Pid) -> T,
+    Begin: FnOnce(&mut Kernel, Pid, Fuel) -> Result<bool>,
+    Outcome: Collect,
 {
-    type Output = Result<T>;
+    type Output = Result<Outcome::Result>;
 
     #[inline(always)]
-    fn poll(self: Pin<&mut Self>, _: &mut Context) -> Poll<Result<T>> {
+    fn poll(self: Pin<&mut Self>, _: &mut Context) -> Poll<Self::Output> {
         let Self { process, stage, outcome } = self.get_mut();
-        match **stage {
-            Stage::Waiting => {
-                *stage = ManuallyDrop::new(Stage::Polled);
-                return Poll::Pending;
-            }
-            Stage::Polled => {
-                return process.with_kernel(
-                    #[inline(always)]
-                    |kernel, pid| {
-                        std::task::ready!(kernel.poll_operation(pid))?;
-                        Poll::Ready(Ok(outcome(kernel, pid)))
-                    },
-                );
-            }
-            Stage::Complete => *stage = ManuallyDrop::new(Stage::Polled),
-            Stage::OutOfFuel(_) | Stage::Failed(_) => std::task::ready!(stage.poll_unusual(process))?,
+        // A `match` would become a jump table, which takes more instructions.
+        if let Stage::Complete = **stage {
+            *stage = ManuallyDrop::new(Stage::Polled);
+        } else if let Stage::Waiting = **stage {
+            *stage = ManuallyDrop::new(Stage::Polled);
+            return Poll::Pending;
+        } else if let Stage::Polled = **stage {
+            return process.with_kernel(
+                #[inline(always)]
+                |kernel, pid| {
+                    std::task::ready!(kernel.poll_operation(pid))?;
+                    Poll::Ready(Ok(outcome.collect(kernel, pid)))
+                },
+            );
+        } else {
+            std::task::ready!(stage.poll_unusual(process))?;
         }
-        Poll::Ready(Ok(process.with_kernel(
-            #[inline(always)]
-            |kernel, pid| outcome(kernel, pid),
-        )))
+        Poll::Ready(Ok(outcome.borrow_and_collect(process)))
     }
 }

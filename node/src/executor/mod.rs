@@ -185,14 +185,16 @@ impl Executor {
 
             drop(kernel);
             let began = if IS_OBSERVED { (self.clock)() } else { Duration::ZERO };
-            let step = self.bodies.resume(pid, &mut context);
+            let Some(step) = self.bodies.resume(pid, &mut context) else {
+                // A change of topology can remove a process that was ready.
+                kernel = shared.borrow_mut();
+                continue;
+            };
             if IS_OBSERVED && let Some(seconds) = &mut self.seconds {
                 seconds[pid as usize] += (self.clock)().saturating_sub(began).as_secs_f64();
             }
             kernel = shared.borrow_mut();
 
-            // A change of topology can remove a process that was ready.
-            let Some(step) = step else { continue };
             let is_waiting = kernel.suspend(pid);
             if IS_OBSERVED {
                 kernel.begin_span(pid, false);

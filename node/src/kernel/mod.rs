@@ -44,6 +44,6 @@ pub use self::events::{CostEvaluator, NewCostEvaluator};
 pub use self::ids::{MAIN, Pid, Serial};
 pub use self::operations::{Connection, Kernel};
 pub use self::output::{LevelId, SamplesId};
-pub use self::processes::{NotBegun, unawaited};
+pub(crate) use self::processes::{Fuel, NotBegun, unawaited};
 pub use self::support::PackedValue;
 pub use self::tasks::{Interrupted, Trouble, Turn, Whereabouts, lost_ticket, plain_interrupt};

@@ -15,7 +15,7 @@ use tryst_common::time::Ticks;
 use tryst_common::value::Value;
 
 use super::ids::{ChannelIndex, NOBODY, Pid};
-use super::support::{PackedValue, SparseTable};
+use super::support::{PackedValue, SparseTable, item, item_mut};
 
 /// A process counts as busy if it has used fuel in this many of the last instants.
 const RECENT_INSTANTS: u64 = 8;
@@ -212,17 +212,23 @@ impl Process {
         (take(&mut self.received).unpack(), self.channel_number)
     }
 
-    /// Takes one unit of the instant's `fuel`, if it has not had all.
+    /// Its next unit of the instant's `fuel`, if it has not had all.
     #[inline(always)]
-    fn take_fuel(&mut self, fuel: &Range<u64>) -> bool {
+    fn next_fuel(&self, fuel: &Range<u64>) -> Option<Fuel> {
         let used = self.fuel.max(fuel.start);
-        if used == fuel.end {
-            return false;
-        }
-        self.fuel = used + 1;
-        true
+        (used != fuel.end).then_some(Fuel(used + 1))
+    }
+
+    #[inline(always)]
+    pub fn spend(&mut self, fuel: Fuel) {
+        self.fuel = fuel.0;
     }
 }
+
+/// The fuel for one operation, which its process has yet to spend.
+#[derive(Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Fuel(u64);
 
 /// All the processes of a node.
 pub struct Processes {
@@ -252,14 +258,14 @@ impl Index<Pid> for Processes {
 
     #[inline(always)]
     fn index(&self, pid: Pid) -> &Process {
-        &self.list[pid as usize]
+        item(&self.list, pid)
     }
 }
 
 impl IndexMut<Pid> for Processes {
     #[inline(always)]
     fn index_mut(&mut self, pid: Pid) -> &mut Process {
-        &mut self.list[pid as usize]
+        item_mut(&mut self.list, pid)
     }
 }
 
@@ -340,7 +346,7 @@ impl Processes {
     }
 
     pub fn finish(&mut self, pid: Pid) {
-        let process = &mut self.list[pid as usize];
+        let process = item_mut(&mut self.list, pid);
         process.note(Operation::Finish as u64);
         if replace(&mut process.state, State::Finished) != State::Finished {
             self.active -= 1;
@@ -418,7 +424,7 @@ impl Processes {
         ) {
             all.entry(pid).push((from, value.unpack()));
         }
-        let process = &mut self.list[pid as usize];
+        let process = item_mut(&mut self.list, pid);
         if process.state == State::Gathering {
             gather(&mut self.gathered, pid, from, value);
         } else {
@@ -441,29 +447,33 @@ impl Processes {
     /// Takes fuel for one operation, if the process has any left.
     #[inline(always)]
     pub fn take_fuel(&mut self, pid: Pid) -> bool {
-        self.list[pid as usize].take_fuel(&self.fuel)
+        let process = item_mut(&mut self.list, pid);
+        let Some(fuel) = process.next_fuel(&self.fuel) else { return false };
+        process.spend(fuel);
+        true
     }
 
-    /// Takes fuel for an operation of a Rust actor, which must then await it. If there is no fuel, or if
-    /// it `must_pause`, the process is paused.
+    /// Finds the fuel for an operation of a Rust actor. If there is none, or if it `must_pause`, the process
+    /// is paused. Otherwise nothing is written, so the operation itself can share this look-up of the process.
     #[inline(always)]
-    pub fn begin_operation(&mut self, pid: Pid, must_pause: bool) -> Result<(), NotBegun> {
-        let process = &mut self.list[pid as usize];
+    pub fn admit_operation(&mut self, pid: Pid, must_pause: bool) -> Result<Fuel, NotBegun> {
+        let process = &self[pid];
         if process.is_unawaited {
             return Err(NotBegun::Unawaited);
         }
-        if must_pause || !process.take_fuel(&self.fuel) {
-            self.pause(pid);
-            return Err(NotBegun::OutOfFuel);
+        match process.next_fuel(&self.fuel) {
+            Some(fuel) if !must_pause => Ok(fuel),
+            _ => {
+                self.pause(pid);
+                Err(NotBegun::OutOfFuel)
+            }
         }
-        process.is_unawaited = true;
-        Ok(())
     }
 
     /// Pauses the running process: until the next round if it is out of fuel, and else until its next turn.
     #[cold]
     pub fn pause(&mut self, pid: Pid) {
-        let process = &mut self.list[pid as usize];
+        let process = item_mut(&mut self.list, pid);
         process.state = State::Paused;
         if process.fuel == self.fuel.end {
             self.out_of_fuel.push(pid);
@@ -545,8 +555,9 @@ mod tests {
         processes.refuel();
         processes.release_out_of_fuel();
         assert_eq!(processes.run_next(), Some((0, 5)));
-        assert_eq!(processes.begin_operation(0, false), Ok(()));
-        assert_eq!(processes.begin_operation(0, false), Err(NotBegun::Unawaited));
+        assert!(processes.admit_operation(0, false).is_ok());
+        assert_eq!(processes.admit_operation(0, true), Err(NotBegun::OutOfFuel));
+        assert!(processes.has_ready(), "it has fuel, and so waits only for its turn");
     }
 
     #[test]

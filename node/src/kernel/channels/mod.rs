@@ -6,6 +6,7 @@
 
 mod arrivals;
 mod channel;
+mod ledger;
 mod ports;
 mod queue;
 mod request;
@@ -14,41 +15,17 @@ use std::ops::{Index, IndexMut};
 
 use rustc_hash::FxHashMap;
 use tryst_common::model::{ActorId, ChannelId, ChannelKind, Side, UNBOUNDED};
-use tryst_common::rounding::{Carry, Exact};
+use tryst_common::rounding::Exact;
 use tryst_common::time::{InstantKey, Ticks};
 
-use self::arrivals::Arrivals;
 pub use self::channel::{Channel, End, Offer};
-pub use self::ports::{Port, PortName, Ports};
-use self::queue::{Held, Queue};
-pub use self::queue::{Needs, Transit};
+use self::ledger::Ledger;
+pub use self::ports::{DirectChannel, Port, PortName, Ports};
+use self::queue::Queue;
+pub use self::queue::{InTransit, Needs, Transit};
 pub use self::request::Request;
 use super::ids::{ChannelIndex, Pid, PortIndex};
-use super::support::{PackedValue, SparseTable};
-
-/// The limits on what channels hold, and how near they are.
-struct Backlogs {
-    /// The model's limit on the values in one unbounded channel.
-    longest: usize,
-    /// Every channel that may be over that limit.
-    suspects: Vec<ChannelIndex>,
-    /// In bytes, roughly: all that this node's channels hold, and the most that they may.
-    weight: usize,
-    cap: usize,
-}
-
-impl Backlogs {
-    /// Makes room in a queue for one more value, and says whether the channels then hold too much.
-    #[inline(never)]
-    fn grow(&mut self, index: ChannelIndex, queue: &mut Queue, heap_weight: usize) -> bool {
-        self.weight += queue.reserve(self.longest) + heap_weight;
-        let is_suspect = queue.values().len() >= self.longest && !queue.is_bounded();
-        if is_suspect && !self.suspects.contains(&index) {
-            self.suspects.push(index);
-        }
-        self.weight > self.cap
-    }
-}
+use super::support::{item, item_mut};
 
 /// Every channel that has an end on this node.
 pub struct Channels {
@@ -59,9 +36,7 @@ pub struct Channels {
     longest_latency: Ticks,
     /// Whether a new link may go without alarms while nobody waits for its values.
     allows_lazy_alarms: bool,
-    backlogs: Backlogs,
-    /// For each port of several links whose process has asked how many values have arrived.
-    arrivals: SparseTable<PortIndex, Arrivals>,
+    ledger: Ledger,
 }
 
 impl Index<ChannelIndex> for Channels {
@@ -69,14 +44,14 @@ impl Index<ChannelIndex> for Channels {
 
     #[inline(always)]
     fn index(&self, index: ChannelIndex) -> &Channel {
-        &self.list[index.0 as usize]
+        item(&self.list, index.0)
     }
 }
 
 impl IndexMut<ChannelIndex> for Channels {
     #[inline(always)]
     fn index_mut(&mut self, index: ChannelIndex) -> &mut Channel {
-        &mut self.list[index.0 as usize]
+        item_mut(&mut self.list, index.0)
     }
 }
 
@@ -88,13 +63,7 @@ impl Channels {
             crossing: FxHashMap::default(),
             longest_latency: 0,
             allows_lazy_alarms,
-            backlogs: Backlogs {
-                longest: longest_backlog as usize,
-                suspects: Vec::new(),
-                weight: 0,
-                cap: memory,
-            },
-            arrivals: SparseTable::default(),
+            ledger: Ledger { longest: longest_backlog as usize, cap: memory, ..Ledger::default() },
         }
     }
 
@@ -124,11 +93,11 @@ impl Channels {
             self.crossing.insert(id, (self.next_index(), actors[channel.remote_side()]));
         }
         if let End::Local { port, .. } = ends[Side::Recv]
-            && self.arrivals.get(port).is_some()
+            && self.ledger.arrivals.get(port).is_some()
         {
             match channel.queue_mut().filter(|queue| queue.latency() > 0) {
                 Some(link) => link.is_counted = true,
-                None => _ = self.arrivals.take(port),
+                None => _ = self.ledger.arrivals.take(port),
             }
         }
         self.list.push(channel);
@@ -136,20 +105,20 @@ impl Channels {
 
     fn new_queue(&mut self, capacity: u64, latency: Exact, now: InstantKey) -> Box<Queue> {
         self.longest_latency = self.longest_latency.max(latency.least_ticks());
-        Box::new(Queue::new(capacity, latency, now, self.backlogs.longest, self.allows_lazy_alarms))
+        Box::new(Queue::new(capacity, latency, now, self.ledger.longest, self.allows_lazy_alarms))
     }
 
     /// Removes a channel and drops its values. Says whether any of those were on a link.
     pub fn remove(&mut self, index: ChannelIndex) -> bool {
-        let channel = &mut self.list[index.0 as usize];
+        let channel = item_mut(&mut self.list, index.0);
         channel.mark_removed();
         if channel.is_local(Side::Recv) {
             // The next `available` on that port counts anew.
-            self.arrivals.take(channel.port(Side::Recv));
+            self.ledger.arrivals.take(channel.port(Side::Recv));
         }
         let Some(queue) = channel.queue_mut() else { return false };
         let had_values_in_flight = queue.latency() > 0 && !queue.values().is_empty();
-        self.backlogs.weight -= queue.weight();
+        self.ledger.weight -= queue.weight();
         queue.clear();
         had_values_in_flight
     }
@@ -190,66 +159,16 @@ impl Channels {
         self.longest_latency
     }
 
-    /// Adds a value to the receiver's view of a buffer or a link. `on_excess` is called if the channels then
-    /// hold too much.
+    /// A channel, with the ledger through which values enter and leave its queue.
     #[inline(always)]
-    pub fn hold(
-        &mut self,
-        index: ChannelIndex,
-        transit: Transit,
-        stamp: u64,
-        value: PackedValue,
-        now: InstantKey,
-        on_excess: impl FnOnce(),
-    ) -> Needs {
-        let channel = &mut self.list[index.0 as usize];
-        let (is_awaited, port) = (channel.offer(Side::Recv) == Offer::Firm, channel.port(Side::Recv));
-        let queue = channel.queue_mut().expect("only a buffer or a link holds values");
-        if (!queue.has_spare_slot() || value.is_on_heap())
-            && self.backlogs.grow(index, queue, value.heap_weight())
-        {
-            on_excess();
-        }
-        let needs = queue.push(transit, stamp, value, now, is_awaited);
-        if needs != Needs::Nothing
-            && queue.is_counted
-            && let Some(arrivals) = self.arrivals.get_mut(port)
-        {
-            arrivals.count_sent(transit.arrival, now.time);
-        }
-        needs
-    }
-
-    /// Takes the next value for the receiver, and ends the receiver's offer. If the value has only just
-    /// arrived over a link of fractional latency, `on_arrival` gets the receiver and its new carry.
-    #[inline(always)]
-    pub fn take(
-        &mut self,
-        index: ChannelIndex,
-        now: Ticks,
-        on_arrival: impl FnOnce(Pid, Carry),
-    ) -> Option<(Held, &Channel)> {
-        let channel = &mut self.list[index.0 as usize];
-        let receiver = channel.pid(Side::Recv);
-        let queue = channel.queue_mut()?;
-        let held = queue.pop(now, |carry| on_arrival(receiver, carry))?;
-        if queue.is_counted
-            && let Some(arrivals) = self.arrivals.get_mut(channel.port(Side::Recv))
-        {
-            arrivals.count_received();
-        }
-        if held.value.is_on_heap() {
-            self.backlogs.weight -= held.value.heap_weight();
-        }
-        channel.set_offer(Side::Recv, Offer::None);
-        channel.count_transfer();
-        Some((held, channel))
+    pub fn with_ledger(&mut self, index: ChannelIndex) -> (&mut Channel, &mut Ledger) {
+        (item_mut(&mut self.list, index.0), &mut self.ledger)
     }
 
     /// How many values have arrived on the requested channels and not been received. `None` unless all are links.
     pub fn available(&mut self, request: &Request, ports: &Ports, now: Ticks) -> Option<usize> {
         let is_counted = request.only.is_none() && ports.is_bundle(request.port);
-        if is_counted && let Some(arrivals) = self.arrivals.get_mut(request.port) {
+        if is_counted && let Some(arrivals) = self.ledger.arrivals.get_mut(request.port) {
             return Some(arrivals.arrived(now));
         }
         let links = self.requested(request, ports);
@@ -264,11 +183,11 @@ impl Channels {
     }
 
     fn start_counting(&mut self, port: PortIndex, links: &[ChannelIndex], now: Ticks) {
-        let arrivals = self.arrivals.entry(port);
+        let arrivals = self.ledger.arrivals.entry(port);
         for &index in links {
             let Some(link) = self.list[index.0 as usize].queue_mut() else { continue };
             link.is_counted = true;
-            for held in link.values() {
+            for held in link.values().iter() {
                 arrivals.count_sent(held.ready_since.time, now);
             }
         }
@@ -277,13 +196,13 @@ impl Channels {
     /// The model's limit on the values in one unbounded channel.
     #[inline]
     pub fn longest_backlog(&self) -> usize {
-        self.backlogs.longest
+        self.ledger.longest
     }
 
     /// Whether any channel has ever been near that limit.
     #[inline(always)]
     pub fn has_suspects(&self) -> bool {
-        !self.backlogs.suspects.is_empty()
+        !self.ledger.suspects.is_empty()
     }
 
     /// The channels in which more values are ready than the limit allows.
@@ -291,20 +210,20 @@ impl Channels {
     pub fn overlong(&self, now: Ticks) -> Vec<ChannelIndex> {
         let is_overlong = |&index: &ChannelIndex| {
             let first_too_many =
-                self[index].queue().and_then(|queue| queue.values().get(self.backlogs.longest));
+                self[index].queue().and_then(|queue| queue.values().get(self.ledger.longest));
             first_too_many.is_some_and(|held| held.ready_since.time <= now)
         };
-        self.backlogs.suspects.iter().copied().filter(is_overlong).collect()
+        self.ledger.suspects.iter().copied().filter(is_overlong).collect()
     }
 
     /// In bytes, roughly: all that the channels hold.
     pub fn weight(&self) -> usize {
-        self.backlogs.weight
+        self.ledger.weight
     }
 
     #[inline]
     pub fn holds_too_much(&self) -> bool {
-        self.backlogs.weight > self.backlogs.cap
+        self.ledger.weight > self.ledger.cap
     }
 
     /// The channel whose values weigh most.
@@ -335,20 +254,22 @@ mod tests {
         incoming(ChannelKind::Link { latency: Latency::new(Exact::whole(5)) })
     }
 
-    /// Says what the value needs, and whether the channels hold too much.
+    /// Says what the value needs if some other alarm is set for its arrival, and whether the channels hold too much.
     fn hold(channels: &mut Channels, arrival: Ticks, value: Value) -> (Needs, bool) {
-        let (transit, mut is_excess) = (Transit { arrival, departure: None }, false);
-        let needs = channels.hold(ONLY, transit, 0, value.into(), InstantKey::default(), || is_excess = true);
+        let sent = InTransit { transit: Transit { arrival, departure: None }, stamp: 0, value: value.into() };
+        let (channel, ledger) = channels.with_ledger(ONLY);
+        let mut is_excess = false;
+        let needs = ledger.hold(ONLY, channel, sent, InstantKey::default(), true, || is_excess = true);
         (needs, is_excess)
     }
 
     #[test]
     fn a_value_on_a_link_needs_its_own_alarm_only_if_somebody_would_notice() {
         let mut channels = link();
-        assert_eq!(hold(&mut channels, 5, Value::Nil).0, Needs::AnyAlarm);
+        assert_eq!(hold(&mut channels, 5, Value::Nil).0, Needs::Nothing);
         assert_eq!(channels[ONLY].queue_mut().unwrap().end_lazy_alarms(0), [5]);
-        assert_eq!(hold(&mut channels, 5, Value::Nil).0, Needs::NoFurtherAlarm);
-        assert_eq!(hold(&mut channels, 6, Value::Nil).0, Needs::OwnAlarm);
+        assert_eq!(hold(&mut channels, 5, Value::Nil).0, Needs::Nothing);
+        assert_eq!(hold(&mut channels, 6, Value::Nil).0, Needs::Alarm);
     }
 
     #[test]
@@ -363,8 +284,9 @@ mod tests {
     #[test]
     fn a_value_weighs_until_it_is_taken() {
         let mut channels = incoming(ChannelKind::Buffer { capacity: 4 });
-        assert_eq!(hold(&mut channels, 0, "x".repeat(2000).into()), (Needs::Nothing, true));
-        assert!(channels.take(ONLY, 0, |_, _| {}).is_some() && !channels.holds_too_much());
+        assert_eq!(hold(&mut channels, 0, "x".repeat(2000).into()), (Needs::Receiver, true));
+        let (channel, ledger) = channels.with_ledger(ONLY);
+        assert!(ledger.take(channel).is_some() && !channels.holds_too_much());
         channels.remove(ONLY);
         assert_eq!(channels.weight(), 0);
     }

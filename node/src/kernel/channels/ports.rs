@@ -8,6 +8,7 @@ use tryst_common::model::{HIDDEN, PortId, Side};
 use tryst_common::{hash, mistake};
 
 use crate::kernel::ids::{ChannelIndex, Pid, PortIndex};
+use crate::kernel::support::item;
 
 /// In a [`Port`], stands for all its channels.
 const WHOLE: u32 = u32::MAX;
@@ -80,8 +81,26 @@ struct PortState {
     is_bundle: bool,
     /// The mapping or the cost table names it, so each send is an event.
     is_event: bool,
-    /// Its side, if it is the commonest port: one rendezvous with an actor on the same node.
-    shortcut: Option<Side>,
+    /// The fast ways that its operations may take: bits from [`shortcut_bit`] and [`direct_bit`].
+    fast_ways: u8,
+}
+
+/// Set for the commonest port: one rendezvous with an actor on the same node.
+const fn shortcut_bit(side: Side) -> u8 {
+    1 << side as u8
+}
+
+/// Set for a port whose operations need no request.
+const fn direct_bit(side: Side) -> u8 {
+    4 << side as u8
+}
+
+/// The one channel that an operation can go straight to.
+pub struct DirectChannel {
+    pub index: ChannelIndex,
+    /// Its number within its port, and the tag of that port.
+    pub number: u32,
+    pub tag: u64,
 }
 
 /// The ports of a node's processes.
@@ -170,7 +189,10 @@ impl Ports {
         };
         let next = std::mem::replace(link, port);
         let is_event = side == Side::Send && is_event(text);
-        let shortcut = (is_local_rendezvous && self.allows_direct && !is_event).then_some(side);
+        let mut fast_ways = 0;
+        if self.allows_direct && !is_event {
+            fast_ways = direct_bit(side) | if is_local_rendezvous { shortcut_bit(side) } else { 0 };
+        }
         self.list.push(PortState {
             tag: *tag,
             name,
@@ -179,7 +201,7 @@ impl Ports {
             side,
             is_bundle: false,
             is_event,
-            shortcut,
+            fast_ways,
         });
         (port, 0)
     }
@@ -195,7 +217,7 @@ impl Ports {
             self.bundles.push(vec![state.channel]);
             state.channel = ChannelIndex(self.bundles.len() as u32 - 1);
             state.is_bundle = true;
-            state.shortcut = None;
+            state.fast_ways &= !shortcut_bit(state.side);
         }
         &mut self.bundles[state.channel.0 as usize]
     }
@@ -203,13 +225,14 @@ impl Ports {
     /// For a process that starts to have tasks. The shortcut would block all its tasks, not only the running one.
     pub fn close_shortcuts(&mut self, pid: Pid) {
         for port in self.of_process(pid) {
-            self.list[port.0 as usize].shortcut = None;
+            let state = &mut self.list[port.0 as usize];
+            state.fast_ways &= !shortcut_bit(state.side);
         }
     }
 
     #[inline(always)]
     fn state(&self, port: PortIndex) -> &PortState {
-        &self.list[port.0 as usize]
+        item(&self.list, port.0)
     }
 
     #[inline]
@@ -243,7 +266,7 @@ impl Ports {
     /// Whether an operation on this port can do without a request.
     #[inline(always)]
     pub fn is_direct(&self, port: PortIndex) -> bool {
-        !self.is_event(port) && self.allows_direct
+        self.state(port).fast_ways != 0
     }
 
     /// In the order of their numbers.
@@ -251,7 +274,7 @@ impl Ports {
     pub fn channels(&self, port: PortIndex) -> &[ChannelIndex] {
         let state = self.state(port);
         if state.is_bundle {
-            &self.bundles[state.channel.0 as usize]
+            item(&self.bundles, state.channel.0).as_slice()
         } else {
             std::slice::from_ref(&state.channel)
         }
@@ -328,20 +351,22 @@ impl Ports {
     #[inline(always)]
     pub fn shortcut(&self, port: Port, side: Side) -> Option<(ChannelIndex, u64)> {
         let state = self.state(port.index);
-        (state.shortcut == Some(side) && port.number == WHOLE).then_some((state.channel, state.tag))
+        (state.fast_ways & shortcut_bit(side) != 0 && port.number == WHOLE)
+            .then_some((state.channel, state.tag))
     }
 
     /// The one channel that a port stands for, if an operation can go straight to it.
     #[inline(always)]
-    pub fn direct_channel(&self, port: Port, side: Side) -> Option<ChannelIndex> {
+    pub fn direct_channel(&self, port: Port, side: Side) -> Option<DirectChannel> {
         let state = self.state(port.index);
-        if state.side != side || !self.is_direct(port.index) {
+        if state.fast_ways & direct_bit(side) == 0 {
             return None;
         }
-        match (state.is_bundle, port.number) {
-            (false, 0 | WHOLE) => Some(state.channel),
-            _ => self.channels(port.index).get(port.number as usize).copied(),
-        }
+        let (index, number) = match (state.is_bundle, port.number) {
+            (false, 0 | WHOLE) => (state.channel, 0),
+            (_, number) => (*self.channels(port.index).get(number as usize)?, number),
+        };
+        Some(DirectChannel { index, number, tag: state.tag })
     }
 
     /// The channel that a port names by its number, or `None` for a whole port. It is an error if the port
@@ -434,7 +459,10 @@ mod tests {
         assert!(ports.shortcut(port, Side::Recv).is_some() && ports.shortcut(port, Side::Send).is_none());
         ports.attach((0, 0, Side::Recv), ChannelIndex(7), true, |_| false);
         assert!(ports.shortcut(port, Side::Recv).is_none());
-        assert_eq!(ports.direct_channel(port.channel(1), Side::Recv), Some(ChannelIndex(7)));
+        assert_eq!(
+            ports.direct_channel(port.channel(1), Side::Recv).map(|direct| direct.index),
+            Some(ChannelIndex(7))
+        );
         assert!(ports.named_channel(port.channel(2), Side::Recv).is_err());
     }
 }

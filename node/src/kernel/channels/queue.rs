@@ -10,9 +10,10 @@ use tryst_common::rounding::{Carry, Exact};
 use tryst_common::time::{InstantKey, Ticks};
 use tryst_common::wire::Departure;
 
-use crate::kernel::support::PackedValue;
+use crate::kernel::support::{PackedValue, Ring};
 
 /// A value that has been sent and not received.
+#[derive(Default)]
 pub struct Held {
     /// When it can first be received.
     pub ready_since: InstantKey,
@@ -28,17 +29,22 @@ pub struct Transit {
     pub departure: Option<Departure>,
 }
 
+/// A value on its way to the receiver's view of a queue.
+pub struct InTransit {
+    pub transit: Transit,
+    pub stamp: u64,
+    pub value: PackedValue,
+}
+
 /// What a value that has joined a queue needs before it can be received.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Needs {
-    /// It is in a buffer, and so is ready at once.
+    /// It is in a buffer and so is ready at once, which its receiver must be told.
+    Receiver,
+    /// An alarm at the time of its arrival.
+    Alarm,
+    /// An alarm that is set already will do.
     Nothing,
-    /// An alarm for this link at the time of its arrival.
-    OwnAlarm,
-    /// Nobody waits for it yet, so any alarm that makes time come to its arrival will do.
-    AnyAlarm,
-    /// It arrives with the value before it, which has the alarm.
-    NoFurtherAlarm,
 }
 
 /// For a link whose latency is not whole ticks. A value goes on from its sender's exact time, and so does
@@ -67,7 +73,7 @@ pub struct Queue {
     next_rate_check: u64,
 
     // The receiver's view.
-    values: VecDeque<Held>,
+    values: Ring<Held>,
     /// Up to this many values need no new slots, and pass no limit.
     spare_up_to: usize,
     /// Only a plain receive looks at its values, so an arrival needs its own alarm only once one waits.
@@ -95,7 +101,7 @@ impl Queue {
             last_send: now,
             rate_checked_at: now.time,
             next_rate_check: longest_backlog as u64 - 1,
-            values: VecDeque::new(),
+            values: Ring::default(),
             spare_up_to: 0,
             has_lazy_alarms,
             is_counted: false,
@@ -171,20 +177,20 @@ impl Queue {
 
     /// The values that the receiver's node holds, the next first.
     #[inline(always)]
-    pub fn values(&self) -> &VecDeque<Held> {
+    pub fn values(&self) -> &Ring<Held> {
         &self.values
     }
 
     /// When the next value became ready, if it has by `now`.
     #[inline(always)]
     pub fn head_ready(&self, now: Ticks) -> Option<InstantKey> {
-        self.values.front().map(|held| held.ready_since).filter(|ready| ready.time <= now)
+        self.values.first().map(|held| held.ready_since).filter(|ready| ready.time <= now)
     }
 
     /// For a receiver that starts to wait: the time of the next arrival, if that has no alarm of its own yet.
     #[inline(always)]
     pub fn arrival_without_alarm(&self) -> Option<Ticks> {
-        self.values.front().filter(|_| self.has_lazy_alarms).map(|held| held.ready_since.time)
+        self.values.first().filter(|_| self.has_lazy_alarms).map(|held| held.ready_since.time)
     }
 
     /// From now on every arrival needs its own alarm. Gives the coming arrivals that may lack one.
@@ -199,7 +205,7 @@ impl Queue {
     pub fn sent_at(&self, position: usize) -> Ticks {
         match &self.fractional {
             Some(fractional) => fractional.departures[position].time,
-            None => self.values[position].ready_since.time - self.latency,
+            None => self.values.get(position).expect("a value is there").ready_since.time - self.latency,
         }
     }
 
@@ -209,7 +215,7 @@ impl Queue {
         if self.latency == 0 {
             return (self.values.len() as u64) < self.capacity;
         }
-        let previous = self.values.back().map_or(0, |held| held.ready_since.time);
+        let previous = self.values.last().map_or(0, |held| held.ready_since.time);
         transit.arrival >= now.max(previous).max(self.latency)
             && transit.departure.is_some() == self.fractional.is_some()
     }
@@ -223,56 +229,64 @@ impl Queue {
     /// Makes sure of a slot for one more value, and gives the bytes that this has taken.
     pub(super) fn reserve(&mut self, longest_backlog: usize) -> usize {
         let slots = self.values.capacity();
-        self.values.reserve(1);
+        self.values.reserve_one();
         self.spare_up_to = self.values.capacity().min(longest_backlog);
         (self.values.capacity() - slots) * size_of::<Held>()
     }
 
-    /// `is_awaited` says that the receiver is in a plain receive on this channel.
+    /// `is_awaited` says that the receiver is in a plain receive on this channel, and `has_any_alarm` that
+    /// some alarm will make time come to the value's arrival.
     #[inline(always)]
     pub(super) fn push(
         &mut self,
-        Transit { arrival, departure }: Transit,
-        stamp: u64,
-        value: PackedValue,
+        InTransit { transit, stamp, value }: InTransit,
         now: InstantKey,
         is_awaited: bool,
+        has_any_alarm: bool,
     ) -> Needs {
         if self.latency == 0 {
-            self.values.push_back(Held { ready_since: now, stamp, value });
-            return Needs::Nothing;
+            self.values.push(Held { ready_since: now, stamp, value });
+            return Needs::Receiver;
         }
+        let Transit { arrival, departure } = transit;
         if let (Some(departure), Some(fractional)) = (departure, &mut self.fractional) {
             fractional.departures.push_back(departure);
         }
-        let needs = if self.has_lazy_alarms {
-            if is_awaited && self.values.is_empty() { Needs::OwnAlarm } else { Needs::AnyAlarm }
-        } else if self.values.back().is_some_and(|previous| previous.ready_since.time == arrival) {
-            Needs::NoFurtherAlarm
+        let is_covered = if self.has_lazy_alarms {
+            has_any_alarm && !(self.values.is_empty() && is_awaited)
         } else {
-            Needs::OwnAlarm
+            self.values.last().is_some_and(|previous| previous.ready_since.time == arrival)
         };
-        self.values.push_back(Held { ready_since: InstantKey::at(arrival), stamp, value });
-        needs
+        self.values.push(Held { ready_since: InstantKey::at(arrival), stamp, value });
+        if is_covered { Needs::Nothing } else { Needs::Alarm }
     }
 
-    /// Takes the next value. If it has only just arrived over a link of fractional latency, `on_arrival`
-    /// gets the carry with which its receiver goes on.
+    /// Whether it is a link whose latency is not whole ticks.
     #[inline(always)]
-    pub(super) fn pop(&mut self, now: Ticks, on_arrival: impl FnOnce(Carry)) -> Option<Held> {
-        let held = self.values.pop_front()?;
-        if let Some(fractional) = &mut self.fractional
-            && let Some(departure) = fractional.departures.pop_front()
-            && held.ready_since.time == now
-        {
-            on_arrival(departure.carry_at_arrival);
+    pub fn is_fractional(&self) -> bool {
+        self.fractional.is_some()
+    }
+
+    /// If the next value has only just arrived over such a link: the carry with which its receiver goes on.
+    pub fn carry_at_arrival(&self, now: Ticks) -> Option<Carry> {
+        let departure = self.fractional.as_ref()?.departures.front()?;
+        (self.values.first()?.ready_since.time == now).then_some(departure.carry_at_arrival)
+    }
+
+    /// Takes the next value, with its stamp.
+    #[inline(always)]
+    pub(super) fn pop(&mut self) -> Option<(u64, PackedValue)> {
+        if let Some(fractional) = &mut self.fractional {
+            std::hint::cold_path();
+            fractional.departures.pop_front();
         }
-        Some(held)
+        let held = self.values.pop()?;
+        Some((held.stamp, std::mem::take(&mut held.value)))
     }
 
     /// Drops its values and its slots.
     pub(super) fn clear(&mut self) {
-        self.values = VecDeque::new();
+        self.values = Ring::default();
     }
 
     /// In bytes: its slots, full or not, and what its values point to.

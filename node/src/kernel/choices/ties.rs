@@ -5,6 +5,7 @@ use tryst_common::model::Side;
 
 use crate::kernel::channels::Channel;
 use crate::kernel::ids::ChannelIndex;
+use crate::kernel::support::item;
 
 /// An end's ties derive from a key, which is fixed when the end is first in a choice or changes its number.
 #[derive(Default)]
@@ -46,7 +47,7 @@ impl TieKeys {
     /// The tie of an end's next transfer.
     #[inline(always)]
     pub(super) fn tie(&self, index: ChannelIndex, channel: &Channel, side: Side) -> u64 {
-        let key = self.keys[index.0 as usize][side].unwrap_or_default();
+        let key = item(&self.keys, index.0)[side].unwrap_or_default();
         hash::scramble(key.wrapping_add(channel.transfers(side)))
     }
 }

@@ -10,7 +10,7 @@ use tryst_common::scheduling::Fact;
 use tryst_common::wire::{Decision, Edit, Notice, Notification};
 
 use super::Kernel;
-use crate::kernel::channels::{Offer, Transit};
+use crate::kernel::channels::{InTransit, Offer, Transit};
 use crate::kernel::ids::Pid;
 use crate::kernel::processes::State;
 
@@ -46,7 +46,8 @@ impl Kernel {
             Notice::Choosing { joint } => self.choices.mirror_branch(channel, joint, self.instant.key()),
             Notice::Withdrawn => channel.set_offer(side, Offer::None),
             Notice::Sent { time, stamp, value, departure } => {
-                self.hold(index, Transit { arrival: time, departure }, stamp, value.into());
+                let transit = Transit { arrival: time, departure };
+                self.hold(index, InTransit { transit, stamp, value: value.into() });
             }
             Notice::Freed => self.free_slot(index),
         }

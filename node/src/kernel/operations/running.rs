@@ -9,7 +9,7 @@ use tryst_common::results::{End, Failure};
 
 use super::Kernel;
 use crate::kernel::ids::Pid;
-use crate::kernel::processes::{NotBegun, State};
+use crate::kernel::processes::{Fuel, NotBegun, State};
 use crate::kernel::tasks::Trouble;
 
 impl Kernel {
@@ -62,10 +62,27 @@ impl Kernel {
         self.processes.pause(pid);
     }
 
-    /// Takes fuel for an operation of a Rust actor, which must then await that with [`Self::poll_operation`].
+    /// Whether a Rust actor can begin an operation. If so, the operation must spend this fuel.
     #[inline(always)]
-    pub(crate) fn begin_operation(&mut self, pid: Pid) -> Result<(), NotBegun> {
-        self.processes.begin_operation(pid, self.outbox.is_congested())
+    pub(crate) fn admit_operation(&mut self, pid: Pid) -> Result<Fuel, NotBegun> {
+        self.processes.admit_operation(pid, self.outbox.is_congested())
+    }
+
+    #[inline(always)]
+    pub(crate) fn spend_fuel(&mut self, pid: Pid, fuel: Fuel) {
+        self.processes[pid].spend(fuel);
+    }
+
+    /// Says whether the operation that a Rust actor has just begun has to wait. If so, the actor must await
+    /// it with [`Self::poll_operation`].
+    #[inline(always)]
+    pub(crate) fn must_await(&mut self, pid: Pid) -> bool {
+        let process = &mut self.processes[pid];
+        if process.state() == State::Runnable {
+            return false;
+        }
+        process.is_unawaited = true;
+        true
     }
 
     /// Whether a Rust actor's operation has ended, and how.

@@ -72,7 +72,7 @@ impl Kernel {
     #[cold]
     pub(super) fn trace_next_value(&mut self, index: ChannelIndex) {
         if let Some(queue) = self.channels[index].queue()
-            && let Some(held) = queue.values().front()
+            && let Some(held) = queue.values().first()
         {
             self.trace_transfer(index, queue.sent_at(0), held.stamp, true);
         }

@@ -6,18 +6,18 @@
 use anyhow::{Result, ensure};
 use smallvec::SmallVec;
 use tryst_common::model::Side;
-use tryst_common::rounding::Carry;
 use tryst_common::rungs::Instant;
 use tryst_common::time::END_OF_TIME;
 use tryst_common::value::Value;
 use tryst_common::wire::Notice;
 
 use super::{Kernel, tell};
-use crate::kernel::channels::{Channel, Needs, Offer, Port, PortName, Request, Transit};
+use crate::kernel::channels::{
+    Channel, DirectChannel, InTransit, Needs, Offer, Port, PortName, Request, Transit,
+};
 use crate::kernel::ids::{ChannelIndex, NOBODY, Pid};
-use crate::kernel::processes::{Process, Processes, State};
-use crate::kernel::support::{PackedValue, SparseTable};
-use crate::kernel::tasks::TaskSet;
+use crate::kernel::processes::{Fuel, Process, State};
+use crate::kernel::support::PackedValue;
 
 /// The running process comes to a rendezvous on this node. If its partner is waiting, its own operation
 /// ends, and the stamp for the partner is returned. Otherwise it waits.
@@ -36,55 +36,73 @@ fn arrive(process: &mut Process, channel: &mut Channel, side: Side, tag: u64, no
     None
 }
 
-/// A receiver takes a value just as that arrives over a link of fractional latency, and goes on from its exact time.
-#[cold]
-fn adopt_carry(
-    processes: &mut Processes,
-    tasks: &mut SparseTable<Pid, TaskSet>,
-    receiver: Pid,
-    carry: Carry,
-) {
-    let process = &mut processes[receiver];
-    process.carry = carry;
-    if process.is_multiplexed {
-        tasks[receiver].note_carry_at_arrival(carry);
-    }
-}
-
 impl Kernel {
     /// Gives a copy of the value to each of the port's channels.
     #[inline(always)]
     pub fn send(&mut self, pid: Pid, port: PortName, value: PackedValue) -> Result<()> {
+        self.begin_send(pid, port, value, None).map(drop)
+    }
+
+    /// Receives from one of the port's channels. [`Self::take_received`] gives the value.
+    #[inline(always)]
+    pub fn recv(&mut self, pid: Pid, port: PortName) -> Result<()> {
+        self.begin_recv(pid, port, None).map(drop)
+    }
+
+    /// As [`Self::send`]. A Rust actor gives its `fuel`, and then this also does the work of
+    /// [`Self::spend_fuel`] and [`Self::must_await`], so that the shortcut looks the process up only once.
+    #[inline(always)]
+    pub(crate) fn begin_send(
+        &mut self,
+        pid: Pid,
+        port: PortName,
+        value: PackedValue,
+        fuel: Option<Fuel>,
+    ) -> Result<bool> {
+        let process = &mut self.processes[pid];
+        let is_rust = fuel.is_some();
+        if let Some(fuel) = fuel {
+            process.spend(fuel);
+        }
         let port = self.ports.find(pid, port)?;
         value.check_limits()?;
         let Some((index, tag)) = self.ports.shortcut(port, Side::Send) else {
-            return self.send_without_shortcut(pid, port, value);
+            self.send_without_shortcut(pid, port, value)?;
+            return Ok(is_rust && self.must_await(pid));
         };
         let channel = &mut self.channels[index];
-        let Some(stamp) = arrive(&mut self.processes[pid], channel, Side::Send, tag, &self.instant) else {
+        let Some(stamp) = arrive(process, channel, Side::Send, tag, &self.instant) else {
+            process.is_unawaited = is_rust;
             channel.offered_mut().fill(value);
             self.choices.note_change(channel, Side::Recv);
-            return Ok(());
+            return Ok(true);
         };
         self.tally.transfers += 1;
         let receiver = channel.pid(Side::Recv);
         if self.processes.deliver(receiver, index, value, stamp, self.instant.time) {
             self.processes.make_ready(receiver);
         }
-        Ok(())
+        Ok(false)
     }
 
-    /// Receives from one of the port's channels. [`Self::take_received`] gives the value.
+    /// As [`Self::recv`], with what [`Self::begin_send`] does for a Rust actor.
     #[inline(always)]
-    pub fn recv(&mut self, pid: Pid, port: PortName) -> Result<()> {
+    pub(crate) fn begin_recv(&mut self, pid: Pid, port: PortName, fuel: Option<Fuel>) -> Result<bool> {
+        let process = &mut self.processes[pid];
+        let is_rust = fuel.is_some();
+        if let Some(fuel) = fuel {
+            process.spend(fuel);
+        }
         let port = self.ports.find(pid, port)?;
         let Some((index, tag)) = self.ports.shortcut(port, Side::Recv) else {
-            return self.recv_without_shortcut(pid, port);
+            self.recv_without_shortcut(pid, port)?;
+            return Ok(is_rust && self.must_await(pid));
         };
-        let (process, channel) = (&mut self.processes[pid], &mut self.channels[index]);
+        let channel = &mut self.channels[index];
         let Some(stamp) = arrive(process, channel, Side::Recv, tag, &self.instant) else {
+            process.is_unawaited = is_rust;
             self.choices.note_change(channel, Side::Send);
-            return Ok(());
+            return Ok(true);
         };
         self.tally.transfers += 1;
         process.receive(channel.take_offered());
@@ -92,7 +110,7 @@ impl Kernel {
         if self.processes.count_sent(sender, stamp, self.instant.time) {
             self.processes.make_ready(sender);
         }
-        Ok(())
+        Ok(false)
     }
 
     /// The value that the last operation received, and the number of its channel.
@@ -104,14 +122,24 @@ impl Kernel {
 
     #[inline(never)]
     fn send_without_shortcut(&mut self, pid: Pid, port: Port, value: PackedValue) -> Result<()> {
-        if let Some(index) = self.ports.direct_channel(port, Side::Send)
-            && !self.processes[pid].is_multiplexed
-            && !self.is_near_end_of_time()
-        {
-            self.use_channel(pid, index, Side::Send, value);
-            return Ok(());
+        let Some(DirectChannel { index, number, tag }) = self.ports.direct_channel(port, Side::Send) else {
+            return self.send_by_request(pid, port, value);
+        };
+        if self.processes[pid].is_multiplexed || self.is_near_end_of_time() {
+            return self.send_by_request(pid, port, value);
         }
-        self.send_by_request(pid, port, value)
+        let has_room = self.channels[index].queue().is_some_and(|queue| queue.has_room());
+        let process = &mut self.processes[pid];
+        process.note_channel(tag, number);
+        let stamp = process.stamp();
+        if has_room {
+            process.end_operation(0, self.instant.time);
+            self.put(index, stamp, value);
+        } else {
+            process.await_transfers(State::Communicating, 1);
+            self.wait_to_send(index, stamp, value);
+        }
+        Ok(())
     }
 
     #[inline(never)]
@@ -126,13 +154,29 @@ impl Kernel {
 
     #[inline(never)]
     fn recv_without_shortcut(&mut self, pid: Pid, port: Port) -> Result<()> {
-        if let Some(index) = self.ports.direct_channel(port, Side::Recv)
-            && !self.processes[pid].is_multiplexed
-        {
-            self.use_channel(pid, index, Side::Recv, PackedValue::default());
-            return Ok(());
+        let Some(DirectChannel { index, number, tag }) = self.ports.direct_channel(port, Side::Recv) else {
+            return self.recv_by_request(pid, port);
+        };
+        if self.processes[pid].is_multiplexed {
+            return self.recv_by_request(pid, port);
         }
-        self.recv_by_request(pid, port)
+        let now = self.instant.time;
+        if self.channels[index].queue().is_some_and(|queue| queue.head_ready(now).is_some())
+            && let Some((stamp, value)) = self.take(index)
+        {
+            self.tally.transfers += 1;
+            let process = &mut self.processes[pid];
+            process.note_channel(tag, number);
+            process.receive(value);
+            process.end_operation(stamp, now);
+        } else {
+            let process = &mut self.processes[pid];
+            process.note_channel(tag, number);
+            process.await_transfers(State::Communicating, 1);
+            let stamp = process.stamp();
+            self.wait_to_receive(index, stamp);
+        }
+        Ok(())
     }
 
     #[inline(never)]
@@ -267,22 +311,40 @@ impl Kernel {
     /// Makes a transfer at a local end, or else makes that end wait for one.
     #[inline(always)]
     fn offer_firmly(&mut self, index: ChannelIndex, side: Side, stamp: u64, value: PackedValue) {
-        let channel = &mut self.channels[index];
+        let channel = &self.channels[index];
         match (channel.queue(), side) {
             (None, _) => self.meet(index, side, stamp, value),
-            (Some(queue), Side::Send) if queue.has_room() => self.put(index, stamp, value),
-            (Some(_), Side::Send) => {
-                channel.offer_firmly(side, stamp);
-                *channel.offered_mut() = value;
+            (Some(queue), Side::Send) if queue.has_room() => self.put_for_waiting_sender(index, stamp, value),
+            (Some(_), Side::Send) => self.wait_to_send(index, stamp, value),
+            (Some(queue), Side::Recv) if queue.head_ready(self.instant.time).is_some() => {
+                self.take_for_waiting_receiver(index)
             }
-            (Some(queue), Side::Recv) if queue.head_ready(self.instant.time).is_some() => self.take(index),
-            (Some(queue), Side::Recv) => {
-                let arrival = queue.arrival_without_alarm();
-                channel.set_offer(side, Offer::Firm);
-                if let Some(time) = arrival {
-                    self.expect_arrival(time, index);
-                }
-            }
+            (Some(_), Side::Recv) => self.wait_to_receive(index, stamp),
+        }
+    }
+
+    /// A sender comes to a rendezvous, or to a buffer that is full.
+    #[inline(always)]
+    fn wait_to_send(&mut self, index: ChannelIndex, stamp: u64, value: PackedValue) {
+        let channel = &mut self.channels[index];
+        if channel.is_rendezvous() {
+            return self.meet(index, Side::Send, stamp, value);
+        }
+        channel.offer_firmly(Side::Send, stamp);
+        *channel.offered_mut() = value;
+    }
+
+    /// A receiver comes to a rendezvous, or to a buffer or a link that has no value ready.
+    #[inline(always)]
+    fn wait_to_receive(&mut self, index: ChannelIndex, stamp: u64) {
+        let channel = &mut self.channels[index];
+        let Some(queue) = channel.queue() else {
+            return self.meet(index, Side::Recv, stamp, PackedValue::default());
+        };
+        let arrival = queue.arrival_without_alarm();
+        channel.set_offer(Side::Recv, Offer::Firm);
+        if let Some(time) = arrival {
+            self.expect_arrival(time, index);
         }
     }
 
@@ -323,40 +385,62 @@ impl Kernel {
         }
     }
 
-    /// The sender of a buffer or a link, which has room, puts a value on it.
+    /// Puts a value on a buffer or a link that has room. The caller ends the sender's operation.
     #[inline(always)]
     fn put(&mut self, index: ChannelIndex, senders_stamp: u64, value: PackedValue) {
-        let channel = &mut self.channels[index];
+        let (channel, ledger) = self.channels.with_ledger(index);
         let sender = channel.pid(Side::Send);
         let queue = channel.queue_mut().expect("only a buffer or a link has room");
-        let is_rate_check_due = queue.is_rate_check_due();
-        let transit = queue.send(self.instant.key(), || self.processes[sender].carry);
-        self.choices.note_change(channel, Side::Send);
-        let stamp = senders_stamp + 1;
+        if queue.is_rate_check_due() {
+            return self.check_rate_and_put(index, senders_stamp, value);
+        }
+        let (now, stamp) = (self.instant.key(), senders_stamp + 1);
+        let transit = queue.send(now, || self.processes[sender].carry);
         if let Some(peer) = channel.peer() {
             let Transit { arrival, departure } = transit;
             let notice = Notice::Sent { time: arrival, stamp, value: value.unpack(), departure };
             tell(&mut self.outbox, &mut self.solo, peer, channel.id(), notice);
             self.solo.expect_answer(arrival);
-        } else {
-            self.hold(index, transit, stamp, value);
+            self.choices.note_change(channel, Side::Send);
+            return;
         }
-        if is_rate_check_due {
-            self.check_for_flood(index);
+        self.choices.note_change(channel, Side::Send);
+        let has_any_alarm = self.timers.is_last_arrival(transit.arrival);
+        let sent = InTransit { transit, stamp, value };
+        match ledger.hold(index, channel, sent, now, has_any_alarm, || self.outbox.force_pause()) {
+            Needs::Receiver if channel.offer(Side::Recv) == Offer::Firm => {
+                self.take_for_waiting_receiver(index)
+            }
+            Needs::Receiver => self.choices.note_change(channel, Side::Recv),
+            Needs::Alarm => self.expect_arrival(transit.arrival, index),
+            Needs::Nothing => {}
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn check_rate_and_put(&mut self, index: ChannelIndex, senders_stamp: u64, value: PackedValue) {
+        self.check_for_flood(index);
+        self.put(index, senders_stamp, value);
+    }
+
+    #[inline(never)]
+    fn put_for_waiting_sender(&mut self, index: ChannelIndex, senders_stamp: u64, value: PackedValue) {
+        let sender = self.channels[index].pid(Side::Send);
+        self.put(index, senders_stamp, value);
         self.count_sent(sender, 0);
     }
 
-    /// A value that has been put on a buffer or a link comes to the receiver's node.
+    /// A value that another node has put on a buffer or a link comes to this one.
     #[inline(always)]
-    pub(super) fn hold(&mut self, index: ChannelIndex, transit: Transit, stamp: u64, value: PackedValue) {
-        // With too much in its channels the node must abort, which only the executor can do.
-        let on_excess = || self.outbox.force_pause();
-        match self.channels.hold(index, transit, stamp, value, self.instant.key(), on_excess) {
-            Needs::Nothing => self.offer_head(index),
-            Needs::AnyAlarm if self.timers.is_last_arrival(transit.arrival) => {}
-            Needs::AnyAlarm | Needs::OwnAlarm => self.expect_arrival(transit.arrival, index),
-            Needs::NoFurtherAlarm => {}
+    pub(super) fn hold(&mut self, index: ChannelIndex, sent: InTransit) {
+        let (channel, ledger) = self.channels.with_ledger(index);
+        let (now, arrival) = (self.instant.key(), sent.transit.arrival);
+        let has_any_alarm = self.timers.is_last_arrival(arrival);
+        match ledger.hold(index, channel, sent, now, has_any_alarm, || self.outbox.force_pause()) {
+            Needs::Receiver => self.offer_head(index),
+            Needs::Alarm => self.expect_arrival(arrival, index),
+            Needs::Nothing => {}
         }
     }
 
@@ -365,30 +449,51 @@ impl Kernel {
     pub(super) fn offer_head(&mut self, index: ChannelIndex) {
         let channel = &self.channels[index];
         if channel.offer(Side::Recv) == Offer::Firm {
-            self.take(index);
+            self.take_for_waiting_receiver(index);
         } else {
             self.choices.note_change(channel, Side::Recv);
         }
     }
 
-    /// The receiver of a buffer or a link takes the next value.
-    #[inline(always)]
-    fn take(&mut self, index: ChannelIndex) {
+    #[inline(never)]
+    fn take_for_waiting_receiver(&mut self, index: ChannelIndex) {
         if self.is_traced() {
             self.trace_next_value(index);
         }
-        let on_arrival = |receiver, carry| adopt_carry(&mut self.processes, &mut self.tasks, receiver, carry);
-        let Some((held, channel)) = self.channels.take(index, self.instant.time, on_arrival) else { return };
-        self.choices.note_change(channel, Side::Recv);
-        let (receiver, peer) = (channel.pid(Side::Recv), channel.peer());
-        self.tally.remote_transfers += u64::from(peer.is_some());
-        if channel.queue().is_some_and(|queue| queue.is_bounded()) {
-            match peer {
-                Some(peer) => tell(&mut self.outbox, &mut self.solo, peer, channel.id(), Notice::Freed),
-                None => self.free_slot(index),
+        let receiver = self.channels[index].pid(Side::Recv);
+        if let Some((stamp, value)) = self.take(index) {
+            self.deliver(receiver, index, stamp, value);
+        }
+    }
+
+    /// Takes the next value from a buffer or a link, with its stamp. The caller gives it to the receiver.
+    #[inline(always)]
+    fn take(&mut self, index: ChannelIndex) -> Option<(u64, PackedValue)> {
+        let (channel, ledger) = self.channels.with_ledger(index);
+        let queue = channel.queue()?;
+        if queue.is_fractional() {
+            std::hint::cold_path();
+            // A receiver that takes the value just as it arrives goes on from the value's exact time.
+            if let Some(carry) = queue.carry_at_arrival(self.instant.time) {
+                let receiver = channel.pid(Side::Recv);
+                self.processes[receiver].carry = carry;
+                if self.processes[receiver].is_multiplexed {
+                    self.tasks[receiver].note_carry_at_arrival(carry);
+                }
             }
         }
-        self.deliver(receiver, index, held.stamp, held.value);
+        let is_bounded = queue.is_bounded();
+        let taken = ledger.take(channel)?;
+        self.choices.note_change(channel, Side::Recv);
+        if let Some(peer) = channel.peer() {
+            self.tally.remote_transfers += 1;
+            if is_bounded {
+                tell(&mut self.outbox, &mut self.solo, peer, channel.id(), Notice::Freed);
+            }
+        } else if is_bounded {
+            self.free_slot(index);
+        }
+        Some(taken)
     }
 
     /// The sender of a bounded buffer learns that a value has been taken.
@@ -398,7 +503,7 @@ impl Kernel {
         channel.queue_mut().expect("only a buffer has slots").free_slot();
         if let Some(stamp) = channel.take_firm_offer(Side::Send) {
             let value = channel.take_offered();
-            self.put(index, stamp, value);
+            self.put_for_waiting_sender(index, stamp, value);
         } else {
             self.choices.note_change(channel, Side::Send);
         }

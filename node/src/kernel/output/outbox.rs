@@ -29,7 +29,7 @@ impl Outbox {
         self.is_congested
     }
 
-    /// Makes processes pause whatever the outbox holds, so that the executor soon gets control.
+    /// Makes processes pause whatever the outbox holds, so that the executor soon gets control and can abort the run.
     #[inline]
     pub fn force_pause(&mut self) {
         self.is_congested = true;

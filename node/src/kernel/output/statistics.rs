@@ -13,7 +13,7 @@ use tryst_common::totals::TotalChange;
 
 use super::totals::LevelTotals;
 use crate::kernel::ids::Pid;
-use crate::kernel::support::SparseTable;
+use crate::kernel::support::{SparseTable, item_mut};
 
 /// The bytes that a statistic's name takes in the table that finds it, beside its text.
 const NAME_WEIGHT: usize = 64;
@@ -105,12 +105,12 @@ impl Statistics {
 
     #[inline(always)]
     pub fn samples_mut(&mut self, id: SamplesId) -> &mut Samples {
-        &mut self.samples[id.0 as usize]
+        item_mut(&mut self.samples, id.0)
     }
 
     #[inline(always)]
     pub fn set_level(&mut self, id: LevelId, value: f64, now: Ticks) {
-        let level = &mut self.levels[id.0 as usize];
+        let level = item_mut(&mut self.levels, id.0);
         if let Some(total) = level.total {
             self.totals.change(total, now, level.last, value);
         }
@@ -120,7 +120,7 @@ impl Statistics {
     /// Sets a level that is a utilisation, and gives the share that is used.
     #[inline]
     pub fn set_usage(&mut self, id: LevelId, used: f64, capacity: f64, now: Ticks) -> f64 {
-        let level = &mut self.levels[id.0 as usize];
+        let level = item_mut(&mut self.levels, id.0);
         // A sum of shares would mean nothing.
         level.total = None;
         level.set_usage(now, used, capacity);

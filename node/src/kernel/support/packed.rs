@@ -80,33 +80,37 @@ impl PackedValue {
     /// Roughly the bytes that it points to.
     #[inline(always)]
     pub(crate) fn heap_weight(&self) -> usize {
-        self.inspect_heap(0, Value::weight)
+        // The calls get the pointers and not the address of `self`, so that its two words can stay in registers.
+        #[inline(never)]
+        fn of_table(table: Arc<Table>) -> usize {
+            Value::Table(table).weight()
+        }
+        #[inline(never)]
+        fn of_text(bytes: &Arc<[u8]>) -> usize {
+            Value::Text(bytes.clone()).weight()
+        }
+        match &*self.0 {
+            Packed::Table(table) => of_table(table.clone()),
+            Packed::Text(bytes) => of_text(bytes),
+            _ => 0,
+        }
     }
 
     /// Refuses a value that is too large or too deep to send.
     #[inline(always)]
     pub(crate) fn check_limits(&self) -> Result<()> {
-        self.inspect_heap(Ok(()), Value::check_limits)
-    }
-
-    /// The calls get the pointers and not the address of `self`, so that its two words can stay in registers.
-    #[inline(always)]
-    fn inspect_heap<T>(&self, otherwise: T, inspect: fn(&Value) -> T) -> T {
         #[inline(never)]
-        fn of_table<T>(table: Arc<Table>, inspect: fn(&Value) -> T) -> T {
-            inspect(&Value::Table(table))
+        fn of_table(table: Arc<Table>) -> Result<()> {
+            Value::Table(table).check_limits()
         }
         #[inline(never)]
-        fn of_text<T>(bytes: &Arc<[u8]>, inspect: fn(&Value) -> T) -> T {
-            inspect(&Value::Text(bytes.clone()))
-        }
-        if !self.is_on_heap() {
-            return otherwise;
+        fn of_text(bytes: &Arc<[u8]>) -> Result<()> {
+            Value::Text(bytes.clone()).check_limits()
         }
         match &*self.0 {
-            Packed::Table(table) => of_table(table.clone(), inspect),
-            Packed::Text(bytes) => of_text(bytes, inspect),
-            _ => otherwise,
+            Packed::Table(table) => of_table(table.clone()),
+            Packed::Text(bytes) => of_text(bytes),
+            _ => Ok(()),
         }
     }
 }
