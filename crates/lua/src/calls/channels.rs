@@ -23,7 +23,7 @@ impl Operation for Send {
         Some(queued.map(|()| 0))
     }
 
-    #[inline]
+    #[inline(always)]
     fn begin(stack: Stack, kernel: &mut Kernel, pid: Pid) -> Result<()> {
         ensure!(
             stack.top() <= 2,
@@ -45,7 +45,7 @@ impl Operation for Recv {
         Some(input.and_then(|(value, channel)| push_received(stack, value, channel)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn begin(stack: Stack, kernel: &mut Kernel, pid: Pid) -> Result<()> {
         ensure!(stack.is_absent(2), "`recv` takes only a port; for a timeout or several ports, use `choose`");
         kernel.recv(pid, stack.text(1, PORT)?.into())

@@ -14,7 +14,7 @@ pub struct Delay;
 impl Operation for Delay {
     const NAME: &str = "delay";
 
-    #[inline]
+    #[inline(always)]
     fn begin(stack: Stack, kernel: &mut Kernel, pid: Pid) -> Result<()> {
         kernel.delay(pid, stack.number(1, "a delay")?)
     }

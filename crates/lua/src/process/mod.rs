@@ -46,18 +46,24 @@ impl ScriptProcess {
         Some(Status::Failed)
     }
 
-    #[inline]
+    #[inline(always)]
     fn resume_thread(&self, thread: &OwnedThread) -> Poll<Result<()>> {
         match self.run(thread, Action::Resume) {
             None | Some(Status::Yielded) => Poll::Pending,
-            Some(Status::Returned) => Poll::Ready(Ok(())),
-            Some(Status::Failed) => {
-                let error = self.failure(thread);
-                // The first error is the one to report.
-                self.run_to_end(thread, Action::Close).ok();
-                Poll::Ready(Err(error))
-            }
+            Some(status) => Poll::Ready(self.conclude(thread, status)),
         }
+    }
+
+    /// The result of a thread that has returned or failed.
+    #[inline(never)]
+    fn conclude(&self, thread: &OwnedThread, status: Status) -> Result<()> {
+        if let Status::Returned = status {
+            return Ok(());
+        }
+        let error = self.failure(thread);
+        // The first error is the one to report.
+        self.run_to_end(thread, Action::Close).ok();
+        Err(error)
     }
 
     /// Runs code of an actor that has ended, which therefore cannot wait.

@@ -13,8 +13,14 @@ use super::stack::Stack;
 
 impl Stack<'_> {
     /// A deep copy of a value. It fails if that holds a function or a coroutine, or is too large or too deep.
-    #[inline]
+    #[inline(always)]
     pub fn value(self, index: c_int) -> Result<Value> {
+        // The commonest value is spared the cost of the general, recursive way.
+        if self.is_integer(index)
+            && let Some(integer) = self.as_integer(index)
+        {
+            return Ok(Value::Int(integer));
+        }
         self.read(self.absolute(index), 0, &mut 0)
     }
 

@@ -310,16 +310,22 @@ impl Ports {
     }
 
     /// A process's port with exactly this name.
-    #[inline]
+    #[inline(always)]
     pub fn search(&self, pid: Pid, name: &str) -> Option<PortIndex> {
-        let is_named = |&port: &PortIndex| {
-            let own = self.name(port).as_bytes();
+        let mut port = *self.first.get(pid as usize)?;
+        for _ in 0..SEARCHED {
+            let state = self.list.get(port.0 as usize)?;
+            let own = item(&self.names, state.name).0.as_bytes();
             // For names so short, a call of `memcmp` would cost more.
-            own.len() == name.len() && own.iter().zip(name.bytes()).all(|(a, b)| *a == b)
-        };
-        self.listed(pid).take(SEARCHED).find(is_named).or_else(|| self.search_further(pid, name))
+            if own.len() == name.len() && own.iter().zip(name.bytes()).all(|(a, b)| *a == b) {
+                return Some(port);
+            }
+            port = state.next;
+        }
+        self.search_further(pid, name)
     }
 
+    #[inline(never)]
     fn search_further(&self, pid: Pid, name: &str) -> Option<PortIndex> {
         self.further.get(&pid)?.get(name).copied()
     }
@@ -327,6 +333,16 @@ impl Ports {
     /// Looks up a name such as `in` or `in[2]`.
     #[inline]
     pub fn parse(&self, pid: Pid, text: &str) -> Result<Port> {
+        if !text.ends_with(']')
+            && let Some(index) = self.search(pid, text)
+        {
+            return Ok(Port::whole(index));
+        }
+        self.parse_numbered(pid, text)
+    }
+
+    #[inline(never)]
+    fn parse_numbered(&self, pid: Pid, text: &str) -> Result<Port> {
         let (name, number) = split_number(text);
         let index = self.search(pid, name).ok_or_else(|| self.no_such_port(pid, name))?;
         Ok(Port { index, number: number.map_or(WHOLE, |number| number.min(WHOLE - 1)) })

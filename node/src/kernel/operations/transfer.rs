@@ -449,14 +449,20 @@ impl Kernel {
     pub(super) fn offer_head(&mut self, index: ChannelIndex) {
         let channel = &self.channels[index];
         if channel.offer(Side::Recv) == Offer::Firm {
-            self.take_for_waiting_receiver(index);
+            self.take_and_deliver(index);
         } else {
             self.choices.note_change(channel, Side::Recv);
         }
     }
 
+    /// One copy of [`Self::take_and_deliver`], for the callers that are themselves inlined in many places.
     #[inline(never)]
     fn take_for_waiting_receiver(&mut self, index: ChannelIndex) {
+        self.take_and_deliver(index);
+    }
+
+    #[inline(always)]
+    fn take_and_deliver(&mut self, index: ChannelIndex) {
         if self.is_traced() {
             self.trace_next_value(index);
         }
