@@ -84,7 +84,6 @@ impl Router {
         self.buffers[LOCAL].len() < self.mesh.depth
     }
 
-    #[inline(always)]
     fn make_background_traffic(&mut self, random: &mut Random, cycle: i64) {
         if random.uniform(0.0, 1.0) < self.mesh.load && self.has_local_room() {
             let column = random.integer(0, self.mesh.side - 1);
@@ -155,7 +154,6 @@ impl Router {
     }
 
     /// Moves at most one flit out of each buffer, and at most one to each side. Gives the word for each side.
-    #[inline(always)]
     fn switch(&mut self, cycle: i64) -> [i64; SIDES] {
         let mut words = [0; SIDES];
         // The buffers take turns at being served first.

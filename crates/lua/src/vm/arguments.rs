@@ -14,10 +14,17 @@ impl<'a> Stack<'a> {
     }
 
     /// A number, or a time with a unit such as "3 ms".
-    #[inline]
+    #[inline(always)]
     pub fn number(self, index: c_int, what: &str) -> Result<f64> {
-        let with_unit = || seconds(self.as_str(index)?);
-        self.as_float(index).or_else(with_unit).ok_or_else(|| self.mistyped(index, what, "a number"))
+        match self.as_float(index) {
+            Some(number) => Ok(number),
+            None => self.time_with_unit(index, what),
+        }
+    }
+
+    #[inline(never)]
+    fn time_with_unit(self, index: c_int, what: &str) -> Result<f64> {
+        self.as_str(index).and_then(seconds).ok_or_else(|| self.mistyped(index, what, "a number"))
     }
 
     pub fn number_or(self, index: c_int, what: &str, default: f64) -> Result<f64> {

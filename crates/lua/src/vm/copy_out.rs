@@ -17,7 +17,7 @@ impl Stack<'_> {
     pub fn value(self, index: c_int) -> Result<Value> {
         // The commonest value is spared the cost of the general, recursive way.
         if self.is_integer(index)
-            && let Some(integer) = self.as_integer(index)
+            && let Some(integer) = self.as_tagged(index).integer()
         {
             return Ok(Value::Int(integer));
         }

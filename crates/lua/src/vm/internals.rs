@@ -14,10 +14,30 @@ pub struct TaggedValue {
     pub tag: u8,
 }
 
+impl TaggedValue {
+    /// The value, if it is a number of Lua's integer subtype.
+    #[inline(always)]
+    pub fn integer(self) -> Option<i64> {
+        (self.tag == INTEGER_TAG).then_some(self.payload as i64)
+    }
+
+    /// The value, if it is any number.
+    #[inline(always)]
+    pub fn float(self) -> Option<f64> {
+        match self.tag {
+            INTEGER_TAG => Some(self.payload as i64 as f64),
+            FLOAT_TAG => Some(f64::from_bits(self.payload)),
+            _ => None,
+        }
+    }
+}
+
 /// The bits of a tag that hold one of the `LUA_T...` constants.
 pub const TYPE_BITS: u8 = 0x0f;
 /// The whole tag of a number that is an integer.
 pub const INTEGER_TAG: u8 = 3;
+/// The whole tag of a number that is a float.
+const FLOAT_TAG: u8 = 19;
 
 /// The start of `lua_State`.
 #[repr(C)]

@@ -226,10 +226,9 @@ impl<'a> Stack<'a> {
     }
 
     /// Any number, but no string.
-    #[inline]
+    #[inline(always)]
     pub fn as_float(self, index: c_int) -> Option<f64> {
-        // SAFETY: an index that holds a number is valid.
-        (self.type_at(index) == LUA_TNUMBER).then(|| unsafe { lua_tonumber(self.lua, index) })
+        if self.type_at(index) == LUA_TNUMBER { self.as_tagged(index).float() } else { None }
     }
 
     /// An integer, or a float or a string that Lua converts to one exactly.
@@ -270,6 +269,7 @@ impl<'a> Stack<'a> {
     }
 
     /// A copy of a slot's bits, which does not keep an object alive.
+    #[inline(always)]
     pub(super) fn as_tagged(self, index: c_int) -> TaggedValue {
         let slot = self.slot(index).expect("the index is on the Lua stack");
         // SAFETY: every slot between the base and the top holds a value.

@@ -268,6 +268,7 @@ impl Queue {
     }
 
     /// If the next value has only just arrived over such a link: the carry with which its receiver goes on.
+    #[inline(always)]
     pub fn carry_at_arrival(&self, now: Ticks) -> Option<Carry> {
         let departure = self.fractional.as_ref()?.departures.front()?;
         (self.values.first()?.ready_since.time == now).then_some(departure.carry_at_arrival)

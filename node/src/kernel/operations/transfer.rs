@@ -6,6 +6,7 @@
 use anyhow::{Result, ensure};
 use smallvec::SmallVec;
 use tryst_common::model::Side;
+use tryst_common::rounding::Carry;
 use tryst_common::rungs::Instant;
 use tryst_common::time::END_OF_TIME;
 use tryst_common::value::Value;
@@ -128,14 +129,15 @@ impl Kernel {
         if self.processes[pid].is_multiplexed || self.is_near_end_of_time() {
             return self.send_by_request(pid, port, value);
         }
-        let has_room = self.channels[index].queue().is_some_and(|queue| queue.has_room());
-        let process = &mut self.processes[pid];
-        process.note_channel(tag, number);
-        let stamp = process.stamp();
-        if has_room {
-            process.end_operation(0, self.instant.time);
+        let stamp = self.processes[pid].stamp();
+        if self.channels[index].queue().is_some_and(|queue| queue.has_room()) {
             self.put(index, stamp, value);
+            let process = &mut self.processes[pid];
+            process.note_channel(tag, number);
+            process.end_operation(0, self.instant.time);
         } else {
+            let process = &mut self.processes[pid];
+            process.note_channel(tag, number);
             process.await_transfers(State::Communicating, 1);
             self.wait_to_send(index, stamp, value);
         }
@@ -161,7 +163,12 @@ impl Kernel {
             return self.recv_by_request(pid, port);
         }
         let now = self.instant.time;
-        if self.channels[index].queue().is_some_and(|queue| queue.head_ready(now).is_some())
+        let queue = self.channels[index].queue();
+        if queue.is_some_and(|queue| queue.is_fractional()) {
+            // Only the general way gives the receiver the value's exact time.
+            return self.recv_by_request(pid, port);
+        }
+        if queue.is_some_and(|queue| queue.head_ready(now).is_some())
             && let Some((stamp, value)) = self.take(index)
         {
             self.tally.transfers += 1;
@@ -466,9 +473,24 @@ impl Kernel {
         if self.is_traced() {
             self.trace_next_value(index);
         }
-        let receiver = self.channels[index].pid(Side::Recv);
+        let channel = &self.channels[index];
+        let receiver = channel.pid(Side::Recv);
+        if let Some(carry) = channel.queue().and_then(|queue| queue.carry_at_arrival(self.instant.time)) {
+            self.adopt_carry(receiver, carry);
+        }
         if let Some((stamp, value)) = self.take(index) {
             self.deliver(receiver, index, stamp, value);
+        }
+    }
+
+    /// A receiver takes a value just as that arrives over a link of fractional latency, and goes on from the
+    /// value's exact time.
+    #[cold]
+    fn adopt_carry(&mut self, receiver: Pid, carry: Carry) {
+        let process = &mut self.processes[receiver];
+        process.carry = carry;
+        if process.is_multiplexed {
+            self.tasks[receiver].note_carry_at_arrival(carry);
         }
     }
 
@@ -476,19 +498,7 @@ impl Kernel {
     #[inline(always)]
     fn take(&mut self, index: ChannelIndex) -> Option<(u64, PackedValue)> {
         let (channel, ledger) = self.channels.with_ledger(index);
-        let queue = channel.queue()?;
-        if queue.is_fractional() {
-            std::hint::cold_path();
-            // A receiver that takes the value just as it arrives goes on from the value's exact time.
-            if let Some(carry) = queue.carry_at_arrival(self.instant.time) {
-                let receiver = channel.pid(Side::Recv);
-                self.processes[receiver].carry = carry;
-                if self.processes[receiver].is_multiplexed {
-                    self.tasks[receiver].note_carry_at_arrival(carry);
-                }
-            }
-        }
-        let is_bounded = queue.is_bounded();
+        let is_bounded = channel.queue()?.is_bounded();
         let taken = ledger.take(channel)?;
         self.choices.note_change(channel, Side::Recv);
         if let Some(peer) = channel.peer() {
