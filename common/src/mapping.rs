@@ -102,7 +102,7 @@ pub struct EventRef {
 /// A constraint that names a whole group, and so also covers the actors that are created in it during the
 /// run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct OpenLine {
+pub struct GroupConstraint {
     /// The group's position in the model.
     pub group: u32,
     /// Which of the constraint's two events is the group's.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::hash;
 pub use crate::ids::{ActorId, ChannelId, NodeId, PortId};
-use crate::mapping::{Constraint, Cost, FIRE_BEGIN, Matching, OpenLine};
+use crate::mapping::{Constraint, Cost, FIRE_BEGIN, GroupConstraint, Matching};
 use crate::mistake::Location;
 use crate::ptides::Platform;
 use crate::rounding::Latency;
@@ -54,7 +54,7 @@ pub struct Model {
     /// Every actor, in actor order.
     pub actors: Vec<ActorSpec>,
     /// The parameters and pins of the actors.
-    pub traits: Vec<Traits>,
+    pub settings: Vec<ActorSettings>,
     /// The name of every port, once.
     pub port_names: IndexSet<Arc<str>, FxBuildHasher>,
     /// Every channel.
@@ -62,7 +62,7 @@ pub struct Model {
     /// The Metro II constraints.
     pub mapping: Vec<Constraint>,
     /// The constraints that also cover actors which are created during the run.
-    pub open_lines: Vec<OpenLine>,
+    pub group_constraints: Vec<GroupConstraint>,
     /// The rows of the cost tables.
     pub costs: Vec<Cost>,
     /// What scripts can `require`, by name.
@@ -136,11 +136,11 @@ impl Default for Model {
             params: Arc::default(),
             groups: Vec::new(),
             actors: Vec::new(),
-            traits: Vec::new(),
+            settings: Vec::new(),
             port_names: IndexSet::default(),
             channels: Vec::new(),
             mapping: Vec::new(),
-            open_lines: Vec::new(),
+            group_constraints: Vec::new(),
             costs: Vec::new(),
             matching: Matching::default(),
             print_trace: false,
@@ -196,8 +196,8 @@ impl Model {
     }
 
     /// An actor's parameters and pin.
-    pub fn traits_of(&self, actor: ActorId) -> &Traits {
-        &self.traits[self.actor(actor).traits as usize]
+    pub fn settings_of(&self, actor: ActorId) -> &ActorSettings {
+        &self.settings[self.actor(actor).settings as usize]
     }
 
     /// An actor's full name, such as `fork[2]`.
@@ -241,16 +241,17 @@ impl Model {
 
     /// Adds an actor to a model that is being built.
     pub fn add_actor(&mut self, group: u32, index: u32, params: &Arc<Table>, pin: Option<u32>) {
-        if self.traits.last().is_none_or(|last| !Arc::ptr_eq(&last.params, params) || last.pin != pin) {
-            self.traits.push(Traits { params: params.clone(), pin });
+        if self.settings.last().is_none_or(|last| !Arc::ptr_eq(&last.params, params) || last.pin != pin) {
+            self.settings.push(ActorSettings { params: params.clone(), pin });
         }
-        self.actors.push(ActorSpec { group, index, traits: self.traits.len() as u32 - 1 });
+        self.actors.push(ActorSpec { group, index, settings: self.settings.len() as u32 - 1 });
     }
 
     /// Adds an actor to a running model, and the mapping lines that cover its whole group.
     pub fn create(&mut self, group: u32, index: u32, params: &Arc<Table>) -> ActorId {
         let actor = self.actors.len() as ActorId;
-        for OpenLine { constraint, position, .. } in self.open_lines.iter().filter(|line| line.group == group)
+        for GroupConstraint { constraint, position, .. } in
+            self.group_constraints.iter().filter(|line| line.group == group)
         {
             let mut constraint = constraint.clone();
             constraint.events[*position].actor = actor;
@@ -429,14 +430,14 @@ pub struct ActorSpec {
     pub group: u32,
     /// Its place in a `count`; 0 without one.
     pub index: u32,
-    /// The position of its parameters and pin in [`Model::traits`]. Consecutive actors that are alike share
+    /// The position of its parameters and pin in [`Model::settings`]. Consecutive actors that are alike share
     /// one entry.
-    pub traits: u32,
+    pub settings: u32,
 }
 
 /// What can differ between the actors of a group.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Traits {
+pub struct ActorSettings {
     /// The actor's own parameters.
     pub params: Arc<Table>,
     /// The node that the actor must run on, modulo the number of nodes.

@@ -76,7 +76,7 @@ pub struct Closing {
     /// The model time that the node had come to.
     pub time: Ticks,
     /// The output that it had not yet sent.
-    pub lines: Vec<OutputItem>,
+    pub output: Vec<OutputItem>,
     /// Its counts of operations.
     pub tally: Tally,
     /// The hash of each actor's operations.
@@ -92,7 +92,7 @@ pub struct Closing {
     /// Errors that actors raised while they were unwound.
     pub warnings: Vec<(ActorId, String)>,
     /// Errors that actors raised in `finish`. These fail the run.
-    pub objections: Vec<(ActorId, String)>,
+    pub finish_errors: Vec<(ActorId, String)>,
     /// A warning for each mapped event that was never proposed, after a number that sorts them as the mapping
     /// does.
     pub unproposed: Vec<(u32, String)>,
@@ -117,7 +117,7 @@ impl Closing {
         self.total_changes.extend(other.total_changes);
         self.waits.append(other.waits);
         self.warnings.extend(other.warnings);
-        self.objections.extend(other.objections);
+        self.finish_errors.extend(other.finish_errors);
         self.unproposed.extend(other.unproposed);
         self.unmapped.extend(other.unmapped);
         self.seconds.extend(other.seconds);

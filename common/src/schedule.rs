@@ -33,7 +33,7 @@ pub struct Search {
     /// The run is stopped once its rungs and the steps that it has considered add up to more than this.
     pub effort: u64,
     /// If set, the run ignores the schedule's picks, and picks at random from this seed.
-    pub dice: Option<u64>,
+    pub random_seed: Option<u64>,
 }
 
 impl FromStr for Schedule {

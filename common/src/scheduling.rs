@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::rounding::Exact;
 use crate::spans::Span;
-use crate::stats::Open;
+use crate::stats::OpenAges;
 use crate::time::Ticks;
 
 /// The order in which a resource serves the jobs that are ready.
@@ -84,7 +84,7 @@ pub enum Fact {
     /// The jobs that were not done when the run ended.
     Unfinished {
         /// How long ago they were released.
-        responses: Open,
+        responses: OpenAges,
         /// How many have missed their deadlines, or `None` if none has a deadline.
         missed: Option<u64>,
     },

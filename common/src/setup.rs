@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{ActorId, ActorSpec, ChannelId, ChannelSpec, Model, NodeId, Traits};
+use crate::model::{ActorId, ActorSettings, ActorSpec, ChannelId, ChannelSpec, Model, NodeId};
 use crate::time::Ticks;
 
 /// What the director and the nodes of a run start from.
@@ -45,13 +45,13 @@ impl Setup {
         let mut model = Model {
             channels,
             actors: Vec::with_capacity(whole.actors.len()),
-            traits: vec![Traits::default()],
+            settings: vec![ActorSettings::default()],
             name: whole.name.clone(),
             params: whole.params.clone(),
             groups: whole.groups.clone(),
             port_names: whole.port_names.clone(),
             mapping: whole.mapping.clone(),
-            open_lines: whole.open_lines.clone(),
+            group_constraints: whole.group_constraints.clone(),
             modules: whole.modules.clone(),
             details: whole.details.clone(),
             trace: whole.trace.clone(),
@@ -62,9 +62,9 @@ impl Setup {
         };
         for (actor, spec) in (0..).zip(&whole.actors) {
             if self.home(actor) == node {
-                model.add_actor(spec.group, spec.index, &whole.traits_of(actor).params, None);
+                model.add_actor(spec.group, spec.index, &whole.settings_of(actor).params, None);
             } else {
-                model.actors.push(ActorSpec { traits: 0, ..*spec });
+                model.actors.push(ActorSpec { settings: 0, ..*spec });
             }
         }
         Self { model: Arc::new(model), channel_ids: Some(ids), ..self.clone() }

@@ -47,7 +47,7 @@ pub struct Span {
     pub job: Option<(Owner, Name)>,
     /// The span also shows what the job's task is doing. This is false if the task does not wait for its job,
     /// and so has spans of its own.
-    pub is_tasks: bool,
+    pub shows_task: bool,
 }
 
 /// The task that a job belongs to.

@@ -30,7 +30,7 @@ impl Statistic {
 
 /// Waits or responses that had not ended when the run did. Each counts with its age at that time.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Open {
+pub struct OpenAges {
     /// How many there were.
     pub count: u64,
     /// The greatest age.
@@ -39,7 +39,7 @@ pub struct Open {
     pub sum: f64,
 }
 
-impl Open {
+impl OpenAges {
     /// One unfinished wait. A wait that begins just as the run ends has no age, and is left out.
     pub fn aged(age: f64) -> Self {
         if age > 0.0 { Self { count: 1, oldest: age, sum: age } } else { Self::default() }
@@ -78,7 +78,7 @@ pub struct Samples {
     /// The histogram, if the model asks for one.
     pub bins: Option<Box<Bins>>,
     /// The observations that the end of the run cut short.
-    pub open: Open,
+    pub open: OpenAges,
     /// The statistic has a row in the summary even if it has no sample.
     pub is_always_shown: bool,
 }

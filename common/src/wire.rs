@@ -133,7 +133,7 @@ const FAN_OUT: usize = 4;
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Command {
     /// What to do.
-    pub task: Task,
+    pub directive: Directive,
     /// All the nodes that get this command.
     pub commanded: NodeSet,
     /// What the ladder has decided for this node's actors.
@@ -144,14 +144,14 @@ pub struct Command {
 
 /// What a command has a node do.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub enum Task {
+pub enum Directive {
     /// Take this rung, which begins this instant. With a delegation, go on to further rungs alone.
     Rung(Rung, Instant, Option<Delegation>),
     /// Climb the island's own ladder, at times before this one.
     Window(Ticks),
 }
 
-impl Task {
+impl Directive {
     /// Sends a few commands, from which a tree of relays reaches every node in `parts`. It leaves `parts`
     /// empty.
     #[inline]
@@ -167,7 +167,12 @@ impl Task {
             let Some((node, decisions)) = parts.pop() else { return };
             send(
                 node,
-                Message::Command(Command { task: self, commanded: commanded.clone(), decisions, relayed }),
+                Message::Command(Command {
+                    directive: self,
+                    commanded: commanded.clone(),
+                    decisions,
+                    relayed,
+                }),
             );
         }
     }
@@ -364,11 +369,11 @@ pub struct Report {
     /// What the ladder needs to pick the next rung.
     pub status: NodeStatus,
     /// The node's new output.
-    pub lines: Vec<OutputItem>,
+    pub output: Vec<OutputItem>,
     /// How its actors have changed the totals of levels.
     pub total_changes: Vec<TotalChange>,
     /// Its counts, for monitoring.
-    pub totals: Totals,
+    pub counts: NodeCounts,
     /// For how long the node ran processes, for monitoring. The loop that carries the message fills this in.
     pub busy_micros: u32,
 }
@@ -389,7 +394,7 @@ pub struct NodeStatus {
 
 /// A node's counts since the run began, for monitoring.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Totals {
+pub struct NodeCounts {
     /// Values received.
     pub transfers: u64,
     /// Values received from another node.

@@ -38,7 +38,7 @@ pub fn report(model: &Model, nodes: usize, times: &RangeInclusive<Ticks>, report
     let instant = &report.status.instant;
     let is_possible = instant.is_reachable() && times.contains(&instant.time);
     require(is_possible, "it has a report from an instant that no node can be at")?;
-    output(model, &report.lines)?;
+    output(model, &report.output)?;
     report.status.ladder_input.as_deref().map_or(Ok(()), |input| ladder_input(model, input))
 }
 
@@ -86,12 +86,12 @@ fn proposal(proposed: &Proposed) -> Checked {
 
 pub fn closing(model: &Model, closing: &Closing) -> Checked {
     require(closing.time <= END_OF_TIME, "it ends the run after the end of time")?;
-    output(model, &closing.lines)?;
+    output(model, &closing.output)?;
     for (actor, _, statistic) in &closing.stats {
         actors(model, [*actor])?;
         require(statistic.is_well_formed(), "it has a statistic whose parts do not fit together")?;
     }
-    actors(model, closing.warnings.iter().chain(&closing.objections).map(|&(actor, _)| actor))?;
+    actors(model, closing.warnings.iter().chain(&closing.finish_errors).map(|&(actor, _)| actor))?;
     actors(model, closing.unmapped.iter().map(|&(actor, _)| actor))?;
     actors(model, closing.seconds.iter().map(|&(actor, _)| actor))?;
     let channels_exist =

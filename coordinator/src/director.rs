@@ -11,7 +11,7 @@ use tryst_common::results::{Closing, End};
 use tryst_common::rungs::{Delegation, Instant, Rung};
 use tryst_common::setup::Setup;
 use tryst_common::time::Ticks;
-use tryst_common::wire::{Address, Census, Decision, Message, NodeSet, Report, Task, Totals};
+use tryst_common::wire::{Address, Census, Decision, Directive, Message, NodeCounts, NodeSet, Report};
 use tryst_semantics::Clock;
 use tryst_semantics::ladder::{Halt, Ladder};
 use tryst_semantics::metro::Solver;
@@ -89,7 +89,7 @@ pub struct Director {
 struct NodeRecord {
     /// How many of its reports have been applied, and the counts in the last of them.
     reports: u64,
-    totals: Totals,
+    counts: NodeCounts,
     /// It has had a command, and none of its reports has been applied since.
     owes_report: bool,
     has_closed: bool,
@@ -164,20 +164,20 @@ impl Director {
     /// The run's counts, as of the last quiescence.
     pub fn progress(&self) -> Progress {
         let Census { active, blocked, delayed } = self.census();
-        let with_nodes = |own: u64, count: fn(&Totals) -> u64| {
-            self.nodes.iter().map(|node| count(&node.totals)).fold(own, u64::saturating_add)
+        let with_nodes = |own: u64, count: fn(&NodeCounts) -> u64| {
+            self.nodes.iter().map(|node| count(&node.counts)).fold(own, u64::saturating_add)
         };
-        let islands_solving = with_nodes(0, |totals| totals.solve_micros) as f64 / 1e6;
+        let islands_solving = with_nodes(0, |counts| counts.solve_micros) as f64 / 1e6;
         Progress {
             time: self.time(),
             active,
             blocked,
             delayed,
-            rungs: with_nodes(self.ladder.rungs, |totals| totals.rungs),
-            time_deadlocks: with_nodes(self.ladder.time_deadlocks, |totals| totals.time_deadlocks),
-            transfers: with_nodes(0, |totals| totals.transfers),
-            remote_transfers: with_nodes(0, |totals| totals.remote_transfers),
-            proposals: with_nodes(self.ladder.metro.proposals, |totals| totals.proposals),
+            rungs: with_nodes(self.ladder.rungs, |counts| counts.rungs),
+            time_deadlocks: with_nodes(self.ladder.time_deadlocks, |counts| counts.time_deadlocks),
+            transfers: with_nodes(0, |counts| counts.transfers),
+            remote_transfers: with_nodes(0, |counts| counts.remote_transfers),
+            proposals: with_nodes(self.ladder.metro.proposals, |counts| counts.proposals),
             iterations: self.iterations(),
             events: self.output.events,
             solve_seconds: self.ladder.solve_time().as_secs_f64() + islands_solving,
@@ -196,7 +196,7 @@ impl Director {
         match message {
             Message::Ack(mut reports) => {
                 for report in &mut reports {
-                    self.output.add(take(&mut report.lines))?;
+                    self.output.add(take(&mut report.output))?;
                 }
                 self.reports.append(&mut reports);
                 self.awaited.retain(|&other| other != node);
@@ -213,7 +213,7 @@ impl Director {
                 self.outbox.push_back((node, Message::Ack(Vec::new())));
             }
             Message::Closed(mut closing) => {
-                self.output.add(take(&mut closing.lines))?;
+                self.output.add(take(&mut closing.output))?;
                 self.nodes[node as usize].has_closed = true;
                 self.closings.push(*closing);
             }
@@ -377,7 +377,7 @@ impl Director {
         }
         // An interrupt finds nodes wherever they have come to.
         ending.time = ending.time.max(all.time);
-        if let Some((actor, why)) = all.objections.iter().min() {
+        if let Some((actor, why)) = all.finish_errors.iter().min() {
             let error = format!("`{}` failed as the run ended: {why}", model.name(*actor));
             return Ok(Outcome::failed(model, ending, error));
         }
@@ -430,16 +430,16 @@ impl Director {
     #[inline]
     fn apply_reports(&mut self) -> Checked {
         self.reports.sort_unstable_by_key(|report| (report.node, report.number));
-        for Report { node, number, status, totals, total_changes, .. } in self.reports.drain(..) {
+        for Report { node, number, status, counts, total_changes, .. } in self.reports.drain(..) {
             let record = &mut self.nodes[node as usize];
             record.reports += 1;
             require(number == record.reports, "one of its reports is missing or repeated")?;
-            record.totals = totals;
+            record.counts = counts;
             record.owes_report = false;
             self.level_totals.add(total_changes);
             match &mut self.windows {
-                Some(windows) => windows.hear(node, status),
-                None => self.ladder.hear(node, status),
+                Some(windows) => windows.take_status(node, status),
+                None => self.ladder.take_status(node, status),
             }
         }
         // A node that did not report would seem to have the same work still, and be commanded for ever.
@@ -469,7 +469,7 @@ impl Director {
             delegation.map(|delegation| Delegation { until_output: self.is_prompt, ..delegation });
         let last_delegated = delegation.map_or(0, |delegation| delegation.horizon.saturating_sub(1));
         self.possible_times = instant.time..=instant.time.max(last_delegated);
-        self.command(Task::Rung(rung, instant, delegation));
+        self.command(Directive::Rung(rung, instant, delegation));
     }
 
     fn open_window(&mut self) {
@@ -479,7 +479,7 @@ impl Director {
             NextWindow::Until(end) => {
                 // An island that a batch sets to work reports from wherever an earlier window left it.
                 self.possible_times = 0..=self.ladder.model.horizon() - 1;
-                self.command(Task::Window(end));
+                self.command(Directive::Window(end));
             }
             NextWindow::RunEnds(end, time) => self.close(end, time),
         }
@@ -487,14 +487,14 @@ impl Director {
 
     /// Sends a command to the nodes in `parts`.
     #[inline]
-    fn command(&mut self, task: Task) {
+    fn command(&mut self, directive: Directive) {
         let mut commanded = NodeSet::default();
         for &(node, _) in &self.parts {
             commanded.insert(node);
             self.nodes[node as usize].owes_report = true;
         }
         self.sole_node = if let [(node, _)] = self.parts[..] { Some(node) } else { None };
-        task.spread(&commanded, &mut self.parts, |node, command| {
+        directive.spread(&commanded, &mut self.parts, |node, command| {
             self.outbox.push_back((node, command));
             self.awaited.push(node);
         });

@@ -8,7 +8,7 @@ use tryst_common::level::{Level, PooledLevel};
 use tryst_common::mapping::Name;
 use tryst_common::mistake;
 use tryst_common::model::{ActorId, EVERY_STATISTIC, Model};
-use tryst_common::stats::{Bins, Open, Samples, Statistic};
+use tryst_common::stats::{Bins, OpenAges, Samples, Statistic};
 use tryst_common::time::Ticks;
 use tryst_common::totals::Total;
 
@@ -148,7 +148,7 @@ impl Figures {
             0 => [f64::NAN; 3],
             _ => [all.extremes.min, all.extremes.max, all.deviation()],
         };
-        let Open { count: open, oldest, sum: open_sum } = all.open;
+        let OpenAges { count: open, oldest, sum: open_sum } = all.open;
         let max = if open > 0 { max.max(oldest) } else { max };
         Self::Samples {
             count: all.count,

@@ -44,7 +44,11 @@ impl Windows {
     }
 
     /// Takes in an island's status at the end of a window.
-    pub fn hear(&mut self, node: NodeId, NodeStatus { instant, census, pending, ladder_input }: NodeStatus) {
+    pub fn take_status(
+        &mut self,
+        node: NodeId,
+        NodeStatus { instant, census, pending, ladder_input }: NodeStatus,
+    ) {
         let next = if pending.round { instant } else { pending.wake.map_or(Instant::NEVER, Instant::at) };
         self.islands[node as usize] = Island { time: instant.time, next, census };
         let Some(input) = ladder_input else { return };

@@ -12,7 +12,7 @@ pub use crate::api::resources::occupation::Occupation;
 pub use crate::api::resources::search::{Found, Search};
 pub use crate::interrupt::{SIGNAL, Subscription};
 pub use crate::kernel::{
-    CostEvaluator, Kernel, NewCostEvaluator, Pid, Serial, Trouble, Turn, add_claim, add_signal, claim_on,
+    CostEvaluator, Kernel, NewCostEvaluator, Pid, Serial, Turn, WaitError, add_claim, add_signal, claim_on,
     lost_ticket, only_claim, plain_interrupt, resources,
 };
 pub use crate::random::{named_stream, seeded_stream};

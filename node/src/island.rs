@@ -9,7 +9,7 @@ use tryst_common::rungs::{Delegation, Pending, Rung, earliest};
 use tryst_common::setup::Setup;
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
-use tryst_common::wire::{Decision, LadderInput, NodeStatus, Totals};
+use tryst_common::wire::{Decision, LadderInput, NodeCounts, NodeStatus};
 use tryst_semantics::ladder::{Halt, Ladder};
 
 use crate::executor::Executor;
@@ -78,7 +78,7 @@ impl Island {
     fn climb(&mut self, executor: &mut Executor, until_output: bool) {
         let ladder = &mut self.ladder;
         let mut kernel = executor.kernel.borrow_mut();
-        ladder.hear(0, kernel.status());
+        ladder.take_status(0, kernel.status());
         let mut window_end = kernel.window_end();
         if until_output && kernel.has_output() {
             window_end = window_end.min(ladder.instant.time + 1);
@@ -122,12 +122,12 @@ impl Island {
         NodeStatus { pending, ladder_input, ..partial_status }
     }
 
-    /// Adds what its own ladder has counted to the kernel's totals.
-    pub fn add_to(&self, totals: &mut Totals) {
-        totals.rungs += self.ladder.rungs;
-        totals.time_deadlocks += self.ladder.time_deadlocks;
-        totals.proposals = self.ladder.metro.proposals;
-        totals.solve_micros = self.ladder.solve_time().as_micros() as u64;
+    /// Adds what its own ladder has counted to the kernel's counts.
+    pub fn add_to(&self, counts: &mut NodeCounts) {
+        counts.rungs += self.ladder.rungs;
+        counts.time_deadlocks += self.ladder.time_deadlocks;
+        counts.proposals = self.ladder.metro.proposals;
+        counts.solve_micros = self.ladder.solve_time().as_micros() as u64;
     }
 
     /// Ends its ladder at the time `last`, and gives the schedulers' final reports to their processors.

@@ -10,7 +10,7 @@ use tryst_common::results::{Cutoff, End};
 use tryst_common::rungs::Instant;
 use tryst_common::setup::Setup;
 use tryst_common::time::{END_OF_TIME, Ticks};
-use tryst_common::wire::{Address, Batch, Command, Decision, Message, NodeSet, Report, Task};
+use tryst_common::wire::{Address, Batch, Command, Decision, Directive, Message, NodeSet, Report};
 use tryst_semantics::termination::Engagement;
 
 use crate::executor::Executor;
@@ -126,17 +126,17 @@ impl Node {
 
     #[inline(always)]
     fn handle_command(&mut self, from: Address, command: Command) -> Result<(), &'static str> {
-        let Command { task, commanded, decisions, mut relayed } = command;
+        let Command { directive, commanded, decisions, mut relayed } = command;
         if !relayed.iter().all(|&(node, _)| self.is_peer(node)) {
             return Err("a command is to be passed on to a node that is no peer of this one");
         }
         self.engage(from)?;
-        task.spread(&commanded, &mut relayed, |node, command| {
+        directive.spread(&commanded, &mut relayed, |node, command| {
             self.engagement.sent();
             self.outbox.push_back((Address::Node(node), command));
         });
-        match (task, &mut self.island) {
-            (Task::Rung(rung, instant, mut delegation), None) => {
+        match (directive, &mut self.island) {
+            (Directive::Rung(rung, instant, mut delegation), None) => {
                 self.enter(instant, commanded)?;
                 if let Some(delegation) = &mut delegation {
                     delegation.until_output |= self.is_prompt;
@@ -144,9 +144,9 @@ impl Node {
                 self.executor.kernel.borrow_mut().set_delegation(delegation);
                 self.executor.take_rung(rung, decisions);
             }
-            (Task::Window(end), Some(island)) => island.open_window(&mut self.executor, end),
-            (Task::Rung(..), Some(_)) => return Err("an island is told to take a rung"),
-            (Task::Window(_), None) => return Err("a node that is no island is given a window"),
+            (Directive::Window(end), Some(island)) => island.open_window(&mut self.executor, end),
+            (Directive::Rung(..), Some(_)) => return Err("an island is told to take a rung"),
+            (Directive::Window(_), None) => return Err("a node that is no island is given a window"),
         }
         if !self.early_batches.is_empty() {
             for (from, batch) in take(&mut self.early_batches) {
@@ -177,7 +177,7 @@ impl Node {
         self.engage(from)?;
         let mut kernel = self.executor.kernel.borrow_mut();
         for (channel, notice) in batch.notices {
-            kernel.hear(channel, notice);
+            kernel.take_notice(channel, notice);
         }
         drop(kernel);
         self.executor.check_channel_memory();
@@ -350,16 +350,16 @@ impl Node {
     #[inline(always)]
     fn report_to(&mut self, parent: Address) {
         let mut kernel = self.executor.kernel.borrow_mut();
-        let mut totals = kernel.totals();
+        let mut counts = kernel.counts();
         let status = match &self.island {
             Some(island) => {
-                island.add_to(&mut totals);
+                island.add_to(&mut counts);
                 island.status(&kernel)
             }
             None => kernel.status(),
         };
-        let lines = kernel.take_output();
-        if !lines.is_empty() {
+        let output = kernel.take_output();
+        if !output.is_empty() {
             self.is_prompt = false;
         }
         self.reports_made += 1;
@@ -367,9 +367,9 @@ impl Node {
             node: self.id,
             number: self.reports_made,
             status,
-            lines,
+            output,
             total_changes: kernel.take_total_changes(),
-            totals,
+            counts,
             busy_micros: 0,
         });
         self.outbox.push_back((parent, Message::Ack(take(&mut self.collected))));
@@ -399,7 +399,7 @@ impl Node {
         let mut closing = self.executor.close(cutoff, unsure_from);
         closing.time = time;
         for report in self.collected.drain(..) {
-            closing.lines.extend(report.lines);
+            closing.output.extend(report.output);
             closing.total_changes.extend(report.total_changes);
         }
         if let Some(island) = &self.island {

@@ -139,9 +139,9 @@ pub fn warnings<'a>(model: &Model, texts: impl Iterator<Item = &'a str>) -> Vec<
     for end in model.channels.iter().flat_map(|channel| [channel.from, channel.to]) {
         ports[model.actor(end.actor).group as usize].insert(&**model.port_name(end.port));
     }
-    for actors in model.actors.chunk_by(|a, b| (a.group, a.traits) == (b.group, b.traits)) {
+    for actors in model.actors.chunk_by(|a, b| (a.group, a.settings) == (b.group, b.settings)) {
         params[actors[0].group as usize]
-            .extend(model.traits[actors[0].traits as usize].params.named().map(|(name, _)| name));
+            .extend(model.settings[actors[0].settings as usize].params.named().map(|(name, _)| name));
     }
     let can_end = model.stop_time.is_some()
         || model.iterations.is_some()

@@ -96,17 +96,17 @@ impl Explorer<'_> {
             && self.effort / MEAN_EFFORT_OF_A_RUN < runs
     }
 
-    /// Runs the model once. With `dice`, the picks are random, from that seed.
-    fn run(&self, schedule: Schedule, dice: Option<u64>) -> Result<(Outcome, Path)> {
+    /// Runs the model once. With `random_seed`, the picks are random, from that seed.
+    fn run(&self, schedule: Schedule, random_seed: Option<u64>) -> Result<(Outcome, Path)> {
         let mut model = self.model.clone();
         model.spec_mut().schedule =
-            Some(Schedule { search: Some(Search { effort: MOST_EFFORT_OF_A_RUN, dice }), ..schedule });
+            Some(Schedule { search: Some(Search { effort: MOST_EFFORT_OF_A_RUN, random_seed }), ..schedule });
         tryst_runtime::simulation::explore(&model)
     }
 
     /// Runs the model once, and adds what the run shows to the findings.
-    fn visit(&mut self, schedule: Schedule, dice: Option<u64>) -> Result<Path> {
-        let (outcome, path) = self.run(schedule, dice)?;
+    fn visit(&mut self, schedule: Schedule, random_seed: Option<u64>) -> Result<Path> {
+        let (outcome, path) = self.run(schedule, random_seed)?;
         let schedule = schedule_from_picks(path.forks.iter().map(|fork| fork.pick));
         self.effort += path.effort + outcome.counts.actors;
         self.findings.runs += 1;

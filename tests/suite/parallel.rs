@@ -100,7 +100,7 @@ fn a_share_holds_only_its_nodes_channels_and_parameters() {
     let toml = format!("[actors.a]\ncount = 1000\nparams.own = '=index'\n{IDLE}");
     let setup = load(&(toml + &wires("a[i].out a[i+1].in each=999"))).place(Placement::Auto, 10);
     for share in (0..10).map(|node| setup.share(node).model) {
-        assert!(share.channels.len() <= 103 && share.traits.len() <= 103);
+        assert!(share.channels.len() <= 103 && share.settings.len() <= 103);
     }
 }
 

@@ -35,7 +35,7 @@ impl Placement {
     /// Each actor's node. An actor with a pin goes where that says, under every placement. Only
     /// [`Self::Auto`] uses the `profile`.
     pub fn homes(self, model: &Model, nodes: u32, profile: Option<&Profile>) -> Vec<NodeId> {
-        let home = |actor: ActorId| match (model.traits_of(actor).pin, self) {
+        let home = |actor: ActorId| match (model.settings_of(actor).pin, self) {
             (Some(pin), _) => pin % nodes,
             (None, Self::Random(seed)) => (hash::named(seed, model.name(actor)) % u64::from(nodes)) as NodeId,
             _ => actor % nodes,

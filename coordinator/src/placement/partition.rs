@@ -100,7 +100,7 @@ impl Units {
             });
             units.of_actor.push(unit);
             units.weights[unit as usize] += weight;
-            if let Some(pin) = model.traits_of(actor).pin.map(|pin| pin % nodes)
+            if let Some(pin) = model.settings_of(actor).pin.map(|pin| pin % nodes)
                 && *units.pins[unit as usize].get_or_insert(pin) != pin
             {
                 return None;

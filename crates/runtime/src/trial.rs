@@ -32,7 +32,7 @@ impl Trial {
     /// Whether a run with this setup may be moved to one node.
     pub fn suits(setup: &Setup) -> bool {
         let model = &setup.model;
-        let is_pinned = model.traits.iter().any(|traits| traits.pin.is_some())
+        let is_pinned = model.settings.iter().any(|settings| settings.pin.is_some())
             || model.groups.iter().any(|group| group.template.1.is_some());
         setup.nodes > 1 && model.actors.len() <= MOST_ACTORS && !is_pinned
     }

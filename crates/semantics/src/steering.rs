@@ -117,7 +117,7 @@ impl Steering {
         let number = self.forks;
         let count = steps.len();
         let roll = |seed: u64, what: u64| hash::scramble(hash::absorb(hash::scramble(seed), what));
-        let pick = match self.schedule.search.and_then(|search| search.dice) {
+        let pick = match self.schedule.search.and_then(|search| search.random_seed) {
             None => self.schedule.picks.get(&number).map_or(0, |&pick| pick as usize),
             Some(seed) if seed % 2 == 0 => roll(seed, number) as usize % count,
             // Some faults need one actor to lag far behind, which even odds seldom give. So with an odd seed

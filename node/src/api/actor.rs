@@ -272,7 +272,7 @@ impl Actor {
         self.with_kernel(|kernel, pid| {
             let model = kernel.model();
             let actor = kernel.actor_of(pid);
-            Params::new(model.traits_of(actor).params.clone(), model.group_of(actor).shared.clone())
+            Params::new(model.settings_of(actor).params.clone(), model.group_of(actor).shared.clone())
         })
     }
 }

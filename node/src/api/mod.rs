@@ -37,7 +37,7 @@ mod topology;
 pub use tryst_common::choice::Policy;
 pub use tryst_common::mapping::{FIRE_BEGIN, FIRE_END};
 pub use tryst_common::scheduling::Discipline;
-pub use tryst_common::stats::Open as OpenAges;
+pub use tryst_common::stats::OpenAges;
 pub use tryst_common::value::Value;
 
 pub use self::actor::Actor;

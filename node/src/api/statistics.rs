@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Error, Result, anyhow};
 use tryst_common::results::Cutoff;
-use tryst_common::stats::{Open, Samples};
+use tryst_common::stats::{OpenAges, Samples};
 
 use super::actor::Actor;
 use super::process::ProcessHandle;
@@ -151,7 +151,7 @@ impl RunEnd {
     }
 
     /// Adds waits or responses that have not ended. They are reported beside the samples, not among them.
-    pub fn add_open(&self, samples: &SamplesHandle, ages: Open) {
+    pub fn add_open(&self, samples: &SamplesHandle, ages: OpenAges) {
         self.update(samples, ages.sum + ages.oldest, |samples| samples.open.pool(ages));
     }
 

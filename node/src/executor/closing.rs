@@ -26,7 +26,7 @@ impl Executor {
         let mut kernel = self.kernel.borrow_mut();
         let mut closing = kernel.close();
         closing.warnings = take(&mut self.warnings);
-        closing.objections = take(&mut self.finish_errors);
+        closing.finish_errors = take(&mut self.finish_errors);
         if let Some(seconds) = self.seconds.take() {
             closing.seconds = (0..self.bodies.count()).map(|pid| kernel.actor_of(pid)).zip(seconds).collect();
             closing.traffic = kernel.traffic();

@@ -91,7 +91,7 @@ impl Executor {
             let id = self.kernel.borrow().actor_of(pid);
             match &model.group_of(id).behaviour {
                 Behaviour::Kind(name) => {
-                    let key = (model.actor(id).group, model.actor(id).traits);
+                    let key = (model.actor(id).group, model.actor(id).settings);
                     let kind = match last_kind {
                         Some((last_key, kind)) if last_key == key => kind,
                         _ => {

@@ -46,4 +46,4 @@ pub use self::operations::{Connection, Kernel};
 pub use self::output::{LevelId, SamplesId};
 pub(crate) use self::processes::{Fuel, NotBegun, unawaited};
 pub use self::support::PackedValue;
-pub use self::tasks::{Interrupted, Trouble, Turn, Whereabouts, lost_ticket, plain_interrupt};
+pub use self::tasks::{Interrupted, Turn, WaitError, Whereabouts, lost_ticket, plain_interrupt};

@@ -16,7 +16,7 @@ use tryst::{Loader, Model};
 use tryst_common::model::{self, ChannelId};
 use tryst_common::rungs::Instant;
 use tryst_common::time::Ticks;
-use tryst_common::wire::{Address, Batch, Command, Message, NodeSet, Notice, Report, Task};
+use tryst_common::wire::{Address, Batch, Command, Directive, Message, NodeSet, Notice, Report};
 use tryst_coordinator::Placement;
 use tryst_runtime::model::ModelInternals;
 
@@ -309,13 +309,13 @@ impl Show<'_> {
         }
     }
 
-    fn command(&self, Command { task, commanded, decisions, relayed }: &Command) -> String {
-        let mut text = match task {
-            Task::Rung(rung, instant, _) => format!("Command {rung:?} at {}", self.instant(instant)),
-            Task::Window(end) => format!("Command Window {}", self.limit(*end)),
+    fn command(&self, Command { directive, commanded, decisions, relayed }: &Command) -> String {
+        let mut text = match directive {
+            Directive::Rung(rung, instant, _) => format!("Command {rung:?} at {}", self.instant(instant)),
+            Directive::Window(end) => format!("Command Window {}", self.limit(*end)),
         };
         text += &self.commanded(commanded);
-        if let Task::Rung(_, _, Some(delegation)) = task {
+        if let Directive::Rung(_, _, Some(delegation)) = directive {
             write!(text, ", delegated {}", self.limit(delegation.horizon)).unwrap();
         }
         if !decisions.is_empty() || !relayed.is_empty() {
@@ -336,7 +336,7 @@ impl Show<'_> {
         format!("{} to {}: {what}", self.0.describe_port(channel.from), self.0.describe_port(channel.to))
     }
 
-    fn report(&self, Report { node, number, status, lines, .. }: &Report) -> String {
+    fn report(&self, Report { node, number, status, output, .. }: &Report) -> String {
         let mut facts =
             vec![format!("{} blocked", status.census.blocked), format!("{} delayed", status.census.delayed)];
         if status.pending.round {
@@ -347,7 +347,7 @@ impl Show<'_> {
         }
         facts.extend(status.pending.wake.map(|time| format!("wakes at {}", self.time(time))));
         facts.extend(status.ladder_input.as_ref().map(|input| format!("{input:?}")));
-        facts.extend(lines.iter().map(|item| format!("recorded {} = {}", item.name, item.value)));
+        facts.extend(output.iter().map(|item| format!("recorded {} = {}", item.name, item.value)));
         format!("report {number} of node-{node} at {}: {}", self.instant(&status.instant), facts.join(", "))
     }
 

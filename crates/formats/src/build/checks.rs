@@ -82,7 +82,7 @@ pub fn warn_of_unmapped_costs(model: &mut Model) {
             continue;
         }
         let has_cost =
-            model.traits_of(actor).params.get("cost").is_some_and(|cost| cost.as_float() != Some(0.0));
+            model.settings_of(actor).params.get("cost").is_some_and(|cost| cost.as_float() != Some(0.0));
         let from_params = (has_cost && model.group_of(actor).is_of_kind(&TASK_KINDS)).then_some(FIRE_BEGIN);
         let from_table =
             [None, Some(spec.index)].into_iter().filter_map(|index| timed_events.get(&(spec.group, index)));

@@ -38,7 +38,7 @@ pub fn identity(stack: Stack) -> Result<c_int> {
         "name" => stack.push(&model.name(script.actor).into())?,
         "index" => stack.push(&model.actor(script.actor).index.into())?,
         _ => {
-            let own = &model.traits_of(script.actor).params;
+            let own = &model.settings_of(script.actor).params;
             lazy::push_params(stack, own, &model.group_of(script.actor).shared, native!(read_parameter))?;
         }
     }
@@ -58,7 +58,7 @@ pub fn read_missing_parameter(stack: Stack) -> Result<c_int> {
     let script = running(stack);
     let kernel = script.runtime.kernel.borrow();
     let model = kernel.model();
-    let own = &model.traits_of(script.actor).params;
+    let own = &model.settings_of(script.actor).params;
     let group = model.group_of(script.actor);
     let mut known = own.named().chain(group.shared.named()).take(MOST_COMPARED);
     let Some((meant, _)) = known.find(|(known, _)| mistake::is_slip(name, known)) else { return Ok(0) };

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use anyhow::{Result, ensure};
 use tryst_common::value::Value;
-use tryst_node::binding::{Exchange, Kernel, Pid, Trouble, lost_ticket};
+use tryst_node::binding::{Exchange, Kernel, Pid, WaitError, lost_ticket};
 
 use crate::runtime::script::running;
 use crate::vm::native::{Exit, Function, Native};
@@ -60,7 +60,7 @@ impl<O: Operation> Native for Call<O> {
         match advance::<O>(stack, context)? {
             Progress::Finished(results) => Ok(Exit::Return(results)),
             Progress::Suspended(context) => Ok(suspend(stack, context)),
-            Progress::Failed => raise(stack, take_trouble(stack)),
+            Progress::Failed => raise(stack, take_wait_error(stack)),
         }
     }
 }
@@ -76,7 +76,7 @@ pub enum Progress {
     Finished(c_int),
     /// The caller must [`suspend`], and advance again with this context.
     Suspended(isize),
-    /// The wait was interrupted or refused, and [`take_trouble`] says which.
+    /// The wait was interrupted or refused, and [`take_wait_error`] says which.
     Failed,
 }
 
@@ -113,7 +113,7 @@ pub fn advance<O: Operation>(stack: Stack, context: isize) -> Result<Progress> {
         if O::SUSPENSION != Suspension::Never && kernel.is_waiting(pid) {
             return Ok(Progress::Suspended(BEGUN));
         }
-    } else if kernel.is_troubled(pid) {
+    } else if kernel.has_wait_failed(pid) {
         return Ok(Progress::Failed);
     }
     O::finish(stack, &mut kernel, pid).map(Progress::Finished)
@@ -127,17 +127,17 @@ pub fn suspend(stack: Stack, context: isize) -> Exit {
 }
 
 #[cold]
-pub fn take_trouble(stack: Stack) -> Trouble {
+pub fn take_wait_error(stack: Stack) -> WaitError {
     let (mut kernel, pid) = running(stack).kernel();
-    kernel.take_trouble(pid)
+    kernel.take_wait_error(pid)
 }
 
 /// An interrupt is raised as a table, so that `try` can tell it from an error.
 #[cold]
-pub fn raise(stack: Stack, trouble: Trouble) -> Result<Exit> {
-    match trouble {
-        Trouble::Refused(error) => Err(error),
-        Trouble::Interrupted(interrupt) => {
+pub fn raise(stack: Stack, wait_error: WaitError) -> Result<Exit> {
+    match wait_error {
+        WaitError::Refused(error) => Err(error),
+        WaitError::Interrupted(interrupt) => {
             let ticket = lost_ticket(&interrupt).map_or(Value::Nil, |ticket| Value::Int(ticket as i64));
             stack.push(&Value::table([
                 ("interrupted", true.into()),

@@ -9,11 +9,13 @@ use anyhow::{Context, Result, bail, ensure};
 use tryst_common::mistake;
 use tryst_common::value::Value;
 use tryst_node::binding::resources::{Sort, Spec, Verb};
-use tryst_node::binding::{Found, Kernel, Occupation, Pid, Search, Trouble, add_claim, claim_on, only_claim};
+use tryst_node::binding::{
+    Found, Kernel, Occupation, Pid, Search, WaitError, add_claim, claim_on, only_claim,
+};
 use tryst_node::{Choice, Claim, Params};
 
 use super::fields::{BRANCH, Fields, is_open, read_handle, read_time, spread};
-use super::operation::{NOT_BEGUN, Operation, Progress, advance, raise, suspend, take_trouble};
+use super::operation::{NOT_BEGUN, Operation, Progress, advance, raise, suspend, take_wait_error};
 use super::tasks::{read_ticket, with_tasks};
 use crate::runtime::script::running;
 use crate::vm::native::{Exit, Native};
@@ -160,11 +162,11 @@ impl Occupy {
 
     /// Says whether the occupation goes on after a wait has failed.
     #[cold]
-    fn survives(stack: Stack, trouble: &Trouble) -> Result<bool> {
+    fn survives(stack: Stack, wait_error: &WaitError) -> Result<bool> {
         let Some(key) = Self::key(stack) else { return Ok(false) };
-        let interrupt = match trouble {
-            Trouble::Interrupted(interrupt) => Some(interrupt),
-            Trouble::Refused(_) => None,
+        let interrupt = match wait_error {
+            WaitError::Interrupted(interrupt) => Some(interrupt),
+            WaitError::Refused(_) => None,
         };
         with_tasks(stack, |kernel, pid, tasks| {
             let survives = tasks.occupations[key].fail_wait(kernel, pid, interrupt);
@@ -211,17 +213,17 @@ impl Operation for Occupy {
 impl Native for Occupy {
     fn call(stack: Stack, mut context: isize) -> Result<Exit> {
         loop {
-            let trouble = match advance::<Self>(stack, context) {
+            let wait_error = match advance::<Self>(stack, context) {
                 Ok(Progress::Finished(0)) => None,
                 Ok(Progress::Finished(results)) => return Ok(Exit::Return(results)),
                 Ok(Progress::Suspended(context)) => return Ok(suspend(stack, context)),
-                Ok(Progress::Failed) => Some(take_trouble(stack)),
-                Err(error) => Some(Trouble::Refused(error)),
+                Ok(Progress::Failed) => Some(take_wait_error(stack)),
+                Err(error) => Some(WaitError::Refused(error)),
             };
-            if let Some(trouble) = trouble
-                && !Self::survives(stack, &trouble)?
+            if let Some(wait_error) = wait_error
+                && !Self::survives(stack, &wait_error)?
             {
-                return raise(stack, trouble);
+                return raise(stack, wait_error);
             }
             context = NOT_BEGUN;
         }

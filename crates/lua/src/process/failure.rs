@@ -15,7 +15,7 @@ pub fn explain(script: &ScriptState, thread: &OwnedThread, location: Option<Stri
     let model = kernel.model();
     let group = model.group_of(script.actor);
     let location = location.unwrap_or_else(|| group.declared.to_string());
-    let params = model.traits_of(script.actor).params.named().chain(group.shared.named());
+    let params = model.settings_of(script.actor).params.named().chain(group.shared.named());
     let params: Vec<_> = params.map(|(name, _)| name).collect();
     script.runtime.vm.with_stack(|stack| {
         let top = stack.top();

@@ -123,7 +123,11 @@ impl Ladder {
     /// Takes in a node's status at quiescence. A node's statuses must come in the order made, and must name
     /// only actors that exist.
     #[inline]
-    pub fn hear(&mut self, node: NodeId, NodeStatus { instant, census, pending, ladder_input }: NodeStatus) {
+    pub fn take_status(
+        &mut self,
+        node: NodeId,
+        NodeStatus { instant, census, pending, ladder_input }: NodeStatus,
+    ) {
         // A node with a delegation may have advanced time by itself.
         if instant.time > self.instant.time {
             self.metro.advance(&self.model, instant.time);

@@ -8,7 +8,7 @@ use tryst_common::waits::{Cause, Need, Wait};
 
 use super::Metro;
 use super::exclusion::takes_lock;
-use super::mapping::{EventId, MappingLine};
+use super::mapping::{ConstraintId, EventId};
 
 impl Metro {
     /// Adds to a node's last message what only the solvers know: the conditions of proposals, the locks
@@ -82,12 +82,12 @@ impl Metro {
         model: &Model,
         wait: &mut Wait,
         own: EventId,
-        partners: Option<(&[EventId], MappingLine)>,
+        partners: Option<(&[EventId], ConstraintId)>,
     ) {
         let mapping = &self.pool.mapping;
         let own_name = &mapping.event(own).name;
         let full_name = |name: &EventRef| format!("{}.{}", model.name(name.actor), name.event);
-        let mut add_need = |partner: &EventRef, line: MappingLine| {
+        let mut add_need = |partner: &EventRef, line: ConstraintId| {
             let declared = model.mapping[line as usize].declared.to_string();
             wait.details().needs.push(Need::new(full_name(own_name), full_name(partner), declared));
         };

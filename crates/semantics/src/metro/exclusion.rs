@@ -8,7 +8,7 @@ use tryst_common::mapping::Rule;
 use tryst_common::model::ActorId;
 use tryst_common::time::InstantKey;
 
-use super::mapping::MappingLine;
+use super::mapping::ConstraintId;
 use super::pool::Pool;
 use super::proposal::Urgency;
 use super::solver::{Iteration, Meeting, Mention, Solver};
@@ -32,9 +32,9 @@ struct Lock {
 
 #[derive(Default)]
 pub struct ExclusionSolver {
-    locks: FxHashMap<MappingLine, Lock>,
+    locks: FxHashMap<ConstraintId, Lock>,
     /// The locks that the present iteration has released. They can be taken again only in the next.
-    released: Vec<MappingLine>,
+    released: Vec<ConstraintId>,
 }
 
 /// Whether the event at this position of an `exclusive:` line takes the lock. If not, it releases it.
@@ -47,12 +47,12 @@ fn locks_taken_by(meeting: Meeting<'_>) -> impl Iterator<Item = Mention> {
 }
 
 impl ExclusionSolver {
-    pub fn holder(&self, line: MappingLine) -> Option<Holder> {
+    pub fn holder(&self, line: ConstraintId) -> Option<Holder> {
         self.locks.get(&line)?.holder
     }
 
     /// The locks that are held, in the order of their lines.
-    pub fn holders(&self) -> BTreeMap<MappingLine, Holder> {
+    pub fn holders(&self) -> BTreeMap<ConstraintId, Holder> {
         self.locks.iter().filter_map(|(&line, lock)| Some((line, lock.holder?))).collect()
     }
 

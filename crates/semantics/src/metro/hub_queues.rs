@@ -14,7 +14,7 @@ use tryst_common::mapping::{Rule, term};
 use tryst_common::model::{ActorId, Model};
 use tryst_common::time::InstantKey;
 
-use super::mapping::{EventId, MOST_PLAIN_PARTNERS, MappedEvent, Mapping, MappingLine};
+use super::mapping::{ConstraintId, EventId, MOST_PLAIN_PARTNERS, MappedEvent, Mapping};
 use super::proposal::{OpenProposal, Place, Urgency, urgency};
 
 /// What the events in one queue have in common.
@@ -24,7 +24,7 @@ struct Class {
     /// The actor that they insist on meeting.
     with: Option<ActorId>,
     /// The `priority:` line that they are all on. It alone decides their order.
-    ranked_by: Option<MappingLine>,
+    ranked_by: Option<ConstraintId>,
 }
 
 /// An event in a queue. The fields are in the order that they sort by.
@@ -35,7 +35,7 @@ struct Waiter {
     tie: u64,
     place: Place,
     /// The line that joins it to the hub.
-    line: MappingLine,
+    line: ConstraintId,
 }
 
 /// All that is needed to take an event out of a queue again.
@@ -120,7 +120,7 @@ impl HubQueues {
         hub: EventId,
         whole_queues: bool,
         is_resource: bool,
-    ) -> impl Iterator<Item = (Place, MappingLine)> {
+    ) -> impl Iterator<Item = (Place, ConstraintId)> {
         let queues = self.0.get(&hub).into_iter().flatten();
         let waiters = queues.flat_map(move |(class, queue)| {
             queue.iter().take(match class {
@@ -135,7 +135,7 @@ impl HubQueues {
 }
 
 /// If one `priority:` line is the only rule on an event's meetings: that line, and the event's position there.
-fn rank_of(model: &Model, mapping: &Mapping, event: &MappedEvent) -> Option<(MappingLine, u32)> {
+fn rank_of(model: &Model, mapping: &Mapping, event: &MappedEvent) -> Option<(ConstraintId, u32)> {
     let [(line, position)] = event.rules[..] else { return None };
     let are_partners_free =
         event.partners.iter().all(|&(partner, _)| mapping.event(partner).rules.is_empty());

@@ -17,23 +17,23 @@ pub const MOST_PLAIN_PARTNERS: usize = 8;
 /// An event that the mapping names, as its position in [`Mapping::events`].
 pub type EventId = u32;
 /// A line of the mapping, as the position of its constraint in [`Model::mapping`].
-pub type MappingLine = u32;
+pub type ConstraintId = u32;
 
 /// An event that another can meet, and the line that joins the two.
-type Partner = (EventId, MappingLine);
+type Partner = (EventId, ConstraintId);
 
 /// All that the mapping says of one event.
 pub struct MappedEvent {
     pub name: EventRef,
     /// Its partners on lines of two events, in the order of those lines.
-    pub partners: Vec<(EventId, MappingLine)>,
+    pub partners: Vec<(EventId, ConstraintId)>,
     /// The lines on which it meets several others at once, each with all its events.
-    pub multiway_lines: Vec<(Arc<[EventId]>, MappingLine)>,
+    pub multiway_lines: Vec<(Arc<[EventId]>, ConstraintId)>,
     /// The `exclusive:` and `priority:` lines that name it, each with its position there.
-    pub rules: SmallVec<[(MappingLine, u32); 1]>,
+    pub rules: SmallVec<[(ConstraintId, u32); 1]>,
     pub is_hub: bool,
     /// Those of its `partners` that are hubs.
-    pub hub_partners: Vec<(EventId, MappingLine)>,
+    pub hub_partners: Vec<(EventId, ConstraintId)>,
     /// It shares a line with an actor outside its own actor's composite, which can thus hold it up.
     pub leads_outside: bool,
     /// It can meet a resource that has a scheduler.
@@ -51,7 +51,7 @@ impl MappedEvent {
         !self.partners.is_empty() || !self.multiway_lines.is_empty()
     }
 
-    fn first_line(&self) -> Option<MappingLine> {
+    fn first_line(&self) -> Option<ConstraintId> {
         let pairs = self.partners.iter().map(|&(_, line)| line);
         let multiway = self.multiway_lines.iter().map(|&(_, line)| line);
         pairs.chain(multiway).chain(self.rules.iter().map(|&(line, _)| line)).min()
@@ -78,7 +78,7 @@ impl Mapping {
         mapping.add_lines(model);
         // An event cannot become a hub later, so any that created actors could meet is one from the start.
         if model.groups.iter().any(|group| group.rewires) {
-            for line in &model.open_lines {
+            for line in &model.group_constraints {
                 let hub = mapping.intern(&line.constraint.events[1 - line.position]);
                 mapping.events[hub as usize].is_hub = true;
             }
@@ -112,7 +112,7 @@ impl Mapping {
         self.known_lines = model.mapping.len();
     }
 
-    fn add_line(&mut self, model: &Model, line: MappingLine, Constraint { rule, events, .. }: &Constraint) {
+    fn add_line(&mut self, model: &Model, line: ConstraintId, Constraint { rule, events, .. }: &Constraint) {
         let ids: Arc<[EventId]> = events.iter().map(|event| self.intern(event)).collect();
         let csp_composite = |event: &EventRef| model.group_of(event.actor).csp_composite;
         let crosses = events.iter().any(|event| csp_composite(event) != csp_composite(&events[0]));
@@ -188,7 +188,7 @@ impl Mapping {
 
     /// An event's partners among the events of one actor.
     #[inline]
-    pub fn partners_in(&self, event: EventId, actor: ActorId) -> &[(EventId, MappingLine)] {
+    pub fn partners_in(&self, event: EventId, actor: ActorId) -> &[(EventId, ConstraintId)] {
         match &self.event(event).partners[..] {
             only @ [(partner, _)] if self.event(*partner).name.actor == actor => only,
             _ => self.partners_in.get(&(event, actor)).map_or(&[], |partners| partners),

@@ -14,14 +14,14 @@ use tryst_common::time::{InstantKey, Ticks};
 use tryst_common::wire::{Proposed, ProposedEvent};
 
 use super::hub_queues::{HubQueues, QueueEntry};
-use super::mapping::{MappedEvent, Mapping, MappingLine};
+use super::mapping::{ConstraintId, MappedEvent, Mapping};
 use super::proposal::{OpenProposal, Place, Urgency, urgency};
 
 /// A meeting that could take place: proposed events that would be notified together.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Candidate {
     /// The line that joins the events, or `None` for one event that needs no partner.
-    pub line: Option<MappingLine>,
+    pub line: Option<ConstraintId>,
     /// The events, in the order of the line.
     pub members: SmallVec<[Place; 2]>,
 }

@@ -8,7 +8,7 @@ use tryst_common::mapping::Rule;
 use tryst_common::model::ActorId;
 use tryst_common::time::InstantKey;
 
-use super::mapping::MappingLine;
+use super::mapping::ConstraintId;
 use super::pool::{Candidate, Pool};
 use super::solver::{Iteration, Meeting, Mention, Solver};
 
@@ -16,7 +16,7 @@ use super::solver::{Iteration, Meeting, Mention, Solver};
 pub struct PrioritySolver {
     /// By line: the proposals that only this line holds back, in the order of their positions on it. Only
     /// the first is woken, since it outranks the rest.
-    outranked: BTreeMap<MappingLine, BTreeSet<(u32, InstantKey, u64, ActorId)>>,
+    outranked: BTreeMap<ConstraintId, BTreeSet<(u32, InstantKey, u64, ActorId)>>,
     /// The next search for meetings must look at the first proposal of each line.
     is_released: bool,
 }
@@ -61,7 +61,7 @@ impl Solver for PrioritySolver {
             return;
         }
         // By line: the first position whose event could be notified.
-        let mut best = FxHashMap::<MappingLine, u32>::default();
+        let mut best = FxHashMap::<ConstraintId, u32>::default();
         for mention in iteration.meetings().flat_map(|meeting| meeting.mentions(Rule::Priority)) {
             let first = best.entry(mention.line).or_insert(mention.position);
             *first = mention.position.min(*first);

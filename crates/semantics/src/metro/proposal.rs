@@ -10,7 +10,7 @@ use tryst_common::model::{ActorId, Model};
 use tryst_common::time::InstantKey;
 use tryst_common::wire::Proposed;
 
-use super::mapping::{EventId, MappingLine};
+use super::mapping::{ConstraintId, EventId};
 
 /// Names a proposed event by where it is. An actor has at most one open proposal.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -31,7 +31,7 @@ impl Place {
 pub type Urgency = Reverse<i128>;
 
 /// The priority that a line states, or else the one that `own` gives, or else 0.
-pub fn urgency(model: &Model, line: Option<MappingLine>, own: impl FnOnce() -> Option<f64>) -> Urgency {
+pub fn urgency(model: &Model, line: Option<ConstraintId>, own: impl FnOnce() -> Option<f64>) -> Urgency {
     let stated = line.and_then(|line| term(&model.mapping[line as usize].terms, "priority"));
     Reverse(priority_rank(stated.or_else(own).unwrap_or(0.0)))
 }

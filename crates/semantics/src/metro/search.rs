@@ -8,7 +8,7 @@ use tryst_common::choice::Policy;
 use tryst_common::mapping::Matching;
 use tryst_common::model::{ActorId, Model};
 
-use super::mapping::{EventId, MappedEvent, MappingLine};
+use super::mapping::{ConstraintId, EventId, MappedEvent};
 use super::pool::{Candidate, Pool};
 use super::proposal::Place;
 
@@ -59,7 +59,7 @@ fn list_meetings(model: &Model, pool: &Pool, own: Place, candidates: &mut Vec<Ca
         }
         return;
     };
-    let mut pair_with = |other: Place, line: MappingLine| {
+    let mut pair_with = |other: Place, line: ConstraintId| {
         if accepts(pool, other, own.actor) {
             let is_first = model.mapping[line as usize].events[0].actor == own.actor;
             let members = SmallVec::from_buf(if is_first { [own, other] } else { [other, own] });

@@ -5,7 +5,7 @@ use tryst_common::model::{ActorId, Model};
 use tryst_common::rungs::earliest;
 use tryst_common::value::Value;
 
-use super::mapping::MappingLine;
+use super::mapping::ConstraintId;
 use super::pool::{Candidate, Pool};
 
 /// A constraint of your own on when Metro II events are notified.
@@ -123,7 +123,7 @@ pub struct Event<'a> {
 /// An event of a meeting, as an `exclusive:` or `priority:` line names it.
 #[derive(Clone, Copy)]
 pub(super) struct Mention {
-    pub line: MappingLine,
+    pub line: ConstraintId,
     /// The event's position on the line.
     pub position: u32,
     pub actor: ActorId,

@@ -10,7 +10,7 @@ use tryst_common::results::Cutoff;
 use tryst_common::rounding::{Carry, Exact};
 use tryst_common::scheduling::{Discipline, Fact, Rules};
 use tryst_common::spans::{Activity, Owner, Span};
-use tryst_common::stats::Open;
+use tryst_common::stats::OpenAges;
 use tryst_common::time::{InstantKey, Resolution, Ticks};
 
 use super::job::{Body, Job};
@@ -255,7 +255,7 @@ impl Scheduler {
                         activity: Activity::Idle,
                         core: Some(number),
                         job: None,
-                        is_tasks: false,
+                        shows_task: false,
                     };
                     extend_timeline(idle, &mut core.span, &mut self.facts);
                 }
@@ -276,7 +276,7 @@ impl Scheduler {
                     [(Activity::Switching, before, before + switched), (work, before + switched, now)]
                 {
                     let mut span = span_of_job(&entry.job, activity, Some(number), from, to);
-                    span.is_tasks &= is_computing;
+                    span.shows_task &= is_computing;
                     extend_timeline(span, &mut core.span, &mut self.facts);
                 }
             }
@@ -495,12 +495,12 @@ impl Scheduler {
         self.run_until(last);
         self.note_load();
         self.facts.extend(self.cores.iter_mut().filter_map(|core| core.span.take().map(Fact::Span)));
-        let mut responses = Open::default();
+        let mut responses = OpenAges::default();
         let mut missed = None;
         let mut ids: Vec<_> = self.entries.keys().copied().collect();
         ids.sort_unstable();
         for job in ids.iter().map(|id| &self.entries[id].job).filter(|job| !job.is_duplicate) {
-            responses.pool(Open::aged(resolution.time(cutoff.time.saturating_sub(job.released))));
+            responses.pool(OpenAges::aged(resolution.time(cutoff.time.saturating_sub(job.released))));
             if let Some(deadline) = job.deadline {
                 *missed.get_or_insert(0) += u64::from(deadline < cutoff.missed_before.into());
             }

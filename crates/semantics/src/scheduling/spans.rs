@@ -7,8 +7,8 @@ use tryst_common::time::Ticks;
 use super::job::Job;
 
 pub fn span_of_job(job: &Job, activity: Activity, core: Option<u32>, from: Ticks, to: Ticks) -> Span {
-    let is_tasks = job.ending.is_some() && activity != Activity::Stalled;
-    Span { from, to, activity, core, job: Some((job.owner, job.event.clone())), is_tasks }
+    let shows_task = job.ending.is_some() && activity != Activity::Stalled;
+    Span { from, to, activity, core, job: Some((job.owner, job.event.clone())), shows_task }
 }
 
 /// Adds a span to a core's timeline, whose `last` span is still open. If both show the same, they become one;

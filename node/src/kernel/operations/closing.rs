@@ -219,7 +219,7 @@ impl Kernel {
     pub(crate) fn close(&mut self) -> Closing {
         self.close_timeline();
         let mut closing = Closing {
-            lines: self.outbox.take_items(),
+            output: self.outbox.take_items(),
             tally: self.tally,
             unmapped: self.events.take_unmapped(),
             waits: take(&mut self.final_waits),

@@ -6,7 +6,7 @@ use tryst_common::mapping::{FIRE_BEGIN, FIRE_END, overlay, term};
 use tryst_common::model::ActorId;
 use tryst_common::results::Cutoff;
 use tryst_common::scheduling::{Fact, Rules};
-use tryst_common::stats::Open;
+use tryst_common::stats::OpenAges;
 use tryst_common::wire::ProposedEvent;
 
 use super::Kernel;
@@ -88,7 +88,7 @@ impl Kernel {
 
     /// Adds jobs that have not ended to a resource's `response` and `missed`, among the statistics of process
     /// `pid`. `missed` is `None` if the jobs have no deadlines.
-    fn add_unfinished(&mut self, pid: Pid, resource: ActorId, responses: Open, missed: Option<u64>) {
+    fn add_unfinished(&mut self, pid: Pid, resource: ActorId, responses: OpenAges, missed: Option<u64>) {
         let name = self.model.name(resource);
         let id = self.samples_id(pid, &format!("{name}.response"));
         self.samples_mut(id).open.pool(responses);
@@ -117,6 +117,6 @@ impl Kernel {
         };
         let missed =
             term(&overlay(&line.terms, &event.terms), "deadline").map(|deadline| is_missed(deadline).into());
-        self.add_unfinished(pid, resource, Open::aged(resolution.time(cutoff.time - released)), missed);
+        self.add_unfinished(pid, resource, OpenAges::aged(resolution.time(cutoff.time - released)), missed);
     }
 }

@@ -31,7 +31,7 @@ impl Kernel {
     }
 
     /// Applies what has happened at the far end of a channel.
-    pub(crate) fn hear(&mut self, id: ChannelId, notice: Notice) {
+    pub(crate) fn take_notice(&mut self, id: ChannelId, notice: Notice) {
         let Some(index) = self.channels.find_crossing(id) else {
             return self.reject(format_args!("channel {id} does not join this node to another"));
         };
@@ -190,10 +190,12 @@ mod tests {
             kernel.take_rung(Rung::Change, vec![decision]);
         }
         let messages: [fn(&mut Kernel); 13] = [
-            |kernel| kernel.hear(1, Notice::Withdrawn),
-            |kernel| kernel.hear(0, Notice::Sent { time: 5, stamp: 0, value: Value::Nil, departure: None }),
-            |kernel| kernel.hear(0, Notice::Freed),
-            |kernel| kernel.hear(0, Notice::Waiting { stamp: u64::MAX, value: Value::Nil }),
+            |kernel| kernel.take_notice(1, Notice::Withdrawn),
+            |kernel| {
+                kernel.take_notice(0, Notice::Sent { time: 5, stamp: 0, value: Value::Nil, departure: None })
+            },
+            |kernel| kernel.take_notice(0, Notice::Freed),
+            |kernel| kernel.take_notice(0, Notice::Waiting { stamp: u64::MAX, value: Value::Nil }),
             |kernel| kernel.enter(Instant::at(4)),
             |kernel| kernel.take_rung(Rung::Start, Vec::new()),
             |kernel| decide(kernel, Decision::Commit { actor: 0, alternative: 0 }),
@@ -208,7 +210,7 @@ mod tests {
             let mut kernel = receiving();
             message(&mut kernel);
             assert!(kernel.take_protocol_error().is_some() && !kernel.has_work(), "message {position}");
-            kernel.hear(0, Notice::Waiting { stamp: 0, value: Value::Int(7) });
+            kernel.take_notice(0, Notice::Waiting { stamp: 0, value: Value::Int(7) });
             assert_eq!(kernel.resume_next(), Some((0, 0)));
             assert_eq!(kernel.take_received(0), (Value::Int(7), 0));
         }

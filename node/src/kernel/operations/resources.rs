@@ -4,7 +4,7 @@
 use anyhow::{Result, bail, ensure};
 use tryst_common::mistake;
 use tryst_common::model::{USED_ANSWERS, USED_ASKS};
-use tryst_common::stats::Open;
+use tryst_common::stats::OpenAges;
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
 
@@ -82,7 +82,7 @@ impl Kernel {
     pub(crate) fn close_meters(&mut self, pid: Pid, meters: &mut Meters, stock: &mut Stock, end: Ticks) {
         for (id, waited) in meters.open_waits(stock, end) {
             let age = self.model.resolution.time(waited);
-            self.samples_mut(id).open.pool(Open::aged(age));
+            self.samples_mut(id).open.pool(OpenAges::aged(age));
         }
         self.update_meters(pid, meters, stock);
     }

@@ -5,7 +5,7 @@ use tryst_common::results::{OutputItem, Tally};
 use tryst_common::rungs::{Delegation, Instant, Pending, Rung};
 use tryst_common::time::{END_OF_TIME, Ticks};
 use tryst_common::totals::TotalChange;
-use tryst_common::wire::{Census, Decision, NodeStatus, Notice, Totals};
+use tryst_common::wire::{Census, Decision, NodeCounts, NodeStatus, Notice};
 
 use super::Kernel;
 
@@ -146,10 +146,10 @@ impl Kernel {
 
     /// For monitoring: what this node has done so far.
     #[inline]
-    pub(crate) fn totals(&self) -> Totals {
+    pub(crate) fn counts(&self) -> NodeCounts {
         let Tally { transfers, remote_transfers, .. } = self.tally;
         let (rungs, time_deadlocks) = (self.solo.rungs(), self.solo.time_deadlocks());
-        Totals { transfers, remote_transfers, rungs, time_deadlocks, ..Totals::default() }
+        NodeCounts { transfers, remote_transfers, rungs, time_deadlocks, ..NodeCounts::default() }
     }
 
     /// The notices for other nodes, in the order made.

@@ -10,7 +10,7 @@ use tryst_common::results::{End, Failure};
 use super::Kernel;
 use crate::kernel::ids::Pid;
 use crate::kernel::processes::{Fuel, NotBegun, State};
-use crate::kernel::tasks::Trouble;
+use crate::kernel::tasks::WaitError;
 
 impl Kernel {
     /// How many processes this node has had, finished or not.
@@ -87,14 +87,14 @@ impl Kernel {
 
     /// Whether a Rust actor's operation has ended, and how.
     #[inline(always)]
-    pub(crate) fn poll_operation(&mut self, pid: Pid) -> Poll<Result<(), Trouble>> {
+    pub(crate) fn poll_operation(&mut self, pid: Pid) -> Poll<Result<(), WaitError>> {
         let process = &mut self.processes[pid];
         match process.state() {
             State::Runnable => {
                 process.is_unawaited = false;
                 Poll::Ready(Ok(()))
             }
-            State::WaitFailed => Poll::Ready(Err(self.take_trouble(pid))),
+            State::WaitFailed => Poll::Ready(Err(self.take_wait_error(pid))),
             _ => Poll::Pending,
         }
     }

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use tryst_common::mapping::Name;
 use tryst_common::model::ActorId;
 use tryst_common::results::OutputItem;
-use tryst_common::stats::{Open, Samples};
+use tryst_common::stats::{OpenAges, Samples};
 use tryst_common::value::Value;
 
 use super::Kernel;
@@ -45,7 +45,7 @@ impl Kernel {
     pub fn observe_open(&mut self, pid: Pid, name: &str, age: f64) -> Result<()> {
         check_finite(name, age)?;
         let id = self.samples_id(pid, name);
-        self.samples_mut(id).open.pool(Open::aged(age));
+        self.samples_mut(id).open.pool(OpenAges::aged(age));
         Ok(())
     }
 

@@ -19,7 +19,7 @@ use crate::kernel::ids::{ChannelIndex, Pid, PortIndex, Serial};
 use crate::kernel::processes::{Operation, State};
 use crate::kernel::resources::{Meters, Stock};
 use crate::kernel::tasks::{
-    ActorChoice, ActorWait, Caller, Host, Resumption, TaskSet, Timer, Trouble, Turn, Want,
+    ActorChoice, ActorWait, Caller, Host, Resumption, TaskSet, Timer, Turn, WaitError, Want,
 };
 use crate::kernel::timers::{Due, Expiry};
 
@@ -218,13 +218,13 @@ impl Kernel {
 
     /// Whether the running task's wait has ended in an error.
     #[inline(always)]
-    pub fn is_troubled(&self, pid: Pid) -> bool {
+    pub fn has_wait_failed(&self, pid: Pid) -> bool {
         self.processes[pid].state() == State::WaitFailed
     }
 
     /// Why the running task's wait has failed, which it must have.
     #[cold]
-    pub fn take_trouble(&mut self, pid: Pid) -> Trouble {
+    pub fn take_wait_error(&mut self, pid: Pid) -> WaitError {
         let process = &mut self.processes[pid];
         process.set_state(State::Runnable);
         process.is_unawaited = false;

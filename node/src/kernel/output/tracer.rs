@@ -250,7 +250,7 @@ impl Tracing<'_> {
             self.write_own(resource, "span", Value::table(fields));
         }
         if let Some(Owner { actor, task }) = owner
-            && span.is_tasks
+            && span.shows_task
             && self.tracer.scope.shows(&self.model.name(actor))
         {
             let resource_actor = self.processes[resource].actor();

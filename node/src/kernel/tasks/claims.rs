@@ -7,7 +7,7 @@ use tryst_common::value::Value;
 
 use super::TaskSet;
 use super::host::Host;
-use super::interrupts::{Interrupted, Trouble};
+use super::interrupts::{Interrupted, WaitError};
 use super::waits::{Place, Waiter};
 use crate::kernel::choices::Outcome;
 use crate::kernel::ids::{PortIndex, Serial};
@@ -267,7 +267,7 @@ impl TaskSet {
                     shared.is_preemptive |= is_preemptive;
                 }
             }
-            Message::Refuse(why) => self.complete(host, task, Err(Trouble::Refused(anyhow!(why)))),
+            Message::Refuse(why) => self.complete(host, task, Err(WaitError::Refused(anyhow!(why)))),
             Message::Preempt => {
                 self.preempt(host, supply, ticket);
                 if let Some(shared) = self.as_shared(supply) {

@@ -40,18 +40,18 @@ impl fmt::Display for Interrupted {
 impl std::error::Error for Interrupted {}
 
 /// Why a task's wait has failed.
-pub enum Trouble {
+pub enum WaitError {
     /// It is not yet an [`Error`], since making one may take a backtrace.
     Interrupted(Interrupted),
     /// What the task asked for cannot be done.
     Refused(Error),
 }
 
-impl From<Trouble> for Error {
-    fn from(failure: Trouble) -> Self {
+impl From<WaitError> for Error {
+    fn from(failure: WaitError) -> Self {
         match failure {
-            Trouble::Interrupted(interrupt) => interrupt.into(),
-            Trouble::Refused(error) => error,
+            WaitError::Interrupted(interrupt) => interrupt.into(),
+            WaitError::Refused(error) => error,
         }
     }
 }

@@ -33,7 +33,7 @@ use tryst_common::value::Value;
 
 use self::claims::Supply;
 pub use self::host::Host;
-pub use self::interrupts::{Interrupted, Trouble, lost_ticket, plain_interrupt};
+pub use self::interrupts::{Interrupted, WaitError, lost_ticket, plain_interrupt};
 pub use self::report::Whereabouts;
 use self::steps::Step;
 use self::turns::Offered;
@@ -46,7 +46,7 @@ use super::processes::unawaited;
 use super::timers::EndsOn;
 
 /// How a wait has ended. `Ok(None)` is the end of its timer.
-type Ending = Result<Option<Outcome>, Trouble>;
+type Ending = Result<Option<Outcome>, WaitError>;
 
 #[derive(Default)]
 struct Task {
@@ -94,7 +94,7 @@ pub struct TaskSet {
     current: Option<Serial>,
     ready: VecDeque<Serial>,
     /// Why the running task's wait has failed, until it has been told.
-    failure: Option<Trouble>,
+    failure: Option<WaitError>,
     /// Something already switches between these tasks.
     is_driven: bool,
 
@@ -249,7 +249,7 @@ impl TaskSet {
     fn deliver_interrupt(&mut self, host: &mut impl Host, task: Serial, interrupt: Interrupted) {
         let own = self.task(task);
         if own.wait.is_some() && own.can_take(&interrupt) {
-            self.complete(host, task, Err(Trouble::Interrupted(interrupt)));
+            self.complete(host, task, Err(WaitError::Interrupted(interrupt)));
         } else {
             own.interrupts.push_back(interrupt);
         }
@@ -266,7 +266,7 @@ impl TaskSet {
     }
 
     /// Why the running task's wait has failed.
-    pub fn take_failure(&mut self) -> Option<Trouble> {
+    pub fn take_failure(&mut self) -> Option<WaitError> {
         self.failure.take()
     }
 }

@@ -8,7 +8,7 @@ use tryst_common::time::{InstantKey, Resolution, Ticks};
 use tryst_common::value::Value;
 use tryst_common::wire::ProposedEvent;
 
-use super::{ActorWait, Caller, Host, TaskSet, Timer, Trouble, Turn, Want};
+use super::{ActorWait, Caller, Host, TaskSet, Timer, Turn, WaitError, Want};
 use crate::kernel::channels::Request;
 use crate::kernel::choices::Outcome;
 use crate::kernel::ids::{ChannelIndex, MAIN, PortIndex, Serial};
@@ -113,7 +113,7 @@ fn an_interrupt_of_a_task_that_is_not_waiting_ends_its_next_wait() {
     wait(set, host, None, Some(1));
     assert_eq!(next(set, host), Some(child));
     assert!(matches!(set.resumption(child).ending, Some(Err(()))));
-    assert!(matches!(set.take_failure(), Some(Trouble::Interrupted(by)) if by.cause == Value::Int(7)));
+    assert!(matches!(set.take_failure(), Some(WaitError::Interrupted(by)) if by.cause == Value::Int(7)));
 }
 
 #[test]

@@ -14,7 +14,7 @@ use tryst_common::value::Value;
 use tryst_common::wire::{JobDetails, ProposedEvent};
 
 use super::host::Host;
-use super::interrupts::Trouble;
+use super::interrupts::WaitError;
 use super::{Ending, TaskSet};
 use crate::kernel::channels::Request;
 use crate::kernel::choices::{OpenBranch, Outcome, Reach};
@@ -238,7 +238,7 @@ impl TaskSet {
             mode,
         });
         if let Some(interrupt) = own.take_interrupt() {
-            self.complete(host, task, Err(Trouble::Interrupted(interrupt)));
+            self.complete(host, task, Err(WaitError::Interrupted(interrupt)));
         }
         for (position, want) in wants {
             if self.task(task).wait.is_some() {
@@ -384,7 +384,7 @@ impl TaskSet {
         {
             ending = match self.take_step(host, task, step) {
                 Ok(None) => return,
-                taken => taken.map_err(Trouble::Refused),
+                taken => taken.map_err(WaitError::Refused),
             };
         }
         let own = self.task(task);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tryst_common::mapping::{
-    Constraint, END_SUFFIX, EventRef, FIRE_BEGIN, FIRE_END, Name, OpenLine, Rule, Terms, check_term,
+    Constraint, END_SUFFIX, EventRef, FIRE_BEGIN, FIRE_END, GroupConstraint, Name, Rule, Terms, check_term,
 };
 use tryst_common::mistake::Location;
 use tryst_common::model::{ActorId, MOST_CHANNELS, is_name};
@@ -99,7 +99,7 @@ impl Builder<'_> {
             for &group in &target.groups {
                 for stage in 0..stages {
                     let constraint = meeting(stage, [other; 2], &terms);
-                    self.model.open_lines.push(OpenLine { group, position, constraint });
+                    self.model.group_constraints.push(GroupConstraint { group, position, constraint });
                 }
             }
         }
