@@ -21,6 +21,7 @@ BELOW: dict[str, list[str]] = {
     "coordinator": ["crates/semantics"],
     "crates/lua": ["node"],
     "crates/library": ["node"],
+    "crates/analysis": ["crates/library"],
     "crates/formats": ["crates/lua", "crates/library"],
     "crates/ptolemy": ["crates/formats"],
     "crates/runtime": ["node", "coordinator"],

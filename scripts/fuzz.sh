@@ -1,14 +1,14 @@
 #!/usr/bin/env bash
 # Fuzzes tryst's readers and its handling of messages with libFuzzer. It needs `cargo install cargo-fuzz --locked`, and works on stable Rust.
 #
-#   scripts/fuzz.sh [TARGET]...   wire, messages, model, moml, mapping, costs or csv; by default each in turn
+#   scripts/fuzz.sh [TARGET]...   wire, messages, model, moml, amalthea, dbc, sdf3, mapping, costs or csv; by default all
 #
 # FUZZ_SECONDS is the time for each (600), and FUZZ_SEEDS a folder of further inputs to start from.
 # An input that fails is kept in fuzz/artifacts/TARGET; FUZZ_INPUT=FILE tries that one again.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-[ $# -gt 0 ] || set -- wire messages model moml mapping costs csv
+[ $# -gt 0 ] || set -- wire messages model moml amalthea dbc sdf3 mapping costs csv
 # The same dependencies as tryst itself.
 cp Cargo.lock fuzz/
 for target; do

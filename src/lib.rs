@@ -22,7 +22,7 @@ pub use tryst_common::value::{Key, Table};
 pub use tryst_common::wire::Census;
 pub use tryst_coordinator::{
     ActorFigures, Blocked, Counts, Deadlock, End, Event, Figures, Histogram, Iteration, Meeting, Need,
-    Observer, Outcome, Record, Solver, TracedEvent, Window,
+    Observer, Outcome, Record, Solver, TaskSummary, TracedEvent, Verdict, Window,
 };
 pub use tryst_formats::Mistake;
 pub use tryst_node::Interrupt;

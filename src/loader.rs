@@ -10,8 +10,9 @@ use tryst_runtime::model::ModelInternals;
 
 use crate::kinds::Kinds;
 
-/// The readers of other tools' formats. A file that none of them recognises is read as TOML.
-const IMPORTERS: &[Importer] = &[tryst_ptolemy::MOML];
+/// The readers of other tools' formats. The first that recognises a file reads it, and if none does, it is TOML.
+const IMPORTERS: &[Importer] =
+    &[tryst_formats::AMALTHEA, tryst_formats::DBC, tryst_formats::SDF3, tryst_ptolemy::MOML];
 
 /// Loads a model from the texts that were stored with a run.
 #[cfg(feature = "cluster")]
@@ -37,13 +38,15 @@ pub struct Loader {
     kinds: Kinds,
     seed: Option<u64>,
     mapping: Option<PathBuf>,
+    platform: Option<PathBuf>,
     overrides: Vec<(String, String)>,
     bindings: Vec<(String, PathBuf)>,
     pub(crate) run_options: RunOptions,
 }
 
 impl Loader {
-    /// Loads a file of TOML, or of Ptolemy II's MoML if its name ends in `.xml` or `.moml`.
+    /// Loads a file of TOML, or by its name's ending one of Amalthea (`.amxmi`), DBC (`.dbc`), SDF3 (`.xml`) or
+    /// Ptolemy II's MoML (`.xml` or `.moml`).
     pub fn file(path: impl Into<PathBuf>) -> Self {
         Self {
             path: path.into(),
@@ -51,6 +54,7 @@ impl Loader {
             kinds: Kinds::builtin(),
             seed: None,
             mapping: None,
+            platform: None,
             overrides: Vec::new(),
             bindings: Vec::new(),
             run_options: RunOptions::default(),
@@ -75,6 +79,11 @@ impl Loader {
     /// Overrides the model's mapping file. The path is relative to the working directory.
     pub fn mapping(self, path: impl Into<PathBuf>) -> Self {
         Self { mapping: Some(path.into()), ..self }
+    }
+
+    /// Maps an SDF3 graph onto the processors and buses in a TOML file, as `--platform` does.
+    pub fn platform(self, path: impl Into<PathBuf>) -> Self {
+        Self { platform: Some(path.into()), ..self }
     }
 
     /// Overrides a parameter, as `--set` does. The value is read as TOML.
@@ -127,6 +136,7 @@ impl Loader {
             name,
             seed: self.seed,
             mapping: self.mapping.as_ref().map(|path| from_folder(folder, path)),
+            platform: self.platform.as_ref().map(|path| from_folder(folder, path)),
             overrides: self.overrides.clone(),
             bindings: self
                 .bindings

@@ -10,12 +10,13 @@
 //! | values | [`value`], [`hash`] |
 //! | time | [`time`], [`rounding`], [`rungs`] |
 //! | messages | [`wire`], [`encoding`], and their parts: [`choice`], [`scheduling`], [`spans`] |
-//! | results | [`results`], [`stats`], [`level`], [`totals`], [`waits`], [`progress`] |
+//! | results | [`results`], [`timing`], [`stats`], [`level`], [`totals`], [`waits`], [`progress`] |
 //! | help for the user | [`mistake`], [`text`], [`inputs`] |
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+pub mod can;
 pub mod choice;
 mod distribution;
 pub mod encoding;
@@ -39,6 +40,7 @@ pub mod spans;
 pub mod stats;
 pub mod text;
 pub mod time;
+pub mod timing;
 pub mod totals;
 pub mod value;
 pub mod waits;

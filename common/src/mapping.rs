@@ -26,6 +26,15 @@ pub type Terms = Option<Arc<Table>>;
 /// The terms that tryst and its resources understand.
 pub const KNOWN_TERMS: [&str; 6] = ["time", "energy", "size", "priority", "deadline", "slot"];
 
+/// The term that lists the cores on which a job may run.
+pub const AFFINITY: &str = "affinity";
+/// The term that gives the priority with which a job defends its core.
+pub const THRESHOLD: &str = "preemption_threshold";
+/// The attribute of an `exclusive:` line under which the lock's holder inherits the priority of those that wait.
+pub const INHERIT: &str = "inherit";
+/// The attribute of an `exclusive:` line that gives the priority at which the lock's holder runs.
+pub const CEILING: &str = "ceiling";
+
 /// The term with this name, if it is there and is a number.
 pub fn term(terms: &Terms, name: &str) -> Option<f64> {
     terms.as_ref()?.get(name).and_then(Value::as_float)

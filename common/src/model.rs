@@ -15,6 +15,7 @@ use crate::ptides::Platform;
 use crate::rounding::Latency;
 use crate::schedule::Schedule;
 use crate::time::{Resolution, Ticks};
+use crate::timing::{Chain, DeclaredTask, Requirement};
 use crate::value::Table;
 
 /// How many operations a process may start between two rungs, unless the model says otherwise.
@@ -27,6 +28,10 @@ const LONGEST_BACKLOG: u32 = 10_000_000;
 pub struct Model {
     /// The name that summaries show.
     pub name: String,
+    /// A few sentences on the model, which summaries show.
+    pub about: String,
+    /// What summaries call the unit of time, such as `s`. It is empty if the model does not say.
+    pub unit: String,
     /// The root of every random stream and of every tie.
     pub seed: u64,
     /// The length of a tick.
@@ -69,6 +74,12 @@ pub struct Model {
     pub modules: BTreeMap<String, Script>,
     /// What is wanted of statistics, by a statistic's name or by [`EVERY_STATISTIC`].
     pub details: BTreeMap<String, Detail>,
+    /// The conditions that a run's figures must meet.
+    pub requirements: Vec<Requirement>,
+    /// The actors that summaries list as tasks.
+    pub tasks: Vec<DeclaredTask>,
+    /// The cause-effect chains.
+    pub chains: Vec<Chain>,
     /// What to trace, if the run is traced.
     pub trace: Option<TraceScope>,
     /// The order in which to take steps, if not the usual one.
@@ -121,6 +132,11 @@ impl Default for Model {
     fn default() -> Self {
         Self {
             name: String::new(),
+            about: String::new(),
+            unit: String::new(),
+            requirements: Vec::new(),
+            tasks: Vec::new(),
+            chains: Vec::new(),
             seed: 1,
             resolution: Resolution::default(),
             stop_time: None,
@@ -193,6 +209,15 @@ impl Model {
     /// Whether each actor's own figures are wanted of a statistic.
     pub fn is_per_actor(&self, statistic: &str) -> bool {
         self.details_of(statistic).find_map(|detail| detail.per_actor).unwrap_or(false)
+    }
+
+    /// The rows of the cost table for an actor's event: its own first, and then its group's.
+    pub fn costs_of(&self, actor: ActorId, event: &str) -> impl Iterator<Item = &Cost> {
+        let ActorSpec { group, index, .. } = *self.actor(actor);
+        let row = move |index| {
+            self.costs.iter().rfind(|row| (row.group, row.index) == (group, index) && row.event == event)
+        };
+        [Some(index), None].into_iter().filter_map(row)
     }
 
     /// An actor's parameters and pin.
@@ -323,6 +348,13 @@ impl Group {
     /// Whether its actors are of one of these kinds.
     pub fn is_of_kind(&self, kinds: &[&str]) -> bool {
         matches!(&self.behaviour, Behaviour::Kind(kind) if kinds.contains(&kind.as_str()))
+    }
+
+    /// For processors: the name under which tasks give their costs there. That is the parameter `type`, or else
+    /// the group's name without the composites around it.
+    pub fn processor_type(&self) -> &str {
+        let stated = self.template.0.get("type").and_then(|name| name.as_str());
+        stated.unwrap_or_else(|| self.name.rsplit('.').next().unwrap_or_default())
     }
 
     /// The full name of the actor that is called `name` in the same composite as this group.

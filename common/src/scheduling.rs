@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::can::CanBus;
+use crate::ids::ActorId;
 use crate::rounding::Exact;
 use crate::spans::Span;
 use crate::stats::OpenAges;
@@ -47,6 +49,40 @@ pub struct Rules {
     pub bandwidth: Option<f64>,
     /// The energy that a job uses for each unit of its `size`.
     pub energy_per_unit: f64,
+    /// On a CAN bus, each job is a frame. Its identifier then gives its priority, and its bits its time.
+    pub can: Option<CanBus>,
+}
+
+/// What a job that has begun asks of its processor. Each step but [`Self::Abort`] waits for a core.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Step {
+    /// Works for this time, which the processor's speed divides.
+    Compute(f64),
+    /// Holds the core for this time, as while waiting for a memory. A more urgent job can still take it.
+    Stall(f64),
+    /// Keeps the core through whatever the task waits for, until its next step.
+    Spin,
+    /// Lets any job that could preempt this one go first.
+    Reschedule,
+    /// As [`Self::Reschedule`], but also those jobs that only the preemption threshold has kept out.
+    Yield,
+    /// Gives up the rest of the job. Its further events, and its end, need no core.
+    Abort,
+}
+
+impl Step {
+    /// The name of the event that stands for it.
+    pub fn event(self) -> &'static str {
+        match self {
+            Self::Compute(_) => "compute",
+            Self::Stall(_) => "stall",
+            Self::Spin => "spin",
+            Self::Reschedule => "reschedule",
+            Self::Yield => "yield",
+            Self::Abort => "abort",
+        }
+    }
 }
 
 /// The most cores that a resource may have.
@@ -70,8 +106,17 @@ impl Rules {
 pub enum Fact {
     /// The number of cores that have a job has changed to this.
     BusyCores(u32),
+    /// One of a processor's several cores has got a job, or has become idle.
+    CoreLoad {
+        /// The core's number.
+        core: u32,
+        /// Whether it has a job now.
+        is_busy: bool,
+    },
     /// A job is done.
     Ended {
+        /// Its actor, if that keeps no figures on its jobs, so that the processor should.
+        reported_for: Option<ActorId>,
         /// The time from its release until now.
         response: Ticks,
         /// Whether it missed its deadline, or `None` if it had none.
@@ -83,6 +128,8 @@ pub enum Fact {
     },
     /// The jobs that were not done when the run ended.
     Unfinished {
+        /// If the figures are for one actor and not for the resource: that actor.
+        reported_for: Option<ActorId>,
         /// How long ago they were released.
         responses: OpenAges,
         /// How many have missed their deadlines, or `None` if none has a deadline.

@@ -58,6 +58,11 @@ impl Setup {
             schedule: whole.schedule.clone(),
             costs: whole.costs.clone(),
             warnings: Default::default(),
+            about: String::new(),
+            unit: String::new(),
+            requirements: Vec::new(),
+            tasks: Vec::new(),
+            chains: Vec::new(),
             ..*whole
         };
         for (actor, spec) in (0..).zip(&whole.actors) {

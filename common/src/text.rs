@@ -66,12 +66,20 @@ pub fn to_digits(figure: f64, digits: usize) -> f64 {
     format!("{figure:.*e}", digits - 1).parse().unwrap_or(figure)
 }
 
-/// A figure with five significant digits, and with an exponent if it is very large or small.
+/// A figure with five significant digits or all its whole ones, and with an exponent if it is very large or small.
 pub fn brief(figure: f64) -> String {
-    let rounded = to_digits(figure, 5);
+    let rounded = if (1e5..1e9).contains(&figure.abs()) { figure.round() } else { to_digits(figure, 5) };
     if rounded == 0.0 || (1e-3..1e9).contains(&rounded.abs()) {
         rounded.to_string()
     } else {
         format!("{rounded:e}")
     }
+}
+
+/// A time with the model's `unit`, if it has one. Seconds get the prefix that suits their size.
+pub fn with_unit(time: f64, unit: &str) -> String {
+    const PARTS_OF_A_SECOND: [(f64, &str); 4] = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")];
+    let suited = PARTS_OF_A_SECOND.into_iter().find(|&(part, _)| unit == "s" && time.abs() >= part);
+    let (part, unit) = suited.unwrap_or((1.0, unit));
+    format!("{} {unit}", brief(time / part)).trim_end().to_owned()
 }

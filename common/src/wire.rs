@@ -14,7 +14,7 @@ use crate::mapping::{Name, Terms};
 use crate::model::{ActorId, ChannelId, ChannelKind, NodeId};
 use crate::rounding::Carry;
 use crate::rungs::{Delegation, Instant, Pending, Rung};
-use crate::scheduling::{Fact, Rules};
+use crate::scheduling::{Fact, Rules, Step};
 use crate::setup::Setup;
 use crate::time::{InstantKey, Ticks};
 use crate::totals::TotalChange;
@@ -505,6 +505,10 @@ pub struct JobDetails {
     pub carry: Carry,
     /// When the task's wait times out.
     pub expires: Option<Ticks>,
+    /// The job that it begins will be carried out in steps, and its task wants an account of it.
+    pub is_stepped: bool,
+    /// If it is a step of a job that has begun: which.
+    pub step: Option<Step>,
     /// The priority of the firing that the event is proposed in. The solvers fill this in.
     #[serde(skip)]
     pub firing_priority: Option<f64>,

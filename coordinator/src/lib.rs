@@ -17,6 +17,7 @@
 mod checks;
 mod deadlock;
 mod director;
+pub mod figures;
 mod observer;
 mod outcome;
 mod output;
@@ -26,6 +27,7 @@ mod spill;
 mod statistics;
 pub mod summary;
 mod totals;
+mod verdict;
 pub mod waits;
 mod windows;
 
@@ -40,3 +42,4 @@ pub use tryst_common::results::End;
 pub use tryst_common::waits::Need;
 pub use tryst_semantics::Clock;
 pub use tryst_semantics::metro::{Event, Iteration, Meeting, Solver};
+pub use verdict::{TaskSummary, Verdict};

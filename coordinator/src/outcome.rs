@@ -5,16 +5,19 @@ use std::mem::take;
 
 use itertools::Itertools;
 use serde::Serialize;
+use serde_json::json;
 use tryst_common::hash;
 use tryst_common::model::Model;
 use tryst_common::results::{Closing, Cutoff, End, Tally};
 use tryst_common::rounding::tidy;
 use tryst_common::time::Ticks;
+use tryst_common::timing::MISSED_DEADLINES;
 use tryst_common::wire::Census;
 
 use crate::deadlock::{Blocked, Judgement, judge};
 use crate::placement::Profile;
 use crate::statistics::{ActorFigures, Figures, Histogram, Pooled};
+use crate::verdict::{self, TaskSummary, Verdict};
 
 /// Warnings beyond this many are only counted.
 const MOST_WARNINGS: usize = 100;
@@ -67,6 +70,21 @@ pub struct Outcome {
     /// A hash of all the output and of every actor's operations, as 16 hexadecimal digits. Compare it to see
     /// whether two runs did the same.
     pub digest: String,
+    /// What the model says of itself.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub about: String,
+    /// The model's name for its unit of time, such as `s`. It is empty if the model gives none.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub unit: String,
+    /// The verdict on each of the model's `[requirements]`, in their order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub requirements: Vec<Verdict>,
+    /// Each `task` and `frame`, with those first whose deadlines are most in danger.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tasks: Vec<TaskSummary>,
+    /// How many jobs missed their deadlines, or `None` if none has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub missed_deadlines: Option<u64>,
     /// How much the run did.
     pub counts: Counts,
     /// How many processes had not finished at the end, and how those were waiting.
@@ -192,6 +210,11 @@ impl Outcome {
             time: model.resolution.time(ending.time),
             window: Window::default(),
             digest: digest_text(ending.output_hash),
+            about: String::new(),
+            unit: String::new(),
+            requirements: Vec::new(),
+            tasks: Vec::new(),
+            missed_deadlines: None,
             counts: Counts::default(),
             processes: Census::default(),
             stats: BTreeMap::new(),
@@ -235,13 +258,18 @@ impl Outcome {
 
         let Tally { transfers, remote_transfers, choices, delays, .. } = all.tally;
         let actors = model.actors.len() as u64;
-        Self {
+        let mut outcome = Self {
             end,
             deadlock,
             error: None,
             time: shown_time(time),
             window: Window { from: shown_time(model.warmup.min(cutoff.time)), to: shown_time(cutoff.time) },
             digest: digest_text(digest),
+            about: model.about.clone(),
+            unit: model.unit.clone(),
+            requirements: Vec::new(),
+            tasks: verdict::sum_up_tasks(model, &stats),
+            missed_deadlines: verdict::missed_deadlines(model, &stats),
             counts: Counts { actors, transfers, choices, delays, iterations, events },
             processes: census,
             stats,
@@ -252,6 +280,24 @@ impl Outcome {
             warnings,
             remote_transfers,
             profile,
+        };
+        outcome.judge_requirements(model);
+        outcome
+    }
+
+    fn judge_requirements(&mut self, model: &Model) {
+        if model.requirements.is_empty() {
+            return;
         }
+        let Self { end, deadlock, time, counts, stats, missed_deadlines, .. } = &*self;
+        let summary = json!({
+            "end": end, "deadlock": deadlock, "time": time, "counts": counts, "stats": stats, MISSED_DEADLINES: missed_deadlines,
+        });
+        self.requirements = model.requirements.iter().map(|own| verdict::judge(own, &summary)).collect();
+    }
+
+    /// Whether the run met all the model's requirements. One that failed has met none.
+    pub fn meets_requirements(&self) -> bool {
+        self.error.is_none() && self.requirements.iter().all(|verdict| verdict.met)
     }
 }

@@ -1,13 +1,13 @@
 //! Pools the statistics that each actor has kept into the figures of the outcome.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::Serialize;
 use tryst_common::level::{Level, PooledLevel};
 use tryst_common::mapping::Name;
 use tryst_common::mistake;
-use tryst_common::model::{ActorId, EVERY_STATISTIC, Model};
+use tryst_common::model::{ActorId, EVERY_STATISTIC, HIDDEN, Model};
 use tryst_common::stats::{Bins, OpenAges, Samples, Statistic};
 use tryst_common::time::Ticks;
 use tryst_common::totals::Total;
@@ -173,6 +173,25 @@ impl Figures {
     }
 }
 
+/// A processor keeps `NAME.response` and `NAME.missed` for the scripts that it serves. Where a model keeps a
+/// statistic of that name itself, this drops the processor's, since the two may mean different things.
+fn prefer_own_figures(model: &Model, stats: &mut Vec<(ActorId, Arc<str>, Statistic)>) {
+    let is_of_jobs = |name: &str| name.ends_with(".response") || name.ends_with(".missed");
+    let is_on_behalf = |actor: ActorId, name: &str| {
+        let is_another = || name.rsplit_once('.').is_some_and(|(owner, _)| owner != model.name(actor));
+        is_of_jobs(name) && (name.starts_with(HIDDEN) || model.group_of(actor).schedules && is_another())
+    };
+    let own = stats.iter().filter(|(actor, name, _)| is_of_jobs(name) && !is_on_behalf(*actor, name));
+    let own: BTreeSet<_> = own.map(|(_, name, _)| name.clone()).collect();
+    stats.retain_mut(|(actor, name, _)| {
+        if !is_on_behalf(*actor, name) {
+            return true;
+        }
+        *name = name.trim_start_matches(HIDDEN).into();
+        !own.contains(name)
+    });
+}
+
 impl Pooled {
     /// Pools each actor's statistics. `last` is the last model time, and `until` the end of the window.
     pub fn new(
@@ -183,6 +202,7 @@ impl Pooled {
         until: Ticks,
     ) -> Self {
         stats.sort_by_key(|&(actor, ..)| actor);
+        prefer_own_figures(model, &mut stats);
         let mut samples = BTreeMap::<_, (Samples, Vec<ActorFigures>)>::new();
         let mut levels = BTreeMap::<_, (Vec<ActorId>, Vec<Level>)>::new();
         for (actor, name, statistic) in stats {

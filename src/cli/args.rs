@@ -35,7 +35,7 @@ pub struct ListArgs {
 
 #[derive(Args)]
 pub struct ModelArgs {
-    /// The model's file: TOML, or Ptolemy II's MoML
+    /// The model's file: TOML, Amalthea, DBC, SDF3, or Ptolemy II's MoML
     pub model: PathBuf,
     /// Override a value in [params]; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = split_setting)]
@@ -46,6 +46,9 @@ pub struct ModelArgs {
     /// Override the model's mapping file
     #[arg(long, value_name = "FILE", overrides_with = "mapping")]
     mapping: Option<PathBuf>,
+    /// Map an SDF3 graph onto the processors and buses in this TOML file
+    #[arg(long, value_name = "FILE")]
+    platform: Option<PathBuf>,
     /// Have a Lua script stand in for a class or an actor of a MoML model; may be repeated
     #[arg(long, value_name = "NAME=SCRIPT", value_parser = split_setting)]
     bind: Vec<(String, String)>,
@@ -181,8 +184,15 @@ impl ModelArgs {
     pub fn words_but_seed(&self) -> Vec<OsString> {
         let settings = self.set.iter().map(|(key, value)| format!("--set={key}={value}").into());
         let mapping = self.mapping.iter().flat_map(|file| ["--mapping".into(), file.into()]);
+        let platform = self.platform.iter().flat_map(|file| ["--platform".into(), file.into()]);
         let bindings = self.bind.iter().map(|(name, script)| format!("--bind={name}={script}").into());
-        [self.model.clone().into()].into_iter().chain(settings).chain(mapping).chain(bindings).collect()
+        [self.model.clone().into()]
+            .into_iter()
+            .chain(settings)
+            .chain(mapping)
+            .chain(platform)
+            .chain(bindings)
+            .collect()
     }
 
     pub fn loader(&self, kinds: Kinds) -> Loader {
@@ -192,6 +202,9 @@ impl ModelArgs {
         }
         if let Some(mapping) = &self.mapping {
             loader = loader.mapping(mapping);
+        }
+        if let Some(platform) = &self.platform {
+            loader = loader.platform(platform);
         }
         for (name, script) in &self.bind {
             loader = loader.bind(name, script);

@@ -17,7 +17,16 @@ pub enum Command {
     Run(Box<RunArgs>),
     /// Check a model, its scripts and its mapping, without running it
     Check(ModelArgs),
-    /// Print a Ptolemy II model, from MoML, as TOML that gives the same result
+    /// Compute the worst-case response times of a model's tasks and frames, without running it
+    #[command(visible_alias = "analyze")]
+    Analyse {
+        #[command(flatten)]
+        model: ModelArgs,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print an Amalthea, DBC, SDF3 or MoML model as TOML that gives the same result
     Import {
         #[command(flatten)]
         model: ModelArgs,

@@ -49,7 +49,7 @@ fn write_counterexample(
     }
     let words: Vec<_> = args.words().iter().map(|word| shell_quoted(&word.to_string_lossy())).collect();
     writeln!(out, "To replay it: tryst run --schedule {schedule} {}", words.join(" "))?;
-    Ok(if outcome.error.is_some() { Status::Failed } else { Status::Cycle })
+    Ok(if outcome.error.is_some() { Status::Failed } else { Status::FaultyDesign })
 }
 
 fn write_findings(out: &mut Vec<u8>, args: &ModelArgs, findings: Findings) -> Result<Status> {

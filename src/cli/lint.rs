@@ -158,7 +158,9 @@ pub fn warnings<'a>(model: &Model, texts: impl Iterator<Item = &'a str>) -> Vec<
                 warnings.extend(ScriptedGroup { group, script, ports, params: own }.warnings(is_rewired))
             }
             Behaviour::Kind(kind)
-                if ["source", "clock", "periodic", "sporadic"].contains(&&**kind)
+                if (["source", "clock", "periodic", "sporadic"].contains(&&**kind)
+                    || ["task", "frame"].contains(&&**kind)
+                        && (own.contains("period") || own.contains("min_gap")))
                     && !(can_end || is_limited || own.contains("values")) =>
             {
                 warnings.push(format!(
@@ -170,8 +172,8 @@ pub fn warnings<'a>(model: &Model, texts: impl Iterator<Item = &'a str>) -> Vec<
         }
     }
     let words = WordCounts::of(texts);
-    // A parameter's own definition is one occurrence.
-    let unused = model.params.named().filter(|(name, _)| words.count(name) < 2);
+    // A parameter's own definition is one occurrence. One that an importer has made has none.
+    let unused = model.params.named().filter(|(name, _)| words.count(name) == 1);
     warnings.extend(unused.map(|(name, _)| format!("nothing uses the parameter `{name}`")));
     warnings
 }

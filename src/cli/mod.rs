@@ -1,5 +1,6 @@
 //! The `tryst` command: parses the command line, runs the subcommand, and turns its end into an exit status.
 
+mod analyse;
 mod args;
 mod check;
 #[cfg_attr(not(feature = "cluster"), path = "no_cluster.rs")]
@@ -63,6 +64,9 @@ pub fn main_with(kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> ExitCode
         Command::Sweep(args) => sweep::run(&args, kinds),
         Command::Explore { model: args, runs } => {
             with_model(&args, kinds, |model| explore::run(&args, &prepare(model), runs))
+        }
+        Command::Analyse { model, json } => {
+            with_model(&model, kinds, |model| analyse::run(model.spec(), json))
         }
         Command::Schema => Status::of_printed(print(&starter::schema(&kinds))),
         Command::Annotations => Status::of_printed(print(starter::ANNOTATIONS)),

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use tryst_common::model::{Model, NodeId};
 use tryst_report::export::Format;
 use tryst_report::folder::Folder;
-use tryst_report::graph::Graph;
+use tryst_report::graph::{Graph, TaskFacts};
 use tryst_report::own_files::{OwnFile, lock};
 use tryst_report::{diff, export, report};
 
@@ -18,6 +18,8 @@ use super::terminal::{note, print};
 
 /// The most script lines that `graph.json` quotes for actors that were left waiting.
 const MOST_QUOTED: usize = 200;
+/// The bounds for a report may take about a third of a second.
+const EFFORT_OF_BOUNDS: u64 = 30_000_000;
 
 fn or_bad_input(done: Result<Status>) -> Status {
     done.unwrap_or_else(|error| Status::BadInput.because(error))
@@ -98,8 +100,24 @@ pub fn complete_folder(
     for place in places.iter().take(MOST_QUOTED) {
         graph.quote_line(model, place);
     }
+    add_bounds(&mut graph, model);
     OwnFile::Graph.write(folder, &serde_json::to_string(&graph)?)?;
     if reports { add_report(folder) } else { Ok(()) }
+}
+
+/// Gives a report the deadlines and the worst-case bounds to show beside what the run observed.
+fn add_bounds(graph: &mut Graph, model: &Model) {
+    let analysis = tryst_analysis::analyse(model, EFFORT_OF_BOUNDS);
+    let tasks = analysis.tasks.into_iter().map(|task| TaskFacts {
+        bound: task.response.as_ref().ok().copied(),
+        why_unbounded: task.response.err(),
+        name: task.name,
+        resource: task.resource,
+        deadline: task.deadline,
+    });
+    graph.tasks = tasks.collect();
+    graph.chains =
+        analysis.chains.into_iter().map(|chain| (chain.name, chain.age_and_reaction.ok())).collect();
 }
 
 /// Writes the report into a folder that this command has already locked, and tells the user where it is.

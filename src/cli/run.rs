@@ -190,7 +190,10 @@ fn simulate(
         (AttemptEnd::Abandoned(_), Some(error)) => Status::ClusterFailed.because(error),
         (_, Some(error)) => Status::Failed.because(error),
         _ if outcome.end == End::Interrupted => Status::Interrupted,
-        _ if outcome.deadlock == Some(Deadlock::Cycle) && args.output.fail_on_deadlock => Status::Cycle,
+        _ if outcome.deadlock == Some(Deadlock::Cycle) && args.output.fail_on_deadlock => {
+            Status::FaultyDesign
+        }
+        _ if !outcome.meets_requirements() => Status::FaultyDesign,
         _ => Status::Orderly,
     })
 }

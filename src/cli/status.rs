@@ -10,8 +10,8 @@ pub enum Status {
     Orderly = 0,
     Failed = 1,
     BadInput = 2,
-    /// The design is at fault: its tasks wait for each other in a circle.
-    Cycle = 3,
+    /// The design is at fault: it does not meet a requirement, or its tasks wait for each other in a circle.
+    FaultyDesign = 3,
     ClusterFailed = 4,
     Interrupted = 130,
 }

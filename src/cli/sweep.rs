@@ -145,7 +145,11 @@ fn sweep(args: &SweepArgs, kinds: Kinds) -> Result<Status> {
             counted(analysis.imprecise_points() as u64, "point")
         ));
     }
-    let mut status = if analysis.has_unasked_circles() { Status::Cycle } else { Status::Orderly };
+    let mut status = if analysis.has_unasked_circles() || analysis.has_unmet_requirements() {
+        Status::FaultyDesign
+    } else {
+        Status::Orderly
+    };
     for failure in analysis.failures() {
         status = Status::Failed.because(failure);
     }

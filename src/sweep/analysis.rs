@@ -7,9 +7,12 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::Value as Json;
 use tryst_common::text::counted;
+use tryst_coordinator::figures::{
+    ends_in_circle, figure, figure_with_open, requirements, unmet_requirements,
+};
 use tryst_report::own_files::OwnFile;
 
-use super::figures::{Estimate, ends_in_circle, figure, figure_with_open, pareto_front};
+use super::figures::{Estimate, pareto_front};
 use super::points::Point;
 use super::{Replications, Sweep, statistics};
 
@@ -44,7 +47,19 @@ impl<'a> Analysis<'a> {
     pub fn new(sweep: &'a Sweep, runs: &'a [Replications], goals: &'a [Goal]) -> Self {
         let statistics = statistics(runs);
         let all = || statistics.iter().cloned().chain(["time".to_owned()]).collect();
-        let figures = if sweep.figures.is_empty() { all() } else { sweep.figures.clone() };
+        let mut figures: Vec<_> = if sweep.figures.is_empty() { all() } else { sweep.figures.clone() };
+        let named = runs
+            .iter()
+            .flatten()
+            .flatten()
+            .take(1)
+            .flat_map(requirements)
+            .filter_map(|own| own["name"].as_str());
+        let slacks: Vec<_> =
+            named.map(|name| format!("{name}.slack")).filter(|slack| !figures.contains(slack)).collect();
+        // The verdict comes first, unless the user has asked for figures.
+        let place = if sweep.figures.is_empty() { 0 } else { figures.len() };
+        figures.splice(place..place, slacks);
         let mut analysis = Self { sweep, runs, figures, statistics, goals, is_on_front: Vec::new() };
         if !goals.is_empty() {
             analysis.is_on_front = analysis.find_front();
@@ -66,9 +81,11 @@ impl<'a> Analysis<'a> {
     }
 
     /// A point's value for each goal, signed so that lower is better. `None` if the point cannot be the best:
-    /// it lacks a figure, or has runs that fail or end in a circle.
+    /// it lacks a figure, or has runs that fail, end in a circle or do not meet a requirement.
     fn costs(&self, point: usize) -> Option<Vec<f64>> {
-        if self.runs_with_circle(point) > 0 || self.runs[point].iter().any(Result::is_err) {
+        if self.runs_with_circle(point) + self.runs_with_unmet(point) > 0
+            || self.runs[point].iter().any(Result::is_err)
+        {
             return None;
         }
         let cost = |Goal { figure: name, minimises }: &Goal| {
@@ -91,6 +108,23 @@ impl<'a> Analysis<'a> {
         self.summaries(point).filter(|summary| ends_in_circle(summary)).count()
     }
 
+    /// How many of a point's runs do not meet all requirements.
+    pub(super) fn runs_with_unmet(&self, point: usize) -> usize {
+        self.summaries(point).filter(|summary| unmet_requirements(summary).next().is_some()).count()
+    }
+
+    /// How many points meet all requirements in all their runs, or `None` if the model has no requirements.
+    pub(super) fn points_that_pass(&self) -> Option<usize> {
+        self.runs.iter().flatten().flatten().flat_map(requirements).next()?;
+        let passes =
+            |point: &usize| self.runs_with_unmet(*point) == 0 && self.runs[*point].iter().all(Result::is_ok);
+        Some((0..self.runs.len()).filter(passes).count())
+    }
+
+    pub fn has_unmet_requirements(&self) -> bool {
+        (0..self.runs.len()).any(|point| self.runs_with_unmet(point) > 0)
+    }
+
     /// How many of a point's runs have a warning.
     pub(super) fn runs_with_warning(&self, point: usize) -> usize {
         self.summaries(point).filter(|summary| warnings_of(summary).next().is_some()).count()
@@ -110,11 +144,11 @@ impl<'a> Analysis<'a> {
             .map_or(name, |(statistic, _)| statistic)
     }
 
-    /// For a maximum or a minimum, the function that combines it over seeds. Other figures are averaged.
+    /// For a maximum, a minimum or a slack, the function that combines it over seeds. Other figures are averaged.
     fn extreme(&self, name: &str) -> Option<fn(f64, f64) -> f64> {
         match &name[self.statistic_of(name).len()..] {
             ".max" | ".oldest" => Some(f64::max),
-            ".min" => Some(f64::min),
+            ".min" | ".slack" => Some(f64::min),
             _ => None,
         }
     }
@@ -197,7 +231,7 @@ impl<'a> Analysis<'a> {
         listed.into_iter()
     }
 
-    /// The lines below the table: the circles of waits, and the runs' warnings.
+    /// The lines below the table: the circles of waits, the verdict, and the runs' warnings.
     pub(super) fn remarks(&self) -> Vec<String> {
         let circle = |run: &Result<Json, String>| {
             let tasks = run.as_ref().ok().filter(|summary| ends_in_circle(summary))?["cycle"]
@@ -210,6 +244,12 @@ impl<'a> Analysis<'a> {
             .filter_map(|point| self.describe_runs(point, "end in a circle of waits", circle));
         let mut remarks: Vec<_> =
             circles.take(MOST_REMARKS).map(|text| format!("deadlock: {text}")).collect();
+        if let Some(passing) = self.points_that_pass() {
+            remarks.push(format!(
+                "{passing} of {} met every requirement",
+                counted(self.runs.len() as u64, "point")
+            ));
+        }
         // Warnings that differ only in their numbers are listed once.
         let mut listed = BTreeSet::new();
         let warnings = self.runs.iter().flatten().flatten().flat_map(warnings_of);

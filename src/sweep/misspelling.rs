@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail};
 use serde_json::Value as Json;
 use tryst_common::mistake;
+use tryst_coordinator::figures::{figure, requirements, split_name};
 
-use super::figures::{figure, split_name};
 use super::{Replications, statistics};
 
 /// The figures that a statistic has.
@@ -36,7 +36,8 @@ pub fn check(figures: &[String], model_text: &str, runs: &[Replications]) -> Res
         let is_total = figure(&Json::Null, name).is_some();
         let is_of_statistic =
             KEYS.contains(&key) && (known.contains(statistic) || is_total && could_exist(statistic));
-        let is_of_run = statistic == name && figure(first, name).is_some();
+        let is_slack = key == "slack" && requirements(first).any(|own| own["name"] == statistic);
+        let is_of_run = is_slack || statistic == name && figure(first, name).is_some();
         if !(known.contains(name) || is_of_statistic || is_of_run) {
             let hint = mistake::hint(name, known.iter().map(String::as_str).chain(["time"]));
             bail!("no run has the figure `{name}`; {hint}");

@@ -21,9 +21,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use serde_json::Value as Json;
+use tryst_coordinator::figures::figure;
 
 pub use self::analysis::{Analysis, Goal};
-use self::figures::figure;
 use self::journal::Journal;
 use self::points::Point;
 use self::precision::Precision;

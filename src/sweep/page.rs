@@ -3,13 +3,16 @@
 use std::collections::BTreeMap;
 
 use maud::{Markup, html};
+use tryst_common::text::brief;
 use tryst_report::charts::{Shape, chart, legend, page, table};
 
 use super::analysis::{Analysis, Goal};
 use super::figures::Estimate;
 use super::points::Point;
 
-const MOST_PLOTS: usize = 24;
+const MOST_PLOTS: usize = 12;
+/// With more lines than this in a plot, no legend could tell them apart.
+const MOST_NAMED_LINES: usize = 6;
 const MOST_SHOWN_ROWS: usize = 2000;
 
 impl Analysis<'_> {
@@ -19,8 +22,8 @@ impl Analysis<'_> {
             p { (self.runs.len()) " points, " (self.runs.iter().map(Vec::len).sum::<usize>()) " runs. Intervals are for 95% confidence." }
             @for problem in self.failures().chain(self.remarks()) { p.alert { (problem) } }
             (self.pareto_plot().unwrap_or_default())
-            @for name in self.figures.iter().take(MOST_PLOTS) { (self.plot(name)) }
             (table(&rows[0].iter().map(String::as_str).collect::<Vec<_>>(), rows.iter().skip(1).take(MOST_SHOWN_ROWS).cloned()))
+            @for name in self.figures.iter().take(MOST_PLOTS) { (self.plot(name)) }
             @if rows.len() > MOST_SHOWN_ROWS || self.figures.len() > MOST_PLOTS { p.note { "Not all is shown here; table.csv has it all." } }
         };
         page(title, body)
@@ -68,7 +71,7 @@ impl Analysis<'_> {
         let against = axis.map_or("the point's number", |axis| &points[0].settings[axis].0);
         chart(
             name,
-            html! { "against " (against) " " @if lines.len() > 1 { br; (legend(lines.keys().take(MOST_PLOTS))) } },
+            html! { "against " (against) " " @if lines.len() > MOST_NAMED_LINES { "with a line for each of " (lines.len()) " other settings" } @else if lines.len() > 1 { br; (legend(lines.keys())) } },
             &shapes,
         )
     }
@@ -76,13 +79,31 @@ impl Analysis<'_> {
     /// Plots the points by the first two goals. `None` if there are fewer.
     fn pareto_plot(&self) -> Option<Markup> {
         let [Goal { figure: x, .. }, Goal { figure: y, .. }, ..] = self.goals else { return None };
-        let dot = |point| {
-            Some((
-                usize::from(self.is_on_front[point]),
-                Shape::Dot((self.estimate(point, x)?.mean, self.estimate(point, y)?.mean)),
-            ))
-        };
-        let note = html! { (y) " against " (x) br; (legend(["beaten".to_owned(), "on the front".to_owned()].iter())) };
-        Some(chart("Pareto front", note, &(0..self.runs.len()).filter_map(dot).collect::<Vec<_>>()))
+        let place = |point| Some((self.estimate(point, x)?.mean, self.estimate(point, y)?.mean));
+        let dot = |point| Some((usize::from(self.is_on_front[point]), Shape::Dot(place(point)?)));
+        let mut shapes: Vec<_> = (0..self.runs.len()).filter_map(dot).collect();
+        let mut front: Vec<_> = (0..self.runs.len())
+            .filter(|&point| self.is_on_front[point])
+            .filter_map(|point| Some((place(point)?, point)))
+            .collect();
+        front.sort_by(|a, b| a.0.0.total_cmp(&b.0.0));
+        // Points at one place share a label.
+        let places: Vec<_> = front.chunk_by(|a, b| a.0 == b.0).collect();
+        let mut rows = Vec::new();
+        for (number, same) in (1..).zip(&places) {
+            shapes.push((1, Shape::Label(same[0].0, number.to_string())));
+            for &((x, y), point) in *same {
+                rows.push([
+                    number.to_string(),
+                    Point::label(&self.sweep.points[point].settings),
+                    brief(x),
+                    brief(y),
+                ]);
+            }
+        }
+        let note = html! { (y) " against " (x) br; (legend(["beaten, or not meeting a requirement".to_owned(), "on the front".to_owned()].iter())) };
+        Some(
+            html! { div #front { (chart("Pareto front", note, &shapes)) (table(&["label", "point", x, y], rows)) } },
+        )
     }
 }

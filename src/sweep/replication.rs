@@ -19,7 +19,20 @@ use super::journal::Entry;
 use super::points::Point;
 
 /// The keys of a summary that a sweep keeps.
-const KEPT_KEYS: [&str; 8] = ["end", "deadlock", "time", "digest", "counts", "stats", "cycle", "warnings"];
+const KEPT_KEYS: [&str; 10] = [
+    "requirements",
+    "missed_deadlines",
+    "end",
+    "deadlock",
+    "time",
+    "digest",
+    "counts",
+    "stats",
+    "cycle",
+    "warnings",
+];
+/// The exit status of a run that did not meet a requirement.
+const UNMET: i32 = 3;
 /// The exit status of a run whose workers or cluster failed.
 const CLUSTER_FAILED: i32 = 4;
 /// How often a thread that waits for a run checks whether the sweep is stopping.
@@ -60,7 +73,7 @@ impl Sweep {
         let printed = read_output(&mut child, is_stopping);
         let status = child.wait()?;
         let outcome = match serde_json::from_slice::<Json>(&printed?) {
-            Ok(Json::Object(mut summary)) if status.success() => {
+            Ok(Json::Object(mut summary)) if matches!(status.code(), Some(0 | UNMET)) => {
                 summary.retain(|key, _| KEPT_KEYS.contains(&&**key));
                 Ok(Json::Object(summary))
             }

@@ -5,10 +5,11 @@ use std::io::Write;
 use anyhow::Result;
 use indexmap::IndexSet;
 use tryst_common::text::{brief, columns, counted, to_digits, varied};
+use tryst_coordinator::figures::figure;
 use tryst_report::export::sheet::{Cell, SheetWriter};
 
 use super::analysis::{Analysis, warnings_of};
-use super::figures::{Estimate, figure};
+use super::figures::Estimate;
 use super::points::Point;
 
 /// The last columns, which warn of what the figures leave out.
@@ -55,9 +56,11 @@ impl Analysis<'_> {
         number: fn(f64) -> String,
     ) -> Vec<Vec<Cell>> {
         let pareto: &[_] = if self.goals.is_empty() { &[] } else { &["pareto"] };
-        let mut rows = vec![self.header(&[&["figure", "runs"], headings, pareto, &CAUTIONS].concat())];
+        let unmet: &[_] = if self.points_that_pass().is_some() { &["unmet"] } else { &[] };
+        let mut rows = vec![self.header(&[&["figure", "runs"], headings, pareto, unmet, &CAUTIONS].concat())];
         for (position, point) in self.sweep.points.iter().enumerate() {
             let counts = [self.runs_with_circle(position), self.runs_with_warning(position)].map(Cell::value);
+            let unmet = unmet.first().map(|_| Cell::value(self.runs_with_unmet(position)));
             for name in &self.figures {
                 let estimate = self.estimate(position, name);
                 let mut row = setting_cells(point);
@@ -66,6 +69,7 @@ impl Analysis<'_> {
                 if let Some(&is_on_front) = self.is_on_front.get(position) {
                     row.push(Cell::text(if is_on_front { "yes" } else { "no" }));
                 }
+                row.extend(unmet.clone());
                 row.extend(self.open(position, name).unwrap_or_default().map(number).map(Cell::Value));
                 row.extend(counts.clone());
                 rows.push(row);
@@ -78,7 +82,8 @@ impl Analysis<'_> {
     pub(super) fn rows_for_people(&self) -> Vec<Vec<String>> {
         let margin = |margin: f64| format!(" ± {}", brief(to_digits(margin, 2)));
         let text = |own: Estimate| {
-            brief(own.mean) + &own.margin.filter(|&half| half > 0.0).map(margin).unwrap_or_default()
+            brief(own.mean)
+                + &own.margin.filter(|&half| half > 1e-12 * own.mean.abs()).map(margin).unwrap_or_default()
         };
         let rows = self.rows(
             &["mean", "less the first point"],

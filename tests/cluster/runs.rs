@@ -43,6 +43,10 @@ fn every_sort_of_model_gives_what_it_gives_in_one_process() {
         "configs/video/model.toml --set platform=little",
         "configs/scheduling/can.toml",
         "configs/token-ring.toml",
+        "configs/realtime/inversion.toml",
+        "configs/realtime/cruise.amxmi --set ticks=random",
+        "configs/realtime/powertrain.dbc --set bitrate=250000",
+        "configs/realtime/scaler.xml --platform configs/realtime/parts/board.toml",
         "configs/ptolemy/samples.xml --set count=5 --bind Scale=configs/ptolemy/total.lua",
     ] {
         let (model, on_cluster) =

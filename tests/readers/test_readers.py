@@ -93,6 +93,36 @@ def test_a_deadlock_is_drawn_with_lines_and_last_operations(visit):
     assert 'send("right", "take")' in row and "[0] send left\n[0] delay\n[1] send right" in row
 
 
+def test_the_verdict_comes_first_and_a_click_shows_what_delayed_a_task(visit):
+    tryst("run", CONFIGS / "realtime/inversion.toml", "--report", statuses=(3,))
+    page = visit("out/report.html")
+    assert page.inner_text("h2 >> nth=0") == "1 of 1 requirement not met"
+    row = page.locator("#verdict tr:has(button)").first
+    assert row.locator("td").all_inner_texts()[:7] == ["high", "cpu", "15 ms", "none", "8 ms", "-7 ms", "1"]
+    assert row.bounding_box()["y"] < 400
+    assert "medium for 10 ms, low for 3 ms" in page.inner_text("#delays")
+    before = page.locator("#schedule").screenshot()
+    page.click("button:text-is('medium')")
+    assert page.inner_text("#worst-job").startswith("The worst job of medium was released at 3 ms and took 10 ms")
+    assert page.locator("#schedule").screenshot() != before
+
+
+def test_a_long_table_sorts_and_filters_and_keeps_the_page_short(visit):
+    frames = "".join(f'BO_ {number} F{number}: 8 N\n' for number in range(1, 151))
+    cycle = 'BA_DEF_ BO_ "GenMsgCycleTime" INT 0 1000;\nBA_DEF_DEF_ "GenMsgCycleTime" 100;\n'
+    Path("m.dbc").write_text(f'VERSION ""\nNS_ :\nBS_:\nBU_: N\n{frames}{cycle}')
+    tryst("run", "m.dbc", "--report")
+    page = visit("out/report.html")
+    names = page.locator("#verdict button:visible")
+    assert names.count() == 150 and names.first.inner_text() == "F150"
+    page.click("#verdict th:text-is('worst response')")
+    # These take 270, 540 and 810 µs, and 1.08 ms.
+    assert names.all_inner_texts()[:4] == ["F1", "F2", "F3", "F4"]
+    page.fill("#verdict input", "f15")
+    assert names.all_inner_texts() == ["F15", "F150"]
+    assert page.evaluate("document.body.scrollHeight") < 6000
+
+
 def test_a_large_run_is_aggregated_and_says_so(visit):
     tryst("run", CONFIGS / "bench/hold.toml", "--set=n=20000", "--set=operations=100000", "--report")
     assert "Aggregated: 100000 waits of 20000 actors" in visit("out/report.html").inner_text("body")

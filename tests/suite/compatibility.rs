@@ -28,10 +28,14 @@ fn a_result_folder_in_format_1_opens_and_its_run_is_reproduced() {
     for file in ["records.jsonl", "events.jsonl"] {
         assert_eq!(desk.read(&format!("new/{file}")), desk.read(&format!("results/{file}")));
     }
-    // The timeline now tells running from ready, and the digest covers the processor's operations.
+    // The timeline now tells running from ready, the digest covers the processor's operations, and a script has responses.
     let differences = desk.tryst("diff results new").stdout;
-    let figures: Vec<_> =
-        differences.lines().skip_while(|line| !line.starts_with("figure")).skip(1).collect();
+    let figures: Vec<_> = differences
+        .lines()
+        .skip_while(|line| !line.starts_with("figure"))
+        .skip(1)
+        .filter(|line| !line.starts_with("task.response"))
+        .collect();
     assert!(matches!(figures[..], [only] if only.starts_with("digest")), "{differences}");
     for (line, file, wanted) in [
         ("report results", "report.html", "bottleneck is <b>cpu</b>"),
@@ -66,7 +70,10 @@ fn a_sweep_in_format_1_goes_on_and_a_later_one_is_refused() {
     let desk = desk.with("sweep/runs.jsonl", &journal).with("later/runs.jsonl", "{\"format\":99}\n");
     desk.succeed(&format!("{sweep} sweep"));
     assert_eq!(desk.read("sweep/runs.jsonl"), journal, "the run was made again");
-    assert_eq!(desk.read("sweep/table.csv"), desk.read("new/table.csv"));
+    // The stored run has no figure for the script's own responses.
+    let table = desk.read("new/table.csv");
+    let stored_rows = table.lines().filter(|row| !row.starts_with("\"task.response"));
+    assert_eq!(Vec::from_iter(desk.read("sweep/table.csv").lines()), Vec::from_iter(stored_rows));
     assert_has(&desk.tryst(&format!("{sweep} later")).stderr, "a later version of tryst");
 }
 

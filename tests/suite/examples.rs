@@ -160,7 +160,8 @@ fn assert_same_on_workers(nodes: u32) {
         let run = |flags: &str| {
             let line = format!("run --json --trace --out out {shorter} {flags}");
             let ran = Ran::from(desk.command(&line).arg(&model).output().unwrap());
-            assert_eq!(ran.status, Some(0), "{model:?}: {ran:?}");
+            let status = if model.ends_with("inversion.toml") { 3 } else { 0 };
+            assert_eq!(ran.status, Some(status), "{model:?}: {ran:?}");
             (
                 ran.result(),
                 desk.read("out/records.jsonl"),

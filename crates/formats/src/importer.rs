@@ -19,6 +19,7 @@ use crate::source::{Files, Loaded, Source};
 ///     name: "a roster",
 ///     extension: "roster",
 ///     takes_bindings: false,
+///     takes_platform: false,
 ///     recognises: |file| file.has_extension("roster"),
 ///     read: |file, _files, _options| {
 ///         let actors = file.lines().filter_map(|(at, name)| {
@@ -49,6 +50,8 @@ pub struct Importer {
     pub extension: &'static str,
     /// Whether `--bind` applies to the format. If not, loading refuses any bindings.
     pub takes_bindings: bool,
+    /// Whether `--platform` applies to the format.
+    pub takes_platform: bool,
     /// Whether a file is in the format. It sees the text as well as the name, because formats can share an
     /// extension.
     pub recognises: fn(&Source) -> bool,
@@ -67,6 +70,8 @@ pub struct ImportOptions<'a> {
     pub bindings: &'a [(String, String)],
     /// The path of a mapping file to use in place of the model's own.
     pub mapping: Option<&'a str>,
+    /// The path of a TOML file with the processors and buses to map the model onto.
+    pub platform: Option<&'a str>,
     /// The kinds that the tables may name.
     pub kinds: &'a Registry,
 }

@@ -14,6 +14,8 @@
 //! |---|---|
 //! | [`document`] | TOML |
 //! | [`sheet`] | CSV, as spreadsheets save it |
+//! | [`xml`] | XML, as a tree of tags |
+//! | `field` | Amalthea, DBC and SDF3, each through an [`Importer`] |
 //! | `mapping` | the lines of a Metro II mapping file |
 //! | `costs` | a cost table, in TOML or CSV |
 //! | `playback` | the timed rows that a `player` sends |
@@ -27,6 +29,7 @@
 mod build;
 mod costs;
 pub mod document;
+mod field;
 mod importer;
 mod mapping;
 mod model_source;
@@ -34,7 +37,9 @@ mod playback;
 mod run_options;
 pub mod sheet;
 pub mod source;
+pub mod xml;
 
+pub use self::field::{AMALTHEA, DBC, SDF3};
 pub use self::importer::{ImportOptions, Importer};
 pub use self::model_source::ModelSource;
 pub use self::run_options::{RunOptions, TraceOptions};

@@ -10,7 +10,7 @@ use tryst_common::model::Model;
 use tryst_node::Registry;
 
 use crate::build::{self, Overrides};
-use crate::document::Item;
+use crate::document::{self, Item};
 use crate::importer::{ImportOptions, Importer};
 use crate::run_options::RunOptions;
 use crate::source::{Files, Loaded, Source};
@@ -35,6 +35,9 @@ pub struct ModelSource {
     /// Each class or actor given with `--bind`, and the path of the script that replaces it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub bindings: Vec<(String, String)>,
+    /// The path of the file given with `--platform`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub platform: Option<String>,
     /// The schedule to follow, and what to trace.
     #[serde(default, rename = "manner")]
     pub run_options: RunOptions,
@@ -80,10 +83,9 @@ impl ModelSource {
         let mut files = Files::new(folder, std::mem::take(&mut self.files));
         let main = self.read_main_file(&mut files, kinds, importers)?;
         if !main.is_imported {
-            let names = alternatives(importers.iter().map(|importer| importer.name.to_owned()));
-            let extensions =
-                alternatives(importers.iter().map(|importer| format!("`.{}`", importer.extension)));
-            let problem = format!("only {names} is imported, from a file whose name ends in {extensions}");
+            let formats =
+                importers.iter().map(|importer| format!("{} (`.{}`)", importer.name, importer.extension));
+            let problem = format!("only {} is imported", alternatives(formats));
             return Err(main.source.mistake(problem));
         }
         // Building checks the tables, so that no TOML is written that would fail to load.
@@ -95,7 +97,7 @@ impl ModelSource {
         {
             settings.insert("seed".to_owned(), (seed as i64).into());
         }
-        toml::to_string(&tables).map_err(|error| main.source.mistake(error))
+        Ok(document::layout::to_text(&tables))
     }
 
     fn read_main_file(
@@ -113,7 +115,15 @@ impl ModelSource {
                 source.mistake(format!("`--bind` is for {names}; in TOML, give the actor a `script`"))
             );
         }
+        if self.platform.is_some() && !importer.is_some_and(|importer| importer.takes_platform) {
+            let takers = importers.iter().filter(|importer| importer.takes_platform);
+            let names = alternatives(takers.map(|importer| importer.name.to_owned()));
+            return Err(
+                source.mistake(format!("`--platform` is for {names}; other models declare their own"))
+            );
+        }
         let options = ImportOptions {
+            platform: self.platform.as_deref(),
             overrides: &self.overrides,
             bindings: &self.bindings,
             mapping: self.mapping.as_deref(),

@@ -8,6 +8,8 @@
 //! | `flow` | sources, sinks, queues, servers, routers, barriers and pools |
 //! | `mesh` | a router of a network-on-chip |
 //! | `architecture` | processors, buses and memories, and periodic and sporadic tasks to load them |
+//! | [`realtime`] | the tasks of an operating system, with their labels, locks and frames |
+//! | `dataflow` | actors that fire at fixed token rates, and the meter of their period |
 //! | `shared_resources` | resources, containers and stores that several actors use |
 //! | `composite` | the directors of CSP, dataflow and Ptides composites |
 //!
@@ -19,12 +21,16 @@
 
 mod architecture;
 mod composite;
+mod dataflow;
 mod flow;
 mod mesh;
+mod numbers;
+pub mod realtime;
 mod shared_resources;
 
 use tryst_node::api::Kind;
 
+pub use self::architecture::servers::scheduling_of;
 pub use self::composite::start_composite;
 
 /// Every kind in this library, in the order in which `tryst kinds` lists them.
@@ -45,8 +51,15 @@ pub fn kinds() -> Vec<Kind> {
         architecture::servers::processor(),
         architecture::servers::bus(),
         architecture::servers::memory(),
+        architecture::servers::can(),
         architecture::tasks::periodic(),
         architecture::tasks::sporadic(),
+        realtime::task::task(),
+        realtime::frame::frame(),
+        realtime::shared::label(),
+        realtime::shared::lock(),
+        dataflow::firings::dataflow(),
+        dataflow::meter::period_meter(),
         shared_resources::resource(),
         shared_resources::container(),
         shared_resources::store(),

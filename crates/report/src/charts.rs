@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use layout::backends::svg::SVGWriter;
 use layout::gv::{DotParser, GraphBuilder};
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{DOCTYPE, Markup, PreEscaped, Render, html};
 use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 use tryst_common::text::brief;
@@ -30,6 +30,8 @@ pub enum Shape {
     Polyline(Vec<(f64, f64)>),
     /// One point.
     Dot((f64, f64)),
+    /// A few characters beside a point. The back end escapes them.
+    Label((f64, f64), String),
     /// A filled rectangle between two opposite corners.
     Bar([(f64, f64); 2]),
 }
@@ -47,18 +49,18 @@ pub fn page(title: &str, body: Markup) -> String {
                 title { (title) }
                 style { (PreEscaped(include_str!("page.css"))) }
             }
-            body { h1 { (title) } (body) }
+            body { h1 { (title) } (body) script { (PreEscaped(include_str!("tables.js"))) } }
         }
     };
     page.into_string()
 }
 
-/// A table of text below a row of headings.
-pub fn table<R: IntoIterator<Item = String>>(header: &[&str], rows: impl IntoIterator<Item = R>) -> Markup {
-    html! { table {
-        tr { @for cell in header { th { (cell) } } }
-        @for row in rows { tr { @for cell in row { td { (cell) } } } }
-    } }
+/// A table below a row of headings. A long one scrolls, and `tables.js` lets the reader sort and filter it.
+pub fn table<R: IntoIterator<Item: Render>>(header: &[&str], rows: impl IntoIterator<Item = R>) -> Markup {
+    html! { div.table { div.scroll { table {
+        thead { tr { @for cell in header { th { (cell) } } } }
+        tbody { @for row in rows { tr { @for cell in row { td { (cell) } } } } }
+    } } } }
 }
 
 /// A swatch for each name, in the colours that [`chart`] numbers 0, 1, 2 and so on.
@@ -88,7 +90,7 @@ pub fn chart(title: &str, note: Markup, shapes: &[(usize, Shape)]) -> Markup {
     let points = || {
         shapes.iter().flat_map(|(_, shape)| match shape {
             Shape::Polyline(points) => &points[..],
-            Shape::Dot(point) => std::slice::from_ref(point),
+            Shape::Dot(point) | Shape::Label(point, _) => std::slice::from_ref(point),
             Shape::Bar(corners) => corners,
         })
     };
@@ -123,6 +125,9 @@ pub fn chart(title: &str, note: Markup, shapes: &[(usize, Shape)]) -> Markup {
             match shape {
                 Shape::Polyline(points) => chart.plotting_area().draw(&PathElement::new(&points[..], colour)),
                 Shape::Dot(point) => chart.plotting_area().draw(&Circle::new(*point, 3, colour.filled())),
+                Shape::Label(point, text) => chart.plotting_area().draw(
+                    &(EmptyElement::at(*point) + Text::new(text.clone(), (5, -14), ("sans-serif", 15))),
+                ),
                 Shape::Bar(corners) => chart.plotting_area().draw(&Rectangle::new(*corners, colour.filled())),
             }?;
         }

@@ -161,6 +161,11 @@ impl Folder {
         self.path.join(file).exists()
     }
 
+    /// The model's name for its unit of time, which is empty if it gives none.
+    pub(crate) fn unit(&self) -> &str {
+        self.summary["unit"].as_str().unwrap_or_default()
+    }
+
     pub(crate) fn end_time(&self) -> f64 {
         self.summary["time"].as_f64().unwrap_or(0.0)
     }

@@ -22,10 +22,32 @@ pub struct Graph {
     pub(crate) window: (f64, Option<f64>),
     /// The source text of each script line at which an actor was left waiting, by `file:line`.
     pub(crate) lines: BTreeMap<String, String>,
+    /// The tasks and frames.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tasks: Vec<TaskFacts>,
+    /// Each chain's name, with the bounds on its data age and its reaction time if it has those.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub chains: Vec<(String, Option<[f64; 2]>)>,
+}
+
+/// What a report shows of a task beside its statistics.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TaskFacts {
+    /// The name that its statistics begin with.
+    pub name: String,
+    /// The processor or bus that it is mapped to.
+    pub resource: Option<String>,
+    /// How long after its release a job should have ended.
+    pub deadline: Option<f64>,
+    /// Its worst-case response time.
+    pub bound: Option<f64>,
+    /// Why it has no such bound.
+    pub why_unbounded: Option<String>,
 }
 
 /// A box: one actor, or all those of one `count`.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Vertex {
     pub name: String,
     /// The actor's kind, or `composite` or `platform`. It is empty for a script.
@@ -36,7 +58,7 @@ pub(crate) struct Vertex {
     pub nodes: BTreeSet<NodeId>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Edge {
     /// The indices in [`Graph::boxes`] of the arrow's tail and head.
     pub ends: [usize; 2],
@@ -44,6 +66,9 @@ pub(crate) struct Edge {
     /// Whether it shows a mapping or the use of a shared resource, rather than a channel.
     pub is_dashed: bool,
 }
+
+/// The kind, and the name, of the actor that the loader adds to a dataflow graph.
+pub(crate) const PERIOD_METER: &str = "period_meter";
 
 /// Turns `stage[3].queue[0]` into `stage.queue`.
 pub(crate) fn without_indices(name: &str) -> String {
@@ -58,6 +83,9 @@ impl Graph {
         let mut graph = Self { is_grouped, ..Self::default() };
         let box_of = graph.add_boxes(model, homes);
         graph.edges = edges(model, &box_of);
+        // The loader adds the meter last, and all its channels are hidden.
+        let is_joined = graph.edges.iter().any(|edge| edge.ends.contains(&(graph.boxes.len() - 1)));
+        graph.boxes.pop_if(|last| last.sort == PERIOD_METER && !is_joined);
         if let Some(trace) = &model.trace {
             let until = (trace.until < u64::MAX).then(|| model.resolution.time(trace.until));
             graph.window = (model.resolution.time(trace.from), until);
@@ -105,6 +133,11 @@ impl Graph {
         let text = in_file
             .find_map(|script| script.source.lines().nth(line.checked_sub(script.start.line)? as usize));
         self.lines.extend(text.map(|text| (location.to_owned(), format!("{:.200}", text.trim()))));
+    }
+
+    /// The names of the boxes whose actors are of this kind.
+    pub(crate) fn boxes_of_kind(&self, kind: &str) -> impl Iterator<Item = &str> {
+        self.boxes.iter().filter(move |vertex| vertex.sort == kind).map(|vertex| &*vertex.name)
     }
 
     /// The name of an actor's box.
@@ -165,16 +198,19 @@ impl Vertex {
 /// The arrows between boxes, sorted and without repeats. `box_of` gives the index of each actor's box.
 fn edges(model: &Model, box_of: &[u32]) -> Vec<Edge> {
     let ends = |actors: [ActorId; 2]| actors.map(|actor| box_of[actor as usize] as usize);
+    let is_dataflow = |actor| model.group_of(actor).is_of_kind(&["dataflow"]);
     let mut channels = BTreeMap::new();
     for channel in &model.channels {
         let boxes = ends([channel.from.actor, channel.to.actor]);
-        channels.entry((boxes, channel.from.port, channel.to.port)).or_insert(channel.kind);
+        channels.entry((boxes, channel.from.port, channel.to.port)).or_insert(channel);
     }
     let mut edges = BTreeSet::new();
-    for ((ends, from, to), kind) in channels {
+    for ((ends, from, to), channel) in channels {
         let [from, to] = [from, to].map(|port| &**model.port_name(port));
-        let terms = match kind {
+        let terms = match channel.kind {
             ChannelKind::Rendezvous => String::new(),
+            // Its capacity has become a hidden channel the other way.
+            _ if is_dataflow(channel.from.actor) && is_dataflow(channel.to.actor) => String::new(),
             ChannelKind::Buffer { capacity: u64::MAX } => ", unbounded".to_owned(),
             ChannelKind::Buffer { capacity } => format!(", holds {capacity}"),
             ChannelKind::Link { latency } => {
@@ -185,7 +221,19 @@ fn edges(model: &Model, box_of: &[u32]) -> Vec<Edge> {
         if from.starts_with(USED_ASKS) {
             edges.insert((ends, "uses".to_owned(), true));
         } else if !inner_from.starts_with(HIDDEN) && !inner_to.starts_with(HIDDEN) {
-            edges.insert((ends, format!("{inner_from} to {inner_to}{terms}"), false));
+            let label = match (
+                model.group_of(channel.from.actor).is_of_kind(&["task", "frame", "label"]),
+                inner_to,
+            ) {
+                // The ports that the loader makes for steps only repeat the names of the boxes.
+                (true, "in") => "activates".to_owned(),
+                (true, "events") => "sets an event".to_owned(),
+                (true, "write") => "writes".to_owned(),
+                (true, _) if inner_from == "read" => "is read".to_owned(),
+                _ if inner_from == inner_to => format!("{inner_from}{terms}"),
+                _ => format!("{inner_from} to {inner_to}{terms}"),
+            };
+            edges.insert((ends, label, false));
         }
     }
     let neighbours = model.mapping.iter().flat_map(|constraint| constraint.events.windows(2));

@@ -6,7 +6,7 @@
 //! | module | serves |
 //! |---|---|
 //! | [`report`] | `tryst report`: one self-contained page about a run |
-//! | [`export`] | `tryst export`: Perfetto traces, VCD waveforms and CSV |
+//! | [`export`] | `tryst export`: Perfetto traces, VCD waveforms, BTF and CSV |
 //! | [`diff`] | `tryst diff`: where two runs first differ |
 //! | [`graph`] | `tryst graph`, and the picture of the model in a report |
 //! | [`charts`] | the plots and tables of a report and of a sweep's page |

@@ -12,7 +12,8 @@ use super::params::FromValue;
 use crate::random::Random;
 
 /// The distributions that have a name, each with the names of its parameters.
-const FORMS: [(&str, &str); 10] = [
+const FORMS: [(&str, &str); 11] = [
+    ("bounded", "low, mean, high"),
     ("exponential", "mean"),
     ("uniform", "low, high"),
     ("normal", "mean, sd"),
@@ -62,9 +63,19 @@ pub struct OtherDistribution(Arc<Sampler>);
 #[derive(Debug)]
 enum Sampler {
     Gamma(Gamma<f64>),
-    LogNormal { mu: f64, sigma: f64 },
+    LogNormal {
+        mu: f64,
+        sigma: f64,
+    },
     Weibull(Weibull<f64>),
-    Triangular(Triangular<f64>),
+    /// With its least and its greatest value.
+    Triangular(Triangular<f64>, [f64; 2]),
+    /// Even from `low` to `mean` and from there to `high`, with the weights that give that mean.
+    Bounded {
+        low: f64,
+        mean: f64,
+        high: f64,
+    },
     Poisson(Poisson<f64>),
     Pareto(Pareto<f64>),
     Weighted(Vec<f64>, WeightedIndex<f64>),
@@ -90,7 +101,7 @@ fn weighted_index(weights: Vec<f64>) -> Result<WeightedIndex<f64>> {
 impl Distribution {
     /// Makes one of `exponential(mean)`, `uniform(low, high)`, `normal(mean, sd)`, `erlang(stages, mean)`,
     /// `gamma(shape, scale)`, `lognormal(mu, sigma)`, `weibull(shape, scale)`,
-    /// `triangular(low, mode, high)`, `poisson(mean)` and `pareto(shape, scale)`.
+    /// `triangular(low, mode, high)`, `bounded(low, mean, high)`, `poisson(mean)` and `pareto(shape, scale)`.
     pub fn named(name: &str, parameters: &[f64]) -> Result<Self> {
         let Some((_, form)) = FORMS.iter().find(|(known, _)| *known == name) else {
             let names = FORMS.iter().map(|&(known, _)| known).chain(["weighted", "empirical"]);
@@ -122,7 +133,13 @@ impl Distribution {
                 other(Weibull::new(scale, shape).ok().map(Sampler::Weibull), positive)
             }
             ("triangular", &[low, mode, high]) => other(
-                Triangular::new(low, high, mode).ok().map(Sampler::Triangular),
+                Triangular::new(low, high, mode)
+                    .ok()
+                    .map(|sampler| Sampler::Triangular(sampler, [low, high])),
+                "none may be above the next",
+            ),
+            ("bounded", &[low, mean, high]) => other(
+                (low <= mean && mean <= high).then_some(Sampler::Bounded { low, mean, high }),
                 "none may be above the next",
             ),
             ("poisson", &[0.0]) => (Some(Self::Constant(0.0)), ""),
@@ -150,6 +167,23 @@ impl Distribution {
         Self::weighted(&values.iter().map(|&value| (value, 1.0)).collect::<Vec<_>>())
     }
 
+    /// The least and the greatest value that it can give. The greatest is infinite if there is no limit.
+    pub fn range(&self) -> [f64; 2] {
+        match *self {
+            Self::Constant(value) => [value; 2],
+            Self::Uniform { low, high } => [low, high],
+            Self::Exponential { .. } | Self::Normal { .. } => [0.0, f64::INFINITY],
+            Self::Other(ref other) => match *other.0 {
+                Sampler::Triangular(_, range) => range,
+                Sampler::Bounded { low, high, .. } => [low, high],
+                Sampler::Weighted(ref values, _) => {
+                    [f64::min, f64::max].map(|pick| values.iter().copied().reduce(pick).unwrap_or(0.0))
+                }
+                _ => [0.0, f64::INFINITY],
+            },
+        }
+    }
+
     /// Draws a value from a random stream, such as [`Actor::random`](super::Actor::random).
     #[inline]
     pub fn draw(&self, random: &mut Random) -> f64 {
@@ -172,7 +206,11 @@ impl Sampler {
             Self::Gamma(gamma) => f64::from_bits(gamma.sample(&mut random.0).to_bits() >> 24 << 24),
             &Self::LogNormal { mu, sigma } => libm::exp(random.normal(mu, sigma)),
             Self::Weibull(weibull) => weibull.sample(&mut random.0),
-            Self::Triangular(triangular) => triangular.sample(&mut random.0),
+            Self::Triangular(triangular, _) => triangular.sample(&mut random.0),
+            &Self::Bounded { low, mean, high } => {
+                let is_below_mean = random.uniform(low, high) >= mean;
+                if is_below_mean { random.uniform(low, mean) } else { random.uniform(mean, high) }
+            }
             Self::Poisson(poisson) => poisson.sample(&mut random.0),
             Self::Pareto(pareto) => pareto.sample(&mut random.0),
             Self::Weighted(values, index) => values[index.sample(&mut random.0)],
@@ -226,7 +264,8 @@ mod tests {
 
     #[test]
     fn draws_have_their_distributions_moments() {
-        let known: [(_, &[_], _, _); 12] = [
+        let known: [(_, &[_], _, _); 13] = [
+            ("bounded", &[1.0, 2.0, 5.0], 2.0, 1.0),
             ("uniform", &[2.0, 8.0], 5.0, 3.0),
             ("exponential", &[3.0], 3.0, 9.0),
             ("normal", &[20.0, 2.0], 20.0, 4.0),

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::actor::Actor;
+use super::links::ListLinks;
 use super::params::Params;
 use super::process::Coroutine;
 
@@ -65,6 +66,12 @@ pub struct Interface {
     pub serves_users: bool,
     /// Whether the loader reads a `file` for its actors. See [`Kind::reads_rows`].
     pub reads_rows: bool,
+    /// What the loader asks for each actor's links. See [`Kind::links`].
+    pub links: Option<ListLinks>,
+    /// Whether its actors can be stages of a chain. See [`Kind::joins_chains`].
+    pub joins_chains: bool,
+    /// Whether its actors' channels have token rates. See [`Kind::has_rates`].
+    pub has_rates: bool,
 }
 
 /// A port that a kind has declared.
@@ -192,6 +199,28 @@ impl Kind {
     /// actor gets the parameter `rows`, a list of `[time, value]`, since it may read no file itself.
     pub fn reads_rows(mut self) -> Self {
         self.interface.reads_rows = true;
+        self
+    }
+
+    /// Has the loader add the channels and mapping lines that `list` gives for each actor's parameters, so that a
+    /// model need not write them. Actors that are created during a run get none.
+    pub fn links(mut self, list: ListLinks) -> Self {
+        self.interface.links = Some(list);
+        self
+    }
+
+    /// Lets `[chains]` name its actors as stages. Such an actor gets the parameter `chains`: a list of tables with
+    /// the chain's `name`, the `stage` counted from 0, `is_last`, and the label that the data comes `through` if the
+    /// model names one.
+    pub fn joins_chains(mut self) -> Self {
+        self.interface.joins_chains = true;
+        self
+    }
+
+    /// Makes its actors part of a dataflow graph. Each gets the parameter `dataflow`, in which the loader describes
+    /// the rates of its channels and its share of an iteration.
+    pub fn has_rates(mut self) -> Self {
+        self.interface.has_rates = true;
         self
     }
 

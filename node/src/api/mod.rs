@@ -8,6 +8,7 @@
 //! | send, receive, wait and propose | [`Actor`], [`Choice`], [`Proposal`] |
 //! | give a model a new `kind`, and read its parameters | [`Kind`], [`Params`] |
 //! | work in firings, which a mapping can put on a processor | [`Fire`], [`Firings`], [`Modal`] |
+//! | compute, lock and wait within one job | [`SteppedJob`], [`Link`] |
 //! | run several tasks in one actor | [`Actor::spawn`], [`Claim`] |
 //! | keep statistics in a tight loop | [`SamplesHandle`], [`LevelHandle`] |
 //! | count the work that is unfinished when the run ends | [`RunEnd`], [`Finish`] |
@@ -22,6 +23,7 @@ mod finish;
 pub(crate) mod firing;
 mod firings;
 pub(crate) mod kind;
+mod links;
 pub(crate) mod modal;
 mod operation;
 mod params;
@@ -30,13 +32,15 @@ pub(crate) mod resources;
 mod scheduling;
 mod shared_resource;
 mod statistics;
+mod steps;
 pub(crate) mod tasks;
 mod time;
 mod topology;
 
+pub use tryst_common::can::CanBus;
 pub use tryst_common::choice::Policy;
-pub use tryst_common::mapping::{FIRE_BEGIN, FIRE_END};
-pub use tryst_common::scheduling::Discipline;
+pub use tryst_common::mapping::{AFFINITY, CEILING, FIRE_BEGIN, FIRE_END, INHERIT, THRESHOLD};
+pub use tryst_common::scheduling::{Discipline, Step};
 pub use tryst_common::stats::OpenAges;
 pub use tryst_common::value::Value;
 
@@ -46,10 +50,12 @@ pub use self::finish::Finish;
 pub use self::firing::{Fire, Firing};
 pub use self::firings::Firings;
 pub use self::kind::{Interface, Kind, PortRule};
+pub use self::links::{FindNeighbour, Link, ListLinks, Neighbour};
 pub use self::modal::Modal;
 pub use self::params::{FromValue, ParamError, Params};
 pub use self::scheduling::Scheduling;
 pub use self::statistics::{LevelHandle, RunEnd, SamplesHandle};
+pub use self::steps::{JobAccount, SteppedJob};
 pub use self::tasks::{Signal, Task};
 pub use self::time::ExactTime;
 pub use crate::kernel::resources::{Sort as ResourceSort, Spec as ResourceSpec};

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use tryst_common::choice::Policy;
 use tryst_common::mistake;
 use tryst_common::value::{Table, Value};
@@ -57,6 +57,16 @@ impl Params {
     /// Only the actor's own parameters, so that a model's parameter of the same name cannot stand in.
     pub fn own(&self) -> Self {
         Self { own: self.own.clone(), shared: None }
+    }
+
+    /// The fields of a table that is inside a parameter. It is an error if the table has any but the `known` ones.
+    pub fn of_table(value: &Value, known: &[&str]) -> Result<Self> {
+        let Value::Table(table) = value else { bail!("expected a table, not {value}") };
+        ensure!(table.list().is_empty(), "expected a table, not the list {value}");
+        if let Some((name, _)) = table.named().find(|(name, _)| !known.contains(name)) {
+            bail!("`{name}` is unknown here; {}", mistake::hint(name, known.iter().copied()));
+        }
+        Ok(Self { own: table.clone(), shared: None })
     }
 
     /// Reads a parameter, or gives `None` if it is not set. It is an error if it has another type.

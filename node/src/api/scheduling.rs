@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use tryst_common::can::CanBus;
 use tryst_common::scheduling::{Discipline, Rules};
 
 use super::actor::Actor;
@@ -49,6 +50,8 @@ pub struct Scheduling {
     pub idle_power: f64,
     /// The energy for each unit of a job's `size`.
     pub energy_per_unit: f64,
+    /// Makes it a CAN bus, on which each job is a frame of `size` bytes with the term `id`.
+    pub can: Option<CanBus>,
 }
 
 impl Scheduling {
@@ -70,15 +73,20 @@ impl Scheduling {
             power: 0.0,
             idle_power: 0.0,
             energy_per_unit: 0.0,
+            can: None,
         }
     }
 
     fn check(&self) -> Result<()> {
         let most = Self::MOST_CORES;
         ensure!((1..=most).contains(&self.cores), "`cores` must be from 1 to {most}, not {}", self.cores);
-        for (name, figure) in
-            [("speed", self.speed), ("quantum", self.quantum), ("bandwidth", self.bandwidth)]
-        {
+        for (name, figure) in [
+            ("speed", self.speed),
+            ("quantum", self.quantum),
+            ("bandwidth", self.bandwidth),
+            ("bitrate", self.can.map(|bus| bus.bitrate)),
+            ("data_bitrate", self.can.map(|bus| bus.data_bitrate)),
+        ] {
             ensure!(
                 figure.is_none_or(|figure| figure.is_finite() && figure > 0.0),
                 "`{name}` must be above 0"
@@ -137,9 +145,15 @@ impl Actor {
             latency: scheduling.latency,
             bandwidth: scheduling.bandwidth,
             energy_per_unit: scheduling.energy_per_unit,
+            can: scheduling.can,
         };
         let power = [scheduling.power, scheduling.idle_power];
         self.perform(|kernel, pid| kernel.serve_jobs(pid, rules, scheduling.cores, power), |_, _| ()).await
+    }
+
+    /// Whether the mapping or the cost table names one of this actor's events.
+    pub fn is_mapped(&self, event: &str) -> bool {
+        self.with_kernel(|kernel, pid| kernel.is_mapped(kernel.actor_of(pid), event))
     }
 
     /// The name of the processor, bus or memory to which the mapping gives one of this actor's events. Of

@@ -13,6 +13,7 @@ use tryst_cluster::storage::connection::EtcdConnection;
 use tryst_cluster::storage::output::{OutputLine, StoredLine};
 use tryst_cluster::storage::records::{Run, State, Submission};
 use tryst_common::results::PRINT;
+use tryst_coordinator::figures::unmet_requirements;
 use tryst_runtime::model::ModelInternals;
 
 use crate::cli::args::OutputArgs;
@@ -163,14 +164,16 @@ impl Fetch<'_> {
         if let Some(folder) = &output.out {
             self.add_graph_and_report(folder, &finished, source)?;
         }
-        if let Some(advice) = serde_json::from_str::<Json>(summary)?["run"]["parallel"].as_str()
+        let summary: Json = serde_json::from_str(summary)?;
+        if let Some(advice) = summary["run"]["parallel"].as_str()
             && !output.json
             && run.state == State::Done
         {
             note(advice);
         }
         let status = match run.state {
-            State::Done if run.cycle && output.fail_on_deadlock => Status::Cycle,
+            State::Done if run.cycle && output.fail_on_deadlock => Status::FaultyDesign,
+            State::Done if unmet_requirements(&summary).next().is_some() => Status::FaultyDesign,
             State::Done => Status::Orderly,
             State::Failed => Status::Failed,
             State::Refused => Status::BadInput,

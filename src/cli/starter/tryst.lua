@@ -263,6 +263,7 @@ function shared(name) end
 ---@field lognormal fun(mu: number, sigma: number): number
 ---@field weibull fun(shape: number, scale: number): number
 ---@field triangular fun(low: number, mode: number, high: number): number
+---@field bounded fun(low: number, mean: number, high: number): number
 ---@field poisson fun(mean: number): integer
 ---@field pareto fun(shape: number, scale: number): number
 ---@field weighted fun(weights: table): any

@@ -154,3 +154,10 @@ fn damaged_cost_tables() {
 fn damaged_logs() {
     fuzz("csv", 1500);
 }
+
+#[test]
+fn damaged_files_of_other_tools() {
+    for format in ["amalthea", "dbc", "sdf3"] {
+        fuzz(format, 3000);
+    }
+}

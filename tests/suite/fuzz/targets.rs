@@ -90,7 +90,7 @@ pub struct Target {
     largest_block: usize,
 }
 
-const TARGETS: [Target; 7] = [
+const TARGETS: [Target; 10] = [
     Target {
         name: "messages",
         seeds: |_| messages::seeds(),
@@ -101,6 +101,24 @@ const TARGETS: [Target; 7] = [
     // A short model may rightly ask for millions of actors and channels.
     Target { name: "model", seeds: models, read: read_model, largest_block: 2 << 30 },
     Target { name: "moml", seeds: moml_models, read: read_moml, largest_block: 256 << 20 },
+    Target {
+        name: "amalthea",
+        seeds: |configs| examples(configs, "amxmi"),
+        read: |input| load_and_analyse("input.amxmi", input),
+        largest_block: 16 << 20,
+    },
+    Target {
+        name: "dbc",
+        seeds: |configs| examples(configs, "dbc"),
+        read: |input| load_and_analyse("input.dbc", input),
+        largest_block: 16 << 20,
+    },
+    Target {
+        name: "sdf3",
+        seeds: |configs| examples(&configs.join("realtime"), "xml"),
+        read: |input| load_and_analyse("input.xml", input),
+        largest_block: 16 << 20,
+    },
     Target { name: "mapping", seeds: |_| texts(&MAPPINGS), read: read_mapping, largest_block: 2 << 20 },
     Target { name: "costs", seeds: |_| texts(&COSTS), read: read_costs, largest_block: 2 << 20 },
     Target { name: "csv", seeds: |_| texts(&LOGS), read: read_log, largest_block: 2 << 20 },
@@ -217,11 +235,16 @@ fn run_with_faults(input: &[u8]) -> bool {
 }
 
 fn read_model(input: &[u8]) -> bool {
-    load(&[("input.toml", input)]).is_ok()
+    load_and_analyse("input.toml", input)
 }
 
 fn read_moml(input: &[u8]) -> bool {
     load(&[("input.xml", input)]).is_ok()
+}
+
+/// Says whether a file loads. If so, it must be analysed without a panic too.
+fn load_and_analyse(name: &str, input: &[u8]) -> bool {
+    load(&[(name, input)]).map(|model| tryst_analysis::analyse(model.spec(), 100_000)).is_ok()
 }
 
 fn read_mapping(input: &[u8]) -> bool {

@@ -1,21 +1,25 @@
 //! The state of a model under construction, and the services that every section's reader needs.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use tryst_common::mistake::Location;
-use tryst_common::model::{ActorId, Behaviour, Group, MOST_CHANNELS, Model, Script};
+use tryst_common::model::{
+    ActorId, ActorSettings, Behaviour, ChannelKind, ChannelSpec, Group, MOST_CHANNELS, Model, PortRef, Script,
+};
 use tryst_common::rounding::Exact;
 use tryst_common::time::Ticks;
-use tryst_common::value::Value;
-use tryst_node::{Kind, Registry};
+use tryst_common::value::{Key, Table, Value};
+use tryst_node::{Interface, Kind, Registry};
 
-use super::hierarchy::{Context, Hierarchy, LevelId};
+use super::hierarchy::{Context, Hierarchy, LevelId, Members, TOP};
+use super::notes::ChannelNote;
 use super::platforms::Platforms;
 use super::scope::{Scope, Variables};
 use super::wiring::Wiring;
 use crate::document::Item;
-use crate::source::{Files, Loaded, Source};
+use crate::source::{Files, Loaded, Mistake, Source};
 
 pub struct Builder<'a> {
     pub files: Files<'a>,
@@ -27,6 +31,9 @@ pub struct Builder<'a> {
     pub platforms: Platforms,
     pub channel_budget: ChannelBudget,
     pub pending_uses: Vec<PendingUse>,
+    /// The actors whose kinds have links, each with the level that it is declared at.
+    pub linked: Vec<(ActorId, LevelId)>,
+    pub channel_notes: Vec<ChannelNote>,
     /// The script files read so far, by path, so that the instances of a composite share one copy.
     pub scripts: FxHashMap<String, Script>,
     /// The files of composites read so far, by path, so that each is parsed once.
@@ -78,6 +85,8 @@ impl<'a> Builder<'a> {
             platforms: Platforms::default(),
             channel_budget: ChannelBudget::default(),
             pending_uses: Vec::new(),
+            linked: Vec::new(),
+            channel_notes: Vec::new(),
             scripts: FxHashMap::default(),
             composite_files: FxHashMap::default(),
         }
@@ -110,6 +119,52 @@ impl<'a> Builder<'a> {
             ..Group::new(name, behaviour, declared.clone())
         });
         self.model.groups.len() as u32 - 1
+    }
+
+    /// Adds an actor that the model does not declare. If its name is taken, a number is added to that.
+    pub fn add_own_actor(&mut self, name: &str, kind: &str, params: Table, declared: &Location) -> ActorId {
+        let taken = &mut self.hierarchy[TOP].members;
+        let mut candidates =
+            [name.to_owned()].into_iter().chain((2..).map(|number| format!("{name}-{number}")));
+        let name = candidates.find(|name| !taken.contains_key(name)).unwrap_or_default();
+        let actor = self.model.actors.len() as ActorId;
+        let group = self.model.groups.len() as u32;
+        taken.insert(name.clone(), Members::Actors { group, first: actor, count: 1, is_counted: false });
+        self.model.groups.push(Group::new(&name, Behaviour::Kind(kind.to_owned()), declared.clone()));
+        self.model.add_actor(group, 0, &Arc::new(params), None);
+        actor
+    }
+
+    /// Gives one actor a parameter that the loader has worked out.
+    pub fn add_param(&mut self, actor: ActorId, name: &str, value: Value) {
+        let old = self.model.settings_of(actor);
+        let params = Arc::new(Table::from_iter([(Key::from(name), value)]).over(&old.params));
+        self.model.settings.push(ActorSettings { params, pin: old.pin });
+        self.model.actors[actor as usize].settings = self.model.settings.len() as u32 - 1;
+    }
+
+    pub fn port(&mut self, actor: ActorId, name: &str) -> PortRef {
+        PortRef { actor, port: self.model.intern_port(name) }
+    }
+
+    /// Adds a channel that the model does not declare, for what is written `at`.
+    pub fn add_own_channel(
+        &mut self,
+        from: PortRef,
+        to: PortRef,
+        kind: ChannelKind,
+        at: &Location,
+    ) -> Loaded<()> {
+        if !self.channel_budget.spend(1) {
+            return Err(Mistake::at(at, format!("a model may have at most {MOST_CHANNELS} channels")));
+        }
+        self.model.channels.push(ChannelSpec { from, to, kind });
+        Ok(())
+    }
+
+    /// What an actor's kind has declared, or `None` if it is a script or a composite.
+    pub fn interface_of(&self, actor: ActorId) -> Option<&'a Interface> {
+        self.kind_of(self.model.actor(actor).group).map(Kind::interface)
     }
 
     /// The kind of a group's actors, or `None` if they are scripts or composites.

@@ -96,3 +96,30 @@ pub fn warn_of_unmapped_costs(model: &mut Model) {
         unmapped.into_iter().filter_map(|((_, event), actor)| model.unmapped_warning(actor, event)).collect();
     model.warnings.extend(warnings);
 }
+
+/// In a model with processors or buses, warns of tasks and frames that are mapped to none.
+pub fn warn_of_unmapped_tasks(model: &mut Model) {
+    let has_resources = model.groups.iter().any(|group| group.schedules);
+    let is_rated = |actor: &ActorId| model.group_of(*actor).is_of_kind(&["dataflow"]);
+    if !has_resources
+        || model.tasks.is_empty() && !model.groups.iter().any(|group| group.is_of_kind(&["dataflow"]))
+    {
+        return;
+    }
+    let meetings =
+        model.mapping.iter().filter(|line| line.rule == Rule::Together).flat_map(|line| &line.events);
+    let mapped: FxHashSet<_> =
+        meetings.filter(|event| event.event == FIRE_BEGIN).map(|event| event.actor).collect();
+    let tasks =
+        model.tasks.iter().map(|task| task.actor).chain((0..model.actors.len() as ActorId).filter(is_rated));
+    let mut groups = FxHashSet::default();
+    let unmapped = tasks.filter(|actor| !mapped.contains(actor) && groups.insert(model.actor(*actor).group));
+    let warning = |actor| {
+        let (at, name) = (&model.group_of(actor).declared, model.name(actor));
+        format!(
+            "{at}: `{name}` is mapped to no processor or bus, so it competes with nothing; add a line for it to the mapping"
+        )
+    };
+    let warnings: Vec<_> = unmapped.map(warning).collect();
+    model.warnings.extend(warnings);
+}

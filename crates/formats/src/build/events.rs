@@ -31,6 +31,19 @@ impl Builder<'_> {
         Ok(target)
     }
 
+    /// Finds one actor by a name such as `board.worker[2]`. It may be declared at `level` or around it.
+    pub fn find_actor(&self, level: LevelId, name: &str) -> Result<ActorId, String> {
+        let (outermost, _) = split_index(name.split('.').next().unwrap_or_default());
+        let level = self.hierarchy.level_declaring(level, outermost).unwrap_or(level);
+        let mut target = Target::default();
+        self.collect_actors(level, name, &mut target)?;
+        match (&target.actors[..], target.event) {
+            (&[actor], None) => Ok(actor),
+            (_, None) => Err(format!("`{name}` has a `count`, so say which one, as in `{name}[0]`")),
+            (_, Some(rest)) => Err(format!("`{name}` is no actor; leave out `.{rest}`")),
+        }
+    }
+
     /// Resolves the first part of a dotted `path`, and goes on inside it if it is a composite.
     fn collect_actors<'a>(
         &self,

@@ -4,10 +4,13 @@
 //! what must wait until all sections are read: the names in each composite ([`hierarchy`]), the pieces of
 //! channels ([`wiring`]), and the Ptides platforms ([`platforms`]).
 
+mod balance;
 mod builder;
+mod ceilings;
 mod checks;
 mod events;
 mod hierarchy;
+mod notes;
 mod platforms;
 mod scope;
 mod sections;
@@ -42,8 +45,10 @@ pub fn model<'a>(
     kinds: &'a Registry,
     overrides: Overrides,
 ) -> Loaded<(Model, Files<'a>)> {
-    let keys = ["model", "params", "composites", "actors", "channels", "statistics"];
-    let [settings, params, composites, actors, channels, statistics] = tables.fields("the model", keys)?;
+    let keys =
+        ["model", "params", "composites", "actors", "channels", "statistics", "chains", "requirements"];
+    let [settings, params, composites, actors, channels, statistics, chains, requirements] =
+        tables.fields("the model", keys)?;
     let mut builder = Builder::new(files, kinds);
     builder.model.name =
         Path::new(&*file.name).file_stem().unwrap_or_default().to_string_lossy().into_owned();
@@ -82,6 +87,18 @@ pub fn model<'a>(
     if let Some(costs) = named_files.costs {
         builder.add_costs(TOP, costs)?;
     }
+
+    // These add actors, channels and lines of their own, and some depend on the mapping.
+    builder.add_links()?;
+    ceilings::fill_in(&mut builder.model);
+    let notes = builder.take_channel_notes();
+    builder.add_dataflow_graphs(&notes)?;
+    builder.add_carriers(&notes)?;
+    builder.add_chains(entries(chains)?)?;
+    for requirement in entries(requirements)? {
+        builder.add_requirement(requirement)?;
+    }
     checks::warn_of_unmapped_costs(&mut builder.model);
+    checks::warn_of_unmapped_tasks(&mut builder.model);
     Ok((builder.model, builder.files))
 }

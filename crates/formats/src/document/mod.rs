@@ -2,6 +2,7 @@
 //!
 //! [`Item::parse`] reads them from TOML, and an importer makes them with an [`ItemMaker`].
 
+pub(crate) mod layout;
 mod maker;
 mod toml;
 

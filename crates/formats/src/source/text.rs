@@ -42,7 +42,10 @@ impl Source {
         if bytes.len() as u64 > LARGEST_FILE {
             return Err(refuse(format!("it is larger than {} MiB", LARGEST_FILE >> 20)));
         }
-        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        // The tools that write DBC files use Windows-1252.
+        let is_dbc = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("dbc"));
+        let (text, _, is_malformed) =
+            if is_dbc { encoding_rs::WINDOWS_1252 } else { encoding_rs::UTF_8 }.decode(&bytes);
         let source = Self::new(name, text.into_owned());
         if is_malformed && let Some(offset) = source.text.find(char::REPLACEMENT_CHARACTER) {
             return Err(Mistake::at(&source.locate(offset), "this is not UTF-8; save the file as UTF-8"));

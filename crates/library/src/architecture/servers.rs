@@ -1,9 +1,11 @@
 //! Processors, buses and memories. Each reads its parameters into a [`Scheduling`], and a scheduler does the rest.
 
-use anyhow::{Result, ensure};
-use tryst_node::api::{Actor, Discipline, FIRE_BEGIN, FIRE_END, Kind, ParamError, Params, Scheduling};
+use anyhow::{Context, Result, bail, ensure};
+use tryst_node::api::{
+    Actor, CanBus, Discipline, FIRE_BEGIN, FIRE_END, Kind, ParamError, Params, Scheduling,
+};
 
-use super::{non_negative, positive};
+use crate::numbers::{non_negative, positive};
 
 const DISCIPLINES: [(&str, Discipline); 5] = [
     ("fcfs", Discipline::FirstCome),
@@ -14,40 +16,69 @@ const DISCIPLINES: [(&str, Discipline); 5] = [
 ];
 
 pub fn processor() -> Kind {
-    fn read(params: &Params) -> Result<Scheduling> {
-        let mut scheduling = read_common(params, "policy", "cores")?;
-        ensure!(
-            scheduling.quantum.is_some() == (scheduling.discipline == Discipline::RoundRobin),
-            ParamError::new("quantum", "it goes with `policy = \"round-robin\"`, and only with that")
-        );
-        scheduling.speed = Some(positive(params, "speed")?.unwrap_or(1.0));
-        scheduling.is_preemptive = params.get("preemptive")?.unwrap_or(true);
-        Ok(scheduling)
-    }
-
-    kind("processor", read, &["policy", "cores", "speed", "preemptive", "quantum", "switch_cost"])
+    kind("processor", &["type", "policy", "cores", "speed", "preemptive", "quantum", "switch_cost", "slots"])
         .about("Runs the firings that are mapped to it, under a scheduling policy.")
 }
 
 pub fn bus() -> Kind {
-    let params = ["arbitration", "lanes", "bandwidth", "latency", "energy_per_unit"];
-    kind("bus", |params| read_common(params, "arbitration", "lanes"), &params)
+    kind("bus", &["arbitration", "lanes", "bandwidth", "latency", "energy_per_unit", "slots"])
         .about("Carries the sends that are mapped to it.")
 }
 
 pub fn memory() -> Kind {
-    let params = ["arbitration", "ports", "bandwidth", "latency", "energy_per_unit"];
-    kind("memory", |params| read_common(params, "arbitration", "ports"), &params)
+    kind("memory", &["arbitration", "ports", "bandwidth", "latency", "energy_per_unit", "slots"])
         .about("Serves the accesses that are mapped to it.")
 }
 
-fn kind(name: &str, read: fn(&Params) -> Result<Scheduling>, params: &[&str]) -> Kind {
-    Kind::configured(name, move |params| read(&params.own()), Actor::serve_jobs)
+pub fn can() -> Kind {
+    kind("can", &["bitrate", "data_bitrate", "stuffing"]).about(
+        "A CAN or CAN FD bus, which carries the frames that are mapped to it, the lowest identifier first.",
+    )
+}
+
+fn kind(name: &'static str, params: &[&str]) -> Kind {
+    Kind::configured(name, move |params| scheduling_of(name, &params.own()), Actor::serve_jobs)
         .serves_jobs()
         .inputs(&[])
         .params(params)
-        .params(&["slots", "power", "idle_power"])
+        .params(&["power", "idle_power"])
         .events(&[FIRE_BEGIN, FIRE_END])
+}
+
+/// How an actor of the kind `processor`, `bus`, `memory` or `can` serves its jobs. Another kind is an error.
+pub fn scheduling_of(kind: &str, params: &Params) -> Result<Scheduling> {
+    match kind {
+        "processor" => read_processor(params),
+        "bus" => read_common(params, "arbitration", "lanes"),
+        "memory" => read_common(params, "arbitration", "ports"),
+        "can" => read_can(params),
+        _ => bail!("`{kind}` is not a built-in resource"),
+    }
+}
+
+fn read_processor(params: &Params) -> Result<Scheduling> {
+    let mut scheduling = read_common(params, "policy", "cores")?;
+    ensure!(
+        scheduling.quantum.is_some() == (scheduling.discipline == Discipline::RoundRobin),
+        ParamError::new("quantum", "it goes with `policy = \"round-robin\"`, and only with that")
+    );
+    // The kernel reads the type for the tasks that run here.
+    params.get::<String>("type")?;
+    scheduling.speed = Some(positive(params, "speed")?.unwrap_or(1.0));
+    scheduling.is_preemptive = params.get("preemptive")?.unwrap_or(true);
+    Ok(scheduling)
+}
+
+fn read_can(params: &Params) -> Result<Scheduling> {
+    let bitrate = positive(params, "bitrate")?
+        .context(ParamError::new("bitrate", "it is missing; add it to the actor's `params`"))?;
+    let mut scheduling = read_common(params, "arbitration", "lanes")?;
+    scheduling.can = Some(CanBus {
+        bitrate,
+        data_bitrate: positive(params, "data_bitrate")?.unwrap_or(bitrate),
+        is_stuffed: params.word("stuffing", &[("worst", true), ("none", false)])?.unwrap_or(true),
+    });
+    Ok(scheduling)
 }
 
 /// `policy` and `cores` are this kind's names for the parameters that give its discipline and its number of cores.

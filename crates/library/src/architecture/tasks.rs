@@ -6,7 +6,7 @@ use tryst_node::api::{
     RunEnd, Value,
 };
 
-use super::{non_negative, positive};
+use crate::numbers::{non_negative, positive};
 
 pub fn periodic() -> Kind {
     kind("periodic", "period").about("A task that releases a job every period.")

@@ -17,7 +17,7 @@ use crate::vm::native::{Function, native};
 use crate::vm::stack::Stack;
 
 /// The functions of a stream.
-pub fn functions() -> [(&'static str, Function); 14] {
+pub fn functions() -> [(&'static str, Function); 15] {
     let by_name = native!(draw_by_name);
     [
         ("uniform", native!(uniform)),
@@ -32,6 +32,7 @@ pub fn functions() -> [(&'static str, Function); 14] {
         ("lognormal", by_name),
         ("weibull", by_name),
         ("triangular", by_name),
+        ("bounded", by_name),
         ("poisson", by_name),
         ("pareto", by_name),
     ]

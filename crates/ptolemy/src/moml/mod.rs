@@ -26,13 +26,13 @@ use std::collections::BTreeSet;
 
 use tryst_formats::document::Item;
 use tryst_formats::source::{Files, Loaded, Source};
+use tryst_formats::xml::Tag;
 use tryst_formats::{ImportOptions, Importer};
 
 use self::classes::Domain;
 use self::problems::{Problem, Problems};
 use self::read::overrides;
 use self::read::tree::{Director, ElementId, ROOT, Tree};
-use self::read::xml::Tag;
 use self::resolve::connections::Connections;
 use self::resolve::entities::{Category, Entities};
 use self::resolve::evaluated::Evaluated;
@@ -46,6 +46,7 @@ pub const MOML: Importer = Importer {
     name: "MoML",
     extension: "xml",
     takes_bindings: true,
+    takes_platform: false,
     recognises: |file| file.has_extension("xml") || file.has_extension("moml"),
     read: import,
 };
@@ -53,7 +54,7 @@ pub const MOML: Importer = Importer {
 fn import(file: &Source, files: &mut Files, options: ImportOptions) -> Loaded<Item> {
     let in_file = |problem: Problem| problem.in_file(file);
     let mut problems = Problems::default();
-    let root = Tag::parse(file).map_err(in_file)?;
+    let root = Tag::parse(file)?;
     let mut tree = Tree::read(&root, &mut problems).map_err(in_file)?;
     for (name, value) in options.overrides {
         overrides::apply(&mut tree, name, value).map_err(in_file)?;

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use indexmap::IndexMap;
 use tryst_formats::source::{Loaded, Mistake, Source};
+use tryst_formats::xml::Tag;
 
 /// The most different problems that the message lists.
 const MOST_LISTED: usize = 200;
@@ -29,6 +30,11 @@ impl Problem {
     pub fn in_file(self, file: &Source) -> Mistake {
         Mistake::at(&file.line(self.line), self.message)
     }
+}
+
+/// An attribute that a tag must have.
+pub fn require<'a>(tag: &'a Tag, attribute: &str) -> Checked<&'a str> {
+    tag.get(attribute).ok_or_else(|| Problem::at(tag.line, format!("`<{}>` needs a `{attribute}`", tag.name)))
 }
 
 #[derive(Default)]

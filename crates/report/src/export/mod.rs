@@ -1,5 +1,6 @@
 //! Writes a run's results in the formats of other tools.
 
+mod btf;
 mod perfetto;
 pub mod sheet;
 mod sorter;
@@ -21,6 +22,8 @@ pub enum Format {
     Perfetto,
     /// waves.vcd, for waveform viewers
     Vcd,
+    /// trace.btf, for viewers of real-time schedules
+    Btf,
     /// records.csv and stats.csv, for spreadsheets
     Csv,
 }
@@ -41,6 +44,7 @@ pub fn write(folder: &Folder, format: Format) -> Result<Exported> {
     let files: &[(_, Writer)] = match format {
         Format::Perfetto => &[(OwnFile::Perfetto, perfetto::write)],
         Format::Vcd => &[(OwnFile::Waves, waves::write)],
+        Format::Btf => &[(OwnFile::Btf, btf::write)],
         Format::Csv => &[
             (OwnFile::RecordsSheet, |folder, out| sheet::records(folder, out).map(|()| Vec::new())),
             (OwnFile::StatisticsSheet, |folder, out| sheet::statistics(folder, out).map(|()| Vec::new())),

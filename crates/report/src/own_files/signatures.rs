@@ -25,6 +25,8 @@ pub enum OwnFile {
     Perfetto,
     /// `waves.vcd`: the export for waveform viewers.
     Waves,
+    /// `trace.btf`: the export for viewers of real-time schedules.
+    Btf,
     /// `records.csv`: the export of the records.
     RecordsSheet,
     /// `stats.csv`: the export of the statistics.
@@ -54,7 +56,8 @@ impl OwnFile {
     pub const OF_A_RUN: [Self; 6] =
         [Self::Summary, Self::Records, Self::Events, Self::Timeline, Self::Graph, Self::Report];
     /// The files that `tryst export` may write.
-    pub const EXPORTS: [Self; 4] = [Self::Perfetto, Self::Waves, Self::RecordsSheet, Self::StatisticsSheet];
+    pub const EXPORTS: [Self; 5] =
+        [Self::Perfetto, Self::Waves, Self::Btf, Self::RecordsSheet, Self::StatisticsSheet];
     /// The files that a sweep writes.
     pub const OF_A_SWEEP: [Self; 4] =
         [Self::SweepTable, Self::SweepRuns, Self::SweepPage, Self::SweepJournal];
@@ -70,6 +73,7 @@ impl OwnFile {
             Self::Report => REPORT,
             Self::Perfetto => "trace.json",
             Self::Waves => "waves.vcd",
+            Self::Btf => "trace.btf",
             Self::RecordsSheet => "records.csv",
             Self::StatisticsSheet => "stats.csv",
             Self::SweepJournal => "runs.jsonl",
@@ -97,6 +101,7 @@ impl OwnFile {
                 "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":1,",
             ),
             Self::Waves => matches("$version tryst ") || is_early_dump(text),
+            Self::Btf => matches("#version *\n#creator tryst "),
             Self::RecordsSheet => matches("\u{feff}\"time\",\"actor\",\"name\",\"value\"\n"),
             Self::StatisticsSheet => matches("\u{feff}\"statistic\",\"actor\",\"count\",\"mean\","),
             Self::SweepJournal => matches("{\"format\":*}\n"),

@@ -1,15 +1,18 @@
 //! Writes `report.html`, one self-contained page about a run. Each section is a method of `Report`.
 
+mod outline;
+mod schedule;
 mod series;
 mod timeline;
 mod trace_data;
+mod verdict;
 mod waits;
 
 use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use maud::{Markup, html};
+use maud::{Markup, PreEscaped, html};
 use serde_json::Value as Json;
 use tryst_common::text::brief;
 
@@ -23,7 +26,7 @@ use super::own_files::OwnFile;
 /// The most charts of one type, and the most bars of utilisation.
 const MOST_CHARTS: usize = 12;
 /// The most rows in the table of statistics.
-const MOST_ROWS: usize = 200;
+const MOST_ROWS: usize = 1000;
 /// The most actors that get a row of their own under one statistic.
 const MOST_ACTORS: usize = 24;
 
@@ -42,8 +45,10 @@ pub fn write(folder: &Folder) -> Result<PathBuf> {
     let trace_data = TraceData::of(folder, &graph, window)?;
     let mut report = Report { folder, graph, trace_data, window };
     report.add_traffic();
+    let (tasks, all_tasks) = verdict::task_rows(folder, &report.graph);
     let body = html! {
-        (report.headline()) (report.waits()) (report.utilisation()) (report.timeline()) (report.structure())
+        script { (PreEscaped(include_str!("view.js"))) }
+        (report.headline()) (report.verdict(&tasks, all_tasks)) (report.waits()) (report.schedule(&tasks)?) (report.utilisation()) (report.timeline()) (report.structure())
         (report.over_time()) (report.statistics())
     };
     OwnFile::Report.write(&folder.path, &page(&display(&folder.summary["run"]["model"]), body))?;
@@ -91,15 +96,23 @@ impl Report<'_> {
             .table("counts")
             .filter(|(_, count)| *count != 0)
             .map(|(what, count)| format!("{count} {what}, "));
+        let warnings = list(&summary["warnings"]);
+        let warning_list = html! { @for warning in warnings { p.alert { (display(warning)) } } };
+        let unit = Some(self.folder.unit()).filter(|unit| !unit.is_empty()).map(|unit| format!(" {unit}"));
         html! {
             p {
-                b.alert[end.starts_with("Deadlock") || end == "Failed"] { (end) " at time " (display(&summary["time"])) ". " }
+                b.alert[end.starts_with("Deadlock") || end == "Failed"] { (end) " at time " (display(&summary["time"])) (unit.unwrap_or_default()) ". " }
+                @if let Some(about) = summary["about"].as_str() { (about) br; }
                 (counts.collect::<String>()) "seed " (display(&summary["run"]["seed"])) ", digest " (display(&summary["digest"]))
             }
             @if self.window.from > 0.0 || self.window.to < self.folder.end_time() {
                 p.note { "What comes from the trace covers only the times from " (brief(self.window.from)) " to " (brief(self.window.to)) "." }
             }
-            @for problem in list(&summary["warnings"]).iter().chain(summary.get("error")) { p.alert { (display(problem)) } }
+            @if let Some(error) = summary.get("error") { p.alert { (display(error)) } }
+            // Several warnings would push the verdict off the first screen.
+            @if warnings.len() > 1 && !self.graph.tasks.is_empty() {
+                details { summary.alert { (warnings.len()) " warnings, of what the model leaves out or may get wrong" } (warning_list) }
+            } @else { (warning_list) }
         }
     }
 
@@ -123,13 +136,21 @@ impl Report<'_> {
         });
         let mut shares: Vec<_> = measured.collect();
         let is_measured = !shares.is_empty();
-        let has_input = |name: &str| {
+        let delays_are_work = |name: &str| {
             let receivers = self.graph.edges.iter().map(|edge| &self.graph.boxes[edge.ends[1]].name);
-            receivers.into_iter().any(|receiver| without_indices(receiver) == without_indices(name))
+            // The delays of a dataflow actor are work even if it is a source.
+            let dataflow = self.graph.boxes_of_kind("dataflow");
+            receivers
+                .map(String::as_str)
+                .chain(dataflow)
+                .any(|worker| without_indices(worker) == without_indices(name))
         };
         if !is_measured {
             shares.extend(
-                self.trace_data.timeline.busy().filter(|(name, share)| *share > 1e-6 && has_input(name)),
+                self.trace_data
+                    .timeline
+                    .busy()
+                    .filter(|(name, share)| *share > 1e-6 && delays_are_work(name)),
             );
         }
         shares.sort_by(|a, b| b.1.total_cmp(&a.1));
@@ -153,7 +174,7 @@ impl Report<'_> {
         };
         html! {
             h2 { "Timeline" }
-            @if self.folder.has(TIMELINE) { (self.trace_data.timeline.draw(self.window, order)) } @else {
+            @if self.folder.has(TIMELINE) { (self.trace_data.timeline.draw(self.window, self.folder.unit(), order)) } @else {
                 p.note { "For the timeline, traffic, queue lengths and histograms, run with --trace or --report." }
             }
         }
@@ -178,14 +199,17 @@ impl Report<'_> {
 
     /// The picture of the model.
     fn structure(&self) -> Markup {
-        html! { @if !self.graph.boxes.is_empty() {
+        let outline = outline::outline(&self.graph);
+        let drawn = outline.as_ref().unwrap_or(&self.graph);
+        html! { @if !drawn.boxes.is_empty() {
             h2 { "Model" }
             p.note {
+                @if outline.is_some() { "Only actors that pass something on are drawn. A dashed arrow stands for labels or a shared resource. " }
                 @if self.graph.is_grouped { "Aggregated: the actors of one count share a box. " }
-                @if self.folder.has(TIMELINE) { "The figure after a colon is the number of transfers. " }
+                @if self.folder.has(TIMELINE) && outline.is_none() { "The figure after a colon is the number of transfers. " }
                 @if let Some(advice) = self.folder.summary["run"]["parallel"].as_str() { "Of its speed: " (advice) "." }
             }
-            (model_diagram(&self.graph).unwrap_or_else(|| html! { p.note { "It has too many parts to draw here; `tryst graph` gives it for Graphviz." } }))
+            (model_diagram(drawn).unwrap_or_else(|| html! { p.note { "It has too many parts to draw here; `tryst graph` gives it for Graphviz." } }))
         } }
     }
 

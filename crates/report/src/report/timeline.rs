@@ -11,7 +11,7 @@ use super::series::{BINS, Window};
 use crate::folder::Details;
 use crate::graph::without_indices;
 
-/// The states of a span. `timeline.js` has a colour for each.
+/// The states of a span. `view.js` has a colour for each.
 const STATES: [&str; 9] =
     ["running", "firing", "delayed", "switching", "stalled", "ready", "preempted", "blocked", "idle"];
 /// The first this many of [`STATES`] count as busy.
@@ -134,7 +134,7 @@ impl Timeline {
 
     /// The canvas, its data and its script. `order` gives an actor's position in the model, by which rows are
     /// sorted.
-    pub fn draw(&self, window: Window, order: impl Fn(&str) -> usize) -> Markup {
+    pub fn draw(&self, window: Window, unit: &str, order: impl Fn(&str) -> usize) -> Markup {
         let shown = self.shown();
         let is_exact = !self.single.has_overflowed && self.count <= MOST_SPANS;
         let mut rows: Vec<_> = shown.rows.iter().enumerate().collect();
@@ -162,7 +162,7 @@ impl Timeline {
             }
         });
         let states: Vec<_> = used.iter().map(|&state| STATES[state]).collect();
-        let data = json!({ "from": window.from, "to": window.to, "states": states, "rows": rows.collect::<Vec<_>>() });
+        let data = json!({ "from": window.from, "to": window.to, "unit": unit, "states": states, "rows": rows.collect::<Vec<_>>() });
         html! {
             @if self.count == 0 { p.note { "No actor waited for any model time." } } @else {
                 @if !is_exact { p.note {
@@ -173,7 +173,7 @@ impl Timeline {
                 } }
                 p { span #states {} span.note { "Scroll to zoom, drag to move, double-click for all." } }
                 p.note #pointed {}
-                canvas #timeline {}
+                div.tall { canvas #timeline {} }
                 script id="timeline-data" type="application/json" { (PreEscaped(data.to_string().replace('<', "\\u003c"))) }
                 script { (PreEscaped(include_str!("timeline.js"))) }
             }

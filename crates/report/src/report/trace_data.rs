@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use tryst_common::model::HIDDEN;
 
 use super::series::{Series, Window};
 use super::timeline::Timeline;
 use crate::folder::{Activity, Folder};
-use crate::graph::Graph;
+use crate::graph::{Graph, PERIOD_METER};
 
 /// The most levels, records, channels or samples that are kept, of each.
 const MOST_SERIES: usize = 200;
@@ -49,6 +50,11 @@ pub struct TraceData {
 impl TraceData {
     pub fn of(folder: &Folder, graph: &Graph, window: Window) -> Result<Self> {
         let mut trace_data = Self::default();
+        // These only ever wait, so their rows would crowd out those that tell something.
+        let passive: FxHashSet<_> = graph.boxes_of_kind("label").chain([PERIOD_METER]).collect();
+        // One value between two of these stands for many tokens, so counting values would mislead.
+        let dataflow: FxHashSet<_> = graph.boxes_of_kind("dataflow").collect();
+        let is_dataflow = |actor: &str| !dataflow.is_empty() && dataflow.contains(&*graph.box_name(actor));
         folder.each_record(|record| {
             if let Some(figure) = record.number()
                 && let Some(series) = trace_data.records.entry(&record.name)
@@ -58,7 +64,18 @@ impl TraceData {
             Ok(())
         })?;
         folder.each_activity(|line| {
-            trace_data.add(folder, graph, window, line);
+            let is_hidden = match &*line.name {
+                "span" => passive.contains(&*line.actor),
+                "transfer" | "unreceived" => {
+                    line.value.port.starts_with(HIDDEN)
+                        || line.actor == PERIOD_METER
+                        || is_dataflow(&line.actor) && is_dataflow(&line.value.sender)
+                }
+                _ => false,
+            };
+            if !is_hidden {
+                trace_data.add(folder, graph, window, line);
+            }
             Ok(())
         })?;
         Ok(trace_data)

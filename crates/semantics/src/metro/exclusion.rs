@@ -5,7 +5,8 @@ use std::mem::take;
 
 use rustc_hash::FxHashMap;
 use tryst_common::mapping::Rule;
-use tryst_common::model::ActorId;
+use tryst_common::model::{ActorId, Model};
+use tryst_common::spans::Owner;
 use tryst_common::time::InstantKey;
 
 use super::mapping::ConstraintId;
@@ -17,6 +18,8 @@ use super::solver::{Iteration, Meeting, Mention, Solver};
 #[derive(Clone, Copy, PartialEq)]
 pub struct Holder {
     pub actor: ActorId,
+    /// Which of the actor's tasks took it.
+    pub task: u64,
     /// The position, on the lock's line, of the event that took it. The event after that releases it.
     pub took_at: u32,
 }
@@ -30,8 +33,9 @@ struct Lock {
     other_waiters: BTreeSet<ActorId>,
 }
 
-#[derive(Default)]
 pub struct ExclusionSolver {
+    /// The lines that ask for priority inheritance or a ceiling.
+    with_protocol: Vec<ConstraintId>,
     locks: FxHashMap<ConstraintId, Lock>,
     /// The locks that the present iteration has released. They can be taken again only in the next.
     released: Vec<ConstraintId>,
@@ -47,6 +51,27 @@ fn locks_taken_by(meeting: Meeting<'_>) -> impl Iterator<Item = Mention> {
 }
 
 impl ExclusionSolver {
+    pub fn new(model: &Model) -> Self {
+        let lines = (0..)
+            .zip(&model.mapping)
+            .filter(|(_, line)| line.rule == Rule::Exclusive && line.terms.is_some());
+        Self {
+            with_protocol: lines.map(|(id, _)| id).collect(),
+            locks: FxHashMap::default(),
+            released: Vec::new(),
+        }
+    }
+
+    pub fn has_protocols(&self) -> bool {
+        !self.with_protocol.is_empty()
+    }
+
+    /// Each lock with a protocol that is held, as its line and its holder.
+    pub fn held_with_protocol(&self) -> impl Iterator<Item = (ConstraintId, Owner)> {
+        let held = self.with_protocol.iter().filter_map(|&line| Some((line, self.holder(line)?)));
+        held.map(|(line, Holder { actor, task, .. })| (line, Owner { actor, task }))
+    }
+
     pub fn holder(&self, line: ConstraintId) -> Option<Holder> {
         self.locks.get(&line)?.holder
     }
@@ -102,13 +127,19 @@ impl Solver for ExclusionSolver {
                 continue;
             }
             let lock = self.locks.entry(line).or_default();
-            if lock.holder == Some(Holder { actor, took_at: position - 1 }) {
+            if lock.holder.is_some_and(|holder| (holder.actor, holder.took_at) == (actor, position - 1)) {
                 lock.holder = None;
                 self.released.push(line);
             }
         }
         for Mention { line, position, actor } in locks_taken_by(meeting) {
-            self.locks.entry(line).or_default().holder.get_or_insert(Holder { actor, took_at: position });
+            let own = meeting.candidate.members.iter().find(|place| place.actor == actor);
+            let task = own.map_or(0, |&place| meeting.pool.event(place).job.task);
+            self.locks.entry(line).or_default().holder.get_or_insert(Holder {
+                actor,
+                task,
+                took_at: position,
+            });
         }
     }
 }

@@ -3,7 +3,7 @@
 //! [`Metro`] keeps the open proposals in a pool (`pool.rs`). An iteration has these steps:
 //!
 //! 1. `search.rs` finds the meetings that the mapping allows and that are due.
-//! 2. `jobs.rs` takes out those with a resource, and hands them to its scheduler as jobs. They come back in
+//! 2. `jobs/` takes out those with a resource, and hands them to its scheduler as jobs. They come back in
 //!    a later dispatch (`dispatch.rs`), when the scheduler starts them.
 //! 3. A chain of [`Solver`]s holds some back: `exclusion.rs`, `priority.rs`, and then the user's own.
 //! 4. `matching.rs` picks among those that compete.
@@ -91,7 +91,7 @@ impl Metro {
         Self {
             pool: Pool::new(model, !user_solvers.is_empty()),
             jobs: Jobs::default(),
-            exclusion: ExclusionSolver::default(),
+            exclusion: ExclusionSolver::new(model),
             priority: PrioritySolver::default(),
             user_solvers,
             unshown: Vec::new(),
@@ -174,6 +174,13 @@ impl Metro {
     pub(crate) fn dispatch(&mut self, model: &Model, mut decide: impl FnMut(ActorId, Decision)) -> bool {
         // A job that is refused at one resource may free a core at another.
         while !self.jobs.is_at_rest() {
+            if self.exclusion.has_protocols() {
+                self.jobs.raise_holders(model, &mut self.pool, self.exclusion.held_with_protocol());
+                // That has brought schedulers up to date. If a job has so ended, what follows from it comes first.
+                if !self.pool.fresh.is_empty() {
+                    return true;
+                }
+            }
             let resources = self.jobs.take_changed(|_, _| true);
             if self.timed(|metro| metro.conclude(model, Vec::new(), &resources, &mut decide)) {
                 return true;

@@ -124,6 +124,9 @@ fn notification(meeting: Meeting, member: &Member) -> Notification {
     let meets_resource = || partner.is_some_and(|partner| pool.open[places[partner].actor].is_resource);
     let handover = member.handover.filter(|_| meets_resource());
     let value = match partner {
+        _ if let Some(account) = handover.and_then(|handover| handover.account) => {
+            Value::list([account.preemptions.into(), account.migrations.into(), account.blocked as i64])
+        }
         None => Value::Nil,
         Some(_) if member.position == 0 && places.len() > 2 => Value::list(places[1..].iter().map(value_at)),
         Some(partner) => value_at(&places[partner]),

@@ -228,7 +228,8 @@ impl Pool {
         let Some(composite) = model.group_of(actor).csp_composite else { return };
         let Some(pooled) = self.open.pooled_mut(actor) else { return };
         let OpenProposal { proposed, ids, .. } = &pooled.proposal;
-        let is_timed = proposed.events.iter().any(|event| event.not_before > self.now);
+        let is_timed =
+            proposed.events.iter().any(|event| event.not_before > self.now || event.job.step.is_some());
         let mut mapped = ids.iter().flatten().map(|&id| self.mapping.event(id));
         let is_holding =
             is_timed || mapped.any(|event| event.is_scheduled || event.leads_outside && !proposed.idle);

@@ -1,10 +1,11 @@
 //! A job, and what it asks of its resource.
 
 use anyhow::{Context, Result, ensure};
-use tryst_common::mapping::{Name, Terms, term};
+use tryst_common::can::CanFrame;
+use tryst_common::mapping::{AFFINITY, Name, THRESHOLD, Terms, term};
 use tryst_common::model::{ActorId, Model};
 use tryst_common::rounding::{Carry, Exact};
-use tryst_common::scheduling::Rules;
+use tryst_common::scheduling::{Rules, Step};
 use tryst_common::spans::Owner;
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
@@ -18,8 +19,55 @@ pub enum Body {
     UnderWay,
     /// The task has proposed an event, which must wait until the job has a core again.
     NeedsCore,
+    /// The task waits for a step that takes time on a core.
+    Working,
+    /// The task waits until the scheduler, having seen all that arrives now, leaves the job on a core.
+    Yielding,
+    /// A step is done, and the task has yet to be told.
+    StepDone,
     /// The task has proposed `FIRE_END`, or the job is not a firing.
     Ended,
+}
+
+impl Body {
+    /// Whether the job's work goes on while it has a core.
+    pub fn is_at_work(self) -> bool {
+        matches!(self, Self::Working | Self::Ended)
+    }
+}
+
+/// What has delayed a job.
+#[derive(Clone, Copy, Default)]
+pub struct Account {
+    /// How often it lost its core, and had to wait for one.
+    pub preemptions: u32,
+    /// How often it went on on another core than its last.
+    pub migrations: u32,
+    /// How long it was ready while a less urgent job had a core that it could have used.
+    pub blocked: Ticks,
+}
+
+/// What only a job that is carried out in steps has.
+#[derive(Default)]
+pub struct Steps {
+    /// The step that is under way, and when it was proposed. An actor with several tasks proposes it many times.
+    pub current: Option<(Step, Ticks)>,
+    pub is_spinning: bool,
+    pub is_aborted: bool,
+    /// It has lost its core to another job, and has not had one since.
+    pub is_preempted: bool,
+    pub last_core: Option<usize>,
+    pub account: Account,
+}
+
+/// Reads the term that lists a job's cores, or names one.
+fn affinity_of(terms: &Terms, cores: u32) -> Result<Option<Box<[u32]>>> {
+    let Some(given) = terms.as_ref().and_then(|terms| terms.get(AFFINITY)) else { return Ok(None) };
+    let listed = given.as_table().map_or(std::slice::from_ref(given), |table| table.list());
+    let core = |number: &Value| u32::try_from(number.as_int()?).ok().filter(|&number| number < cores);
+    let allowed = listed.iter().map(core).collect::<Option<Box<[_]>>>().filter(|allowed| !allowed.is_empty());
+    let rule = || format!("`{AFFINITY}` must list cores from 0 to {}, not {given}", cores - 1);
+    allowed.with_context(rule).map(Some)
 }
 
 pub struct Job {
@@ -50,6 +98,13 @@ pub struct Job {
     pub is_among_tasks: bool,
     /// The same job waits at another resource too. Only that one counts it and draws it in the timeline.
     pub is_duplicate: bool,
+    /// Its task keeps figures on its own jobs.
+    pub reports_itself: bool,
+    /// The only cores that it may use.
+    pub affinity: Option<Box<[u32]>>,
+    /// The priority that it has from when it gets a core until it yields or waits.
+    pub threshold: Option<f64>,
+    pub steps: Option<Box<Steps>>,
 }
 
 impl Job {
@@ -78,7 +133,14 @@ impl Job {
         let default_size = if figure("time").is_some() { 0.0 } else { own_size.unwrap_or(1.0) };
         let size = figure("size").unwrap_or(default_size);
         let computing = figure("time").unwrap_or(0.0) / rules.speed.unwrap_or(1.0);
-        let carrying = rules.bandwidth.map_or(0.0, |rate| size / rate);
+        let of_job = || format!("the job of `{}`", model.name(actor));
+        let (carrying, priority) = match rules.can {
+            Some(bus) => {
+                let frame = CanFrame::new(terms, size).with_context(of_job)?;
+                (bus.duration(frame), frame.priority())
+            }
+            None => (rules.bandwidth.map_or(0.0, |rate| size / rate), figure("priority").unwrap_or(0.0)),
+        };
         let work = model.resolution.exact(rules.latency + (computing + carrying), event.not_before);
         let slot =
             if rules.slots.is_empty() { 0.0 } else { figure("slot").with_context(|| lacks("slot"))? };
@@ -97,17 +159,30 @@ impl Job {
             event: event.name.clone(),
             ending: None,
             body: Body::Ended,
-            work: work.with_context(|| format!("the job of `{}`", model.name(actor)))?,
+            work: work.with_context(of_job)?,
             arrived,
             carry: event.job.carry,
             released,
             deadline: figure("deadline").map(deadline).transpose()?,
-            priority: figure("priority").unwrap_or(0.0),
+            priority,
             slot: if slot.fract() == 0.0 { slot as usize } else { usize::MAX },
             energy: figure("energy").unwrap_or(0.0) + size * rules.energy_per_unit,
             expires: event.job.expires,
             is_among_tasks: event.job.is_among_tasks,
             is_duplicate: false,
+            reports_itself: event.job.released.is_some(),
+            affinity: affinity_of(terms, rules.cores).with_context(of_job)?,
+            threshold: figure(THRESHOLD),
+            steps: event.job.is_stepped.then(Box::default),
         })
+    }
+
+    pub fn may_use(&self, core: usize) -> bool {
+        self.affinity.as_ref().is_none_or(|cores| cores.contains(&(core as u32)))
+    }
+
+    /// Whether its task has given it up, so that it needs no core to end.
+    pub fn is_aborted(&self) -> bool {
+        self.steps.as_ref().is_some_and(|steps| steps.is_aborted)
     }
 }

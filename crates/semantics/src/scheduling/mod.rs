@@ -1,7 +1,7 @@
 //! The scheduling of processors, buses and memories.
 //!
 //! As in Metro II, a scheduler is part of the constraint solving: it sees every job that waits, and its
-//! resource meets the one that it picks. This module knows only jobs, cores and time. `metro/jobs.rs`
+//! resource meets the one that it picks. This module knows only jobs, cores and time. `metro/jobs/`
 //! connects it to proposals and meetings.
 
 mod job;
@@ -9,5 +9,5 @@ mod scheduler;
 mod slots;
 mod spans;
 
-pub use self::job::{Body, Job};
+pub use self::job::{Account, Body, Job};
 pub use self::scheduler::{JobId, Next, Scheduler, TieBreak};

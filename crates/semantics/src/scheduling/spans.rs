@@ -16,7 +16,11 @@ pub fn span_of_job(job: &Job, activity: Activity, core: Option<u32>, from: Ticks
 pub fn extend_timeline(span: Span, last: &mut Option<Span>, facts: &mut Vec<Fact>) {
     match last {
         _ if span.from == span.to => {}
-        Some(last) if (last.activity, &last.job) == (span.activity, &span.job) => last.to = span.to,
+        Some(last)
+            if (last.activity, &last.job, last.shows_task) == (span.activity, &span.job, span.shows_task) =>
+        {
+            last.to = span.to
+        }
         _ => facts.extend(last.replace(span).map(Fact::Span)),
     }
 }

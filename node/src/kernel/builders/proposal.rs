@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 use tryst_common::choice::Policy;
 use tryst_common::mapping::{Name, Terms};
+use tryst_common::scheduling::Step;
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
 
@@ -27,6 +28,8 @@ pub(in crate::kernel) struct Event<'a> {
     pub serves: bool,
     pub terms: Terms,
     pub released: Option<Ticks>,
+    pub is_stepped: bool,
+    pub step: Option<Step>,
 }
 
 impl<'a> Proposal<'a> {
@@ -76,9 +79,20 @@ impl<'a> Proposal<'a> {
         })
     }
 
-    /// The event added last is a job that was released at this earlier time, in ticks.
+    /// The event added last is a job that was released at this earlier time, in ticks. Its actor is then taken to
+    /// keep its own `NAME.response`, which a processor otherwise does for it.
     pub fn released(self, time: Ticks) -> Self {
         self.amend_last(|event| event.released = Some(time))
+    }
+
+    /// The event added last begins a job that is carried out in steps.
+    pub(crate) fn stepped(self) -> Self {
+        self.amend_last(|event| event.is_stepped = true)
+    }
+
+    /// A proposal of one step of such a job.
+    pub(crate) fn of_step(step: Step) -> Self {
+        Self::from(step.event()).amend_last(|event| event.step = Some(step))
     }
 
     /// The value that a partner gets.

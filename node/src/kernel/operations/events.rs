@@ -118,7 +118,8 @@ impl Kernel {
             let value =
                 if proposal.events.is_empty() { take(&mut proposal.value) } else { proposal.value.clone() };
             let mut event = self.annotate(pid, event, value, is_only)?;
-            event.job.expires = timeout.map(|expiry| expiry.time);
+            // A job with steps times out only at its deadline, when it is too late to start it.
+            event.job.expires = timeout.filter(|_| !event.job.is_stepped).map(|expiry| expiry.time);
             events.push(event);
         }
         events.reverse();
@@ -132,7 +133,7 @@ impl Kernel {
     }
 
     fn annotate(&mut self, pid: Pid, event: Event, value: Value, is_only: bool) -> Result<ProposedEvent> {
-        let Event { name, after, mapped, with, serves, terms, released } = event;
+        let Event { name, after, mapped, with, serves, terms, released, is_stepped, step } = event;
         ensure!(
             can_be_mapped(name),
             "{name:?} cannot name an event in a mapping file; use letters, digits and `_`"
@@ -157,6 +158,8 @@ impl Kernel {
             task: self.tasks.get(pid).map_or(0, TaskSet::current_number),
             carry: self.processes[pid].carry,
             released,
+            is_stepped,
+            step,
             ..JobDetails::default()
         };
         Ok(ProposedEvent {
@@ -243,6 +246,12 @@ impl Kernel {
             NextStep::Send(request) => self.carry_out(pid, request, &[]),
             NextStep::Resume => self.resume(pid, 0),
         }
+    }
+
+    /// Whether the last proposal was notified, and if so the resource with a scheduler that it met, if any.
+    pub(crate) fn take_scheduler_met(&mut self, pid: Pid) -> Option<Option<ActorId>> {
+        let notification = self.events.take_notifications(pid).into_iter().next()?;
+        Some(notification.partner.filter(|&partner| self.model.group_of(partner).schedules))
     }
 
     /// The events of the last proposal that were notified, in the order listed. After a timeout there are none.

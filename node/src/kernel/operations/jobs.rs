@@ -3,10 +3,11 @@
 
 use anyhow::{Error, Result};
 use tryst_common::mapping::{FIRE_BEGIN, FIRE_END, overlay, term};
-use tryst_common::model::ActorId;
+use tryst_common::model::{ActorId, HIDDEN};
 use tryst_common::results::Cutoff;
 use tryst_common::scheduling::{Fact, Rules};
 use tryst_common::stats::OpenAges;
+use tryst_common::time::Ticks;
 use tryst_common::wire::ProposedEvent;
 
 use super::Kernel;
@@ -20,8 +21,16 @@ impl Kernel {
     pub(crate) fn serve_jobs(&mut self, pid: Pid, rules: Rules, cores: u32, power: [f64; 2]) -> Result<()> {
         let name = self.model.name(self.actor_of(pid));
         let own = |figure: &str| format!("{name}.{figure}");
+        let listed_cores = if cores > 1 && rules.is_processor() { cores } else { 0 };
+        let core_loads: Vec<_> =
+            (0..listed_cores).map(|core| self.level_id(pid, &own(&format!("core{core}.load")))).collect();
+        for &load in &core_loads {
+            self.statistics.set_level(load, 0.0, self.instant.time);
+        }
         let meters = ProcessorMeters {
             cores,
+            core_loads,
+            of_clients: Default::default(),
             power,
             utilisation: self.level_id(pid, &own("utilisation")),
             energy: [self.level_id(pid, &own("energy")), self.level_id(pid, "energy")],
@@ -47,7 +56,7 @@ impl Kernel {
     /// Puts a scheduler's report into its resource's statistics and timeline.
     pub(super) fn hear_scheduler(&mut self, pid: Pid, facts: Vec<Fact>) {
         // A resource that has refused a job has failed, and keeps no more statistics.
-        let Some(meters) = self.processors.take(pid) else { return };
+        let Some(mut meters) = self.processors.take(pid) else { return };
         for fact in facts {
             match fact {
                 Fact::Span(span) => {
@@ -57,7 +66,15 @@ impl Kernel {
                 }
                 Fact::Refused(why) => return self.fail_without_line(pid, Error::msg(why)),
                 Fact::BusyCores(busy) => self.set_busy_cores(pid, &meters, busy),
-                Fact::Ended { response, is_missed, energy, work } => {
+                Fact::CoreLoad { core, is_busy } => {
+                    if let Some(&load) = meters.core_loads.get(core as usize) {
+                        self.statistics.set_level(load, u8::from(is_busy).into(), self.instant.time);
+                    }
+                }
+                Fact::Ended { reported_for, response, is_missed, energy, work } => {
+                    if let Some(client) = reported_for {
+                        self.add_job_of_client(pid, &mut meters, client, response, is_missed);
+                    }
                     self.tally.count_duration(work);
                     self.add_sample(pid, meters.response, self.model.resolution.time(response));
                     if let Some(is_missed) = is_missed {
@@ -69,12 +86,39 @@ impl Kernel {
                         }
                     }
                 }
-                Fact::Unfinished { responses, missed } => {
-                    self.add_unfinished(pid, self.actor_of(pid), responses, missed);
+                Fact::Unfinished { reported_for, responses, missed } => {
+                    let name = match reported_for {
+                        Some(client) => self.model.group_of(client).name.to_string(),
+                        None => self.model.name(self.actor_of(pid)),
+                    };
+                    self.add_unfinished(pid, &name, responses, missed);
                 }
             }
         }
         self.processors.insert(pid, meters);
+    }
+
+    /// Adds an ended job to the figures that a processor keeps in the name of the job's group. They repeat what
+    /// the processor's own figures say, so its history leaves them out.
+    fn add_job_of_client(
+        &mut self,
+        pid: Pid,
+        meters: &mut ProcessorMeters,
+        client: ActorId,
+        response: Ticks,
+        is_missed: Option<bool>,
+    ) {
+        let ids = *meters.of_clients.entry(self.model.actor(client).group).or_insert_with(|| {
+            let name = self.model.group_of(client).name.clone();
+            ["response", "missed"].map(|figure| self.samples_id(pid, &format!("{name}.{figure}")))
+        });
+        let samples =
+            [Some(self.model.resolution.time(response)), is_missed.map(|missed| u8::from(missed).into())];
+        for (id, sample) in ids.into_iter().zip(samples) {
+            if let Some(sample) = sample {
+                self.add_unhashed_sample(pid, id, sample);
+            }
+        }
     }
 
     fn set_busy_cores(&mut self, pid: Pid, meters: &ProcessorMeters, busy: u32) {
@@ -86,10 +130,9 @@ impl Kernel {
         }
     }
 
-    /// Adds jobs that have not ended to a resource's `response` and `missed`, among the statistics of process
+    /// Adds jobs that have not ended to `NAME.response` and `NAME.missed`, among the statistics of process
     /// `pid`. `missed` is `None` if the jobs have no deadlines.
-    fn add_unfinished(&mut self, pid: Pid, resource: ActorId, responses: OpenAges, missed: Option<u64>) {
-        let name = self.model.name(resource);
+    fn add_unfinished(&mut self, pid: Pid, name: &str, responses: OpenAges, missed: Option<u64>) {
         let id = self.samples_id(pid, &format!("{name}.response"));
         self.samples_mut(id).open.pool(responses);
         if let Some(missed) = missed {
@@ -117,6 +160,12 @@ impl Kernel {
         };
         let missed =
             term(&overlay(&line.terms, &event.terms), "deadline").map(|deadline| is_missed(deadline).into());
-        self.add_unfinished(pid, resource, OpenAges::aged(resolution.time(cutoff.time - released)), missed);
+        let responses = OpenAges::aged(resolution.time(cutoff.time - released));
+        self.add_unfinished(pid, &self.model.name(resource), responses, missed);
+        // These count as the processor's figures on its client, though the client's node keeps them.
+        if event.job.released.is_none() && self.model.group_of(resource).is_of_kind(&["processor"]) {
+            let name = format!("{HIDDEN}{}", self.model.group_of(self.actor_of(pid)).name);
+            self.add_unfinished(pid, &name, responses, missed);
+        }
     }
 }

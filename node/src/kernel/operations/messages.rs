@@ -112,6 +112,9 @@ impl Kernel {
             Fact::Span(span) => {
                 span.job.as_ref().is_none_or(|(owner, _)| self.topology.has_actor(owner.actor))
             }
+            Fact::Ended { reported_for, .. } | Fact::Unfinished { reported_for, .. } => {
+                reported_for.is_none_or(|actor| self.topology.has_actor(actor))
+            }
             _ => true,
         }
     }

@@ -87,6 +87,12 @@ impl Kernel {
     #[inline]
     pub(crate) fn add_sample(&mut self, pid: Pid, id: SamplesId, sample: f64) {
         self.note_figure(pid, Operation::Observe, sample);
+        self.add_unhashed_sample(pid, id, sample);
+    }
+
+    /// As [`Self::add_sample`], but the sample does not go into the process's history.
+    #[inline(always)]
+    pub(super) fn add_unhashed_sample(&mut self, pid: Pid, id: SamplesId, sample: f64) {
         if self.statistics.add_sample(id, sample, self.instant.time) && self.is_traced() {
             self.trace_figure(pid, Figure::Sample(id), sample);
         }

@@ -206,7 +206,9 @@ impl Tracing<'_> {
         let is_job = |event: &ProposedEvent| {
             let is_part = self.is_beginning(actor, &event.name) || (has_jobs && is_end(&event.name));
             let is_due = event.not_before <= self.instant.time;
-            event.job.task == 0 && is_part && is_due && self.events.resource_of(actor, &event.name).is_some()
+            let meets_resource =
+                || is_part && is_due && self.events.resource_of(actor, &event.name).is_some();
+            event.job.task == 0 && (event.job.step.is_some() || meets_resource())
         };
         let awaits_scheduler = events.iter().any(is_job);
         if let Some(traced) = self.traced(pid) {

@@ -2,6 +2,7 @@
 
 use std::mem::replace;
 
+use rustc_hash::FxHashMap;
 use tryst_common::time::Ticks;
 
 use super::spec::Sort;
@@ -104,8 +105,12 @@ pub struct ProcessorMeters {
     pub utilisation: LevelId,
     /// Its own energy, and the whole model's.
     pub energy: [LevelId; 2],
+    /// The utilisation of each core, for a processor that has several.
+    pub core_loads: Vec<LevelId>,
     pub response: SamplesId,
     pub missed: SamplesId,
+    /// By group: the `response` and the `missed` that a processor keeps for actors that keep none.
+    pub of_clients: FxHashMap<u32, [SamplesId; 2]>,
 }
 
 impl ProcessorMeters {

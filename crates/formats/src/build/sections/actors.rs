@@ -100,6 +100,9 @@ impl Builder<'_> {
 
         let template = self.template(&context, instances);
         let interface = self.kind_of(group).map(Kind::interface);
+        if interface.is_some_and(|interface| interface.links.is_some()) {
+            self.linked.extend((first..self.model.actors.len() as ActorId).map(|actor| (actor, level)));
+        }
         let made = &mut self.model.groups[group as usize];
         made.template = template;
         made.stops = flag(stops)?;

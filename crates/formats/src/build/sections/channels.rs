@@ -7,6 +7,7 @@ use tryst_common::model::{ActorId, ChannelKind, MOST_CHANNELS, PortId, PortRef, 
 use tryst_common::rounding::Latency;
 use tryst_common::value::Value;
 
+use super::channel_notes::Written;
 use crate::build::builder::Builder;
 use crate::build::hierarchy::{LevelId, Member, Members, TOP};
 use crate::build::scope::{Variables, describe_variables};
@@ -78,8 +79,12 @@ impl<'a> Endpoint<'a> {
 
 impl Builder<'_> {
     pub fn add_channels(&mut self, level: LevelId, table: &Item) -> Loaded<()> {
-        let keys = ["from", "to", "capacity", "latency", "each", "when", "delay"];
-        let [from, to, capacity, latency, each, when, delay] = table.fields("[[channels]]", keys)?;
+        let keys = [
+            "from", "to", "capacity", "latency", "each", "when", "delay", "produce", "consume", "tokens",
+            "size", "via", "frame",
+        ];
+        let [from, to, capacity, latency, each, when, delay, noted @ ..] =
+            table.fields("[[channels]]", keys)?;
         let mut from = Endpoint::parse(from, Side::Send, table, level)?;
         let mut to = Endpoint::parse(to, Side::Recv, table, level)?;
         let is_on_platform = self.hierarchy[level].context.platform.is_some();
@@ -103,6 +108,7 @@ impl Builder<'_> {
             self.model.channels.reserve(repetitions as usize + repetitions as usize / 16);
         }
 
+        let declared = table;
         let table = self.wiring.declare_table(&table.at);
         let has_expressions =
             [capacity, latency, delay].into_iter().flatten().any(|item| item.text().is_ok());
@@ -124,6 +130,13 @@ impl Builder<'_> {
             };
             let from = self.resolve_endpoint(level, &mut from, &variables)?;
             let to = self.resolve_endpoint(level, &mut to, &variables)?;
+            if noted.iter().any(Option::is_some)
+                || self.has_rates_at(from)
+                || kind == ChannelKind::Rendezvous && capacity.is_some()
+            {
+                let written = Written { table: declared, keys: noted, has_capacity: capacity.is_some() };
+                self.note_channel(level, [from, to], written, &variables)?;
+            }
             self.wiring.add_segment(
                 &mut self.model,
                 &self.hierarchy,

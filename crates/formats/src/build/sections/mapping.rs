@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use tryst_common::mapping::{
-    Constraint, END_SUFFIX, EventRef, FIRE_BEGIN, FIRE_END, GroupConstraint, Name, Rule, Terms, check_term,
+    CEILING, Constraint, END_SUFFIX, EventRef, FIRE_BEGIN, FIRE_END, GroupConstraint, INHERIT, Name, Rule,
+    Terms, check_term,
 };
 use tryst_common::mistake::Location;
 use tryst_common::model::{ActorId, MOST_CHANNELS, is_name};
@@ -124,10 +125,13 @@ impl Builder<'_> {
             if let Some(twice) = actors.windows(2).find(|pair| pair[0] == pair[1]) {
                 return Err(self.meets_itself(twice[0]));
             }
-        } else if !line.attributes.is_empty() {
+        } else if rule == Rule::Priority && !line.attributes.is_empty() {
             return Err("only a line that makes events meet takes attributes".to_owned());
         }
-        let terms = self.attributes(line, &[])?;
+        let mut terms = self.attributes(line, &[])?;
+        if rule == Rule::Exclusive {
+            terms = lock_protocol(terms)?;
+        }
         self.add_constraint(Constraint { rule, events, terms, declared: line.at.clone() })
     }
 
@@ -164,7 +168,33 @@ impl Builder<'_> {
         Ok(events)
     }
 
-    fn add_constraint(&mut self, constraint: Constraint) -> Result<(), String> {
+    /// Adds the two lines that make an actor's event a job at a resource.
+    pub(super) fn add_job(
+        &mut self,
+        actor: ActorId,
+        event: &str,
+        resource: ActorId,
+        mut terms: Terms,
+        declared: &Location,
+    ) -> Result<(), String> {
+        if !self.model.group_of(resource).schedules {
+            return Err(format!("`{}` is no processor, bus or memory", self.model.name(resource)));
+        }
+        let own_events = begin_and_end(&Target { event: Some(event), ..Target::default() });
+        for (own, theirs) in own_events.into_iter().zip([FIRE_BEGIN, FIRE_END]) {
+            let events =
+                vec![EventRef { actor, event: own }, EventRef { actor: resource, event: theirs.into() }];
+            self.add_constraint(Constraint {
+                rule: Rule::Together,
+                events,
+                terms: terms.take(),
+                declared: declared.clone(),
+            })?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn add_constraint(&mut self, constraint: Constraint) -> Result<(), String> {
         if !self.channel_budget.spend(cost_in_channels(constraint.events.len())) {
             return Err(too_many_constraints());
         }
@@ -194,6 +224,22 @@ impl Builder<'_> {
 
     fn meets_itself(&self, actor: ActorId) -> String {
         format!("`{}` cannot meet itself", self.model.name(actor))
+    }
+}
+
+/// Checks the attributes of an `exclusive:` line, and gives none if they ask for nothing.
+fn lock_protocol(attributes: Terms) -> Result<Terms, String> {
+    let asked =
+        attributes.iter().flat_map(|table| table.named()).filter(|(_, value)| value.as_bool() != Some(false));
+    match asked.collect::<Vec<_>>()[..] {
+        [] => Ok(None),
+        [(name @ (INHERIT | CEILING), value)]
+            if value.as_bool().is_some() || name == CEILING && value.as_float().is_some() =>
+        {
+            Ok(Some(Arc::new([(Key::from(name), value.clone())].into_iter().collect())))
+        }
+        _ => Err("an `exclusive:` line takes one of `inherit=true`, `ceiling=true` and `ceiling=PRIORITY`"
+            .to_owned()),
     }
 }
 

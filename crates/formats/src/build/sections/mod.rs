@@ -1,13 +1,19 @@
 //! One reader for each section of a model's tables. Each adds methods to the builder.
 
 mod actors;
+mod carriers;
+mod chains;
+mod channel_notes;
 mod channels;
 mod composites;
 mod costs;
 mod dataflow;
 mod instances;
+mod links;
 mod mapping;
 mod ptides;
+mod rates;
+mod requirements;
 mod scripts;
 mod settings;
 mod statistics;

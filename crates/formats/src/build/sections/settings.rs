@@ -9,8 +9,11 @@ use crate::build::hierarchy::TOP;
 use crate::document::{Item, items};
 use crate::source::Loaded;
 
-const KEYS: [&str; 13] = [
+const KEYS: [&str; 16] = [
     "name",
+    "about",
+    "left_out",
+    "unit",
     "director",
     "seed",
     "stop_time",
@@ -36,6 +39,9 @@ impl Builder<'_> {
     pub fn read_settings<'a>(&mut self, table: &'a Item) -> Loaded<NamedFiles<'a>> {
         let [
             name,
+            about,
+            left_out,
+            unit,
             director,
             seed,
             stop_time,
@@ -51,6 +57,15 @@ impl Builder<'_> {
         ] = table.fields("[model]", KEYS)?;
         if let Some(item) = name {
             self.model.name = item.text()?.to_owned();
+        }
+        if let Some(item) = about {
+            self.model.about = item.text()?.to_owned();
+        }
+        for item in items(left_out)? {
+            self.model.warnings.insert(item.text()?.replace(char::is_control, " "));
+        }
+        if let Some(item) = unit {
+            self.model.unit = item.text()?.replace(char::is_control, " ");
         }
         if let Some(item) = director {
             self.hierarchy[TOP].context.always_proposes = item.word(&[("csp", false), ("metro2", true)])?;

@@ -2,4 +2,3 @@
 
 pub mod overrides;
 pub mod tree;
-pub mod xml;

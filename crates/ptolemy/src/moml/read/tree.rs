@@ -6,10 +6,10 @@
 use std::ops::Index;
 
 use indexmap::IndexMap;
+use tryst_formats::xml::{DEEPEST, Tag};
 
-use super::xml::{DEEPEST, Tag};
 use crate::moml::classes::{self, ActorClass, Domain};
-use crate::moml::problems::{Checked, Problem, Problems};
+use crate::moml::problems::{Checked, Problem, Problems, require};
 
 /// The most elements and links that a tree may have. Classes that instantiate classes can make it grow
 /// exponentially.
@@ -157,8 +157,8 @@ impl<'a> Tree<'a> {
             let problem = format!("a MoML model is an `<entity>`, not a `<{:.40}>`", root.name);
             return Err(Problem::at(root.line, problem));
         }
-        let class = root.get("extends").map_or_else(|| root.require("class"), Ok)?;
-        let model = Element { name: root.require("name")?, class, line: root.line, ..Element::default() };
+        let class = root.get("extends").map_or_else(|| require(root, "class"), Ok)?;
+        let model = Element { name: require(root, "name")?, class, line: root.line, ..Element::default() };
         let version = root.children.iter().find(|tag| tag.get("name") == Some("_createdBy"));
         let has_old_widths = version.and_then(|tag| tag.get("value")).is_some_and(precedes_width_inference);
         let mut tree = Self { elements: vec![model], size: 0, has_old_widths };
@@ -217,8 +217,11 @@ impl<'a> Tree<'a> {
     /// Adds the element that a tag declares. If one of that name exists already, the tag changes it instead.
     fn declare(&mut self, owner: ElementId, kind: ElementKind, tag: &'a Tag) -> Checked<ElementId> {
         let refuse = |message: String| Problem::at(tag.line, message);
-        let path =
-            if tag.name == "director" { tag.get("name").unwrap_or("director") } else { tag.require("name")? };
+        let path = if tag.name == "director" {
+            tag.get("name").unwrap_or("director")
+        } else {
+            require(tag, "name")?
+        };
         let class = tag.get("extends").or(tag.get("class")).unwrap_or_default();
         if path.len().max(class.len()) > LONGEST_NAME {
             return Err(refuse(format!("a name may have at most {LONGEST_NAME} bytes")));

@@ -6,7 +6,7 @@ use tryst_formats::source::Source;
 
 use crate::moml::graph::{Body, Graph};
 use crate::moml::read::tree::Tree;
-use crate::moml::read::xml::DEEPEST;
+use tryst_formats::xml::DEEPEST;
 
 /// The lines for the key `mapping`. A name that fits no actor is left as it is, for the reader of mappings to
 /// report.

@@ -13,9 +13,9 @@ use self::widths::Widths;
 use super::entities::{Category, Entities};
 use super::parameters::Parameters;
 use crate::moml::classes::ActorClass;
-use crate::moml::problems::{Checked, Problem, Problems};
+use crate::moml::problems::{Checked, Problem, Problems, require};
 use crate::moml::read::tree::{ElementId, ElementKind, Tree};
-use crate::moml::read::xml::Tag;
+use tryst_formats::xml::Tag;
 
 /// The most channels that all the ports of a model may have together.
 const MOST_CHANNELS: usize = 1_000_000;
@@ -120,7 +120,7 @@ impl<'a> Connections<'a> {
             found.ok_or_else(|| refuse(format!("no `<relation>` here is named `{name:.80}`")))
         };
         let Some(path) = link.get("port") else {
-            groups.join(relation(link.require("relation1")?)?, relation(link.require("relation2")?)?);
+            groups.join(relation(require(link, "relation1")?)?, relation(require(link, "relation2")?)?);
             return Ok(());
         };
         let (entity, name) = match path.split_once('.') {

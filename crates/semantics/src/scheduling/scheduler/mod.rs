@@ -1,18 +1,22 @@
 //! One resource's scheduler: it decides which job runs on which core, and until when.
 
+mod ranks;
+mod reports;
+mod steps;
+
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::ops::Bound::{Excluded, Unbounded};
 
 use rustc_hash::FxHashMap;
 use tryst_common::mapping::priority_rank;
 use tryst_common::model::ActorId;
-use tryst_common::results::Cutoff;
 use tryst_common::rounding::{Carry, Exact};
-use tryst_common::scheduling::{Discipline, Fact, Rules};
+use tryst_common::scheduling::{Discipline, Fact, Rules, Step};
 use tryst_common::spans::{Activity, Owner, Span};
-use tryst_common::stats::OpenAges;
-use tryst_common::time::{InstantKey, Resolution, Ticks};
+use tryst_common::time::{InstantKey, Ticks};
 
+use self::ranks::Ranks;
 use super::job::{Body, Job};
 use super::slots::Frame;
 use super::spans::{extend_timeline, span_of_job};
@@ -65,6 +69,8 @@ enum JobState {
 struct Entry {
     job: Job,
     key: QueueKey,
+    /// What the rank in its key is made of.
+    ranks: Ranks,
     state: JobState,
     /// When it came into that state.
     since: Ticks,
@@ -86,6 +92,8 @@ struct Core {
     last_owner: Option<Owner>,
     /// The span of its timeline that is still open.
     span: Option<Span>,
+    /// What the last [`Fact::CoreLoad`] said of it.
+    is_reported_busy: bool,
 }
 
 /// What a scheduler wants next.
@@ -119,6 +127,10 @@ pub struct Scheduler {
     pub facts: Vec<Fact>,
     /// The jobs that have ended, until the caller takes them.
     pub ended: Vec<Job>,
+    /// The actors whose jobs have done a step, until the caller takes them.
+    pub stepped: Vec<ActorId>,
+    /// Whether any job has asked for an account. Keeping those costs time.
+    keeps_accounts: bool,
 }
 
 impl Scheduler {
@@ -135,6 +147,8 @@ impl Scheduler {
             reported_busy_cores: 0,
             facts: Vec::new(),
             ended: Vec::new(),
+            stepped: Vec::new(),
+            keeps_accounts: false,
             rules,
         }
     }
@@ -175,7 +189,9 @@ impl Scheduler {
         let key =
             QueueKey { rank, joined: job.arrived, precedence: Precedence::New, tie_break, id: self.serial };
         self.queues[job.slot].insert(key);
-        let entry = Entry { since: job.arrived, job, key, state: JobState::Queued, left: None };
+        self.keeps_accounts |= job.steps.is_some();
+        let ranks = Ranks::new(rank, job.threshold.map(|priority| self.rank_of_ceiling(priority)));
+        let entry = Entry { since: job.arrived, job, key, ranks, state: JobState::Queued, left: None };
         self.entries.insert(key.id, entry);
         key.id
     }
@@ -189,13 +205,24 @@ impl Scheduler {
         if from == JobState::Queued {
             queue.remove(&entry.key);
         }
-        if to == JobState::Queued {
+        if to != JobState::Queued {
+            entry.ranks.is_at_threshold = to == JobState::OnCore;
+            entry.key.rank = entry.ranks.present();
+        } else {
             queue.insert(entry.key);
+        }
+        if let Some(steps) = &mut entry.job.steps {
+            let was_preempted = steps.is_preempted;
+            steps.is_preempted = to == JobState::Queued && (was_preempted || from == JobState::OnCore);
+            // A job that has a core again at the same time has lost nothing.
+            steps.account.preemptions += u32::from(was_preempted && !steps.is_preempted && since < self.now);
         }
         let activity = match from {
             JobState::Queued if entry.left.is_none() => Activity::Ready,
             // A firing that is under way has the spans of what it waits for.
-            JobState::Queued if entry.job.body == Body::Ended => Activity::Preempted,
+            JobState::Queued if entry.job.body.is_at_work() || entry.job.body == Body::Yielding => {
+                Activity::Preempted
+            }
             JobState::Blocked => Activity::Blocked,
             _ => return,
         };
@@ -233,11 +260,18 @@ impl Scheduler {
     /// Notes that a firing has come to an event or to its end, for either of which it needs a core. `carry`
     /// is its task's.
     pub fn set_body(&mut self, id: JobId, body: Body, carry: Carry) {
-        match self.cores.iter().position(|core| core.job == Some(id)) {
+        if self.entries[&id].job.steps.is_some() {
+            return self.set_body_after_steps(id, body, carry);
+        }
+        match self.core_of(id) {
             Some(core) => self.plan_work(id, core, carry),
             None => self.set_state(id, JobState::Queued),
         }
         self.entry(id).job.body = body;
+    }
+
+    fn core_of(&self, id: JobId) -> Option<usize> {
+        self.cores.iter().position(|core| core.job == Some(id))
     }
 
     /// Lets the cores run until `now`, which must not be after [`Self::next_change`].
@@ -246,6 +280,9 @@ impl Scheduler {
         self.now = now.max(before);
         let now = self.now;
         let elapsed = now - before;
+        if self.keeps_accounts && elapsed > 0 {
+            self.count_blocking(elapsed);
+        }
         for (number, core) in (0..).zip(&mut self.cores) {
             let Some(entry) = core.job.and_then(|id| self.entries.get_mut(&id)) else {
                 if self.is_traced {
@@ -262,7 +299,7 @@ impl Scheduler {
                 continue;
             };
             let switched = elapsed.min(core.switching);
-            let is_computing = entry.job.body == Body::Ended;
+            let is_computing = entry.job.body.is_at_work();
             core.switching -= switched;
             if let Some((left, _)) = &mut core.quantum_left {
                 *left = left.saturating_sub(elapsed - switched);
@@ -271,29 +308,28 @@ impl Scheduler {
                 core.work_left.0 = core.work_left.0.saturating_sub(elapsed - switched);
             }
             if self.is_traced {
-                let work = if is_computing { Activity::Running } else { Activity::Stalled };
+                let step = entry.job.steps.as_ref().and_then(|steps| steps.current);
+                let is_stalled = !is_computing || matches!(step, Some((Step::Stall(_), _)));
+                let work = if is_stalled { Activity::Stalled } else { Activity::Running };
                 for (activity, from, to) in
                     [(Activity::Switching, before, before + switched), (work, before + switched, now)]
                 {
                     let mut span = span_of_job(&entry.job, activity, Some(number), from, to);
-                    span.shows_task &= is_computing;
+                    span.shows_task = is_computing && entry.job.ending.is_some();
                     extend_timeline(span, &mut core.span, &mut self.facts);
                 }
             }
-            if is_computing
-                && core.work_left.0 == 0
-                && core.switching == 0
-                && let Some(Entry { mut job, .. }) = core.job.take().and_then(|id| self.entries.remove(&id))
-            {
-                job.carry = core.work_left.1;
-                core.changed = Some((now, job.carry));
+            if !is_computing || core.work_left.0 > 0 || core.switching > 0 {
+                continue;
+            }
+            entry.job.carry = core.work_left.1;
+            core.changed = Some((now, entry.job.carry));
+            if entry.job.body == Body::Working {
+                entry.job.body = Body::StepDone;
+                self.stepped.push(entry.job.owner.actor);
+            } else if let Some(Entry { job, .. }) = core.job.take().and_then(|id| self.entries.remove(&id)) {
                 self.facts.extend(core.span.take().map(Fact::Span));
-                self.facts.push(Fact::Ended {
-                    response: now.saturating_sub(job.released),
-                    is_missed: job.deadline.map(|deadline| i128::from(now) > deadline),
-                    energy: job.energy,
-                    work: job.work,
-                });
+                self.facts.push(reports::ended(&job, now, &self.rules));
                 self.ended.push(job);
             }
         }
@@ -314,8 +350,11 @@ impl Scheduler {
     pub fn next(&mut self, is_stalled: impl Fn(Owner) -> bool) -> Next {
         let (slot, slot_left) = self.slot();
         let is_processor = self.rules.is_processor();
-        let waits_elsewhere =
-            |job: &Job| job.body == Body::UnderWay && !(is_processor && is_stalled(job.owner));
+        let waits_elsewhere = |job: &Job| {
+            matches!(job.body, Body::UnderWay | Body::StepDone)
+                && !(is_processor && is_stalled(job.owner))
+                && !job.steps.as_ref().is_some_and(|steps| steps.is_spinning)
+        };
         // First take the cores from jobs that wait for something else, or whose quantum or slot is over.
         for core in 0..self.cores.len() {
             let Some(id) = self.cores[core].job else { continue };
@@ -337,13 +376,21 @@ impl Scheduler {
             self.vacate(core, to, quantum_end.or(self.carry_of(core)).unwrap_or_default());
         }
         // Then hand cores out, in the order of the queue.
-        while let Some(&key) = self.queues[slot].first() {
+        let mut passed_over = Unbounded;
+        while let Some(&key) = self.queues[slot].range((passed_over, Unbounded)).next() {
             let Entry { job, left, .. } = &self.entries[&key.id];
             if left.is_some() && waits_elsewhere(job) {
                 self.set_state(key.id, JobState::Suspended);
                 continue;
             }
-            let Some(core) = self.core_for(key, job.owner) else { break };
+            let Some(core) = self.core_for(key, job) else {
+                if job.affinity.is_none() {
+                    break;
+                }
+                // A less urgent job may still fit a core that this one cannot use.
+                passed_over = Excluded(key);
+                continue;
+            };
             let switching =
                 if self.cores[core].last_owner == Some(job.owner) { 0 } else { self.rules.switch_cost.ticks };
             let needed = left.unwrap_or(job.work).ticks.saturating_add(switching);
@@ -359,7 +406,7 @@ impl Scheduler {
                 return Next::Resume(job.owner.actor);
             }
         }
-        Next::Nothing
+        if self.keeps_accounts { self.end_a_yield() } else { Next::Nothing }
     }
 
     /// This job, and those that nothing but the rule for choices puts behind it.
@@ -368,8 +415,9 @@ impl Scheduler {
         let stated = |key: &QueueKey| (key.rank, key.joined, key.precedence, key.tie_break.stated);
         let room = self.slot().1.filter(|_| !self.rules.is_preemptive).unwrap_or(Ticks::MAX);
         let fits = move |other: &JobId| {
-            *other == id
-                || self.entries[other].job.work.ticks.saturating_add(self.rules.switch_cost.ticks) <= room
+            let Entry { key, job, .. } = &self.entries[other];
+            let needed = job.work.ticks.saturating_add(self.rules.switch_cost.ticks);
+            *other == id || needed <= room && self.core_for(*key, job).is_some()
         };
         let tied = self.queues[job.slot].range(key..).take_while(move |other| stated(other) == stated(key));
         tied.map(|other| other.id).filter(fits)
@@ -381,9 +429,9 @@ impl Scheduler {
         let Entry { key, job, .. } = self.entry(id);
         job.is_duplicate = false;
         let key = *key;
-        let Job { owner, work, .. } = *job;
+        let work = job.work;
         self.set_state(id, JobState::Suspended);
-        let core = self.core_for(key, owner).filter(|_| takes_core);
+        let core = self.core_for(key, &self.entries[&id].job).filter(|_| takes_core);
         let entry = self.entry(id);
         entry.left = Some(work);
         entry.key.precedence = Precedence::Started;
@@ -406,7 +454,7 @@ impl Scheduler {
         let (ticks, at_end) = core.work_left;
         let has_worked = core.switching == 0;
         let entry = self.entry(id);
-        if has_worked && entry.job.body == Body::Ended {
+        if has_worked && entry.job.body.is_at_work() {
             entry.left = Some(carry.until(ticks, at_end));
         }
         self.set_state(id, to);
@@ -432,7 +480,12 @@ impl Scheduler {
             let mut at_end = carry;
             (at_end.round(quantum.at_least_a_tick()), at_end)
         });
-        self.entry(id).job.carry = carry;
+        let job = &mut self.entry(id).job;
+        job.carry = carry;
+        if let Some(steps) = &mut job.steps {
+            let last_core = steps.last_core.replace(number);
+            steps.account.migrations += u32::from(last_core.is_some_and(|last| last != number));
+        }
         self.plan_work(id, number, carry);
     }
 
@@ -452,11 +505,11 @@ impl Scheduler {
 
     /// The core that a job could have now. That is a free one, if possible the one that its task last had.
     /// Failing that, it is the core of the least urgent job that this one can preempt.
-    fn core_for(&self, key: QueueKey, owner: Owner) -> Option<usize> {
-        let cores = || self.cores.iter().enumerate();
+    fn core_for(&self, key: QueueKey, job: &Job) -> Option<usize> {
+        let cores = || self.cores.iter().enumerate().filter(|&(number, _)| job.may_use(number));
         let free = cores()
             .filter(|(_, core)| core.job.is_none())
-            .min_by_key(|(_, core)| core.last_owner != Some(owner));
+            .min_by_key(|(_, core)| core.last_owner != Some(job.owner));
         let outranked = || {
             let running = cores().filter_map(|(number, core)| Some((self.entries[&core.job?].key, number)));
             running.max().filter(|(worst, _)| self.rules.is_preemptive && key.rank < worst.rank)
@@ -468,7 +521,7 @@ impl Scheduler {
     pub fn next_change(&self) -> Option<Ticks> {
         let ends = self.cores.iter().filter_map(|core| {
             let entry = &self.entries[&core.job?];
-            let work = (entry.job.body == Body::Ended).then_some(core.work_left.0);
+            let work = entry.job.body.is_at_work().then_some(core.work_left.0);
             Some(core.switching.saturating_add(tryst_common::rungs::earliest(
                 work,
                 core.quantum_left.map(|(left, _)| left),
@@ -476,38 +529,5 @@ impl Scheduler {
         });
         let slot_end = self.slot().1.filter(|_| self.busy_cores() > 0 || self.queued() > 0);
         ends.chain(slot_end).min().map(|wait| self.now.saturating_add(wait))
-    }
-
-    fn busy_cores(&self) -> u32 {
-        self.cores.iter().filter(|core| core.job.is_some()).count() as u32
-    }
-
-    /// Adds a fact if the number of busy cores has changed.
-    pub fn note_load(&mut self) {
-        let busy = self.busy_cores();
-        if std::mem::replace(&mut self.reported_busy_cores, busy) != busy {
-            self.facts.push(Fact::BusyCores(busy));
-        }
-    }
-
-    /// Adds the last facts: the spans under way at the `last` time, and the jobs that have not ended.
-    pub fn close(&mut self, last: Ticks, cutoff: Cutoff, resolution: Resolution) {
-        self.run_until(last);
-        self.note_load();
-        self.facts.extend(self.cores.iter_mut().filter_map(|core| core.span.take().map(Fact::Span)));
-        let mut responses = OpenAges::default();
-        let mut missed = None;
-        let mut ids: Vec<_> = self.entries.keys().copied().collect();
-        ids.sort_unstable();
-        for job in ids.iter().map(|id| &self.entries[id].job).filter(|job| !job.is_duplicate) {
-            responses.pool(OpenAges::aged(resolution.time(cutoff.time.saturating_sub(job.released))));
-            if let Some(deadline) = job.deadline {
-                *missed.get_or_insert(0) += u64::from(deadline < cutoff.missed_before.into());
-            }
-        }
-        self.facts.push(Fact::Unfinished { responses, missed });
-        for id in ids {
-            self.set_state(id, JobState::Suspended);
-        }
     }
 }

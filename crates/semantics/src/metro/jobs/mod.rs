@@ -7,7 +7,10 @@
 //! that it proposes there needs a core. An *access* is a job at a bus or a memory that a task waits for; a
 //! firing keeps its processor's core during one.
 
-use std::collections::{BTreeSet, VecDeque};
+mod locks;
+mod steps;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem::{replace, take};
 
 use rustc_hash::FxHashMap;
@@ -23,7 +26,7 @@ use tryst_common::wire::{Decision, JobDetails, Proposed};
 use super::pool::{Candidate, Pool};
 use super::proposal::Place;
 use super::solver::Meeting;
-use crate::scheduling::{Body, Job, JobId, Next, Scheduler, TieBreak};
+use crate::scheduling::{Account, Body, Job, JobId, Next, Scheduler, TieBreak};
 
 /// The position of `FIRE_BEGIN` in a resource's proposal.
 const BEGIN: u32 = 0;
@@ -55,6 +58,8 @@ pub struct Handover {
     pub ended_task: Option<u64>,
     /// The carry with which the task goes on.
     pub carry: Carry,
+    /// At the end of a job with steps: what has delayed it.
+    pub account: Option<Account>,
 }
 
 #[derive(Default)]
@@ -73,6 +78,8 @@ pub struct Jobs {
     /// By actor: the resources on which it has such firings, each with their number.
     firing_counts: FxHashMap<ActorId, SmallVec<[(ActorId, u32); 1]>>,
     accesses: Accesses,
+    /// By resource and job: the rank to which locks have raised it.
+    raised: BTreeMap<(ActorId, JobId), i128>,
 }
 
 /// How many accesses each task waits for. A task that waits for none is not listed.
@@ -226,12 +233,13 @@ impl Jobs {
         Some(&mut resource.scheduler)
     }
 
-    /// Brings a resource's scheduler up to the present, and says whether jobs have ended. The proposals of
-    /// their actors become fresh, so that they can meet the resource's `FIRE_END`.
+    /// Brings a resource's scheduler up to the present, and says whether jobs or steps have ended. The
+    /// proposals of their actors become fresh, so that they can be notified.
     pub fn catch_up(&mut self, pool: &mut Pool, actor: ActorId) -> bool {
         let Some(Resource { scheduler, ended, .. }) = self.resources.get_mut(&actor) else { return false };
         scheduler.run_until(pool.now);
-        let has_ended = !scheduler.ended.is_empty();
+        let has_ended = !scheduler.ended.is_empty() || !scheduler.stepped.is_empty();
+        pool.fresh.append(&mut scheduler.stepped);
         for job in scheduler.ended.drain(..) {
             if is_access(&scheduler.rules, &job) {
                 self.accesses.end(job.owner);
@@ -374,7 +382,7 @@ impl Jobs {
         // Every member is asked, so that each firing that lacks a core joins its queue.
         let mut have_cores = true;
         for &place in &candidate.members {
-            have_cores &= self.has_core_for(pool, place);
+            have_cores &= self.has_core_for(model, pool, place);
         }
         if have_cores && let Some(&resource) = resources_at(pool, candidate, BEGIN).first() {
             self.request(model, pool, candidate, client, resource);
@@ -384,7 +392,7 @@ impl Jobs {
     }
 
     /// Whether an event has the core that it needs if it is inside a firing. If not, the firing queues for one.
-    fn has_core_for(&mut self, pool: &mut Pool, place: Place) -> bool {
+    fn has_core_for(&mut self, model: &Model, pool: &mut Pool, place: Place) -> bool {
         let event = pool.event(place);
         let owner = Owner { actor: place.actor, task: event.job.task };
         let Some(&(resource, job)) = self.firings.get(&owner) else { return true };
@@ -393,7 +401,14 @@ impl Jobs {
             self.end_body(pool, place);
             return true;
         }
-        if event.name.ends_with(END_SUFFIX) || self.scheduler(resource).has_core(job) {
+        if event.job.step.is_some() {
+            return self.is_step_done(model, pool, place, resource, job);
+        }
+        let scheduler = self.scheduler(resource);
+        if event.name.ends_with(END_SUFFIX)
+            || scheduler.has_core(job)
+            || scheduler.job(job).is_some_and(Job::is_aborted)
+        {
             return true;
         }
         // An event whose own job is queued already no longer needs its firing's core.
@@ -577,13 +592,18 @@ impl Jobs {
         for resource in resources_at(pool, candidate, END) {
             let position = self.ended_job(pool, resource, client)?;
             let job = self.resources.get_mut(&resource)?.ended.get_mut(&client.actor)?.remove(position)?;
-            at_end = job.ending.map(|_| Handover { ended_task: Some(job.owner.task), carry: job.carry });
+            let account = job.steps.map(|steps| steps.account);
+            at_end =
+                job.ending.map(|_| Handover { ended_task: Some(job.owner.task), carry: job.carry, account });
         }
         let event = pool.event(client);
+        if event.job.step.is_some() {
+            self.finish_step(Owner { actor: client.actor, task: event.job.task });
+        }
         if event.name != FIRE_BEGIN {
             return at_end;
         }
         let &(resource, job) = self.firings.get(&Owner { actor: client.actor, task: event.job.task })?;
-        Some(Handover { ended_task: None, carry: self.scheduler(resource).job(job)?.carry })
+        Some(Handover { ended_task: None, carry: self.scheduler(resource).job(job)?.carry, account: None })
     }
 }

@@ -1,11 +1,15 @@
 //! Writes a run's summary as text, for the terminal.
 
+mod verdict;
+
+use std::collections::BTreeSet;
 use std::io;
 use std::io::Write;
 
 use tryst_common::results::End;
 use tryst_common::text::{brief, counted, shortened, some_varied};
 
+use self::verdict::{TASK_STATISTICS, write_requirements, write_tasks};
 use crate::outcome::{Counts, Outcome, Window};
 use crate::statistics::{Figures, Histogram};
 use crate::waits::write_ending;
@@ -15,6 +19,7 @@ const LISTED_STATISTICS: usize = 40;
 const LISTED_ACTORS: usize = 20;
 const LISTED_HISTOGRAMS: usize = 3;
 const LISTED_BINS: usize = 25;
+const LONGEST_WARNING: usize = 500;
 const LISTED_WARNINGS: usize = 10;
 const LONGEST_NAME: usize = 60;
 
@@ -31,7 +36,11 @@ pub fn write(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
     if outcome.end == End::Error {
         return Ok(());
     }
+    if !outcome.about.is_empty() {
+        writeln!(out, "{}", outcome.about.replace(char::is_control, " "))?;
+    }
     write_ending(out, outcome)?;
+    write_tasks(out, outcome)?;
     write_statistics(out, outcome)?;
     let (histograms, left_out) = some_varied(&outcome.histograms, |(name, _)| name, LISTED_HISTOGRAMS);
     for (name, histogram) in histograms {
@@ -40,9 +49,10 @@ pub fn write(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
     write_left_out(out, left_out, "histogram")?;
     let (warnings, left_out) = some_varied(&outcome.warnings, |warning| warning, LISTED_WARNINGS);
     for warning in warnings {
-        writeln!(out, "warning: {warning}")?;
+        writeln!(out, "warning: {}", shortened(warning, LONGEST_WARNING))?;
     }
     write_left_out(out, left_out, "warning")?;
+    write_requirements(out, outcome)?;
     let Counts { actors, transfers, choices, delays, iterations, events, .. } = outcome.counts;
     let counts = [
         (actors, "actor"),
@@ -62,7 +72,13 @@ pub fn write(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
 
 fn write_statistics(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
     const HEADING: &str = "statistic";
-    let (statistics, left_out) = some_varied(&outcome.stats, |(name, _)| name, LISTED_STATISTICS);
+    let tasks: BTreeSet<_> = outcome.tasks.iter().map(|task| &*task.name).collect();
+    let is_of_task = |name: &str| {
+        name.rsplit_once('.')
+            .is_some_and(|(owner, figure)| tasks.contains(owner) && TASK_STATISTICS.contains(&figure))
+    };
+    let others = outcome.stats.iter().filter(|(name, _)| !is_of_task(name));
+    let (statistics, left_out) = some_varied(others, |(name, _)| name, LISTED_STATISTICS);
     let shown_per_actor =
         statistics.iter().filter(|(name, _)| outcome.actor_stats.contains_key(*name)).count();
     let actors_each = (2 * LISTED_ACTORS / shown_per_actor.max(1)).min(LISTED_ACTORS);

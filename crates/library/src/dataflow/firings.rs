@@ -1,0 +1,183 @@
+//! The kind `dataflow`: an actor whose firings take and give fixed numbers of tokens.
+
+use std::rc::Rc;
+
+use anyhow::{Context, Result, ensure};
+use tryst_node::api::{
+    Actor, Distribution, FIRE_BEGIN, FIRE_END, FindNeighbour, FromValue, Kind, Link, Params, Port, Proposal,
+    Step, Value,
+};
+
+pub fn dataflow() -> Kind {
+    Kind::configured_shared("dataflow", |params| Settings::read(&params.own()), run)
+        .params(&["cost", "on", "priority"])
+        .events(&[FIRE_BEGIN, FIRE_END])
+        .has_rates()
+        .links(processor_types)
+        .about("Fires whenever its channels have the tokens and the room that their rates ask for.")
+}
+
+/// A duration for each phase of a cycle.
+struct Phases(Vec<Distribution>);
+
+impl FromValue for Phases {
+    fn from_value(value: &Value) -> Result<Self> {
+        let is_list = value.as_table().is_some_and(|table| !table.list().is_empty());
+        if is_list {
+            Vec::from_value(value).map(Self)
+        } else {
+            Ok(Self(vec![Distribution::from_value(value)?]))
+        }
+    }
+}
+
+struct Settings {
+    cost: Option<Phases>,
+    by_processor: Vec<(String, Phases)>,
+    priority: Option<f64>,
+}
+
+impl Settings {
+    fn read(params: &Params) -> Result<Self> {
+        let mut by_processor = Vec::new();
+        if let Some(on) = params.get::<Value>("on")? {
+            let on = on.as_table().filter(|table| table.list().is_empty());
+            for (name, cost) in on.context("`on` must be a table such as { big = 1, little = 3 }")?.named() {
+                by_processor.push((
+                    name.to_owned(),
+                    Phases::from_value(cost).with_context(|| format!("`on.{name}`"))?,
+                ));
+            }
+        }
+        Ok(Self { cost: params.get("cost")?, by_processor, priority: params.get("priority")? })
+    }
+
+    fn draw_cost(&self, actor: &mut Actor, processor: Option<&str>, firing: u64) -> Result<f64> {
+        let own = self.by_processor.iter().find(|(name, _)| Some(name.as_str()) == processor);
+        let Some(Phases(phases)) = own.map(|(_, phases)| phases).or(self.cost.as_ref()) else {
+            ensure!(self.by_processor.is_empty(), "it has no cost for where it is mapped; give it a `cost`");
+            return Ok(0.0);
+        };
+        Ok(in_phase(phases, firing).draw(actor.random()))
+    }
+
+    fn beginning(&self, time: f64) -> Proposal<'static> {
+        let priority = self.priority.map(|priority| ("priority", priority));
+        Proposal::from(FIRE_BEGIN).terms(Value::table(priority.into_iter().chain([("time", time)])))
+    }
+
+    async fn work(&self, actor: &mut Actor, is_mapped: bool, firing: u64) -> Result<()> {
+        if !is_mapped {
+            let time = self.draw_cost(actor, None, firing)?;
+            actor.delay(time).await?;
+        } else if self.by_processor.is_empty() {
+            let time = self.draw_cost(actor, None, firing)?;
+            actor.propose(self.beginning(time)).await?;
+            actor.propose(FIRE_END).await?;
+        } else if let Some(job) = actor.begin_job(self.beginning(0.0)).await? {
+            let time = self.draw_cost(actor, job.processor(), firing)?;
+            job.step(actor, Step::Compute(time), None).await?;
+            job.end(actor).await?;
+        }
+        Ok(())
+    }
+}
+
+fn processor_types(params: &Params, _: FindNeighbour) -> Result<Vec<Link>> {
+    Ok(Settings::read(&params.own())?
+        .by_processor
+        .into_iter()
+        .map(|(name, _)| Link::ProcessorType(name))
+        .collect())
+}
+
+fn in_phase<T>(phases: &[T], firing: u64) -> &T {
+    &phases[(firing % phases.len() as u64) as usize]
+}
+
+/// One end of a channel.
+struct Edge {
+    channel: Port,
+    /// The tokens that a firing takes or gives, by phase.
+    rates: Vec<u64>,
+    /// At an input: the tokens that have arrived and have not been taken.
+    tokens: u64,
+    /// The bytes in a token.
+    size: f64,
+    /// The other end is a dataflow actor too, so one value stands for all the tokens of a firing.
+    is_batched: bool,
+}
+
+impl Edge {
+    fn read_all(actor: &Actor, graph: &Params, key: &str) -> Result<Vec<Self>> {
+        let read = |edge: &Value| {
+            let edge = Params::of_table(edge, &["port", "channel", "rates", "tokens", "size", "is_batched"])?;
+            Ok(Self {
+                channel: actor
+                    .port(&edge.require::<String>("port")?)?
+                    .channel(edge.require::<u64>("channel")? as usize),
+                rates: edge.require("rates")?,
+                tokens: edge.require("tokens")?,
+                size: edge.require("size")?,
+                is_batched: edge.require("is_batched")?,
+            })
+        };
+        graph.require::<Vec<Value>>(key)?.iter().map(read).collect()
+    }
+
+    async fn take(&mut self, actor: &mut Actor, firing: u64) -> Result<()> {
+        let wanted = *in_phase(&self.rates, firing);
+        while self.tokens < wanted {
+            if !self.is_batched {
+                actor.idle();
+            }
+            let value = actor.recv(self.channel).await?;
+            let batch = value.get("tokens").and_then(Value::as_int).filter(|_| self.is_batched);
+            self.tokens += batch.unwrap_or(1) as u64;
+        }
+        self.tokens -= wanted;
+        Ok(())
+    }
+
+    async fn give(&self, actor: &mut Actor, firing: u64) -> Result<()> {
+        let tokens = *in_phase(&self.rates, firing);
+        let (values, each) = if self.is_batched { (tokens.min(1), tokens) } else { (tokens, 1) };
+        let value =
+            Value::table([("tokens", Value::from(each as i64)), ("size", (each as f64 * self.size).into())]);
+        for _ in 0..values {
+            actor.send(self.channel, value.clone()).await?;
+        }
+        Ok(())
+    }
+}
+
+async fn run(mut actor: Actor, settings: Rc<Settings>) -> Result<()> {
+    let graph =
+        actor.params().own().get::<Value>("dataflow")?.context("it cannot be created during a run")?;
+    let graph =
+        Params::of_table(&graph, &["inputs", "outputs", "firings", "lead", "to_meter", "from_meter"])?;
+    let mut inputs = Edge::read_all(&actor, &graph, "inputs")?;
+    let outputs = Edge::read_all(&actor, &graph, "outputs")?;
+    let (firings, lead): (u64, u64) = (graph.require("firings")?, graph.require("lead")?);
+    let to_meter = actor.port(&graph.require::<String>("to_meter")?)?;
+    let from_meter = actor.port(&graph.require::<String>("from_meter")?)?;
+    let is_mapped = actor.is_mapped(FIRE_BEGIN);
+    for iteration in 0u64.. {
+        // Unbounded buffers would let a source run ahead without end.
+        if iteration >= lead {
+            actor.idle();
+            actor.recv(from_meter).await?;
+        }
+        for firing in iteration * firings..(iteration + 1) * firings {
+            for input in &mut inputs {
+                input.take(&mut actor, firing).await?;
+            }
+            settings.work(&mut actor, is_mapped, firing).await?;
+            for output in &outputs {
+                output.give(&mut actor, firing).await?;
+            }
+        }
+        actor.send(to_meter, is_mapped).await?;
+    }
+    Ok(())
+}

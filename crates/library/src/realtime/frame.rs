@@ -1,0 +1,114 @@
+//! The kind `frame`: a message on a bus, with a mailbox in front of it.
+
+use std::rc::Rc;
+
+use anyhow::{Result, ensure};
+use tryst_node::api::{
+    Actor, FIRE_BEGIN, FIRE_END, FindNeighbour, Kind, Link, ParamError, Params, Proposal, Value,
+};
+
+use super::activation::Activation;
+use super::backlog::{Backlog, Ending};
+use super::body::{Peer, names};
+use super::task::find_kind;
+use crate::numbers::non_negative;
+
+pub(crate) fn frame() -> Kind {
+    Kind::configured_shared("frame", |params| FrameSpec::read(&params.own()), run)
+        .inputs(&["in?"])
+        .outputs(&["out?"])
+        .params(&Activation::PARAMS)
+        .params(&["id", "size", "extended", "fd", "brs", "priority", "reads", "to", "record"])
+        .events(&[FIRE_BEGIN, FIRE_END])
+        .links(links)
+        .about("A message on the bus that it is mapped to. It is sent periodically, or for each value that it gets.")
+}
+
+/// The parameters of a `frame`.
+pub struct FrameSpec {
+    /// When it is sent.
+    pub activation: Activation,
+    /// What it tells its bus: `size`, `priority`, and for CAN `id`, `extended`, `fd` and `brs`.
+    pub terms: Vec<(&'static str, Value)>,
+    /// The label whose value it carries when its period releases it.
+    reads: Option<Peer>,
+    /// The tasks that it activates and the labels that it writes, as it arrives.
+    to: Vec<Peer>,
+    records: bool,
+}
+
+impl FrameSpec {
+    /// Reads an actor's own parameters.
+    pub fn read(params: &Params) -> Result<Self> {
+        let id = params.get::<u64>("id")?.map(|id| id as f64);
+        // On any other bus than CAN, the lower identifier still goes first.
+        let priority = params.get("priority")?.or(id.map(|id| -id));
+        let mut terms = Vec::new();
+        for (name, figure) in [("id", id), ("size", non_negative(params, "size")?), ("priority", priority)] {
+            terms.extend(figure.map(|figure| (name, Value::from(figure))));
+        }
+        for name in ["extended", "fd", "brs"] {
+            terms.extend(params.get::<bool>(name)?.map(|flag| (name, Value::from(flag))));
+        }
+        let activation = Activation::read(params)?;
+        let reads = params.get::<String>("reads")?.map(|label| Peer::new("from", &label));
+        ensure!(
+            reads.is_none() || activation.period.is_some(),
+            ParamError::new("reads", "it goes with a `period`")
+        );
+        let mut to = names(params, "to")?;
+        to.sort();
+        to.dedup();
+        let to = to.iter().map(|name| Peer::new("to", name)).collect();
+        Ok(Self { activation, terms, reads, to, records: params.get("record")?.unwrap_or(false) })
+    }
+}
+
+fn links(params: &Params, find: FindNeighbour) -> Result<Vec<Link>> {
+    let spec = FrameSpec::read(&params.own())?;
+    let mut links = vec![Link::TaskRow { deadline: spec.activation.deadline }];
+    if let Some(Peer { name, handle }) = spec.reads {
+        find_kind(find, &name, &["label"])?;
+        links.push(Link::Receive { port: handle, from: name, output: "read" });
+    }
+    for Peer { name, handle } in spec.to {
+        let is_label = find(&name)?.kind.as_deref() == Some("label");
+        let input = if is_label { "write" } else { "in" };
+        links.push(Link::Send { port: handle, to: name, input, is_buffered: !is_label });
+    }
+    Ok(links)
+}
+
+async fn run(actor: Actor, spec: Rc<FrameSpec>) -> Result<()> {
+    let has_output = actor.width("out") > 0;
+    let mut backlog = Backlog::start(actor, &spec.activation, false)?;
+    while let Some(job) = backlog.next_job().await? {
+        let time_left =
+            job.due.map(|due| ("deadline", backlog.actor.to_duration(due - backlog.now()).into()));
+        let actor = &mut backlog.actor;
+        let value = match &spec.reads {
+            Some(label) if job.message.is_nil() => {
+                // A write at this very time is in time.
+                actor.wait_for_deadlock().await?;
+                actor.recv(&label.handle).await?
+            }
+            _ => job.message.clone(),
+        };
+        let terms = Value::table(spec.terms.iter().cloned().chain(time_left));
+        actor
+            .propose(
+                Proposal::from(FIRE_BEGIN).terms(terms).value(value.clone()).released(job.released as u64),
+            )
+            .await?;
+        actor.propose(FIRE_END).await?;
+        backlog.finish(&job, Ending::Done)?;
+        if spec.records {
+            let response = backlog.actor.to_duration(backlog.now() - job.released);
+            backlog.actor.record("response", response).await?;
+        }
+        for port in spec.to.iter().map(|peer| &*peer.handle).chain(has_output.then_some("out")) {
+            backlog.actor.send(port, value.clone()).await?;
+        }
+    }
+    Ok(())
+}
