@@ -35,6 +35,7 @@ mod parallel;
 mod ptides;
 mod ptolemy;
 mod random;
+mod realtime;
 mod resources;
 mod results;
 mod rounding;
