@@ -50,8 +50,11 @@ impl<'a> ItemMaker<'a> {
                 self.item(key, Data::List(table.list().iter().map(|item| self.param("", item)).collect()))
             }
             (Some(table), _) => {
-                let entries = table.named().map(|(name, field)| self.param(name, field));
-                self.item(key, Data::Table(entries.collect()))
+                let mut entries: Vec<_> =
+                    table.named().map(|(name, field)| self.param(name, field)).collect();
+                // A reader then meets the short entries first, such as the one that says what a step does.
+                entries.sort_by_key(|entry| entry.plain().is_none());
+                self.item(key, Data::Table(entries))
             }
             (_, Some(text)) if text.starts_with('=') => self.plain(key, format!("={text}")),
             (_, Some(text)) if seconds(text).is_some() => self.plain(key, format!("={text:?}")),
