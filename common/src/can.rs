@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::mapping::{Terms, term};
+use crate::terms::{Layers, Term};
 use crate::value::Value;
 
 /// The lengths of payload that CAN FD has above 8 bytes. A frame is padded to the next of them.
@@ -37,9 +37,9 @@ pub struct CanFrame {
 
 impl CanFrame {
     /// The frame of `size` bytes that the terms `id`, `extended`, `fd` and `brs` describe.
-    pub fn new(terms: &Terms, size: f64) -> Result<Self> {
-        let flag = |name| terms.as_ref().and_then(|terms| terms.get(name)).and_then(Value::as_bool);
-        let id = term(terms, "id").context("a frame on a CAN bus needs an `id`")?;
+    pub fn new(terms: Layers, size: f64) -> Result<Self> {
+        let flag = |name| terms.other(name).and_then(Value::as_bool);
+        let id = terms.get(Term::Id).context("a frame on a CAN bus needs an `id`")?;
         let is_extended = flag("extended").unwrap_or(false);
         let is_fd = flag("fd").unwrap_or(false);
         let (ids, hint) = if is_extended { (1 << 29, "") } else { (1 << 11, ", unless `extended` is true") };

@@ -6,10 +6,10 @@
 //!
 //! | subject | modules |
 //! |---|---|
-//! | the model | [`model`], [`mapping`], [`ptides`], [`schedule`], [`setup`] |
-//! | values | [`value`], [`hash`] |
+//! | the model | [`model`], [`mapping`], [`terms`], [`ptides`], [`schedule`], [`setup`] |
+//! | values | [`value`], [`hash`], [`sparse`] |
 //! | time | [`time`], [`rounding`], [`rungs`] |
-//! | messages | [`wire`], [`encoding`], and their parts: [`choice`], [`scheduling`], [`spans`] |
+//! | messages | [`wire`], [`encoding`], and their parts: [`choice`], [`node_set`], [`scheduling`], [`spans`] |
 //! | results | [`results`], [`timing`], [`stats`], [`level`], [`totals`], [`waits`], [`progress`] |
 //! | help for the user | [`mistake`], [`text`], [`inputs`] |
 
@@ -27,6 +27,7 @@ pub mod level;
 pub mod mapping;
 pub mod mistake;
 pub mod model;
+pub mod node_set;
 pub mod progress;
 pub mod ptides;
 pub mod results;
@@ -37,7 +38,9 @@ pub mod scheduling;
 pub mod setup;
 mod small_vec;
 pub mod spans;
+pub mod sparse;
 pub mod stats;
+pub mod terms;
 pub mod text;
 pub mod time;
 pub mod timing;

@@ -21,8 +21,37 @@ pub const RETRY: &str = "(retry)";
 /// waits for that.
 pub const END_SUFFIX: &str = ".end";
 
-/// Named figures that go with an event, such as its cost.
-pub type Terms = Option<Arc<Table>>;
+/// What an event's name means to the solvers. It is worked out once, so that they need not compare names.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Role {
+    /// The name means nothing to them.
+    #[default]
+    Plain,
+    /// It is [`FIRE_BEGIN`].
+    FireBegin,
+    /// It is [`FIRE_END`].
+    FireEnd,
+    /// It ends with [`END_SUFFIX`].
+    Ending,
+    /// It is [`RETRY`].
+    Retry,
+}
+
+impl Role {
+    /// The role of the event with this name.
+    pub fn of(name: &str) -> Self {
+        match name {
+            FIRE_BEGIN => Self::FireBegin,
+            FIRE_END => Self::FireEnd,
+            RETRY => Self::Retry,
+            _ if name.ends_with(END_SUFFIX) => Self::Ending,
+            _ => Self::Plain,
+        }
+    }
+}
+
+/// The named values on a line of the mapping, such as `priority=2`.
+pub type Attributes = Option<Arc<Table>>;
 /// The terms that tryst and its resources understand.
 pub const KNOWN_TERMS: [&str; 6] = ["time", "energy", "size", "priority", "deadline", "slot"];
 
@@ -35,22 +64,14 @@ pub const INHERIT: &str = "inherit";
 /// The attribute of an `exclusive:` line that gives the priority at which the lock's holder runs.
 pub const CEILING: &str = "ceiling";
 
-/// The term with this name, if it is there and is a number.
-pub fn term(terms: &Terms, name: &str) -> Option<f64> {
-    terms.as_ref()?.get(name).and_then(Value::as_float)
+/// A line's attribute with this name, if it is there and is a number.
+pub fn term(attributes: &Attributes, name: &str) -> Option<f64> {
+    attributes.as_ref()?.get(name).and_then(Value::as_float)
 }
 
 /// An integer that sorts as the priority does. It relies on a float's bits sorting as its magnitude.
 pub fn priority_rank(priority: f64) -> i128 {
     i128::from(priority.abs().to_bits()) * if priority < 0.0 { -1 } else { 1 }
-}
-
-/// The terms of both sets. Where both have a term, that of `first` counts.
-pub fn overlay(first: &Terms, second: &Terms) -> Terms {
-    match (first, second) {
-        (Some(first), Some(second)) => Some(Arc::new(first.over(second))),
-        _ => first.clone().or_else(|| second.clone()),
-    }
 }
 
 /// Says what is wrong with a known term's value.
@@ -94,7 +115,7 @@ pub struct Constraint {
     /// Its events, in the order written.
     pub events: Vec<EventRef>,
     /// The attributes written on the line, such as `priority=2`.
-    pub terms: Terms,
+    pub terms: Attributes,
     /// Where the line is.
     pub declared: Location,
 }

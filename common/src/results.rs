@@ -77,6 +77,8 @@ pub struct Closing {
     pub time: Ticks,
     /// The output that it had not yet sent.
     pub output: Vec<OutputItem>,
+    /// The iterations of islands that it had not yet sent.
+    pub iterations: Vec<IterationCount>,
     /// Its counts of operations.
     pub tally: Tally,
     /// The hash of each actor's operations.
@@ -124,6 +126,18 @@ impl Closing {
         self.traffic.extend(other.traffic);
         self
     }
+}
+
+/// Iterations that an island has made. An island that is one of several has one of these for each, since
+/// those of several islands at one instant count as one.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct IterationCount {
+    /// The instant that the last of them began.
+    pub instant: Instant,
+    /// How many there were.
+    pub iterations: u64,
+    /// How many events they notified.
+    pub events: u64,
 }
 
 /// Counts of the operations that processes have completed.

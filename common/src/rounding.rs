@@ -48,6 +48,7 @@ impl Exact {
     }
 
     /// The duration of so many parts of a tick, or 0 if they are negative.
+    #[inline]
     pub fn from_parts(parts: i128) -> Self {
         let ticks = nearest_tick(parts.max(0));
         Self {
@@ -103,8 +104,14 @@ impl Latency {
 }
 
 /// The tick nearest to a time that is given in parts.
+#[inline]
 pub fn nearest_tick(parts: i128) -> i128 {
-    (parts + i128::from(PARTS - HALF)).div_euclid(PARTS.into())
+    let fractions = (parts + i128::from(PARTS - HALF)) >> FINE.ilog2();
+    // Nearly every time is small enough for a division in 64 bits, which is many times faster.
+    match i64::try_from(fractions) {
+        Ok(fractions) => fractions.div_euclid(FRACTIONS).into(),
+        Err(_) => fractions.div_euclid(FRACTIONS.into()),
+    }
 }
 
 /// The last time, in parts, that rounds to this tick.
@@ -124,6 +131,7 @@ impl Carry {
     }
 
     /// The carry of a task or core whose exact time is so many parts.
+    #[inline]
     pub fn at(parts: i128) -> Self {
         Self(Exact::from_parts(parts).excess)
     }

@@ -136,7 +136,7 @@ pub enum Fact {
         missed: Option<u64>,
     },
     /// A part of the timeline.
-    Span(Span),
+    Span(Box<Span>),
     /// Why the scheduler cannot run a job. This fails the run.
     Refused(String),
 }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{ActorId, ActorSettings, ActorSpec, ChannelId, ChannelSpec, Model, NodeId};
+use crate::results::End;
+use crate::rungs::Instant;
 use crate::time::Ticks;
 
 /// What the director and the nodes of a run start from.
@@ -14,19 +16,75 @@ pub struct Setup {
     pub model: Arc<Model>,
     /// How many nodes run it.
     pub nodes: u32,
+    /// How many workers those are in. If there are more nodes, worker `n % workers` runs node `n` on a thread.
+    pub workers: u32,
     /// The node that runs each actor.
     pub placement: Arc<Vec<NodeId>>,
-    /// If the nodes are islands: the least latency of the links between them. If not, they keep in step at
-    /// every instant.
-    pub lookahead: Option<Ticks>,
+    /// How the nodes run apart, if they are islands. If not, they keep in step at every instant.
+    pub islands: Option<Islands>,
     /// Whether to measure the wall time that each actor takes.
     pub profiles: bool,
+    /// Whether to measure the wall time that solvers take, for monitoring. That slows them.
+    pub times_solvers: bool,
     /// Only in a node's [share](Self::share), which lacks some channels: the id that each of its channels has
     /// in the whole model, followed by the first id that is unused.
     pub channel_ids: Option<Vec<ChannelId>>,
 }
 
+/// A time on the scale that all islands share: an island's own model time, plus its lag.
+pub type SharedTime = u128;
+
+/// How far islands can run apart.
+///
+/// An island that gets values over a short link runs behind the one that sends them, by its *lag*. On the shared
+/// scale that makes the link longer, so that none takes less than the lookahead.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Islands {
+    /// The least shared time in which one island can act on another.
+    pub lookahead: Ticks,
+    /// Each island's lag. It is empty if none has any.
+    pub lags: Arc<[Ticks]>,
+    /// Whether every island stays behind those that may call `stop()`, and so cannot pass the instant of that.
+    pub follows_stops: bool,
+    /// How and when the run ends, if an earlier pass over it has found that.
+    pub known_end: Option<(End, Instant)>,
+    /// Whether islands put each notified event into their output. If not, they only count them.
+    pub lists_events: bool,
+}
+
+impl Islands {
+    /// How far an island runs behind the shared scale.
+    #[inline]
+    pub fn lag(&self, node: NodeId) -> SharedTime {
+        self.lags.get(node as usize).copied().unwrap_or(0).into()
+    }
+
+    /// An island's time on the shared scale.
+    #[inline]
+    pub fn shared_time(&self, node: NodeId, time: Ticks) -> SharedTime {
+        SharedTime::from(time) + self.lag(node)
+    }
+
+    /// A shared time as an island's own, or the nearest that there is.
+    #[inline]
+    pub fn own_time(&self, node: NodeId, time: SharedTime) -> Ticks {
+        time.saturating_sub(self.lag(node)).try_into().unwrap_or(Ticks::MAX)
+    }
+}
+
 impl Setup {
+    /// Says whether the run's observer takes notified events. Islands are faster if they need not list them.
+    pub fn list_events(&mut self, is_wanted: bool) {
+        if let Some(islands) = &mut self.islands {
+            islands.lists_events = is_wanted || self.model.print_trace;
+        }
+    }
+
+    /// Whether the actors are on more than one node.
+    pub fn is_spread(&self) -> bool {
+        self.nodes > 1 && self.placement.iter().any(|&home| home != self.placement[0])
+    }
+
     /// The node that runs an actor.
     pub fn home(&self, actor: ActorId) -> NodeId {
         self.placement[actor as usize]

@@ -5,24 +5,25 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::results::{Closing, End, Failure, OutputItem};
+use crate::results::{Closing, End, Failure, IterationCount, OutputItem};
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
 
 use crate::choice::{Contender, Policy};
-use crate::mapping::{Name, Terms};
+use crate::mapping::{Name, Role};
 use crate::model::{ActorId, ChannelId, ChannelKind, NodeId};
+use crate::node_set::NodeSet;
 use crate::rounding::Carry;
 use crate::rungs::{Delegation, Instant, Pending, Rung};
 use crate::scheduling::{Fact, Rules, Step};
-use crate::setup::Setup;
+use crate::setup::{Setup, SharedTime};
+use crate::terms::EventTerms;
 use crate::time::{InstantKey, Ticks};
 use crate::totals::TotalChange;
 use crate::value::{Table, Value};
 
 /// The version of the protocol. Processes work together only if it is the same for all. Raise its last number
 /// with any change to a message, or to what a model does.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+7");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+8");
 
 /// The sender or the receiver of a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -59,13 +60,15 @@ impl fmt::Display for Epoch {
 
 /// All that the director and the nodes of a run say to each other.
 ///
-/// The first six are for the loops that carry messages. The others are the protocol proper: a run is a
+/// The first seven are for the loops that carry messages. The others are the protocol proper: a run is a
 /// sequence of [commands](Self::Command), each of which is [acknowledged](Self::Ack) once all that it caused
 /// is done.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Message {
-    /// A worker is listening.
-    Hello,
+    /// A worker is listening. It could run this many nodes, each on a thread of its own.
+    Hello(u32),
+    /// The next message is from the first of these to the second, one of which is a further thread of a worker.
+    Relay(Address, Address),
     /// Gives a worker its share of a run. The worker drops any run that it had.
     Setup(Box<Setup>),
     /// Asks a worker for its [`Self::Load`].
@@ -104,42 +107,43 @@ pub enum Message {
 /// The most nodes that a user can ask for.
 pub const MOST_NODES: u32 = 128;
 
-/// A set of nodes, with a bit for each.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct NodeSet(#[serde(deserialize_with = "crate::small_vec::decode")] SmallVec<[u64; 2]>);
-
-impl NodeSet {
-    /// Adds a node.
-    #[inline]
-    pub fn insert(&mut self, node: NodeId) {
-        let word = node as usize / 64;
-        while self.0.len() <= word {
-            self.0.push(0);
-        }
-        self.0[word] |= 1 << (node % 64);
-    }
-
-    /// Whether the set has a node.
-    #[inline]
-    pub fn contains(&self, node: NodeId) -> bool {
-        self.0.get(node as usize / 64).is_some_and(|word| word >> (node % 64) & 1 == 1)
-    }
-}
-
 /// How many nodes the coordinator commands itself, and each of those in turn.
 const FAN_OUT: usize = 4;
 
-/// A node's part in a rung or a window.
+/// Has some nodes take part in a rung or a window. It goes to the first of them, which passes it on to the others.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Command {
+    /// Counts the director's commands from 1.
+    pub number: u64,
     /// What to do.
     pub directive: Directive,
     /// All the nodes that get this command.
     pub commanded: NodeSet,
-    /// What the ladder has decided for this node's actors.
-    pub decisions: Vec<Decision>,
-    /// The nodes to which this one must pass the command on, each with its own decisions.
-    pub relayed: Vec<(NodeId, Vec<Decision>)>,
+    /// Those of them that this copy is for.
+    pub receivers: NodeSet,
+    /// What the ladder has decided for the actors of those nodes, in the order of the nodes.
+    pub decisions: Vec<(NodeId, Decision)>,
+}
+
+impl Command {
+    /// Sends a few copies, from which a tree of relays reaches all but the first `kept` of the receivers. This one is
+    /// left with the decisions of those.
+    #[inline]
+    pub fn pass_on(&mut self, kept: usize, mut send: impl FnMut(NodeId, Message)) {
+        let mut left = self.receivers.count().saturating_sub(kept);
+        for branches in (1..=FAN_OUT.min(left)).rev() {
+            // Each branch takes an even share of those that are left.
+            let receivers = self.receivers.split_off(left / branches);
+            left -= left / branches;
+            let Some(first) = receivers.first() else { return };
+            let decisions = match self.decisions.partition_point(|&(node, _)| node < first) {
+                0 => std::mem::take(&mut self.decisions),
+                position => self.decisions.split_off(position),
+            };
+            let commanded = self.commanded.clone();
+            send(first, Message::Command(Self { commanded, receivers, decisions, ..*self }));
+        }
+    }
 }
 
 /// What a command has a node do.
@@ -147,35 +151,9 @@ pub struct Command {
 pub enum Directive {
     /// Take this rung, which begins this instant. With a delegation, go on to further rungs alone.
     Rung(Rung, Instant, Option<Delegation>),
-    /// Climb the island's own ladder, at times before this one.
-    Window(Ticks),
-}
-
-impl Directive {
-    /// Sends a few commands, from which a tree of relays reaches every node in `parts`. It leaves `parts`
-    /// empty.
-    #[inline]
-    pub fn spread(
-        self,
-        commanded: &NodeSet,
-        parts: &mut Vec<(NodeId, Vec<Decision>)>,
-        mut send: impl FnMut(NodeId, Message),
-    ) {
-        for branches in (1..=FAN_OUT.min(parts.len())).rev() {
-            // Each branch takes an even share of those that are left: one to command, and the rest to relay to.
-            let relayed = parts.split_off(parts.len() - (parts.len() / branches - 1));
-            let Some((node, decisions)) = parts.pop() else { return };
-            send(
-                node,
-                Message::Command(Command {
-                    directive: self,
-                    commanded: commanded.clone(),
-                    decisions,
-                    relayed,
-                }),
-            );
-        }
-    }
+    /// Climb the island's own ladder, at times before this one. If the run is known to end at an instant, go
+    /// no further than that.
+    Window(SharedTime, Option<Instant>),
 }
 
 /// Something that the ladder has decided, for a node to carry out in a rung.
@@ -196,6 +174,25 @@ pub enum Decision {
         stamp: u64,
         /// The events that are notified, in the order proposed.
         events: Vec<Notification>,
+    },
+    /// Tells an actor that has proposed a whole job, late, that its `FIRE_BEGIN` was notified. The ladder has
+    /// taken its `FIRE_END` as proposed since then.
+    JobBegan {
+        /// The actor.
+        actor: ActorId,
+        /// When that was.
+        time: Ticks,
+        /// The greatest Lamport stamp in that meeting.
+        stamp: u64,
+        /// The carry with which the job began.
+        carry: Carry,
+    },
+    /// Notifies the `FIRE_END` of such a job.
+    JobEnded {
+        /// The actor.
+        actor: ActorId,
+        /// The carry with which it goes on.
+        carry: Carry,
     },
     /// Tells a resource what its scheduler has done.
     Report {
@@ -300,9 +297,18 @@ pub struct Notification {
     /// The value that the partner proposed.
     pub value: Value,
     /// The terms of the partner's event.
-    pub partners_terms: Terms,
+    pub partners_terms: EventTerms,
     /// The cost that the actor must now spend: the event's own terms, or none if a partner serves the event.
-    pub charge: Terms,
+    pub charge: Charge,
+}
+
+/// What an event costs its own actor.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Charge {
+    /// The term `time`.
+    pub time: Option<f64>,
+    /// The term `energy`.
+    pub energy: Option<f64>,
 }
 
 /// What one node tells another about the channels between them.
@@ -359,23 +365,50 @@ pub struct Departure {
 }
 
 /// A node's state as it went idle, and what it has produced since its last report. A node can be set to work,
-/// and so report, more than once in a rung.
+/// and so report, more than once in a rung. Reports that the director need not tell apart are combined on their way.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Report {
-    /// The node that reports.
-    pub node: NodeId,
-    /// Counts the node's reports from 1, since they may reach the director by different paths.
-    pub number: u64,
+    /// The node that reports, or the nodes whose reports have been combined.
+    pub nodes: NodeSet,
+    /// The number of the last command that the node has had, and how many reports it has made since. Reports reach
+    /// the director by different paths, and this gives their order.
+    pub order: (u64, u64),
     /// What the ladder needs to pick the next rung.
     pub status: NodeStatus,
+    /// By how much the numbers of active and of delayed processes have grown.
+    pub census_change: [i64; 2],
     /// The node's new output.
     pub output: Vec<OutputItem>,
+    /// The new iterations of an island.
+    pub iterations: Vec<IterationCount>,
     /// How its actors have changed the totals of levels.
     pub total_changes: Vec<TotalChange>,
-    /// Its counts, for monitoring.
+    /// What it has done since its last report, for monitoring.
     pub counts: NodeCounts,
     /// For how long the node ran processes, for monitoring. The loop that carries the message fills this in.
     pub busy_micros: u32,
+}
+
+impl Report {
+    /// Whether it is the first report of its nodes since they got a command.
+    #[inline]
+    pub fn answers_command(&self) -> bool {
+        self.order.1 == 0
+    }
+
+    /// Takes in the report of other nodes, which must have no input for the ladder.
+    pub fn absorb(&mut self, other: &mut Self) {
+        other.nodes.ranges().for_each(|range| self.nodes.insert(range));
+        self.status.instant = self.status.instant.max(other.status.instant);
+        self.status.pending = self.status.pending.join(other.status.pending);
+        self.census_change =
+            [0, 1].map(|count| self.census_change[count].saturating_add(other.census_change[count]));
+        self.output.append(&mut other.output);
+        self.iterations.append(&mut other.iterations);
+        self.total_changes.append(&mut other.total_changes);
+        self.counts = self.counts.combine(other.counts, u64::saturating_add);
+        self.busy_micros = self.busy_micros.max(other.busy_micros);
+    }
 }
 
 /// What a ladder must know of a node that is idle.
@@ -383,8 +416,6 @@ pub struct Report {
 pub struct NodeStatus {
     /// The last instant that the node has been at.
     pub instant: Instant,
-    /// How its processes wait.
-    pub census: Census,
     /// The rungs in which it has work. An island reports a round for any work that it has at its present
     /// time.
     pub pending: Pending,
@@ -392,7 +423,7 @@ pub struct NodeStatus {
     pub ladder_input: Option<Box<LadderInput>>,
 }
 
-/// A node's counts since the run began, for monitoring.
+/// What a node has done, for monitoring.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct NodeCounts {
     /// Values received.
@@ -409,6 +440,22 @@ pub struct NodeCounts {
     pub solve_micros: u64,
 }
 
+impl NodeCounts {
+    /// Applies an operation, such as adding, to each pair of counts.
+    #[inline]
+    #[must_use]
+    pub fn combine(self, other: Self, operation: impl Fn(u64, u64) -> u64) -> Self {
+        Self {
+            transfers: operation(self.transfers, other.transfers),
+            remote_transfers: operation(self.remote_transfers, other.remote_transfers),
+            rungs: operation(self.rungs, other.rungs),
+            time_deadlocks: operation(self.time_deadlocks, other.time_deadlocks),
+            proposals: operation(self.proposals, other.proposals),
+            solve_micros: operation(self.solve_micros, other.solve_micros),
+        }
+    }
+}
+
 /// How many processes have not finished, and how those are waiting.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Census {
@@ -418,16 +465,6 @@ pub struct Census {
     pub blocked: u64,
     /// Active processes that wait for time, with a timeout, or for a deadlock.
     pub delayed: u64,
-}
-
-impl std::iter::Sum for Census {
-    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
-        parts.fold(Self::default(), |a, b| Self {
-            active: a.active.saturating_add(b.active),
-            blocked: a.blocked.saturating_add(b.blocked),
-            delayed: a.delayed.saturating_add(b.delayed),
-        })
-    }
 }
 
 /// What a node cannot act on without a ladder. Each report has only what is new, except for `contenders`.
@@ -469,6 +506,9 @@ pub struct Proposed {
     pub stamp: u64,
     /// A hash that orders the proposals which were made in the same instant.
     pub tie: u64,
+    /// If it is a *whole job*, a `FIRE_BEGIN` after which the actor does nothing but propose `FIRE_END`: the tie
+    /// that this second proposal will have.
+    pub tie_of_end: Option<u64>,
 }
 
 /// One event of a proposal.
@@ -476,6 +516,8 @@ pub struct Proposed {
 pub struct ProposedEvent {
     /// Its name, without the actor's.
     pub name: Name,
+    /// What that name means to the solvers.
+    pub role: Role,
     /// The value that its partner gets.
     pub value: Value,
     /// The earliest time at which it may be notified. It is never before the time of the proposal.
@@ -487,7 +529,7 @@ pub struct ProposedEvent {
     /// Whether its actor will spend the partner's cost.
     pub serves: bool,
     /// Its cost and other figures.
-    pub terms: Terms,
+    pub terms: EventTerms,
     /// What a scheduler needs if the event meets a resource.
     pub job: JobDetails,
 }

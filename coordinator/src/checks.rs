@@ -34,7 +34,7 @@ pub fn output(model: &Model, items: &[OutputItem]) -> Checked {
 /// `times` are the model times that a node can be at under the last command.
 #[inline]
 pub fn report(model: &Model, nodes: usize, times: &RangeInclusive<Ticks>, report: &Report) -> Checked {
-    require((report.node as usize) < nodes, "it has a report from a node that does not exist")?;
+    require(report.nodes.is_well_formed(nodes as u32), "it has a report from a node that does not exist")?;
     let instant = &report.status.instant;
     let is_possible = instant.is_reachable() && times.contains(&instant.time);
     require(is_possible, "it has a report from an instant that no node can be at")?;

@@ -6,18 +6,21 @@ use std::mem::take;
 use std::ops::RangeInclusive;
 
 use tryst_common::model::NodeId;
+use tryst_common::node_set::NodeSet;
 use tryst_common::progress::Progress;
 use tryst_common::results::{Closing, End};
-use tryst_common::rungs::{Delegation, Instant, Rung};
+use tryst_common::rungs::{Instant, Pending, Rung};
 use tryst_common::setup::Setup;
 use tryst_common::time::Ticks;
-use tryst_common::wire::{Address, Census, Decision, Directive, Message, NodeCounts, NodeSet, Report};
+use tryst_common::wire::{Address, Census, Command, Directive, Message, NodeCounts, Report};
 use tryst_semantics::Clock;
 use tryst_semantics::ladder::{Halt, Ladder};
 use tryst_semantics::metro::Solver;
 use tryst_semantics::steering::Path;
 
 use crate::checks::{self, Checked, require};
+use crate::iterations::IslandIterations;
+use crate::node_tree::NodeTree;
 use crate::observer::Observer;
 use crate::outcome::{Ending, Outcome};
 use crate::output::Output;
@@ -62,21 +65,30 @@ pub struct Director {
     sole_node: Option<NodeId>,
     /// The model times that a node can be at under the present command.
     possible_times: RangeInclusive<Ticks>,
-    /// The nodes that the next command is for, each with its decisions. It is kept for its allocation.
-    parts: Vec<(NodeId, Vec<Decision>)>,
+    /// How many commands it has given.
+    commands: u64,
+    /// How many nodes have had the present command, and have no report on it among those applied.
+    unanswered: usize,
+    /// The rungs in which each node has work, as of its last report. Islands leave it unused.
+    pending: NodeTree<Pending>,
     /// The reports that have come since the last quiescence.
     reports: Vec<Report>,
-    nodes: Vec<NodeRecord>,
+    /// The numbers of active and of delayed processes, and the counts of all nodes, as of the last quiescence.
+    census: [i64; 2],
+    counts: NodeCounts,
+    /// For each node: whether it has sent its last message.
+    has_closed: Vec<bool>,
     output: Output,
+    island_iterations: IslandIterations,
     level_totals: LevelTotals,
     /// The output before this instant is complete, and can be delivered.
     watermark: Instant,
     /// The run pauses at the first quiescence at which it has made this many iterations.
     pause_at: u64,
-    /// Whether a delegation ends at the node's first output.
-    is_prompt: bool,
     /// How the run ends, from the moment that the director knows.
     end: Option<End>,
+    /// See [`Self::overshot_end`].
+    overshot_end: Option<(End, Instant)>,
     /// The last messages of the nodes that have closed.
     closings: Vec<Closing>,
     /// Why the run is over at once, without the nodes' last messages.
@@ -84,36 +96,33 @@ pub struct Director {
     outbox: VecDeque<(NodeId, Message)>,
 }
 
-/// What the director has had from one node.
-#[derive(Clone, Copy, Default)]
-struct NodeRecord {
-    /// How many of its reports have been applied, and the counts in the last of them.
-    reports: u64,
-    counts: NodeCounts,
-    /// It has had a command, and none of its reports has been applied since.
-    owes_report: bool,
-    has_closed: bool,
-}
-
 impl Director {
     /// Starts a run, so that the first commands are ready to be polled. The nodes must have been given their
     /// shares of the same setup. `solvers` are the user's own, and there can be none if the nodes are islands.
     pub fn new(setup: &Setup, solvers: Vec<Box<dyn Solver>>) -> Self {
         let mut director = Self {
-            ladder: Ladder::new(setup.model.clone(), setup.nodes, &setup.placement, solvers),
-            windows: setup.lookahead.map(|lookahead| Windows::new(setup.nodes, lookahead)),
+            ladder: match setup.islands {
+                Some(_) => Ladder::above_islands(setup.model.clone(), setup.nodes),
+                None => Ladder::new(setup.model.clone(), setup.nodes, &setup.placement, solvers),
+            },
+            windows: setup.islands.clone().map(|islands| Windows::new(setup, islands)),
             awaited: Vec::new(),
             sole_node: None,
             possible_times: 0..=0,
-            parts: Vec::new(),
+            commands: 0,
+            unanswered: 0,
+            pending: NodeTree::new(setup.nodes, Pending::default()),
             reports: Vec::new(),
-            nodes: vec![NodeRecord::default(); setup.nodes as usize],
+            census: [0; 2],
+            counts: NodeCounts::default(),
+            has_closed: vec![false; setup.nodes as usize],
             output: Output::default(),
+            island_iterations: IslandIterations::default(),
             level_totals: LevelTotals::default(),
             watermark: Instant::default(),
             pause_at: u64::MAX,
-            is_prompt: false,
             end: None,
+            overshot_end: None,
             closings: Vec::new(),
             abort: None,
             outbox: VecDeque::new(),
@@ -136,11 +145,6 @@ impl Director {
         self.output.spill_store = Some(store);
     }
 
-    /// Has a node with a delegation report as soon as it has output, so that an observer can pause the run there.
-    pub fn be_prompt(&mut self) {
-        self.is_prompt = true;
-    }
-
     /// Takes the next message to send, with its receiver.
     #[inline]
     pub fn poll_message(&mut self) -> Option<(NodeId, Message)> {
@@ -154,32 +158,40 @@ impl Director {
 
     /// How many Metro II iterations the run has made.
     pub fn iterations(&self) -> u64 {
-        self.ladder.metro.iterations + self.output.island_iterations
+        self.ladder.metro.iterations + self.island_iterations.iterations
+    }
+
+    fn events(&self) -> u64 {
+        self.ladder.metro.events + self.island_iterations.events
     }
 
     fn census(&self) -> Census {
-        self.windows.as_ref().map_or_else(|| self.ladder.census(), Windows::census)
+        let [active, delayed] = self.census.map(|count| count.max(0) as u64);
+        Census { active, blocked: active.saturating_sub(delayed), delayed }
+    }
+
+    /// How the run ends if no process can ever go on.
+    fn end_without_work(&self) -> End {
+        if self.census().active == 0 { End::Finished } else { End::Deadlock }
     }
 
     /// The run's counts, as of the last quiescence.
     pub fn progress(&self) -> Progress {
         let Census { active, blocked, delayed } = self.census();
-        let with_nodes = |own: u64, count: fn(&NodeCounts) -> u64| {
-            self.nodes.iter().map(|node| count(&node.counts)).fold(own, u64::saturating_add)
-        };
-        let islands_solving = with_nodes(0, |counts| counts.solve_micros) as f64 / 1e6;
+        let counts = self.counts;
+        let islands_solving = counts.solve_micros as f64 / 1e6;
         Progress {
             time: self.time(),
             active,
             blocked,
             delayed,
-            rungs: with_nodes(self.ladder.rungs, |counts| counts.rungs),
-            time_deadlocks: with_nodes(self.ladder.time_deadlocks, |counts| counts.time_deadlocks),
-            transfers: with_nodes(0, |counts| counts.transfers),
-            remote_transfers: with_nodes(0, |counts| counts.remote_transfers),
-            proposals: with_nodes(self.ladder.metro.proposals, |counts| counts.proposals),
+            rungs: self.ladder.rungs.saturating_add(counts.rungs),
+            time_deadlocks: self.ladder.time_deadlocks.saturating_add(counts.time_deadlocks),
+            transfers: counts.transfers,
+            remote_transfers: counts.remote_transfers,
+            proposals: self.ladder.metro.proposals.saturating_add(counts.proposals),
             iterations: self.iterations(),
-            events: self.output.events,
+            events: self.events(),
             solve_seconds: self.ladder.solve_time().as_secs_f64() + islands_solving,
         }
     }
@@ -197,6 +209,7 @@ impl Director {
             Message::Ack(mut reports) => {
                 for report in &mut reports {
                     self.output.add(take(&mut report.output))?;
+                    self.island_iterations.add(take(&mut report.iterations));
                 }
                 self.reports.append(&mut reports);
                 self.awaited.retain(|&other| other != node);
@@ -214,7 +227,8 @@ impl Director {
             }
             Message::Closed(mut closing) => {
                 self.output.add(take(&mut closing.output))?;
-                self.nodes[node as usize].has_closed = true;
+                self.island_iterations.add(take(&mut closing.iterations));
+                self.has_closed[node as usize] = true;
                 self.closings.push(*closing);
             }
             Message::Abort(why) => self.abort = Some(why),
@@ -227,12 +241,12 @@ impl Director {
     #[inline]
     fn check(&self, node: NodeId, message: &Message) -> Checked {
         let model = &self.ladder.model;
-        let is_open = || self.nodes.get(node as usize).is_some_and(|record| !record.has_closed);
+        let is_open = || self.has_closed.get(node as usize) == Some(&false);
         match message {
             Message::Ack(reports) => {
                 require(self.awaited.contains(&node), "it acknowledges a command that was not sent")?;
                 reports.iter().try_for_each(|report| {
-                    checks::report(model, self.nodes.len(), &self.possible_times, report)
+                    checks::report(model, self.has_closed.len(), &self.possible_times, report)
                 })
             }
             Message::Output(items, _) => {
@@ -287,8 +301,11 @@ impl Director {
         // No node has a part in a rung in which only a timed event falls due, so the next follows at once.
         while self.is_paused() {
             let time = self.ladder.instant.time;
-            let horizon = self.ladder.model.horizon();
-            let rung = self.ladder.climb(horizon);
+            let model = &self.ladder.model;
+            let horizon = model.horizon();
+            self.ladder.metro.lists_events =
+                model.print_trace || model.print_debug || observer.wants_events();
+            let rung = self.ladder.climb(self.pending.all(), horizon);
             if !self.ladder.metro.transitions.is_empty() {
                 self.deliver(observer)?;
                 self.output.trace(&self.ladder.model, time, &mut self.ladder.metro.transitions, observer)?;
@@ -298,8 +315,9 @@ impl Director {
                     self.refuse("a node", "it asks to be woken in the past")
                 }
                 Ok(rung) => self.take_rung(rung),
+                Err(Halt::NoWork) => self.close(self.end_without_work(), time),
                 Err(Halt::End(end)) => self.close(end, time),
-                Err(Halt::Horizon(_)) => self.close(End::StopTime, horizon - 1),
+                Err(Halt::Horizon(_) | Halt::LastInstant) => self.close(End::StopTime, horizon - 1),
             }
         }
         Ok(())
@@ -321,7 +339,13 @@ impl Director {
     /// Whether no more messages are needed, so that [`Self::finish`] can be called.
     #[inline]
     pub fn is_over(&self) -> bool {
-        self.closings.len() == self.nodes.len() || self.abort.is_some()
+        self.closings.len() == self.has_closed.len() || self.abort.is_some()
+    }
+
+    /// If islands may have run past the end that `stop()` or `iterations` has set: that end, and its instant.
+    /// This director then has no outcome. The run must be made again, with that as its setup's `known_end`.
+    pub fn overshot_end(&self) -> Option<(End, Instant)> {
+        self.overshot_end
     }
 
     /// Whether a node has given up, or has sent a message that makes no sense.
@@ -353,6 +377,7 @@ impl Director {
                 _ => Instant::NEVER,
             };
         }
+        self.island_iterations.count_until(self.watermark, self.ladder.model.iterations);
         self.deliver(observer)
     }
 
@@ -403,7 +428,7 @@ impl Director {
             output_hash: self.output.hash(),
             census: self.census(),
             iterations: self.iterations(),
-            events: self.output.events,
+            events: self.events(),
         }
     }
 
@@ -414,8 +439,15 @@ impl Director {
             self.refuse("a node", problem);
             return Ok(());
         }
-        match &self.windows {
+        match &mut self.windows {
             Some(windows) => {
+                let (counted, limit) = (&mut self.island_iterations, self.ladder.model.iterations);
+                counted.count_until(windows.watermark(), limit);
+                if let Some(last) =
+                    counted.last.filter(|_| limit.is_some_and(|limit| counted.iterations >= limit))
+                {
+                    windows.note_end(last, End::Iterations, None);
+                }
                 self.watermark = windows.watermark();
                 self.ladder.instant = Instant::at(windows.time());
             }
@@ -429,24 +461,30 @@ impl Director {
 
     #[inline]
     fn apply_reports(&mut self) -> Checked {
-        self.reports.sort_unstable_by_key(|report| (report.node, report.number));
-        for Report { node, number, status, counts, total_changes, .. } in self.reports.drain(..) {
-            let record = &mut self.nodes[node as usize];
-            record.reports += 1;
-            require(number == record.reports, "one of its reports is missing or repeated")?;
-            record.counts = counts;
-            record.owes_report = false;
+        let order = |report: &Report| (report.order, report.nodes.first());
+        self.reports.sort_unstable_by_key(order);
+        require(self.reports.is_sorted_by(|a, b| order(a) < order(b)), "one of its reports is repeated")?;
+        for report in self.reports.drain(..) {
+            if report.order == (self.commands, 0) {
+                self.unanswered = self.unanswered.wrapping_sub(report.nodes.count());
+            }
+            let Report { nodes, mut status, census_change, counts, total_changes, .. } = report;
+            self.census = [0, 1].map(|count| self.census[count].saturating_add(census_change[count]));
+            self.counts = self.counts.combine(counts, u64::saturating_add);
             self.level_totals.add(total_changes);
-            match &mut self.windows {
-                Some(windows) => windows.take_status(node, status),
-                None => self.ladder.take_status(node, status),
+            if let Some(windows) = &mut self.windows {
+                windows.take_status(&nodes, status);
+                continue;
+            }
+            self.pending.set(&nodes, status.pending);
+            self.ladder.follow(&status.instant);
+            self.ladder.drop_contenders(&nodes);
+            if let Some((node, input)) = nodes.first().zip(status.ladder_input.as_mut()) {
+                self.ladder.take_input(node, input);
             }
         }
         // A node that did not report would seem to have the same work still, and be commanded for ever.
-        require(
-            self.nodes.iter().all(|record| !record.owes_report),
-            "a command is acknowledged without a report",
-        )
+        require(self.unanswered == 0, "a command is acknowledged without a report")
     }
 
     /// Commands the nodes that have a part in the rung which the ladder has just taken. The others hear
@@ -454,47 +492,56 @@ impl Director {
     #[inline]
     fn take_rung(&mut self, rung: Rung) {
         let instant = self.ladder.instant;
-        for (node, state) in (0..).zip(&mut self.ladder.node_states) {
-            if state.pending.takes_part(rung, instant.time) || !state.decisions.is_empty() {
-                self.parts.push((node, take(&mut state.decisions)));
-            }
+        let mut nodes = self.pending.select(|pending| pending.takes_part(rung, instant.time));
+        self.ladder.decisions.sort_by_key(|&(node, _)| node);
+        for own in self.ladder.decisions.chunk_by(|a, b| a.0 == b.0) {
+            nodes.insert(own[0].0..own[0].0 + 1);
         }
-        let delegation = match self.parts[..] {
-            [(node, _)] if rung != Rung::Start && self.iterations() < self.pause_at => {
-                self.ladder.delegation(node, self.ladder.model.horizon())
+        let delegation = match nodes.only() {
+            Some(node) if rung != Rung::Start && self.iterations() < self.pause_at => {
+                self.ladder.delegation(self.pending.all_but(node), self.ladder.model.horizon())
             }
             _ => None,
         };
-        let delegation =
-            delegation.map(|delegation| Delegation { until_output: self.is_prompt, ..delegation });
         let last_delegated = delegation.map_or(0, |delegation| delegation.horizon.saturating_sub(1));
         self.possible_times = instant.time..=instant.time.max(last_delegated);
-        self.command(Directive::Rung(rung, instant, delegation));
+        self.command(nodes, Directive::Rung(rung, instant, delegation));
     }
 
     fn open_window(&mut self) {
         let Some(windows) = &self.windows else { return };
-        let is_backlogged = self.output.is_backlogged() || self.level_totals.is_backlogged();
-        match windows.open(&self.ladder.model, is_backlogged, |node| self.parts.push((node, Vec::new()))) {
-            NextWindow::Until(end) => {
+        let is_backlogged = self.output.is_backlogged()
+            || self.level_totals.is_backlogged()
+            || self.island_iterations.is_backlogged();
+        match windows.open(is_backlogged, self.end_without_work()) {
+            NextWindow::Until(nodes, end, last) => {
                 // An island that a batch sets to work reports from wherever an earlier window left it.
                 self.possible_times = 0..=self.ladder.model.horizon() - 1;
-                self.command(Directive::Window(end));
+                self.command(nodes, Directive::Window(end, last));
             }
             NextWindow::RunEnds(end, time) => self.close(end, time),
+            NextWindow::Overshot(end, instant) => {
+                self.overshot_end = Some((end, instant));
+                self.close(End::Interrupted, instant.time);
+            }
         }
     }
 
-    /// Sends a command to the nodes in `parts`.
+    /// Sends these nodes a command, with the ladder's decisions.
     #[inline]
-    fn command(&mut self, directive: Directive) {
-        let mut commanded = NodeSet::default();
-        for &(node, _) in &self.parts {
-            commanded.insert(node);
-            self.nodes[node as usize].owes_report = true;
-        }
-        self.sole_node = if let [(node, _)] = self.parts[..] { Some(node) } else { None };
-        directive.spread(&commanded, &mut self.parts, |node, command| {
+    fn command(&mut self, nodes: NodeSet, directive: Directive) {
+        self.commands += 1;
+        self.unanswered = nodes.count();
+        self.sole_node = nodes.only();
+        let decisions = take(&mut self.ladder.decisions);
+        let mut command = Command {
+            number: self.commands,
+            directive,
+            commanded: nodes.clone(),
+            receivers: nodes,
+            decisions,
+        };
+        command.pass_on(0, |node, command| {
             self.outbox.push_back((node, command));
             self.awaited.push(node);
         });
@@ -506,8 +553,11 @@ impl Director {
         self.end = Some(end);
         self.ladder.instant = Instant::after_all_at(time);
         self.ladder.close(end, time);
-        for (node, state) in (0..).zip(&mut self.ladder.node_states) {
-            let decisions = take(&mut state.decisions);
+        let mut by_node: Vec<_> = self.has_closed.iter().map(|_| Vec::new()).collect();
+        for (node, decision) in self.ladder.decisions.drain(..) {
+            by_node[node as usize].push(decision);
+        }
+        for (node, decisions) in (0..).zip(by_node) {
             self.outbox.push_back((node, Message::Close { time, end, decisions }));
         }
     }

@@ -70,7 +70,8 @@ pub trait Observer {
         Ok(())
     }
 
-    /// Whether to call [`Self::event`] at all. Giving `false` makes a run with many events a little faster.
+    /// Whether to call [`Self::event`] at all. Giving `false` makes a run with many events faster. `Simulation::run` asks
+    /// once, as it begins.
     fn wants_events(&self) -> bool {
         true
     }

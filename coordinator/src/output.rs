@@ -36,11 +36,9 @@ pub struct Output {
     hash: u64,
     /// A buffer for the names of actors.
     name: String,
-    /// How many notified events have been delivered.
-    pub events: u64,
     /// How many iterations of islands have been delivered. Those of several islands at one instant count as
     /// one, so that iterations have the same numbers as on one node.
-    pub island_iterations: u64,
+    island_iterations: u64,
     /// The instant of the last of those iterations.
     last_iteration: Option<Instant>,
 }
@@ -66,7 +64,6 @@ impl Default for Output {
             spills: Vec::new(),
             hash: 0,
             name: String::new(),
-            events: 0,
             island_iterations: 0,
             last_iteration: None,
         }
@@ -202,7 +199,7 @@ impl Output {
         })
     }
 
-    /// Counts an event and hands it over, if it is notified. It also prints what `print_trace` and
+    /// Hands an event over, if it is notified. It also prints what `print_trace` and
     /// `print_debug` ask for.
     #[inline]
     fn event(&mut self, model: &Model, change: EventChange, observer: &mut dyn Observer) -> io::Result<()> {
@@ -219,7 +216,6 @@ impl Output {
             let text = format!("iteration {iteration}: {event} {word}");
             self.record(model, time, actor, PRINT, &text.into(), observer)?;
         }
-        self.events += u64::from(status == Status::Notified);
         if status != Status::Notified || !observer.wants_events() {
             return Ok(());
         }

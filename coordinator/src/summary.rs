@@ -51,7 +51,10 @@ pub struct Facts {
     pub seed: u64,
     /// How many nodes ran it.
     pub nodes: u32,
-    /// How actors were placed on nodes; `None` in one process.
+    /// How many threads ran it on each node, if more than one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub threads: Option<u32>,
+    /// How actors were placed on nodes or threads; `None` on one thread.
     pub placement: Option<String>,
     /// On several nodes: what limits their speed.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,28 +1,50 @@
 //! Picks the windows of time in which islands run.
 //!
-//! Nothing that an island does reaches another sooner than the lookahead. So from the earliest work that
-//! any island has, all may climb their own ladders for that long without hearing from each other.
+//! On the scale of time that they share, nothing that an island does reaches another sooner than the lookahead.
+//! So from the earliest work that any island has, all may climb their own ladders for that long without hearing
+//! from each other.
 
-use tryst_common::model::{Model, NodeId};
+use tryst_common::node_set::NodeSet;
 use tryst_common::results::{End, Failure};
 use tryst_common::rungs::Instant;
+use tryst_common::setup::{Islands, Setup, SharedTime};
 use tryst_common::time::Ticks;
-use tryst_common::wire::{Census, NodeStatus};
+use tryst_common::wire::NodeStatus;
+
+use crate::node_tree::{NodeTree, Summary};
 
 pub struct Windows {
-    lookahead: Ticks,
-    islands: Vec<Island>,
+    spacing: Islands,
+    /// Whether the actors are on more than one island.
+    is_spread: bool,
+    /// The first time that the run does not reach.
+    horizon: Ticks,
+    islands: NodeTree<NextWork>,
+    /// The latest time that any island has come to.
+    latest_time: Ticks,
     /// The earliest end that any island has come to. Another that lags may still come to an earlier one.
     first_end: Option<IslandEnd>,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Island {
-    /// The model time that it is at.
-    time: Ticks,
-    /// The instant at which it next has work. Its output before that is complete.
-    next: Instant,
-    census: Census,
+/// When an island next has work, or the first of several does.
+#[derive(Clone, Copy)]
+struct NextWork {
+    /// The output before this instant is complete.
+    instant: Instant,
+    /// That work's shared time and its instant, unless the run ends before it.
+    due: (SharedTime, Instant),
+}
+
+const NEVER_DUE: (SharedTime, Instant) = (SharedTime::MAX, Instant::NEVER);
+
+impl Summary for NextWork {
+    fn none() -> Self {
+        Self { instant: Instant::NEVER, due: NEVER_DUE }
+    }
+
+    fn join(self, other: Self) -> Self {
+        Self { instant: self.instant.min(other.instant), due: self.due.min(other.due) }
+    }
 }
 
 struct IslandEnd {
@@ -31,44 +53,77 @@ struct IslandEnd {
     failure: Option<Failure>,
 }
 
+impl IslandEnd {
+    /// Sorts ends as a ladder finds them: at one instant a failure comes first, and then a `stop()`.
+    fn order(&self) -> (Instant, bool, &Option<Failure>, bool) {
+        (self.instant, self.failure.is_none(), &self.failure, self.end != End::Stopped)
+    }
+}
+
 pub enum NextWindow {
-    /// The islands may run at times before this one.
-    Until(Ticks),
+    /// These islands may run at times before this one, and no further than the run's last instant if that is known.
+    Until(NodeSet, SharedTime, Option<Instant>),
     /// There is no next window, since the run ends in this way at this time.
     RunEnds(End, Ticks),
+    /// The run ends in this way at this instant, but an island may have gone beyond it.
+    Overshot(End, Instant),
 }
 
 impl Windows {
-    pub fn new(nodes: u32, lookahead: Ticks) -> Self {
-        Self { lookahead, islands: vec![Island::default(); nodes as usize], first_end: None }
-    }
-
-    /// Takes in an island's status at the end of a window.
-    pub fn take_status(
-        &mut self,
-        node: NodeId,
-        NodeStatus { instant, census, pending, ladder_input }: NodeStatus,
-    ) {
-        let next = if pending.round { instant } else { pending.wake.map_or(Instant::NEVER, Instant::at) };
-        self.islands[node as usize] = Island { time: instant.time, next, census };
-        let Some(input) = ladder_input else { return };
-        if let Some(end) = input.end
-            && self
-                .first_end
-                .as_ref()
-                .is_none_or(|first| (instant, &input.failure) < (first.instant, &first.failure))
-        {
-            self.first_end = Some(IslandEnd { instant, end, failure: input.failure });
+    pub fn new(setup: &Setup, spacing: Islands) -> Self {
+        let at_start = |lag| NextWork { instant: Instant::default(), due: (lag, Instant::default()) };
+        let mut islands = NodeTree::new(setup.nodes, at_start(0));
+        for node in 0..spacing.lags.len() as u32 {
+            islands.set(&NodeSet::of(node), at_start(spacing.lag(node)));
+        }
+        Self {
+            is_spread: setup.is_spread(),
+            horizon: setup.model.horizon(),
+            islands,
+            latest_time: 0,
+            first_end: spacing.known_end.map(|(end, instant)| IslandEnd { instant, end, failure: None }),
+            spacing,
         }
     }
 
-    pub fn census(&self) -> Census {
-        self.islands.iter().map(|island| island.census).sum()
+    /// Notes that the run ends at this instant, unless it ends sooner. The other islands must catch up with that,
+    /// and need go no further.
+    pub fn note_end(&mut self, instant: Instant, end: End, failure: Option<Failure>) {
+        let new = IslandEnd { instant, end, failure };
+        if self.first_end.as_ref().is_none_or(|first| new.order() < first.order()) {
+            self.first_end = Some(new);
+            self.islands.update(&|next| {
+                if next.instant > instant { NextWork { due: NEVER_DUE, ..next } } else { next }
+            });
+        }
+    }
+
+    fn last_instant(&self) -> Option<Instant> {
+        self.first_end.as_ref().map(|first| first.instant)
+    }
+
+    /// Takes in the status of some islands at the end of a window. They must all have the same lag.
+    pub fn take_status(
+        &mut self,
+        nodes: &NodeSet,
+        NodeStatus { instant, pending, ladder_input }: NodeStatus,
+    ) {
+        let next = if pending.round { instant } else { pending.wake.map_or(Instant::NEVER, Instant::at) };
+        let is_due = next.time < self.horizon && self.last_instant().is_none_or(|last| next <= last);
+        let shared = self.spacing.shared_time(nodes.first().unwrap_or(0), next.time);
+        self.islands
+            .set(nodes, NextWork { instant: next, due: if is_due { (shared, next) } else { NEVER_DUE } });
+        self.latest_time = self.latest_time.max(instant.time);
+        if let Some(input) = ladder_input
+            && let Some(end) = input.end
+        {
+            self.note_end(instant, end, input.failure);
+        }
     }
 
     /// The earliest instant at which any island has work.
     fn earliest_work(&self) -> Instant {
-        self.islands.iter().map(|island| island.next).min().unwrap_or(Instant::NEVER)
+        self.islands.all().instant
     }
 
     /// The output before this instant is complete, and is not beyond the run's end.
@@ -85,7 +140,7 @@ impl Windows {
 
     /// The run's time: the latest that an island has come to, but none at which another still has work before.
     pub fn time(&self) -> Ticks {
-        self.islands.iter().map(|island| island.time).max().unwrap_or(0).min(self.watermark().time)
+        self.latest_time.min(self.watermark().time)
     }
 
     /// Takes the run's failure. A failure counts only once every island has passed its instant, since
@@ -95,38 +150,45 @@ impl Windows {
         self.first_end.as_mut().filter(|first| first.instant < earliest_work)?.failure.take()
     }
 
-    /// Works out the next window, and calls `take_part` for each island that has work in it. If the director
-    /// `is_backlogged`, only the slowest islands run, so that the output of the others does not pile up.
-    pub fn open(&self, model: &Model, is_backlogged: bool, mut take_part: impl FnMut(NodeId)) -> NextWindow {
-        let earliest = self.earliest_work();
-        let limit = match &self.first_end {
-            Some(first) if earliest > first.instant => {
-                return NextWindow::RunEnds(first.end, first.instant.time);
-            }
-            // The others must catch up with the island that has ended, and need go no further.
-            Some(first) => first.instant.time + 1,
-            None if earliest == Instant::NEVER => {
-                let end = if self.census().active == 0 { End::Finished } else { End::Deadlock };
-                return NextWindow::RunEnds(end, self.time());
-            }
-            None if earliest.time >= model.horizon() => {
-                return NextWindow::RunEnds(End::StopTime, model.horizon() - 1);
-            }
-            None => model.horizon(),
+    /// Whether the statistics may hold what an island did after the run had come to this end.
+    fn may_have_overshot(&self, end: End) -> bool {
+        let was_unforeseen = match end {
+            End::Stopped => !self.spacing.follows_stops,
+            End::Iterations => true,
+            // A run that has failed has no statistics.
+            _ => false,
         };
-        let lookahead_after = |time: Ticks| time.saturating_add(self.lookahead).min(limit);
-        let mut taking_part = 0;
-        let mut others_earliest = Ticks::MAX;
-        for (node, Island { next, .. }) in (0..).zip(&self.islands) {
-            if next.time < lookahead_after(earliest.time) && (!is_backlogged || *next == earliest) {
-                take_part(node);
-                taking_part += 1;
-            } else {
-                others_earliest = others_earliest.min(next.time);
-            }
+        was_unforeseen && self.is_spread && self.spacing.known_end.is_none()
+    }
+
+    /// Works out the next window. If the director `is_backlogged`, only the slowest islands run, so that the output
+    /// of the others does not pile up. `without_work` is the run's end if no island has any work left.
+    pub fn open(&self, is_backlogged: bool, without_work: End) -> NextWindow {
+        let earliest = self.islands.all().due;
+        if earliest == NEVER_DUE {
+            return self.end(without_work);
         }
+        let lookahead_after = |time: SharedTime| time.saturating_add(self.spacing.lookahead.into());
+        let taking_part = self.islands.select(|next| {
+            next.due.0 < lookahead_after(earliest.0) && (!is_backlogged || next.due == earliest)
+        });
         // An island that runs alone can be reached only from the others' own work, or by an answer to what it
         // sends. It shortens its window itself when it sends something.
-        NextWindow::Until(lookahead_after(if taking_part == 1 { others_earliest } else { earliest.time }))
+        let from = taking_part.only().map_or(earliest.0, |node| self.islands.all_but(node).due.0);
+        NextWindow::Until(taking_part, lookahead_after(from), self.last_instant())
+    }
+
+    /// How the run ends, now that no island has work before that.
+    fn end(&self, without_work: End) -> NextWindow {
+        match &self.first_end {
+            Some(first) if self.may_have_overshot(first.end) => {
+                NextWindow::Overshot(first.end, first.instant)
+            }
+            Some(first) => NextWindow::RunEnds(first.end, first.instant.time),
+            None if self.earliest_work() != Instant::NEVER => {
+                NextWindow::RunEnds(End::StopTime, self.horizon - 1)
+            }
+            None => NextWindow::RunEnds(without_work, self.time()),
+        }
     }
 }

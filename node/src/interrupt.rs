@@ -25,7 +25,9 @@ const OVER_CAP: u8 = 4;
 #[derive(Clone, Debug, Default)]
 pub struct Interrupt(Arc<Shared>);
 
+/// A node writes to this all the time, so it shares no cache line with that of another thread.
 #[derive(Debug, Default)]
+#[repr(align(128))]
 struct Shared {
     flags: AtomicU8,
     /// The `pthread_t` of each thread that has a [`Subscription`].
@@ -114,6 +116,11 @@ impl Watchdog {
     /// The actor whose script is running at this moment.
     pub fn running_script(&self) -> Option<ActorId> {
         self.0.0.running_script.load(Ordering::Relaxed).checked_sub(1)
+    }
+
+    /// The actor that is running, or that ran last.
+    pub fn last_resumed(&self) -> ActorId {
+        self.0.last_resumed()
     }
 
     /// Whether the run has been asked to end.

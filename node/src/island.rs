@@ -4,9 +4,10 @@
 use std::mem::take;
 use std::time::Duration;
 
-use tryst_common::results::{Closing, End};
-use tryst_common::rungs::{Delegation, Pending, Rung, earliest};
-use tryst_common::setup::Setup;
+use tryst_common::model::NodeId;
+use tryst_common::results::{Closing, End, IterationCount};
+use tryst_common::rungs::{Delegation, Instant, Pending, Rung, earliest};
+use tryst_common::setup::{Islands, Setup, SharedTime};
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
 use tryst_common::wire::{Decision, LadderInput, NodeCounts, NodeStatus};
@@ -16,10 +17,19 @@ use crate::executor::Executor;
 use crate::kernel::Kernel;
 
 pub struct Island {
+    node: NodeId,
+    islands: Islands,
+    is_only_island: bool,
     ladder: Ladder,
     state: State,
+    /// The end of its last window.
+    window_end: SharedTime,
     /// It has work to do in its present window, and has not been recalled.
     pub is_climbing: bool,
+    /// Its iterations since its last report.
+    iterations: Vec<IterationCount>,
+    /// The ladder's counts of iterations and events, as far as those have gone into `iterations`.
+    counted: (u64, u64),
 }
 
 #[derive(Clone, Copy)]
@@ -30,13 +40,28 @@ enum State {
     Busy,
     /// It has done all that its window allows. Its next work is at this time, or only when a value arrives.
     Waiting(Option<Ticks>),
+    /// It has done all that comes before the run's end, which another island has found.
+    CaughtUp,
     Ended(End),
 }
 
 impl Island {
-    pub fn new(setup: &Setup) -> Self {
-        let ladder = Ladder::new(setup.model.clone(), 1, &[], Vec::new());
-        Self { ladder, state: State::New, is_climbing: false }
+    pub fn new(node: NodeId, setup: &Setup, islands: Islands) -> Self {
+        let mut ladder = Ladder::new(setup.model.clone(), 1, &[], Vec::new());
+        if !islands.lists_events {
+            ladder.metro.only_count_events(&setup.model);
+        }
+        Self {
+            node,
+            islands,
+            is_only_island: setup.nodes == 1,
+            ladder,
+            state: State::New,
+            window_end: 0,
+            is_climbing: false,
+            iterations: Vec::new(),
+            counted: (0, 0),
+        }
     }
 
     /// Has its ladder time the solvers.
@@ -44,14 +69,17 @@ impl Island {
         self.ladder.set_clock(clock);
     }
 
-    /// Lets the island run up to, but not including, the time `end`.
-    pub fn open_window(&mut self, executor: &mut Executor, end: Ticks) {
+    /// Lets the island run up to, but not including, the time `end`, and no further than the instant `last`.
+    pub fn open_window(&mut self, executor: &mut Executor, end: SharedTime, last: Option<Instant>) {
+        self.window_end = end;
+        self.ladder.last_instant = last.unwrap_or(Instant::NEVER);
+        let limit = self.ladder.model.horizon().min(self.ladder.last_instant.time.saturating_add(1));
         let mut kernel = executor.kernel.borrow_mut();
-        kernel.set_window_end(end);
+        kernel.set_window_end(self.islands.own_time(self.node, end).min(limit));
         kernel.set_delegation(None);
         if let State::New = self.state {
             kernel.enter(self.ladder.instant);
-            kernel.take_rung(Rung::Start, Vec::new());
+            kernel.take_rung(Rung::Start, &mut Vec::new());
         }
         if !matches!(self.state, State::Ended(_)) {
             self.state = State::Busy;
@@ -59,46 +87,77 @@ impl Island {
         }
     }
 
-    /// Runs processes and takes rungs, within a budget. With `until_output`, the window closes after the first
-    /// model time that has output.
-    pub fn work(&mut self, executor: &mut Executor, mut budget: usize, until_output: bool) {
-        while self.is_climbing {
-            budget = executor.run(budget);
-            if executor.kernel.borrow().has_work() || executor.is_interrupted() {
-                return;
+    /// Runs processes and takes rungs, within a budget. With `until_output`, it stops climbing as soon as it has
+    /// left an instant that has output.
+    pub fn work(&mut self, executor: &mut Executor, budget: usize, until_output: bool) {
+        if self.is_climbing {
+            executor.run_island(budget, |kernel| self.climb(kernel, until_output));
+        }
+    }
+
+    /// At quiescence: takes the next rung, and says whether to go on climbing.
+    #[inline(never)]
+    fn climb(&mut self, kernel: &mut Kernel, until_output: bool) -> bool {
+        let pending = kernel.inform(&mut self.ladder);
+        let must_report = until_output && kernel.has_output();
+        let window_end = kernel.window_end();
+        let rung = match self.ladder.climb(pending, window_end) {
+            Ok(rung) => rung,
+            Err(halt) => {
+                self.state = match halt {
+                    Halt::Horizon(time) => State::Waiting(Some(time)),
+                    Halt::LastInstant => State::CaughtUp,
+                    Halt::NoWork => State::Waiting(None),
+                    Halt::End(end) => State::Ended(end),
+                };
+                self.is_climbing = false;
+                return false;
             }
-            self.climb(executor, until_output);
-            if budget == 0 {
-                return;
+        };
+        kernel.begin_instant(self.ladder.instant);
+        if self.ladder.metro.iterations != self.counted.0 {
+            self.note_iteration(kernel);
+        }
+        let delegation = self.ladder.delegation(Pending::default(), window_end);
+        kernel.set_delegation(delegation.map(|delegation| Delegation { until_output, ..delegation }));
+        kernel.take_rung(rung, &mut self.ladder.decisions);
+        self.is_climbing = !must_report;
+        self.is_climbing
+    }
+
+    #[inline]
+    fn note_iteration(&mut self, kernel: &mut Kernel) {
+        let Ladder { metro, instant, .. } = &mut self.ladder;
+        let events = metro.events - self.counted.1;
+        self.counted = (metro.iterations, metro.events);
+        match self.iterations.last_mut() {
+            Some(last) if self.is_only_island => {
+                last.instant = *instant;
+                last.iterations += 1;
+                last.events += events;
+            }
+            _ => self.iterations.push(IterationCount { instant: *instant, iterations: 1, events }),
+        }
+        if !metro.transitions.is_empty() {
+            for (_, actor, event, _) in metro.transitions.drain(..) {
+                kernel.add_output(0, actor, event, Value::Nil);
             }
         }
     }
 
-    /// At quiescence: takes the next rung, or stops climbing if the window has none.
-    fn climb(&mut self, executor: &mut Executor, until_output: bool) {
-        let ladder = &mut self.ladder;
-        let mut kernel = executor.kernel.borrow_mut();
-        ladder.take_status(0, kernel.status());
-        let mut window_end = kernel.window_end();
-        if until_output && kernel.has_output() {
-            window_end = window_end.min(ladder.instant.time + 1);
-            kernel.set_window_end(window_end);
-        }
-        self.state = match ladder.climb(window_end) {
-            Ok(rung) => {
-                kernel.enter(ladder.instant);
-                for (_, actor, event, _) in ladder.metro.transitions.drain(..) {
-                    kernel.add_output(0, actor, event, Value::Nil);
-                }
-                let delegation = ladder.delegation(0, window_end);
-                kernel.set_delegation(delegation.map(|delegation| Delegation { until_output, ..delegation }));
-                return kernel.take_rung(rung, take(&mut ladder.node_states[0].decisions));
-            }
-            Err(Halt::Horizon(time)) => State::Waiting(Some(time)),
-            Err(Halt::End(End::Finished | End::Deadlock)) => State::Waiting(None),
-            Err(Halt::End(end)) => State::Ended(end),
-        };
-        self.is_climbing = false;
+    /// The islands with this lag that wake before the time which this gives will all have work in the next window.
+    pub fn next_window_reach(&self, node: NodeId) -> (SharedTime, Ticks) {
+        let reach = self.window_end.saturating_add(self.islands.lookahead.into());
+        // After a window without a limit, no more can be said than that equal times go together.
+        (
+            self.islands.lag(node),
+            if reach == SharedTime::MAX { 0 } else { self.islands.own_time(node, reach) },
+        )
+    }
+
+    /// Its iterations since the last call.
+    pub fn take_iterations(&mut self) -> Vec<IterationCount> {
+        take(&mut self.iterations)
     }
 
     /// The status for the coordinator, which needs only to know when the island next has work, or how it has ended.
@@ -110,6 +169,7 @@ impl Island {
             State::Waiting(wake) => {
                 (Pending { wake: earliest(wake, partial_status.pending.wake), ..Pending::default() }, None)
             }
+            State::CaughtUp => (Pending::default(), None),
             State::Ended(end) => {
                 let ladder_input = LadderInput {
                     end: Some(end),
@@ -133,7 +193,7 @@ impl Island {
     /// Ends its ladder at the time `last`, and gives the schedulers' final reports to their processors.
     pub fn close(&mut self, end: End, last: Ticks) -> Vec<Decision> {
         self.ladder.close(end, last);
-        take(&mut self.ladder.node_states[0].decisions)
+        self.ladder.decisions.drain(..).map(|(_, decision)| decision).collect()
     }
 
     /// Adds what only its solvers know, such as the events that still wait, to the node's last message.

@@ -44,6 +44,7 @@
 
 pub mod api;
 pub mod binding;
+mod combining;
 mod executor;
 mod interrupt;
 mod island;

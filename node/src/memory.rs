@@ -42,13 +42,13 @@ pub struct MemoryWatch {
 }
 
 impl MemoryWatch {
-    /// Starts the watching thread. The node may take `cap` bytes, and the process's other work `beside` more.
+    /// Starts the watching thread. The nodes with these `interrupts` may take `cap` bytes, and the process's other work `beside` more.
     /// If the process has to be ended, `before_exit` is first called with the reason.
     pub fn start(
         cap: usize,
         beside: usize,
         model: Arc<Model>,
-        interrupt: Interrupt,
+        interrupts: Vec<Interrupt>,
         before_exit: impl FnOnce(String) + Send + 'static,
     ) -> Self {
         let (stop, stopped) = channel();
@@ -59,7 +59,7 @@ impl MemoryWatch {
             let Ok(statm) = File::open("/proc/self/statm") else { return };
             while let Some(taken) = private_bytes(&statm) {
                 if taken > exit_above {
-                    let actor = interrupt.last_resumed();
+                    let actor = interrupts.first().map_or(0, Interrupt::last_resumed);
                     let culprit = if (actor as usize) < model.actors.len() {
                         format!("as `{}` ran", model.name(actor))
                     } else {
@@ -69,7 +69,7 @@ impl MemoryWatch {
                     // Exit handlers must not run while the node's thread does.
                     signal_hook::low_level::exit(1);
                 } else if taken > abort_above {
-                    interrupt.report_over_cap();
+                    interrupts.iter().for_each(Interrupt::report_over_cap);
                 }
                 let seconds = abort_above.saturating_sub(taken) as f64 / FASTEST_GROWTH;
                 let pause = Duration::from_secs_f64(seconds.clamp(SHORTEST_PAUSE, LONGEST_PAUSE));

@@ -1,18 +1,20 @@
 //! A node's side of the protocol. Messages go in and come out, and it does no I/O.
 
 use std::collections::VecDeque;
-use std::mem::take;
+use std::mem::{replace, take};
 use std::time::Duration;
 
 use anyhow::Result;
 use tryst_common::model::{ActorId, NodeId};
+use tryst_common::node_set::NodeSet;
 use tryst_common::results::{Cutoff, End};
 use tryst_common::rungs::Instant;
 use tryst_common::setup::Setup;
 use tryst_common::time::{END_OF_TIME, Ticks};
-use tryst_common::wire::{Address, Batch, Command, Decision, Directive, Message, NodeSet, Report};
+use tryst_common::wire::{Address, Batch, Command, Decision, Directive, Message, NodeCounts, Report};
 use tryst_semantics::termination::Engagement;
 
+use crate::combining::combine;
 use crate::executor::Executor;
 use crate::interrupt::Interrupt;
 use crate::island::Island;
@@ -58,7 +60,10 @@ pub struct Node {
     early_batches: Vec<(Address, Batch)>,
     /// The reports of the nodes that this one has engaged. They go on with its own.
     collected: Vec<Report>,
-    reports_made: u64,
+    /// The order of this node's next report.
+    next_report: (u64, u64),
+    /// Its census and its counts as of its last report.
+    reported: ([i64; 2], NodeCounts),
     outbox: VecDeque<(Address, Message)>,
     is_closed: bool,
 }
@@ -79,27 +84,37 @@ impl Node {
             node_count: setup.nodes,
             executor: Executor::new(setup, id, registry, interrupt, memory_cap)?,
             engagement: Engagement::default(),
-            island: setup.lookahead.map(|_| Box::new(Island::new(setup))),
+            island: setup.islands.clone().map(|islands| Box::new(Island::new(id, setup, islands))),
             is_prompt: false,
             has_started: false,
             commanded: NodeSet::default(),
             early_batches: Vec::new(),
             collected: Vec::new(),
-            reports_made: 0,
+            next_report: (0, 1),
+            reported: Default::default(),
             outbox: VecDeque::new(),
             is_closed: false,
         })
     }
 
-    /// Gives the node a monotonic clock, with which it times its processes for a profile, and its solvers.
-    /// Without one those times are 0. No result depends on it.
+    /// Gives the node a monotonic clock, with which it times its processes for a profile. Without one those
+    /// times are 0. No result depends on it.
     #[must_use]
     pub fn with_clock(mut self, clock: fn() -> Duration) -> Self {
         self.executor.clock = clock;
-        if let Some(island) = &mut self.island {
-            island.set_clock(clock);
-        }
         self
+    }
+
+    /// Has an island time its solvers too, which slows them.
+    pub fn time_solvers(&mut self) {
+        if let Some(island) = &mut self.island {
+            island.set_clock(self.executor.clock);
+        }
+    }
+
+    /// Makes the only node of a run an island, as `setup` says. It must not have had a command yet.
+    pub fn become_island(&mut self, setup: &Setup) {
+        self.island = setup.islands.clone().map(|islands| Box::new(Island::new(self.id, setup, islands)));
     }
 
     /// Takes a message from the coordinator or from another node. One that makes no sense aborts the run.
@@ -125,16 +140,17 @@ impl Node {
     }
 
     #[inline(always)]
-    fn handle_command(&mut self, from: Address, command: Command) -> Result<(), &'static str> {
-        let Command { directive, commanded, decisions, mut relayed } = command;
-        if !relayed.iter().all(|&(node, _)| self.is_peer(node)) {
-            return Err("a command is to be passed on to a node that is no peer of this one");
+    fn handle_command(&mut self, from: Address, mut command: Command) -> Result<(), &'static str> {
+        if !command.receivers.is_well_formed(self.node_count) || command.receivers.first() != Some(self.id) {
+            return Err("a command is not for this node, or is to be passed on to one that does not exist");
         }
         self.engage(from)?;
-        directive.spread(&commanded, &mut relayed, |node, command| {
+        command.pass_on(1, |node, command| {
             self.engagement.sent();
             self.outbox.push_back((Address::Node(node), command));
         });
+        let Command { number, directive, commanded, decisions, .. } = command;
+        self.next_report = (number, 0);
         match (directive, &mut self.island) {
             (Directive::Rung(rung, instant, mut delegation), None) => {
                 self.enter(instant, commanded)?;
@@ -144,9 +160,9 @@ impl Node {
                 self.executor.kernel.borrow_mut().set_delegation(delegation);
                 self.executor.take_rung(rung, decisions);
             }
-            (Directive::Window(end), Some(island)) => island.open_window(&mut self.executor, end),
+            (Directive::Window(end, last), Some(island)) => island.open_window(&mut self.executor, end, last),
             (Directive::Rung(..), Some(_)) => return Err("an island is told to take a rung"),
-            (Directive::Window(_), None) => return Err("a node that is no island is given a window"),
+            (Directive::Window(..), None) => return Err("a node that is no island is given a window"),
         }
         if !self.early_batches.is_empty() {
             for (from, batch) in take(&mut self.early_batches) {
@@ -188,6 +204,9 @@ impl Node {
     fn handle_ack(&mut self, reports: Vec<Report>) -> Result<(), &'static str> {
         if !self.engagement.acknowledged() {
             return Err("an acknowledgement has come for which nothing was sent");
+        }
+        if !reports.iter().all(|report| report.nodes.is_well_formed(self.node_count)) {
+            return Err("a report is of nodes that do not exist");
         }
         self.collected.extend(reports);
         Ok(())
@@ -253,7 +272,7 @@ impl Node {
     pub fn work(&mut self, budget: usize) {
         match &mut self.island {
             Some(island) => island.work(&mut self.executor, budget, self.is_prompt),
-            None => _ = self.executor.run(budget),
+            None => self.executor.run(budget),
         }
         self.flush();
     }
@@ -362,16 +381,23 @@ impl Node {
         if !output.is_empty() {
             self.is_prompt = false;
         }
-        self.reports_made += 1;
+        let census = kernel.census();
+        let (old_census, old_counts) = replace(&mut self.reported, (census, counts));
         self.collected.push(Report {
-            node: self.id,
-            number: self.reports_made,
+            nodes: NodeSet::of(self.id),
+            order: self.next_report,
             status,
+            census_change: [census[0] - old_census[0], census[1] - old_census[1]],
             output,
+            iterations: self.island.as_deref_mut().map(Island::take_iterations).unwrap_or_default(),
             total_changes: kernel.take_total_changes(),
-            counts,
+            counts: counts.combine(old_counts, u64::saturating_sub),
             busy_micros: 0,
         });
+        self.next_report.1 += 1;
+        if self.collected.len() > 1 {
+            combine(&mut self.collected, self.island.as_deref());
+        }
         self.outbox.push_back((parent, Message::Ack(take(&mut self.collected))));
     }
 
@@ -400,9 +426,11 @@ impl Node {
         closing.time = time;
         for report in self.collected.drain(..) {
             closing.output.extend(report.output);
+            closing.iterations.extend(report.iterations);
             closing.total_changes.extend(report.total_changes);
         }
-        if let Some(island) = &self.island {
+        if let Some(island) = &mut self.island {
+            closing.iterations.extend(island.take_iterations());
             island.complete(&self.executor.kernel.borrow(), &mut closing);
         }
         self.outbox.push_back((Address::Coordinator, Message::Closed(Box::new(closing))));

@@ -61,7 +61,11 @@ pub struct RunArgs {
     /// Run on N worker processes on this machine, or with --cluster on N of its nodes
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MOST_NODES)))]
     pub nodes: Option<u32>,
-    /// How actors are shared among nodes: auto, round-robin or random:K
+    /// Run on N threads of this process [default: one, and more if a long run gains by them]
+    #[arg(long, value_name = "N", conflicts_with_all = ["nodes", "cluster"])]
+    #[arg(value_parser = value_parser!(u32).range(1..=i64::from(MOST_NODES)))]
+    pub threads: Option<u32>,
+    /// How actors are shared among nodes or threads: auto, round-robin or random:K
     #[arg(long, default_value_t)]
     pub placement: Placement,
     /// Balance `auto` by the work that an earlier run measured

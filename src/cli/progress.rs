@@ -75,4 +75,8 @@ impl Watcher for ProgressWatcher {
     fn on_busy_actors(&mut self, busy: Vec<ActorId>) {
         self.standstill.on_busy_actors(busy);
     }
+
+    fn on_slow_placement(&mut self, note: &str) {
+        self.standstill.on_slow_placement(note);
+    }
 }

@@ -16,8 +16,8 @@ use tryst_runtime::meters::Meter;
 use tryst_runtime::model::ModelInternals;
 use tryst_runtime::monitor::{BusyClock, Metrics, Slot, http};
 use tryst_runtime::replay::AttemptEnd;
-use tryst_runtime::simulation::run_watched;
 use tryst_runtime::sockets::runtime;
+use tryst_runtime::watched::WatchedRun;
 use tryst_runtime::workers::Workers;
 
 use super::args::RunArgs;
@@ -125,13 +125,13 @@ fn simulate(
         thread::spawn(move || serve_metrics(port, metrics, meter, is_in_process));
         true
     };
-    let mut parallel = None;
+    let parallel;
     let mut homes = Arc::default();
+    let mut threads = None;
     let mut watcher = ProgressWatcher::new(model.spec().clone(), args.nodes.is_none().then(|| meter.clone()));
     let finish = if let Some(nodes) = args.nodes {
-        monitor(false);
-        let mut plan = Plan::new(model, args.placement, nodes);
-        plan.watcher = Some(&mut watcher);
+        let mut plan = Plan::new(model, args.placement, nodes).watched_by(&mut watcher);
+        plan.times_solvers = monitor(false);
         let finish = Workers {
             count: nodes,
             script_memory: model.script_memory(),
@@ -148,14 +148,19 @@ fn simulate(
         parallel = plan.advice;
         finish
     } else {
-        AttemptEnd::Completed(run_watched(
+        let run = WatchedRun {
             model,
+            threads: args.threads,
+            placement: args.placement,
             interrupt,
-            &mut watcher,
-            terminal::warn,
-            monitor(true),
-            &mut streams,
-        )?)
+            watcher: &mut watcher,
+            warn: terminal::warn,
+            times_solvers: monitor(true),
+        };
+        let finished = run.run(&mut streams)?;
+        threads = Some(finished.threads).filter(|&threads| threads > 1);
+        parallel = finished.advice;
+        finished.end
     };
     terminal::clear_progress();
     let (AttemptEnd::Completed(outcome) | AttemptEnd::Abandoned(outcome)) = &finish;
@@ -164,7 +169,8 @@ fn simulate(
         model: model.spec().name.clone(),
         seed: model.spec().seed,
         nodes: args.nodes.unwrap_or(1),
-        placement: args.nodes.map(|_| args.placement.to_string()),
+        threads,
+        placement: args.nodes.or(threads).map(|_| args.placement.to_string()),
         parallel: parallel.clone(),
         wall_seconds: started.elapsed().as_secs_f64(),
         recoveries,
@@ -178,6 +184,7 @@ fn simulate(
         complete_folder(folder, model.spec(), &homes, &summary, args.report)?;
     }
     if let Some(advice) = parallel
+        && args.nodes.or(args.threads).is_some()
         && !args.output.json
         && !matches!(outcome.end, End::Error | End::Interrupted)
     {

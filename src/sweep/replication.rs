@@ -66,6 +66,9 @@ impl Sweep {
         if let Some(config) = &self.cluster {
             let folder_hash = hash::named(0, folder.canonicalize()?.as_os_str().as_bytes());
             command.arg("--cluster").arg(config).arg(format!("--for-sweep={folder_hash:016x}/{key}/{seed}"));
+        } else if !point.arguments.iter().any(|word| word.as_bytes().starts_with(b"--nodes")) {
+            // The sweep keeps the cores busy with other runs.
+            command.arg("--threads=1");
         }
         let messages = tempfile::tempfile()?;
         command.args(&point.arguments).stdin(Stdio::null()).stdout(Stdio::piped());

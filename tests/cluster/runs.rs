@@ -63,6 +63,21 @@ fn every_sort_of_model_gives_what_it_gives_in_one_process() {
 }
 
 #[test]
+fn a_node_runs_islands_on_its_spare_slots() {
+    let mut cluster = Cluster::start("", "c1");
+    for node in ["n1", "n2"] {
+        cluster.join(node, &[("NODE_SLOTS", "2")]);
+    }
+    let has_cores = std::thread::available_parallelism().unwrap().get() > 1;
+    let phold = format!("{} --set n=40 --set duration=3 --set work=100000", project("configs/bench/phold.toml").display());
+    for nodes in [1, 2] {
+        let ran = cluster.tryst(&format!("run {phold} --cluster c.toml --nodes {nodes} --json --out out"));
+        cluster.assert_same_as_alone(&ran, &phold);
+        assert_eq!(ran.summary()["run"]["threads"].as_u64(), has_cores.then_some(2), "on {nodes} nodes");
+    }
+}
+
+#[test]
 fn sweeps_reports_and_schedules_work_as_they_do_in_one_process() {
     let cluster = Cluster::start("", "c1 n1 n2");
     std::os::unix::fs::symlink(project("configs"), cluster.desk.path("configs")).unwrap();

@@ -129,7 +129,7 @@ fn a_mapping_that_cannot_be_met_names_the_event_its_partner_and_the_line() {
     let desk = Desk::new().with("m.toml", model).with("m.map", "# one line\na.e b.f").with("free.map", "");
     let ran = desk.tryst("run m.toml");
     assert_has(&ran.stdout, "a.e needs b.f (m.map:2)");
-    assert_eq!(ran.stdout, desk.tryst("run m.toml --nodes 2").stdout);
+    assert_eq!(ran.stdout, desk.tryst("run m.toml --nodes 2 --placement round-robin").stdout);
     assert_eq!(desk.tryst("run m.toml --json --mapping free.map").summary()["end"], "finished");
 }
 

@@ -37,7 +37,9 @@ fn a_circle_names_each_task_with_its_line_and_what_it_holds_and_wants() {
         "model.stop_time = 9\n{}",
         script(&format!("{OPPOSITE}\nwhile true do delay(2) spawn(r.acquire, r) end"))
     );
-    let ran = Desk::new().with("m.toml", model).tryst("run m.toml --fail-on-deadlock --nodes 2");
+    let ran = Desk::new()
+        .with("m.toml", model)
+        .tryst("run m.toml --fail-on-deadlock --nodes 2 --placement round-robin");
     assert_eq!(ran.status, Some(3));
     assert_has(
         &ran.stdout,

@@ -150,6 +150,8 @@ fn assert_same_on_workers(nodes: u32) {
             ("duration", 2),
             ("horizon", 60),
             ("n", 6),
+            ("milliseconds", 30),
+            ("units", 4),
         ];
         let is_size = |name| ["", "params."].iter().any(|table| text.contains(&format!("\n{table}{name} =")));
         let shorter: String = sizes

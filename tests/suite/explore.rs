@@ -9,7 +9,7 @@ fn philosophers() -> Desk {
 /// The run must give the same result on any number of nodes.
 fn replay(desk: &Desk, found: &Ran) -> Ran {
     let line = found.stdout.split_once("To replay it: tryst ").unwrap().1;
-    let [alone, two, three] = ["", "--nodes 2", "--nodes 3 --placement round-robin"]
+    let [alone, two, three] = ["", "--nodes 2 --placement round-robin", "--nodes 3 --placement round-robin"]
         .map(|flags| desk.tryst(&format!("{line} --json {flags}")));
     assert_eq!([two.result(), three.result()], [alone.result(), alone.result()]);
     alone
@@ -83,8 +83,8 @@ fn it_shows_a_figure_that_hangs_on_a_tie_between_mapped_events() {
         ran.stdout.lines().find(|line| line.starts_with("wait.mean")).unwrap().split_whitespace().collect();
     assert_eq!((ran.status, row[1], row[3]), (Some(0), "0.5", "1.5"));
     assert_eq!(
-        desk.tryst(&format!("run m.toml --json --nodes 2 --schedule {}", row[4])).summary()["stats"]["wait"]
-            ["mean"],
+        desk.tryst(&format!("run m.toml --json --nodes 2 --placement round-robin --schedule {}", row[4]))
+            .summary()["stats"]["wait"]["mean"],
         1.5
     );
     assert_has(&desk.tryst("run m.toml --schedule 0:7").stderr, "the schedule does not fit");

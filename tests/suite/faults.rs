@@ -52,7 +52,9 @@ fn an_interrupt_ends_any_loop_and_keeps_the_output() {
         "table.sort({1, 2}, function() while true do end end)",
         "while true do delay(1) end",
     ];
-    for (code, flags) in loops.into_iter().flat_map(|code| [(code, ""), (code, "--nodes 2")]) {
+    for (code, flags) in
+        loops.into_iter().flat_map(|code| ["", "--nodes 2", "--threads 2"].map(|flags| (code, flags)))
+    {
         let endless = Endless::start(code, flags);
         let parent = endless.child.id();
         let (ran, desk) = endless.end(parent, libc::SIGINT);

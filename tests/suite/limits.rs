@@ -262,7 +262,8 @@ fn a_standstill_is_warned_of_with_the_busy_actors() {
     runs.push(start((stuck, "`a` has been in one call of Lua's library for 10 s;"), PLACEMENTS[0]));
     runs.push(start((stuck, "an actor that does not answer; a run in one process names"), PLACEMENTS[1]));
     let warnings = runs.into_iter().map(|(mut child, expected, _desk)| {
-        let warning = BufReader::new(child.stderr.take().unwrap()).lines().next().unwrap().unwrap();
+        let mut warnings = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+        let warning = warnings.find(|warning| !warning.contains("this placement")).unwrap();
         signal(child.id(), libc::SIGINT);
         child.wait().unwrap();
         (warning, expected)

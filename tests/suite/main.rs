@@ -49,5 +49,6 @@ mod stepping;
 mod support;
 mod sweep;
 mod tasks;
+mod threads;
 mod topology;
 mod unfinished;

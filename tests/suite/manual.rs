@@ -194,7 +194,7 @@ fn every_source_path_that_is_named_exists() {
 
 #[test]
 fn a_binary_with_its_own_kind_runs_it_on_workers() {
-    let [alone, shared] = ["", "--nodes 3"].map(|flags| {
+    let [alone, shared] = ["", "--nodes 3 --placement round-robin"].map(|flags| {
         let line = format!("run --quiet --example own_kinds -- run examples/own_kinds.toml {flags}");
         let mut cargo = Command::new(env!("CARGO"));
         // Build scripts watch these, and would run again.

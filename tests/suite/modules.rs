@@ -17,7 +17,10 @@ fn desk(code: &str) -> Desk {
 fn each_actor_runs_a_module_once_with_state_of_its_own() {
     let desk = desk("-- require 'absent'\nrequire 'counter'() record('n', require('counter')())");
     assert_eq!(everywhere(&desk.loader("m.toml").load().unwrap()).lines(), ["2 a[0] 2", "2 a[1] 4"]);
-    assert_eq!(desk.tryst("run m.toml --nodes 2").stdout, desk.tryst("run m.toml").stdout);
+    assert_eq!(
+        desk.tryst("run m.toml --nodes 2 --placement round-robin").stdout,
+        desk.tryst("run m.toml").stdout
+    );
 }
 
 #[test]

@@ -10,11 +10,15 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
 use fastrand::Rng;
-use tryst::{Model, Observer, Outcome, Record, Simulation, TracedEvent, Value};
+use tryst::{End, Interrupt, Model, Observer, Outcome, Record, Simulation, TracedEvent, Value};
 use tryst_common::encoding::decode;
+use tryst_common::setup::Setup;
 use tryst_common::wire::{Address, Message};
 use tryst_coordinator::Placement;
 use tryst_node::{Node, Watchdog};
+use tryst_runtime::director_loop::Plan;
+use tryst_runtime::model::ModelInternals;
+use tryst_runtime::replay::{AttemptEnd, Mark, Replay};
 
 use self::parties::{Envelope, Parties, frame};
 
@@ -26,9 +30,15 @@ pub struct Transcript {
     /// Each notified event's iteration, time and full name.
     pub events: Vec<(u64, f64, String)>,
     pub timeline: Vec<String>,
+    /// It wants no events, so that the run only counts them.
+    pub skips_events: bool,
 }
 
 impl Observer for Transcript {
+    fn wants_events(&self) -> bool {
+        !self.skips_events
+    }
+
     fn record(&mut self, record: Record) -> io::Result<()> {
         self.records.push((record.time, record.actor.into(), record.name.into(), record.value.clone()));
         Ok(())
@@ -52,8 +62,45 @@ pub struct Run {
 }
 
 pub fn in_one_process(model: &Model) -> Run {
-    let mut transcript = Transcript::default();
+    in_one_process_with(model, Transcript::default())
+}
+
+fn in_one_process_with(model: &Model, mut transcript: Transcript) -> Run {
     Run { outcome: Simulation::new(model).unwrap().run(&mut transcript).unwrap(), transcript }
+}
+
+/// Runs a model on real threads.
+pub fn on_threads(model: &Model, threads: u32, placement: Placement) -> Run {
+    let mut transcript = Transcript::default();
+    let mut plan = Plan::new(model, placement, threads);
+    let (AttemptEnd::Completed(mut outcome) | AttemptEnd::Abandoned(mut outcome)) =
+        tryst_runtime::threads::run(
+            model,
+            &mut plan,
+            &Interrupt::default(),
+            &mut Replay::new(&mut transcript, Mark::default()),
+        )
+        .unwrap();
+    outcome.remote_transfers = 0;
+    Run { outcome, transcript }
+}
+
+/// A run whose events nobody wants takes other ways, in one process and on islands. This insists that it gives
+/// all else that `listed` has.
+pub fn check_without_events(model: &Model, listed: &Run, nodes: u32, seed: u64) {
+    let empty = Transcript { skips_events: true, ..Transcript::default() };
+    let expected = Transcript { events: Vec::new(), skips_events: true, ..listed.transcript.clone() };
+    let mut setup = model.place(Placement::Auto, nodes);
+    setup.list_events(false);
+    for run in
+        [in_one_process_with(model, empty.clone()), on_network(model, setup, seed, empty, &mut || false)]
+    {
+        assert_eq!(
+            (&run.outcome, &run.transcript),
+            (&listed.outcome, &expected),
+            "seed {seed}, without events"
+        );
+    }
 }
 
 /// Runs a model in one process, with a timer that sets scripts aside far more often than a worker's does.
@@ -149,9 +196,19 @@ pub fn interrupted_across_nodes(
     seed: u64,
     mut is_due: impl FnMut() -> bool,
 ) -> Run {
-    let parties = Parties::start(model, placement, nodes);
+    on_network(model, model.place(placement, nodes), seed, Transcript::default(), &mut is_due)
+}
+
+fn on_network(
+    model: &Model,
+    mut setup: Setup,
+    seed: u64,
+    empty: Transcript,
+    is_due: &mut dyn FnMut() -> bool,
+) -> Run {
+    let parties = Parties::of_setup(model, &setup);
     let mut network = Network { links: BTreeMap::new(), parties, random: Rng::with_seed(seed) };
-    let mut transcript = Transcript::default();
+    let mut transcript = empty.clone();
     while !network.parties.director.is_over() {
         let sent = network.parties.take_sent(Address::Coordinator);
         if sent.iter().any(|sent| matches!(sent.message, Message::Command(_) | Message::Close { .. })) {
@@ -169,6 +226,13 @@ pub fn interrupted_across_nodes(
             let sent = network.parties.take_sent(party);
             network.post(sent);
         }
+    }
+    if let Some((end, islands)) = network.parties.director.overshot_end().zip(setup.islands.as_mut()) {
+        islands.known_end = Some(end);
+        let second = on_network(model, setup, seed, empty, is_due);
+        let is_cut_short = second.outcome.end == End::Interrupted;
+        assert!(is_cut_short || second.transcript.records.starts_with(&transcript.records));
+        return second;
     }
     let mut outcome = network.parties.director.finish(&mut transcript).unwrap();
     // It is the one figure that depends on the placement.

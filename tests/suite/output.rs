@@ -31,7 +31,7 @@ fn an_instant_too_large_for_memory_and_large_values_both_ways_are_the_same_on_wo
         for i = 1, 40 do record('length', #recv('in')) end'''
         [[channels]]\neach = 2\nfrom = 'a[i].out'\nto = 'a[1 - i].in'\ncapacity = inf";
     let desk = Desk::new().with("m.toml", model);
-    let [alone, shared] = ["", "--nodes 2"].map(|flags| {
+    let [alone, shared] = ["", "--nodes 2 --placement round-robin"].map(|flags| {
         (desk.tryst(&format!("run m.toml --json --out out {flags}")).result(), desk.read("out/records.jsonl"))
     });
     assert_eq!(alone.1.lines().count(), 40_080);
@@ -42,7 +42,7 @@ fn an_instant_too_large_for_memory_and_large_values_both_ways_are_the_same_on_wo
 fn an_endless_run_streams_and_ends_quietly_when_its_reader_leaves() {
     let desk = Desk::new()
         .with("m.toml", "[model]\nresolution = 1\n[actors.a]\ncode = 'while true do print(1) delay(1) end'");
-    for flags in ["", "--nodes 2"] {
+    for flags in ["", "--nodes 2 --placement round-robin"] {
         let mut child = desk
             .command(&format!("run m.toml {flags}"))
             .stdout(Stdio::piped())

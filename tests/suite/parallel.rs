@@ -28,7 +28,7 @@ fn auto_cuts_links_before_rendezvous_and_long_links_before_short() {
     {
         for nodes in [2, 4] {
             let setup = ring(odd, even).place(Placement::Auto, nodes);
-            assert_eq!(setup.lookahead, Some(lookahead));
+            assert_eq!(setup.islands.unwrap().lookahead, lookahead);
             let share = |node| setup.placement.iter().filter(|&&home| home == node).count() as u32;
             assert!((0..nodes).all(|node| share(node) == 8 / nodes), "{:?}", setup.placement);
         }
@@ -80,10 +80,11 @@ fn check_and_the_end_of_a_run_name_what_limits_parallel_speed() {
         (wires("a.out b.in capacity=2"), "the buffer from `a.out` to `b.in`"),
         (
             wires("a.x b.x latency=5, b.y a.y latency=2"),
-            "for 2 of model time, the latency of the link from `b.y`",
+            "for 3.5 of model time; the shortest link between them, from `b.y` to `a.y`, takes 2",
         ),
         ("[model]\nmapping = 'm.map'".to_owned(), "the mapping of `a.e` to `b.e` (m.map:1)"),
-        ("stops = true".to_owned(), "`b` has `stops = true` (m.toml:4); end the run with `stop_time`"),
+        ("rewires = true".to_owned(), "`b` has `rewires = true` (m.toml:4); declare the whole topology"),
+        ("[model]\niterations = 9".to_owned(), "If `iterations` ends the run, it is run a second time"),
         (String::new(), "nothing joins the nodes"),
     ];
     for (more, advice) in cases {
@@ -98,7 +99,7 @@ fn check_and_the_end_of_a_run_name_what_limits_parallel_speed() {
 #[test]
 fn a_share_holds_only_its_nodes_channels_and_parameters() {
     let toml = format!("[actors.a]\ncount = 1000\nparams.own = '=index'\n{IDLE}");
-    let setup = load(&(toml + &wires("a[i].out a[i+1].in each=999"))).place(Placement::Auto, 10);
+    let setup = load(&(toml + &wires("a[i].out a[i+1].in each=999 latency=1"))).place(Placement::Auto, 10);
     for share in (0..10).map(|node| setup.share(node).model) {
         assert!(share.channels.len() <= 103 && share.settings.len() <= 103);
     }
@@ -119,7 +120,8 @@ fn a_failure_ends_the_run_although_another_island_is_stuck_beyond_it() {
 fn a_run_that_moves_to_one_node_gives_each_line_once() {
     let model = "[actors.a]\ncount = 2\ncode = '''for i = 1, 30000 do
         if index == 0 then send('out', i) recv('in') else record('got', recv('in')) send('out') end delay(1) end'''";
-    let desk = Desk::new().with("m.toml", model.to_owned() + &wires("a[i].out a[1-i].in each=2"));
+    let desk =
+        Desk::new().with("m.toml", model.to_owned() + &wires("a[i].out a[1-i].in each=2 latency=0.25"));
     let [alone, shared] =
         ["alone", "shared --nodes 2"].map(|out| desk.tryst(&format!("run m.toml --json --out {out}")));
     assert_eq!(shared.result(), alone.result());
@@ -165,7 +167,7 @@ fn an_interrupt_hides_what_an_island_did_at_a_time_that_another_has_not_reached(
         "actors.ahead.code = 'delay(5) record(\"late\", 1) error(\"too late\")'
         actors.behind.code = 'delay(1) record(\"early\", 1) while true do propose(\"e\") end'",
     );
-    assert!(model.place(Placement::Auto, 2).lookahead.is_some());
+    assert!(model.place(Placement::Auto, 2).islands.is_some());
     let mut moves = 0..2000;
     let run = interrupted_across_nodes(&model, 2, Placement::Auto, 1, || moves.next().is_none());
     let names: Vec<_> = run.transcript.records.iter().map(|(_, _, name, _)| name.as_str()).collect();

@@ -48,7 +48,10 @@ fn the_timeline_has_waits_firings_transfers_and_levels() {
 #[test]
 fn a_trace_can_be_limited_by_actor_and_time() {
     let desk = mapped();
-    let lines = timeline(&desk, "--trace-actors task --trace-from 2500ms --trace-until 3 --nodes 2");
+    let lines = timeline(
+        &desk,
+        "--trace-actors task --trace-from 2500ms --trace-until 3 --nodes 2 --placement round-robin",
+    );
     assert!(lines.iter().all(|line| line["actor"] == "task"));
     let spans = of(&lines, "task", "span");
     assert_eq!((&spans[0]["from"], &spans[0]["to"], &spans[1]), (&json!(2.5), &json!(3.0), &Json::Null));
@@ -101,7 +104,7 @@ fn a_folder_that_is_missing_damaged_or_from_the_future_is_refused() {
 fn diff_finds_the_first_parting_even_between_records() {
     let model = "params.late = 2\nactors.a.code = 'delay(1) record(\"x\", 1) delay(params.late) observe(\"t\", now()) delay(9 - now()) record(\"x\", 2)'";
     let desk = Desk::new().with("m.toml", model);
-    for flags in ["a", "b --nodes 2", "c --set late=4"] {
+    for flags in ["a", "b --nodes 2 --placement round-robin", "c --set late=4"] {
         desk.tryst(&format!("run m.toml --trace --out {flags}"));
     }
     let (same, other) = (desk.tryst("diff a b"), desk.tryst("diff a c"));

@@ -87,7 +87,11 @@ fn a_rungs_costs_are_those_in_the_manual() {
         let costs = rungs.each_ref().map(|toml| for_each_step(toml, nodes));
         assert!(costs.iter().all(|costs| costs.central <= 8 && costs.hops <= 4 + nodes.ilog2() as usize));
         let cells = costs.map(|costs| format!("{} / {}", costs.messages, costs.hops)).join(" | ");
-        table += &format!("| {nodes} | {cells} | {} / {} |\n", costs[0].central, costs[0].central_bytes);
+        let [advance, settle, _, round, window] = costs.map(|costs| costs.central_bytes);
+        assert!(
+            [advance, settle, round, window].iter().all(|&bytes| bytes <= 100 * (3 + nodes.ilog2() as usize))
+        );
+        table += &format!("| {nodes} | {cells} | {advance} / {window} |\n");
     }
     assert!(page.contains(&table), "the table is now:\n{table}");
     assert_has(&page, "| nodes | advance | settle | iteration | round | window |");

@@ -200,7 +200,10 @@ fn a_task_with_a_cost_and_no_processor_is_warned_of() {
             + &mapped("a cpu", &(jobs(&[("a", 0, 1, 0), ("b", 0, 1, 0)]) + &firing("row", "")))
             + "actors.own.code = 'propose{ \"e\", terms = { time = 1 } }'",
     );
-    let (checked, ran) = (desk.tryst("check m.toml").stderr, desk.tryst("run m.toml --nodes 2").stdout);
+    let (checked, ran) = (
+        desk.tryst("check m.toml").stderr,
+        desk.tryst("run m.toml --nodes 2 --placement round-robin").stdout,
+    );
     for name in ["`b`", "`row`"] {
         [&checked, &ran]
             .into_iter()

@@ -4,7 +4,7 @@ use tryst::{Kinds, Loader, Mistake, Model};
 use tryst_coordinator::Placement;
 
 pub use crate::desk::*;
-use crate::network::{Run, across_nodes, in_one_process};
+use crate::network::{Run, across_nodes, check_without_events, in_one_process};
 
 /// Runs a model in one process and on several nodes, and insists on one result.
 pub fn everywhere(model: &Model) -> Run {
@@ -14,6 +14,7 @@ pub fn everywhere(model: &Model) -> Run {
     {
         assert_eq!(across_nodes(model, nodes, placement, 1), alone, "differs on {nodes} nodes");
     }
+    check_without_events(model, &alone, 2, 1);
     alone
 }
 

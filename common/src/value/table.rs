@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{ENTRY_WEIGHT, Value};
 
+/// So few fields are searched one by one, since most names already differ in length.
+const FEW_FIELDS: usize = 8;
+
 /// A key of a [`Table`]. Keys sort by type, in the order here, and then by value.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Key {
@@ -104,6 +107,10 @@ impl Table {
 
     /// The value of the field with this name.
     pub fn get(&self, field: &str) -> Option<&Value> {
+        if self.fields.len() <= FEW_FIELDS {
+            let is_it = |key: &Key| matches!(key, Key::Text(name) if **name == *field.as_bytes());
+            return self.fields.iter().find(|(key, _)| is_it(key)).map(|(_, value)| value);
+        }
         let found = self.fields.binary_search_by(|(key, _)| match key {
             Key::Text(name) => (**name).cmp(field.as_bytes()),
             Key::Bool(_) => Ordering::Greater,
@@ -143,16 +150,20 @@ impl FromIterator<(Key, Value)> for Table {
         entries.sort_by(|(a, _), (b, _)| a.order(b));
         entries.dedup_by(|(a, _), (b, _)| a == b);
         let mut table = Self::default();
-        for (key, value) in entries {
+        entries.retain_mut(|(key, value)| {
             let key_weight = ENTRY_WEIGHT + if let Key::Text(name) = &key { name.len() } else { 0 };
             table.inner_weight = table.inner_weight.saturating_add(key_weight).saturating_add(value.weight());
             table.inner_depth = table.inner_depth.max(value.depth());
-            if key == Key::Int(table.list.len() as i64 + 1) {
-                table.list.push(value);
-            } else {
-                table.fields.push((key, value));
+            let is_listed = *key == Key::Int(table.list.len() as i64 + 1);
+            if is_listed {
+                table.list.push(std::mem::take(value));
             }
+            !is_listed
+        });
+        if !table.list.is_empty() {
+            entries.shrink_to_fit();
         }
+        table.fields = entries;
         table
     }
 }

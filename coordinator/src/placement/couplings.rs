@@ -1,6 +1,6 @@
 //! What couples actors to each other, and so makes it costly to put them on different nodes.
 
-use tryst_common::model::{ActorId, ChannelKind, Model, NodeId};
+use tryst_common::model::{ActorId, ChannelKind, Group, Model, NodeId};
 use tryst_common::time::Ticks;
 
 /// A part of the model through which one actor acts on another.
@@ -62,21 +62,14 @@ pub fn tightest_cut(model: &Model, homes: &[NodeId]) -> Option<Coupling> {
 }
 
 /// Says in words what can act on the whole run at any instant, and how to be rid of it. While there is such
-/// a thing, nodes cannot be islands. Some count only if the actors are spread over several nodes.
-pub fn global_obstacle(model: &Model, is_spread: bool) -> Option<String> {
-    for group in &model.groups {
-        let (flag, cure) = if group.rewires {
-            ("rewires", "declare the whole topology instead")
-        } else if group.stops && is_spread {
-            ("stops", "end the run with `stop_time` instead")
-        } else {
-            continue;
-        };
-        return Some(format!("`{}` has `{flag} = true` ({}); {cure}", group.name, group.declared));
+/// a thing, nodes cannot be islands.
+pub fn global_obstacle(model: &Model) -> Option<String> {
+    if let Some(Group { name, declared, .. }) = model.groups.iter().find(|group| group.rewires) {
+        return Some(format!(
+            "`{name}` has `rewires = true` ({declared}); declare the whole topology instead"
+        ));
     }
-    let obstacle = if model.iterations.is_some() && is_spread {
-        "the model limits `iterations`; end the run with `stop_time` instead"
-    } else if model.schedule.is_some() {
+    let obstacle = if model.schedule.is_some() {
         "a schedule orders all its choices"
     } else if model.print_debug {
         "`print_debug` is on; turn it off"

@@ -2,6 +2,7 @@
 
 mod advice;
 mod couplings;
+mod islands;
 mod partition;
 mod profile;
 
@@ -11,18 +12,18 @@ use std::sync::Arc;
 
 use tryst_common::model::{ActorId, Model, NodeId};
 use tryst_common::setup::Setup;
-use tryst_common::time::Ticks;
 use tryst_common::{hash, mistake};
 
 pub use self::advice::advise;
-use self::couplings::{Slack, global_obstacle, tightest_cut};
+use self::couplings::global_obstacle;
+pub use self::partition::MOST_ACTORS_OF_A_NODE;
 pub use self::profile::Profile;
 
 /// A way to share actors out among nodes. It parses from the words that `--placement` takes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Placement {
-    /// Equal shares, with as few and as loose couplings between them as can be found.
+    /// Shares that only links join, and that are as equal as can be found.
     #[default]
     Auto,
     /// Each actor on the next node in turn.
@@ -51,17 +52,18 @@ impl Placement {
 /// The setup of a run whose actors are on the nodes that `homes` gives. The nodes are islands if only links
 /// join them, nothing can act on the whole run, and the caller `allows_islands`.
 pub fn set_up(model: Arc<Model>, nodes: u32, homes: Vec<NodeId>, allows_islands: bool) -> Setup {
-    let is_spread = homes.iter().any(|&home| home != homes[0]);
-    let lookahead = if allows_islands && global_obstacle(&model, is_spread).is_none() {
-        match tightest_cut(&model, &homes).map(|coupling| coupling.slack) {
-            None => Some(Ticks::MAX),
-            Some(Slack::Link(latency)) => Some(latency),
-            Some(Slack::None | Slack::Buffer) => None,
-        }
-    } else {
-        None
-    };
-    Setup { model, nodes, placement: Arc::new(homes), lookahead, profiles: false, channel_ids: None }
+    let may_be_islands = allows_islands && global_obstacle(&model).is_none();
+    let islands = may_be_islands.then(|| islands::plan(&model, nodes, &homes)).flatten();
+    Setup {
+        model,
+        nodes,
+        workers: nodes,
+        placement: Arc::new(homes),
+        islands,
+        profiles: false,
+        times_solvers: false,
+        channel_ids: None,
+    }
 }
 
 impl FromStr for Placement {

@@ -1,7 +1,7 @@
 //! Shares actors out evenly, and cuts as few and as loose couplings as it can.
 //!
-//! It merges actors into units along ever looser couplings, for as long as the units can still be
-//! balanced. Then it grows each node's share along the heaviest edges, and trades units at the borders.
+//! It merges the actors that are tightly coupled into units, and then those units along ever longer links, for as
+//! long as they can still be balanced. Then it grows each node's share along the heaviest edges, and trades units at the borders.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
@@ -9,10 +9,13 @@ use std::collections::{BTreeSet, BinaryHeap};
 use petgraph::unionfind::UnionFind;
 use tryst_common::model::{Model, NodeId};
 
-use super::couplings::{Cause, Coupling, Slack, couplings};
+use super::couplings::{Cause, Coupling, Slack, couplings, global_obstacle};
 use super::profile::Profile;
 
-/// How many times its even share a node may be loaded, if that spares the nodes from keeping in step.
+/// A model with more actors may need the memory of several nodes, so it is spread even if that is slower.
+pub const MOST_ACTORS_OF_A_NODE: usize = 2_000_000;
+/// In such a model: how many times its even share a node may be loaded, if that spares the nodes from keeping in
+/// step.
 const OVERLOAD_FOR_ISLANDS: f64 = 1.6;
 /// The same, if it only lengthens the lookahead.
 const OVERLOAD_FOR_LOOKAHEAD: f64 = 1.1;
@@ -32,6 +35,10 @@ struct Units {
 
 /// Gives each actor's node.
 pub fn partition(model: &Model, nodes: u32, profile: Option<&Profile>) -> Vec<NodeId> {
+    let has_pins = model.settings.iter().any(|settings| settings.pin.is_some());
+    if global_obstacle(model).is_some() && !has_pins && model.actors.len() <= MOST_ACTORS_OF_A_NODE {
+        return vec![0; model.actors.len()];
+    }
     let weights = profile.map_or_else(|| vec![1.0; model.actors.len()], |profile| profile.weights(model));
     let units = coarsen(model, nodes, &weights);
     let graph = Graph::new(model, &units, profile.map(|profile| profile.traffic(model)));
@@ -60,11 +67,11 @@ fn class(coupling: &Coupling) -> Slack {
 }
 
 /// Merges actors along each class of coupling in turn, from the tightest, and stops before the units could no
-/// longer be balanced.
+/// longer be balanced. Only pins and size part actors that would have to keep in step.
 fn coarsen(model: &Model, nodes: u32, weights: &[f64]) -> Units {
     let mut merged = UnionFind::new(weights.len());
     let mut units = Units::new(model, nodes, weights, &merged).expect("an actor has one pin");
-    let best_load = units.heaviest_load(nodes);
+    let mut best_load = units.heaviest_load(nodes);
     // Collecting into a set would first list every coupling, and there may be millions.
     let mut classes = BTreeSet::new();
     classes.extend(couplings(model).map(|coupling| class(&coupling)));
@@ -74,6 +81,10 @@ fn coarsen(model: &Model, nodes: u32, weights: &[f64]) -> Units {
         }
         let overload = if slack > Slack::Buffer { OVERLOAD_FOR_LOOKAHEAD } else { OVERLOAD_FOR_ISLANDS };
         match Units::new(model, nodes, weights, &merged) {
+            Some(coarser) if slack <= Slack::Buffer && weights.len() <= MOST_ACTORS_OF_A_NODE => {
+                best_load = coarser.heaviest_load(nodes);
+                units = coarser;
+            }
             Some(coarser) if coarser.heaviest_load(nodes) <= overload * best_load => units = coarser,
             _ => break,
         }

@@ -3,7 +3,7 @@
 //! Data spends at most one response time in each task or frame. Where it waits in a label, it may also just miss a
 //! release, and lose the longest gap between two of those.
 
-use tryst_common::model::{ActorId, ChannelKind, Model};
+use tryst_common::model::{ActorId, ChannelKind, ChannelSpec, Model};
 use tryst_common::timing::Chain;
 
 use crate::arrivals::Time;
@@ -28,17 +28,16 @@ struct Stage {
 
 /// The greatest data age and the longest reaction time.
 pub fn bound(model: &Model, system: &System, bounds: &Bounds, chain: &Chain) -> Known<[Time; 2]> {
-    let mut stages = Vec::new();
+    let (mut stages, mut on_links) = (Vec::new(), 0);
     for (step, &actor) in chain.path.iter().enumerate() {
         let name = model.name(actor);
         let (before, after) =
             (step.checked_sub(1).map(|step| chain.path[step]), chain.path.get(step + 1).copied());
         let mut inputs = model.channels.iter().filter(|channel| channel.to.actor == actor);
-        if inputs.clone().any(|channel| {
-            Some(channel.from.actor) == before && matches!(channel.kind, ChannelKind::Link { .. })
-        }) {
-            return Err(format!("its data goes to `{name}` over a channel with `latency`; use a frame"));
-        }
+        let from_before = inputs.clone().filter(|channel| Some(channel.from.actor) == before);
+        on_links += longest_latency(from_before).ok_or_else(|| {
+            format!("its data goes to `{name}` with a latency that is rounded; set a finer `resolution`")
+        })?;
         if !is_label(model, actor) {
             let position = system
                 .position_of(actor)
@@ -50,7 +49,7 @@ pub fn bound(model: &Model, system: &System, bounds: &Bounds, chain: &Chain) -> 
             return Err(format!("`{name}` has several writers, which can overwrite its data"));
         }
     }
-    let (mut age, mut reaction) = (0, 0);
+    let (mut age, mut reaction) = (on_links, on_links);
     for (step, stage) in stages.iter().enumerate() {
         reaction += stage.latency + if stage.is_sampling { stage.longest_gap.clone()? } else { 0 };
         let is_reused = stages.get(step + 1).is_some_and(|next| next.is_sampling || next.has_other_releases);
@@ -59,6 +58,17 @@ pub fn bound(model: &Model, system: &System, bounds: &Bounds, chain: &Chain) -> 
     // While the last task is late, a run counts the age of its last output, which stays in use until the next.
     let is_held_over = stages.last().is_some_and(|last| last.may_be_late);
     Ok([if is_held_over { age.max(reaction) } else { age }, reaction])
+}
+
+/// The longest that a value takes on one of these channels, or `None` if rounding makes that vary.
+fn longest_latency<'a>(channels: impl Iterator<Item = &'a ChannelSpec>) -> Option<Time> {
+    let mut longest = 0;
+    for channel in channels {
+        if let ChannelKind::Link { latency } = channel.kind {
+            longest = longest.max(Some(latency.exact()).filter(|exact| exact.is_whole())?.ticks.into());
+        }
+    }
+    Some(longest)
 }
 
 fn is_label(model: &Model, actor: ActorId) -> bool {

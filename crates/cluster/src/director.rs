@@ -92,10 +92,9 @@ impl Assignment<'_> {
     ) -> Result<()> {
         let Self { run, model, placement, watcher } = self;
         let nodes = run.attempt.as_ref().context("no attempt")?.nodes.len() as u32;
-        let mut plan = Plan::new(model, placement, nodes);
-        plan.watcher = Some(watcher);
-        let mut director = plan.director();
+        let mut plan = Plan::new(model, placement, nodes).watched_by(watcher);
         let mut replay = Replay::new(&mut output, run.mark);
+        let mut director = plan.director(&replay);
         let written = match plan.direct(&mut director, transport, interrupt, &mut replay).await {
             Ok(()) => Ok(()),
             Err(LoopError::Output(error)) => Err(error),
@@ -103,8 +102,13 @@ impl Assignment<'_> {
         };
         let progress = director.progress();
         let finish = replay.finish(director, written)?;
-        let facts =
-            Facts { placement: Some(placement.to_string()), parallel: plan.advice, ..run.facts(date()) };
+        let threads = Some(plan.nodes() / nodes).filter(|&threads| threads > 1);
+        let facts = Facts {
+            threads,
+            placement: Some(placement.to_string()),
+            parallel: plan.advice,
+            ..run.facts(date())
+        };
         let mut pending = output.pending();
         Ok((output.send)(pending.sum_up(&finish, progress, facts)?)?)
     }

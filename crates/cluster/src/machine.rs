@@ -28,8 +28,15 @@ pub trait Machine {
     /// Starts the process that directs the attempt `epoch`.
     fn start_director(&self, epoch: Epoch, routes: Routes, input: DirectorInput) -> Result<Self::Process>;
 
-    /// Starts the process that runs the actors of `node` in the attempt `epoch`.
-    fn start_worker(&self, epoch: Epoch, routes: Routes, node: NodeId) -> Result<Self::Process>;
+    /// Starts the process that runs the actors of `node` in the attempt `epoch`. It may use a core more for
+    /// each slot that is spare.
+    fn start_worker(
+        &self,
+        epoch: Epoch,
+        routes: Routes,
+        node: NodeId,
+        spare_slots: u32,
+    ) -> Result<Self::Process>;
 }
 
 /// A director or a worker, with its connections. Dropping it kills the process.

@@ -63,7 +63,10 @@ async fn take_part(daemon: &Daemon<impl Machine>, run: u64, attempt: &Attempt, r
 /// Starts the worker and passes on its readings. Returns only if it fails.
 async fn run_worker(daemon: &Daemon<impl Machine>, run: u64, attempt: &Attempt, routes: Routes) -> Fault {
     let node = attempt.nodes.iter().take_while(|&&id| id != daemon.id).count() as NodeId;
-    let mut worker = match daemon.machine.start_worker(attempt.epoch, routes, node) {
+    let busy_slots =
+        daemon.store.view.borrow().attempts().filter(|(_, other)| other.nodes.contains(&daemon.id)).count();
+    let spare_slots = daemon.member.borrow().slots.saturating_sub(busy_slots as u32);
+    let mut worker = match daemon.machine.start_worker(attempt.epoch, routes, node, spare_slots) {
         Ok(worker) => worker,
         Err(error) => return Fault::new(error),
     };

@@ -24,6 +24,7 @@ use tryst_runtime::monitor::{Metrics, http};
 use tryst_runtime::seal::{Key, MemberId};
 use tryst_runtime::socket_folder::SocketFolder;
 use tryst_runtime::sockets::{Routes, SocketConfig, runtime, socket_path};
+use tryst_runtime::workers::Allowance;
 
 use crate::config::{Config, Role, split_port};
 use crate::coordinator::metrics::publish_metrics;
@@ -156,8 +157,16 @@ impl Machine for RealMachine {
         self.start(epoch, Address::Coordinator, routes, &input)
     }
 
-    fn start_worker(&self, epoch: Epoch, routes: Routes, node: NodeId) -> Result<RealProcess> {
-        self.start(epoch, Address::Node(node), routes, &self.script_memory)
+    fn start_worker(
+        &self,
+        epoch: Epoch,
+        routes: Routes,
+        node: NodeId,
+        spare_slots: u32,
+    ) -> Result<RealProcess> {
+        let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
+        let allowance = Allowance { script_memory: self.script_memory, threads: cores.min(1 + spare_slots) };
+        self.start(epoch, Address::Node(node), routes, &allowance)
     }
 }
 

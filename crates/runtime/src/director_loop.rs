@@ -6,16 +6,19 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tryst_common::model::NodeId;
+use tryst_common::results::End;
+use tryst_common::rungs;
 use tryst_common::setup::Setup;
-use tryst_common::wire::{Address, Message};
-use tryst_coordinator::{Director, Placement};
+use tryst_common::wire::{Address, MOST_NODES, Message};
+use tryst_coordinator::{Director, MOST_ACTORS_OF_A_NODE, Observer, Placement};
 use tryst_node::Interrupt;
 
 use crate::clock::monotonic;
 use crate::model::{Model, ModelInternals};
 use crate::replay::Replay;
-use crate::transport::Transport;
-use crate::trial::Trial;
+use crate::spreading;
+use crate::transport::{Relay, Transport};
+use crate::trial::{Finding, Trial};
 use crate::watch::Watcher;
 
 /// How often the loop checks for an interrupt, and shows the run's progress to its watcher.
@@ -42,21 +45,54 @@ pub struct Plan<'a> {
     setup: Setup,
     /// How many workers are started. The setup may use fewer.
     workers: u32,
-    /// Whether the run moves to one node if a [`Trial`] finds that faster.
-    is_on_trial: bool,
+    /// Whether the run moves to one node if a [`Trial`] finds that faster. If not, the user is only told.
+    may_move: bool,
+    has_told: bool,
     /// Tells the user what limits the speed of a run that has several workers.
     pub advice: Option<String>,
+    /// Whether to measure the time that solvers take, for monitoring.
+    pub times_solvers: bool,
     /// Is shown the run's progress.
-    pub watcher: Option<&'a mut dyn Watcher>,
+    watcher: Option<&'a mut dyn Watcher>,
 }
 
 impl<'a> Plan<'a> {
     /// Places the model's actors on this many workers.
     pub fn new(model: &'a Model, placement: Placement, workers: u32) -> Self {
-        let setup = model.place(placement, workers);
-        let is_on_trial = placement == Placement::Auto && Trial::suits(&setup);
+        Self::of_setup(model, model.place(placement, workers), placement == Placement::Auto)
+    }
+
+    /// The plan for a setup, with a worker for each of its nodes. If that `is_automatic` and has no pins, the run
+    /// uses only one of them when that is faster.
+    pub fn of_setup(model: &'a Model, mut setup: Setup, is_automatic: bool) -> Self {
+        let (spec, workers) = (model.spec(), setup.nodes);
+        let is_pinned = spec.settings.iter().any(|settings| settings.pin.is_some())
+            || spec.groups.iter().any(|group| group.template.1.is_some());
+        let may_move = is_automatic && !is_pinned && spec.actors.len() <= MOST_ACTORS_OF_A_NODE;
         let advice = (workers > 1).then(|| model.advice(&setup.placement));
-        Self { model, setup, workers, is_on_trial, advice, watcher: None }
+        if may_move && workers > 1 && (setup.islands.is_none() || !setup.is_spread()) {
+            setup = model.place(Placement::Auto, 1);
+        }
+        Self { model, setup, workers, may_move, has_told: false, advice, times_solvers: true, watcher: None }
+    }
+
+    /// The same plan, with a watcher that is shown the run's progress.
+    pub fn watched_by<'b>(self, watcher: &'b mut dyn Watcher) -> Plan<'b>
+    where
+        'a: 'b,
+    {
+        let Self { model, setup, workers, may_move, has_told, advice, times_solvers, .. } = self;
+        Plan { model, setup, workers, may_move, has_told, advice, times_solvers, watcher: Some(watcher) }
+    }
+
+    /// How many nodes the run uses.
+    pub fn nodes(&self) -> u32 {
+        self.setup.nodes
+    }
+
+    /// How many workers the run expects.
+    pub fn workers(&self) -> u32 {
+        self.workers
     }
 
     /// Each actor's node.
@@ -64,8 +100,9 @@ impl<'a> Plan<'a> {
         self.setup.placement.clone()
     }
 
-    /// A director at time 0, for one attempt.
-    pub fn director(&self) -> Director {
+    /// A director at time 0, for one attempt whose output goes to this observer.
+    pub fn director(&mut self, observer: &dyn Observer) -> Director {
+        self.setup.list_events(observer.wants_events());
         self.model.director(&self.setup)
     }
 
@@ -80,20 +117,50 @@ impl<'a> Plan<'a> {
         replay: &mut Replay<'_>,
     ) -> Result<(), LoopError> {
         // Workers send to one another, so all must be listening before any begins.
-        for _hello in 0..self.workers {
-            transport.receive().await?;
+        let mut threads = MOST_NODES / self.workers;
+        for _ in 0..self.workers {
+            if let (_, Message::Hello(offered)) = transport.receive().await? {
+                threads = threads.min(offered);
+            }
         }
-        while self.direct_setup(director, transport, interrupt, replay).await? == Exit::TooSlow {
-            self.move_to_one_node();
-            *director = self.director();
+        if self.spread_over_threads(threads) {
+            *director = self.director(replay);
+        }
+        loop {
+            match self.direct_setup(director, transport, interrupt, replay).await? {
+                Exit::Over => return Ok(()),
+                Exit::TooSlow => self.move_to_one_node(),
+                Exit::Overshot(end) => {
+                    self.setup.islands.iter_mut().for_each(|islands| islands.known_end = Some(end))
+                }
+            }
+            *director = self.director(replay);
             replay.rewind();
         }
-        Ok(())
+    }
+
+    /// Gives each worker this many nodes, if the model suits that, and says whether it has.
+    fn spread_over_threads(&mut self, threads: u32) -> bool {
+        if threads < 2
+            || !self.may_move
+            || self.setup.nodes != self.workers
+            || !spreading::may_gain(self.model)
+        {
+            return false;
+        }
+        let wider =
+            Setup { workers: self.workers, ..self.model.place(Placement::Auto, threads * self.workers) };
+        let is_better =
+            wider.placement.iter().any(|&home| home >= self.workers) && spreading::takes_one_pass(&wider);
+        if is_better {
+            self.advice = Some(self.model.advice(&wider.placement));
+            self.setup = wider;
+        }
+        is_better
     }
 
     fn move_to_one_node(&mut self) {
         self.setup = self.model.place(Placement::Auto, 1);
-        self.is_on_trial = false;
         if let Some(advice) = &mut self.advice {
             advice.insert_str(0, "the run moved to one node, which was faster: ");
         }
@@ -107,26 +174,39 @@ impl<'a> Plan<'a> {
         interrupt: &Interrupt,
         replay: &mut Replay<'_>,
     ) -> Result<Exit, LoopError> {
-        director.set_clock(monotonic);
+        if self.times_solvers {
+            director.set_clock(monotonic);
+        }
+        let mut relay = Relay::new(self.workers);
         for id in 0..self.setup.nodes {
-            transport.post(Address::Node(id), &Message::Setup(Box::new(self.setup.share(id))))?;
+            let share = Setup { times_solvers: self.times_solvers, ..self.setup.share(id) };
+            relay.post(
+                transport,
+                Address::Coordinator,
+                Address::Node(id),
+                Message::Setup(Box::new(share)),
+            )?;
             transport.flush().await?;
         }
         let mut next_tick = transport.now();
-        let mut trial = self.is_on_trial.then(|| Trial::new(self.setup.nodes, next_tick));
+        let mut trial = self.setup.is_spread().then(|| Trial::new(self.setup.nodes, next_tick));
         let mut is_too_slow = false;
         let mut rung_timer = RungTimer::default();
         while !director.is_over() {
             let mut is_new_rung = false;
             while let Some((node, message)) = director.poll_message() {
                 is_new_rung |= matches!(message, Message::Command(_) | Message::Close { .. });
-                transport.post(Address::Node(node), &message)?;
+                relay.post(transport, Address::Coordinator, Address::Node(node), message)?;
             }
             transport.flush().await?;
             if !is_too_slow && director.has_output() {
                 // The commands leave first, so that the nodes work while the observer does.
                 transport.yield_now().await;
+                let began = transport.now();
                 director.deliver(replay).map_err(LoopError::Output)?;
+                if let Some(trial) = &mut trial {
+                    trial.add_delivery(transport.now() - began);
+                }
             }
             if is_new_rung && let Some(micros) = rung_timer.begin_rung(transport.now()) {
                 let mut readings = transport.meter().readings();
@@ -134,11 +214,12 @@ impl<'a> Plan<'a> {
                 readings.progress = Some(director.progress());
             }
 
-            let Some((from, message)) = transport.receive_until(next_tick).await? else {
+            let Some(received) = transport.receive_until(next_tick).await? else {
                 next_tick = transport.now() + TICK;
                 self.tick(director, transport, interrupt, trial.as_mut())?;
                 continue;
             };
+            let Some((from, _, message)) = relay.open(Address::Coordinator, received) else { continue };
             match &message {
                 Message::Ack(reports) => {
                     for report in reports {
@@ -146,10 +227,9 @@ impl<'a> Plan<'a> {
                     }
                 }
                 Message::Load(micros) => {
-                    if let Some(trial) = &mut trial
-                        && trial.is_failed_by(*micros, transport.now())
-                        && !director.is_closing()
-                    {
+                    let finding =
+                        trial.as_mut().and_then(|trial| trial.take_answer(*micros, transport.now()));
+                    if !director.is_closing() && finding.is_some_and(|finding| self.should_move(finding)) {
                         is_too_slow = true;
                         director.interrupt();
                     }
@@ -163,8 +243,28 @@ impl<'a> Plan<'a> {
             }
             director.handle(from, message, replay).map_err(LoopError::Output)?;
         }
-        let starts_again = is_too_slow && !interrupt.is_raised() && !director.is_aborted();
-        Ok(if starts_again { Exit::TooSlow } else { Exit::Over })
+        Ok(match director.overshot_end() {
+            _ if interrupt.is_raised() || director.is_aborted() => Exit::Over,
+            Some(end) => Exit::Overshot(end),
+            None if is_too_slow => Exit::TooSlow,
+            None => Exit::Over,
+        })
+    }
+
+    /// Says whether the run is to move to one node. If it may not, and is far slower for that, the user is told.
+    fn should_move(&mut self, finding: Finding) -> bool {
+        if !self.may_move
+            && !self.has_told
+            && finding.is_worth_telling()
+            && let Some((watcher, advice)) = self.watcher.as_mut().zip(self.advice.as_ref())
+        {
+            self.has_told = true;
+            let slowdown = finding.slowdown;
+            watcher.on_slow_placement(&format!(
+                "this placement makes the run at least {slowdown:.0} times slower than one node: {advice}"
+            ));
+        }
+        self.may_move && finding.favours_one_node()
     }
 
     /// The loop's periodic work.
@@ -178,27 +278,30 @@ impl<'a> Plan<'a> {
         if interrupt.is_raised() {
             director.interrupt();
         } else if !director.is_closing() && trial.is_some_and(|trial| trial.should_poll(transport.now())) {
-            self.broadcast(transport, &Message::Poll)?;
+            self.broadcast(transport, || Message::Poll)?;
         }
         if let Some(watcher) = &mut self.watcher
             && watcher.on_progress(&director.progress())
         {
-            self.broadcast(transport, &Message::Who(director.time()))?;
+            self.broadcast(transport, || Message::Who(director.time()))?;
         }
         Ok(())
     }
 
-    fn broadcast(&self, transport: &mut impl Transport, message: &Message) -> anyhow::Result<()> {
-        (0..self.setup.nodes).try_for_each(|id| transport.post(Address::Node(id), message))
+    fn broadcast(&self, transport: &mut impl Transport, message: impl Fn() -> Message) -> anyhow::Result<()> {
+        let relay = Relay::new(self.workers);
+        (0..self.setup.nodes)
+            .try_for_each(|id| relay.post(transport, Address::Coordinator, Address::Node(id), message()))
     }
 }
 
 /// Why the loop over one setup ended.
-#[derive(PartialEq)]
 enum Exit {
     Over,
     /// The trial found that one node would be faster.
     TooSlow,
+    /// Islands may have run past this end, and must run again up to it.
+    Overshot((End, rungs::Instant)),
 }
 
 /// Measures what a rung costs beyond running processes: its messages, and the detection of quiescence.

@@ -12,7 +12,9 @@
 //! | [`director_loop`] | drives a director over any transport |
 //! | [`worker_loop`] | drives a node over any transport |
 //!
-//! The tests run those same two loops on a simulated network. After a fault, [`replay`] lets a new attempt
+//! [`threads`] runs those two loops on the threads of one process, and [`watched`] decides when `tryst run` does so.
+//!
+//! The tests run the same loops on a simulated network. After a fault, [`replay`] lets a new attempt
 //! go over the output that has been delivered. [`watch`], [`standstill`] and [`meters`] observe a run.
 //!
 //! The feature `network` adds all that needs tokio, ZeroMQ or Prometheus:
@@ -23,25 +25,33 @@
 //! | `seal` | authenticates what crosses TCP |
 //! | `child` | starts a director or a worker as a process, and notices its death |
 //! | `workers` | `tryst run --nodes`: a run on this machine's worker processes |
+//! | `hosting` | a worker that runs several nodes, on threads |
 //! | `monitor` | Prometheus metrics |
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
 mod clock;
+mod crew;
 pub mod director_loop;
+mod mailbox;
 pub mod meters;
 pub mod model;
 pub mod replay;
 pub mod simulation;
+mod spreading;
 pub mod standstill;
+pub mod threads;
 pub mod transport;
 mod trial;
 pub mod watch;
+pub mod watched;
 pub mod worker_loop;
 
 #[cfg(feature = "network")]
 pub mod child;
+#[cfg(feature = "network")]
+mod hosting;
 #[cfg(feature = "network")]
 pub mod monitor;
 #[cfg(feature = "network")]

@@ -64,6 +64,11 @@ impl<'a> Replay<'a> {
         Self { observer, delivered, reached: Mark::default(), has_diverged: false }
     }
 
+    /// The observer itself, for a run that will never be replayed.
+    pub(crate) fn observer(&mut self) -> &mut dyn Observer {
+        self.observer
+    }
+
     /// The end of all that this attempt and those before it have delivered.
     pub fn delivered(&self) -> Mark {
         if self.reached.count > self.delivered.count { self.reached } else { self.delivered }
@@ -107,6 +112,10 @@ impl<'a> Replay<'a> {
 }
 
 impl Observer for Replay<'_> {
+    fn wants_events(&self) -> bool {
+        self.observer.wants_events()
+    }
+
     fn record(&mut self, record: Record) -> io::Result<()> {
         self.reached.pass_record(&record);
         if self.is_new()? { self.observer.record(record) } else { Ok(()) }

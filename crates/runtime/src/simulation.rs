@@ -1,29 +1,24 @@
 //! A run in one process: the director and one node, on the calling thread.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Weak};
-use std::thread;
-use std::time::Duration;
 
 use anyhow::Result;
-use tryst_common::model;
+use tryst_common::model::ActorId;
+use tryst_common::progress;
 use tryst_common::setup::Setup;
 use tryst_common::wire::Address;
-use tryst_coordinator::{Director, Observer, Outcome, set_up};
-use tryst_node::{Interrupt, MemoryWatch, Node, Watchdog};
+use tryst_coordinator::{Director, Observer, Outcome, Placement, set_up};
+use tryst_node::{Interrupt, Node};
 use tryst_semantics::steering::Path;
 
 use crate::clock::monotonic;
 use crate::model::{Model, ModelInternals};
-use crate::standstill::WARN_AFTER;
-use crate::watch::Watcher;
 
 /// How many processes a node resumes before its loop checks for a pause or for messages.
 pub(crate) const SLICE: usize = 4096;
-/// How often a watcher is shown the run's progress.
-const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 /// The bytes that the director may take, mostly to sort output, beside the cap on its node.
-const DIRECTOR_MEMORY: usize = 64 << 20;
+pub(crate) const DIRECTOR_MEMORY: usize = 64 << 20;
 
 /// One run of a model, in this process. Stepping and pausing change nothing in its result.
 ///
@@ -52,6 +47,7 @@ pub struct Simulation {
     node: Node,
     interrupt: Interrupt,
     pause: Pause,
+    has_started: bool,
 }
 
 /// Why [`Simulation::step`] or [`Simulation::resume`] has returned.
@@ -72,29 +68,33 @@ impl Pause {
     pub fn request(&self) {
         self.0.store(true, Ordering::Relaxed);
     }
-
-    #[inline]
-    fn take(&self) -> bool {
-        // The load spares the usual case a locked instruction.
-        self.0.load(Ordering::Relaxed) && self.0.swap(false, Ordering::Relaxed)
-    }
 }
 
 impl Simulation {
     /// Prepares a run at time 0. No actor runs yet.
     pub fn new(model: &Model) -> Result<Self> {
-        Self::interrupted_by(model, Interrupt::default())
+        Self::of_setup(model, &pausable_setup(model), Interrupt::default())
     }
 
-    fn interrupted_by(model: &Model, interrupt: Interrupt) -> Result<Self> {
-        // The node is no island, so that the director can pause the run at any rung.
-        let homes = vec![0; model.spec.actors.len()];
-        let setup = Setup { profiles: model.profiles, ..set_up(model.spec.clone(), 1, homes, false) };
-        let mut director = model.director(&setup);
-        director.be_prompt();
+    /// Prepares a run that will not be paused.
+    pub(crate) fn without_pauses(
+        model: &Model,
+        interrupt: Interrupt,
+        observer: &dyn Observer,
+    ) -> Result<Self> {
+        Self::of_setup(
+            model,
+            &island_setup(model, observer).unwrap_or_else(|| pausable_setup(model)),
+            interrupt,
+        )
+    }
+
+    fn of_setup(model: &Model, setup: &Setup, interrupt: Interrupt) -> Result<Self> {
         let node =
-            Node::new(0, &setup, &model.kinds, interrupt.clone(), model.script_memory)?.with_clock(monotonic);
-        Ok(Self { model: model.clone(), director, node, interrupt, pause: Pause::default() })
+            Node::new(0, setup, &model.kinds, interrupt.clone(), model.script_memory)?.with_clock(monotonic);
+        let director = model.director(setup);
+        let has_started = setup.islands.is_some();
+        Ok(Self { model: model.clone(), director, node, interrupt, pause: Pause::default(), has_started })
     }
 
     /// A handle with which any thread can end the run early, even in the middle of a script.
@@ -129,6 +129,12 @@ impl Simulation {
 
     /// Runs to the end, through any pause.
     pub fn run(mut self, observer: &mut dyn Observer) -> Result<Outcome> {
+        if !self.has_started
+            && let Some(setup) = island_setup(&self.model, observer)
+        {
+            self.node.become_island(&setup);
+            self.director = self.model.director(&setup);
+        }
         while self.resume(observer)? == Progress::Paused {}
         Ok(self.director.finish(observer)?)
     }
@@ -151,6 +157,7 @@ impl Simulation {
     /// Runs until there have been this many iterations, a pause is requested, or the run is over.
     #[inline(never)]
     fn advance(&mut self, iterations: u64, observer: &mut dyn Observer) -> Result<Progress> {
+        self.has_started = true;
         self.director.pause_at(iterations);
         self.director.resume(observer)?;
         while !self.director.is_over() {
@@ -165,12 +172,14 @@ impl Simulation {
     /// Hands the director's messages to the node, lets the node work, and hands its messages back.
     #[inline(always)]
     fn exchange(&mut self, observer: &mut dyn Observer) -> std::io::Result<()> {
-        let is_pausing = self.pause.take();
+        let is_pausing = take_flag(&self.pause.0);
         if self.interrupt.is_raised() {
             self.director.interrupt();
         } else if is_pausing {
             self.director.pause_at(0);
         }
+        // An observer can then pause the run at any record, and sees it even if the next actor never returns.
+        self.node.report_next_output();
         while let Some((_, message)) = self.director.poll_message() {
             self.node.handle(Address::Coordinator, message);
         }
@@ -185,6 +194,63 @@ impl Simulation {
         }
         self.director.deliver(observer)
     }
+
+    /// Has the progress include the time spent solving.
+    pub(crate) fn time_solvers(&mut self) {
+        self.director.set_clock(monotonic);
+        self.node.time_solvers();
+    }
+
+    /// Runs until another thread has set the flag, and gives the progress then. Gives `None` once the run is over.
+    pub(crate) fn run_until_set(
+        &mut self,
+        flag: &AtomicBool,
+        observer: &mut dyn Observer,
+    ) -> Result<Option<progress::Progress>> {
+        self.has_started = true;
+        while !self.director.is_over() {
+            let is_set = take_flag(flag);
+            if is_set {
+                self.node.recall();
+            }
+            self.exchange(observer)?;
+            if is_set {
+                return Ok(Some(self.director.progress()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The few actors that have run last.
+    pub(crate) fn busy_actors(&self) -> Vec<ActorId> {
+        self.node.busy_actors(self.time())
+    }
+
+    /// Whether the run's end has been decided or asked for.
+    pub(crate) fn is_ending(&self) -> bool {
+        self.director.is_closing() || self.director.is_over() || self.interrupt.is_raised()
+    }
+}
+
+/// Says whether a flag is set, and clears it.
+#[inline]
+fn take_flag(flag: &AtomicBool) -> bool {
+    // The load spares the usual case a locked instruction.
+    flag.load(Ordering::Relaxed) && flag.swap(false, Ordering::Relaxed)
+}
+
+/// A setup in which the director takes every rung that the node cannot take alone, and so can pause at any.
+fn pausable_setup(model: &Model) -> Setup {
+    let homes = vec![0; model.spec.actors.len()];
+    Setup { profiles: model.profiles, ..set_up(model.spec.clone(), 1, homes, false) }
+}
+
+/// A setup in which the node is an island. That spares each event its messages to and from the director, unless the
+/// event is wanted there anyway.
+fn island_setup(model: &Model, observer: &dyn Observer) -> Option<Setup> {
+    let mut setup = model.place(Placement::Auto, 1);
+    setup.list_events(observer.wants_events());
+    setup.islands.as_ref().is_some_and(|islands| !islands.lists_events).then_some(setup)
 }
 
 /// Runs a model under its explorer's schedule. Gives the outcome, and the points at which the run could fork.
@@ -193,64 +259,4 @@ pub fn explore(model: &Model) -> Result<(Outcome, Path)> {
     while simulation.resume(&mut ())? == Progress::Paused {}
     let path = simulation.director.take_path();
     Ok((simulation.run(&mut ())?, path))
-}
-
-/// Runs a model as the `tryst` command does, with the cap on memory applied to the whole process.
-///
-/// The watcher is shown the progress even while a script keeps the node busy. `warn` is told of a
-/// script that cannot be suspended. With `times_solvers`, the progress has the time spent solving.
-pub fn run_watched(
-    model: &Model,
-    interrupt: Interrupt,
-    watcher: &mut dyn Watcher,
-    warn: fn(String),
-    times_solvers: bool,
-    observer: &mut dyn Observer,
-) -> Result<Outcome> {
-    let mut simulation = Simulation::interrupted_by(model, interrupt.clone())?;
-    let spec = model.spec.clone();
-    let watchdog = Watchdog::new(&interrupt);
-    let report = |why| eprintln!("error: {why}");
-    let memory = MemoryWatch::start(model.script_memory, DIRECTOR_MEMORY, spec.clone(), interrupt, report);
-    let watch_request = Pause::default();
-    let is_requested = Arc::downgrade(&watch_request.0);
-    thread::spawn(move || request_watching(&is_requested, &watchdog, &spec, warn));
-    if times_solvers {
-        simulation.director.set_clock(monotonic);
-    }
-    while !simulation.director.is_over() {
-        if watch_request.take() {
-            if watcher.on_progress(&simulation.director.progress()) {
-                watcher.on_busy_actors(simulation.node.busy_actors(simulation.time()));
-            }
-            simulation.node.recall();
-        }
-        simulation.exchange(observer)?;
-    }
-    drop(memory);
-    simulation.run(observer)
-}
-
-/// At each interval, sets the flag and suspends any running script so that the run's loop sees it. Warns of a
-/// script that keeps the loop from clearing the flag. Returns when the run has dropped the flag.
-fn request_watching(flag: &Weak<AtomicBool>, watchdog: &Watchdog, model: &model::Model, warn: fn(String)) {
-    let mut stuck_for = Duration::ZERO;
-    while let Some(was_still_set) = flag.upgrade().map(|flag| flag.swap(true, Ordering::Relaxed)) {
-        match watchdog.running_script() {
-            Some(actor) if was_still_set && (actor as usize) < model.actors.len() => {
-                stuck_for += WATCH_INTERVAL;
-                if stuck_for == WARN_AFTER {
-                    warn(format!(
-                        "`{}` has been in one call of Lua's library for {} s; \
-                         does a pattern or a sort's comparison never end?",
-                        model.name(actor),
-                        WARN_AFTER.as_secs()
-                    ));
-                }
-            }
-            _ => stuck_for = Duration::ZERO,
-        }
-        watchdog.nudge();
-        thread::sleep(WATCH_INTERVAL);
-    }
 }

@@ -131,12 +131,12 @@ impl Sockets {
 }
 
 impl Transport for Sockets {
-    fn post(&mut self, to: Address, message: &Message) -> Result<()> {
-        if let Message::Batch(batch) = message {
+    fn post(&mut self, to: Address, message: Message) -> Result<()> {
+        if let Message::Batch(batch) = &message {
             self.meter().readings().batch_notices.observe(batch.notices.len() as u64);
         }
         let frame = self.unsent.entry(to).or_insert_with(|| Vec::with_capacity(256));
-        encode(self.config.epoch, self.config.own, message, frame)
+        encode(self.config.epoch, self.config.own, &message, frame)
     }
 
     async fn flush(&mut self) -> Result<()> {

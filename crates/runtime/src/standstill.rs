@@ -14,7 +14,7 @@ pub(crate) const WARN_AFTER: Duration = Duration::from_secs(10);
 const ANSWER_TIME: Duration = Duration::from_millis(200);
 const MOST_NAMES: usize = 8;
 
-/// A [`Watcher`] that warns of the first standstill in a run.
+/// A [`Watcher`] that warns of the first standstill in a run, and of a slow placement.
 pub struct Standstill<W> {
     model: Arc<Model>,
     warn: W,
@@ -36,7 +36,7 @@ enum State {
 }
 
 impl<W: FnMut(String)> Standstill<W> {
-    /// `warn` is called at most once.
+    /// `warn` is called at most once for each.
     pub fn new(model: Arc<Model>, warn: W) -> Self {
         Self { model, warn, state: State::Watching { time: 0.0, since: Instant::now() } }
     }
@@ -66,6 +66,10 @@ impl<W: FnMut(String)> Watcher for Standstill<W> {
         if let State::Asking { busy, .. } = &mut self.state {
             busy.extend(more);
         }
+    }
+
+    fn on_slow_placement(&mut self, note: &str) {
+        (self.warn)(note.to_owned());
     }
 }
 

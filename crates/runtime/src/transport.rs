@@ -13,11 +13,11 @@ pub type Received = (Address, Message);
 /// One process's connection to the other processes of an attempt at a run.
 ///
 /// Messages from one sender to one receiver must arrive in order, and none may be missing between two
-/// that arrive. A transport need not report a peer that has died: whoever started the processes watches them.
+/// that arrive. Those that are flushed together arrive with no other among them. A transport need not report a peer that has died: whoever started the processes watches them.
 #[allow(async_fn_in_trait, reason = "each loop stays on one thread, so its futures need not be `Send`")]
 pub trait Transport {
     /// Queues a message for the next [`Self::flush`].
-    fn post(&mut self, to: Address, message: &Message) -> Result<()>;
+    fn post(&mut self, to: Address, message: Message) -> Result<()>;
 
     /// Sends the queued messages.
     async fn flush(&mut self) -> Result<()>;
@@ -40,4 +40,51 @@ pub trait Transport {
 
     /// Where this process collects its measurements.
     fn meter(&self) -> &Meter;
+}
+
+/// Carries the messages of nodes that share a worker, and so have no address of their own on a transport.
+pub(crate) struct Relay {
+    /// How many workers the run has.
+    workers: u32,
+    /// The sender and the receiver of the next message, if it has been announced.
+    announced: Option<(Address, Address)>,
+}
+
+impl Relay {
+    pub fn new(workers: u32) -> Self {
+        Self { workers, announced: None }
+    }
+
+    /// The process that a party is in.
+    pub fn process_of(&self, party: Address) -> Address {
+        match party {
+            Address::Node(node) => Address::Node(node % self.workers),
+            Address::Coordinator => party,
+        }
+    }
+
+    /// Posts a message from any party in this process to any in another.
+    pub fn post(
+        &self,
+        transport: &mut impl Transport,
+        from: Address,
+        to: Address,
+        message: Message,
+    ) -> Result<()> {
+        let process = self.process_of(to);
+        if process != to || self.process_of(from) != from {
+            transport.post(process, Message::Relay(from, to))?;
+        }
+        transport.post(process, message)
+    }
+
+    /// Takes what the process `own` has received. Gives its real sender and receiver, unless it only announces those.
+    pub fn open(&mut self, own: Address, (from, message): Received) -> Option<(Address, Address, Message)> {
+        if let Message::Relay(from, to) = message {
+            self.announced = Some((from, to));
+            return None;
+        }
+        let (from, to) = self.announced.take().unwrap_or((from, own));
+        Some((from, to, message))
+    }
 }

@@ -1,16 +1,15 @@
 //! Measures whether a run is faster for being spread over several nodes.
 //!
-//! A model does not show how much work there is between two instants, so the placement `auto` tries it out.
-//! If all nodes together are busy for less than the time that passes, one node alone would have done more.
+//! A model does not show how much work there is between two instants, so this is tried out. If all nodes together
+//! are busy for less than the time that passes, one node alone would have done more.
 
 use std::mem::take;
 use std::time::{Duration, Instant};
 
-use tryst_common::setup::Setup;
-
 const SHORTEST_POLL_INTERVAL: Duration = Duration::from_millis(20);
-/// A model with more actors may be spread for its memory, so it stays spread.
-const MOST_ACTORS: usize = 2_000_000;
+/// The user is told of a run that has been this many times slower than one node, for this long.
+const SLOWDOWN_TO_TELL: f64 = 4.0;
+const TIME_BEFORE_TELLING: Duration = Duration::from_secs(1);
 
 /// Polls the nodes for their busy time, at ever longer intervals.
 pub struct Trial {
@@ -26,17 +25,32 @@ pub struct Trial {
     answers: u32,
     /// The sum of their busy times.
     busy: Duration,
+    /// How long the observer has taken since the baseline. It would take as long beside one node.
+    delivering: Duration,
+}
+
+/// What a complete poll has shown.
+#[derive(Clone, Copy)]
+pub struct Finding {
+    /// How many times longer the run has taken than its nodes have worked.
+    pub slowdown: f64,
+    is_first: bool,
+    elapsed: Duration,
+}
+
+impl Finding {
+    /// Whether one node would be faster. A later move has more to replay, so it must promise twice the speed.
+    pub fn favours_one_node(self) -> bool {
+        self.slowdown > if self.is_first { 1.0 } else { 2.0 }
+    }
+
+    /// Whether a run that cannot move is so slow that its user should know.
+    pub fn is_worth_telling(self) -> bool {
+        self.slowdown >= SLOWDOWN_TO_TELL && self.elapsed >= TIME_BEFORE_TELLING
+    }
 }
 
 impl Trial {
-    /// Whether a run with this setup may be moved to one node.
-    pub fn suits(setup: &Setup) -> bool {
-        let model = &setup.model;
-        let is_pinned = model.settings.iter().any(|settings| settings.pin.is_some())
-            || model.groups.iter().any(|group| group.template.1.is_some());
-        setup.nodes > 1 && model.actors.len() <= MOST_ACTORS && !is_pinned
-    }
-
     pub fn new(nodes: u32, now: Instant) -> Self {
         Self {
             nodes,
@@ -46,6 +60,7 @@ impl Trial {
             comparisons: 0,
             answers: 0,
             busy: Duration::ZERO,
+            delivering: Duration::ZERO,
         }
     }
 
@@ -54,12 +69,17 @@ impl Trial {
         self.next_poll.take_if(|due| *due <= now).is_some()
     }
 
-    /// Takes one node's answer to a poll. Returns whether one node alone would be faster.
-    pub fn is_failed_by(&mut self, busy_micros: u64, now: Instant) -> bool {
+    /// Notes time that has gone into handing output to the observer.
+    pub fn add_delivery(&mut self, time: Duration) {
+        self.delivering += time;
+    }
+
+    /// Takes one node's answer to a poll. After the last, it gives what they have shown.
+    pub fn take_answer(&mut self, busy_micros: u64, now: Instant) -> Option<Finding> {
         self.answers += 1;
         self.busy += Duration::from_micros(busy_micros);
         if self.answers < self.nodes {
-            return false;
+            return None;
         }
         self.answers = 0;
         let busy = take(&mut self.busy);
@@ -67,10 +87,12 @@ impl Trial {
         self.next_poll = Some(now + SHORTEST_POLL_INTERVAL.max(now - self.began));
         let Some((baseline_time, baseline_busy)) = self.baseline else {
             self.baseline = Some((now, busy));
-            return false;
+            self.delivering = Duration::ZERO;
+            return None;
         };
-        // A later move has more to replay, so it must promise twice the speed.
         self.comparisons += 1;
-        (busy - baseline_busy) * self.comparisons.min(2) < now - baseline_time
+        let elapsed = now - baseline_time;
+        let work = (busy.saturating_sub(baseline_busy) + self.delivering).max(Duration::from_micros(1));
+        Some(Finding { slowdown: elapsed.div_duration_f64(work), is_first: self.comparisons == 1, elapsed })
     }
 }

@@ -10,4 +10,7 @@ pub trait Watcher {
 
     /// Takes one node's answer to that question: a few of the actors that it ran last.
     fn on_busy_actors(&mut self, busy: Vec<ActorId>);
+
+    /// Is told, once, that the run would be many times faster on one node, and why.
+    fn on_slow_placement(&mut self, note: &str);
 }

@@ -36,16 +36,16 @@ pub struct Settings<'a> {
 
 /// A worker that has been sent its first setup.
 pub struct Worker<T> {
-    transport: T,
-    setup: Box<Setup>,
+    pub(crate) transport: T,
+    pub(crate) setup: Box<Setup>,
     /// Messages from other workers that overtook the setup.
-    early: Vec<Received>,
+    pub(crate) early: Vec<Received>,
 }
 
 impl<T: Transport> Worker<T> {
-    /// Tells the director that this worker is listening, and waits for its setup.
-    pub async fn join(mut transport: T) -> Result<Self> {
-        transport.post(Address::Coordinator, &Message::Hello)?;
+    /// Tells the director that this worker is listening, and could run so many `threads`. Then it waits for its setup.
+    pub async fn join(mut transport: T, threads: u32) -> Result<Self> {
+        transport.post(Address::Coordinator, Message::Hello(threads))?;
         transport.flush().await?;
         let mut early = Vec::new();
         loop {
@@ -69,7 +69,11 @@ impl<T: Transport> Worker<T> {
         let Self { mut transport, mut setup, mut early } = self;
         let Settings { id, kinds, interrupt, script_memory, slice } = settings;
         loop {
-            let node = Node::new(id, &setup, kinds, interrupt.clone(), script_memory)?.with_clock(monotonic);
+            let mut node =
+                Node::new(id, &setup, kinds, interrupt.clone(), script_memory)?.with_clock(monotonic);
+            if setup.times_solvers {
+                node.time_solvers();
+            }
             let mut node_loop = NodeLoop {
                 node,
                 slice,
@@ -79,11 +83,13 @@ impl<T: Transport> Worker<T> {
                 busy: Duration::ZERO,
                 unreported_busy: Duration::ZERO,
                 transport: &mut transport,
+                early: Vec::new(),
             };
             for (from, message) in take(&mut early) {
                 node_loop.handle(from, message);
             }
             setup = node_loop.run().await?;
+            early = node_loop.early;
         }
     }
 }
@@ -92,6 +98,8 @@ impl<T: Transport> Worker<T> {
 struct NodeLoop<'a, T> {
     transport: &'a mut T,
     node: Node,
+    /// Messages from other workers that have come after the run's end, and so have overtaken the next setup.
+    early: Vec<Received>,
     slice: usize,
     /// If so, any message from another worker is left over from an earlier setup.
     is_only_node: bool,
@@ -127,10 +135,10 @@ impl<T: Transport> NodeLoop<'_, T> {
                 match message {
                     Message::Setup(setup) => return Ok(setup),
                     Message::Poll => {
-                        self.transport.post(from, &Message::Load(self.busy.as_micros() as u64))?
+                        self.transport.post(from, Message::Load(self.busy.as_micros() as u64))?
                     }
                     Message::Who(time) => {
-                        self.transport.post(from, &Message::Busy(self.node.busy_actors(time)))?
+                        self.transport.post(from, Message::Busy(self.node.busy_actors(time)))?
                     }
                     message => self.handle(from, message),
                 }
@@ -155,13 +163,14 @@ impl<T: Transport> NodeLoop<'_, T> {
 
     fn post_messages(&mut self) -> Result<()> {
         while let Some((to, mut message)) = self.node.poll_message() {
-            // A node has no clock, so the loop fills in the busy time of its report, which comes last.
+            // A node has no clock, so the loop fills in its busy time. Only the longest in a rung matters.
             if let Message::Ack(reports) = &mut message
-                && let Some(own) = reports.last_mut()
+                && let Some(last) = reports.last_mut()
             {
-                own.busy_micros = take(&mut self.unreported_busy).as_micros().try_into().unwrap_or(u32::MAX);
+                let own = take(&mut self.unreported_busy).as_micros().try_into().unwrap_or(u32::MAX);
+                last.busy_micros = last.busy_micros.max(own);
             }
-            self.transport.post(to, &message)?;
+            self.transport.post(to, message)?;
         }
         Ok(())
     }
@@ -183,8 +192,10 @@ impl<T: Transport> NodeLoop<'_, T> {
                 self.next_prompt = now + PROMPT_INTERVAL;
             }
         }
-        if from == Address::Coordinator || !self.is_only_node {
-            self.node.handle(from, message);
+        match from {
+            Address::Node(_) if self.is_only_node => {}
+            Address::Node(_) if self.node.is_closed() => self.early.push((from, message)),
+            _ => self.node.handle(from, message),
         }
     }
 }

@@ -7,6 +7,7 @@ use anyhow::Result;
 use futures_util::StreamExt;
 use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
+use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 use tryst_common::model::NodeId;
 use tryst_common::wire::{Address, Epoch};
@@ -14,7 +15,9 @@ use tryst_coordinator::{Director, Observer};
 use tryst_node::{Interrupt, MemoryWatch, Registry, Watchdog};
 
 use crate::child::{Child, Fault, GRACE, Parent};
+use crate::crew::Crew;
 use crate::director_loop::{LoopError, Plan};
+use crate::hosting;
 use crate::meters::Meter;
 use crate::monitor::Metrics;
 use crate::replay::{AttemptEnd, Mark, RETRIES, Replay};
@@ -25,6 +28,15 @@ use crate::worker_loop::{REPORT_INTERVAL, Settings, Worker};
 
 /// A worker without a heartbeat for this long counts as lost.
 const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// What a worker may take of its machine.
+#[derive(Serialize, Deserialize)]
+pub struct Allowance {
+    /// The cap on its memory, in bytes.
+    pub script_memory: usize,
+    /// The most nodes that it may run, each on a thread.
+    pub threads: u32,
+}
 
 /// The worker processes of a run that this process directs.
 pub struct Workers<'a> {
@@ -54,8 +66,8 @@ impl Workers<'_> {
         let mut retries = 0;
         loop {
             epoch.attempt += 1;
-            let mut director = plan.director();
             let mut replay = Replay::new(observer, delivered);
+            let mut director = plan.director(&replay);
             let fault = match runtime()?.block_on(self.attempt(epoch, plan, &mut director, &mut replay)) {
                 Ok(output) => return replay.finish(director, output),
                 Err(fault) => fault,
@@ -85,7 +97,13 @@ impl Workers<'_> {
         let config = |own| SocketConfig { epoch, own, folder: folder.path().to_owned(), cluster: None };
         let mut sockets =
             Sockets::bind(config(Address::Coordinator), self.meter.clone()).await.map_err(Fault::new)?;
-        let start = |id| Child::start(&config(Address::Node(id)), &self.script_memory, HEARTBEAT_TIMEOUT);
+        let start = |id| {
+            Child::start(
+                &config(Address::Node(id)),
+                &Allowance { script_memory: self.script_memory, threads: 1 },
+                HEARTBEAT_TIMEOUT,
+            )
+        };
         let mut children = (0..self.count).map(start).collect::<Result<Vec<_>>>().map_err(Fault::new)?;
         let mut faults: FuturesUnordered<_> =
             (0..).zip(&mut children).map(|(id, child)| self.wait_for_fault(id, child)).collect();
@@ -118,15 +136,21 @@ impl Workers<'_> {
 
 /// The main function of a worker process, whether [`Workers`] or a cluster's node has started it.
 pub fn serve(id: NodeId, kinds: &Registry) -> Result<()> {
-    Parent::serve(|parent, config, script_memory| {
+    Parent::serve(|parent, config, Allowance { script_memory, threads }| {
         runtime()?.block_on(async {
             let sockets = Sockets::bind(config, parent.meter.clone()).await?;
-            let worker = Worker::join(sockets).await?;
+            let worker = Worker::join(sockets, threads).await?;
             let interrupt = parent.interrupt.clone();
-            let reporter = parent.clone();
+            let (reporter, model) = (parent.clone(), worker.model().clone());
             let report = move |why| _ = reporter.report_failure(why);
-            let _watch =
-                MemoryWatch::start(script_memory, 0, worker.model().clone(), interrupt.clone(), report);
+            let watch_memory = |interrupts| MemoryWatch::start(script_memory, 0, model, interrupts, report);
+            let nodes = worker.setup.nodes.checked_div(worker.setup.workers).unwrap_or(1).min(threads);
+            if nodes > 1 {
+                let crew = Crew::new(nodes, kinds, script_memory, interrupt)?;
+                let _watch = watch_memory(crew.interrupts.clone());
+                return hosting::serve(worker, id, &crew).await;
+            }
+            let _watch = watch_memory(vec![interrupt.clone()]);
             keep_nudging(Watchdog::new(&interrupt));
             worker.serve(Settings { id, kinds, interrupt, script_memory, slice: SLICE }).await
         })

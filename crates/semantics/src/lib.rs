@@ -15,6 +15,7 @@
 pub mod choice;
 pub mod ladder;
 pub mod metro;
+mod ordered;
 mod scheduling;
 pub mod steering;
 pub mod termination;

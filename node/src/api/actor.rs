@@ -166,6 +166,17 @@ impl Actor {
         self.perform(begin, |kernel, pid| kernel.take_notified(pid).collect())
     }
 
+    /// As [`Self::propose`], but faster, since it only says whether an event was notified.
+    #[inline]
+    pub fn wait_for_event<'a>(
+        &mut self,
+        proposal: impl Into<Proposal<'a>>,
+    ) -> impl Future<Output = Result<bool>> {
+        let proposal = proposal.into();
+        let begin = move |kernel: &mut Kernel, pid| kernel.propose(pid, proposal);
+        self.perform(begin, |kernel, pid| !kernel.take_notifications(pid).is_empty())
+    }
+
     /// Waits for a duration, in the model's unit of time.
     #[inline(always)]
     pub fn delay(&mut self, duration: f64) -> impl Future<Output = Result<()>> {

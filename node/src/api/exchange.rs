@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, ensure};
+use tryst_common::mapping::Name;
 use tryst_common::mistake;
 use tryst_common::value::Value;
 
@@ -21,7 +22,7 @@ pub struct Exchange {
     /// The last value from each input. They are the value of `FIRE_BEGIN`, so that costs can depend on them.
     pub(super) inputs: Vec<Input>,
     /// Each value with its port, to be sent once the firing has ended.
-    pub(super) outputs: Vec<(String, Value)>,
+    pub(super) outputs: Vec<(Name, Value)>,
     pub(super) is_resumable: bool,
     pub(super) timestamp: Option<f64>,
 }
@@ -44,7 +45,7 @@ impl Exchange {
         if self.timestamp.is_none() {
             kernel.output(pid, port)?;
         }
-        self.outputs.push((port.to_owned(), value));
+        self.outputs.push((port.into(), value));
         Ok(())
     }
 

@@ -1,11 +1,13 @@
 //! Firing actors that take one value from every input: the [`Fire`] trait, and the loop that runs one.
 
+use std::cell::{Cell, OnceCell};
 use std::mem::take;
 
 use anyhow::Result;
 use tryst_common::mapping::RETRY;
 use tryst_common::model::{DISPATCH, DONE};
 use tryst_common::value::Value;
+use tryst_common::wire::Notification;
 
 use super::actor::Actor;
 use super::exchange::{Exchange, Input};
@@ -59,7 +61,9 @@ pub trait Fire {
 /// What [`Fire`]'s methods can see and do.
 pub struct Firing {
     firings: Firings,
-    partner: Option<Notified>,
+    /// How `FIRE_BEGIN` was notified. Few actors ask, so it becomes `partner` only for those that do.
+    beginning: Cell<Vec<Notification>>,
+    partner: OnceCell<Option<Notified>>,
 }
 
 /// The inputs and outputs of a firing, for a script language to lend to its script.
@@ -93,7 +97,9 @@ impl Firing {
 
     /// How this firing's `FIRE_BEGIN` was notified, if it was proposed.
     pub fn partner(&self) -> Option<&Notified> {
-        self.partner.as_ref()
+        let spell_out =
+            |notification| self.firings.actor.with_kernel(|kernel, _| kernel.spell_out(notification));
+        self.partner.get_or_init(|| self.beginning.take().pop().map(spell_out)).as_ref()
     }
 
     /// The timestamp of the inputs on a Ptides platform, and the model time elsewhere.
@@ -131,9 +137,13 @@ impl Firing {
         self.firings.actor.level(name, value)
     }
 
+    fn has_outputs(&self) -> bool {
+        !self.firings.exchange.outputs.is_empty()
+    }
+
     async fn send_outputs(&mut self) -> Result<()> {
         for (port, value) in take(&mut self.firings.exchange.outputs) {
-            self.firings.actor.send(&port, value).await?;
+            self.firings.actor.send(&*port, value).await?;
         }
         Ok(())
     }
@@ -158,7 +168,7 @@ impl Firing {
     async fn report_to_platform(&mut self, is_finished: bool) -> Result<()> {
         let outputs = take(&mut self.firings.exchange.outputs)
             .into_iter()
-            .map(|(port, value)| Value::table([("port", port.into()), ("value", value)]));
+            .map(|(port, value)| Value::table([("port", (*port).into()), ("value", value)]));
         let report = Value::table([("outputs", Value::list(outputs)), ("finished", is_finished.into())]);
         self.firings.actor.send(DONE, report).await
     }
@@ -174,7 +184,8 @@ impl Actor {
     pub async fn fire_repeatedly(self, mut body: impl Fire) -> Result<()> {
         let is_on_platform = self.is_on_platform();
         let is_resumable = self.with_group(|group| group.resumable) || body.is_resumable();
-        let mut firing = Firing { firings: Firings::new(self), partner: None };
+        let mut firing =
+            Firing { firings: Firings::new(self), beginning: Cell::default(), partner: OnceCell::new() };
         firing.firings.exchange.is_resumable = is_resumable;
         loop {
             let mut terms = Value::Nil;
@@ -184,21 +195,22 @@ impl Actor {
                 firing.firings.take_every_input().await?;
             }
             while !body.prefire(&mut firing).await? {
-                firing.firings.propose(RETRY, Value::Nil, Value::Nil).await?;
+                firing.firings.actor.wait_for_event(RETRY).await?;
             }
 
-            firing.partner = firing.firings.propose_begin(terms).await?;
+            firing.beginning = firing.firings.propose_begin(terms).await?.into();
+            firing.partner.take();
             body.fire(&mut firing).await?;
             firing.firings.propose_end().await?;
 
-            if !is_on_platform {
+            if !is_on_platform && firing.has_outputs() {
                 firing.send_outputs().await?;
             }
             let goes_on = body.postfire(&mut firing).await?;
             // `postfire` may have queued further outputs.
             if is_on_platform {
                 firing.report_to_platform(!goes_on).await?;
-            } else {
+            } else if firing.has_outputs() {
                 firing.send_outputs().await?;
             }
             if !goes_on {

@@ -9,11 +9,12 @@ use std::sync::Arc;
 use anyhow::Result;
 use tryst_common::mapping::{FIRE_BEGIN, FIRE_END, Matching};
 use tryst_common::model::PROCESS;
-use tryst_common::value::Value;
+use tryst_common::value::{Key, Table, Value};
+use tryst_common::wire::Notification;
 
 use super::actor::Actor;
 use super::exchange::{Exchange, Input};
-use crate::kernel::{Kernel, Notified, Port, Proposal};
+use crate::kernel::{Kernel, Port, Proposal};
 
 /// The steps of a firing, for an actor that decides as it goes which inputs to take. An actor that takes one
 /// value from every input is simpler as a [`Fire`](super::Fire).
@@ -48,6 +49,8 @@ pub struct Firings {
     has_proposed: bool,
     /// The actor has sent or received since the last firing ended.
     has_operated: bool,
+    /// The value of `FIRE_BEGIN` in a firing that has no input.
+    no_inputs: Value,
 }
 
 impl Firings {
@@ -64,6 +67,7 @@ impl Firings {
             events_come_first: actor.with_kernel(|kernel, _| kernel.model().matching == Matching::Ptolemy),
             has_proposed: false,
             has_operated: true,
+            no_inputs: Table::default().into(),
             actor,
         }
     }
@@ -173,6 +177,12 @@ impl Firings {
     /// values come, so that no order among the senders can block them.
     pub(super) async fn take_every_input(&mut self) -> Result<()> {
         self.exchange.inputs.clear();
+        if let Some((name, port)) = self.actor.with_kernel(|kernel, pid| kernel.only_input(pid)) {
+            self.actor.idle();
+            let (value, channel) = self.actor.recv_numbered(port).await?;
+            self.exchange.inputs.push(Input { port: name, value, channel });
+            return Ok(());
+        }
         // A change of topology can end a wait early, so the ports are listed anew after each.
         loop {
             let mut narrow = Vec::new();
@@ -219,39 +229,32 @@ impl Firings {
         Ok(())
     }
 
-    /// Gives `None` if the actor does not propose `FIRE_BEGIN`.
-    pub(super) async fn propose_begin(&mut self, terms: Value) -> Result<Option<Notified>> {
+    /// Gives no notification if the actor does not propose `FIRE_BEGIN`.
+    pub(super) async fn propose_begin(&mut self, terms: Value) -> Result<Vec<Notification>> {
         if !self.proposes_begin {
-            return Ok(None);
+            return Ok(Vec::new());
         }
         // An actor without inputs does all its waiting for work here.
-        if self.exchange.inputs.is_empty() {
+        let inputs = if self.exchange.inputs.is_empty() {
             self.actor.idle();
-        }
-        let inputs =
-            Value::table(self.exchange.inputs.iter().map(|input| (&*input.port, input.value.clone())));
-        self.propose(FIRE_BEGIN, terms, inputs).await
+            self.no_inputs.clone()
+        } else {
+            let entry = |input: &Input| (Key::Text(input.port.clone().into()), input.value.clone());
+            Value::table(self.exchange.inputs.iter().map(entry))
+        };
+        let begin = |kernel: &mut Kernel, pid| {
+            kernel.propose(pid, Proposal::from(FIRE_BEGIN).terms(terms).value(inputs))
+        };
+        self.actor.perform(begin, Kernel::take_notifications).await
     }
 
     pub(super) async fn propose_end(&mut self) -> Result<()> {
         if self.proposes_process {
-            self.propose(PROCESS, Value::Nil, Value::Nil).await?;
+            self.actor.wait_for_event(PROCESS).await?;
         }
         if self.proposes_end {
-            self.propose(FIRE_END, Value::Nil, Value::Nil).await?;
+            self.actor.wait_for_event(FIRE_END).await?;
         }
         Ok(())
-    }
-
-    pub(super) fn propose(
-        &mut self,
-        event: &str,
-        terms: Value,
-        value: Value,
-    ) -> impl Future<Output = Result<Option<Notified>>> {
-        let begin = |kernel: &mut Kernel, pid| {
-            kernel.propose(pid, Proposal::new().event(event).terms(terms).value(value))
-        };
-        self.actor.perform(begin, |kernel, pid| kernel.take_notified(pid).next())
     }
 }

@@ -72,6 +72,8 @@ pub struct Interface {
     pub joins_chains: bool,
     /// Whether its actors' channels have token rates. See [`Kind::has_rates`].
     pub has_rates: bool,
+    /// Whether its actors act on nothing but their run. See [`Kind::self_contained`].
+    pub is_self_contained: bool,
 }
 
 /// A port that a kind has declared.
@@ -221,6 +223,13 @@ impl Kind {
     /// the rates of its channels and its share of an iteration.
     pub fn has_rates(mut self) -> Self {
         self.interface.has_rates = true;
+        self
+    }
+
+    /// Promises that its actors act only through their [`Actor`]: they write no file, and share no state.
+    /// `tryst run` may then start a long run afresh on several threads.
+    pub fn self_contained(mut self) -> Self {
+        self.interface.is_self_contained = true;
         self
     }
 

@@ -42,6 +42,7 @@ pub use tryst_common::choice::Policy;
 pub use tryst_common::mapping::{AFFINITY, CEILING, FIRE_BEGIN, FIRE_END, INHERIT, THRESHOLD};
 pub use tryst_common::scheduling::{Discipline, Step};
 pub use tryst_common::stats::OpenAges;
+pub use tryst_common::terms::{Term, Terms};
 pub use tryst_common::value::Value;
 
 pub use self::actor::Actor;

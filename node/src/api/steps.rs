@@ -1,4 +1,4 @@
-//! Jobs that work in steps, as the tasks of an operating system do.
+//! Jobs: whole ones, and those that work in steps, as the tasks of an operating system do.
 
 use std::sync::Arc;
 
@@ -45,6 +45,16 @@ pub struct JobAccount {
 }
 
 impl Actor {
+    /// Runs a job that has no steps: it proposes `begin`, which is a `FIRE_BEGIN`, and then `FIRE_END`. That is faster
+    /// than proposing them one after the other. Gives `false` if `begin` times out.
+    pub async fn run_job(&mut self, begin: Proposal<'_>) -> Result<bool> {
+        let propose = move |kernel: &mut Kernel, pid| kernel.propose_job(pid, begin);
+        match self.perform(propose, Kernel::take_whole_job).await? {
+            Some(false) => self.wait_for_event(FIRE_END).await,
+            ended => Ok(ended.is_some()),
+        }
+    }
+
     /// Proposes `FIRE_BEGIN` for a job that works in steps, and waits until it has a core. Gives `None` on a
     /// timeout. The proposal's `time` is spent after the last step.
     pub async fn begin_job(&mut self, begin: Proposal<'_>) -> Result<Option<SteppedJob>> {
@@ -76,12 +86,13 @@ impl SteppedJob {
         }
         // This refuses a bad time in the actor's name, and counts it for the warning on rounding.
         actor.to_exact(time)?;
-        Ok(!actor.propose(Proposal::of_step(step).timeout(timeout)).await?.is_empty())
+        actor.wait_for_event(Proposal::of_step(step).timeout(timeout)).await
     }
 
     /// Proposes `FIRE_END`, and waits until the job has ended.
     pub async fn end(self, actor: &mut Actor) -> Result<JobAccount> {
-        let notified = actor.propose(FIRE_END).await?;
+        let propose = |kernel: &mut Kernel, pid| kernel.propose(pid, FIRE_END.into());
+        let notified = actor.perform(propose, Kernel::take_notifications).await?;
         let account =
             notified.first().filter(|_| self.processor.is_some()).and_then(|end| end.value.as_table());
         let figure = |position: usize| {

@@ -37,6 +37,7 @@ impl ExactTime {
     }
 
     /// The tick that this time rounds to.
+    #[inline]
     pub fn nearest_tick(self) -> i128 {
         nearest_tick(self.0)
     }
@@ -93,6 +94,7 @@ impl Actor {
     }
 
     /// Turns a number of ticks, which may be negative, into the model's unit of time.
+    #[inline]
     pub fn to_duration(&self, ticks: impl Into<i128>) -> f64 {
         let ticks = ticks.into();
         let magnitude = ticks.unsigned_abs().try_into().unwrap_or(u64::MAX);

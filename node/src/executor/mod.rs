@@ -120,8 +120,8 @@ impl Executor {
 
     /// Does this node's part of a rung. The processes that it makes ready run at the next [`Self::run`].
     #[inline(always)]
-    pub fn take_rung(&mut self, rung: Rung, decisions: Vec<Decision>) {
-        self.kernel.borrow_mut().take_rung(rung, decisions);
+    pub fn take_rung(&mut self, rung: Rung, mut decisions: Vec<(NodeId, Decision)>) {
+        self.kernel.borrow_mut().take_rung(rung, &mut decisions);
         if rung == Rung::Change {
             self.follow_topology_change();
         }
@@ -142,28 +142,36 @@ impl Executor {
     }
 
     /// Resumes ready processes, and takes the rungs that are delegated to this node. Each costs 1 of the budget.
-    /// Gives what is left of that, or 0 if the caller must attend to messages or to an interrupt.
     #[inline]
-    pub fn run(&mut self, budget: usize) -> usize {
-        let left = if self.seconds.is_some() || self.kernel.borrow().is_traced() {
-            self.run_with::<true>(budget)
+    pub fn run(&mut self, budget: usize) {
+        self.run_island(budget, |_| false);
+    }
+
+    /// As [`Self::run`]. Whenever nothing else is left to do, it has `climb` take a rung, for as long as that says
+    /// to go on.
+    #[inline]
+    pub fn run_island(&mut self, budget: usize, mut climb: impl FnMut(&mut Kernel) -> bool) {
+        if self.seconds.is_some() || self.kernel.borrow().is_traced() {
+            self.run_with::<true>(budget, &mut climb);
         } else {
-            self.run_with::<false>(budget)
-        };
+            self.run_with::<false>(budget, &mut climb);
+        }
         self.check_channel_memory();
-        if !self.interrupt.must_yield() {
-            return left;
+        if self.interrupt.must_yield() {
+            self.interrupt.clear_nudge();
+            if self.interrupt.is_over_cap() && !self.is_interrupted() {
+                self.abort_for_memory();
+            }
         }
-        self.interrupt.clear_nudge();
-        if self.interrupt.is_over_cap() && !self.is_interrupted() {
-            self.abort_for_memory();
-        }
-        0
     }
 
     /// A run that is neither traced nor profiled gets a copy of this loop without those steps.
     #[inline(never)]
-    fn run_with<const IS_OBSERVED: bool>(&mut self, mut budget: usize) -> usize {
+    fn run_with<const IS_OBSERVED: bool>(
+        &mut self,
+        mut budget: usize,
+        climb: &mut dyn FnMut(&mut Kernel) -> bool,
+    ) {
         // The kernel knows which processes are ready, so the waker is never used.
         let mut context = Context::from_waker(Waker::noop());
         let shared = self.kernel.clone();
@@ -171,12 +179,10 @@ impl Executor {
         while budget > 0 && !self.interrupt.must_yield() {
             budget -= 1;
             let Some((pid, actor)) = kernel.resume_next() else {
-                if kernel.is_congested() {
-                    return 0;
-                } else if kernel.climb_alone() {
+                if !kernel.is_congested() && (kernel.climb_alone() || climb(&mut kernel)) {
                     continue;
                 }
-                break;
+                return;
             };
             if IS_OBSERVED {
                 kernel.end_span(pid);
@@ -205,7 +211,6 @@ impl Executor {
                 kernel = shared.borrow_mut();
             }
         }
-        budget
     }
 
     /// Deals with a body that has stopped for another reason than a wait in the kernel.

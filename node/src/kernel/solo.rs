@@ -1,14 +1,17 @@
 //! The rungs that a node takes by itself, while the ladder has delegated that to it.
 
+use tryst_common::model::NodeId;
 use tryst_common::rungs::{Delegation, Instant, Pending, Rung};
+use tryst_common::setup::{Islands, SharedTime};
 use tryst_common::time::Ticks;
 
 /// How far this node may go without the ladder, and how far it has gone.
 #[derive(Default)]
 pub struct Solo {
     delegation: Option<Delegation>,
-    /// If the node is an island: the least time in which another island can answer it.
-    lookahead: Option<Ticks>,
+    node: NodeId,
+    /// How far islands can run apart, if the node is one.
+    islands: Option<Islands>,
     /// If the node is an island: the first time that its present window does not reach.
     window_end: Ticks,
     /// The rungs that this node took without the ladder, and how many of them were not rounds.
@@ -17,8 +20,8 @@ pub struct Solo {
 }
 
 impl Solo {
-    pub fn new(lookahead: Option<Ticks>) -> Self {
-        Self { lookahead, ..Self::default() }
+    pub fn new(node: NodeId, islands: Option<Islands>) -> Self {
+        Self { node, islands, ..Self::default() }
     }
 
     #[inline(always)]
@@ -70,16 +73,17 @@ impl Solo {
     /// Another node is told of something, and so may have work. Only an island can go on without waiting for it.
     #[inline(always)]
     pub fn note_notice(&mut self) {
-        if self.lookahead.is_none() {
+        if self.islands.is_none() {
             self.delegation = None;
         }
     }
 
     /// A value that reaches another island at this time could have an effect here a lookahead later.
     #[inline]
-    pub fn expect_answer(&mut self, arrival: Ticks) {
-        let Some(lookahead) = self.lookahead else { return };
-        self.window_end = self.window_end.min(arrival.saturating_add(lookahead));
+    pub fn expect_answer(&mut self, peer: NodeId, arrival: Ticks) {
+        let Some(islands) = &self.islands else { return };
+        let answer = islands.shared_time(peer, arrival) + SharedTime::from(islands.lookahead);
+        self.window_end = self.window_end.min(islands.own_time(self.node, answer));
         if let Some(delegation) = &mut self.delegation {
             delegation.horizon = delegation.horizon.min(self.window_end);
         }
@@ -92,7 +96,11 @@ mod tests {
 
     fn delegated(lookahead: Option<Ticks>) -> Solo {
         let delegation = Some(Delegation { horizon: 100, until_output: false });
-        Solo { delegation, window_end: 100, ..Solo::new(lookahead) }
+        Solo {
+            delegation,
+            window_end: 100,
+            ..Solo::new(0, lookahead.map(|lookahead| Islands { lookahead, ..Islands::default() }))
+        }
     }
 
     #[test]
@@ -109,7 +117,7 @@ mod tests {
         let horizons = [None, Some(10)].map(|lookahead| {
             let mut solo = delegated(lookahead);
             solo.note_notice();
-            solo.expect_answer(30);
+            solo.expect_answer(1, 30);
             solo.delegation().map(|delegation| delegation.horizon)
         });
         assert_eq!(horizons, [None, Some(40)]);

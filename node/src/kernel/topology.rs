@@ -29,8 +29,9 @@ pub struct Topology {
     /// The id of the next channel that is made. Every node counts every channel.
     next_channel: ChannelId,
     is_rewirable: bool,
-    /// If the topology can change: each process's last plain operation, so that it can begin again.
-    requests: SparseTable<Pid, Option<Request>>,
+    /// If the topology can change: each process's last plain operation, so that it can begin again. With it
+    /// is the process's history as that wait began, which tells whether it is still under way.
+    requests: SparseTable<Pid, Option<(Request, u64)>>,
     /// Each process whose wait a change has withdrawn. For a send, it has the channels that have had
     /// their copy, sorted.
     withdrawn: FxHashMap<Pid, Vec<ChannelIndex>>,
@@ -98,19 +99,20 @@ impl Topology {
 
     /// Keeps a process's plain operation, if a change could make that begin again.
     #[inline(always)]
-    pub fn remember_request(&mut self, pid: Pid, request: &Request) {
+    pub fn remember_request(&mut self, pid: Pid, request: &Request, history: u64) {
         if self.is_rewirable {
-            *self.requests.entry(pid) = Some(request.clone());
+            *self.requests.entry(pid) = Some((request.clone(), history));
         }
     }
 
-    pub fn request(&self, pid: Pid) -> Option<&Request> {
-        self.requests.get(pid)?.as_ref()
+    /// The request of the operation that a process with this history waits in, if that has one.
+    pub fn request(&self, pid: Pid, history: u64) -> Option<&Request> {
+        self.requests.get(pid)?.as_ref().filter(|(_, then)| *then == history).map(|(request, _)| request)
     }
 
     #[inline]
     pub fn take_request(&mut self, pid: Pid) -> Option<Request> {
-        self.requests.get_mut(pid)?.take()
+        self.requests.get_mut(pid)?.take().map(|(request, _)| request)
     }
 
     pub fn note_created(&mut self, pid: Pid) {

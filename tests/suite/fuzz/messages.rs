@@ -374,6 +374,7 @@ fn conclude(parties: Parties) -> Verdict {
     let outcome = parties.director.finish(&mut ()).unwrap();
     plain::write(&mut Vec::new(), &outcome).unwrap();
     let facts = Facts {
+        threads: None,
         id: None,
         model: String::new(),
         seed: 1,

@@ -73,7 +73,7 @@ fn each_fails_once_its_correct_values_are_wrong() {
 #[ignore = "it needs ../shared"]
 fn a_test_that_gets_too_few_values_fails_the_run() {
     let desk = altered("models/csp/test/Buffer.xml", |values| values.replace('}', ", 10}"));
-    for flags in ["", "--nodes 3"] {
+    for flags in ["", "--nodes 3 --placement round-robin"] {
         let ran = desk.tryst(&format!("run m.xml {flags}"));
         assert_eq!(ran.status, Some(1));
         assert_has(&ran.stderr, "it got only 10 of its 11 values");

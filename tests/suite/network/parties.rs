@@ -2,6 +2,7 @@
 
 use tryst::{Interrupt, Model, Observer};
 use tryst_common::encoding::encode;
+use tryst_common::setup::Setup;
 use tryst_common::wire::{Address, Message};
 use tryst_coordinator::{Director, Placement};
 use tryst_node::Node;
@@ -28,12 +29,15 @@ pub struct Parties {
 
 impl Parties {
     pub fn start(model: &Model, placement: Placement, nodes: u32) -> Self {
-        let setup = model.place(placement, nodes);
+        Self::of_setup(model, &model.place(placement, nodes))
+    }
+
+    pub fn of_setup(model: &Model, setup: &Setup) -> Self {
         let node = |id| {
             Node::new(id, &setup.share(id), model.kinds(), Interrupt::default(), model.script_memory())
                 .unwrap()
         };
-        Self { director: model.director(&setup), nodes: (0..nodes).map(node).collect() }
+        Self { director: model.director(setup), nodes: (0..setup.nodes).map(node).collect() }
     }
 
     /// Takes the messages that one party has to send.

@@ -8,15 +8,16 @@
 //!
 //! The indented lines below a step are what it makes the receiver send or put out, and the test fails unless
 //! they are exactly so. Lines with `#` are comments. An instant is written `time:step`, where the step counts
-//! the rungs that have been taken at that time.
+//! the rungs that have been taken at that time. Report `2.1` is its node's second since the director's command 2.
 
 use std::fmt::Write;
 
 use tryst::{Loader, Model};
 use tryst_common::model::{self, ChannelId};
+use tryst_common::node_set::NodeSet;
 use tryst_common::rungs::Instant;
 use tryst_common::time::Ticks;
-use tryst_common::wire::{Address, Batch, Command, Directive, Message, NodeSet, Notice, Report};
+use tryst_common::wire::{Address, Batch, Command, Directive, Message, Notice, Report};
 use tryst_coordinator::Placement;
 use tryst_runtime::model::ModelInternals;
 
@@ -47,19 +48,19 @@ deliver coordinator -> node-0
 # `b` begins its delay. Its node has sent nothing, so it reports at once.
 deliver coordinator -> node-1
   node-1 -> coordinator  Ack
-      report 1 of node-1 at 0:0: 0 blocked, 1 delayed, wakes at 1
+      report 1.0 of [1] at 0:0: wakes at 1
 
 # The batch finds node 1 idle, so node 0 becomes its parent, and gets its second report of this rung.
 deliver node-0 -> node-1
   node-1 -> node-0  Ack
-      report 2 of node-1 at 0:0: 0 blocked, 1 delayed, wakes at 1
+      report 1.1 of [1] at 0:0: wakes at 1
 
 # The director still awaits node 0, which passes that report on with its own.
 deliver node-1 -> coordinator
 deliver node-1 -> node-0
   node-0 -> coordinator  Ack
-      report 2 of node-1 at 0:0: 0 blocked, 1 delayed, wakes at 1
-      report 1 of node-0 at 0:0: 1 blocked, 0 delayed
+      report 1.1 of [1] at 0:0: wakes at 1
+      report 1.0 of [0] at 0:0: no work
 
 # Quiescence. Only node 1 has a part in the advance, so node 0 hears nothing, and node 1 may go on alone.
 deliver node-0 -> coordinator
@@ -74,11 +75,11 @@ deliver coordinator -> node-1
 # Node 0 was not commanded, so it learns the time from the batch. `a` goes on.
 deliver node-1 -> node-0
   node-0 -> node-1  Ack
-      report 2 of node-0 at 1:0: 0 blocked, 0 delayed, recorded sent = 1.0
+      report 1.1 of [0] at 1:0: recorded sent = 1.0
 deliver node-0 -> node-1
   node-1 -> coordinator  Ack
-      report 2 of node-0 at 1:0: 0 blocked, 0 delayed, recorded sent = 1.0
-      report 3 of node-1 at 1:0: 0 blocked, 0 delayed, recorded got = 7
+      report 1.1 of [0] at 1:0: recorded sent = 1.0
+      report 2.0 of [1] at 1:0: recorded got = 7
 
 # No rung has work. `b` made its record first, but the output is in output order.
 deliver node-1 -> coordinator
@@ -122,10 +123,10 @@ start
 # Each node has a choice that is possible: `far` can send on its buffer, and `judge` can take from `near`.
 deliver coordinator -> node-0
   node-0 -> coordinator  Ack
-      report 1 of node-0 at 0:0: 1 blocked, 0 delayed, has a round
+      report 1.0 of [0] at 0:0: has a round
 deliver coordinator -> node-1
   node-1 -> coordinator  Ack
-      report 1 of node-1 at 0:0: 2 blocked, 0 delayed, has a round
+      report 1.0 of [1] at 0:0: has a round
 deliver node-0 -> coordinator
 deliver node-1 -> coordinator
   coordinator -> node-1  Command Round at 0:1, commanded [0, 1]
@@ -146,10 +147,10 @@ deliver node-0 -> node-1
 deliver coordinator -> node-1
   node-1 -> node-0  Ack
   node-1 -> coordinator  Ack
-      report 2 of node-1 at 0:1: 0 blocked, 0 delayed, recorded winner = "near"
+      report 2.0 of [1] at 0:1: recorded winner = "near"
 deliver node-1 -> node-0
   node-0 -> coordinator  Ack
-      report 2 of node-0 at 0:1: 0 blocked, 0 delayed
+      report 2.0 of [0] at 0:1: no work
 deliver node-0 -> coordinator
 deliver node-1 -> coordinator
   coordinator -> node-0  Close: Finished at 0
@@ -171,10 +172,10 @@ fn islands_in_windows() {
         r#"
         actors.a = { node = 0, code = 'for i = 1, 2 do delay(2); send("out", i) end; record("done", now())' }
         actors.b = { node = 1, code = 'delay(3); record("up", now()); for _ = 1, 2 do record("got", (recv("in"))) end' }
-        channels = [{ from = "a.out", to = "b.in", latency = 5 }]
+        channels = [{ from = "a.out", to = "b.in", latency = 5 }, { from = "b.out", to = "a.in", latency = 5 }]
         "#,
         r#"
-# Only a link joins the nodes, so they are islands. Nothing that either does from time 0 on can reach the other
+# Only links join the nodes, so they are islands. Nothing that either does from time 0 on can reach the other
 # before time 5.
 start
   coordinator -> node-1  Command Window before 5, commanded [0, 1]
@@ -184,7 +185,7 @@ start
 # could still make an earlier one.
 deliver coordinator -> node-1
   node-1 -> coordinator  Ack
-      report 1 of node-1 at 3:0: 1 blocked, 0 delayed, recorded up = 3.0
+      report 1.0 of [1] at 3:0: recorded up = 3.0
 deliver node-1 -> coordinator
 
 # Node 0 advances twice without asking. Each value says when it arrives, which is beyond the window.
@@ -196,11 +197,11 @@ deliver coordinator -> node-0
 # Node 1 stays at its own time. It reports again, since it now has something to wake for.
 deliver node-0 -> node-1
   node-1 -> node-0  Ack
-      report 2 of node-1 at 3:0: 1 blocked, 0 delayed, wakes at 7
+      report 1.1 of [1] at 3:0: wakes at 7
 deliver node-1 -> node-0
   node-0 -> coordinator  Ack
-      report 2 of node-1 at 3:0: 1 blocked, 0 delayed, wakes at 7
-      report 1 of node-0 at 4:0: 0 blocked, 0 delayed, recorded done = 4.0
+      report 1.1 of [1] at 3:0: wakes at 7
+      report 1.0 of [0] at 4:0: recorded done = 4.0
 
 # No island has work before time 7, so the output up to then is complete. Node 0 has no work at all, so
 # nothing from there limits node 1's next window.
@@ -210,7 +211,7 @@ deliver node-0 -> coordinator
   output [4] a: done = 4.0
 deliver coordinator -> node-1
   node-1 -> coordinator  Ack
-      report 3 of node-1 at 9:0: 0 blocked, 0 delayed, recorded got = 1, recorded got = 2
+      report 2.0 of [1] at 9:0: recorded got = 1, recorded got = 2
 deliver node-1 -> coordinator
   coordinator -> node-0  Close: Finished at 9
   coordinator -> node-1  Close: Finished at 9
@@ -309,17 +310,19 @@ impl Show<'_> {
         }
     }
 
-    fn command(&self, Command { directive, commanded, decisions, relayed }: &Command) -> String {
+    fn command(&self, Command { directive, commanded, decisions, .. }: &Command) -> String {
         let mut text = match directive {
             Directive::Rung(rung, instant, _) => format!("Command {rung:?} at {}", self.instant(instant)),
-            Directive::Window(end) => format!("Command Window {}", self.limit(*end)),
+            Directive::Window(end, _) => {
+                format!("Command Window {}", self.limit((*end).try_into().unwrap_or(Ticks::MAX)))
+            }
         };
         text += &self.commanded(commanded);
         if let Directive::Rung(_, _, Some(delegation)) = directive {
             write!(text, ", delegated {}", self.limit(delegation.horizon)).unwrap();
         }
-        if !decisions.is_empty() || !relayed.is_empty() {
-            write!(text, ", {decisions:?}, relayed to {relayed:?}").unwrap();
+        if !decisions.is_empty() {
+            write!(text, ", {decisions:?}").unwrap();
         }
         text
     }
@@ -336,9 +339,8 @@ impl Show<'_> {
         format!("{} to {}: {what}", self.0.describe_port(channel.from), self.0.describe_port(channel.to))
     }
 
-    fn report(&self, Report { node, number, status, output, .. }: &Report) -> String {
-        let mut facts =
-            vec![format!("{} blocked", status.census.blocked), format!("{} delayed", status.census.delayed)];
+    fn report(&self, Report { nodes, order, status, output, .. }: &Report) -> String {
+        let mut facts = Vec::new();
         if status.pending.round {
             facts.push("has a round".to_owned());
         }
@@ -348,7 +350,9 @@ impl Show<'_> {
         facts.extend(status.pending.wake.map(|time| format!("wakes at {}", self.time(time))));
         facts.extend(status.ladder_input.as_ref().map(|input| format!("{input:?}")));
         facts.extend(output.iter().map(|item| format!("recorded {} = {}", item.name, item.value)));
-        format!("report {number} of node-{node} at {}: {}", self.instant(&status.instant), facts.join(", "))
+        let nodes: Vec<_> = nodes.ranges().flatten().collect();
+        let facts = if facts.is_empty() { "no work".to_owned() } else { facts.join(", ") };
+        format!("report {}.{} of {nodes:?} at {}: {facts}", order.0, order.1, self.instant(&status.instant))
     }
 
     fn commanded(&self, commanded: &NodeSet) -> String {

@@ -7,6 +7,7 @@ mod plan;
 mod reference;
 mod schedules;
 mod tasks;
+mod whole_jobs;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,7 +19,9 @@ use tryst_runtime::model::ModelInternals;
 
 use self::plan::{Plan, actor_name};
 use self::reference::Reference;
-use crate::network::{Run, across_nodes, in_one_process, interrupted_across_nodes};
+use crate::network::{
+    Run, across_nodes, check_without_events, in_one_process, interrupted_across_nodes, on_threads,
+};
 
 /// How many models to try. The variable `TRYST_MODELS` overrides the default.
 const MODELS: u64 = 2400;
@@ -48,6 +51,14 @@ fn check_across_nodes(model: &Model, alone: &Run, seed: u64) {
             &across_nodes(model, nodes as u32, placement, seed),
             alone,
             "model {seed} differs on {nodes} nodes"
+        );
+    }
+    check_without_events(model, alone, seed as u32 % 3 + 2, seed);
+    if seed % 5 == 0 {
+        assert_eq!(
+            &on_threads(model, 2, placements[seed as usize % 3]),
+            alone,
+            "model {seed} differs on threads"
         );
     }
 }
@@ -104,7 +115,7 @@ fn random_models_whose_latencies_are_not_whole_ticks_agree_everywhere() {
 fn check(plan: &Plan) -> Run {
     let (seed, model) = (plan.seed, build::model(plan));
     if plan.islands.is_some() {
-        assert!(model.place(Placement::Auto, 3).lookahead.is_some(), "model {seed} has no islands");
+        assert!(model.place(Placement::Auto, 3).islands.is_some(), "model {seed} has no islands");
     }
     let alone = in_one_process(&model);
     let (outcome, (end, reference)) = (&alone.outcome, Reference::run(plan));
@@ -167,7 +178,7 @@ fn random_models_with_islands_agree_everywhere() {
     for seed in 0..models {
         *ends.entry(format!("{:?}", check(&Plan::with_islands(seed)).outcome.end)).or_default() += 1;
     }
-    for end in ["Deadlock", "Error", "Finished", "StopTime"] {
+    for end in ["Deadlock", "Error", "Finished", "Iterations", "StopTime", "Stopped"] {
         assert!(ends.get(end).is_some_and(|&count| count > models / 50), "too little `{end}` in {ends:?}");
     }
 }

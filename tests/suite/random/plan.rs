@@ -146,18 +146,25 @@ impl Plan {
     pub fn with_islands(seed: u64) -> Self {
         let (mut plan, random) = (Self::new(seed), &mut Rng::with_seed(!seed));
         let (count, least) = (random.usize(2..=4), one_of(random, &[1, 1, 3, 20]));
+        let (uphill, stopper_odds) = (one_of(random, &[0, 0, 9]), one_of(random, &[2, 6, 200]));
         let island: Vec<_> = (0..plan.actors.len()).map(|actor| actor % count).collect();
         for Channel { ends: [(from, _), (to, _)], kind } in &mut plan.channels {
             if island[*from] != island[*to] {
-                *kind = ChannelKind::Link { latency: Latency::new(Exact::whole(least + random.u64(..3))) };
+                // Links that are longer one way than the other give the islands lags.
+                let latency = least + random.u64(..3) + if island[*from] < island[*to] { uphill } else { 0 };
+                *kind = ChannelKind::Link { latency: Latency::new(Exact::whole(latency)) };
             }
         }
         plan.mapping.retain(|[(first, _), (second, _)]| island[*first] == island[*second]);
         for program in &mut plan.actors {
-            program.last = if random.u8(..8) == 0 { Last::Fail } else { Last::Return };
+            program.last = match (random.u8(..8), random.u8(..stopper_odds)) {
+                (0, _) => Last::Fail,
+                (_, 0) => Last::Stop,
+                _ => Last::Return,
+            };
             program.steps -= random.i64(0..15);
         }
-        Self { iterations: None, islands: Some(island), ..plan }
+        Self { islands: Some(island), ..plan }
     }
 
     /// The channels that a target stands for, each with its number in the port.

@@ -7,7 +7,7 @@ use tryst::{Figures, Loader};
 use tryst_coordinator::Placement;
 
 use super::{check_across_nodes, model_count, with_timeline};
-use crate::network::{across_nodes, in_one_process};
+use crate::network::{across_nodes, check_without_events, in_one_process};
 
 const END: u64 = 60;
 
@@ -88,7 +88,9 @@ fn fixed_priorities_give_the_figures_and_the_timeline_of_the_reference() {
             [actors.t]\nkind = 'periodic'\ncount = '#list'
             params = {{ period = '=list[index + 1][1]', cost = '=list[index + 1][2]', offset = '=list[index + 1][3]', deadline = '=list[index + 1][4]' }}"
         );
-        let model = with_timeline(Loader::text(text).load().unwrap());
+        let untraced = Loader::text(text).load().unwrap();
+        check_without_events(&untraced, &in_one_process(&untraced), 2, seed);
+        let model = with_timeline(untraced);
         let ran = in_one_process(&model);
         check_across_nodes(&model, &ran, seed);
         assert_eq!(across_nodes(&model, 2, Placement::Auto, seed), ran, "model {seed} differs on islands");

@@ -1,8 +1,10 @@
 //! CAN, frames, and channels that take a bus by themselves.
 
 use tryst::Loader;
+use tryst_coordinator::Placement;
+use tryst_runtime::model::ModelInternals;
 
-use super::{assert_close, bounds_of, system};
+use super::{assert_close, assert_refused, bounds_of, system};
 use crate::support::{assert_has, run, wires};
 
 #[test]
@@ -61,6 +63,36 @@ fn a_channel_takes_the_bus_only_between_processors() {
     };
     assert_eq!(arrival("p"), (vec!["2 b 1.0".to_owned()], 1.0));
     assert_eq!(arrival("q"), (vec!["10 b 1.0".to_owned()], 1.0));
+}
+
+#[test]
+fn a_frame_takes_the_transit_to_its_bus_and_again_from_it() {
+    let text = system(
+        990,
+        "p processor\n q processor\n link bus: bandwidth = 2, transit = 3
+         a task p: period = 100, steps = [{ compute = 1 }, { send = 'f' }]
+         f frame link: size = 16, to = 'b'
+         b task q: cost = 2, record = true",
+    ) + "[chains]\nway = ['a', 'b']";
+    let run = run(&text);
+    let whole_way = 1.0 + 3.0 + 8.0 + 3.0 + 2.0;
+    assert_eq!((run.lines()[0].as_str(), run.max("way.age")), ("17 b 2.0", whole_way));
+    assert_eq!(run.worst(["a", "f", "b"]), [1.0, 8.0, 2.0]);
+
+    let model = Loader::text(text).load().unwrap();
+    let chains = tryst_analysis::analyse(model.spec(), 1_000_000).chains;
+    assert_eq!(chains[0].age_and_reaction, Ok([whole_way, 100.0 + whole_way]));
+    let setup = model.place(Placement::Auto, 3);
+    assert!(setup.is_spread() && setup.islands.is_some());
+}
+
+#[test]
+fn a_transit_that_cannot_be_carried_out_is_refused() {
+    let refuse = |lines: &str, line, words| assert_refused("m.toml", &system(9, lines), line, words);
+    refuse("link bus: transit = 3\n a periodic link: period = 5, cost = 1", 3, "carries only frames");
+    refuse("x bus: transit = 3\n y bus\n f frame x y: period = 5", 3, "different `transit`");
+    refuse("link bus: transit = 1e-30\n f frame link: period = 5", 5, "rounds to zero");
+    refuse("link bus: transit = -1\n f frame link: period = 5", 5, "`transit`");
 }
 
 /// The example of Davis, Burns, Bril and Lukkien (2007), in which the second frame of `c` is the worst, at 3.5.

@@ -8,7 +8,7 @@ use tryst_coordinator::Placement;
 use tryst_runtime::model::ModelInternals;
 
 use super::{bounds_of, system};
-use crate::network::{across_nodes, in_one_process};
+use crate::network::{across_nodes, check_without_events, in_one_process};
 
 /// All divide 120, so that a run of twice that has every case of a synchronous set.
 const PERIODS: [u32; 8] = [8, 10, 12, 15, 20, 30, 40, 60];
@@ -66,7 +66,8 @@ fn random_steps(number: usize, cost: f64, has_locks: bool, random: &mut Rng) -> 
 fn random_system(random: &mut Rng) -> String {
     let policy = ["", "", "", "preemptive = false", "policy = 'edf'"][random.usize(..5)];
     let protocol = ["inheritance", "ceiling", ""][if policy.is_empty() { random.usize(..3) } else { 2 }];
-    let mut lines = format!("p processor: {policy}\n q processor\n bus can: bitrate = 100\n data0 label\n");
+    let transit = [0.0, 0.0, 0.25, 9.0][random.usize(..4)];
+    let mut lines = format!("p processor: {policy}\n q processor\n bus can: bitrate = 100, transit = {transit}\n data0 label\n");
     for lock in ["lock0", "lock1"].into_iter().filter(|_| !protocol.is_empty()) {
         writeln!(lines, "{lock} lock: protocol = '{protocol}'").unwrap();
     }
@@ -128,6 +129,7 @@ fn no_response_passes_its_bound() {
         let run = in_one_process(&model);
         if seed % 10 == 0 {
             assert_eq!(across_nodes(&model, 3, Placement::Random(seed), seed), run, "set {seed}:\n{text}");
+            check_without_events(&model, &run, 2, seed);
         }
         let analysis = tryst_analysis::analyse(model.spec(), 10_000_000);
         let check = |statistic: &str, bound: f64| {

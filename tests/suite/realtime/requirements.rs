@@ -35,7 +35,7 @@ fn a_deadline_gates_a_run_only_if_the_model_says_so() {
         ("run free.toml --set cost=5", 0),
         ("run gated.toml", 0),
         ("run gated.toml --set cost=5", 3),
-        ("run gated.toml --set cost=5 --nodes 2", 3),
+        ("run gated.toml --set cost=5 --nodes 2 --placement round-robin", 3),
     ] {
         assert_eq!(desk.tryst(line).status, Some(status), "{line}");
     }

@@ -34,7 +34,7 @@ fn a_graph_maps_onto_a_platform() {
         desk.tryst(&line).summary()["stats"]["period"]["mean"].as_f64().unwrap()
     };
     // The bus carries four lines of 64 bytes and four of 32.
-    assert_eq!([period(""), period("--nodes 2")], [384.0 / 8.0; 2]);
+    assert_eq!([period(""), period("--nodes 2 --placement round-robin")], [384.0 / 8.0; 2]);
     assert_eq!(period("--set bandwidth=1000"), 20.0 + 15.0);
     assert_eq!(period("--mapping one.map"), 20.0 + 4.0 * 10.0 + 15.0);
 }

@@ -9,11 +9,12 @@ fn btf_lists_each_change_of_a_jobs_state() {
          long task cpu: period = 10, cost = 3, priority = 1
          short task cpu: period = 10, offset = 1, cost = 1, priority = 2";
     let desk = Desk::new().with("m.toml", system(9, lines).replace("[model]", "[model]\nunit = 'ms'"));
-    let [alone, on_nodes] = [("a", ""), ("b", "--nodes 2")].map(|(folder, options)| {
-        desk.succeed(&format!("run m.toml --trace --out {folder} {options}"));
-        desk.succeed(&format!("export {folder} --format btf"));
-        desk.read(&format!("{folder}/trace.btf"))
-    });
+    let [alone, on_nodes] =
+        [("a", ""), ("b", "--nodes 2 --placement round-robin")].map(|(folder, options)| {
+            desk.succeed(&format!("run m.toml --trace --out {folder} {options}"));
+            desk.succeed(&format!("export {folder} --format btf"));
+            desk.read(&format!("{folder}/trace.btf"))
+        });
     assert_eq!(alone, on_nodes);
     assert_eq!(
         alone

@@ -158,7 +158,7 @@ impl Machine for SimulatedMachine {
         Ok(Child::director(&self.cluster, epoch, routes, input))
     }
 
-    fn start_worker(&self, epoch: Epoch, routes: Routes, node: u32) -> Result<Child> {
+    fn start_worker(&self, epoch: Epoch, routes: Routes, node: u32, _spare_slots: u32) -> Result<Child> {
         Ok(Child::worker(&self.cluster, epoch, routes, node))
     }
 }

@@ -148,7 +148,7 @@ async fn run_director(mut transport: SimulatedTransport, DirectorInput { submiss
 async fn run_worker(transport: SimulatedTransport, id: NodeId) {
     let cluster = transport.cluster.clone();
     let interrupt = transport.process.interrupt.clone();
-    let worker = Worker::join(transport).await.unwrap();
+    let worker = Worker::join(transport, 1).await.unwrap();
     // Each random model has kinds of its own.
     let mut models = cluster.runs.iter().map(|run| &run.case.model);
     let model = models.find(|model| model.spec().name == worker.model().name).unwrap();
@@ -163,6 +163,8 @@ async fn run_worker(transport: SimulatedTransport, id: NodeId) {
 struct RandomWatcher(Rng);
 
 impl Watcher for RandomWatcher {
+    fn on_slow_placement(&mut self, _: &str) {}
+
     fn on_progress(&mut self, _: &Progress) -> bool {
         self.0.u8(..32) == 0
     }

@@ -78,8 +78,8 @@ impl SimulatedTransport {
 }
 
 impl Transport for SimulatedTransport {
-    fn post(&mut self, to: Address, message: &Message) -> Result<()> {
-        encode(self.epoch, self.own, message, self.unsent.entry(to).or_default())
+    fn post(&mut self, to: Address, message: Message) -> Result<()> {
+        encode(self.epoch, self.own, &message, self.unsent.entry(to).or_default())
     }
 
     /// As with ZeroMQ, what is sent on a broken connection is lost without an error.

@@ -6,6 +6,7 @@ use tryst_common::can::CanFrame;
 use tryst_common::mapping::FIRE_BEGIN;
 use tryst_common::model::{ActorId, Model};
 use tryst_common::rounding::Exact;
+use tryst_common::terms::{Layers, Terms};
 use tryst_common::time::Resolution;
 use tryst_common::value::{Key, Table, Value};
 use tryst_node::api::Scheduling;
@@ -74,7 +75,8 @@ impl<'a> JobTerms<'a> {
         let terms = ["id", "extended", "fd", "brs"]
             .into_iter()
             .filter_map(|name| Some((Key::from(name), self.get(name)?.clone())));
-        CanFrame::new(&Some(Arc::new(terms.collect())), size).map_err(|error| error.to_string())
+        let terms = Terms::of_table(&Arc::new(terms.collect()));
+        CanFrame::new(Layers { line: None, own: Some(&terms) }, size).map_err(|error| error.to_string())
     }
 
     pub fn priority(&self, resource: Option<&Scheduling>) -> Known<f64> {

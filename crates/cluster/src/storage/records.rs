@@ -231,6 +231,7 @@ impl Run {
     /// What the summary says of how the run was carried out, if it ends at `date`.
     pub fn facts(&self, date: u64) -> Facts {
         Facts {
+            threads: None,
             id: Some(self.id),
             model: self.model.clone(),
             seed: self.seed,

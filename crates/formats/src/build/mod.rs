@@ -14,6 +14,7 @@ mod notes;
 mod platforms;
 mod scope;
 mod sections;
+mod transit;
 mod wiring;
 
 use std::path::Path;
@@ -94,6 +95,7 @@ pub fn model<'a>(
     let notes = builder.take_channel_notes();
     builder.add_dataflow_graphs(&notes)?;
     builder.add_carriers(&notes)?;
+    transit::add_links(&mut builder.model)?;
     builder.add_chains(entries(chains)?)?;
     for requirement in entries(requirements)? {
         builder.add_requirement(requirement)?;

@@ -21,7 +21,7 @@ pub fn processor() -> Kind {
 }
 
 pub fn bus() -> Kind {
-    kind("bus", &["arbitration", "lanes", "bandwidth", "latency", "energy_per_unit", "slots"])
+    kind("bus", &["arbitration", "lanes", "bandwidth", "latency", "transit", "energy_per_unit", "slots"])
         .about("Carries the sends that are mapped to it.")
 }
 
@@ -31,7 +31,7 @@ pub fn memory() -> Kind {
 }
 
 pub fn can() -> Kind {
-    kind("can", &["bitrate", "data_bitrate", "stuffing"]).about(
+    kind("can", &["bitrate", "data_bitrate", "stuffing", "transit"]).about(
         "A CAN or CAN FD bus, which carries the frames that are mapped to it, the lowest identifier first.",
     )
 }
@@ -105,6 +105,8 @@ fn read_common(params: &Params, policy: &str, cores: &str) -> Result<Scheduling>
     );
 
     let or_zero = |name| non_negative(params, name).map(Option::unwrap_or_default);
+    // The loader puts this time on the channels of the bus's frames.
+    or_zero("transit")?;
     let mut scheduling = Scheduling::new(discipline);
     scheduling.cores = core_count as u32;
     scheduling.slots = slots;

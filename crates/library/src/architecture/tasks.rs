@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use tryst_node::api::{
     Actor, Distribution, ExactTime, FIRE_BEGIN, FIRE_END, Kind, OpenAges, ParamError, Params, Proposal,
-    RunEnd, Value,
+    RunEnd, Term, Terms,
 };
 
 use crate::numbers::{non_negative, positive};
@@ -109,13 +109,11 @@ impl Task {
     }
 
     /// The terms of the current job, whose deadline is at the tick `due`.
-    fn draw_terms(&mut self, due: i128) -> Value {
-        let terms = [
-            ("time", self.settings.cost.as_ref().map(|cost| cost.draw(self.actor.random()))),
-            ("priority", self.settings.priority),
-            ("deadline", Some(self.actor.to_duration(due - self.now()))),
-        ];
-        Value::table(terms.into_iter().filter_map(|(name, figure)| Some((name, figure?))))
+    fn draw_terms(&mut self, due: i128) -> Terms {
+        Terms::new()
+            .with(Term::Time, self.settings.cost.as_ref().map(|cost| cost.draw(self.actor.random())))
+            .with(Term::Priority, self.settings.priority)
+            .with(Term::Deadline, self.actor.to_duration(due - self.now()))
     }
 
     async fn run_jobs(&mut self) -> Result<()> {
@@ -127,10 +125,9 @@ impl Task {
             let due = (self.release + self.deadline).nearest_tick();
             self.actor.delay_until(self.release).await?;
 
-            let job = Proposal::from(FIRE_BEGIN).terms(self.draw_terms(due)).released(released as u64);
+            let job = Proposal::from(FIRE_BEGIN).figures(self.draw_terms(due)).released(released as u64);
             self.is_proposed = true;
-            self.actor.propose(job).await?;
-            self.actor.propose(FIRE_END).await?;
+            self.actor.run_job(job).await?;
 
             let ended = self.now();
             let response = self.actor.to_duration(ended - released);

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result, ensure};
 use tryst_node::api::{
     Actor, Distribution, FIRE_BEGIN, FIRE_END, FindNeighbour, FromValue, Kind, Link, Params, Port, Proposal,
-    Step, Value,
+    Step, Term, Terms, Value,
 };
 
 pub fn dataflow() -> Kind {
@@ -62,8 +62,8 @@ impl Settings {
     }
 
     fn beginning(&self, time: f64) -> Proposal<'static> {
-        let priority = self.priority.map(|priority| ("priority", priority));
-        Proposal::from(FIRE_BEGIN).terms(Value::table(priority.into_iter().chain([("time", time)])))
+        Proposal::from(FIRE_BEGIN)
+            .figures(Terms::new().with(Term::Time, time).with(Term::Priority, self.priority))
     }
 
     async fn work(&self, actor: &mut Actor, is_mapped: bool, firing: u64) -> Result<()> {
@@ -72,8 +72,7 @@ impl Settings {
             actor.delay(time).await?;
         } else if self.by_processor.is_empty() {
             let time = self.draw_cost(actor, None, firing)?;
-            actor.propose(self.beginning(time)).await?;
-            actor.propose(FIRE_END).await?;
+            actor.run_job(self.beginning(time)).await?;
         } else if let Some(job) = actor.begin_job(self.beginning(0.0)).await? {
             let time = self.draw_cost(actor, job.processor(), firing)?;
             job.step(actor, Step::Compute(time), None).await?;

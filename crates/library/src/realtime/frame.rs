@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 use tryst_node::api::{
-    Actor, FIRE_BEGIN, FIRE_END, FindNeighbour, Kind, Link, ParamError, Params, Proposal, Value,
+    Actor, FIRE_BEGIN, FIRE_END, FindNeighbour, Kind, Link, ParamError, Params, Proposal, Term, Terms, Value,
 };
 
 use super::activation::Activation;
@@ -81,10 +81,13 @@ fn links(params: &Params, find: FindNeighbour) -> Result<Vec<Link>> {
 
 async fn run(actor: Actor, spec: Rc<FrameSpec>) -> Result<()> {
     let has_output = actor.width("out") > 0;
+    let mut own_terms = Terms::new();
+    for (name, value) in &spec.terms {
+        own_terms.insert(name, value.clone());
+    }
     let mut backlog = Backlog::start(actor, &spec.activation, false)?;
     while let Some(job) = backlog.next_job().await? {
-        let time_left =
-            job.due.map(|due| ("deadline", backlog.actor.to_duration(due - backlog.now()).into()));
+        let time_left = job.due.map(|due| backlog.actor.to_duration(due - backlog.now()));
         let actor = &mut backlog.actor;
         let value = match &spec.reads {
             Some(label) if job.message.is_nil() => {
@@ -94,13 +97,10 @@ async fn run(actor: Actor, spec: Rc<FrameSpec>) -> Result<()> {
             }
             _ => job.message.clone(),
         };
-        let terms = Value::table(spec.terms.iter().cloned().chain(time_left));
-        actor
-            .propose(
-                Proposal::from(FIRE_BEGIN).terms(terms).value(value.clone()).released(job.released as u64),
-            )
-            .await?;
-        actor.propose(FIRE_END).await?;
+        let terms = own_terms.clone().with(Term::Deadline, time_left);
+        let begin =
+            Proposal::from(FIRE_BEGIN).figures(terms).value(value.clone()).released(job.released as u64);
+        actor.run_job(begin).await?;
         backlog.finish(&job, Ending::Done)?;
         if spec.records {
             let response = backlog.actor.to_duration(backlog.now() - job.released);

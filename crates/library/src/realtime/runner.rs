@@ -7,7 +7,7 @@ use std::rc::Rc;
 use anyhow::{Result, ensure};
 use tryst_node::api::{
     AFFINITY, Actor, Choice, FIRE_BEGIN, FromValue, JobAccount, OpenAges, Proposal, SamplesHandle, Signal,
-    Step, SteppedJob, THRESHOLD, Value,
+    Step, SteppedJob, Term, Terms, Value,
 };
 
 use super::backlog::{Backlog, Ending, Job};
@@ -53,6 +53,8 @@ struct Progress {
 struct Runner {
     backlog: Backlog,
     spec: Rc<TaskSpec>,
+    /// The terms that all its jobs have.
+    terms: Terms,
     events: Rc<RefCell<Events>>,
     chains: Rc<RefCell<Chains>>,
     /// Only under logical execution time.
@@ -80,8 +82,15 @@ pub async fn run(mut actor: Actor, spec: Rc<TaskSpec>) -> Result<()> {
         .map(|figure| actor.samples_handle(&format!("{}.{figure}", actor.name())));
     let backlog = Backlog::start(actor, &spec.activation, spec.aborts)?;
     let progress = Progress::default();
+    let mut terms = Terms::new()
+        .with(Term::Time, 0.0)
+        .with(Term::Priority, spec.priority)
+        .with(Term::Threshold, spec.threshold);
+    if !spec.affinity.is_nil() {
+        terms.insert(AFFINITY, spec.affinity.clone());
+    }
     let mut runner =
-        Runner { backlog, spec, events, chains, periods, progress, preemptions, migrations, blocked };
+        Runner { backlog, spec, terms, events, chains, periods, progress, preemptions, migrations, blocked };
     while let Some(job) = runner.backlog.next_job().await? {
         runner.run_job(&job).await?;
     }
@@ -104,17 +113,8 @@ impl Runner {
     }
 
     fn beginning(&self, job: &Job) -> Proposal<'static> {
-        let TaskSpec { priority, threshold, affinity, .. } = &*self.spec;
-        let figures = [
-            ("time", Some(0.0)),
-            ("priority", *priority),
-            ("deadline", self.time_left(job)),
-            (THRESHOLD, *threshold),
-        ];
-        let terms = figures.into_iter().filter_map(|(name, figure)| Some((name, Value::from(figure?))));
-        let affinity = (!affinity.is_nil()).then(|| (AFFINITY, affinity.clone()));
-        let terms = Value::table(terms.chain(affinity));
-        Proposal::from(FIRE_BEGIN).terms(terms).released(job.released as u64).timeout(self.timeout(job))
+        let terms = self.terms.clone().with(Term::Deadline, self.time_left(job));
+        Proposal::from(FIRE_BEGIN).figures(terms).released(job.released as u64).timeout(self.timeout(job))
     }
 
     async fn run_job(&mut self, job: &Job) -> Result<()> {
@@ -131,7 +131,7 @@ impl Runner {
         if !is_done {
             running.step(self.actor(), Step::Abort, None).await?;
             while let Some(release) = self.progress.releases.pop() {
-                self.actor().propose(&*release).await?;
+                self.actor().wait_for_event(&*release).await?;
             }
         } else if let Some(periods) = &self.periods {
             periods.borrow_mut().last_done = Some(job.number);
@@ -199,7 +199,7 @@ impl Runner {
             Action::Lock(lock) => return self.lock(job, running, lock).await,
             Action::Unlock(Peer { handle, .. }) => {
                 self.progress.releases.retain(|release| release != handle);
-                self.actor().propose(&**handle).await?;
+                self.actor().wait_for_event(&**handle).await?;
             }
             Action::Access { label, memory_event, is_write, stall } => {
                 if let Some(stall) = stall
@@ -216,10 +216,8 @@ impl Runner {
             }
             Action::Offload { to, cost, spins } => {
                 let time = cost.draw(None, self.actor().random())?;
-                let figures = [("time", Some(time)), ("priority", self.spec.priority)];
-                let terms =
-                    Value::table(figures.into_iter().filter_map(|(name, figure)| Some((name, figure?))));
-                let work = Proposal::from(&*to.handle).terms(terms).released(self.actor().tick());
+                let terms = Terms::new().with(Term::Time, time).with(Term::Priority, self.spec.priority);
+                let work = Proposal::from(&*to.handle).figures(terms).released(self.actor().tick());
                 return Ok((!spins || self.step(job, running, Step::Spin).await?)
                     && self.use_resource(job, running, work).await?);
             }
@@ -260,7 +258,7 @@ impl Runner {
     /// Has a memory or another processor serve an event.
     async fn use_resource(&mut self, job: &Job, running: &SteppedJob, event: Proposal<'_>) -> Result<bool> {
         let event = event.timeout(self.timeout(job));
-        let is_served = !self.actor().propose(event).await?.is_empty();
+        let is_served = self.actor().wait_for_event(event).await?;
         // What has begun at another resource cannot be called back, so it may have run past the deadline.
         let is_late = self.spec.aborts && self.time_left(job).is_some_and(|left| left < 0.0);
         Ok(is_served && !is_late && self.regain_core(job, running).await?)
@@ -289,7 +287,7 @@ impl Runner {
         let since = self.backlog.now();
         self.progress.waits_for_lock_since = Some(since);
         let taking = Proposal::from(&*lock.handle).timeout(self.timeout(job));
-        let is_taken = !self.actor().propose(taking).await?.is_empty();
+        let is_taken = self.actor().wait_for_event(taking).await?;
         self.progress.waits_for_lock_since = None;
         self.progress.lock_wait += self.backlog.now() - since;
         if is_taken {

@@ -26,8 +26,7 @@ pub(super) fn start(process: ScriptProcess, actor: Actor) -> Returned {
 impl FiringScript {
     /// Calls a global function. The result is false only if there is such a function and it returns `false`.
     async fn call(&self, function: &CStr, firing: &mut Firing) -> Result<bool> {
-        let partner = firing.partner().filter(|_| function == c"fire");
-        if !self.prepare_call(function, partner)? {
+        if !self.prepare_call(function, firing)? {
             return Ok(true);
         }
         self.0.borrow().state.exchange.replace(Some(Box::new(take(exchange(firing)))));
@@ -38,15 +37,17 @@ impl FiringScript {
         Ok(returned_false != Some(true))
     }
 
-    /// Puts a global function on the main thread, for the next resume to call, and says whether there is one. If it
-    /// takes arguments, they are the value, the name and the terms of the firing's partner.
-    fn prepare_call(&self, function: &CStr, partner: Option<&Notified>) -> Result<bool> {
+    /// Puts a global function on the main thread, for the next resume to call, and says whether there is one. If
+    /// `fire` takes arguments, they are the value, the name and the terms of the firing's partner.
+    fn prepare_call(&self, function: &CStr, firing: &Firing) -> Result<bool> {
         let process = self.0.borrow();
         let prepared = process.main.with_stack(|stack| {
             stack.set_top(0);
             let is_defined = process.push_global(stack, function);
-            if let Some(Notified { value, partner: Some(name), terms, .. }) = partner
+            if is_defined
+                && function == c"fire"
                 && stack.takes_arguments(1)
+                && let Some(Notified { value, partner: Some(name), terms, .. }) = firing.partner()
             {
                 process.state.numbering(|| {
                     stack.push(value)?;

@@ -1,15 +1,17 @@
 //! The state of a run at quiescence, and the step from there to the next rung.
 
+use std::collections::BTreeMap;
 use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tryst_common::choice::Contender;
 use tryst_common::model::{ActorId, Model, NodeId};
+use tryst_common::node_set::NodeSet;
 use tryst_common::results::{Cutoff, End, Failure};
 use tryst_common::rungs::{Delegation, Instant, Pending, Rung, earliest};
 use tryst_common::time::{InstantKey, Ticks};
-use tryst_common::wire::{Census, Decision, Edit, LadderInput, NodeStatus, QueuedChange};
+use tryst_common::wire::{Decision, Edit, LadderInput, QueuedChange};
 
 use super::contenders::{self, TooTangled};
 use super::csp_composites::CspComposites;
@@ -22,27 +24,21 @@ use crate::steering::{Path, Steering};
 /// run many operations, where other rungs cost 1.
 const REFUELLING_EFFORT: u64 = 2000;
 
-/// What the ladder knows of one node, and has for it.
-#[derive(Default)]
-pub struct NodeState {
-    census: Census,
-    /// The rungs in which the node has work, as of its last status.
-    pub pending: Pending,
-    contenders: Vec<Contender>,
-    /// What the node must carry out in the rung just taken. The caller takes these.
-    pub decisions: Vec<Decision>,
-}
-
 /// Picks each rung of a run or an island, and makes the decisions that no node can make alone.
 pub struct Ladder {
     /// The model, with the actors and channels that have been created since the start.
     pub model: Arc<Model>,
     /// Each actor's node. It is empty if there is only one node.
     homes: Vec<NodeId>,
-    /// The state of each node.
-    pub node_states: Vec<NodeState>,
+    nodes: u32,
+    /// By node: its choosers that only the ladder can decide for.
+    contenders: BTreeMap<NodeId, Vec<Contender>>,
+    /// What nodes must carry out in the rung just taken. The caller takes these.
+    pub decisions: Vec<(NodeId, Decision)>,
     /// The latest instant that the ladder, or a node with a delegation, has begun.
     pub instant: Instant,
+    /// The ladder takes no rung that would begin a later instant than this.
+    pub last_instant: Instant,
     last_rung: Rung,
     /// Whether the contenders may have a step: some have been reported since they were last found to have none.
     has_new_contenders: bool,
@@ -67,28 +63,44 @@ pub struct Ladder {
 pub enum Halt {
     /// The run is over.
     End(End),
+    /// No rung has work: all processes have finished, or they are in a real deadlock.
+    NoWork,
     /// The next rung would advance to this time, which is at or beyond the horizon.
     Horizon(Ticks),
+    /// The next rung would pass the ladder's last instant, at the present time.
+    LastInstant,
 }
 
 /// Adds a decision to those of the node that runs `actor`.
-#[inline]
-fn post(node_states: &mut [NodeState], homes: &[NodeId], actor: ActorId, decision: Decision) {
-    let node = homes.get(actor as usize).map_or(0, |&home| home as usize);
-    node_states[node].decisions.push(decision);
+#[inline(always)]
+fn post(decisions: &mut Vec<(NodeId, Decision)>, homes: &[NodeId], actor: ActorId, decision: Decision) {
+    decisions.push((homes.get(actor as usize).copied().unwrap_or(0), decision));
 }
 
 impl Ladder {
     /// A ladder at the start of a run. `homes` has each actor's node, and is ignored if there is only one
     /// node. `solvers` are the user's own.
     pub fn new(model: Arc<Model>, nodes: u32, homes: &[NodeId], solvers: Vec<Box<dyn Solver>>) -> Self {
+        let metro = Metro::new(&model, solvers);
+        Self::with_metro(model, nodes, homes, metro)
+    }
+
+    /// A ladder that is never climbed, because each node has its own. It does not index the mapping.
+    pub fn above_islands(model: Arc<Model>, nodes: u32) -> Self {
+        Self::with_metro(model, nodes, &[], Metro::new(&Model::default(), Vec::new()))
+    }
+
+    fn with_metro(model: Arc<Model>, nodes: u32, homes: &[NodeId], metro: Metro) -> Self {
         Self {
             homes: if nodes == 1 { Vec::new() } else { homes.to_vec() },
-            node_states: (0..nodes).map(|_| NodeState::default()).collect(),
+            nodes,
+            contenders: BTreeMap::new(),
+            decisions: Vec::new(),
             instant: Instant::default(),
+            last_instant: Instant::NEVER,
             last_rung: Rung::Start,
             has_new_contenders: false,
-            metro: Metro::new(&model, solvers),
+            metro,
             csp_composites: CspComposites::new(&model),
             changes: Vec::new(),
             topology: None,
@@ -115,51 +127,73 @@ impl Ladder {
         self.metro.steering.as_mut().map(|steering| take(&mut steering.path)).unwrap_or_default()
     }
 
-    /// The processes of all nodes together.
-    pub fn census(&self) -> Census {
-        self.node_states.iter().map(|state| state.census).sum()
-    }
-
-    /// Takes in a node's status at quiescence. A node's statuses must come in the order made, and must name
-    /// only actors that exist.
+    /// Takes in the instant that a node has come to at quiescence.
     #[inline]
-    pub fn take_status(
-        &mut self,
-        node: NodeId,
-        NodeStatus { instant, census, pending, ladder_input }: NodeStatus,
-    ) {
-        // A node with a delegation may have advanced time by itself.
+    pub fn follow(&mut self, instant: &Instant) {
+        // A node with a delegation may have gone on by itself.
         if instant.time > self.instant.time {
             self.metro.advance(&self.model, instant.time);
-        }
-        self.instant = self.instant.max(instant);
-        let state = &mut self.node_states[node as usize];
-        state.census = census;
-        state.pending = pending;
-        state.contenders.clear();
-        if let Some(input) = ladder_input {
-            self.take_input(node, *input);
+            self.instant = *instant;
+        } else if instant.key() > self.instant.key() {
+            self.instant = *instant;
         }
     }
 
+    /// Forgets the contenders of nodes that have reported anew.
+    #[inline]
+    pub fn drop_contenders(&mut self, nodes: &NodeSet) {
+        if !self.contenders.is_empty() {
+            for range in nodes.ranges() {
+                self.contenders.extract_if(range, |_, _| true).for_each(drop);
+            }
+        }
+    }
+
+    /// The same, for the ladder of an island.
+    #[inline]
+    pub fn drop_all_contenders(&mut self) {
+        if !self.contenders.is_empty() {
+            self.contenders.clear();
+        }
+    }
+
+    /// Takes in what a node cannot act on alone, and leaves `input` empty. A node's inputs must come in the order
+    /// made, and must name only actors that exist.
     #[inline(never)]
-    fn take_input(&mut self, node: NodeId, input: LadderInput) {
-        self.has_new_contenders |= !input.contenders.is_empty();
-        self.node_states[node as usize].contenders = input.contenders;
-        for (actor, proposal) in input.proposals {
+    pub fn take_input(&mut self, node: NodeId, input: &mut LadderInput) {
+        if !input.contenders.is_empty() {
+            self.has_new_contenders = true;
+            self.contenders.insert(node, take(&mut input.contenders));
+        }
+        for (actor, proposal) in input.proposals.drain(..) {
             self.metro.set_proposal(&self.model, actor, proposal);
         }
-        self.changes.extend(input.changes.into_iter().map(|change| (self.instant.key(), change)));
-        for composite in input.firing {
-            self.csp_composites.begin_firing(composite);
+        if !input.changes.is_empty() {
+            self.changes.extend(input.changes.drain(..).map(|change| (self.instant.key(), change)));
         }
-        for (composite, change) in input.holds {
-            self.csp_composites.change_holds(composite, change);
+        if !input.firing.is_empty() || !input.holds.is_empty() {
+            for composite in input.firing.drain(..) {
+                self.csp_composites.begin_firing(composite);
+            }
+            for (composite, change) in input.holds.drain(..) {
+                self.csp_composites.change_holds(composite, change);
+            }
         }
-        if let Some(failure) = input.failure {
+        if let Some(failure) = input.failure.take() {
             failure.keep_first(&mut self.failure);
         }
-        self.end = self.end.or(input.end);
+        self.end = self.end.or(input.end.take());
+    }
+
+    /// Whether this rung would stay within the last instant, if it were taken now.
+    #[inline]
+    fn may_take(&self, rung: Rung) -> bool {
+        self.instant.time < self.last_instant.time || self.stays_within_last_instant(rung)
+    }
+
+    #[cold]
+    fn stays_within_last_instant(&self, rung: Rung) -> bool {
+        self.instant.after(rung) <= self.last_instant
     }
 
     fn has_reached_iteration_limit(&self) -> bool {
@@ -167,9 +201,9 @@ impl Ladder {
     }
 
     /// Takes the first rung that has work, unless that would advance time to `horizon` or beyond. The rung
-    /// begins [`Self::instant`], and its decisions are left in [`Self::node_states`].
+    /// begins [`Self::instant`], and its decisions are left in [`Self::decisions`]. `pending` is the work of all nodes.
     #[inline]
-    pub fn climb(&mut self, horizon: Ticks) -> Result<Rung, Halt> {
+    pub fn climb(&mut self, mut pending: Pending, horizon: Ticks) -> Result<Rung, Halt> {
         if self.failure.is_some() {
             return Err(Halt::End(End::Error));
         }
@@ -179,12 +213,14 @@ impl Ladder {
         if self.has_reached_iteration_limit() {
             return Err(Halt::End(End::Iterations));
         }
+        if !self.may_take(Rung::Round) {
+            return Err(Halt::LastInstant);
+        }
         if self.last_rung == Rung::Change {
             self.last_rung = Rung::Rejoin;
             self.instant = self.instant.after(Rung::Rejoin);
             return Ok(Rung::Rejoin);
         }
-        let mut pending = self.node_states.iter().fold(Pending::default(), |all, one| all.join(one.pending));
         // Under a schedule the ladder decides every choice, so a node's own round can only be for fuel.
         if let Some(steering) = &mut self.metro.steering
             && !steering.spend(if pending.round { REFUELLING_EFFORT } else { 1 })
@@ -203,13 +239,15 @@ impl Ladder {
             return Err(Halt::End(End::Error));
         }
         let Some((rung, instant)) = pending.climb(&self.instant, directed) else {
-            return Err(Halt::End(if self.census().active == 0 { End::Finished } else { End::Deadlock }));
+            return Err(Halt::NoWork);
         };
         if rung == Rung::Advance {
             if instant.time >= horizon {
                 return Err(Halt::Horizon(instant.time));
             }
             self.metro.advance(&self.model, instant.time);
+        } else if !self.may_take(rung) {
+            return Err(Halt::LastInstant);
         }
         self.last_rung = rung;
         self.instant = instant;
@@ -218,28 +256,30 @@ impl Ladder {
         Ok(rung)
     }
 
-    /// How far `node` may go on alone, given that no other node has a part in the rung just taken. It is
-    /// `None` if the ladder must take the next rung itself.
+    /// How far a node may go on alone, given that no other has a part in the rung just taken. `others` is their
+    /// work. It is `None` if the ladder must take the next rung itself.
     #[inline]
-    pub fn delegation(&self, node: NodeId, horizon: Ticks) -> Option<Delegation> {
+    pub fn delegation(&self, others: Pending, horizon: Ticks) -> Option<Delegation> {
         // An explorer's run charges every rung to its effort.
         let is_searching = self.metro.steering.as_deref().is_some_and(Steering::is_searching);
         if self.last_rung == Rung::Change
             || self.has_reached_iteration_limit()
             || is_searching
             || self.has_new_contenders
+            || self.instant.time >= self.last_instant.time
         {
             return None;
         }
-        let others = (0..).zip(&self.node_states).filter(|(other, _)| *other != node);
-        let others = others.fold(Pending::default(), |all, (_, one)| all.join(one.pending));
         let is_at_rest = !others.settle
             && self.changes.is_empty()
             && self.metro.is_at_rest()
             && self.csp_composites.is_at_rest();
         // If anyone else has work at this time, the node may take only rounds, which come before all of it.
         let horizon = if is_at_rest {
-            earliest(others.wake, self.metro.wake()).unwrap_or(horizon).min(horizon)
+            earliest(others.wake, self.metro.wake())
+                .unwrap_or(horizon)
+                .min(horizon)
+                .min(self.last_instant.time)
         } else {
             0
         };
@@ -249,7 +289,7 @@ impl Ladder {
     /// Commits the choices that nodes cannot decide alone, and says whether there were any.
     #[inline(never)]
     fn decide_contenders(&mut self) -> bool {
-        let all = self.node_states.iter().flat_map(|state| &state.contenders);
+        let all = self.contenders.values().flatten();
         let commits = match &mut self.metro.steering {
             Some(steering) => contenders::steer(all, steering, self.instant.time),
             None => contenders::decide(all),
@@ -261,7 +301,7 @@ impl Ladder {
             Vec::new()
         });
         for &(actor, alternative) in &commits {
-            post(&mut self.node_states, &self.homes, actor, Decision::Commit { actor, alternative });
+            post(&mut self.decisions, &self.homes, actor, Decision::Commit { actor, alternative });
         }
         // A schedule commits one step in a round, so others may be left.
         self.has_new_contenders = self.metro.steering.is_some() && !commits.is_empty();
@@ -272,8 +312,11 @@ impl Ladder {
     /// change, firing and dispatch. A dispatch comes after a settle, so it waits if a node `has_settling`.
     #[inline(always)]
     fn directed_rung(&mut self, has_settling: bool) -> Option<Rung> {
-        let mut decide = |actor, decision| post(&mut self.node_states, &self.homes, actor, decision);
-        if self.metro.solve(&self.model, &mut decide) {
+        let (may_iterate, may_fire, may_dispatch) =
+            (self.may_take(Rung::Iteration), self.may_take(Rung::Firing), self.may_take(Rung::Dispatch));
+        self.metro.next_instant = InstantKey { step: self.instant.key().step + 1, ..self.instant.key() };
+        let mut decide = |actor, decision| post(&mut self.decisions, &self.homes, actor, decision);
+        if may_iterate && self.metro.solve(&self.model, &mut decide) {
             return Some(Rung::Iteration);
         }
         if !self.changes.is_empty() {
@@ -283,29 +326,27 @@ impl Ladder {
         while let Some((composite, change)) = self.metro.take_hold_change() {
             self.csp_composites.change_holds(composite, change);
         }
-        if self.csp_composites.wake(|actor| decide(actor, Decision::Wake(actor))) {
+        if may_fire && self.csp_composites.wake(|actor| decide(actor, Decision::Wake(actor))) {
             return Some(Rung::Firing);
         }
-        if !has_settling && self.metro.dispatch(&self.model, decide) {
+        if may_dispatch && !has_settling && self.metro.dispatch(&self.model, decide) {
             return Some(Rung::Dispatch);
         }
         None
     }
 
-    /// Ends the run at the time `last`. Each node's only decisions are then the schedulers' last reports to
-    /// its resources.
+    /// Ends the run at the time `last`. The only decisions are then the schedulers' last reports to
+    /// their resources.
     pub fn close(&mut self, end: End, last: Ticks) {
-        for state in &mut self.node_states {
-            state.decisions.clear();
-        }
-        let decide = |actor, decision| post(&mut self.node_states, &self.homes, actor, decision);
+        self.decisions.clear();
+        let decide = |actor, decision| post(&mut self.decisions, &self.homes, actor, decision);
         self.metro.close(&self.model, last, Cutoff::new(&self.model, end, last), decide);
     }
 
     /// Applies the queued topology changes in output order, and gives every node the edits.
     #[cold]
     fn apply_changes(&mut self) {
-        let nodes = self.node_states.len() as u32;
+        let nodes = self.nodes;
         let mut changes = take(&mut self.changes);
         changes.sort_unstable_by_key(|(instant, queued)| (*instant, queued.stamp, queued.actor));
         for (_, QueuedChange { actor, location, change, .. }) in changes {
@@ -321,9 +362,7 @@ impl Ladder {
                     Edit::Remove(actor) => self.metro.set_proposal(model, actor, None),
                     Edit::Create { .. } | Edit::Connect { .. } | Edit::Disconnect(_) => {}
                 }
-                for state in &mut self.node_states {
-                    state.decisions.push(Decision::Edit(Box::new(edit.clone())));
-                }
+                self.decisions.extend((0..nodes).map(|node| (node, Decision::Edit(Box::new(edit.clone())))));
             }
         }
         self.metro.extend_mapping(&self.model);

@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 use std::mem::take;
 
 use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
 use tryst_common::hash;
 use tryst_common::model::{ActorId, Model};
 use tryst_common::results::Cutoff;
 use tryst_common::time::Ticks;
 use tryst_common::wire::Decision;
 
-use super::jobs::{Request, client_of};
+use super::jobs::Request;
+use super::matching::are_uncontested;
 use super::pool::Candidate;
 use super::{Metro, Verdict};
 use crate::scheduling::{JobId, Next};
@@ -23,6 +25,8 @@ struct Pick {
     preempts: bool,
 }
 
+type Picks = SmallVec<[Pick; 2]>;
+
 impl Metro {
     /// Has each of these resources start a job, if it can, and adds those meetings to the ones `taken`.
     /// Says whether a proposal has become fresh, so that a rung is needed even if no job starts.
@@ -33,53 +37,88 @@ impl Metro {
         taken: &mut Vec<Candidate>,
     ) -> bool {
         let mut needs_rung = false;
-        let mut deciding = resources.to_vec();
-        let busy: FxHashSet<_> = taken.iter().flat_map(|own| &own.members).map(|place| place.actor).collect();
+        let mut deciding = SmallVec::<[_; 4]>::from_slice(resources);
+        let mut picks = Picks::new();
+        let busy = (!taken.is_empty()).then(|| {
+            taken.iter().flat_map(|own| &own.members).map(|place| place.actor).collect::<FxHashSet<_>>()
+        });
         // A resource whose pick is refused picks again, until a job starts or none has any left.
-        while !deciding.is_empty() {
-            let mut picks = Vec::new();
-            for resource in deciding.drain(..) {
-                let Some(pick) = self.pick_job(resource, &mut needs_rung) else { continue };
-                if pick.request.candidate.members.iter().any(|place| busy.contains(&place.actor)) {
+        loop {
+            let mut has_started = false;
+            for &resource in &deciding {
+                let Some((job, preempts)) = self.pick_job(resource, &mut needs_rung) else { continue };
+                if self.jobs.scheduler(resource).job(job).is_some_and(|job| job.is_whole) {
+                    if busy.as_ref().is_some_and(|busy| busy.contains(&resource)) {
+                        self.jobs.change(&mut self.pool, resource);
+                    } else {
+                        self.start_whole_job(resource, job);
+                        has_started = true;
+                    }
+                    continue;
+                }
+                let Some(request) = self.steer(resource, job) else { continue };
+                let pick = Pick { request, preempts };
+                let members = &pick.request.candidate.members;
+                if busy.as_ref().is_some_and(|busy| members.iter().any(|place| busy.contains(&place.actor))) {
                     self.jobs.change(&mut self.pool, resource);
                 } else {
                     picks.push(pick);
                 }
             }
+            // A user's solver is shown every dispatch, even one that has nothing to start.
+            if picks.is_empty() && !self.pool.has_user_solvers {
+                return needs_rung;
+            }
+            deciding.clear();
             deciding.extend(picks.iter().map(|pick| pick.request.resource));
-            let requests = self.best_for_each_job(model, picks);
-            let candidates = requests.iter().map(|request| request.candidate.clone()).collect();
-            let Verdict { taken: started, beaten } = self.constrain(model, candidates);
-            let started_set: BTreeSet<_> = started.iter().collect();
-            let beaten_set: BTreeSet<_> = beaten.iter().collect();
-            for request in &requests {
-                if started_set.contains(&request.candidate) {
-                    self.jobs.start(model, &mut self.pool, request);
-                } else if !beaten_set.contains(&request.candidate) {
-                    self.jobs.set_blocked(&mut self.pool, request, true);
-                }
+            if picks.len() > 1 {
+                self.keep_best_for_each_job(&mut picks);
             }
             // What the started tasks do next may change the other picks, so those wait for another rung.
-            if !started.is_empty() {
-                taken.extend(started);
-                for resource in deciding.drain(..) {
+            if self.start_picked(model, &picks, taken) || has_started || deciding.is_empty() {
+                for &resource in &deciding {
                     self.jobs.change(&mut self.pool, resource);
                 }
+                return needs_rung;
             }
+            picks.clear();
         }
-        needs_rung
     }
 
-    /// Asks a resource's scheduler for its next job. If a task must go on first, this gives none and
-    /// sets `needs_rung`.
-    fn pick_job(&mut self, resource: ActorId, needs_rung: &mut bool) -> Option<Pick> {
+    /// Starts the picked jobs that the solvers allow, and adds their meetings to the ones `taken`. Says whether
+    /// any has started.
+    #[inline]
+    fn start_picked(&mut self, model: &Model, picks: &[Pick], taken: &mut Vec<Candidate>) -> bool {
+        let before = taken.len();
+        let requests = || picks.iter().map(|pick| &pick.request);
+        taken.extend(requests().map(|request| request.candidate.clone()));
+        if are_uncontested(&self.pool, &taken[before..]) {
+            requests().for_each(|request| self.jobs.start(model, &mut self.pool, request));
+            return !picks.is_empty();
+        }
+        let Verdict { taken: started, beaten } = self.constrain(model, taken.split_off(before));
+        let started_set: BTreeSet<_> = started.iter().collect();
+        let beaten_set: BTreeSet<_> = beaten.iter().collect();
+        for request in requests() {
+            if started_set.contains(&request.candidate) {
+                self.jobs.start(model, &mut self.pool, request);
+            } else if !beaten_set.contains(&request.candidate) {
+                self.jobs.set_blocked(&mut self.pool, request, true);
+            }
+        }
+        taken.extend(started);
+        taken.len() > before
+    }
+
+    /// Asks a resource's scheduler for its next job, and whether that would preempt another. If a task must go on
+    /// first, this gives none and sets `needs_rung`.
+    #[inline]
+    fn pick_job(&mut self, resource: ActorId, needs_rung: &mut bool) -> Option<(JobId, bool)> {
         let Self { jobs, pool, .. } = self;
         // What follows from the end of a job comes before the start of another.
         if !jobs.catch_up(pool, resource) {
             match jobs.next_at(resource)? {
-                Next::Start { job, preempts } => {
-                    return Some(Pick { request: self.steer(resource, job)?, preempts });
-                }
+                Next::Start { job, preempts } => return Some((job, preempts)),
                 Next::Resume(actor) => pool.fresh.push(actor),
                 // A job without a cost ends as soon as it is given a core.
                 Next::Nothing if jobs.catch_up(pool, resource) => {}
@@ -119,17 +158,14 @@ impl Metro {
 
     /// Keeps one pick for each job. A job that several resources have picked takes a free core before a
     /// busy one, then the line with the highest priority, and then the resource at which the fewest wait.
-    fn best_for_each_job(&self, model: &Model, mut picks: Vec<Pick>) -> Vec<Request> {
-        if picks.len() > 1 {
-            picks.sort_by_cached_key(|Pick { request: Request { resource, candidate, .. }, preempts }| {
-                let waiting = self.jobs.scheduler(*resource).queued();
-                (*preempts, self.pool.urgency(model, candidate), waiting, candidate.line)
-            });
-            let mut clients = FxHashSet::default();
-            picks.retain(|pick| clients.insert(client_of(&self.pool, &pick.request.candidate)));
-            picks.sort_by(|a, b| a.request.candidate.cmp(&b.request.candidate));
-        }
-        picks.into_iter().map(|pick| pick.request).collect()
+    fn keep_best_for_each_job(&self, picks: &mut Picks) {
+        picks.sort_by_cached_key(|Pick { request: Request { resource, candidate, .. }, preempts }| {
+            let waiting = self.jobs.scheduler(*resource).queued();
+            (*preempts, self.pool.urgency(candidate), waiting, candidate.line)
+        });
+        let mut clients = FxHashSet::default();
+        picks.retain(|pick| clients.insert(pick.request.candidate.client));
+        picks.sort_by(|a, b| a.request.candidate.cmp(&b.request.candidate));
     }
 
     /// Gives each resource its scheduler's last facts, as the run ends at the time `last`.
@@ -140,7 +176,8 @@ impl Metro {
         cutoff: Cutoff,
         mut decide: impl FnMut(ActorId, Decision),
     ) {
-        for (resource, scheduler) in self.jobs.schedulers_in_order() {
+        self.close_whole_jobs(model, &mut decide);
+        for (resource, scheduler) in self.jobs.schedulers() {
             scheduler.close(last, cutoff, model.resolution);
             decide(resource, Decision::Report { resource, facts: take(&mut scheduler.facts) });
         }

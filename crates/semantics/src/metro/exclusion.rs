@@ -82,7 +82,14 @@ impl ExclusionSolver {
     }
 
     /// After an iteration: makes the proposals fresh that wait for a lock which it has released.
+    #[inline]
     pub fn wake(&mut self, pool: &mut Pool) {
+        if !self.released.is_empty() {
+            self.wake_waiters(pool);
+        }
+    }
+
+    fn wake_waiters(&mut self, pool: &mut Pool) {
         for line in self.released.drain(..) {
             let Some(lock) = self.locks.get_mut(&line) else { continue };
             pool.fresh.extend(take(&mut lock.other_waiters));
@@ -108,7 +115,7 @@ impl Solver for ExclusionSolver {
             let lock = self.locks.entry(line).or_default();
             if pool.waits_only_for_rule(model, candidate) {
                 let proposed = &pool.open[actor].proposed;
-                lock.queue.insert((pool.urgency(model, candidate), proposed.since, proposed.tie, actor));
+                lock.queue.insert((pool.urgency(candidate), proposed.since, proposed.tie, actor));
             } else {
                 lock.other_waiters.insert(actor);
             }

@@ -1,7 +1,7 @@
 //! Queues of the events that wait for each hub, so that an iteration's cost does not grow with their number.
 //!
-//! A *hub* is an event with many partners, such as the `FIRE_BEGIN` of a processor that runs a thousand
-//! tasks. Simple waiting events that have the same partners differ only in their order, and no more of them
+//! A *hub* is an event with many partners, such as the `FIRE_BEGIN` of a script that serves a thousand
+//! clients. Simple waiting events that have the same partners differ only in their order, and no more of them
 //! can be notified at once than they have partners. So a hub has a queue for each such class of events, and
 //! a search looks only at the head of each.
 
@@ -10,8 +10,9 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use tryst_common::mapping::{Rule, term};
+use tryst_common::mapping::Rule;
 use tryst_common::model::{ActorId, Model};
+use tryst_common::terms::{Term, figure};
 use tryst_common::time::InstantKey;
 
 use super::mapping::{ConstraintId, EventId, MOST_PLAIN_PARTNERS, MappedEvent, Mapping};
@@ -72,7 +73,7 @@ impl HubQueues {
             if mapped.is_hub || mapped.hub_partners.is_empty() {
                 continue;
             }
-            let urgency_on = |line| urgency(model, Some(line), || term(&event.terms, "priority"));
+            let urgency_on = |line| urgency(mapping, Some(line), || figure(&event.terms, Term::Priority));
             let first_urgency = urgency_on(mapped.partners[0].1);
             let rank = rank_of(model, mapping, mapped);
             let is_simple = proposed.events.len() == 1
@@ -114,18 +115,12 @@ impl HubQueues {
     /// The events that could meet a hub in this iteration, each with the line that joins the two.
     ///
     /// With `whole_queues` it gives every event, except those that a `priority:` line puts behind others.
-    /// If the hub `is_resource` it gives those too, since a scheduler must see every job.
-    pub fn heads(
-        &self,
-        hub: EventId,
-        whole_queues: bool,
-        is_resource: bool,
-    ) -> impl Iterator<Item = (Place, ConstraintId)> {
+    pub fn heads(&self, hub: EventId, whole_queues: bool) -> impl Iterator<Item = (Place, ConstraintId)> {
         let queues = self.0.get(&hub).into_iter().flatten();
         let waiters = queues.flat_map(move |(class, queue)| {
             queue.iter().take(match class {
                 // The priority solver holds the second back, which makes the hub fresh again for the rest.
-                Some(Class { ranked_by: Some(_), .. }) if !is_resource => 2,
+                Some(Class { ranked_by: Some(_), .. }) => 2,
                 Some(_) if !whole_queues => MOST_PLAIN_PARTNERS + 1,
                 _ => usize::MAX,
             })

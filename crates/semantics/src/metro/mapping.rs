@@ -4,9 +4,12 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use tryst_common::mapping::{Constraint, END_SUFFIX, EventRef, FIRE_BEGIN, FIRE_END, Name, Rule};
+use tryst_common::mapping::{Constraint, END_SUFFIX, EventRef, FIRE_BEGIN, FIRE_END, Name, Role, Rule};
 use tryst_common::mistake;
 use tryst_common::model::{ActorId, Behaviour, Model};
+use tryst_common::sparse::SparseTable;
+use tryst_common::terms::Terms;
+use tryst_common::wire::ProposedEvent;
 
 /// How many of an actor's event names are kept, to suggest the one that was meant.
 const REMEMBERED_NAMES: usize = 64;
@@ -42,7 +45,22 @@ pub struct MappedEvent {
     last_partner: Option<ActorId>,
     /// For a `FIRE_END` or an `e.end` that has been proposed: the event that it ends.
     beginning: Option<EventId>,
-    was_proposed: bool,
+    pub was_proposed: bool,
+    /// For an event that has been proposed: the `FIRE_END` or the `e.end` that ends it, if the mapping names that.
+    pub ending: Option<EventId>,
+}
+
+/// A name that an actor has proposed.
+struct Known {
+    name: Name,
+    role: Role,
+    id: Option<EventId>,
+}
+
+/// What is looked up of a line for each of its meetings.
+struct Line {
+    first_actor: ActorId,
+    attributes: Option<Box<Terms>>,
 }
 
 impl MappedEvent {
@@ -65,11 +83,12 @@ pub struct Mapping {
     /// By event and actor: the event's partners among that actor's events.
     partners_in: FxHashMap<(EventId, ActorId), SmallVec<[Partner; 1]>>,
     /// For each actor that the mapping names: the first few names that it has proposed, with their ids.
-    proposed: FxHashMap<ActorId, Vec<(Name, Option<EventId>)>>,
+    proposed: SparseTable<ActorId, Vec<Known>>,
     /// Whether there is any `exclusive:` or `priority:` line.
     pub has_rules: bool,
-    /// How many of the model's lines are indexed.
-    known_lines: usize,
+    pub has_hubs: bool,
+    /// The model's lines that are indexed.
+    lines: Vec<Line>,
 }
 
 impl Mapping {
@@ -84,8 +103,11 @@ impl Mapping {
             }
         }
         for event in &mut mapping.events {
-            event.is_hub |= event.partners.len() > MOST_PLAIN_PARTNERS;
+            // A resource is searched from only as it starts. Its scheduler has the queue of those that wait.
+            let has_scheduler = model.group_of(event.name.actor).schedules;
+            event.is_hub = !has_scheduler && (event.is_hub || event.partners.len() > MOST_PLAIN_PARTNERS);
         }
+        mapping.has_hubs = mapping.events.iter().any(|event| event.is_hub);
         mapping.list_hub_partners(0);
         mapping
     }
@@ -106,10 +128,12 @@ impl Mapping {
     }
 
     fn add_lines(&mut self, model: &Model) {
-        for (line, constraint) in (0..).zip(&model.mapping).skip(self.known_lines) {
+        for (line, constraint) in (0..).zip(&model.mapping).skip(self.lines.len()) {
             self.add_line(model, line, constraint);
+            let attributes = constraint.terms.as_ref().map(|table| Box::new(Terms::of_table(table)));
+            let first_actor = constraint.events.first().map_or(0, |event| event.actor);
+            self.lines.push(Line { first_actor, attributes });
         }
-        self.known_lines = model.mapping.len();
     }
 
     fn add_line(&mut self, model: &Model, line: ConstraintId, Constraint { rule, events, .. }: &Constraint) {
@@ -140,7 +164,8 @@ impl Mapping {
 
     fn intern(&mut self, name: &EventRef) -> EventId {
         *self.ids.entry(name.clone()).or_insert_with(|| {
-            self.proposed.entry(name.actor).or_default();
+            // What was found for the actor's names may no longer hold, so they are looked up anew.
+            self.proposed.entry(name.actor).retain(|known| known.id.is_none() && known.name != name.event);
             self.events.push(MappedEvent {
                 name: name.clone(),
                 partners: Vec::new(),
@@ -153,31 +178,55 @@ impl Mapping {
                 last_partner: None,
                 beginning: None,
                 was_proposed: false,
+                ending: None,
             });
             self.events.len() as EventId - 1
         })
     }
 
+    #[inline]
     pub fn event(&self, id: EventId) -> &MappedEvent {
         &self.events[id as usize]
     }
 
+    /// The actor whose event a line names first.
+    #[inline]
+    pub fn first_actor(&self, line: ConstraintId) -> ActorId {
+        self.lines[line as usize].first_actor
+    }
+
+    /// The attributes that are written on a line.
+    #[inline]
+    pub fn attributes(&self, line: Option<ConstraintId>) -> Option<&Terms> {
+        self.lines[line? as usize].attributes.as_deref()
+    }
+
     /// Notes that an actor proposes an event, and gives its id if the mapping names it.
-    pub fn propose(&mut self, actor: ActorId, event: &Name) -> Option<EventId> {
-        let names = self.proposed.get_mut(&actor)?;
-        let known = names.iter().find(|(name, _)| name == event);
-        if let Some(&(_, id @ Some(_))) = known {
-            return id;
+    #[inline]
+    pub fn propose(&mut self, actor: ActorId, event: &ProposedEvent) -> Option<EventId> {
+        let is_named_by_role = matches!(event.role, Role::FireBegin | Role::FireEnd);
+        let is_it =
+            |known: &&Known| known.role == event.role && (is_named_by_role || known.name == event.name);
+        match self.proposed.get(actor)?.iter().find(is_it) {
+            Some(known) => known.id,
+            None => self.propose_new(actor, &event.name),
         }
+    }
+
+    #[inline(never)]
+    fn propose_new(&mut self, actor: ActorId, event: &Name) -> Option<EventId> {
         let find = |event: &str| self.ids.get(&EventRef { actor, event: event.into() }).copied();
         let id = find(event);
-        if known.is_none() && names.len() < REMEMBERED_NAMES {
-            names.push((event.clone(), id));
+        let names = self.proposed.entry(actor);
+        if names.len() < REMEMBERED_NAMES {
+            names.push(Known { name: event.clone(), role: Role::of(event), id });
         }
-        let beginning = if **event == *FIRE_END { Some(FIRE_BEGIN) } else { event.strip_suffix(END_SUFFIX) };
+        let beginning = if event == FIRE_END { Some(FIRE_BEGIN) } else { event.strip_suffix(END_SUFFIX) };
         let mapped = &mut self.events[id? as usize];
         mapped.was_proposed = true;
         mapped.beginning = beginning.and_then(find);
+        mapped.ending =
+            if event == FIRE_BEGIN { find(FIRE_END) } else { find(&format!("{event}{END_SUFFIX}")) };
         id
     }
 
@@ -197,6 +246,7 @@ impl Mapping {
 
     /// For an event that ends another: the actor which that other last met, if a line lets this one meet it
     /// too.
+    #[inline]
     pub fn began_with(&self, id: EventId) -> Option<ActorId> {
         let partner = self.event(self.event(id).beginning?).last_partner;
         partner.filter(|&partner| !self.partners_in(id, partner).is_empty())
@@ -223,7 +273,7 @@ impl Mapping {
         }
         let declared = &model.mapping[event.first_line()? as usize].declared;
         let actor = model.name(name.actor);
-        let proposed = self.proposed[&name.actor].iter().map(|(event, _)| &**event);
+        let proposed = self.proposed[name.actor].iter().map(|known| &*known.name);
         let hint = match (mistake::nearest(&name.event, proposed.clone()), mistake::list(proposed)) {
             (Some(near), _) => format!("did you mean `{actor}.{near}`?"),
             (None, none) if none.is_empty() => format!("`{actor}` proposed nothing"),

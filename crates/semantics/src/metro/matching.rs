@@ -11,6 +11,33 @@ use super::pool::{Candidate, Pool};
 use super::proposal::{Place, Urgency};
 use crate::steering::{Member, Steering, Step};
 
+/// Whether no rule names the event at this place.
+#[inline]
+fn is_unruled(pool: &Pool, place: Place) -> bool {
+    !pool.mapping.has_rules || pool.mapped(place).is_none_or(|event| event.rules.is_empty())
+}
+
+/// Whether all these meetings take place as they are, because none concerns a solver or competes with another.
+#[inline]
+pub fn are_uncontested(pool: &Pool, candidates: &[Candidate]) -> bool {
+    if pool.has_user_solvers {
+        return false;
+    }
+    let mut members = candidates.iter().flat_map(|candidate| &candidate.members);
+    match candidates {
+        [] => true,
+        // An actor cannot meet itself.
+        [only] if only.members.len() <= 2 => only.members.iter().all(|&place| is_unruled(pool, place)),
+        _ => {
+            let check = pool.contest_checks.get() + 1;
+            pool.contest_checks.set(check);
+            members.all(|&place| {
+                pool.open[place.actor].seen_in.replace(check) != check && is_unruled(pool, place)
+            })
+        }
+    }
+}
+
 /// Gives the meetings that take place. It offers those that compete to `admit` one after another, and skips
 /// any with a chooser that an earlier one has bound.
 pub fn pick<'a>(
@@ -24,10 +51,8 @@ pub fn pick<'a>(
     members().for_each(|place| pool.open[place.actor].meeting_count.set(0));
     members().for_each(|place| pool.open[place.actor].meeting_count.update(|count| count + 1));
     // Most meetings compete with no other and concern no solver, so their order does not matter.
-    let is_uncontested = |&place: &Place| {
-        pool.open[place.actor].meeting_count.get() == 1
-            && pool.mapped(place).is_none_or(|event| event.rules.is_empty())
-    };
+    let is_uncontested =
+        |&place: &Place| pool.open[place.actor].meeting_count.get() == 1 && is_unruled(pool, place);
     let mut taken = Vec::with_capacity(candidates.len());
     let mut contested = Vec::new();
     for candidate in candidates {
@@ -41,8 +66,8 @@ pub fn pick<'a>(
         return taken;
     }
     let order = match (model.matching, steering) {
-        (Matching::Fair, Some(steering)) => as_steered(model, pool, contested, steering),
-        (Matching::Fair, None) => by_the_rule_for_choices(model, pool, &contested),
+        (Matching::Fair, Some(steering)) => as_steered(pool, contested, steering),
+        (Matching::Fair, None) => by_the_rule_for_choices(pool, &contested),
         (Matching::Ptolemy, _) => in_actor_order(contested),
     };
     let chooser = |&place: &Place| pool.open[place.actor].chooser(place).id;
@@ -57,13 +82,8 @@ pub fn pick<'a>(
 }
 
 /// Orders meetings as a schedule picks them: one after another, among those whose choosers are still free.
-fn as_steered<'a>(
-    model: &Model,
-    pool: &Pool,
-    mut left: Vec<&'a Candidate>,
-    steering: &mut Steering,
-) -> Vec<&'a Candidate> {
-    let mut steps: Vec<_> = left.iter().map(|candidate| step_of(model, pool, candidate)).collect();
+fn as_steered<'a>(pool: &Pool, mut left: Vec<&'a Candidate>, steering: &mut Steering) -> Vec<&'a Candidate> {
+    let mut steps: Vec<_> = left.iter().map(|candidate| step_of(pool, candidate)).collect();
     let mut order = Vec::new();
     while let Some(picked) = steering.pick(&steps, pool.now) {
         let bound = steps.remove(picked).members;
@@ -80,7 +100,7 @@ fn as_steered<'a>(
 }
 
 /// A meeting as a step that a schedule can pick.
-fn step_of(model: &Model, pool: &Pool, candidate: &Candidate) -> Step {
+fn step_of(pool: &Pool, candidate: &Candidate) -> Step {
     let ready_since = |&place: &Place| pool.readiness(place).0;
     let line = candidate.line.map_or(0, u64::from);
     let branch = candidate.members.iter().fold(line, |all, place| hash::absorb(all, place.as_word()));
@@ -95,7 +115,7 @@ fn step_of(model: &Model, pool: &Pool, candidate: &Candidate) -> Step {
             // With the actor in the low bits, a proposal that chooses as a whole has its actor's number.
             chooser: u64::from(chooser.id.position) << 32 | u64::from(own.actor),
             branch,
-            preference: (-pool.urgency(model, candidate).0, rank),
+            preference: (-pool.urgency(candidate).0, rank),
         }
     };
     Step {
@@ -123,14 +143,10 @@ struct Branch<'a> {
 
 /// Orders meetings as a round orders choices: each chooser in its turn, with its meetings as it prefers
 /// them. A meeting's priority comes before both orders.
-fn by_the_rule_for_choices<'a>(
-    model: &Model,
-    pool: &Pool,
-    candidates: &[&'a Candidate],
-) -> Vec<&'a Candidate> {
+fn by_the_rule_for_choices<'a>(pool: &Pool, candidates: &[&'a Candidate]) -> Vec<&'a Candidate> {
     let mut branches = Vec::with_capacity(2 * candidates.len());
     for &candidate in candidates {
-        let urgency = pool.urgency(model, candidate);
+        let urgency = pool.urgency(candidate);
         let members = &candidate.members;
         let last_ready = members.iter().max_by_key(|&&place| pool.readiness(place));
         for own in members {

@@ -4,12 +4,14 @@
 //! a *fresh* proposal: one that is new, has fallen due, or was held back by a solver. Searching from
 //! those alone keeps an iteration's cost independent of how many proposals wait.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use smallvec::SmallVec;
-use tryst_common::mapping::{END_SUFFIX, Matching, term};
+use tryst_common::mapping::{Matching, Role};
 use tryst_common::model::{ActorId, Model};
 use tryst_common::rungs::earliest;
+use tryst_common::terms::{Term, figure};
 use tryst_common::time::{InstantKey, Ticks};
 use tryst_common::wire::{Proposed, ProposedEvent};
 
@@ -18,15 +20,43 @@ use super::mapping::{ConstraintId, MappedEvent, Mapping};
 use super::proposal::{OpenProposal, Place, Urgency, urgency};
 
 /// A meeting that could take place: proposed events that would be notified together.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Candidate {
     /// The line that joins the events, or `None` for one event that needs no partner.
     pub line: Option<ConstraintId>,
     /// The events, in the order of the line.
     pub members: SmallVec<[Place; 2]>,
+    /// Its first event that is not a resource's.
+    pub client: Option<Place>,
+    /// The first resource that takes part with its `FIRE_BEGIN`, and the first that does with its `FIRE_END`.
+    pub resources: [Option<ActorId>; 2],
+}
+
+impl Clone for Candidate {
+    /// A derived clone would copy the members one by one.
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { members: SmallVec::from_slice(&self.members), ..*self }
+    }
 }
 
 impl Candidate {
+    #[inline]
+    pub fn new(
+        line: Option<ConstraintId>,
+        members: SmallVec<[Place; 2]>,
+        is_resource: impl Fn(Place) -> bool,
+    ) -> Self {
+        let (mut client, mut resources) = (None, [None; 2]);
+        for &place in members.iter().rev() {
+            match resources.get_mut(place.position as usize) {
+                Some(first) if is_resource(place) => *first = Some(place.actor),
+                _ => client = Some(place),
+            }
+        }
+        Self { line, members, client, resources }
+    }
+
     /// The actor of the first event. Making its proposal fresh brings the meeting up again.
     pub fn first_actor(&self) -> ActorId {
         self.members[0].actor
@@ -82,6 +112,8 @@ pub struct Pool {
     pub hub_queues: HubQueues,
     /// Counts the searches for meetings.
     pub searches: u64,
+    /// Counts the checks for meetings that compete.
+    pub contest_checks: Cell<u64>,
     /// The actors whose proposals the next search starts from.
     pub fresh: Vec<ActorId>,
     /// The actors whose proposals become fresh after the next iteration, or when time advances.
@@ -94,6 +126,7 @@ pub struct Pool {
     /// A user's solver may hold back any meeting, so it must be shown every one. That rules out the
     /// shortcuts in which one proposal stands for others.
     pub has_user_solvers: bool,
+    has_csp_composites: bool,
     /// Every actor's name, if there are user's solvers to show it to.
     pub names: Vec<String>,
     /// By composite: changes in the number of its holds, which the ladder has yet to take.
@@ -102,7 +135,9 @@ pub struct Pool {
 
 impl Pool {
     pub fn new(model: &Model, has_user_solvers: bool) -> Self {
-        let mut pool = Self { mapping: Mapping::new(model), has_user_solvers, ..Self::default() };
+        let has_csp_composites = model.groups.iter().any(|group| group.csp_composite.is_some());
+        let mapping = Mapping::new(model);
+        let mut pool = Self { mapping, has_user_solvers, has_csp_composites, ..Self::default() };
         pool.learn_names(model);
         pool
     }
@@ -115,32 +150,39 @@ impl Pool {
         }
     }
 
+    #[inline]
     pub fn event(&self, place: Place) -> &ProposedEvent {
         &self.open[place.actor].proposed.events[place.position as usize]
     }
 
     /// What the mapping says of a proposed event, if it names it.
+    #[inline]
     pub fn mapped(&self, place: Place) -> Option<&MappedEvent> {
         self.open[place.actor].ids[place.position as usize].map(|id| self.mapping.event(id))
     }
 
+    #[inline]
     pub fn is_due(&self, place: Place) -> bool {
         self.event(place).not_before <= self.now
     }
 
     /// Since when a proposed event has been ready, and its tie.
+    #[inline]
     pub fn readiness(&self, place: Place) -> (InstantKey, u64) {
         self.open[place.actor].readiness(place.position)
     }
 
     /// A meeting has the priority of its line, or else the highest of its events. An event that meets no
     /// other, such as a lock's, falls back on the priority of the firing that it is in.
-    pub fn urgency(&self, model: &Model, candidate: &Candidate) -> Urgency {
+    pub fn urgency(&self, candidate: &Candidate) -> Urgency {
         let priority_of = |&place: &Place| {
             let event = self.event(place);
-            term(&event.terms, "priority").or(event.job.firing_priority.filter(|_| candidate.line.is_none()))
+            figure(&event.terms, Term::Priority)
+                .or(event.job.firing_priority.filter(|_| candidate.line.is_none()))
         };
-        urgency(model, candidate.line, || candidate.members.iter().filter_map(priority_of).reduce(f64::max))
+        urgency(&self.mapping, candidate.line, || {
+            candidate.members.iter().filter_map(priority_of).reduce(f64::max)
+        })
     }
 
     /// Whether the candidate is a proposal's only event, and one `exclusive:` or `priority:` line is all
@@ -169,13 +211,14 @@ impl Pool {
     }
 
     /// Opens a proposal. The actor must have no other.
+    #[inline]
     pub fn propose(&mut self, model: &Model, actor: ActorId, mut proposed: Proposed) {
         let mut ids = SmallVec::new();
         for event in &mut proposed.events {
-            let id = self.mapping.propose(actor, &event.name);
+            let id = self.mapping.propose(actor, event);
             // A task offers its job's end to the actor that the beginning met, which may have no line for it.
             if let Some((id, partner)) = id.zip(event.with)
-                && event.name.ends_with(END_SUFFIX)
+                && event.role == Role::Ending
                 && self.mapping.partners_in(id, partner).is_empty()
             {
                 event.with = None;
@@ -190,7 +233,9 @@ impl Pool {
         }
         let proposal = OpenProposal::new(proposed, ids);
         *self.open.slot(actor) = Some(Box::new(Pooled { proposal, queue_entries: None, is_holding: false }));
-        self.review_hold(model, actor);
+        if self.has_csp_composites {
+            self.review_hold(model, actor);
+        }
         self.fresh.push(actor);
     }
 
@@ -216,7 +261,7 @@ impl Pool {
     pub fn enqueue_if_due(&mut self, model: &Model, actor: ActorId) -> bool {
         let Some(Pooled { proposal, queue_entries, .. }) = self.open.pooled_mut(actor) else { return false };
         let is_due = proposal.proposed.events.iter().any(|event| event.not_before <= self.now);
-        if is_due && queue_entries.is_none() {
+        if is_due && self.mapping.has_hubs && queue_entries.is_none() {
             *queue_entries = Some(self.hub_queues.add(model, &self.mapping, actor, proposal));
         }
         is_due

@@ -39,10 +39,14 @@ impl PrioritySolver {
     }
 
     /// Before a search for meetings: makes the first proposal of each line fresh, if it has been released.
+    #[inline]
     pub fn wake(&mut self, pool: &mut Pool) {
-        if !std::mem::take(&mut self.is_released) {
-            return;
+        if std::mem::take(&mut self.is_released) {
+            self.wake_first_of_each_line(pool);
         }
+    }
+
+    fn wake_first_of_each_line(&mut self, pool: &mut Pool) {
         self.outranked.retain(|_, queue| {
             while let Some((_, since, tie, actor)) = queue.pop_first() {
                 if pool.is_still_open(actor, since, tie) {
@@ -91,9 +95,7 @@ impl Solver for PrioritySolver {
 /// a hub's ranked queue that is the hub, whose search then finds the best of the whole queue.
 fn actor_to_hold_back(pool: &Pool, candidate: &Candidate) -> ActorId {
     match candidate.members[..] {
-        [client, hub] if pool.is_in_ranked_queue(client.actor) && !pool.open[hub.actor].is_resource => {
-            hub.actor
-        }
+        [client, hub] if pool.is_in_ranked_queue(client.actor) => hub.actor,
         _ => candidate.first_actor(),
     }
 }

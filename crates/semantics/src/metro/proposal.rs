@@ -5,12 +5,13 @@ use std::cmp::Reverse;
 
 use smallvec::SmallVec;
 use tryst_common::choice::Chooser;
-use tryst_common::mapping::{priority_rank, term};
-use tryst_common::model::{ActorId, Model};
+use tryst_common::mapping::priority_rank;
+use tryst_common::model::ActorId;
+use tryst_common::terms::Term;
 use tryst_common::time::InstantKey;
 use tryst_common::wire::Proposed;
 
-use super::mapping::{ConstraintId, EventId};
+use super::mapping::{ConstraintId, EventId, Mapping};
 
 /// Names a proposed event by where it is. An actor has at most one open proposal.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -31,8 +32,9 @@ impl Place {
 pub type Urgency = Reverse<i128>;
 
 /// The priority that a line states, or else the one that `own` gives, or else 0.
-pub fn urgency(model: &Model, line: Option<ConstraintId>, own: impl FnOnce() -> Option<f64>) -> Urgency {
-    let stated = line.and_then(|line| term(&model.mapping[line as usize].terms, "priority"));
+#[inline]
+pub fn urgency(mapping: &Mapping, line: Option<ConstraintId>, own: impl FnOnce() -> Option<f64>) -> Urgency {
+    let stated = mapping.attributes(line).and_then(|attributes| attributes.get(Term::Priority));
     Reverse(priority_rank(stated.or_else(own).unwrap_or(0.0)))
 }
 
@@ -45,6 +47,8 @@ pub struct OpenProposal {
     pub ids: SmallVec<[Option<EventId>; 2]>,
     /// The number of the last search that has listed all its meetings, so that no partner lists them again.
     pub listed_in: Cell<u64>,
+    /// The number of the last check for competing meetings that has come across it.
+    pub seen_in: Cell<u64>,
     /// While meetings are being picked: how many of them it is in.
     pub meeting_count: Cell<u32>,
 }
@@ -53,7 +57,14 @@ impl OpenProposal {
     #[inline]
     pub fn new(proposed: Proposed, ids: SmallVec<[Option<EventId>; 2]>) -> Self {
         let is_resource = proposed.rules.is_some();
-        Self { proposed, is_resource, ids, listed_in: Cell::new(0), meeting_count: Cell::new(0) }
+        Self {
+            proposed,
+            is_resource,
+            ids,
+            listed_in: Cell::new(0),
+            seen_in: Cell::new(0),
+            meeting_count: Cell::new(0),
+        }
     }
 
     /// Who chooses for one of its events: the whole proposal, or with `several` the event itself.

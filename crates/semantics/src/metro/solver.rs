@@ -1,8 +1,9 @@
 //! The trait of constraint solvers, and the view of an iteration that they are given.
 
-use tryst_common::mapping::{Rule, Terms, overlay};
+use tryst_common::mapping::Rule;
 use tryst_common::model::{ActorId, Model};
 use tryst_common::rungs::earliest;
+use tryst_common::terms::Layers;
 use tryst_common::value::Value;
 
 use super::mapping::ConstraintId;
@@ -143,7 +144,7 @@ impl<'a> Meeting<'a> {
                 actor: &self.pool.names[place.actor as usize],
                 name: &event.name,
                 value: &event.value,
-                terms: self.terms(member).map_or(Value::Nil, Value::Table),
+                terms: self.terms(member).merged().map_or(Value::Nil, |terms| terms.to_value()),
                 since: self.model.resolution.time(self.pool.open[place.actor].proposed.since.time),
             }
         })
@@ -151,13 +152,13 @@ impl<'a> Meeting<'a> {
 
     /// The terms of the event at this position in the meeting. A line's attributes are laid over those of
     /// its client, which is its first event that does not serve.
-    pub(super) fn terms(self, member: usize) -> Terms {
-        let Candidate { line, members } = self.candidate;
-        let own = &self.pool.event(members[member]).terms;
+    #[inline(always)]
+    pub(super) fn terms(self, member: usize) -> Layers<'a> {
+        let Candidate { line, members, .. } = self.candidate;
         let is_client = || members.iter().position(|&place| !self.pool.event(place).serves) == Some(member);
-        match line.map(|line| &self.model.mapping[line as usize].terms) {
-            Some(attributes @ Some(_)) if is_client() => overlay(attributes, own),
-            _ => own.clone(),
+        Layers {
+            line: self.pool.mapping.attributes(*line).filter(|_| is_client()),
+            own: self.pool.event(members[member]).terms.as_deref(),
         }
     }
 

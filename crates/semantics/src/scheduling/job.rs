@@ -2,11 +2,12 @@
 
 use anyhow::{Context, Result, ensure};
 use tryst_common::can::CanFrame;
-use tryst_common::mapping::{AFFINITY, Name, THRESHOLD, Terms, term};
+use tryst_common::mapping::{AFFINITY, Name};
 use tryst_common::model::{ActorId, Model};
 use tryst_common::rounding::{Carry, Exact};
 use tryst_common::scheduling::{Rules, Step};
 use tryst_common::spans::Owner;
+use tryst_common::terms::{Layers, Term};
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
 use tryst_common::wire::ProposedEvent;
@@ -61,8 +62,8 @@ pub struct Steps {
 }
 
 /// Reads the term that lists a job's cores, or names one.
-fn affinity_of(terms: &Terms, cores: u32) -> Result<Option<Box<[u32]>>> {
-    let Some(given) = terms.as_ref().and_then(|terms| terms.get(AFFINITY)) else { return Ok(None) };
+fn affinity_of(terms: Layers, cores: u32) -> Result<Option<Box<[u32]>>> {
+    let Some(given) = terms.other(AFFINITY) else { return Ok(None) };
     let listed = given.as_table().map_or(std::slice::from_ref(given), |table| table.list());
     let core = |number: &Value| u32::try_from(number.as_int()?).ok().filter(|&number| number < cores);
     let allowed = listed.iter().map(core).collect::<Option<Box<[_]>>>().filter(|allowed| !allowed.is_empty());
@@ -70,12 +71,21 @@ fn affinity_of(terms: &Terms, cores: u32) -> Result<Option<Box<[u32]>>> {
     allowed.with_context(rule).map(Some)
 }
 
+/// The event with which a task waits for the end of its job.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ending {
+    /// `FIRE_END`: the job is a firing.
+    OfFiring,
+    /// The `.end` that has this id in the mapping.
+    OfEvent(u32),
+}
+
 pub struct Job {
     pub owner: Owner,
     /// The event that asked for the job.
     pub event: Name,
     /// The event with which the task waits for the job's end, if it does wait.
-    pub ending: Option<Name>,
+    pub ending: Option<Ending>,
     pub body: Body,
     /// How long the job takes on a core.
     pub work: Exact,
@@ -98,6 +108,8 @@ pub struct Job {
     pub is_among_tasks: bool,
     /// The same job waits at another resource too. Only that one counts it and draws it in the timeline.
     pub is_duplicate: bool,
+    /// It has gone past the solvers, as a whole job.
+    pub is_whole: bool,
     /// Its task keeps figures on its own jobs.
     pub reports_itself: bool,
     /// The only cores that it may use.
@@ -108,53 +120,52 @@ pub struct Job {
 }
 
 impl Job {
-    /// The job that an event asks of a resource with these `rules`. `terms` are the event's own, with the
-    /// `attributes` of its line laid over them.
+    /// The job that an event asks of a resource with these `rules`.
     pub fn new(
         model: &Model,
         rules: &Rules,
         actor: ActorId,
         event: &ProposedEvent,
-        terms: &Terms,
-        attributes: &Terms,
-    ) -> Result<Self> {
-        let figure = |name| term(terms, name);
+        terms: Layers,
+    ) -> Result<Box<Self>> {
+        let figure = |term| terms.get(term);
         let lacks = |name| {
             format!(
                 "`{}` has no `{name}`; add one to its mapping line or to the cost table",
                 model.name(actor)
             )
         };
-        ensure!(!rules.is_processor() || figure("time").is_some(), lacks("time"));
-        let own_size = match &event.value {
+        ensure!(!rules.is_processor() || figure(Term::Time).is_some(), lacks("time"));
+        let own_size = || match &event.value {
             Value::Text(bytes) => Some(bytes.len() as f64),
             value => value.get("size").and_then(Value::as_float),
         };
-        let default_size = if figure("time").is_some() { 0.0 } else { own_size.unwrap_or(1.0) };
-        let size = figure("size").unwrap_or(default_size);
-        let computing = figure("time").unwrap_or(0.0) / rules.speed.unwrap_or(1.0);
+        let default_size = || if figure(Term::Time).is_some() { 0.0 } else { own_size().unwrap_or(1.0) };
+        let size = figure(Term::Size).unwrap_or_else(default_size);
+        let computing = figure(Term::Time).unwrap_or(0.0) / rules.speed.unwrap_or(1.0);
         let of_job = || format!("the job of `{}`", model.name(actor));
         let (carrying, priority) = match rules.can {
             Some(bus) => {
                 let frame = CanFrame::new(terms, size).with_context(of_job)?;
                 (bus.duration(frame), frame.priority())
             }
-            None => (rules.bandwidth.map_or(0.0, |rate| size / rate), figure("priority").unwrap_or(0.0)),
+            None => (rules.bandwidth.map_or(0.0, |rate| size / rate), figure(Term::Priority).unwrap_or(0.0)),
         };
         let work = model.resolution.exact(rules.latency + (computing + carrying), event.not_before);
         let slot =
-            if rules.slots.is_empty() { 0.0 } else { figure("slot").with_context(|| lacks("slot"))? };
+            if rules.slots.is_empty() { 0.0 } else { figure(Term::Slot).with_context(|| lacks("slot"))? };
 
         let arrived = event.not_before;
         let released = event.job.released.unwrap_or(arrived);
         let deadline = |left: f64| {
             // A line states a deadline from the job's release. An event's own term says how much is left of it now.
-            let counted_from = if term(attributes, "deadline").is_some() { released } else { arrived };
+            let is_on_line = terms.line.is_some_and(|line| line.get(Term::Deadline).is_some());
+            let counted_from = if is_on_line { released } else { arrived };
             let mut carry = event.job.carry;
             let ticks = i128::from(carry.round(model.resolution.exact(left.abs(), arrived)?));
             anyhow::Ok(i128::from(counted_from) + if left < 0.0 { -ticks } else { ticks })
         };
-        Ok(Self {
+        Ok(Box::new(Self {
             owner: Owner { actor, task: event.job.task },
             event: event.name.clone(),
             ending: None,
@@ -163,18 +174,19 @@ impl Job {
             arrived,
             carry: event.job.carry,
             released,
-            deadline: figure("deadline").map(deadline).transpose()?,
+            deadline: figure(Term::Deadline).map(deadline).transpose()?,
             priority,
-            slot: if slot.fract() == 0.0 { slot as usize } else { usize::MAX },
-            energy: figure("energy").unwrap_or(0.0) + size * rules.energy_per_unit,
+            slot: if slot as usize as f64 == slot { slot as usize } else { usize::MAX },
+            energy: figure(Term::Energy).unwrap_or(0.0) + size * rules.energy_per_unit,
             expires: event.job.expires,
             is_among_tasks: event.job.is_among_tasks,
             is_duplicate: false,
+            is_whole: false,
             reports_itself: event.job.released.is_some(),
             affinity: affinity_of(terms, rules.cores).with_context(of_job)?,
-            threshold: figure(THRESHOLD),
+            threshold: figure(Term::Threshold),
             steps: event.job.is_stepped.then(Box::default),
-        })
+        }))
     }
 
     pub fn may_use(&self, core: usize) -> bool {

@@ -9,5 +9,5 @@ mod scheduler;
 mod slots;
 mod spans;
 
-pub use self::job::{Account, Body, Job};
+pub use self::job::{Account, Body, Ending, Job};
 pub use self::scheduler::{JobId, Next, Scheduler, TieBreak};

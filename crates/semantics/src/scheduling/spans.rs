@@ -13,7 +13,7 @@ pub fn span_of_job(job: &Job, activity: Activity, core: Option<u32>, from: Ticks
 
 /// Adds a span to a core's timeline, whose `last` span is still open. If both show the same, they become one;
 /// otherwise the last is complete, and goes to the `facts`.
-pub fn extend_timeline(span: Span, last: &mut Option<Span>, facts: &mut Vec<Fact>) {
+pub fn extend_timeline(span: Span, last: &mut Option<Box<Span>>, facts: &mut Vec<Fact>) {
     match last {
         _ if span.from == span.to => {}
         Some(last)
@@ -21,6 +21,6 @@ pub fn extend_timeline(span: Span, last: &mut Option<Span>, facts: &mut Vec<Fact
         {
             last.to = span.to
         }
-        _ => facts.extend(last.replace(span).map(Fact::Span)),
+        _ => facts.extend(last.replace(Box::new(span)).map(Fact::Span)),
     }
 }

@@ -20,7 +20,7 @@ use tryst_common::time::{InstantKey, Ticks};
 
 pub use self::channel::{Channel, End, Offer};
 use self::ledger::Ledger;
-pub use self::ports::{DirectChannel, Port, PortName, Ports};
+pub use self::ports::{DirectChannel, Port, PortName, Ports, Way};
 use self::queue::Queue;
 pub use self::queue::{InTransit, Needs, Transit};
 pub use self::request::Request;

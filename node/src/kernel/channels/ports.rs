@@ -95,6 +95,15 @@ const fn direct_bit(side: Side) -> u8 {
     4 << side as u8
 }
 
+/// How a channel carries values, as far as that decides the fast ways of its ports.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Way {
+    LocalRendezvous,
+    RemoteRendezvous,
+    /// A buffer or a link.
+    Queue,
+}
+
 /// The one channel that an operation can go straight to.
 pub struct DirectChannel {
     pub index: ChannelIndex,
@@ -114,8 +123,11 @@ pub struct Ports {
     further: FxHashMap<Pid, FxHashMap<Arc<str>, PortIndex>>,
     /// By `PortId`: each name, and its hash.
     names: Vec<(Arc<str>, u64)>,
-    /// False if every operation needs a request, because the run is traced or its topology can change.
+    /// False if every operation needs a request, because the run is traced.
     allows_direct: bool,
+    /// The topology can change. A wait that such a change withdraws must then have a request, unless its
+    /// channel shows all of it: that it is on a whole port of one channel, and the value that it sends.
+    is_rewirable: bool,
 }
 
 /// Splits `in[2]` into `in` and 2.
@@ -129,7 +141,7 @@ fn split_number(text: &str) -> (&str, Option<u32>) {
 }
 
 impl Ports {
-    pub fn new(processes: usize, capacity: usize, allows_direct: bool) -> Self {
+    pub fn new(processes: usize, capacity: usize, allows_direct: bool, is_rewirable: bool) -> Self {
         Self {
             list: Vec::with_capacity(capacity),
             first: vec![NO_PORT; processes],
@@ -137,6 +149,7 @@ impl Ports {
             further: FxHashMap::default(),
             names: Vec::new(),
             allows_direct,
+            is_rewirable,
         }
     }
 
@@ -154,7 +167,7 @@ impl Ports {
         &mut self,
         (pid, name, side): (Pid, PortId, Side),
         channel: ChannelIndex,
-        is_local_rendezvous: bool,
+        way: Way,
         is_event: impl FnOnce(&str) -> bool,
     ) -> (PortIndex, u32) {
         let (mut known, mut last, mut count) = (None, None, 0);
@@ -190,8 +203,8 @@ impl Ports {
         let next = std::mem::replace(link, port);
         let is_event = side == Side::Send && is_event(text);
         let mut fast_ways = 0;
-        if self.allows_direct && !is_event {
-            fast_ways = direct_bit(side) | if is_local_rendezvous { shortcut_bit(side) } else { 0 };
+        if self.allows_direct && !is_event && !(self.is_rewirable && way == Way::RemoteRendezvous) {
+            fast_ways = direct_bit(side) | if way == Way::LocalRendezvous { shortcut_bit(side) } else { 0 };
         }
         self.list.push(PortState {
             tag: *tag,
@@ -263,10 +276,10 @@ impl Ports {
         self.state(port).is_bundle
     }
 
-    /// Whether an operation on this port can do without a request.
+    /// Whether an operation on one channel of this port can do without a request.
     #[inline(always)]
     pub fn is_direct(&self, port: PortIndex) -> bool {
-        self.state(port).fast_ways != 0
+        self.state(port).fast_ways != 0 && !self.is_rewirable
     }
 
     /// In the order of their numbers.
@@ -302,11 +315,23 @@ impl Ports {
 
     /// The inputs that have a channel and that users can name, with their widths, in the order of their names.
     pub fn inputs(&self, pid: Pid) -> impl Iterator<Item = (&Arc<str>, Port, usize)> {
-        self.of_process(pid).into_iter().filter_map(|port| {
-            let (name, width) = (self.name(port), self.channels(port).len());
-            let counts = self.side(port) == Side::Recv && width > 0 && !name.starts_with(HIDDEN);
-            counts.then_some((name, Port::whole(port), width))
-        })
+        let inputs = self.of_process(pid).into_iter().filter(|&port| self.is_input(port));
+        inputs.map(|port| (self.name(port), Port::whole(port), self.channels(port).len()))
+    }
+
+    /// If [`Self::inputs`] has just one: that.
+    #[inline]
+    pub fn only_input(&self, pid: Pid) -> Option<(Arc<str>, Port)> {
+        let mut inputs = self.listed(pid).filter(|&port| self.is_input(port));
+        let only = inputs.next().filter(|_| inputs.next().is_none())?;
+        Some((self.name(only).clone(), Port::whole(only)))
+    }
+
+    #[inline]
+    fn is_input(&self, port: PortIndex) -> bool {
+        self.side(port) == Side::Recv
+            && !self.channels(port).is_empty()
+            && !self.name(port).starts_with(HIDDEN)
     }
 
     /// A process's port with exactly this name.
@@ -379,7 +404,8 @@ impl Ports {
             return None;
         }
         let (index, number) = match (state.is_bundle, port.number) {
-            (false, 0 | WHOLE) => (state.channel, 0),
+            (false, WHOLE) => (state.channel, 0),
+            _ if self.is_rewirable => return None,
             (_, number) => (*self.channels(port.index).get(number as usize)?, number),
         };
         Some(DirectChannel { index, number, tag: state.tag })
@@ -449,10 +475,10 @@ mod tests {
     /// Process 0 has the inputs `p0`, `p1` and so on, each with the channel of the same number.
     fn with_inputs(count: u32) -> Ports {
         let names: Vec<Arc<str>> = (0..count).map(|id| format!("p{id}").into()).collect();
-        let mut ports = Ports::new(1, 0, true);
+        let mut ports = Ports::new(1, 0, true, false);
         ports.learn_names(&names);
         for id in 0..count {
-            ports.attach((0, id, Side::Recv), ChannelIndex(id), true, |_| false);
+            ports.attach((0, id, Side::Recv), ChannelIndex(id), Way::LocalRendezvous, |_| false);
         }
         ports
     }
@@ -462,7 +488,10 @@ mod tests {
         let mut ports = with_inputs(20);
         for id in 0..20 {
             let port = ports.search(0, &format!("p{id}")).unwrap();
-            assert_eq!(ports.attach((0, id, Side::Recv), ChannelIndex(50), true, |_| false), (port, 1));
+            assert_eq!(
+                ports.attach((0, id, Side::Recv), ChannelIndex(50), Way::LocalRendezvous, |_| false),
+                (port, 1)
+            );
             assert_eq!(ports.channels(port), [id, 50].map(ChannelIndex));
         }
         assert_eq!(ports.search(1, "p0"), None);
@@ -473,7 +502,7 @@ mod tests {
         let mut ports = with_inputs(1);
         let port = ports.parse(0, "p0").unwrap();
         assert!(ports.shortcut(port, Side::Recv).is_some() && ports.shortcut(port, Side::Send).is_none());
-        ports.attach((0, 0, Side::Recv), ChannelIndex(7), true, |_| false);
+        ports.attach((0, 0, Side::Recv), ChannelIndex(7), Way::LocalRendezvous, |_| false);
         assert!(ports.shortcut(port, Side::Recv).is_none());
         assert_eq!(
             ports.direct_channel(port.channel(1), Side::Recv).map(|direct| direct.index),

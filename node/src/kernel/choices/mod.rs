@@ -77,6 +77,12 @@ impl Choices {
         self.offers.entry(pid).next_tie(actor_key)
     }
 
+    /// The tie that [`Self::next_tie`] will give a process that has had one before.
+    #[inline]
+    pub fn tie_after_last(&self, pid: Pid) -> Option<u64> {
+        Some(hash::scramble(self.offers.get(pid)?.tie_source?.wrapping_add(1)))
+    }
+
     /// An empty list for the branches of a process's next choice, with the room of its last.
     #[inline(always)]
     pub fn spare_branches(&mut self, pid: Pid) -> Vec<OpenBranch> {
@@ -328,6 +334,7 @@ mod tests {
     use tryst_common::value::Value;
 
     use super::*;
+    use crate::kernel::channels::Way;
     use crate::kernel::channels::{End, Request};
     use crate::kernel::processes::{Processes, State};
 
@@ -344,13 +351,14 @@ mod tests {
 
     impl Star {
         fn new(clients: u32, are_remote: bool) -> Self {
-            let mut ports = Ports::new(0, 0, true);
+            let mut ports = Ports::new(0, 0, true, false);
             ports.learn_names(&[Arc::from("port")]);
             let (mut channels, mut processes) = (Channels::new(0, 10, 0, true), Processes::new(0, 1));
             processes.add(SERVER, 0);
             for id in 0..clients {
                 let mut local = |pid, side| {
-                    let (port, number) = ports.attach((pid, 0, side), ChannelIndex(id), false, |_| false);
+                    let (port, number) =
+                        ports.attach((pid, 0, side), ChannelIndex(id), Way::Queue, |_| false);
                     End::Local { pid, port, number }
                 };
                 let sender =

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use rustc_hash::FxHashMap;
-use tryst_common::mapping::{Cost, Name, Terms, check_term, overlay};
+use tryst_common::mapping::{Cost, Name, check_term};
 use tryst_common::model::{ActorId, ActorSpec, Model};
+use tryst_common::terms::{EventTerms, Terms};
 use tryst_common::value::{Key, Table, Value};
 
 /// Evaluates the expressions in a cost table. No expression may leave anything for the next to find.
@@ -17,10 +18,33 @@ pub trait CostEvaluator {
 /// Makes an evaluator from the model's parameters.
 pub type NewCostEvaluator = fn(&Table) -> Result<Box<dyn CostEvaluator>>;
 
+/// The positions of an event's rows in the cost table: its actor's own, and its group's.
+pub type Rows = [Option<u32>; 2];
+
+/// A row of the cost table, split into what is known and what must be evaluated for each event.
+struct Row {
+    fixed: Terms,
+    /// Each term's name, with its expression.
+    expressions: Vec<(String, String)>,
+}
+
+impl Row {
+    fn new(cost: &Cost) -> Self {
+        let fixed = cost.terms.named().filter(|(_, term)| term.as_str().is_none());
+        let fixed = fixed.map(|(name, term)| (Key::from(name), term.clone()));
+        let expression = |(name, term): (&str, &Value)| Some((name.to_owned(), term.as_str()?.to_owned()));
+        Self {
+            fixed: Terms::of_table(&Arc::new(fixed.collect())),
+            expressions: cost.terms.named().filter_map(expression).collect(),
+        }
+    }
+}
+
 /// Looks events up in the cost table, and evaluates the expressions that it finds there.
 pub struct Annotator {
     /// Each row's position, by group, index and event.
-    rows: FxHashMap<(u32, Option<u32>, Name), usize>,
+    positions: FxHashMap<(u32, Option<u32>, Name), u32>,
+    rows: Vec<Row>,
     /// Made for the first expression, since most tables hold only numbers.
     evaluator: Option<Box<dyn CostEvaluator>>,
     new_evaluator: NewCostEvaluator,
@@ -29,12 +53,13 @@ pub struct Annotator {
 impl Annotator {
     pub fn new(model: &Model, new_evaluator: NewCostEvaluator) -> Self {
         let keys = model.costs.iter().map(|cost| (cost.group, cost.index, cost.event.clone()));
-        Self { rows: keys.zip(0..).collect(), evaluator: None, new_evaluator }
+        let rows = model.costs.iter().map(Row::new).collect();
+        Self { positions: keys.zip(0..).collect(), rows, evaluator: None, new_evaluator }
     }
 
-    /// The actor's own row and its group's.
-    fn rows(&self, actor: &ActorSpec, event: &Name) -> [Option<usize>; 2] {
-        [Some(actor.index), None].map(|index| self.rows.get(&(actor.group, index, event.clone())).copied())
+    pub fn rows(&self, actor: &ActorSpec, event: &Name) -> Rows {
+        [Some(actor.index), None]
+            .map(|index| self.positions.get(&(actor.group, index, event.clone())).copied())
     }
 
     /// Whether the table has a row for this event.
@@ -42,27 +67,40 @@ impl Annotator {
         !self.rows.is_empty() && self.rows(actor, &event.into()) != [None; 2]
     }
 
-    /// The table's terms for an event. The actor's own row overrides its group's.
-    #[inline]
-    pub fn terms(&mut self, model: &Model, actor: ActorId, event: &Name, value: &Value) -> Result<Terms> {
-        if self.rows.is_empty() {
-            return Ok(None);
+    /// The terms of an event's rows, laid over its `own`. The actor's own row overrides its group's.
+    #[inline(never)]
+    pub fn terms(
+        &mut self,
+        model: &Model,
+        actor: ActorId,
+        rows: Rows,
+        value: &Value,
+        own: EventTerms,
+    ) -> Result<EventTerms> {
+        let mut found: EventTerms = None;
+        for row in rows.into_iter().flatten() {
+            let terms =
+                self.evaluate(model, row as usize, model.actor(actor).index, value).map_err(|error| {
+                    let Cost { event, declared, .. } = &model.costs[row as usize];
+                    anyhow!("the cost of `{}.{event}` at {declared}: {error}", model.name(actor))
+                })?;
+            found = Some(Box::new(match found {
+                Some(first) => first.over(&terms),
+                None => terms,
+            }));
         }
-        let spec = model.actor(actor);
-        let [own, shared] = self.rows(spec, event);
-        let mut evaluate = |row: Option<usize>| {
-            let Some(cost) = row.map(|row| &model.costs[row]) else { return Ok(None) };
-            self.evaluate(model, cost, spec.index, value).map_err(|error| {
-                anyhow!("the cost of `{}.{event}` at {}: {error}", model.name(actor), cost.declared)
-            })
-        };
-        Ok(overlay(&evaluate(own)?, &evaluate(shared)?))
+        if let Some((found, own)) = found.as_mut().zip(own.as_ref()) {
+            **found = found.over(own);
+        }
+        Ok(found.or(own))
     }
 
     /// An expression sees the event's `value`, that value's fields, `index` and the model's parameters.
-    fn evaluate(&mut self, model: &Model, cost: &Cost, index: u32, value: &Value) -> Result<Terms> {
-        if cost.terms.named().all(|(_, term)| term.as_str().is_none()) {
-            return Ok(Some(cost.terms.clone()));
+    fn evaluate(&mut self, model: &Model, row: usize, index: u32, value: &Value) -> Result<Terms> {
+        let Row { fixed, expressions } = &self.rows[row];
+        let mut terms = fixed.clone();
+        if expressions.is_empty() {
+            return Ok(terms);
         }
         let evaluator = match &mut self.evaluator {
             Some(evaluator) => evaluator,
@@ -74,14 +112,11 @@ impl Annotator {
             .flat_map(|table| table.named())
             .map(|(name, field)| (name, field.clone()));
         let scope: Vec<_> = fields.chain([("value", value.clone()), ("index", index.into())]).collect();
-        let terms = cost.terms.named().map(|(name, term)| {
-            let figure = match term.as_str() {
-                Some(expression) => evaluator.evaluate(expression, &scope)?,
-                None => term.clone(),
-            };
+        for (name, expression) in expressions {
+            let figure = evaluator.evaluate(expression, &scope)?;
             check_term(name, &figure).map_err(anyhow::Error::msg)?;
-            Ok((Key::from(name), figure))
-        });
-        Ok(Some(Arc::new(terms.collect::<Result<_>>()?)))
+            terms.insert(name, figure);
+        }
+        Ok(terms)
     }
 }

@@ -5,19 +5,37 @@ mod annotator;
 
 use std::mem::take;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
-use tryst_common::mapping::{END_SUFFIX, EventRef, FIRE_BEGIN, Name, Rule, Terms};
+use tryst_common::mapping::{END_SUFFIX, EventRef, FIRE_BEGIN, FIRE_END, Name, Role, Rule};
 use tryst_common::mistake;
 use tryst_common::model::{ActorId, Model, TASK_KINDS};
+use tryst_common::terms::EventTerms;
 use tryst_common::value::Value;
 use tryst_common::wire::Notification;
 
-use self::annotator::Annotator;
+use self::annotator::{Annotator, Rows};
 pub use self::annotator::{CostEvaluator, NewCostEvaluator};
 use super::channels::Request;
 use super::ids::Pid;
 use super::support::SparseTable;
+
+/// How many of an actor's events are kept as [`KnownEvent`]s. The rest are looked up at each proposal.
+const MOST_KNOWN: usize = 16;
+
+/// What was found out about one of an actor's events when it was first proposed.
+#[derive(Clone)]
+pub struct KnownEvent {
+    pub name: Name,
+    pub role: Role,
+    pub rows: Rows,
+}
+
+/// Whether a mapping file could name the event.
+fn can_be_mapped(name: &str) -> bool {
+    !name.is_empty()
+        && !name.contains(|c: char| c.is_whitespace() || matches!(c, ',' | ';' | '#' | '"' | '='))
+}
 
 /// What a process has still to do once its events are notified, before it runs on.
 #[derive(Default)]
@@ -29,6 +47,10 @@ struct FollowUp {
     is_ending: bool,
     /// The send that its event stands for.
     send: Option<Request>,
+    /// The ladder has taken its `FIRE_END` as proposed.
+    is_whole_job: bool,
+    /// Whether its `FIRE_END` has no cost, once that has been looked up.
+    is_end_free: Option<bool>,
 }
 
 /// What a process does after a notification and its cost.
@@ -48,6 +70,9 @@ pub struct Events {
     constrained: FxHashSet<EventRef>,
     /// For each event whose `.end` some line names: the name of that end.
     ends: FxHashMap<EventRef, Name>,
+    /// The actors that have such an event.
+    actors_with_ends: SparseTable<ActorId, ()>,
+    known: SparseTable<Pid, Vec<KnownEvent>>,
     /// For each event that can meet a resource with a scheduler: the first such resource, and the position
     /// of that line in the mapping.
     scheduled: FxHashMap<EventRef, (ActorId, usize)>,
@@ -66,6 +91,8 @@ impl Events {
             annotator: Annotator::new(model, new_evaluator),
             constrained: FxHashSet::default(),
             ends: FxHashMap::default(),
+            actors_with_ends: SparseTable::default(),
+            known: SparseTable::default(),
             scheduled: FxHashMap::default(),
             unmapped: FxHashMap::default(),
             actors: FxHashMap::default(),
@@ -98,6 +125,7 @@ impl Events {
             for name in line.events.iter().filter(|name| is_own(name.actor)) {
                 self.constrained.insert(name.clone());
                 if let Some(beginning) = name.event.strip_suffix(END_SUFFIX) {
+                    self.actors_with_ends.entry(name.actor);
                     self.ends
                         .insert(EventRef { actor: name.actor, event: beginning.into() }, name.event.clone());
                 }
@@ -116,18 +144,49 @@ impl Events {
         is_constrained || self.annotator.covers(model.actor(actor), event)
     }
 
-    /// The cost table's terms for an event.
+    /// Checks the name of an event that a process proposes, and finds its rows in the cost table.
+    #[inline(always)]
+    pub fn look_up(&mut self, model: &Model, pid: Pid, actor: ActorId, name: &str) -> Result<KnownEvent> {
+        match self.known.entry(pid).iter().find(|known| known.name == name) {
+            Some(known) => Ok(known.clone()),
+            None => self.look_up_new(model, pid, actor, name),
+        }
+    }
+
+    #[inline(never)]
+    fn look_up_new(&mut self, model: &Model, pid: Pid, actor: ActorId, name: &str) -> Result<KnownEvent> {
+        ensure!(
+            can_be_mapped(name),
+            "{name:?} cannot name an event in a mapping file; use letters, digits and `_`"
+        );
+        let name = Name::new(name);
+        let event =
+            KnownEvent { role: Role::of(&name), rows: self.annotator.rows(model.actor(actor), &name), name };
+        let known = self.known.entry(pid);
+        if known.len() < MOST_KNOWN {
+            known.reserve_exact(1);
+            known.push(event.clone());
+        }
+        Ok(event)
+    }
+
+    /// The terms of an event's rows in the cost table, laid over its `own`.
     #[inline]
-    pub fn costs(&mut self, model: &Model, actor: ActorId, event: &Name, value: &Value) -> Result<Terms> {
-        self.annotator.terms(model, actor, event, value)
+    pub fn with_costs(
+        &mut self,
+        model: &Model,
+        actor: ActorId,
+        rows: Rows,
+        value: &Value,
+        own: EventTerms,
+    ) -> Result<EventTerms> {
+        if rows == [None; 2] { Ok(own) } else { self.annotator.terms(model, actor, rows, value, own) }
     }
 
     /// The event that an actor waits for once this one is notified, if the mapping names one.
     #[inline]
     pub fn end_of(&self, actor: ActorId, event: &Name) -> Option<&Name> {
-        if self.ends.is_empty() {
-            return None;
-        }
+        self.actors_with_ends.get(actor)?;
         self.ends.get(&EventRef { actor, event: event.clone() })
     }
 
@@ -183,6 +242,24 @@ impl Events {
         self.unmapped.drain().map(|((_, event), actor)| (actor, event)).collect()
     }
 
+    /// Whether nothing but its notification follows from a process's `FIRE_BEGIN` and `FIRE_END`.
+    #[inline]
+    pub fn has_plain_end(&mut self, model: &Model, pid: Pid, actor: ActorId) -> bool {
+        let is_free = || !self.annotator.covers(model.actor(actor), FIRE_END);
+        self.actors_with_ends.get(actor).is_none()
+            && *self.follow_ups.entry(pid).is_end_free.get_or_insert_with(is_free)
+    }
+
+    #[inline]
+    pub fn note_whole_job(&mut self, pid: Pid) {
+        self.follow_ups.entry(pid).is_whole_job = true;
+    }
+
+    #[inline]
+    pub fn take_whole_job(&mut self, pid: Pid) -> bool {
+        take(&mut self.follow_ups.entry(pid).is_whole_job)
+    }
+
     /// The event that a process has just proposed stands for this send.
     pub fn plan_send(&mut self, pid: Pid, request: Request) {
         self.follow_ups.entry(pid).send = Some(request);
@@ -195,7 +272,7 @@ impl Events {
         if take(&mut follow_up.is_ending) {
             return;
         }
-        if !self.ends.is_empty() {
+        if self.actors_with_ends.get(actor).is_some() {
             let end =
                 |notified: &Notification| self.ends.get(&EventRef { actor, event: notified.event.clone() });
             follow_up.ends.extend(notifications.iter().rev().filter_map(end).cloned());
@@ -270,6 +347,7 @@ mod tests {
     fn a_mapped_send_waits_for_the_end_of_its_event() {
         let mut events = events_of(&Model::default());
         events.ends.insert(EventRef { actor: 0, event: "out".into() }, "out.end".into());
+        events.actors_with_ends.entry(0);
         events.plan_send(0, Request::new(PortIndex(0), None, Value::Nil));
         events.plan_follow_up(0, 0, notified("out"));
         assert!(matches!(events.next_step(0), NextStep::ProposeEnd(end) if end == "out.end"));

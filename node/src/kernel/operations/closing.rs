@@ -148,7 +148,7 @@ impl Kernel {
     /// A plain operation waits for each channel that has not had its transfer.
     fn describe_transfers(&self, pid: Pid, wait: &mut Wait) {
         // A port that has lost all its channels is known only from what was asked of it.
-        let requested = self.topology.request(pid).map(|request| request.port);
+        let requested = self.topology.request(pid, self.processes[pid].history()).map(|request| request.port);
         let (mut words, mut causes) = (Vec::new(), Vec::new());
         for port in self.ports.of_process(pid) {
             let (side, channels) = (self.ports.side(port), self.ports.channels(port));

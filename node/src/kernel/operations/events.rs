@@ -5,26 +5,19 @@ use std::mem::take;
 use anyhow::{Error, Result, ensure};
 use tryst_common::choice::Policy;
 use tryst_common::hash;
-use tryst_common::mapping::{Name, check_term, overlay, term};
 use tryst_common::model::ActorId;
-use tryst_common::time::InstantKey;
+use tryst_common::time::{InstantKey, Ticks};
 use tryst_common::value::Value;
 use tryst_common::wire::{JobDetails, Notification, Proposed, ProposedEvent};
 
 use super::Kernel;
 use crate::kernel::builders::{Event, Notified, Proposal};
 use crate::kernel::channels::Request;
-use crate::kernel::events::NextStep;
+use crate::kernel::events::{KnownEvent, NextStep};
 use crate::kernel::ids::Pid;
 use crate::kernel::processes::{Operation, State};
 use crate::kernel::tasks::{TaskSet, Timer, Want};
 use crate::kernel::timers::{Due, EndsOn, Expiry};
-
-/// Whether a mapping file could name the event.
-fn can_be_mapped(name: &str) -> bool {
-    !name.is_empty()
-        && !name.contains(|c: char| c.is_whitespace() || matches!(c, ',' | ';' | '#' | '"' | '='))
-}
 
 impl Kernel {
     /// Whether the mapping or the cost table names the event.
@@ -67,7 +60,7 @@ impl Kernel {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn wait_for_events(&mut self, pid: Pid, events: Vec<ProposedEvent>, several: bool, policy: Policy) {
         if self.is_traced() {
             self.trace_operation(pid, format!("propose {}", events[0].name).into());
@@ -79,7 +72,7 @@ impl Kernel {
     }
 
     /// Hands a proposal to the ladder.
-    #[inline]
+    #[inline(always)]
     pub(super) fn submit(
         &mut self,
         pid: Pid,
@@ -93,7 +86,8 @@ impl Kernel {
         }
         let process = &self.processes[pid];
         let (idle, stamp) = (process.is_idle, process.stamp());
-        let proposed = Proposed { events, rules: None, several, idle, policy, since, stamp, tie };
+        let proposed =
+            Proposed { events, rules: None, several, idle, policy, since, stamp, tie, tie_of_end: None };
         self.outbox.ladder_input().proposals.push((process.actor(), Some(proposed)));
     }
 
@@ -103,7 +97,7 @@ impl Kernel {
     }
 
     /// Takes the events and the value out of a proposal, checks them, and gives them their terms.
-    #[inline]
+    #[inline(always)]
     pub(super) fn annotate_all(
         &mut self,
         pid: Pid,
@@ -112,38 +106,41 @@ impl Kernel {
     ) -> Result<Vec<ProposedEvent>> {
         ensure!(!proposal.events.is_empty(), "a proposal needs at least one event");
         proposal.value.check_limits()?;
+        // A job with steps times out only at its deadline, when it is too late to start it.
+        let expires = |event: &Event| timeout.filter(|_| !event.is_stepped).map(|expiry| expiry.time);
+        if let [only] = &mut proposal.events[..] {
+            let expires = expires(only);
+            return Ok(vec![self.annotate(pid, only, take(&mut proposal.value), true, expires)?]);
+        }
         let mut events = Vec::with_capacity(proposal.events.len());
-        let is_only = proposal.events.len() == 1;
-        while let Some(event) = proposal.events.pop() {
-            let value =
-                if proposal.events.is_empty() { take(&mut proposal.value) } else { proposal.value.clone() };
-            let mut event = self.annotate(pid, event, value, is_only)?;
-            // A job with steps times out only at its deadline, when it is too late to start it.
-            event.job.expires = timeout.filter(|_| !event.job.is_stepped).map(|expiry| expiry.time);
-            events.push(event);
+        for event in proposal.events.iter_mut().rev() {
+            let expires = expires(event);
+            events.push(self.annotate(pid, event, proposal.value.clone(), false, expires)?);
         }
         events.reverse();
         Ok(events)
     }
 
     /// An event that has only a name and a value, which has been checked already.
-    #[inline]
     pub(super) fn annotate_plain(&mut self, pid: Pid, name: &str, value: Value) -> Result<ProposedEvent> {
-        self.annotate(pid, Event { name, ..Event::default() }, value, true)
+        self.annotate(pid, &mut Event { name, ..Event::default() }, value, true, None)
     }
 
-    fn annotate(&mut self, pid: Pid, event: Event, value: Value, is_only: bool) -> Result<ProposedEvent> {
-        let Event { name, after, mapped, with, serves, terms, released, is_stepped, step } = event;
-        ensure!(
-            can_be_mapped(name),
-            "{name:?} cannot name an event in a mapping file; use letters, digits and `_`"
-        );
-        let (name, actor) = (Name::new(name), self.actor_of(pid));
-        let terms = overlay(&self.events.costs(&self.model, actor, &name, &value)?, &terms);
+    #[inline(always)]
+    fn annotate(
+        &mut self,
+        pid: Pid,
+        event: &mut Event,
+        value: Value,
+        is_only: bool,
+        expires: Option<Ticks>,
+    ) -> Result<ProposedEvent> {
+        let Event { name, after, mapped, with, serves, released, is_stepped, step, .. } = *event;
+        let actor = self.actor_of(pid);
+        let KnownEvent { name, role, rows } = self.events.look_up(&self.model, pid, actor, name)?;
+        let terms = self.events.with_costs(&self.model, actor, rows, &value, event.terms.take())?;
         if let Some(terms) = &terms {
-            for (name, value) in terms.named() {
-                check_term(name, value).map_err(Error::msg)?;
-            }
+            terms.check().map_err(Error::msg)?;
         }
         let after = if after == 0.0 {
             0
@@ -158,12 +155,14 @@ impl Kernel {
             task: self.tasks.get(pid).map_or(0, TaskSet::current_number),
             carry: self.processes[pid].carry,
             released,
+            expires,
             is_stepped,
             step,
             ..JobDetails::default()
         };
         Ok(ProposedEvent {
             name,
+            role,
             value,
             not_before: self.instant.time + after,
             mapped,
@@ -202,13 +201,13 @@ impl Kernel {
                 process.carry = carry;
             }
             process.note(hash::named(0, &**event));
-            if let Some(cost) = term(charge, "time") {
+            if let Some(cost) = charge.time {
                 time = cost.max(time);
                 if cost > 0.0 && partner.is_none() {
                     self.events.note_unmapped(&self.model, actor, event);
                 }
             }
-            if let Some(energy) = term(charge, "energy") {
+            if let Some(energy) = charge.energy {
                 self.spend(pid, "energy", energy)?;
                 self.spend(pid, &format!("{}.energy", self.model.group_of(actor).name), energy)?;
             }
@@ -223,7 +222,8 @@ impl Kernel {
         process.catch_up(stamp);
         process.is_idle = false;
         self.events.plan_follow_up(pid, actor, events);
-        match self.ticks_for(pid, time)? {
+        let ticks = if time == 0.0 { 0 } else { self.ticks_for(pid, time)? };
+        match ticks {
             0 => self.follow_up(pid),
             ticks => {
                 self.processes[pid].set_state(State::Delayed);
@@ -254,13 +254,24 @@ impl Kernel {
         Some(notification.partner.filter(|&partner| self.model.group_of(partner).schedules))
     }
 
-    /// The events of the last proposal that were notified, in the order listed. After a timeout there are none.
-    pub fn take_notified(&mut self, pid: Pid) -> impl Iterator<Item = Notified> {
-        self.events.take_notifications(pid).into_iter().map(|notification| Notified {
+    /// The notifications of the last proposal, in the order listed. After a timeout there are none.
+    #[inline]
+    pub(crate) fn take_notifications(&mut self, pid: Pid) -> Vec<Notification> {
+        self.events.take_notifications(pid)
+    }
+
+    /// A notification as actors see it.
+    pub(crate) fn spell_out(&mut self, notification: Notification) -> Notified {
+        Notified {
             event: notification.event,
             value: notification.value,
             partner: notification.partner.map(|actor| self.events.name_of(&self.model, actor)),
-            terms: notification.partners_terms.map_or(Value::Nil, Value::Table),
-        })
+            terms: notification.partners_terms.map_or(Value::Nil, |terms| terms.to_value()),
+        }
+    }
+
+    /// The events of the last proposal that were notified, in the order listed. After a timeout there are none.
+    pub fn take_notified(&mut self, pid: Pid) -> impl Iterator<Item = Notified> {
+        self.take_notifications(pid).into_iter().map(|notification| self.spell_out(notification))
     }
 }

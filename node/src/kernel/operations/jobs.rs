@@ -2,11 +2,12 @@
 //! and from then on only keeps the statistics of what that reports.
 
 use anyhow::{Error, Result};
-use tryst_common::mapping::{FIRE_BEGIN, FIRE_END, overlay, term};
+use tryst_common::mapping::{FIRE_BEGIN, FIRE_END, term};
 use tryst_common::model::{ActorId, HIDDEN};
 use tryst_common::results::Cutoff;
 use tryst_common::scheduling::{Fact, Rules};
 use tryst_common::stats::OpenAges;
+use tryst_common::terms::{Term, figure};
 use tryst_common::time::Ticks;
 use tryst_common::wire::ProposedEvent;
 
@@ -61,7 +62,7 @@ impl Kernel {
             match fact {
                 Fact::Span(span) => {
                     if let Some(mut tracing) = self.tracing() {
-                        tracing.job(pid, meters.cores > 1, span);
+                        tracing.job(pid, meters.cores > 1, *span);
                     }
                 }
                 Fact::Refused(why) => return self.fail_without_line(pid, Error::msg(why)),
@@ -158,8 +159,8 @@ impl Kernel {
                 .ticks(deadline.max(0.0), released)
                 .is_ok_and(|ticks| released + ticks < cutoff.missed_before)
         };
-        let missed =
-            term(&overlay(&line.terms, &event.terms), "deadline").map(|deadline| is_missed(deadline).into());
+        let deadline = term(&line.terms, "deadline").or(figure(&event.terms, Term::Deadline));
+        let missed = deadline.map(|deadline| is_missed(deadline).into());
         let responses = OpenAges::aged(resolution.time(cutoff.time - released));
         self.add_unfinished(pid, &self.model.name(resource), responses, missed);
         // These count as the processor's figures on its client, though the client's node keeps them.

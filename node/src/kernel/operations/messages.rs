@@ -78,6 +78,16 @@ impl Kernel {
                     self.reject(format_args!("a notification fits no proposal of actor {actor} on this node"))
                 }
             },
+            Decision::JobBegan { actor, time, stamp, carry } => match self.proposer(actor) {
+                Some(pid) if stamp < STAMP_LIMIT && time <= self.instant.time && carry.is_well_formed() => {
+                    self.note_job_began(pid, time, stamp, carry)
+                }
+                _ => self.reject(format_args!("the start of a job does not fit actor {actor} on this node")),
+            },
+            Decision::JobEnded { actor, carry } => match self.proposer(actor) {
+                Some(pid) if carry.is_well_formed() => self.note_job_ended(pid, carry),
+                _ => self.reject(format_args!("the end of a job does not fit actor {actor} on this node")),
+            },
             Decision::Report { resource, facts } => match self.processes.find(resource) {
                 Some(pid) if facts.iter().all(|fact| self.could_be_fact(fact)) => {
                     self.hear_scheduler(pid, facts)
@@ -92,6 +102,12 @@ impl Kernel {
             Decision::Edit(edit) if allows_edits && self.could_be_edit(&edit) => self.edit(*edit),
             Decision::Edit(_) => self.reject(format_args!("a topology change does not fit the model")),
         }
+    }
+
+    /// An actor's process, if that is on this node and waits in a proposal.
+    #[inline]
+    fn proposer(&self, actor: ActorId) -> Option<Pid> {
+        self.processes.find(actor).filter(|&pid| self.processes[pid].state() == State::Proposing)
     }
 
     #[inline]
@@ -173,14 +189,16 @@ mod tests {
             model: Arc::new(model),
             nodes: 2,
             placement: Arc::new(vec![0, 1]),
-            lookahead: None,
+            workers: 2,
+            islands: None,
             profiles: false,
+            times_solvers: false,
             channel_ids: None,
         };
         let mut kernel =
             Kernel::new(&setup, 0, usize::MAX, |_| Err(anyhow::anyhow!("the model has no cost table")));
         kernel.enter(Instant::at(5));
-        kernel.take_rung(Rung::Start, Vec::new());
+        kernel.take_rung(Rung::Start, &mut Vec::new());
         kernel.resume_next();
         kernel.recv(0, "in".into()).unwrap();
         assert!(kernel.suspend(0) && kernel.take_protocol_error().is_none());
@@ -190,7 +208,7 @@ mod tests {
     #[test]
     fn a_senseless_message_leaves_an_error_and_changes_nothing() {
         fn decide(kernel: &mut Kernel, decision: Decision) {
-            kernel.take_rung(Rung::Change, vec![decision]);
+            kernel.take_rung(Rung::Change, &mut vec![(0, decision)]);
         }
         let messages: [fn(&mut Kernel); 13] = [
             |kernel| kernel.take_notice(1, Notice::Withdrawn),
@@ -200,7 +218,7 @@ mod tests {
             |kernel| kernel.take_notice(0, Notice::Freed),
             |kernel| kernel.take_notice(0, Notice::Waiting { stamp: u64::MAX, value: Value::Nil }),
             |kernel| kernel.enter(Instant::at(4)),
-            |kernel| kernel.take_rung(Rung::Start, Vec::new()),
+            |kernel| kernel.take_rung(Rung::Start, &mut Vec::new()),
             |kernel| decide(kernel, Decision::Commit { actor: 0, alternative: 0 }),
             |kernel| decide(kernel, Decision::Commit { actor: ActorId::MAX, alternative: 0 }),
             |kernel| decide(kernel, Decision::Notify { actor: 0, stamp: 0, events: Vec::new() }),

@@ -16,6 +16,7 @@ mod tasks;
 mod time;
 mod topology;
 mod transfer;
+mod whole_jobs;
 
 // What the executor and the node call.
 mod closing;
@@ -35,7 +36,7 @@ use tryst_common::waits::Waits;
 use tryst_common::wire::Notice;
 
 pub use self::topology::Connection;
-use super::channels::{Channel, Channels, End, Ports};
+use super::channels::{Channel, Channels, End, Ports, Way};
 use super::choices::Choices;
 use super::events::{Events, NewCostEvaluator};
 use super::ids::{ChannelIndex, Pid};
@@ -113,7 +114,7 @@ impl Kernel {
             model: model.clone(),
             instant: Instant::default(),
             processes: Processes::new(own_actors, model.fuel),
-            ports: Ports::new(own_actors, 2 * model.channels.len(), !is_rewirable && timeline.is_none()),
+            ports: Ports::new(own_actors, 2 * model.channels.len(), timeline.is_none(), is_rewirable),
             channels: Channels::new(model.channels.len(), model.backlog, memory, allows_lazy_alarms),
             choices: Choices::new(model.schedule.is_some(), is_rewirable),
             timers: Timers::default(),
@@ -123,7 +124,7 @@ impl Kernel {
             statistics: Statistics::new(model.warmup, setup.nodes),
             tracer: timeline.map(|scope| Box::new(Tracer::new(scope.clone()))),
             topology,
-            solo: Solo::new(setup.lookahead),
+            solo: Solo::new(node, setup.islands.clone()),
             processors: SparseTable::default(),
             store_weights: SparseTable::default(),
             has_csp_composites,
@@ -149,27 +150,24 @@ impl Kernel {
             return;
         }
         let index = self.channels.next_index();
-        let is_local_rendezvous = spec.kind == ChannelKind::Rendezvous && !pids.contains(&None);
+        let way = match spec.kind {
+            ChannelKind::Rendezvous if pids.contains(&None) => Way::RemoteRendezvous,
+            ChannelKind::Rendezvous => Way::LocalRendezvous,
+            ChannelKind::Buffer { .. } | ChannelKind::Link { .. } => Way::Queue,
+        };
         let ends = [
-            self.attach(index, spec.from, Side::Send, pids[Side::Send], is_local_rendezvous),
-            self.attach(index, spec.to, Side::Recv, pids[Side::Recv], is_local_rendezvous),
+            self.attach(index, spec.from, Side::Send, pids[Side::Send], way),
+            self.attach(index, spec.to, Side::Recv, pids[Side::Recv], way),
         ];
         self.channels.add(id, spec.kind, ends, [spec.from.actor, spec.to.actor], self.instant.key());
     }
 
     /// Gives one end of a new channel to its port, if that is on this node.
     #[inline]
-    fn attach(
-        &mut self,
-        index: ChannelIndex,
-        end: PortRef,
-        side: Side,
-        pid: Option<Pid>,
-        is_local_rendezvous: bool,
-    ) -> End {
+    fn attach(&mut self, index: ChannelIndex, end: PortRef, side: Side, pid: Option<Pid>, way: Way) -> End {
         let Some(pid) = pid else { return End::Remote(self.topology.home_of(end.actor)) };
         let is_event = |name: &str| self.events.is_mapped(&self.model, end.actor, name);
-        let (port, number) = self.ports.attach((pid, end.port, side), index, is_local_rendezvous, is_event);
+        let (port, number) = self.ports.attach((pid, end.port, side), index, way, is_event);
         End::Local { pid, port, number }
     }
 

@@ -29,6 +29,12 @@ impl Kernel {
         self.ports.inputs(pid)
     }
 
+    /// The process's input, if it has just one and can never get another.
+    #[inline]
+    pub(crate) fn only_input(&self, pid: Pid) -> Option<(Arc<str>, Port)> {
+        self.ports.only_input(pid).filter(|_| !self.topology.is_rewirable())
+    }
+
     pub(crate) fn has_ports(&self, pid: Pid) -> bool {
         self.ports.has_any(pid)
     }

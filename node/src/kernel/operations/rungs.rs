@@ -1,11 +1,14 @@
 //! A node's part in each rung of the ladder, and what it tells the ladder in return.
 
+use std::mem::take;
+
 use tryst_common::model::{ChannelId, NodeId};
 use tryst_common::results::{OutputItem, Tally};
 use tryst_common::rungs::{Delegation, Instant, Pending, Rung};
 use tryst_common::time::{END_OF_TIME, Ticks};
 use tryst_common::totals::TotalChange;
-use tryst_common::wire::{Census, Decision, NodeCounts, NodeStatus, Notice};
+use tryst_common::wire::{Decision, NodeCounts, NodeStatus, Notice};
+use tryst_semantics::ladder::Ladder;
 
 use super::Kernel;
 
@@ -28,18 +31,21 @@ impl Kernel {
             && (instant.time <= limit || *instant == Instant::after_all_at(instant.time))
     }
 
+    /// Goes on to an instant that needs no check, since this node has come to it by itself.
     #[inline(always)]
-    fn begin_instant(&mut self, instant: Instant) {
+    pub(crate) fn begin_instant(&mut self, instant: Instant) {
         self.instant = instant;
         self.processes.refuel();
     }
 
-    /// Does this node's part of a rung. No process runs until all of it is done.
+    /// Does this node's part of a rung, and leaves `decisions` empty. No process runs until all of it is done.
     #[inline]
-    pub(crate) fn take_rung(&mut self, rung: Rung, decisions: Vec<Decision>) {
+    pub(crate) fn take_rung(&mut self, rung: Rung, decisions: &mut Vec<(NodeId, Decision)>) {
         self.do_own_part(rung);
-        for decision in decisions {
-            self.apply_decision(decision, rung == Rung::Change);
+        if !decisions.is_empty() {
+            for (_, decision) in decisions.drain(..) {
+                self.apply_decision(decision, rung == Rung::Change);
+            }
         }
     }
 
@@ -128,20 +134,36 @@ impl Kernel {
         let round = self.prepare_round();
         let mut status = self.partial_status();
         status.pending.round = round;
-        status.ladder_input = self.outbox.take_ladder_input();
+        status.ladder_input = self.outbox.take_ladder_input().map(|input| Box::new(take(input)));
         status
+    }
+
+    /// With nothing to run: gives an island's own ladder its input, and returns the node's work.
+    #[inline]
+    pub(crate) fn inform(&mut self, ladder: &mut Ladder) -> Pending {
+        let round = self.prepare_round();
+        ladder.follow(&self.instant);
+        ladder.drop_all_contenders();
+        if let Some(input) = self.outbox.take_ladder_input() {
+            ladder.take_input(0, input);
+        }
+        Pending { round, ..self.timers.pending(self.instant.time) }
     }
 
     /// The part of a status that can be taken at any time.
     #[inline]
     pub(crate) fn partial_status(&self) -> NodeStatus {
-        let (active, delayed) = (self.processes.active(), self.timers.delayed());
         NodeStatus {
             instant: self.instant,
-            census: Census { active, blocked: active.saturating_sub(delayed), delayed },
             pending: self.timers.pending(self.instant.time),
             ladder_input: None,
         }
+    }
+
+    /// How many processes have not finished, and how many of those will go on by themselves.
+    #[inline]
+    pub(crate) fn census(&self) -> [i64; 2] {
+        [self.processes.active() as i64, self.timers.delayed() as i64]
     }
 
     /// For monitoring: what this node has done so far.

@@ -147,7 +147,8 @@ impl Kernel {
         }
         let side = self.ports.side(port);
         let mut served = Vec::new();
-        match (self.processes[pid].state(), self.topology.request(pid)) {
+        let history = self.processes[pid].history();
+        match (self.processes[pid].state(), self.topology.request(pid, history)) {
             (State::Choosing, _)
                 if self.choices.open_branches(pid).iter().any(|branch| branch.involves(port)) =>
             {
@@ -156,6 +157,19 @@ impl Kernel {
             (State::Communicating, Some(request)) if request.port == port => {
                 let is_served = |&&index: &&ChannelIndex| self.channels[index].offer(side) != Offer::Firm;
                 served.extend(self.channels_of(request).iter().filter(is_served));
+                self.withdraw_firm_offers(pid);
+            }
+            // The operation has gone straight to the port's only channel, which has all that a request needs.
+            (State::Communicating, None)
+                if let [index] = *self.ports.channels(port)
+                    && self.channels[index].offer(side) == Offer::Firm =>
+            {
+                let offered = if side == Side::Send {
+                    self.channels[index].take_offered().unpack()
+                } else {
+                    Value::Nil
+                };
+                self.topology.remember_request(pid, &Request::new(port, None, offered), history);
                 self.withdraw_firm_offers(pid);
             }
             (State::Gathering, _) if side == Side::Recv => self.withdraw_firm_offers(pid),

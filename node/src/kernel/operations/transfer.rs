@@ -264,7 +264,7 @@ impl Kernel {
         process.note_channel(self.ports.tag(request.port), number);
         process.await_transfers(state, channels.len() as u32);
         let stamp = process.stamp();
-        self.topology.remember_request(pid, &request);
+        self.topology.remember_request(pid, &request, process.history());
         for &index in &channels {
             let value = match request.value.as_table().filter(|_| request.is_itemised) {
                 Some(items) => {
@@ -407,7 +407,7 @@ impl Kernel {
             let Transit { arrival, departure } = transit;
             let notice = Notice::Sent { time: arrival, stamp, value: value.unpack(), departure };
             tell(&mut self.outbox, &mut self.solo, peer, channel.id(), notice);
-            self.solo.expect_answer(arrival);
+            self.solo.expect_answer(peer, arrival);
             self.choices.note_change(channel, Side::Send);
             return;
         }

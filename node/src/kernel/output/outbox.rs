@@ -17,8 +17,9 @@ pub struct Outbox {
     item_weight: usize,
     notices: Vec<(NodeId, ChannelId, Notice)>,
     notice_weight: usize,
-    /// `None` while the ladder need not hear of anything.
-    ladder_input: Option<Box<LadderInput>>,
+    ladder_input: LadderInput,
+    /// Whether the ladder must hear of anything.
+    has_ladder_input: bool,
     is_congested: bool,
 }
 
@@ -84,13 +85,14 @@ impl Outbox {
 
     #[inline(always)]
     pub fn has_ladder_input(&self) -> bool {
-        self.ladder_input.is_some()
+        self.has_ladder_input
     }
 
     /// For adding what the ladder must hear of.
     #[inline]
     pub fn ladder_input(&mut self) -> &mut LadderInput {
-        self.ladder_input.get_or_insert_default()
+        self.has_ladder_input = true;
+        &mut self.ladder_input
     }
 
     /// The contenders of a round that has been prepared anew take the place of any earlier ones.
@@ -98,14 +100,15 @@ impl Outbox {
     pub fn replace_contenders(&mut self, contenders: Option<Vec<Contender>>) {
         if let Some(contenders) = contenders {
             self.ladder_input().contenders = contenders;
-        } else if let Some(input) = &mut self.ladder_input {
-            input.contenders.clear();
+        } else if self.has_ladder_input {
+            self.ladder_input.contenders.clear();
         }
     }
 
+    /// What the ladder must hear of, if there is any. The caller must leave it empty.
     #[inline]
-    pub fn take_ladder_input(&mut self) -> Option<Box<LadderInput>> {
-        self.ladder_input.take()
+    pub fn take_ladder_input(&mut self) -> Option<&mut LadderInput> {
+        take(&mut self.has_ladder_input).then_some(&mut self.ladder_input)
     }
 }
 

@@ -3,12 +3,12 @@
 mod agenda;
 mod packed;
 mod ring;
-mod sparse;
+
+pub use tryst_common::sparse::SparseTable;
 
 pub use self::agenda::Agenda;
 pub use self::packed::PackedValue;
 pub use self::ring::Ring;
-pub use self::sparse::SparseTable;
 
 /// `&list[position]`, with a panic that reports no figures. That needs no register for the length, which
 /// saves an instruction in each look-up.

@@ -3,7 +3,7 @@
 
 use anyhow::Result;
 use tryst_common::choice::Policy;
-use tryst_common::mapping::{Name, term};
+use tryst_common::mapping::Name;
 use tryst_common::model::ActorId;
 use tryst_common::value::Value;
 use tryst_common::wire::{Notification, ProposedEvent};
@@ -56,7 +56,7 @@ impl TaskSet {
         if let Some(carry) = *carry {
             self.task(task).carry = carry;
         }
-        let cost = term(charge, "time").filter(|&time| time > 0.0).map(Step::Cost);
+        let cost = charge.time.filter(|&time| time > 0.0).map(Step::Cost);
         let end = host.end_of(event).map(|name| Step::Event { name, value: Value::Nil, partner: *partner });
         if cost.is_none() && end.is_none() {
             return outcome;

@@ -6,9 +6,10 @@ use std::mem::replace;
 use anyhow::Result;
 use smallvec::SmallVec;
 use tryst_common::choice::Policy;
-use tryst_common::mapping::{END_SUFFIX, FIRE_END, Name, priority_rank, term};
+use tryst_common::mapping::{END_SUFFIX, FIRE_END, Name, priority_rank};
 use tryst_common::model::ActorId;
 use tryst_common::rounding::Carry;
+use tryst_common::terms::{Term, figure};
 use tryst_common::time::{InstantKey, Ticks};
 use tryst_common::value::Value;
 use tryst_common::wire::{JobDetails, ProposedEvent};
@@ -305,8 +306,8 @@ impl TaskSet {
             // Each firing ends by itself, and a job that is not yet due stands for no other. No slot has these bits.
             return Some(!serial);
         }
-        let figure = |name| term(&event.terms, name);
-        let slot = figure("slot").map(f64::to_bits);
+        let figure = |term| figure(&event.terms, term);
+        let slot = figure(Term::Slot).map(f64::to_bits);
         let mut join = |order, rank| {
             self.join_queue(
                 QueueKey::of_event(event, slot, order),
@@ -316,8 +317,8 @@ impl TaskSet {
                 Want::Event(event.clone()),
             );
         };
-        join(JobOrder::Priority, -priority_rank(figure("priority").unwrap_or(0.0)));
-        if let Some(deadline) = figure("deadline") {
+        join(JobOrder::Priority, -priority_rank(figure(Term::Priority).unwrap_or(0.0)));
+        if let Some(deadline) = figure(Term::Deadline) {
             let ticks = (deadline / host.resolution().tick()) as i128;
             join(JobOrder::Deadline, ticks.saturating_add(event.not_before.into()));
         }

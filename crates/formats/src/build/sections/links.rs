@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Error;
 use indexmap::IndexMap;
-use tryst_common::mapping::{Constraint, EventRef, Rule, Terms};
+use tryst_common::mapping::{Attributes, Constraint, EventRef, Rule};
 use tryst_common::mistake;
 use tryst_common::model::{ActorId, Behaviour, ChannelKind, PortRef, Side, UNBOUNDED};
 use tryst_common::timing::DeclaredTask;
@@ -18,7 +18,7 @@ use crate::source::{Loaded, Mistake};
 /// The `exclusive:` line of each lock, by the actor that stands for it.
 type Locks = IndexMap<ActorId, Constraint>;
 
-fn as_terms(table: Value) -> Terms {
+fn as_terms(table: Value) -> Attributes {
     if let Value::Table(terms) = table { Some(terms) } else { None }
 }
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use tryst_common::mapping::{
-    CEILING, Constraint, END_SUFFIX, EventRef, FIRE_BEGIN, FIRE_END, GroupConstraint, INHERIT, Name, Rule,
-    Terms, check_term,
+    Attributes, CEILING, Constraint, END_SUFFIX, EventRef, FIRE_BEGIN, FIRE_END, GroupConstraint, INHERIT,
+    Name, Rule, check_term,
 };
 use tryst_common::mistake::Location;
 use tryst_common::model::{ActorId, MOST_CHANNELS, is_name};
@@ -67,7 +67,7 @@ impl Builder<'_> {
         let events = targets.each_ref().map(begin_and_end);
         // Stage 0 pairs the beginnings. If either side is a whole actor, stage 1 pairs the ends too.
         let stages = if targets.iter().all(|target| target.event.is_some()) { 1 } else { 2 };
-        let meeting = |stage: usize, actors: [ActorId; 2], terms: &Terms| Constraint {
+        let meeting = |stage: usize, actors: [ActorId; 2], terms: &Attributes| Constraint {
             rule: Rule::Together,
             events: (0..2)
                 .map(|side| EventRef { actor: actors[side], event: events[side][stage].clone() })
@@ -174,7 +174,7 @@ impl Builder<'_> {
         actor: ActorId,
         event: &str,
         resource: ActorId,
-        mut terms: Terms,
+        mut terms: Attributes,
         declared: &Location,
     ) -> Result<(), String> {
         if !self.model.group_of(resource).schedules {
@@ -203,7 +203,7 @@ impl Builder<'_> {
     }
 
     /// Evaluates a line's attributes.
-    fn attributes(&mut self, line: &MappingLine, variables: Variables) -> Result<Terms, String> {
+    fn attributes(&mut self, line: &MappingLine, variables: Variables) -> Result<Attributes, String> {
         if line.attributes.is_empty() {
             return Ok(None);
         }
@@ -228,7 +228,7 @@ impl Builder<'_> {
 }
 
 /// Checks the attributes of an `exclusive:` line, and gives none if they ask for nothing.
-fn lock_protocol(attributes: Terms) -> Result<Terms, String> {
+fn lock_protocol(attributes: Attributes) -> Result<Attributes, String> {
     let asked =
         attributes.iter().flat_map(|table| table.named()).filter(|(_, value)| value.as_bool() != Some(false));
     match asked.collect::<Vec<_>>()[..] {

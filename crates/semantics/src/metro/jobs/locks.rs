@@ -25,7 +25,7 @@ impl Jobs {
         // Each job that waits for a lock with inheritance, and the job that holds that lock.
         let mut waits = Vec::new();
         for (line, holder) in held {
-            let Some(&holder) = self.firings.get(&holder) else { continue };
+            let Some(holder) = self.firings.get(holder) else { continue };
             let scheduler = self.scheduler(holder.0);
             if let Some(ceiling) = term(&model.mapping[line as usize].terms, CEILING) {
                 let rank = scheduler.rank_of_ceiling(ceiling);
@@ -73,10 +73,10 @@ impl Jobs {
         takings.filter_map(|taking| {
             let events = &pool.open.get(taking.actor)?.proposed.events;
             let event = events.iter().find(|event| event.name == taking.event)?;
-            let firing = self.firings.get(&Owner { actor: taking.actor, task: event.job.task }).copied();
+            let firing = self.firings.get(Owner { actor: taking.actor, task: event.job.task });
             // A lock that is taken as a job begins is waited for by a job that has not started.
             firing.or_else(|| {
-                self.requests.get(&taking.actor)?.first().map(|request| (request.resource, request.job))
+                self.requests.get(taking.actor)?.first().map(|request| (request.resource, request.job))
             })
         })
     }

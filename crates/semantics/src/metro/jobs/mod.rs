@@ -7,6 +7,7 @@
 //! that it proposes there needs a core. An *access* is a job at a bus or a memory that a task waits for; a
 //! firing keeps its processor's core during one.
 
+mod by_task;
 mod locks;
 mod steps;
 
@@ -15,23 +16,29 @@ use std::mem::{replace, take};
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use tryst_common::mapping::{END_SUFFIX, FIRE_BEGIN, FIRE_END, Matching, Name, Rule};
+use tryst_common::mapping::{Matching, Role, Rule};
 use tryst_common::model::{ActorId, Model};
 use tryst_common::rounding::Carry;
 use tryst_common::scheduling::{Fact, Rules};
 use tryst_common::spans::Owner;
+use tryst_common::sparse::SparseTable;
 use tryst_common::time::{InstantKey, Ticks};
 use tryst_common::wire::{Decision, JobDetails, Proposed};
 
+use self::by_task::ByTask;
 use super::pool::{Candidate, Pool};
 use super::proposal::Place;
 use super::solver::Meeting;
-use crate::scheduling::{Account, Body, Job, JobId, Next, Scheduler, TieBreak};
+use crate::ordered::Ordered;
+use crate::scheduling::{Account, Body, Ending, Job, JobId, Next, Scheduler, TieBreak};
 
 /// The position of `FIRE_BEGIN` in a resource's proposal.
 const BEGIN: u32 = 0;
 /// The position of `FIRE_END` in a resource's proposal.
 const END: u32 = 1;
+
+/// A scheduler's report seldom has more facts than this.
+const USUAL_FACTS: usize = 6;
 
 struct Resource {
     scheduler: Scheduler,
@@ -40,7 +47,7 @@ struct Resource {
     /// The time under which it is listed in [`Jobs::alarms`].
     alarm: Option<Ticks>,
     /// By actor: the jobs that have ended, but whose end has not met the resource's `FIRE_END` yet.
-    ended: FxHashMap<ActorId, VecDeque<Job>>,
+    ended: FxHashMap<ActorId, VecDeque<Box<Job>>>,
 }
 
 /// A meeting that waits until a resource's scheduler starts its job.
@@ -64,76 +71,72 @@ pub struct Handover {
 
 #[derive(Default)]
 pub struct Jobs {
-    resources: FxHashMap<ActorId, Resource>,
+    resources: SparseTable<ActorId, Resource>,
     /// The resources whose schedulers may have something to decide.
-    changed: Vec<ActorId>,
+    changed: SmallVec<[ActorId; 4]>,
     /// When each scheduler next has work, with its resource.
-    alarms: BTreeSet<(Ticks, ActorId)>,
+    alarms: Ordered<(Ticks, ActorId)>,
     /// The requests, under each actor whose proposal takes part in one.
-    requests: FxHashMap<ActorId, SmallVec<[Request; 1]>>,
+    requests: SparseTable<ActorId, SmallVec<[Request; 1]>>,
     /// When each job that has not started times out, with its resource.
     expiries: BTreeSet<(Ticks, ActorId, JobId)>,
     /// By task: the resource and the job of a firing that has started and has not proposed its end.
-    firings: FxHashMap<Owner, (ActorId, JobId)>,
+    firings: ByTask<(ActorId, JobId)>,
     /// By actor: the resources on which it has such firings, each with their number.
-    firing_counts: FxHashMap<ActorId, SmallVec<[(ActorId, u32); 1]>>,
+    firing_counts: SparseTable<ActorId, SmallVec<[(ActorId, u32); 1]>>,
     accesses: Accesses,
+    /// The whole jobs that have ended, and whose actors have not been told.
+    #[allow(clippy::vec_box, reason = "a job stays in the box that it was made in")]
+    pub ended_whole: Vec<Box<Job>>,
     /// By resource and job: the rank to which locks have raised it.
     raised: BTreeMap<(ActorId, JobId), i128>,
 }
 
 /// How many accesses each task waits for. A task that waits for none is not listed.
 #[derive(Default)]
-struct Accesses(FxHashMap<Owner, u32>);
+struct Accesses(ByTask<u32>);
 
 impl Accesses {
     fn begin(&mut self, task: Owner) {
-        *self.0.entry(task).or_default() += 1;
+        self.0.set(task, Some(self.0.get(task).unwrap_or(0) + 1));
     }
 
     fn end(&mut self, task: Owner) {
-        match self.0.get_mut(&task) {
-            Some(count) if *count > 1 => *count -= 1,
-            _ => _ = self.0.remove(&task),
-        }
+        self.0.set(task, self.0.get(task).map(|count| count - 1).filter(|&count| count > 0));
     }
 }
 
 /// Whether a job is an access, so that a firing keeps its core while it waits for the job.
 fn is_access(rules: &Rules, job: &Job) -> bool {
-    !rules.is_processor() && job.ending.as_deref().is_some_and(|ending| ending != FIRE_END)
+    !rules.is_processor() && matches!(job.ending, Some(Ending::OfEvent(_)))
 }
 
+#[inline]
 fn is_resource(pool: &Pool, place: Place) -> bool {
     pool.open[place.actor].is_resource
 }
 
-/// A meeting's *client*: its first event that is not a resource's.
-pub fn client_of(pool: &Pool, candidate: &Candidate) -> Option<Place> {
-    candidate.members.iter().copied().find(|&place| !is_resource(pool, place))
-}
-
 /// The resources that take part in a meeting with their event at `position`: [`BEGIN`] or [`END`].
-fn resources_at(pool: &Pool, candidate: &Candidate, position: u32) -> SmallVec<[ActorId; 1]> {
-    let places =
-        candidate.members.iter().filter(|&&place| place.position == position && is_resource(pool, place));
-    places.map(|place| place.actor).collect()
+#[inline]
+fn resources_at(pool: &Pool, candidate: &Candidate, position: u32) -> impl Iterator<Item = ActorId> + use<> {
+    let first = candidate.resources[position as usize];
+    let mut further = Vec::new();
+    if candidate.members.len() > 2 {
+        let places =
+            candidate.members.iter().filter(|&&place| place.position == position && is_resource(pool, place));
+        further.extend(places.skip(1).map(|place| place.actor));
+    }
+    first.into_iter().chain(further)
 }
 
 /// The event with which the client will wait for the end of its job, if a line has such an event meet the
 /// resource's `FIRE_END`.
-fn ending_of(pool: &Pool, resource: ActorId, client: Place) -> Option<Name> {
+fn ending_of(pool: &Pool, resource: ActorId, client: Place) -> Option<Ending> {
     let end = pool.open[resource].ids[END as usize]?;
-    let beginning = &pool.event(client).name;
-    let is_its_end = |name: &&Name| {
-        if beginning == FIRE_BEGIN {
-            *name == FIRE_END
-        } else {
-            name.strip_suffix(END_SUFFIX) == Some(beginning)
-        }
-    };
-    let partners = pool.mapping.partners_in(end, client.actor).iter();
-    partners.map(|&(id, _)| &pool.mapping.event(id).name.event).find(is_its_end).cloned()
+    let ending = pool.mapped(client)?.ending?;
+    let is_firing = pool.event(client).role == Role::FireBegin;
+    let meets_resource = pool.mapping.partners_in(ending, resource).iter().any(|&(other, _)| other == end);
+    meets_resource.then_some(if is_firing { Ending::OfFiring } else { Ending::OfEvent(ending) })
 }
 
 /// The resources, and the passing of their time.
@@ -154,18 +157,18 @@ impl Jobs {
         let is_traced = model.trace.as_ref().is_some_and(|scope| scope.has_timeline);
         let scheduler = Scheduler::new(rules, now, is_traced);
         let resource = Resource { scheduler, is_changed: false, alarm: None, ended: FxHashMap::default() };
-        self.resources.insert(actor, resource);
+        self.resources.insert(actor, Box::new(resource));
     }
 
     /// Drops a resource with all its jobs.
     #[cold]
     pub fn remove_resource(&mut self, pool: &mut Pool, actor: ActorId) {
         self.set_alarm(actor, None);
-        self.resources.remove(&actor);
-        self.firings.retain(|_, (resource, _)| *resource != actor);
+        self.resources.take(actor);
+        self.firings.retain(|(resource, _)| resource != actor);
         // A job that waits at another resource, on a line that needs this one too, can no longer start.
         let mut stranded = Vec::new();
-        for (&client, requests) in &mut self.requests {
+        for (client, requests) in self.requests.iter_mut() {
             requests.retain(|request| request.resource != actor);
             if requests
                 .iter()
@@ -175,27 +178,24 @@ impl Jobs {
                 stranded.push(client);
             }
         }
-        stranded.sort_unstable();
         for client in stranded {
             self.cancel_requests(pool, client, None);
             pool.fresh.push(client);
         }
     }
 
+    #[inline]
     pub fn scheduler(&self, resource: ActorId) -> &Scheduler {
-        &self.resources[&resource].scheduler
+        &self.resources[resource].scheduler
     }
 
     /// Each resource with its scheduler, in actor order.
-    pub fn schedulers_in_order(&mut self) -> Vec<(ActorId, &mut Scheduler)> {
-        let mut all: Vec<_> =
-            self.resources.iter_mut().map(|(&actor, own)| (actor, &mut own.scheduler)).collect();
-        all.sort_unstable_by_key(|&(actor, _)| actor);
-        all
+    pub fn schedulers(&mut self) -> impl Iterator<Item = (ActorId, &mut Scheduler)> {
+        self.resources.iter_mut().map(|(actor, own)| (actor, &mut own.scheduler))
     }
 
     fn set_alarm(&mut self, actor: ActorId, time: Option<Ticks>) {
-        let Some(resource) = self.resources.get_mut(&actor) else { return };
+        let Some(resource) = self.resources.get_mut(actor) else { return };
         let old = replace(&mut resource.alarm, time);
         if old == time {
             return;
@@ -209,14 +209,15 @@ impl Jobs {
     }
 
     /// Takes the `wanted` resources off the list of those that have changed, and gives them in actor order.
-    pub fn take_changed(&mut self, wanted: impl Fn(&Self, ActorId) -> bool) -> Vec<ActorId> {
-        let (mut taken, kept): (Vec<_>, _) =
-            take(&mut self.changed).into_iter().partition(|&actor| wanted(self, actor));
-        self.changed = kept;
-        taken.retain(|actor| {
-            let Some(resource) = self.resources.get_mut(actor) else { return false };
-            resource.is_changed = false;
-            true
+    #[inline]
+    pub fn take_changed(&mut self, wanted: impl Fn(&Self, ActorId) -> bool) -> SmallVec<[ActorId; 4]> {
+        let mut taken = take(&mut self.changed);
+        taken.retain(|&mut actor| {
+            if !wanted(self, actor) {
+                self.changed.push(actor);
+                return false;
+            }
+            self.resources.get_mut(actor).map(|resource| resource.is_changed = false).is_some()
         });
         taken.sort_unstable();
         taken
@@ -224,9 +225,10 @@ impl Jobs {
 
     /// Gives a resource's scheduler for a change: it is brought up to the present first, and will be asked
     /// in the next dispatch.
+    #[inline]
     pub fn change(&mut self, pool: &mut Pool, actor: ActorId) -> Option<&mut Scheduler> {
         self.catch_up(pool, actor);
-        let resource = self.resources.get_mut(&actor)?;
+        let resource = self.resources.get_mut(actor)?;
         if !replace(&mut resource.is_changed, true) {
             self.changed.push(actor);
         }
@@ -235,18 +237,32 @@ impl Jobs {
 
     /// Brings a resource's scheduler up to the present, and says whether jobs or steps have ended. The
     /// proposals of their actors become fresh, so that they can be notified.
+    #[inline]
     pub fn catch_up(&mut self, pool: &mut Pool, actor: ActorId) -> bool {
-        let Some(Resource { scheduler, ended, .. }) = self.resources.get_mut(&actor) else { return false };
+        let Some(Resource { scheduler, .. }) = self.resources.get_mut(actor) else { return false };
         scheduler.run_until(pool.now);
         let has_ended = !scheduler.ended.is_empty() || !scheduler.stepped.is_empty();
+        if has_ended {
+            self.collect_ended(pool, actor);
+        }
+        has_ended
+    }
+
+    fn collect_ended(&mut self, pool: &mut Pool, actor: ActorId) {
+        let Resource { scheduler, ended, .. } = &mut self.resources[actor];
         pool.fresh.append(&mut scheduler.stepped);
         for job in scheduler.ended.drain(..) {
+            if job.is_whole {
+                self.ended_whole.push(job);
+                continue;
+            }
             if is_access(&scheduler.rules, &job) {
                 self.accesses.end(job.owner);
             }
             let end = pool.open.get(actor).and_then(|open| open.ids[END as usize]);
             let can_meet = |end| {
-                !pool.mapping.partners_in(end, job.owner.actor).is_empty()
+                job.ending.is_some()
+                    || !pool.mapping.partners_in(end, job.owner.actor).is_empty()
                     || !pool.mapping.event(end).multiway_lines.is_empty()
             };
             if end.is_some_and(can_meet) {
@@ -254,7 +270,19 @@ impl Jobs {
                 ended.entry(job.owner.actor).or_default().push_back(job);
             }
         }
-        has_ended
+    }
+
+    /// Keeps a job that has ended until its end meets the resource's `FIRE_END`.
+    pub fn note_ended(&mut self, resource: ActorId, job: Box<Job>) {
+        if let Some(Resource { ended, .. }) = self.resources.get_mut(resource) {
+            ended.entry(job.owner.actor).or_default().push_back(job);
+        }
+    }
+
+    /// Whether an actor has a firing that has started and has not proposed its end.
+    #[inline]
+    pub fn is_firing(&self, actor: ActorId) -> bool {
+        self.firing_counts.get(actor).is_some_and(|counts| !counts.is_empty())
     }
 
     /// After time has advanced: lists the resources whose alarms are due as changed.
@@ -270,13 +298,13 @@ impl Jobs {
 
     /// What a resource's scheduler wants next.
     pub fn next_at(&mut self, resource: ActorId) -> Option<Next> {
-        let scheduler = &mut self.resources.get_mut(&resource)?.scheduler;
-        Some(scheduler.next(|task| self.accesses.0.contains_key(&task)))
+        let scheduler = &mut self.resources.get_mut(resource)?.scheduler;
+        Some(scheduler.next(|task| self.accesses.0.get(task).is_some()))
     }
 
     /// For a scheduler that has nothing more to start now: notes its load, and sets its alarm.
     pub fn rest(&mut self, resource: ActorId) {
-        let Some(Resource { scheduler, .. }) = self.resources.get_mut(&resource) else { return };
+        let Some(Resource { scheduler, .. }) = self.resources.get_mut(resource) else { return };
         scheduler.note_load();
         let time = scheduler.next_change();
         self.set_alarm(resource, time);
@@ -284,7 +312,13 @@ impl Jobs {
 
     /// Whether a job at this resource times out now.
     pub fn is_urgent(&self, resource: ActorId, now: Ticks) -> bool {
-        self.expiries.range((now, resource, 0)..=(now, resource, JobId::MAX)).next().is_some()
+        self.expiries.range((now, resource, JobId::MIN)..=(now, resource, JobId::MAX)).next().is_some()
+    }
+
+    /// Whether any job times out now.
+    #[inline]
+    pub fn has_expiring(&self, now: Ticks) -> bool {
+        !self.expiries.is_empty() && self.expiries.first().is_some_and(|&(time, ..)| time <= now)
     }
 
     /// Whether a job times out now at a resource that has something to decide.
@@ -296,10 +330,11 @@ impl Jobs {
     /// Sends a resource its scheduler's facts, and says whether it did. Spans of the timeline wait until
     /// there is another fact, so that tracing adds no rung.
     pub fn report(&mut self, resource: ActorId, decide: &mut impl FnMut(ActorId, Decision)) -> bool {
-        let Some(Resource { scheduler, .. }) = self.resources.get_mut(&resource) else { return false };
+        let Some(Resource { scheduler, .. }) = self.resources.get_mut(resource) else { return false };
         let is_due = scheduler.facts.iter().any(|fact| !matches!(fact, Fact::Span(_)));
         if is_due {
-            decide(resource, Decision::Report { resource, facts: take(&mut scheduler.facts) });
+            let facts = replace(&mut scheduler.facts, Vec::with_capacity(USUAL_FACTS));
+            decide(resource, Decision::Report { resource, facts });
         }
         is_due
     }
@@ -309,16 +344,17 @@ impl Jobs {
 impl Jobs {
     /// Fills in what a new proposal's events owe to the firings that they are in: each has the priority of
     /// its firing's job, and a `FIRE_END` must meet the resource that runs that job.
+    #[inline]
     pub fn annotate(&self, actor: ActorId, proposed: &mut Proposed) {
-        if self.firings.is_empty() {
+        if self.resources.is_unused() {
             return;
         }
         for event in &mut proposed.events {
-            let Some(&(resource, job)) = self.firings.get(&Owner { actor, task: event.job.task }) else {
+            let Some((resource, job)) = self.firings.get(Owner { actor, task: event.job.task }) else {
                 continue;
             };
             event.job.firing_priority = self.scheduler(resource).job(job).map(|job| job.priority);
-            if event.name == FIRE_END {
+            if event.role == Role::FireEnd {
                 event.with = event.with.or(Some(resource));
             }
         }
@@ -328,14 +364,16 @@ impl Jobs {
     /// event that has taken place, if one has.
     #[inline]
     pub fn withdraw(&mut self, pool: &mut Pool, actor: ActorId, notified: Option<Place>) {
-        if !self.resources.is_empty() {
-            self.cancel_requests(pool, actor, notified);
+        if !self.resources.is_unused() {
+            if self.requests.get(actor).is_some_and(|requests| !requests.is_empty()) {
+                self.cancel_requests(pool, actor, notified);
+            }
             self.review_firings(pool, actor);
         }
     }
 
     fn cancel_requests(&mut self, pool: &mut Pool, actor: ActorId, notified: Option<Place>) {
-        for Request { resource, job: id, candidate } in self.requests.remove(&actor).unwrap_or_default() {
+        for Request { resource, job: id, candidate } in take(self.requests.entry(actor)) {
             let Some(scheduler) = self.change(pool, resource) else { continue };
             let was_blocked = scheduler.is_blocked(id);
             let has_started = notified.is_some_and(|place| candidate.members.contains(&place));
@@ -351,8 +389,10 @@ impl Jobs {
 
     /// Has the schedulers of an actor's firings look again, since what the actor waits for decides whether
     /// those keep their cores.
+    #[inline]
     fn review_firings(&mut self, pool: &mut Pool, actor: ActorId) {
-        for (resource, _) in self.firing_counts.get(&actor).cloned().unwrap_or_default() {
+        for position in 0..self.firing_counts.get(actor).map_or(0, SmallVec::len) {
+            let (resource, _) = self.firing_counts[actor][position];
             self.change(pool, resource);
         }
     }
@@ -360,19 +400,19 @@ impl Jobs {
     /// Takes the meetings out of `candidates` that must wait for a scheduler, and queues their jobs.
     #[inline]
     pub fn sift(&mut self, model: &Model, pool: &mut Pool, candidates: &mut Vec<Candidate>) {
-        if !self.resources.is_empty() {
+        if !self.resources.is_unused() {
             candidates.retain(|candidate| self.may_meet(model, pool, candidate));
         }
     }
 
     fn may_meet(&mut self, model: &Model, pool: &mut Pool, candidate: &Candidate) -> bool {
-        let Some(client) = client_of(pool, candidate) else { return false };
-        let ends = resources_at(pool, candidate, END);
-        if !ends.is_empty() {
-            if pool.event(client).name == FIRE_END {
+        let Some(client) = candidate.client else { return false };
+        if candidate.resources[END as usize].is_some() {
+            if pool.event(client).role == Role::FireEnd {
                 self.end_body(pool, client);
             }
-            let has_ended = ends.iter().all(|&resource| self.ended_job(pool, resource, client).is_some());
+            let has_ended = resources_at(pool, candidate, END)
+                .all(|resource| self.ended_job(pool, resource, client).is_some());
             if has_ended {
                 // A resource's `FIRE_END` meets one task in an iteration, so any others must come up again.
                 pool.held_back.push(client.actor);
@@ -384,7 +424,7 @@ impl Jobs {
         for &place in &candidate.members {
             have_cores &= self.has_core_for(model, pool, place);
         }
-        if have_cores && let Some(&resource) = resources_at(pool, candidate, BEGIN).first() {
+        if have_cores && let Some(resource) = candidate.resources[BEGIN as usize] {
             self.request(model, pool, candidate, client, resource);
             return false;
         }
@@ -395,8 +435,8 @@ impl Jobs {
     fn has_core_for(&mut self, model: &Model, pool: &mut Pool, place: Place) -> bool {
         let event = pool.event(place);
         let owner = Owner { actor: place.actor, task: event.job.task };
-        let Some(&(resource, job)) = self.firings.get(&owner) else { return true };
-        if event.name == FIRE_BEGIN {
+        let Some((resource, job)) = self.firings.get(owner) else { return true };
+        if event.role == Role::FireBegin {
             // The task begins its next firing, so the last one's body is over.
             self.end_body(pool, place);
             return true;
@@ -405,7 +445,7 @@ impl Jobs {
             return self.is_step_done(model, pool, place, resource, job);
         }
         let scheduler = self.scheduler(resource);
-        if event.name.ends_with(END_SUFFIX)
+        if event.role == Role::Ending
             || scheduler.has_core(job)
             || scheduler.job(job).is_some_and(Job::is_aborted)
         {
@@ -416,10 +456,10 @@ impl Jobs {
             request.candidate.members.contains(&place)
                 && self
                     .resources
-                    .get(&request.resource)
+                    .get(request.resource)
                     .is_some_and(|own| !own.scheduler.is_blocked(request.job))
         };
-        if self.requests.get(&place.actor).is_some_and(|requests| requests.iter().any(is_queued)) {
+        if self.requests.get(place.actor).is_some_and(|requests| requests.iter().any(is_queued)) {
             return true;
         }
         if let Some(scheduler) = self.change(pool, resource) {
@@ -431,8 +471,10 @@ impl Jobs {
     /// If the task that has proposed this event is in a firing, tells the scheduler that its body has ended.
     fn end_body(&mut self, pool: &mut Pool, place: Place) {
         let JobDetails { task, carry, .. } = pool.event(place).job;
-        let Some((resource, job)) = self.firings.remove(&Owner { actor: place.actor, task }) else { return };
-        self.firing_counts.entry(place.actor).or_default().retain(|(other, count)| {
+        let owner = Owner { actor: place.actor, task };
+        let Some((resource, job)) = self.firings.get(owner) else { return };
+        self.firings.set(owner, None);
+        self.firing_counts.entry(place.actor).retain(|(other, count)| {
             *count -= u32::from(*other == resource);
             *count > 0
         });
@@ -445,11 +487,12 @@ impl Jobs {
     fn ended_job(&self, pool: &Pool, resource: ActorId, client: Place) -> Option<usize> {
         let event = pool.event(client);
         // Of an actor's tasks that wait for the same `.end`, only the first proposes it, on behalf of all.
-        let fits = |job: &Job| match &job.ending {
+        let fits = |job: &Job| match job.ending {
             None => true,
-            Some(name) => *name == event.name && (name != FIRE_END || job.owner.task == event.job.task),
+            Some(Ending::OfFiring) => event.role == Role::FireEnd && job.owner.task == event.job.task,
+            Some(Ending::OfEvent(id)) => pool.open[client.actor].ids[client.position as usize] == Some(id),
         };
-        self.resources.get(&resource)?.ended.get(&client.actor)?.iter().position(fits)
+        self.resources.get(resource)?.ended.get(&client.actor)?.iter().position(|job| fits(job))
     }
 
     /// Queues the job of a meeting, unless it is queued already.
@@ -462,9 +505,9 @@ impl Jobs {
         resource: ActorId,
     ) {
         let is_alive = |request: &&Request| {
-            self.resources.get(&request.resource).is_some_and(|own| own.scheduler.job(request.job).is_some())
+            self.resources.get(request.resource).is_some_and(|own| own.scheduler.job(request.job).is_some())
         };
-        let known = || self.requests.get(&client.actor).into_iter().flatten().filter(is_alive);
+        let known = || self.requests.get(client.actor).into_iter().flatten().filter(is_alive);
         let is_duplicate = known().any(|request| request.candidate.members.contains(&client));
         if let Some(request) = known().find(|request| request.candidate == *candidate).cloned() {
             self.set_blocked(pool, &request, false);
@@ -476,14 +519,14 @@ impl Jobs {
         }
         for place in candidate.members.iter().filter(|&&place| !is_resource(pool, place)) {
             let request = Request { resource, job, candidate: candidate.clone() };
-            self.requests.entry(place.actor).or_default().push(request);
+            self.requests.entry(place.actor).push(request);
         }
     }
 
     /// The request that a queued job stands for.
     pub fn request_of(&self, resource: ActorId, job: JobId) -> Option<&Request> {
         let actor = self.scheduler(resource).job(job)?.owner.actor;
-        self.requests.get(&actor)?.iter().find(|request| request.resource == resource && request.job == job)
+        self.requests.get(actor)?.iter().find(|request| request.resource == resource && request.job == job)
     }
 
     /// Gives a meeting's job to a scheduler. If that could never run it, the resource is told why instead.
@@ -497,36 +540,34 @@ impl Jobs {
         is_duplicate: bool,
     ) -> Option<JobId> {
         self.change(pool, resource);
-        let scheduler = &mut self.resources.get_mut(&resource)?.scheduler;
+        let scheduler = &mut self.resources.get_mut(resource)?.scheduler;
         let meeting = Meeting { model, pool, candidate };
         let terms = meeting.terms(candidate.members.iter().position(|&place| place == client)?);
-        let attributes = &model.mapping[candidate.line? as usize].terms;
-        let mut job =
-            match Job::new(model, &scheduler.rules, client.actor, pool.event(client), &terms, attributes) {
-                Ok(job) if scheduler.can_run(&job) => job,
-                Ok(_) => {
-                    let name = model.name(client.actor);
-                    let why = format!(
-                        "the job of `{name}` needs a `slot`, counted from 0, that is long enough for it"
-                    );
-                    scheduler.facts.push(Fact::Refused(why));
-                    return None;
-                }
-                Err(error) => {
-                    scheduler.facts.push(Fact::Refused(format!("{error:#}")));
-                    return None;
-                }
-            };
+        let mut job = match Job::new(model, &scheduler.rules, client.actor, pool.event(client), terms) {
+            Ok(job) if scheduler.can_run(&job) => job,
+            Ok(_) => {
+                let name = model.name(client.actor);
+                let why =
+                    format!("the job of `{name}` needs a `slot`, counted from 0, that is long enough for it");
+                scheduler.facts.push(Fact::Refused(why));
+                return None;
+            }
+            Err(error) => {
+                scheduler.facts.push(Fact::Refused(format!("{error:#}")));
+                return None;
+            }
+        };
         job.is_duplicate = is_duplicate;
         job.ending = ending_of(pool, resource, client);
-        if job.ending.as_deref() == Some(FIRE_END) {
+        if job.ending == Some(Ending::OfFiring) {
             job.body = Body::UnderWay;
         }
         if is_access(&scheduler.rules, &job) {
             self.accesses.begin(job.owner);
         }
-        let position = meeting.mentions(Rule::Priority).map(|mention| mention.position).min();
-        let stated = (pool.urgency(model, candidate), position.unwrap_or(u32::MAX));
+        let on_line = || meeting.mentions(Rule::Priority).map(|mention| mention.position).min();
+        let position = if pool.mapping.has_rules { on_line() } else { None };
+        let stated = (pool.urgency(candidate), position.unwrap_or(u32::MAX));
         let by_choice_rule = match model.matching {
             Matching::Fair => pool.readiness(client),
             Matching::Ptolemy => (InstantKey::default(), client.actor.into()),
@@ -556,7 +597,7 @@ impl Jobs {
     /// as one that has started and waits for a core.
     pub fn start(&mut self, model: &Model, pool: &mut Pool, request: &Request) {
         let candidate = &request.candidate;
-        let Some(client) = client_of(pool, candidate) else { return };
+        let Some(client) = candidate.client else { return };
         if let Some(time) = pool.event(client).job.expires {
             self.expiries.remove(&(time, request.resource, request.job));
         }
@@ -573,8 +614,8 @@ impl Jobs {
             let Some(job) = scheduler.job(id).filter(|job| job.body == Body::UnderWay) else { continue };
             let owner = job.owner;
             self.end_body(pool, client);
-            self.firings.insert(owner, (resource, id));
-            let counts = self.firing_counts.entry(owner.actor).or_default();
+            self.firings.set(owner, Some((resource, id)));
+            let counts = self.firing_counts.entry(owner.actor);
             match counts.iter_mut().find(|(other, _)| *other == resource) {
                 Some((_, count)) => *count += 1,
                 None => counts.push((resource, 1)),
@@ -583,16 +624,17 @@ impl Jobs {
     }
 
     /// For a meeting that takes place: forgets the jobs that it ends, and gives what their task must be told.
+    #[inline]
     pub fn hand_over(&mut self, pool: &Pool, candidate: &Candidate) -> Option<Handover> {
-        if self.resources.is_empty() {
+        if self.resources.is_unused() {
             return None;
         }
-        let client = client_of(pool, candidate)?;
+        let client = candidate.client?;
         let mut at_end = None;
         for resource in resources_at(pool, candidate, END) {
             let position = self.ended_job(pool, resource, client)?;
-            let job = self.resources.get_mut(&resource)?.ended.get_mut(&client.actor)?.remove(position)?;
-            let account = job.steps.map(|steps| steps.account);
+            let job = self.resources.get_mut(resource)?.ended.get_mut(&client.actor)?.remove(position)?;
+            let account = job.steps.as_ref().map(|steps| steps.account);
             at_end =
                 job.ending.map(|_| Handover { ended_task: Some(job.owner.task), carry: job.carry, account });
         }
@@ -600,10 +642,10 @@ impl Jobs {
         if event.job.step.is_some() {
             self.finish_step(Owner { actor: client.actor, task: event.job.task });
         }
-        if event.name != FIRE_BEGIN {
+        if event.role != Role::FireBegin {
             return at_end;
         }
-        let &(resource, job) = self.firings.get(&Owner { actor: client.actor, task: event.job.task })?;
+        let (resource, job) = self.firings.get(Owner { actor: client.actor, task: event.job.task })?;
         Some(Handover { ended_task: None, carry: self.scheduler(resource).job(job)?.carry, account: None })
     }
 }

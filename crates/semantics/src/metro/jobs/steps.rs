@@ -37,8 +37,8 @@ impl Jobs {
 
     /// Tells a task's scheduler that the event of its step is being notified.
     pub(super) fn finish_step(&mut self, task: Owner) {
-        if let Some(&(resource, job)) = self.firings.get(&task)
-            && let Some(resource) = self.resources.get_mut(&resource)
+        if let Some((resource, job)) = self.firings.get(task)
+            && let Some(resource) = self.resources.get_mut(resource)
         {
             resource.scheduler.finish_step(job);
         }

@@ -1,12 +1,12 @@
 //! One resource's scheduler: it decides which job runs on which core, and until when.
 
+mod entries;
 mod ranks;
 mod reports;
 mod steps;
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
-use std::ops::Bound::{Excluded, Unbounded};
+use std::ops::Bound::{Excluded, Included};
 
 use rustc_hash::FxHashMap;
 use tryst_common::mapping::priority_rank;
@@ -16,13 +16,13 @@ use tryst_common::scheduling::{Discipline, Fact, Rules, Step};
 use tryst_common::spans::{Activity, Owner, Span};
 use tryst_common::time::{InstantKey, Ticks};
 
+use self::entries::Entries;
+pub use self::entries::JobId;
 use self::ranks::Ranks;
 use super::job::{Body, Job};
 use super::slots::Frame;
 use super::spans::{extend_timeline, span_of_job};
-
-/// Names a job among those of one resource. A later job has a greater id.
-pub type JobId = u64;
+use crate::ordered::Ordered;
 
 /// Orders the jobs that have the same rank and join the queue at the same time.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,7 +67,7 @@ enum JobState {
 
 /// A job, and where it stands with the scheduler.
 struct Entry {
-    job: Job,
+    job: Box<Job>,
     key: QueueKey,
     /// What the rank in its key is made of.
     ranks: Ranks,
@@ -91,7 +91,7 @@ struct Core {
     changed: Option<(Ticks, Carry)>,
     last_owner: Option<Owner>,
     /// The span of its timeline that is still open.
-    span: Option<Span>,
+    span: Option<Box<Span>>,
     /// What the last [`Fact::CoreLoad`] said of it.
     is_reported_busy: bool,
 }
@@ -114,9 +114,9 @@ pub struct Scheduler {
     /// The time up to which the cores have run.
     now: Ticks,
     cores: Vec<Core>,
-    entries: FxHashMap<JobId, Entry>,
+    entries: Entries,
     /// The jobs that are ready: a queue for each slot, or just one.
-    queues: Vec<BTreeSet<QueueKey>>,
+    queues: Vec<Ordered<QueueKey>>,
     /// Numbers the jobs, and the turns under round robin.
     serial: u64,
     /// Under round robin: the serial number of each actor's last turn.
@@ -126,11 +126,14 @@ pub struct Scheduler {
     /// What the resource has yet to be told.
     pub facts: Vec<Fact>,
     /// The jobs that have ended, until the caller takes them.
-    pub ended: Vec<Job>,
+    #[allow(clippy::vec_box, reason = "a job stays in the box that it was made in")]
+    pub ended: Vec<Box<Job>>,
     /// The actors whose jobs have done a step, until the caller takes them.
     pub stepped: Vec<ActorId>,
     /// Whether any job has asked for an account. Keeping those costs time.
     keeps_accounts: bool,
+    /// A core has been given work that takes no time, and so ends before time has moved on.
+    has_instant_work: bool,
 }
 
 impl Scheduler {
@@ -140,8 +143,8 @@ impl Scheduler {
             is_traced,
             now,
             cores: (0..rules.cores).map(|_| Core::default()).collect(),
-            entries: FxHashMap::default(),
-            queues: vec![BTreeSet::new(); rules.slots.len().max(1)],
+            entries: Entries::default(),
+            queues: vec![Ordered::default(); rules.slots.len().max(1)],
             serial: 0,
             last_turns: FxHashMap::default(),
             reported_busy_cores: 0,
@@ -149,13 +152,14 @@ impl Scheduler {
             ended: Vec::new(),
             stepped: Vec::new(),
             keeps_accounts: false,
+            has_instant_work: false,
             rules,
         }
     }
 
     /// A job, or `None` once it has ended or been cancelled.
     pub fn job(&self, id: JobId) -> Option<&Job> {
-        self.entries.get(&id).map(|entry| &entry.job)
+        self.entries.get(&id).map(|entry| &*entry.job)
     }
 
     fn entry(&mut self, id: JobId) -> &mut Entry {
@@ -164,7 +168,7 @@ impl Scheduler {
 
     /// How many jobs are ready and have no core.
     pub fn queued(&self) -> usize {
-        self.queues.iter().map(BTreeSet::len).sum()
+        self.queues.iter().map(Ordered::len).sum()
     }
 
     /// Whether the job could ever run: one that cannot be preempted must fit its slot.
@@ -176,7 +180,7 @@ impl Scheduler {
     }
 
     /// Queues a job. [`Self::can_run`] must hold for it.
-    pub fn add(&mut self, job: Job, tie_break: TieBreak) -> JobId {
+    pub fn add(&mut self, job: Box<Job>, tie_break: TieBreak) -> JobId {
         self.serial += 1;
         let rank = match self.rules.discipline {
             Discipline::Priority => -priority_rank(job.priority),
@@ -186,14 +190,14 @@ impl Scheduler {
             }
             _ => 0,
         };
-        let key =
-            QueueKey { rank, joined: job.arrived, precedence: Precedence::New, tie_break, id: self.serial };
+        let id = self.entries.next_id(self.serial);
+        let key = QueueKey { rank, joined: job.arrived, precedence: Precedence::New, tie_break, id };
         self.queues[job.slot].insert(key);
         self.keeps_accounts |= job.steps.is_some();
         let ranks = Ranks::new(rank, job.threshold.map(|priority| self.rank_of_ceiling(priority)));
         let entry = Entry { since: job.arrived, job, key, ranks, state: JobState::Queued, left: None };
-        self.entries.insert(key.id, entry);
-        key.id
+        self.entries.insert(entry);
+        id
     }
 
     /// Moves a job into or out of its queue as the new state needs, and ends its span in the old state.
@@ -227,12 +231,12 @@ impl Scheduler {
             _ => return,
         };
         if self.is_traced && since < self.now && !entry.job.is_duplicate {
-            self.facts.push(Fact::Span(span_of_job(&entry.job, activity, None, since, self.now)));
+            self.facts.push(Fact::Span(Box::new(span_of_job(&entry.job, activity, None, since, self.now))));
         }
     }
 
     /// Drops a job, unless it has started. If it `has_started_elsewhere`, that resource draws its wait.
-    pub fn cancel(&mut self, id: JobId, has_started_elsewhere: bool) -> Option<Job> {
+    pub fn cancel(&mut self, id: JobId, has_started_elsewhere: bool) -> Option<Box<Job>> {
         let job = &mut self.entries.get_mut(&id).filter(|entry| entry.left.is_none())?.job;
         job.is_duplicate |= has_started_elsewhere || job.is_among_tasks;
         self.set_state(id, JobState::Suspended);
@@ -275,7 +279,15 @@ impl Scheduler {
     }
 
     /// Lets the cores run until `now`, which must not be after [`Self::next_change`].
+    #[inline]
     pub fn run_until(&mut self, now: Ticks) {
+        if now > self.now || self.has_instant_work {
+            self.run_cores(now);
+        }
+    }
+
+    fn run_cores(&mut self, now: Ticks) {
+        self.has_instant_work = false;
         let before = self.now;
         self.now = now.max(before);
         let now = self.now;
@@ -376,19 +388,22 @@ impl Scheduler {
             self.vacate(core, to, quantum_end.or(self.carry_of(core)).unwrap_or_default());
         }
         // Then hand cores out, in the order of the queue.
-        let mut passed_over = Unbounded;
-        while let Some(&key) = self.queues[slot].range((passed_over, Unbounded)).next() {
+        let mut passed_over = None;
+        while let Some(&key) = match passed_over {
+            None => self.queues[slot].first(),
+            Some(key) => self.queues[slot].starting_at(Excluded(key)).next(),
+        } {
             let Entry { job, left, .. } = &self.entries[&key.id];
             if left.is_some() && waits_elsewhere(job) {
                 self.set_state(key.id, JobState::Suspended);
                 continue;
             }
-            let Some(core) = self.core_for(key, job) else {
+            let Some(core) = self.core_for(&key, job) else {
                 if job.affinity.is_none() {
                     break;
                 }
                 // A less urgent job may still fit a core that this one cannot use.
-                passed_over = Excluded(key);
+                passed_over = Some(key);
                 continue;
             };
             let switching =
@@ -417,9 +432,11 @@ impl Scheduler {
         let fits = move |other: &JobId| {
             let Entry { key, job, .. } = &self.entries[other];
             let needed = job.work.ticks.saturating_add(self.rules.switch_cost.ticks);
-            *other == id || needed <= room && self.core_for(*key, job).is_some()
+            *other == id || needed <= room && self.core_for(key, job).is_some()
         };
-        let tied = self.queues[job.slot].range(key..).take_while(move |other| stated(other) == stated(key));
+        let tied = self.queues[job.slot]
+            .starting_at(Included(*key))
+            .take_while(move |other| stated(other) == stated(key));
         tied.map(|other| other.id).filter(fits)
     }
 
@@ -431,7 +448,7 @@ impl Scheduler {
         let key = *key;
         let work = job.work;
         self.set_state(id, JobState::Suspended);
-        let core = self.core_for(key, &self.entries[&id].job).filter(|_| takes_core);
+        let core = self.core_for(&key, &self.entries[&id].job).filter(|_| takes_core);
         let entry = self.entry(id);
         entry.left = Some(work);
         entry.key.precedence = Precedence::Started;
@@ -501,20 +518,25 @@ impl Scheduler {
             ticks -= 1;
         }
         self.cores[number].work_left = (ticks, carry);
+        self.has_instant_work |= ticks == 0;
     }
 
     /// The core that a job could have now. That is a free one, if possible the one that its task last had.
     /// Failing that, it is the core of the least urgent job that this one can preempt.
-    fn core_for(&self, key: QueueKey, job: &Job) -> Option<usize> {
+    fn core_for(&self, key: &QueueKey, job: &Job) -> Option<usize> {
         let cores = || self.cores.iter().enumerate().filter(|&(number, _)| job.may_use(number));
-        let free = cores()
-            .filter(|(_, core)| core.job.is_none())
-            .min_by_key(|(_, core)| core.last_owner != Some(job.owner));
-        let outranked = || {
-            let running = cores().filter_map(|(number, core)| Some((self.entries[&core.job?].key, number)));
-            running.max().filter(|(worst, _)| self.rules.is_preemptive && key.rank < worst.rank)
-        };
-        free.map(|(number, _)| number).or_else(|| outranked().map(|(_, number)| number))
+        let mut first_free = None;
+        for (number, core) in cores().filter(|(_, core)| core.job.is_none()) {
+            if core.last_owner == Some(job.owner) {
+                return Some(number);
+            }
+            first_free.get_or_insert(number);
+        }
+        if first_free.is_some() || !self.rules.is_preemptive {
+            return first_free;
+        }
+        let running = cores().filter_map(|(number, core)| Some((&self.entries[&core.job?].key, number)));
+        running.max().filter(|(worst, _)| key.rank < worst.rank).map(|(_, number)| number)
     }
 
     /// The next time at which a job, a quantum or a slot ends.

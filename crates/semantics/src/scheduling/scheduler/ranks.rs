@@ -1,5 +1,7 @@
 //! What makes a job more urgent than it is by itself: its preemption threshold, and the locks that it holds.
 
+use std::ops::Bound::Unbounded;
+
 use tryst_common::mapping::priority_rank;
 use tryst_common::scheduling::Discipline;
 use tryst_common::time::Ticks;
@@ -65,7 +67,11 @@ impl Scheduler {
             jobs.map(|(number, id)| (number, self.entries[&id].ranks.own))
         };
         let Some(least_urgent) = running().map(|(_, rank)| rank).max() else { return };
-        let outranking = self.queues[self.slot().0].iter().take_while(|key| key.rank < least_urgent);
+        let queue = &self.queues[self.slot().0];
+        if queue.first().is_none_or(|key| key.rank >= least_urgent) {
+            return;
+        }
+        let outranking = queue.starting_at(Unbounded).take_while(|key| key.rank < least_urgent);
         let is_blocked = |id: &JobId| {
             let entry = &self.entries[id];
             // A task that needs a core to take a lock counts that time itself, as a part of its wait for the lock.

@@ -52,7 +52,7 @@ impl Scheduler {
         self.facts.extend(self.cores.iter_mut().filter_map(|core| core.span.take().map(Fact::Span)));
         let mut all_responses = OpenAges::default();
         let mut all_missed = None;
-        let mut ids: Vec<_> = self.entries.keys().copied().collect();
+        let mut ids: Vec<_> = self.entries.ids().collect();
         ids.sort_unstable();
         for job in ids.iter().map(|id| &self.entries[id].job).filter(|job| !job.is_duplicate) {
             let responses = OpenAges::aged(resolution.time(cutoff.time.saturating_sub(job.released)));

@@ -1,4 +1,4 @@
-//! A table for what only some processes or ports have.
+//! A table for what only some actors, processes or ports have.
 
 use std::marker::PhantomData;
 use std::ops::{Index, IndexMut};
@@ -23,21 +23,30 @@ impl<K: Into<u32>, T> SparseTable<K, T> {
         self.slots.is_empty()
     }
 
+    /// The key's item.
     #[inline(always)]
     pub fn get(&self, key: K) -> Option<&T> {
         self.slots.get(key.into() as usize)?.as_deref()
     }
 
+    /// The key's item, to change.
     #[inline(always)]
     pub fn get_mut(&mut self, key: K) -> Option<&mut T> {
         self.slots.get_mut(key.into() as usize)?.as_deref_mut()
     }
 
+    /// Takes the key's item out.
     #[inline(always)]
     pub fn take(&mut self, key: K) -> Option<Box<T>> {
         self.slots.get_mut(key.into() as usize)?.take()
     }
 
+    /// Each item with its key's number, in the order of those.
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (u32, &mut T)> {
+        (0..).zip(&mut self.slots).filter_map(|(key, slot)| Some((key, slot.as_deref_mut()?)))
+    }
+
+    /// Gives the key this item, in place of any other.
     #[inline(always)]
     pub fn insert(&mut self, key: K, item: Box<T>) {
         *self.slot(key.into() as usize) = Some(item);
