@@ -5,11 +5,11 @@ import statistics
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
-from programs import MODELS, Programs
+from programs import BY_DEFAULT, MODELS, ONE_THREAD, TWO_NODES, TWO_THREADS, Programs
 
 ROUNDS = 5
 MILLION = 1_000_000
@@ -34,27 +34,35 @@ class Row:
     cores: int = 1
 
 
-def each(counted: str, model: str, nodes: int | None = None, **params: object) -> Cost:
+def each(counted: str, model: str, spread: str = ONE_THREAD, **params: object) -> Cost:
     def cost() -> float:
-        run = tryst(model, nodes, **params)
+        run = tryst(model, spread, **params)
         return run.seconds / run.counts[counted]
 
     return cost
 
 
+def each_job(model: str, resource: str, **params: object) -> Cost:
+    def cost() -> float:
+        run = tryst(model, ONE_THREAD, **params)
+        return run.seconds / run.stats[f"{resource}.response"]["count"]
+
+    return cost
+
+
 def further(
-    model: str, size: str, count: int, nodes: int | None = None, start: int = 1000, **params: object
+    model: str, size: str, count: int, spread: str = ONE_THREAD, start: int = 1000, **params: object
 ) -> Cost:
     """The difference of two runs leaves out starting workers and making processes."""
 
     def seconds(value: int) -> float:
-        return tryst(model, nodes, **params, **{size: value}).seconds
+        return tryst(model, spread, **params, **{size: value}).seconds
 
     return lambda: (seconds(start + count) - seconds(start)) / count
 
 
-def whole(model: str, nodes: int | None = None, **params: object) -> Cost:
-    return lambda: tryst(model, nodes, **params).seconds
+def whole(model: str, spread: str = ONE_THREAD, **params: object) -> Cost:
+    return lambda: tryst(model, spread, **params).seconds
 
 
 def inverse(rate: Callable[..., float], *arguments: object) -> Cost:
@@ -70,9 +78,18 @@ def bytes_each(model: str) -> float:
 def noc_cycle() -> float:
     """It also checks that the two are the same model."""
     rate, latency = PROGRAMS.systemc_noc(8, 50_000)
-    own = tryst("noc", cycles=10_000).means["router.latency"]
+    own = tryst("noc", cycles=10_000).stats["router.latency"]["mean"]
     if abs(own / latency - 1) > 0.01:
         raise RuntimeError(f"the mean latency is {own} in tryst and {latency} in SystemC")
+    return 1 / rate
+
+
+def edf_job() -> float:
+    """It also checks that the two are the same model."""
+    rate, response = PROGRAMS.systemc_edf(2 * MILLION)
+    own = tryst("edf", duration=100_000).stats["cpu.response"]["mean"]
+    if abs(own / response - 1) > 0.001:
+        raise RuntimeError(f"the mean response is {own} in tryst and {response} in SystemC")
     return 1 / rate
 
 
@@ -82,19 +99,43 @@ def turns_in_ten_microseconds() -> int:
     return round(10e-6 * MILLION * (run.counts["choices"] - run.counts["transfers"]) / run.seconds)
 
 
-def phold(nodes: int | None, has_work: bool) -> Cost:
+def phold(spread: str, has_work: bool = False) -> Cost:
     """Without the start, as the peers' figures are."""
 
     def seconds(duration: float) -> float:
-        return tryst("phold", nodes, duration=duration, work=has_work * turns_in_ten_microseconds()).seconds
+        return tryst("phold", spread, duration=duration, work=has_work * turns_in_ten_microseconds()).seconds
 
     return lambda: seconds(10 if has_work else 20) - seconds(0)
 
 
-def two_at_once() -> float:
+def two_at_once(run: Cost) -> Cost:
     """What the machine's two cores can do at best: half the time of two runs that share nothing."""
-    with ThreadPoolExecutor() as threads:
-        return max(threads.map(lambda _: phold(None, True)(), range(2))) / 2
+
+    def cost() -> float:
+        with ThreadPoolExecutor() as threads:
+            return max(threads.map(lambda _: run(), range(2))) / 2
+
+    return cost
+
+
+def on_two_cores(name: str, run: Callable[[str], Cost]) -> list[Row]:
+    best = two_at_once(run(ONE_THREAD))
+    return [
+        Row(f"{name}: two runs at once, each", best, "one thread", run(ONE_THREAD), SPEED, MS, 2),
+        Row(f"{name} on 2 threads", run(TWO_THREADS), "two runs at once", best, SPEED, MS, 2),
+        Row(f"{name} on 2 nodes", run(TWO_NODES), "two runs at once", best, SPEED, MS, 2),
+    ]
+
+
+def measured_once(rows: list[Row]) -> list[Row]:
+    """For runs that take minutes. A side that several rows share is measured for the first of them."""
+    once = {side: cache(side) for row in rows for side in (row.own, row.other)}
+    return [replace(row, own=once[row.own], other=once[row.other]) for row in rows]
+
+
+def tight(model: str, spread: str, how: str, **params: object) -> Row:
+    own, alone = whole(model, spread, **params), whole(model, **params)
+    return Row(f"tight: {model} {how}", own, "one thread", alone, SPEED, MS, 2)
 
 
 def gallery(model: str, horizon: int) -> tuple[Cost, str, Cost, str, tuple[str, float]]:
@@ -109,7 +150,7 @@ def growth(shape: str) -> list[Row]:
 
     def seconds(n: int) -> float:
         table = {"pauses": f"[{'1,' * n}]"} if shape == "parameters" else {}
-        run = tryst(f"growth/{shape}", None, n=n, **table)
+        run = tryst(f"growth/{shape}", n=n, **table)
         peaks[n] = run.peak_bytes
         return run.seconds
 
@@ -123,13 +164,14 @@ def growth(shape: str) -> list[Row]:
 def rows() -> list[Row]:
     systemc, simpy = partial(inverse, PROGRAMS.systemc), partial(inverse, PROGRAMS.simpy)
     ring, trip = each("transfers", "ring"), inverse(PROGRAMS.zeromq, 30_000)
-    choice, pair = each("transfers", "choice"), further("pairs", "operations", 30_000, 2)
-    waiting = partial(further, "waiting", "operations", MILLION, None, 1000)
+    choice, pair = each("transfers", "choice"), further("pairs", "operations", 30_000, TWO_NODES)
+    waiting = partial(further, "waiting", "operations", MILLION, ONE_THREAD, 1000)
     # fmt: off
     return [
         Row("ring of 1,000", ring, "SystemC", systemc("ring", 1000, 20 * MILLION), SPEED),
         Row("ring of 20,000", each("transfers", "ring", n=20_000),
             "SystemC", systemc("ring", 20_000, 3 * MILLION), SPEED),
+        Row("ring of 1,000 with `rewires`", each("transfers", "ring-rewires"), "without", ring, COST),
         Row("hold, 1,000", each("delays", "hold"), "SystemC", systemc("hold", 1000, 3 * MILLION), SPEED),
         Row("hold, 20,000", each("delays", "hold", n=20_000),
             "SystemC", systemc("hold", 20_000, MILLION), SPEED),
@@ -142,8 +184,12 @@ def rows() -> list[Row]:
         Row("gallery: the machine shop", *gallery("shop", MILLION)),
         Row("tasks: a turn among 100,000", further("tasks", "operations", MILLION // 2, n=100_000, start=100_000),
             "among 100", further("tasks", "operations", MILLION // 2), COST),
-        Row("metro: a notified event", each("events", "metro"), "a local rendezvous", ring, COST),
-        Row("metro: the same", each("events", "metro"), "a rendezvous in Lua", each("transfers", "ring-lua"), COST),
+        Row("edf: a job", each_job("edf", "cpu"), "SystemC", edf_job, SPEED),
+        Row("edf: the same", each_job("edf", "cpu"), "a rendezvous", ring, COST),
+        Row("can: a frame", each_job("can", "bus"), "a rendezvous", ring, COST),
+        Row("video: an event", each("events", "../video/model", frames=40_000), "a rendezvous", ring, COST),
+        Row("metro: an event in Lua", each("events", "metro"), "a rendezvous", ring, COST),
+        Row("metro: an event in Rust", each("events", "metro-rust"), "a rendezvous", ring, COST),
         Row("waiting: an iteration while 100,000 wait in vain", waiting(n=100_000),
             "while 100 do", waiting(), COST),
         Row("waiting: an iteration while 100,000 queue", waiting(n=100_000, queued="true"),
@@ -156,21 +202,18 @@ def rows() -> list[Row]:
         Row("ring of 1,000,000 in Lua: memory an actor", partial(bytes_each, "ring-lua"),
             "the limit", lambda: 2500, COST, BYTES),
         Row("pairs: a rendezvous across nodes", pair, "a ZeroMQ round trip", trip, COST, US, 2),
-        Row("pairs: 1,000 at once", further("pairs", "operations", 3 * MILLION, 2, n=1000),
+        Row("pairs: 1,000 at once", further("pairs", "operations", 3 * MILLION, TWO_NODES, n=1000),
             "one pair", pair, SPEED, US, 2),
-        Row("stream: a value through a buffer of 1,000", further("stream", "operations", 3 * MILLION, 2),
+        Row("stream: a value through a buffer of 1,000", further("stream", "operations", 3 * MILLION, TWO_NODES),
             "a ZeroMQ round trip", trip, SPEED, US, 2),
-        Row("steps: a time step across nodes", further("steps", "n", 30_000, 2),
+        Row("steps: a time step across nodes", further("steps", "n", 30_000, TWO_NODES),
             "a ZeroMQ round trip", trip, COST, US, 2),
-        Row("phold on 2 nodes", phold(2, False), "one process", phold(None, False), SPEED, MS, 2),
-        Row("phold on 2 nodes, 10 µs an event", phold(2, True),
-            "one process", phold(None, True), SPEED, MS, 2),
-        Row("phold twice over, 10 µs an event: the machine's limit", two_at_once,
-            "one process", phold(None, True), SPEED, MS, 2),
-        Row("tight: mm1 with `--nodes 2`", whole("mm1", 2, n=20 * MILLION),
-            "one process", whole("mm1", n=20 * MILLION), SPEED, MS, 2),
-        Row("tight: ring with `--nodes 2`", whole("ring", 2, operations=100 * MILLION),
-            "one process", whole("ring", operations=100 * MILLION), SPEED, MS, 2),
+        *on_two_cores("phold", phold),
+        *on_two_cores("slow phold", partial(phold, has_work=True)),
+        *measured_once(on_two_cores("vehicle", partial(whole, "vehicle"))),
+        tight("mm1", BY_DEFAULT, "by default"),
+        tight("edf", BY_DEFAULT, "by default"),
+        tight("mm1", TWO_NODES, "with `--nodes 2`"),
         *(row for model in sorted(MODELS.glob("growth/*.toml")) for row in growth(model.stem)),
     ]
     # fmt: on

@@ -16,6 +16,7 @@ CONFIGS = Path(__file__).resolve().parent.parent.parent / "configs"
 RUNS = [
     "bench/ring operations=2000000",
     "bench/ring n=100000 operations=100000",
+    "bench/ring-rewires operations=2000000",
     "bench/hold operations=1000000",
     "bench/choice operations=500000",
     "bench/choice n=10000 operations=300000",
@@ -24,6 +25,10 @@ RUNS = [
     "bench/hold-lua operations=500000",
     "bench/tasks operations=100000",
     "bench/metro operations=500000",
+    "bench/metro-rust operations=500000",
+    "bench/edf duration=100000",
+    "bench/can milliseconds=10000",
+    "video/model frames=2000",
     "bench/waiting operations=100000",
     "bench/noc cycles=2000",
     "bench/phold n=1000 duration=100",

@@ -11,6 +11,8 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 MODELS = HERE.parent.parent / "configs" / "bench"
+# The ways to spread a run over cores.
+ONE_THREAD, TWO_THREADS, TWO_NODES, BY_DEFAULT = "--threads=1", "--threads=2", "--nodes=2", ""
 
 
 def output(*command: object) -> str:
@@ -21,7 +23,7 @@ def output(*command: object) -> str:
 @dataclass
 class Run:
     counts: dict[str, int]
-    means: dict[str, float]
+    stats: dict[str, dict[str, float]]
     digest: str
     seconds: float
     """Of the whole command, from its start to its exit."""
@@ -32,10 +34,10 @@ class Run:
 class Programs:
     target: Path
 
-    def tryst(self, model: str, nodes: int | None = None, **params: object) -> Run:
+    def tryst(self, model: str, spread: str = ONE_THREAD, **params: object) -> Run:
         command = [f"{self.target}/release/tryst", "run", f"{MODELS}/{model}.toml", "--json"]
         command += [f"--set={name}={value}" for name, value in params.items()]
-        command += [f"--nodes={nodes}"] if nodes else []
+        command += spread.split()
         with tempfile.TemporaryFile() as printed, tempfile.NamedTemporaryFile() as peak:
             # A child's peak begins at its parent's, so the parent is GNU time, which is small.
             measured = ["time", "--format=%M", f"--output={peak.name}", *command]
@@ -45,14 +47,16 @@ class Programs:
             peak_bytes = int(peak.read()) * 1024
             printed.seek(0)
             summary = json.load(printed)
-        means = {name: figures["mean"] for name, figures in summary["stats"].items()}
-        return Run(summary["counts"], means, summary["digest"], seconds, peak_bytes)
+        return Run(summary["counts"], summary["stats"], summary["digest"], seconds, peak_bytes)
 
     def systemc(self, workload: str, processes: int, operations: int) -> float:
         return float(output(self.target / "peers/systemc-peer", workload, processes, operations))
 
     def systemc_noc(self, side: int, cycles: int) -> list[float]:
         return [float(word) for word in output(self.target / "peers/systemc-noc", side, cycles).split()]
+
+    def systemc_edf(self, duration: int) -> list[float]:
+        return [float(word) for word in output(self.target / "peers/systemc-edf", duration).split()]
 
     def simpy(self, workload: str, processes: int, operations: int) -> float:
         return float(output(sys.executable, HERE / "peer.py", workload, processes, operations))

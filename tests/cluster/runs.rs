@@ -69,7 +69,10 @@ fn a_node_runs_islands_on_its_spare_slots() {
         cluster.join(node, &[("NODE_SLOTS", "2")]);
     }
     let has_cores = std::thread::available_parallelism().unwrap().get() > 1;
-    let phold = format!("{} --set n=40 --set duration=3 --set work=100000", project("configs/bench/phold.toml").display());
+    let phold = format!(
+        "{} --set n=40 --set duration=3 --set work=100000",
+        project("configs/bench/phold.toml").display()
+    );
     for nodes in [1, 2] {
         let ran = cluster.tryst(&format!("run {phold} --cluster c.toml --nodes {nodes} --json --out out"));
         cluster.assert_same_as_alone(&ran, &phold);

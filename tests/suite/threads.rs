@@ -58,7 +58,8 @@ fn a_long_run_spreads_by_itself_only_if_it_has_islands() {
 
 #[test]
 fn a_placement_that_is_many_times_slower_is_named_while_the_run_goes_on() {
-    let model = "[actors.a]\nnode = 0\nkind = 'source'\nparams.period = 1\n[actors.b]\nnode = 1\nkind = 'sink'";
+    let model =
+        "[actors.a]\nnode = 0\nkind = 'source'\nparams.period = 1\n[actors.b]\nnode = 1\nkind = 'sink'";
     let desk = Desk::new().with("m.toml", model.to_owned() + &wires("a.out b.in"));
     let mut child =
         desk.command("run m.toml --nodes 2").stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();

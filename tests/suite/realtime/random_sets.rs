@@ -67,7 +67,9 @@ fn random_system(random: &mut Rng) -> String {
     let policy = ["", "", "", "preemptive = false", "policy = 'edf'"][random.usize(..5)];
     let protocol = ["inheritance", "ceiling", ""][if policy.is_empty() { random.usize(..3) } else { 2 }];
     let transit = [0.0, 0.0, 0.25, 9.0][random.usize(..4)];
-    let mut lines = format!("p processor: {policy}\n q processor\n bus can: bitrate = 100, transit = {transit}\n data0 label\n");
+    let mut lines = format!(
+        "p processor: {policy}\n q processor\n bus can: bitrate = 100, transit = {transit}\n data0 label\n"
+    );
     for lock in ["lock0", "lock1"].into_iter().filter(|_| !protocol.is_empty()) {
         writeln!(lines, "{lock} lock: protocol = '{protocol}'").unwrap();
     }

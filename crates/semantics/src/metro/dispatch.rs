@@ -29,7 +29,7 @@ type Picks = SmallVec<[Pick; 2]>;
 
 impl Metro {
     /// Has each of these resources start a job, if it can, and adds those meetings to the ones `taken`.
-    /// Says whether a proposal has become fresh, so that a rung is needed even if no job starts.
+    /// Says whether a rung is needed even if no job starts, because a task or a resource has more to do.
     pub(super) fn start_jobs(
         &mut self,
         model: &Model,
@@ -37,64 +37,53 @@ impl Metro {
         taken: &mut Vec<Candidate>,
     ) -> bool {
         let mut needs_rung = false;
-        let mut deciding = SmallVec::<[_; 4]>::from_slice(resources);
         let mut picks = Picks::new();
         let busy = (!taken.is_empty()).then(|| {
             taken.iter().flat_map(|own| &own.members).map(|place| place.actor).collect::<FxHashSet<_>>()
         });
-        // A resource whose pick is refused picks again, until a job starts or none has any left.
-        loop {
-            let mut has_started = false;
-            for &resource in &deciding {
-                let Some((job, preempts)) = self.pick_job(resource, &mut needs_rung) else { continue };
-                if self.jobs.scheduler(resource).job(job).is_some_and(|job| job.is_whole) {
-                    if busy.as_ref().is_some_and(|busy| busy.contains(&resource)) {
-                        self.jobs.change(&mut self.pool, resource);
-                    } else {
-                        self.start_whole_job(resource, job);
-                        has_started = true;
-                    }
-                    continue;
-                }
-                let Some(request) = self.steer(resource, job) else { continue };
-                let pick = Pick { request, preempts };
-                let members = &pick.request.candidate.members;
-                if busy.as_ref().is_some_and(|busy| members.iter().any(|place| busy.contains(&place.actor))) {
+        for &resource in resources {
+            let Some((job, preempts)) = self.pick_job(resource, &mut needs_rung) else { continue };
+            if self.jobs.scheduler(resource).job(job).is_some_and(|job| job.is_whole) {
+                if busy.as_ref().is_some_and(|busy| busy.contains(&resource)) {
                     self.jobs.change(&mut self.pool, resource);
                 } else {
-                    picks.push(pick);
+                    self.start_whole_job(resource, job);
                 }
+                continue;
             }
-            // A user's solver is shown every dispatch, even one that has nothing to start.
-            if picks.is_empty() && !self.pool.has_user_solvers {
-                return needs_rung;
+            let Some(request) = self.steer(resource, job) else { continue };
+            let members = &request.candidate.members;
+            if busy.as_ref().is_some_and(|busy| members.iter().any(|place| busy.contains(&place.actor))) {
+                self.jobs.change(&mut self.pool, resource);
+            } else {
+                picks.push(Pick { request, preempts });
             }
-            deciding.clear();
-            deciding.extend(picks.iter().map(|pick| pick.request.resource));
-            if picks.len() > 1 {
-                self.keep_best_for_each_job(&mut picks);
-            }
-            // What the started tasks do next may change the other picks, so those wait for another rung.
-            if self.start_picked(model, &picks, taken) || has_started || deciding.is_empty() {
-                for &resource in &deciding {
-                    self.jobs.change(&mut self.pool, resource);
-                }
-                return needs_rung;
-            }
-            picks.clear();
         }
+        // A user's solver is shown every dispatch, even one that has nothing to start.
+        if picks.is_empty() && !self.pool.has_user_solvers {
+            return needs_rung;
+        }
+        let deciding: SmallVec<[_; 4]> = picks.iter().map(|pick| pick.request.resource).collect();
+        if picks.len() > 1 {
+            self.keep_best_for_each_job(&mut picks);
+        }
+        self.start_picked(model, &picks, taken);
+        // Whether its pick has started or was refused, a resource picks again in another rung.
+        for &resource in &deciding {
+            self.jobs.change(&mut self.pool, resource);
+        }
+        needs_rung || !deciding.is_empty()
     }
 
-    /// Starts the picked jobs that the solvers allow, and adds their meetings to the ones `taken`. Says whether
-    /// any has started.
+    /// Starts the picked jobs that the solvers allow, and adds their meetings to the ones `taken`.
     #[inline]
-    fn start_picked(&mut self, model: &Model, picks: &[Pick], taken: &mut Vec<Candidate>) -> bool {
+    fn start_picked(&mut self, model: &Model, picks: &[Pick], taken: &mut Vec<Candidate>) {
         let before = taken.len();
         let requests = || picks.iter().map(|pick| &pick.request);
         taken.extend(requests().map(|request| request.candidate.clone()));
         if are_uncontested(&self.pool, &taken[before..]) {
             requests().for_each(|request| self.jobs.start(model, &mut self.pool, request));
-            return !picks.is_empty();
+            return;
         }
         let Verdict { taken: started, beaten } = self.constrain(model, taken.split_off(before));
         let started_set: BTreeSet<_> = started.iter().collect();
@@ -107,7 +96,6 @@ impl Metro {
             }
         }
         taken.extend(started);
-        taken.len() > before
     }
 
     /// Asks a resource's scheduler for its next job, and whether that would preempt another. If a task must go on

@@ -214,32 +214,36 @@ impl Metro {
         let has_whole_jobs = self.has_whole_jobs();
         // A whole job that arrives gives its scheduler something to decide, which a timeout can make urgent.
         let is_urgent = self.jobs.has_expiring(now) && (has_whole_jobs || self.jobs.has_urgent(now));
-        if !self.pool.fresh.is_empty() || self.priority.is_released() || is_urgent {
+        let has_work = if !self.pool.fresh.is_empty() || self.priority.is_released() || is_urgent {
             self.timed(|metro| metro.iterate(model, decide))
         } else {
             has_whole_jobs && self.timed(|metro| metro.iterate_whole_jobs(&mut decide))
-        }
+        };
+        // A job may have been found to have ended. It must not depend on other work when that is notified.
+        has_work || self.has_fresh()
     }
 
     /// Has the schedulers start jobs, and says whether there is a rung to take. If a job starts, that
     /// counts as an iteration.
+    ///
+    /// Each resource gets one turn in a rung, whatever the others do. Only so does an island start its jobs in the
+    /// same instants alone as among others.
     #[inline]
     pub(crate) fn dispatch(&mut self, model: &Model, mut decide: impl FnMut(ActorId, Decision)) -> bool {
-        // A job that is refused at one resource may free a core at another.
-        while !self.jobs.is_at_rest() {
-            if self.exclusion.has_protocols() {
-                self.jobs.raise_holders(model, &mut self.pool, self.exclusion.held_with_protocol());
-                // That has brought schedulers up to date. If a job has so ended, what follows from it comes first.
-                if self.has_fresh() {
-                    return true;
-                }
-            }
-            let resources = self.jobs.take_changed(|_, _| true);
-            if self.timed(|metro| metro.conclude(model, &resources, &mut decide)) {
-                return true;
-            }
+        if self.jobs.is_at_rest() {
+            return false;
         }
-        false
+        let resources = if self.exclusion.has_protocols() {
+            // What follows from the end of a job comes before the start of another, so those resources wait.
+            let with_ends = self.jobs.catch_up_changed(&mut self.pool);
+            self.jobs.raise_holders(model, &mut self.pool, self.exclusion.held_with_protocol());
+            self.jobs.take_changed(|_, resource| !with_ends.contains(&resource))
+        } else {
+            self.jobs.take_changed(|_, _| true)
+        };
+        self.timed(|metro| metro.conclude(model, &resources, &mut decide))
+            || !self.jobs.is_at_rest()
+            || self.has_fresh()
     }
 
     #[inline]

@@ -14,7 +14,7 @@ mod steps;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem::{replace, take};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use tryst_common::mapping::{Matching, Role, Rule};
 use tryst_common::model::{ActorId, Model};
@@ -246,6 +246,11 @@ impl Jobs {
             self.collect_ended(pool, actor);
         }
         has_ended
+    }
+
+    /// Has each resource that has changed catch up, and gives those at which jobs or steps have ended.
+    pub fn catch_up_changed(&mut self, pool: &mut Pool) -> FxHashSet<ActorId> {
+        self.changed.clone().into_iter().filter(|&resource| self.catch_up(pool, resource)).collect()
     }
 
     fn collect_ended(&mut self, pool: &mut Pool, actor: ActorId) {
