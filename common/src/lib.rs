@@ -7,7 +7,7 @@
 //! | subject | modules |
 //! |---|---|
 //! | the model | [`model`], [`mapping`], [`terms`], [`ptides`], [`schedule`], [`setup`] |
-//! | values | [`value`], [`hash`], [`sparse`] |
+//! | values | [`value`], [`hash`], [`ordered`], [`sparse`] |
 //! | time | [`time`], [`rounding`], [`rungs`] |
 //! | messages | [`wire`], [`encoding`], and their parts: [`choice`], [`node_set`], [`scheduling`], [`spans`] |
 //! | results | [`results`], [`timing`], [`stats`], [`level`], [`totals`], [`waits`], [`progress`] |
@@ -28,6 +28,7 @@ pub mod mapping;
 pub mod mistake;
 pub mod model;
 pub mod node_set;
+pub mod ordered;
 pub mod progress;
 pub mod ptides;
 pub mod results;

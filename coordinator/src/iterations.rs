@@ -32,7 +32,7 @@ impl IslandIterations {
     /// Counts the iterations before the watermark, but no more than the model's `limit`.
     pub fn count_until(&mut self, watermark: Instant, limit: Option<u64>) {
         // Each island's are in order already, and a stable sort only merges such runs.
-        self.waiting.sort_by(|a, b| a.instant.cmp(&b.instant));
+        self.waiting.sort_by_key(|count| count.instant);
         let mut counted = 0;
         for next in self.waiting.iter().take_while(|next| next.instant < watermark) {
             if self.last != Some(next.instant) {

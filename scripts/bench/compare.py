@@ -133,8 +133,8 @@ def measured_once(rows: list[Row]) -> list[Row]:
     return [replace(row, own=once[row.own], other=once[row.other]) for row in rows]
 
 
-def tight(model: str, spread: str, how: str, **params: object) -> Row:
-    own, alone = whole(model, spread, **params), whole(model, **params)
+def tight(model: str, spread: str, how: str) -> Row:
+    own, alone = whole(model, spread), whole(model)
     return Row(f"tight: {model} {how}", own, "one thread", alone, SPEED, MS, 2)
 
 

@@ -6,6 +6,7 @@ It needs valgrind. Unlike a time, a count does not depend on what else the machi
 """
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -51,6 +52,8 @@ def count(binary: str, run: str) -> tuple[int, str]:
 
 
 def main(old: str, new: str, *wanted: str) -> None:
+    # On one core, no run spreads over threads.
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     print("| run | old, millions | new, millions | change | digest |\n|---|---|---|---|---|")
     for run in RUNS:
         if wanted and not any(word in run for word in wanted):

@@ -15,7 +15,6 @@
 pub mod choice;
 pub mod ladder;
 pub mod metro;
-mod ordered;
 mod scheduling;
 pub mod steering;
 pub mod termination;

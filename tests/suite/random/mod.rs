@@ -54,7 +54,7 @@ fn check_across_nodes(model: &Model, alone: &Run, seed: u64) {
         );
     }
     check_without_events(model, alone, seed as u32 % 3 + 2, seed);
-    if seed % 5 == 0 {
+    if seed.is_multiple_of(5) {
         assert_eq!(
             &on_threads(model, 2, placements[seed as usize % 3]),
             alone,

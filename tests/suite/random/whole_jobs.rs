@@ -53,7 +53,7 @@ fn client(random: &mut Rng) -> String {
             "kind = 'task', params = {{ {common}, period = {period}, steps = [{{ read = 'label' }}, {{ compute = {cost} }}, {{ yield = true }}] }}"
         ),
         10 => format!(
-            "kind = 'task', params = {{ {common}, period = {period}, steps = [{{ offload = 'cpu1', time = 1 }}, {{ activate = 'after' }}] }}"
+            "kind = 'task', params = {{ {common}, period = {period}, steps = [{{ offload = 'helper', time = 1 }}, {{ activate = 'after' }}] }}"
         ),
         11 => format!(
             "code = 'while true do record(\"got\", propose({{ \"work\", timeout = {priority} }})) delay({period}) end'"
@@ -68,6 +68,7 @@ fn platform(name: &str, random: &mut Rng) -> String {
     let protocol = pick(random, &["none", "inheritance", "ceiling"]);
     let mut actors = format!(
         "lock = {{ kind = 'lock', params.protocol = '{protocol}' }}
+        helper.kind = 'processor'
         memory = {{ kind = 'memory', params.bandwidth = 1 }}
         label = {{ kind = 'label', params = {{ memory = 'memory', size = 1 }} }}
         bus = {{ kind = 'bus', params.bandwidth = 2 }}
@@ -88,7 +89,6 @@ fn platform(name: &str, random: &mut Rng) -> String {
         let keys = client(random);
         let resources: &[_] = match random.u8(..8) {
             _ if keys.contains("kind = 'frame'") => &["bus"],
-            _ if keys.contains("offload") => &["cpu0"],
             0 if keys.contains("periodic") => &["cpu0", "cpu1"],
             0..6 => &["cpu0"],
             _ => &["cpu1"],

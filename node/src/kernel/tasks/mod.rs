@@ -27,6 +27,7 @@ use std::rc::Weak;
 use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use tryst_common::ordered::Ordered;
 use tryst_common::rounding::Carry;
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
@@ -99,8 +100,8 @@ pub struct TaskSet {
     is_driven: bool,
 
     // What the tasks wait for.
-    /// The task of each timer. A timer's serial keeps those of one time in the order that they were set.
-    timers: BTreeMap<(Ticks, Timer, Serial), Serial>,
+    /// Each timer with its task. A timer's serial keeps those of one time in the order that they were set.
+    timers: Ordered<((Ticks, Timer, Serial), Serial)>,
     /// The branches that wait at ports and for events.
     queues: BTreeMap<QueueKey, WaitQueue>,
     /// By port: how many of its channels have a queue of their own.

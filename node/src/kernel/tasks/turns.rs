@@ -110,7 +110,7 @@ impl TaskSet {
 
     /// Ends the waits whose timer is overdue, or is due and of this sort or an earlier one.
     fn end_timers(&mut self, host: &mut impl Host, latest: Timer) {
-        while let Some((&(time, sort, _), &task)) = self.timers.first_key_value()
+        while let Some(&((time, sort, _), task)) = self.timers.first()
             && (time, sort) <= (host.now().time, latest)
         {
             self.complete(host, task, Ok(None));
@@ -128,7 +128,7 @@ impl TaskSet {
     ) -> ActorWait {
         self.switches = 0;
         let timer = if self.ready.is_empty() {
-            self.timers.keys().next().map(|&(time, sort, _)| (time, sort))
+            self.timers.first().map(|&((time, sort, _), _)| (time, sort))
         } else {
             // The ready tasks go on as soon as nothing else can happen now.
             Some((now.time, Timer::Timeout))

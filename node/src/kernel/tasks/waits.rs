@@ -225,7 +225,7 @@ impl TaskSet {
     ) {
         let timer_key = timer.map(|(expiry, sort)| (expiry.time, sort, self.next_serial()));
         if let Some(key) = timer_key {
-            self.timers.insert(key, task);
+            self.timers.insert((key, task));
         }
         self.busy += usize::from(mode.is_busy);
         self.prioritised += usize::from(mode.policy == Policy::Priority);
@@ -373,7 +373,7 @@ impl TaskSet {
             if !mode.is_certain {
                 own.remaining = time.saturating_sub(host.now().time);
             }
-            self.timers.remove(&timer);
+            self.timers.remove(&(timer, task));
         }
         self.busy -= usize::from(mode.is_busy);
         self.prioritised -= usize::from(mode.policy == Policy::Priority);

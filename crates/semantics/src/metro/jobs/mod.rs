@@ -18,6 +18,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use tryst_common::mapping::{Matching, Role, Rule};
 use tryst_common::model::{ActorId, Model};
+use tryst_common::ordered::Ordered;
 use tryst_common::rounding::Carry;
 use tryst_common::scheduling::{Fact, Rules};
 use tryst_common::spans::Owner;
@@ -29,7 +30,6 @@ use self::by_task::ByTask;
 use super::pool::{Candidate, Pool};
 use super::proposal::Place;
 use super::solver::Meeting;
-use crate::ordered::Ordered;
 use crate::scheduling::{Account, Body, Ending, Job, JobId, Next, Scheduler, TieBreak};
 
 /// The position of `FIRE_BEGIN` in a resource's proposal.

@@ -11,6 +11,7 @@ use std::ops::Bound::{Excluded, Included};
 use rustc_hash::FxHashMap;
 use tryst_common::mapping::priority_rank;
 use tryst_common::model::ActorId;
+use tryst_common::ordered::Ordered;
 use tryst_common::rounding::{Carry, Exact};
 use tryst_common::scheduling::{Discipline, Fact, Rules, Step};
 use tryst_common::spans::{Activity, Owner, Span};
@@ -22,7 +23,6 @@ use self::ranks::Ranks;
 use super::job::{Body, Job};
 use super::slots::Frame;
 use super::spans::{extend_timeline, span_of_job};
-use crate::ordered::Ordered;
 
 /// Orders the jobs that have the same rank and join the queue at the same time.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

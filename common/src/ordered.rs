@@ -6,7 +6,7 @@ use std::ops::Bound::{self, Excluded, Included, Unbounded};
 /// With more items than this, moving them up and down a list would cost more than a tree does.
 const LONGEST_LIST: usize = 32;
 
-/// Its items are in one of its two fields.
+/// A set that gives its least item first. Its items are in one of its two fields.
 #[derive(Clone)]
 pub struct Ordered<T> {
     /// From the greatest item to the least, which is the one that is taken most often.
@@ -21,9 +21,15 @@ impl<T> Default for Ordered<T> {
 }
 
 impl<T: Ord + Copy> Ordered<T> {
+    /// How many items it has.
     #[inline]
     pub fn len(&self) -> usize {
         self.list.len() + self.tree.len()
+    }
+
+    /// Whether it has none.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
     }
 
     /// The least item.
@@ -48,6 +54,7 @@ impl<T: Ord + Copy> Ordered<T> {
         self.tree.insert(item);
     }
 
+    /// Takes an item out, if it is there.
     #[inline]
     pub fn remove(&mut self, item: &T) {
         if !self.tree.is_empty() {
@@ -73,9 +80,8 @@ impl<T: Ord + Copy> Ordered<T> {
 
 #[cfg(test)]
 mod tests {
-    use tryst_common::hash::scramble;
-
     use super::*;
+    use crate::hash::scramble;
 
     #[test]
     fn it_agrees_with_a_tree_as_it_grows_and_shrinks() {
