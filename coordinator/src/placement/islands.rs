@@ -39,15 +39,18 @@ pub fn plan(model: &Model, nodes: u32, homes: &[NodeId]) -> Option<Islands> {
             Slack::None | Slack::Buffer => return None,
         }
     }
-    let shortest = delays.values().min().copied();
-    let longest_lookahead = shortest.map(|shortest| shortest.saturating_mul(MOST_STRETCH));
+    let shortest = delays.values().copied().fold(Ticks::MAX, Ticks::min);
     // Without a link, the islands that follow a `stop()` wait for a small part of the run before they begin.
-    let for_stops = longest_lookahead.or(model.stop_time.map(|time| time / MOST_STRETCH));
-    let following = for_stops.and_then(|longest| follow_stops(model, nodes, homes, delays.clone(), longest));
-    let (lookahead, lags) = match (following.clone(), shortest.zip(longest_lookahead)) {
-        (Some(spacing), _) => spacing,
-        (None, Some((shortest, longest))) => stretch(nodes, &delays, shortest, longest)?,
-        (None, None) => (Ticks::MAX, Arc::default()),
+    let longest = if delays.is_empty() {
+        model.stop_time.unwrap_or(0) / MOST_STRETCH
+    } else {
+        shortest.saturating_mul(MOST_STRETCH)
+    };
+    let following = follow_stops(model, nodes, homes, delays.clone(), longest);
+    let (lookahead, lags) = match &following {
+        Some(spacing) => spacing.clone(),
+        None if delays.is_empty() => (Ticks::MAX, Arc::default()),
+        None => stretch(nodes, &delays, shortest, longest)?,
     };
     Some(Islands { lookahead, lags, follows_stops: following.is_some(), known_end: None, lists_events: true })
 }
@@ -62,10 +65,10 @@ fn follow_stops(
 ) -> Option<Spacing> {
     let stoppers = (0..homes.len() as ActorId).filter(|&actor| model.group_of(actor).stops);
     let leaders: BTreeSet<_> = stoppers.map(|actor| homes[actor as usize]).collect();
-    let leader = leaders.first().copied().filter(|_| leaders.len() == 1)?;
+    let leader = leaders.first().copied().filter(|_| leaders.len() == 1 && longest > 0)?;
     // A `stop()` acts on every island at once.
     delays.extend((0..nodes).filter(|&node| node != leader).map(|node| ((leader, node), 0)));
-    stretch(nodes, &delays, 1, longest.max(1))
+    stretch(nodes, &delays, 1, longest)
 }
 
 /// A lookahead, with the lags that it needs.
