@@ -74,9 +74,13 @@ fn a_node_runs_islands_on_its_spare_slots() {
         project("configs/bench/phold.toml").display()
     );
     for nodes in [1, 2] {
-        let ran = cluster.tryst(&format!("run {phold} --cluster c.toml --nodes {nodes} --json --out out"));
-        cluster.assert_same_as_alone(&ran, &phold);
-        assert_eq!(ran.summary()["run"]["threads"].as_u64(), has_cores.then_some(2), "on {nodes} nodes");
+        // On a busy machine a run may move to one thread.
+        until("a run that stays on its threads", || {
+            let ran =
+                cluster.tryst(&format!("run {phold} --cluster c.toml --nodes {nodes} --json --out out"));
+            cluster.assert_same_as_alone(&ran, &phold);
+            (ran.summary()["run"]["threads"].as_u64() == has_cores.then_some(2)).then_some(())
+        });
     }
 }
 

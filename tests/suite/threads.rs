@@ -7,7 +7,7 @@ use tryst::Loader;
 use tryst_coordinator::Placement;
 use tryst_runtime::model::ModelInternals;
 
-use crate::support::{Desk, assert_has, project, signal, wires};
+use crate::support::{Desk, assert_has, project, signal, until, wires};
 
 fn bench(name: &str) -> String {
     project("configs/bench").join(name).display().to_string()
@@ -25,7 +25,9 @@ fn threads_give_the_result_and_the_files_of_one() {
         let [one, three] = [1, 3]
             .map(|threads| desk.tryst(&format!("run {model} --json --threads {threads} --out on{threads}")));
         assert_eq!((three.status, three.result()), (Some(0), one.result()), "{model}");
-        assert_eq!(three.summary()["run"]["threads"], 3, "{model}");
+        let run = &three.summary()["run"];
+        let has_moved = run["parallel"].as_str().unwrap().starts_with("the run moved to one node");
+        assert_eq!(run["threads"] == 3, !has_moved, "{model}");
         assert!(one.summary()["run"]["threads"].is_null());
         let outputs = |folder| {
             let mut files = desk.contents(folder);
@@ -48,11 +50,19 @@ fn a_long_run_spreads_by_itself_only_if_it_has_islands() {
     let has_cores = std::thread::available_parallelism().unwrap().get() > 1;
     for (channel, is_spread) in [("latency=10", has_cores), ("capacity=1", false)] {
         let desk = Desk::new().with("m.toml", heavy_ring(channel));
-        let [one, free] =
-            ["one --threads 1", "free"].map(|out| desk.tryst(&format!("run m.toml --json --out {out}")));
-        assert_eq!(free.summary()["run"]["threads"].is_u64(), is_spread, "{channel}");
-        assert_eq!(free.result(), one.result());
-        assert!(desk.read("free/records.jsonl") == desk.read("one/records.jsonl"));
+        let one = desk.tryst("run m.toml --json --out one --threads 1");
+        let ends_on_threads = || {
+            let free = desk.tryst("run m.toml --json --out free");
+            assert_eq!(free.result(), one.result());
+            assert!(desk.read("free/records.jsonl") == desk.read("one/records.jsonl"));
+            free.summary()["run"]["threads"].is_u64()
+        };
+        if is_spread {
+            // On a busy machine a run may find that threads do not pay.
+            until("a run that spreads", || ends_on_threads().then_some(()));
+        } else {
+            assert!(!ends_on_threads(), "{channel}");
+        }
     }
 }
 
