@@ -58,6 +58,6 @@ mod script;
 #[doc(no_inline)]
 pub use self::api::*;
 pub use self::interrupt::{Interrupt, Watchdog};
-pub use self::memory::{MemoryWatch, memory_ceiling};
+pub use self::memory::{MemoryWatch, memory_ceiling, memory_in_use};
 pub use self::node::Node;
 pub use self::registry::Registry;

@@ -82,6 +82,11 @@ impl MemoryWatch {
     }
 }
 
+/// The bytes that count against this process's cap now, if the system tells.
+pub fn memory_in_use() -> Option<usize> {
+    private_bytes(&File::open("/proc/self/statm").ok()?)
+}
+
 /// The process's resident bytes, less those of files, which Linux can drop.
 fn private_bytes(statm: &File) -> Option<usize> {
     let mut text = [0; 160];

@@ -67,6 +67,13 @@ fn a_long_run_spreads_by_itself_only_if_it_has_islands() {
 }
 
 #[test]
+fn a_run_that_has_much_of_its_memory_stays_on_one_thread() {
+    let model = heavy_ring("latency=10").replace("while true", "kept = ('x'):rep(1 << 24) while true");
+    let ran = Desk::new().with("m.toml", model).tryst("run m.toml --json --script-memory 180");
+    assert_eq!((ran.status, ran.summary()["run"]["threads"].as_u64()), (Some(0), None));
+}
+
+#[test]
 fn a_placement_that_is_many_times_slower_is_named_while_the_run_goes_on() {
     let model =
         "[actors.a]\nnode = 0\nkind = 'source'\nparams.period = 1\n[actors.b]\nnode = 1\nkind = 'sink'";

@@ -10,7 +10,7 @@ use tryst_common::model::{ActorId, Behaviour};
 use tryst_common::progress::Progress;
 use tryst_common::setup::Setup;
 use tryst_coordinator::{MOST_ACTORS_OF_A_NODE, Placement};
-use tryst_node::Watchdog;
+use tryst_node::{Watchdog, memory_in_use};
 
 use crate::model::{Model, ModelInternals};
 
@@ -22,6 +22,8 @@ const LONG_RUN: Duration = Duration::from_millis(250);
 const LEAST_WORK_IN_A_WINDOW: f64 = 25e-6;
 /// The greatest share of the work that one thread may have.
 const GREATEST_SHARE: f64 = 0.7;
+/// A run that starts afresh does not get all its memory back at once. So its cap must be this many times what it has.
+const LEAST_HEADROOM: usize = 3;
 const SAMPLES: usize = 100;
 const SAMPLING_INTERVAL: Duration = Duration::from_micros(50);
 
@@ -82,7 +84,11 @@ impl Spreading {
                     planner.map_or(State::Decided, State::Planning)
                 }
             }
-            State::Planning(planner) if planner.is_finished() => return planner.join().ok().flatten(),
+            State::Planning(planner) if planner.is_finished() => {
+                let has_room =
+                    memory_in_use().is_none_or(|used| used <= self.model.script_memory / LEAST_HEADROOM);
+                return planner.join().ok().flatten().filter(|_| has_room);
+            }
             state => state,
         };
         None
