@@ -192,6 +192,11 @@ impl Model {
         ))
     }
 
+    /// Whether any actor may call `stop()`.
+    pub fn may_stop(&self) -> bool {
+        self.groups.iter().any(|group| group.stops)
+    }
+
     /// The first time that a run does not reach.
     pub fn horizon(&self) -> Ticks {
         self.stop_time.map_or(Ticks::MAX, |time| time + 1)

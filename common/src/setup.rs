@@ -72,6 +72,11 @@ impl Islands {
     }
 }
 
+/// Whether all these actors' homes are the same.
+pub fn is_on_one_node(homes: &[NodeId]) -> bool {
+    homes.iter().all(|&home| home == homes[0])
+}
+
 impl Setup {
     /// Says whether the run's observer takes notified events. Islands are faster if they need not list them.
     pub fn list_events(&mut self, is_wanted: bool) {
@@ -82,7 +87,7 @@ impl Setup {
 
     /// Whether the actors are on more than one node.
     pub fn is_spread(&self) -> bool {
-        self.nodes > 1 && self.placement.iter().any(|&home| home != self.placement[0])
+        self.nodes > 1 && !is_on_one_node(&self.placement)
     }
 
     /// The node that runs an actor.

@@ -143,9 +143,7 @@ pub fn warnings<'a>(model: &Model, texts: impl Iterator<Item = &'a str>) -> Vec<
         params[actors[0].group as usize]
             .extend(model.settings[actors[0].settings as usize].params.named().map(|(name, _)| name));
     }
-    let can_end = model.stop_time.is_some()
-        || model.iterations.is_some()
-        || model.groups.iter().any(|group| group.stops);
+    let can_end = model.stop_time.is_some() || model.iterations.is_some() || model.may_stop();
     let is_rewired = model.groups.iter().any(|group| group.rewires);
     let is_limited = params.iter().any(|params| params.contains("count"));
     let mut warnings = Vec::new();

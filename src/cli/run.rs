@@ -128,6 +128,7 @@ fn simulate(
     let parallel;
     let mut homes = Arc::default();
     let mut threads = None;
+    let mut placement = args.placement;
     let mut watcher = ProgressWatcher::new(model.spec().clone(), args.nodes.is_none().then(|| meter.clone()));
     let finish = if let Some(nodes) = args.nodes {
         let mut plan = Plan::new(model, args.placement, nodes).watched_by(&mut watcher);
@@ -159,6 +160,7 @@ fn simulate(
         };
         let finished = run.run(&mut streams)?;
         threads = Some(finished.threads).filter(|&threads| threads > 1);
+        placement = finished.placement;
         parallel = finished.advice;
         finished.end
     };
@@ -170,7 +172,7 @@ fn simulate(
         seed: model.spec().seed,
         nodes: args.nodes.unwrap_or(1),
         threads,
-        placement: args.nodes.or(threads).map(|_| args.placement.to_string()),
+        placement: args.nodes.or(threads).map(|_| placement.to_string()),
         parallel: parallel.clone(),
         wall_seconds: started.elapsed().as_secs_f64(),
         recoveries,

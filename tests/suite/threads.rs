@@ -52,10 +52,12 @@ fn a_long_run_spreads_by_itself_only_if_it_has_islands() {
         let desk = Desk::new().with("m.toml", heavy_ring(channel));
         let one = desk.tryst("run m.toml --json --out one --threads 1");
         let ends_on_threads = || {
-            let free = desk.tryst("run m.toml --json --out free");
+            let free = desk.tryst("run m.toml --json --out free --placement round-robin");
             assert_eq!(free.result(), one.result());
             assert!(desk.read("free/records.jsonl") == desk.read("one/records.jsonl"));
-            free.summary()["run"]["threads"].is_u64()
+            let run = &free.summary()["run"];
+            assert_eq!(run["placement"].as_str(), run["threads"].as_u64().map(|_| "auto"));
+            run["threads"].is_u64()
         };
         if is_spread {
             // On a busy machine a run may find that threads do not pay.

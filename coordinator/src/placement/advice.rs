@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use tryst_common::model::{ASKS, ActorId, Model, NodeId};
+use tryst_common::setup::is_on_one_node;
 use tryst_common::text::{brief, to_digits};
 
 use super::couplings::{Cause, Coupling, Slack, couplings, global_obstacle, tightest_cut};
@@ -15,7 +16,7 @@ pub fn advise(model: &Model, homes: &[NodeId]) -> String {
     if let Some(obstacle) = global_obstacle(model) {
         return format!("{IN_STEP} {obstacle}");
     }
-    if homes.iter().all(|&home| home == homes[0]) {
+    if is_on_one_node(homes) {
         // Of the couplings that hold it together, the loosest is the easiest to turn into a link.
         let tight = couplings(model).filter(|coupling| coupling.slack <= Slack::Buffer);
         let is_pinned = (0..homes.len() as ActorId).all(|actor| model.settings_of(actor).pin.is_some());
@@ -48,7 +49,7 @@ pub fn advise(model: &Model, homes: &[NodeId]) -> String {
 }
 
 fn cause_of_second_pass(model: &Model, follows_stops: bool) -> Option<&'static str> {
-    let may_stop = !follows_stops && model.groups.iter().any(|group| group.stops);
+    let may_stop = !follows_stops && model.may_stop();
     model.iterations.map(|_| "`iterations`").or(may_stop.then_some("`stop()`"))
 }
 

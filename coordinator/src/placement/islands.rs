@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tryst_common::model::{ActorId, Model, NodeId};
-use tryst_common::setup::Islands;
+use tryst_common::setup::{Islands, is_on_one_node};
 use tryst_common::time::Ticks;
 
 use super::couplings::{Slack, couplings};
@@ -22,7 +22,7 @@ type Delays = BTreeMap<(NodeId, NodeId), Ticks>;
 
 /// How the nodes can run apart, or `None` if more than links joins them.
 pub fn plan(model: &Model, nodes: u32, homes: &[NodeId]) -> Option<Islands> {
-    if homes.iter().all(|&home| home == homes[0]) {
+    if is_on_one_node(homes) {
         return Some(Islands { lookahead: Ticks::MAX, lists_events: true, ..Islands::default() });
     }
     let mut delays = Delays::new();

@@ -97,7 +97,7 @@ impl Spreading {
     /// Whether enough of the run is left to make up for starting afresh.
     fn is_long(&self, progress: &Progress, pace: Pace) -> bool {
         let (spec, elapsed) = (&self.model.spec, self.began.elapsed());
-        match spec.stop_time.filter(|_| spec.groups.iter().all(|group| !group.stops)) {
+        match spec.stop_time.filter(|_| !spec.may_stop()) {
             _ if pace.model_time <= 0.0 => false,
             Some(stop_time) => {
                 let rest = (spec.resolution.time(stop_time) - progress.time) / pace.model_time * pace.seconds;
@@ -124,8 +124,7 @@ pub fn may_gain(model: &Model) -> bool {
 
 /// Whether the nodes are islands, and no `stop()` makes them run a second time.
 pub fn takes_one_pass(setup: &Setup) -> bool {
-    let may_stop = || setup.model.groups.iter().any(|group| group.stops);
-    setup.islands.as_ref().is_some_and(|islands| islands.follows_stops || !may_stop())
+    setup.islands.as_ref().is_some_and(|islands| islands.follows_stops || !setup.model.may_stop())
 }
 
 /// The setup with the most threads that can be kept busy, if that is more than one.

@@ -7,6 +7,8 @@ use std::mem::take;
 use std::time::{Duration, Instant};
 
 const SHORTEST_POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// In a shorter time, one pause of the machine or the first connections can make any run look slow.
+const SOUND_TRIAL: Duration = Duration::from_millis(200);
 /// The user is told of a run that has been this many times slower than one node, for this long.
 const SLOWDOWN_TO_TELL: f64 = 4.0;
 const TIME_BEFORE_TELLING: Duration = Duration::from_secs(1);
@@ -19,7 +21,7 @@ pub struct Trial {
     baseline: Option<(Instant, Duration)>,
     /// `None` while a poll is under way.
     next_poll: Option<Instant>,
-    /// How many complete polls have been compared with the baseline.
+    /// How many complete polls have been compared with the baseline after a [`SOUND_TRIAL`].
     comparisons: u32,
     /// How many nodes have answered the present poll.
     answers: u32,
@@ -34,14 +36,21 @@ pub struct Trial {
 pub struct Finding {
     /// How many times longer the run has taken than its nodes have worked.
     pub slowdown: f64,
-    is_first: bool,
+    /// How many findings, this one included, rest on a [`SOUND_TRIAL`].
+    comparisons: u32,
     elapsed: Duration,
 }
 
 impl Finding {
-    /// Whether one node would be faster. A later move has more to replay, so it must promise twice the speed.
+    /// Whether one node would be faster.
     pub fn favours_one_node(self) -> bool {
-        self.slowdown > if self.is_first { 1.0 } else { 2.0 }
+        let least_slowdown = match self.comparisons {
+            0 => 8.0,
+            1 => 1.0,
+            // A later move has more to replay.
+            _ => 2.0,
+        };
+        self.slowdown > least_slowdown
     }
 
     /// Whether a run that cannot move is so slow that its user should know.
@@ -90,9 +99,32 @@ impl Trial {
             self.delivering = Duration::ZERO;
             return None;
         };
-        self.comparisons += 1;
         let elapsed = now - baseline_time;
+        self.comparisons += u32::from(elapsed >= SOUND_TRIAL);
         let work = (busy.saturating_sub(baseline_busy) + self.delivering).max(Duration::from_micros(1));
-        Some(Finding { slowdown: elapsed.div_duration_f64(work), is_first: self.comparisons == 1, elapsed })
+        Some(Finding { slowdown: elapsed.div_duration_f64(work), comparisons: self.comparisons, elapsed })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// When a run on one node of this busy time, in milliseconds, is told to move.
+    fn moves_after(busy_by: impl Fn(u64) -> u64) -> Option<u64> {
+        let start = Instant::now();
+        let mut trial = Trial::new(1, start);
+        (0..10_000).find(|&elapsed| {
+            let now = start + Duration::from_millis(elapsed);
+            trial.should_poll(now)
+                && trial.take_answer(1000 * busy_by(elapsed), now).is_some_and(Finding::favours_one_node)
+        })
+    }
+
+    #[test]
+    fn a_slow_start_does_not_move_a_run_but_a_slow_run_moves() {
+        assert_eq!(moves_after(|elapsed| if elapsed <= 20 { elapsed / 2 } else { 2 * elapsed - 30 }), None);
+        assert_eq!(moves_after(|elapsed| elapsed * 9 / 10), Some(320));
+        assert_eq!(moves_after(|elapsed| elapsed / 20), Some(20));
     }
 }

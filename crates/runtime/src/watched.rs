@@ -49,6 +49,8 @@ pub struct Finished {
     pub end: AttemptEnd,
     /// How many threads it ended on.
     pub threads: u32,
+    /// How its actors were shared among those.
+    pub placement: Placement,
     /// What limits its speed on several threads, if it was to use them.
     pub advice: Option<String>,
 }
@@ -80,10 +82,12 @@ impl WatchedRun<'_> {
         };
         match on_one_thread {
             OnOneThread::Ended(outcome) => {
-                Ok(Finished { end: AttemptEnd::Completed(*outcome), threads: 1, advice })
+                let end = AttemptEnd::Completed(*outcome);
+                Ok(Finished { end, threads: 1, placement: self.placement, advice })
             }
             OnOneThread::Spreads(setup) => {
                 replay.rewind();
+                self.placement = Placement::Auto;
                 let plan = Plan::of_setup(self.model, setup, true);
                 self.run_on_threads(plan, &mut replay)
             }
@@ -94,7 +98,7 @@ impl WatchedRun<'_> {
         let mut plan = plan.watched_by(self.watcher);
         plan.times_solvers = self.times_solvers;
         let end = threads::run(self.model, &mut plan, &self.interrupt, replay)?;
-        Ok(Finished { end, threads: plan.nodes(), advice: plan.advice })
+        Ok(Finished { end, threads: plan.nodes(), placement: self.placement, advice: plan.advice })
     }
 
     fn run_on_one_thread(

@@ -145,6 +145,18 @@ int tryst_push_key(lua_State *L, Table *table, const TValue *key) {
 
 /* Memory */
 
+/* Each cycle of the collector marks all of Lua's and tryst's libraries. In a small heap that is most of
+   its work, so no cycle begins below this size. */
+#define SMALLEST_COLLECTED_HEAP (512 * 1024)
+
+int tryst_skips_cycle(lua_State *L) {
+  global_State *g = G(L);
+  l_mem excess = (l_mem)gettotalbytes(g) - SMALLEST_COLLECTED_HEAP;
+  if (g->gcstate != GCSpause || excess >= 0) return 0;
+  luaE_setdebt(g, excess);
+  return 1;
+}
+
 void tryst_weigh_objects(lua_State *L, void (*add)(void *, const void *, size_t), void *sums) {
   GCObject *object;
   for (object = G(L)->allgc; object != NULL; object = object->next) {

@@ -95,6 +95,8 @@ unsafe extern "C" {
     /// Pushes `key` if the table has it. The key must not be a string, but its object may have been collected.
     /// It needs one free slot.
     pub fn tryst_push_key(thread: *mut lua_State, table: TableAddress, key: *const TaggedValue) -> c_int;
+    /// If the heap is too small for a cycle of the collector to begin, puts that off and returns 1.
+    pub fn tryst_skips_cycle(thread: *mut lua_State) -> c_int;
     /// Calls `add` with `sums`, the start of each object's block, and about how many bytes the object owns.
     pub fn tryst_weigh_objects(
         thread: *mut lua_State,

@@ -8,6 +8,7 @@ use mlua_sys::*;
 
 use super::heap::{self, Heap};
 use super::internals::*;
+use super::patches::step_collector;
 use super::rank::Rank;
 use super::thread::Thread;
 
@@ -41,7 +42,7 @@ impl<'a> Stack<'a> {
         if heap.take_due_step() {
             std::hint::cold_path();
             // SAFETY: no `Stack` is left, and Lua itself collects during calls of its interface from here.
-            unsafe { luaC_step(lua) };
+            unsafe { step_collector(lua) };
         }
         result
     }
