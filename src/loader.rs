@@ -15,8 +15,8 @@ const IMPORTERS: &[Importer] =
     &[tryst_formats::AMALTHEA, tryst_formats::DBC, tryst_formats::SDF3, tryst_ptolemy::MOML];
 
 /// Loads a model from the texts that were stored with a run.
-#[cfg(feature = "cluster")]
-pub(crate) fn load_stored(mut stored: ModelSource, kinds: &Kinds) -> Result<Model, Mistake> {
+#[cfg(feature = "report")]
+pub(crate) fn load_stored(stored: &mut ModelSource, kinds: &Kinds) -> Result<Model, Mistake> {
     let spec = stored.build(None, kinds.registry(), IMPORTERS)?;
     Ok(Model::from_spec(spec, kinds.registry().clone()))
 }

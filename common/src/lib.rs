@@ -34,6 +34,7 @@ pub mod ptides;
 pub mod results;
 pub mod rounding;
 pub mod rungs;
+pub mod saved;
 pub mod schedule;
 pub mod scheduling;
 pub mod setup;

@@ -192,6 +192,11 @@ impl Model {
         ))
     }
 
+    /// The node of an actor that is created in a group while the run goes on.
+    pub fn home_of_created(&self, group: u32, actor: ActorId, nodes: u32) -> NodeId {
+        self.groups[group as usize].template.1.unwrap_or(actor) % nodes
+    }
+
     /// Whether any actor may call `stop()`.
     pub fn may_stop(&self) -> bool {
         self.groups.iter().any(|group| group.stops)

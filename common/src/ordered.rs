@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::ops::Bound::{self, Excluded, Included, Unbounded};
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 /// With more items than this, moving them up and down a list would cost more than a tree does.
 const LONGEST_LIST: usize = 32;
 
@@ -75,6 +77,22 @@ impl<T: Ord + Copy> Ordered<T> {
         });
         let in_tree = (!self.tree.is_empty()).then(|| self.tree.range((start, Unbounded)));
         self.list[..listed].iter().rev().chain(in_tree.into_iter().flatten())
+    }
+}
+
+impl<T: Ord + Copy + Serialize> Serialize for Ordered<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.starting_at(Bound::Unbounded).collect::<Vec<_>>().serialize(serializer)
+    }
+}
+
+impl<'de, T: Ord + Copy + Deserialize<'de>> Deserialize<'de> for Ordered<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut ordered = Self::default();
+        for item in Vec::deserialize(deserializer)? {
+            ordered.insert(item);
+        }
+        Ok(ordered)
     }
 }
 

@@ -213,12 +213,19 @@ pub enum End {
     Interrupted,
     /// An actor failed, or the run could not be carried out.
     Error,
+    /// The run came to the time at which it was to pause, and can be resumed from there.
+    Paused,
 }
 
 impl End {
     /// Whether the model's own rules ended the run, at a quiescence.
     pub fn is_orderly(self) -> bool {
-        !matches!(self, Self::Error | Self::Interrupted)
+        !matches!(self, Self::Error | Self::Interrupted | Self::Paused)
+    }
+
+    /// Whether the run was ended from outside, and so could have gone on.
+    pub fn is_early(self) -> bool {
+        matches!(self, Self::Interrupted | Self::Paused)
     }
 }
 

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use crate::model::{ActorId, ActorSettings, ActorSpec, ChannelId, ChannelSpec, Model, NodeId};
 use crate::results::End;
 use crate::rungs::Instant;
+use crate::saved::{SavedRun, SavedShare};
 use crate::time::Ticks;
+use crate::wire::Edit;
 
 /// What the director and the nodes of a run start from.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -29,6 +31,10 @@ pub struct Setup {
     /// Only in a node's [share](Self::share), which lacks some channels: the id that each of its channels has
     /// in the whole model, followed by the first id that is unused.
     pub channel_ids: Option<Vec<ChannelId>>,
+    /// The state from which the run goes on, unless it starts at time 0.
+    pub saved: Option<Arc<SavedRun>>,
+    /// The run halts for a checkpoint once all work up to this time is done.
+    pub pause_after: Option<Ticks>,
 }
 
 /// A time on the scale that all islands share: an island's own model time, plus its lag.
@@ -135,6 +141,31 @@ impl Setup {
                 model.actors.push(ActorSpec { settings: 0, ..*spec });
             }
         }
-        Self { model: Arc::new(model), channel_ids: Some(ids), ..self.clone() }
+        let saved = self.saved.as_ref().map(|saved| Arc::new(self.share_saved(saved, node)));
+        Self { model: Arc::new(model), channel_ids: Some(ids), saved, ..self.clone() }
+    }
+
+    fn share_saved(&self, saved: &SavedRun, node: NodeId) -> SavedRun {
+        let mut homes = self.placement.to_vec();
+        for edit in self.saved_edits() {
+            if let Edit::Create { home, .. } = edit {
+                homes.push(home);
+            }
+        }
+        let pieces = saved.share.pieces.of_actors(|actor| homes.get(actor as usize) == Some(&node));
+        let share = SavedShare { pieces, totals: saved.share.totals.clone(), tally: saved.share.tally };
+        SavedRun { edits: saved.edits.clone(), share, ..*saved }
+    }
+
+    /// The topology changes of the saved run, with each created actor on the node that it has in this setup.
+    pub fn saved_edits(&self) -> impl Iterator<Item = Edit> {
+        let mut actors = self.model.actors.len() as ActorId;
+        self.saved.iter().flat_map(|saved| &saved.edits).cloned().map(move |mut edit| {
+            if let Edit::Create { group, home, .. } = &mut edit {
+                *home = self.model.home_of_created(*group, actors, self.nodes);
+                actors += 1;
+            }
+            edit
+        })
     }
 }

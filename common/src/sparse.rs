@@ -42,6 +42,11 @@ impl<K: Into<u32>, T> SparseTable<K, T> {
     }
 
     /// Each item with its key's number, in the order of those.
+    pub fn iter(&self) -> impl Iterator<Item = (u32, &T)> {
+        (0..).zip(&self.slots).filter_map(|(key, slot)| Some((key, slot.as_deref()?)))
+    }
+
+    /// As [`Self::iter`], to change the items.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (u32, &mut T)> {
         (0..).zip(&mut self.slots).filter_map(|(key, slot)| Some((key, slot.as_deref_mut()?)))
     }

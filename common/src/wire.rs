@@ -6,6 +6,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::results::{Closing, End, Failure, IterationCount, OutputItem};
+use crate::saved::SavedShare;
 use serde::{Deserialize, Serialize};
 
 use crate::choice::{Contender, Policy};
@@ -23,7 +24,7 @@ use crate::value::{Table, Value};
 
 /// The version of the protocol. Processes work together only if it is the same for all. Raise its last number
 /// with any change to a message, or to what a model does.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+8");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+9");
 
 /// The sender or the receiver of a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -91,6 +92,12 @@ pub enum Message {
     /// A node cannot go on, for this reason, which lies with the node and not with the model. The run ends at
     /// once.
     Abort(String),
+    /// Asks a node for its state, at a quiescence after which time must advance.
+    Save,
+    /// The node's state, or why it cannot be saved now.
+    Saved(Result<Box<SavedShare>, String>),
+    /// The first message of a node whose setup has a saved run: whether it could load its share.
+    Restored(Result<(), String>),
     /// The run is over. The node answers with [`Self::Closed`].
     Close {
         /// The last model time.
@@ -552,6 +559,5 @@ pub struct JobDetails {
     /// If it is a step of a job that has begun: which.
     pub step: Option<Step>,
     /// The priority of the firing that the event is proposed in. The solvers fill this in.
-    #[serde(skip)]
     pub firing_priority: Option<f64>,
 }

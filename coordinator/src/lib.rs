@@ -34,7 +34,7 @@ pub mod waits;
 mod windows;
 
 pub use deadlock::Blocked;
-pub use director::Director;
+pub use director::{Director, Reached};
 pub use observer::{Observer, Record, TracedEvent};
 pub use outcome::{Counts, Deadlock, Outcome, Window, profile_of};
 pub use placement::{MOST_ACTORS_OF_A_NODE, Placement, Profile, advise, set_up};

@@ -71,6 +71,12 @@ impl Default for Output {
 }
 
 impl Output {
+    /// Takes it that records with this hash, and so many iterations, have been delivered before.
+    pub fn go_on_from(&mut self, hash: u64, iterations: u64) {
+        self.hash = hash;
+        self.island_iterations = iterations;
+    }
+
     /// A hash of all the records that have been delivered.
     pub fn hash(&self) -> u64 {
         self.hash

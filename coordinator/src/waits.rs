@@ -33,6 +33,7 @@ pub fn write_ending(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
         End::Iterations => writeln!(out, "Reached the iteration limit at time {time}."),
         End::Stopped => writeln!(out, "Stopped by an actor at time {time}."),
         End::Interrupted => writeln!(out, "Interrupted at time {time}."),
+        End::Paused => writeln!(out, "Paused at time {time}."),
         _ => writeln!(out, "Finished at time {time}."),
     }?;
     let places: FxHashMap<_, _> = outcome.cycle.iter().zip(0..).collect();

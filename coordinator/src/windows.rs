@@ -19,6 +19,8 @@ pub struct Windows {
     is_spread: bool,
     /// The first time that the run does not reach.
     horizon: Ticks,
+    /// The first time that must wait for a checkpoint.
+    pause: Ticks,
     islands: NodeTree<NextWork>,
     /// The latest time that any island has come to.
     latest_time: Ticks,
@@ -31,19 +33,32 @@ pub struct Windows {
 struct NextWork {
     /// The output before this instant is complete.
     instant: Instant,
-    /// That work's shared time and its instant, unless the run ends before it.
+    /// That work's shared time. It is kept only for islands that have reported together.
+    shared: SharedTime,
+    /// That work's shared time and its instant, unless the run ends or pauses before it.
     due: (SharedTime, Instant),
 }
 
 const NEVER_DUE: (SharedTime, Instant) = (SharedTime::MAX, Instant::NEVER);
 
+impl NextWork {
+    fn new(instant: Instant, shared: SharedTime, horizon: Ticks, last: Option<Instant>) -> Self {
+        let is_due = instant.time < horizon && last.is_none_or(|last| instant <= last);
+        Self { instant, shared, due: if is_due { (shared, instant) } else { NEVER_DUE } }
+    }
+}
+
 impl Summary for NextWork {
     fn none() -> Self {
-        Self { instant: Instant::NEVER, due: NEVER_DUE }
+        Self { instant: Instant::NEVER, shared: SharedTime::MAX, due: NEVER_DUE }
     }
 
     fn join(self, other: Self) -> Self {
-        Self { instant: self.instant.min(other.instant), due: self.due.min(other.due) }
+        Self {
+            instant: self.instant.min(other.instant),
+            shared: self.shared.min(other.shared),
+            due: self.due.min(other.due),
+        }
     }
 }
 
@@ -63,6 +78,8 @@ impl IslandEnd {
 pub enum NextWindow {
     /// These islands may run at times before this one, and no further than the run's last instant if that is known.
     Until(NodeSet, SharedTime, Option<Instant>),
+    /// All work before the pause is done, and there is more after it.
+    Paused,
     /// There is no next window, since the run ends in this way at this time.
     RunEnds(End, Ticks),
     /// The run ends in this way at this instant, but an island may have gone beyond it.
@@ -71,7 +88,11 @@ pub enum NextWindow {
 
 impl Windows {
     pub fn new(setup: &Setup, spacing: Islands) -> Self {
-        let at_start = |lag| NextWork { instant: Instant::default(), due: (lag, Instant::default()) };
+        let start = Instant::at(setup.saved.as_ref().map_or(0, |saved| saved.time));
+        let at_start = |lag| {
+            let shared = SharedTime::from(start.time) + lag;
+            NextWork { instant: start, shared, due: (shared, start) }
+        };
         let mut islands = NodeTree::new(setup.nodes, at_start(0));
         for node in 0..spacing.lags.len() as u32 {
             islands.set(&NodeSet::of(node), at_start(spacing.lag(node)));
@@ -80,7 +101,8 @@ impl Windows {
             is_spread: setup.is_spread(),
             horizon: setup.model.horizon(),
             islands,
-            latest_time: 0,
+            latest_time: start.time,
+            pause: Ticks::MAX,
             first_end: spacing.known_end.map(|(end, instant)| IslandEnd { instant, end, failure: None }),
             spacing,
         }
@@ -98,8 +120,28 @@ impl Windows {
         }
     }
 
+    /// Keeps the islands at times before this one, which none may have reached. `Ticks::MAX` lets them go on.
+    pub fn pause_before(&mut self, time: Ticks) {
+        if std::mem::replace(&mut self.pause, time) != time {
+            let (horizon, last) = (self.horizon, self.last_instant());
+            self.islands.update(&|next| NextWork::new(next.instant, next.shared, horizon, last));
+        }
+    }
+
+    /// The latest time that any island has come to.
+    pub fn latest_time(&self) -> Ticks {
+        self.latest_time
+    }
+
+    /// Whether an island has come to the run's end, or an earlier pass has found that.
+    pub fn knows_end(&self) -> bool {
+        self.first_end.is_some()
+    }
+
+    /// The last instant before the run's end or its pause.
     fn last_instant(&self) -> Option<Instant> {
-        self.first_end.as_ref().map(|first| first.instant)
+        let before_pause = (self.pause != Ticks::MAX).then(|| Instant::after_all_at(self.pause - 1));
+        self.first_end.iter().map(|first| first.instant).chain(before_pause).min()
     }
 
     /// Takes in the status of some islands at the end of a window. They must all have the same lag.
@@ -109,10 +151,8 @@ impl Windows {
         NodeStatus { instant, pending, ladder_input }: NodeStatus,
     ) {
         let next = if pending.round { instant } else { pending.wake.map_or(Instant::NEVER, Instant::at) };
-        let is_due = next.time < self.horizon && self.last_instant().is_none_or(|last| next <= last);
         let shared = self.spacing.shared_time(nodes.first().unwrap_or(0), next.time);
-        self.islands
-            .set(nodes, NextWork { instant: next, due: if is_due { (shared, next) } else { NEVER_DUE } });
+        self.islands.set(nodes, NextWork::new(next, shared, self.horizon, self.last_instant()));
         self.latest_time = self.latest_time.max(instant.time);
         if let Some(input) = ladder_input
             && let Some(end) = input.end
@@ -180,7 +220,10 @@ impl Windows {
 
     /// How the run ends, now that no island has work before that.
     fn end(&self, without_work: End) -> NextWindow {
+        let goes_on = self.earliest_work().time < self.horizon
+            && self.first_end.as_ref().is_none_or(|first| self.earliest_work() <= first.instant);
         match &self.first_end {
+            _ if goes_on => NextWindow::Paused,
             Some(first) if self.may_have_overshot(first.end) => {
                 NextWindow::Overshot(first.end, first.instant)
             }

@@ -12,8 +12,8 @@ pub use crate::api::resources::occupation::Occupation;
 pub use crate::api::resources::search::{Found, Search};
 pub use crate::interrupt::{SIGNAL, Subscription};
 pub use crate::kernel::{
-    CostEvaluator, Kernel, NewCostEvaluator, Pid, Serial, Turn, WaitError, add_claim, add_signal, claim_on,
-    lost_ticket, only_claim, plain_interrupt, resources,
+    CostEvaluator, Kernel, NewCostEvaluator, Pass, Pid, Serial, Turn, WaitError, add_claim, add_signal,
+    claim_on, lost_ticket, only_claim, plain_interrupt, resources,
 };
 pub use crate::random::{named_stream, seeded_stream};
 pub use crate::script::{Interpreter, Language, Returned, ScriptBody, ScriptError};

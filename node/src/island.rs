@@ -4,9 +4,11 @@
 use std::mem::take;
 use std::time::Duration;
 
+use anyhow::Result;
 use tryst_common::model::NodeId;
 use tryst_common::results::{Closing, End, IterationCount};
 use tryst_common::rungs::{Delegation, Instant, Pending, Rung, earliest};
+use tryst_common::saved::Pieces;
 use tryst_common::setup::{Islands, Setup, SharedTime};
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
@@ -46,12 +48,16 @@ enum State {
 }
 
 impl Island {
-    pub fn new(node: NodeId, setup: &Setup, islands: Islands) -> Self {
+    pub fn new(node: NodeId, setup: &Setup, islands: Islands) -> Result<Self> {
         let mut ladder = Ladder::new(setup.model.clone(), 1, &[], Vec::new());
         if !islands.lists_events {
             ladder.metro.only_count_events(&setup.model);
         }
-        Self {
+        if let Some(saved) = &setup.saved {
+            ladder.restore(saved, setup.saved_edits())?;
+        }
+        let counted = (ladder.metro.iterations, ladder.metro.events);
+        Ok(Self {
             node,
             islands,
             is_only_island: setup.nodes == 1,
@@ -60,8 +66,13 @@ impl Island {
             window_end: 0,
             is_climbing: false,
             iterations: Vec::new(),
-            counted: (0, 0),
-        }
+            counted,
+        })
+    }
+
+    /// Adds what its own ladder holds to a checkpoint.
+    pub fn save(&self, pieces: &mut Pieces) -> Result<()> {
+        self.ladder.save(pieces)
     }
 
     /// Has its ladder time the solvers.

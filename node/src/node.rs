@@ -68,6 +68,10 @@ pub struct Node {
     is_closed: bool,
 }
 
+fn island_of(id: NodeId, setup: &Setup) -> Result<Option<Box<Island>>> {
+    setup.islands.clone().map(|islands| Island::new(id, setup, islands).map(Box::new)).transpose()
+}
+
 impl Node {
     /// Makes the processes that `setup` places on node `id`. None runs before the first command.
     ///
@@ -79,12 +83,33 @@ impl Node {
         interrupt: Interrupt,
         memory_cap: usize,
     ) -> Result<Self> {
+        let build = |setup| Self::build(id, setup, registry, interrupt.clone(), memory_cap);
+        if setup.saved.is_none() {
+            return build(setup);
+        }
+        // A node that cannot load its state says so, and must still be able to close.
+        let fresh = Setup { saved: None, ..setup.clone() };
+        let (mut node, result) = match build(setup) {
+            Ok(node) => (node, Ok(())),
+            Err(error) => (build(&fresh)?, Err(format!("{error:#}"))),
+        };
+        node.outbox.push_back((Address::Coordinator, Message::Restored(result)));
+        Ok(node)
+    }
+
+    fn build(
+        id: NodeId,
+        setup: &Setup,
+        registry: &Registry,
+        interrupt: Interrupt,
+        memory_cap: usize,
+    ) -> Result<Self> {
         Ok(Self {
             id,
             node_count: setup.nodes,
             executor: Executor::new(setup, id, registry, interrupt, memory_cap)?,
             engagement: Engagement::default(),
-            island: setup.islands.clone().map(|islands| Box::new(Island::new(id, setup, islands))),
+            island: island_of(id, setup)?,
             is_prompt: false,
             has_started: false,
             commanded: NodeSet::default(),
@@ -113,8 +138,9 @@ impl Node {
     }
 
     /// Makes the only node of a run an island, as `setup` says. It must not have had a command yet.
-    pub fn become_island(&mut self, setup: &Setup) {
-        self.island = setup.islands.clone().map(|islands| Box::new(Island::new(self.id, setup, islands)));
+    pub fn become_island(&mut self, setup: &Setup) -> Result<()> {
+        self.island = island_of(self.id, setup)?;
+        Ok(())
     }
 
     /// Takes a message from the coordinator or from another node. One that makes no sense aborts the run.
@@ -125,6 +151,7 @@ impl Node {
             Message::Command(command) => self.handle_command(from, command),
             Message::Batch(batch) => self.handle_batch(from, batch),
             Message::Ack(reports) => self.handle_ack(reports),
+            Message::Save => self.save(),
             Message::Close { time, .. } if time > END_OF_TIME => {
                 Err("the run is to end after the last model time")
             }
@@ -209,6 +236,19 @@ impl Node {
             return Err("a report is of nodes that do not exist");
         }
         self.collected.extend(reports);
+        Ok(())
+    }
+
+    fn save(&mut self) -> Result<(), &'static str> {
+        if !self.is_idle() || !self.executor.kernel.borrow().is_between_times() {
+            return Err("it is to save its state, but has work at the present time");
+        }
+        let share = self.executor.save().and_then(|mut share| {
+            self.island.as_ref().map_or(Ok(()), |island| island.save(&mut share.pieces))?;
+            Ok(Box::new(share))
+        });
+        self.outbox
+            .push_back((Address::Coordinator, Message::Saved(share.map_err(|error| format!("{error:#}")))));
         Ok(())
     }
 

@@ -2,13 +2,27 @@
 
 use rand_xoshiro::Xoshiro256PlusPlus;
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
+use serde::{Deserialize, Deserializer, Serialize};
 use tryst_common::hash;
+
+use crate::kernel::fresh_seed;
 
 /// A stream of random numbers that depends only on the model's seed and on the actor that owns it.
 ///
 /// Get one from [`Actor::random`](crate::api::Actor::random) or [`Actor::stream`](crate::api::Actor::stream).
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Random(pub(crate) Xoshiro256PlusPlus);
+
+/// In a branch of a sweep, each stream goes on in a way that depends on the branch's seed.
+impl<'de> Deserialize<'de> for Random {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut saved = Xoshiro256PlusPlus::deserialize(deserializer)?;
+        Ok(match fresh_seed() {
+            Some(seed) => seeded_stream(hash::absorb(hash::scramble(seed), saved.next_u64())),
+            None => Self(saved),
+        })
+    }
+}
 
 /// The stream that a key seeds. An actor's own stream has the actor's key.
 pub fn seeded_stream(key: u64) -> Random {

@@ -3,6 +3,7 @@
 use anyhow::{Result, anyhow};
 use tryst_common::mistake;
 use tryst_common::model::Behaviour;
+use tryst_common::model::Group;
 
 use crate::api::process::Coroutine;
 use crate::api::{Actor, Kind};
@@ -41,9 +42,29 @@ impl Registry {
 
     /// The kind of this name, or an error that suggests a similar one.
     pub fn get(&self, name: &str) -> Result<&Kind> {
-        let found = self.iter().find(|kind| kind.name() == name);
+        Ok(self.at(self.position(name)?))
+    }
+
+    pub(crate) fn at(&self, position: usize) -> &Kind {
+        &self.kinds[position]
+    }
+
+    pub(crate) fn position(&self, name: &str) -> Result<usize> {
+        let found = self.iter().position(|kind| kind.name() == name);
         found.ok_or_else(|| {
             anyhow!("unknown kind `{name}`; {}", mistake::hint(name, self.kinds.iter().map(Kind::name)))
         })
+    }
+
+    /// If the actors of a group cannot be saved in a checkpoint: what they are, as in "the kind `sum`".
+    pub fn unsaved(&self, group: &Group) -> Option<String> {
+        match &group.behaviour {
+            Behaviour::Kind(name) => {
+                let is_saved = self.get(name).is_ok_and(|kind| kind.interface().saves_state);
+                (!is_saved).then(|| format!("the kind `{name}`"))
+            }
+            Behaviour::Dataflow(_) => Some(format!("the dataflow composite `{}`", group.name)),
+            Behaviour::Script(_) | Behaviour::CspComposite(_) | Behaviour::Platform(_) => None,
+        }
     }
 }

@@ -1,9 +1,11 @@
 //! What the executor needs of a script language. The `tryst-lua` crate provides it.
 
+use std::any::Any;
 use std::task::Poll;
 
 use anyhow::Result;
 use tryst_common::model::Script;
+use tryst_common::saved::{Reader, Writer};
 
 use crate::api::Actor;
 use crate::api::process::{Coroutine, SharedKernel};
@@ -23,6 +25,12 @@ pub struct Language {
 pub trait Interpreter {
     /// Makes the body of a process, without running any of it.
     fn start(&mut self, pid: Pid, script: &Script) -> Result<Box<dyn ScriptBody>>;
+    /// Writes all that one of its scripts holds, between two model times.
+    fn save(&mut self, body: &dyn ScriptBody, script: &Script, writer: &mut Writer) -> Result<()>;
+
+    /// Makes the body of a process from what [`Self::save`] has written.
+    fn restore(&mut self, pid: Pid, script: &Script, reader: &mut Reader) -> Result<Box<dyn ScriptBody>>;
+
     /// Whether the scripts have passed their cap on memory.
     fn is_over_cap(&self) -> bool;
     /// The bytes that each process's script holds.
@@ -30,7 +38,7 @@ pub trait Interpreter {
 }
 
 /// The body of a process that is a script.
-pub trait ScriptBody {
+pub trait ScriptBody: Any {
     /// Runs it until it waits in the kernel, returns or fails.
     fn resume(&mut self) -> Poll<Result<()>>;
     /// The line at which a task waits, and whether the task would catch an error there.
@@ -41,6 +49,9 @@ pub trait ScriptBody {
     fn finish(&mut self) -> Result<()>;
     /// Runs the handlers of the variables that are still open.
     fn close_variables(&mut self) -> Result<()>;
+    /// For a restored script that was a firing actor: gives the body that goes on with its firings.
+    fn into_firing(self: Box<Self>, actor: Actor) -> Returned;
+
     /// Says how the process goes on, now that the script has returned.
     fn into_returned(self: Box<Self>, actor: &dyn Fn() -> Actor) -> Returned;
 }

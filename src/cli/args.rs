@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, ValueEnum, value_parser};
 use tryst_common::wire::MOST_NODES;
@@ -58,16 +59,8 @@ pub struct ModelArgs {
 pub struct RunArgs {
     #[command(flatten)]
     pub model: ModelArgs,
-    /// Run on N worker processes on this machine, or with --cluster on N of its nodes
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MOST_NODES)))]
-    pub nodes: Option<u32>,
-    /// Run on N threads of this process [default: one, and more if a long run gains by them]
-    #[arg(long, value_name = "N", conflicts_with_all = ["nodes", "cluster"])]
-    #[arg(value_parser = value_parser!(u32).range(1..=i64::from(MOST_NODES)))]
-    pub threads: Option<u32>,
-    /// How actors are shared among nodes or threads: auto, round-robin or random:K
-    #[arg(long, default_value_t)]
-    pub placement: Placement,
+    #[command(flatten)]
+    pub machine: MachineArgs,
     /// Balance `auto` by the work that an earlier run measured
     #[arg(long, value_name = "FILE", value_parser = super::profile::read)]
     pub profile: Option<Profile>,
@@ -94,14 +87,9 @@ pub struct RunArgs {
     schedule: Option<Schedule>,
     #[command(flatten)]
     pub output: OutputArgs,
-    /// Serve /metrics for Prometheus on this address while the run lasts, as in 127.0.0.1:9400
-    #[arg(long, value_name = "ADDR", value_parser = resolve, conflicts_with = "cluster")]
-    pub metrics: Option<SocketAddr>,
-    /// The most memory that one process may take [default: 4096, and more for a model with very many actors]
-    #[arg(long, value_name = "MIB", value_parser = value_parser!(u32).range(1..), conflicts_with = "cluster")]
-    pub script_memory: Option<u32>,
     /// Submit to the standing cluster that this TOML file describes
     #[arg(long, value_name = "CONFIG")]
+    #[arg(conflicts_with_all = ["threads", "metrics", "script_memory", "pause_at"])]
     pub cluster: Option<PathBuf>,
     /// Print the run's number, and do not wait for it
     #[arg(long, requires = "cluster", conflicts_with_all = ["out", "fail_on_deadlock"])]
@@ -109,6 +97,47 @@ pub struct RunArgs {
     /// A sweep's name for this run, by which it finds the run on the cluster again
     #[arg(long, hide = true, requires = "cluster")]
     pub for_sweep: Option<String>,
+}
+
+// How a run uses this machine, whether it starts or is resumed.
+#[derive(Args)]
+pub struct MachineArgs {
+    /// Run on N worker processes on this machine, or with --cluster on N of its nodes
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MOST_NODES)))]
+    pub nodes: Option<u32>,
+    /// Run on N threads of this process [default: one, and more if a long run gains by them]
+    #[arg(long, value_name = "N", conflicts_with = "nodes")]
+    #[arg(value_parser = value_parser!(u32).range(1..=i64::from(MOST_NODES)))]
+    pub threads: Option<u32>,
+    /// How actors are shared among nodes or threads: auto, round-robin or random:K
+    #[arg(long, default_value_t)]
+    pub placement: Placement,
+    /// Serve /metrics for Prometheus on this address while the run lasts, as in 127.0.0.1:9400
+    #[arg(long, value_name = "ADDR", value_parser = resolve)]
+    pub metrics: Option<SocketAddr>,
+    /// The most memory that one process may take [default: 4096, and more for a model with very many actors]
+    #[arg(long, value_name = "MIB", value_parser = value_parser!(u32).range(1..))]
+    pub script_memory: Option<u32>,
+    /// The wall time between two checkpoints, as in 30s or 1h [default: 3m]
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    pub checkpoint_every: Option<Duration>,
+    /// Save a checkpoint in the folder at this model time, and stop there
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    pub pause_at: Option<f64>,
+}
+
+#[derive(Args)]
+pub struct ResumeArgs {
+    /// The --out folder of a run that was paused, interrupted or killed
+    pub folder: PathBuf,
+    #[command(flatten)]
+    pub machine: MachineArgs,
+    /// Print the summary as JSON, and nothing else, on standard output
+    #[arg(long)]
+    pub json: bool,
+    /// Load the state even if another user or machine saved it, which is like running their program
+    #[arg(long, env = "TRYST_TRUST", value_parser = clap::builder::FalseyValueParser::new())]
+    pub trust: bool,
 }
 
 #[derive(Args)]

@@ -1,5 +1,6 @@
 //! `tryst check`: loads a model without running it, and prints its warnings and its size.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use tryst_common::text::counted;
@@ -18,6 +19,14 @@ pub fn run(args: &ModelArgs, kinds: Kinds, prepare: impl FnOnce(Model) -> Model)
     };
     for warning in model.spec().warnings.iter().cloned().chain(lint::warnings(model.spec(), files.texts())) {
         terminal::warn(warning);
+    }
+    let unsaved: BTreeSet<_> =
+        model.spec().groups.iter().filter_map(|group| model.kinds().unsaved(group)).collect();
+    if !unsaved.is_empty() {
+        let unsaved = Vec::from_iter(unsaved).join(", ");
+        terminal::note(format_args!(
+            "a checkpoint cannot hold {unsaved}, so the run would resume by replay from time 0"
+        ));
     }
     let advice = model.advice(&Placement::Auto.homes(model.spec(), 2, None));
     let model = model.spec().clone();

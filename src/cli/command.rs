@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand, value_parser};
 use tryst_report::export::Format;
 
+use super::args::ResumeArgs;
 use super::args::{ClusterArgs, GraphFormat, ListArgs, ModelArgs, OutputArgs, RunArgs};
 use super::starter::Template;
 use super::sweep::SweepArgs;
@@ -15,6 +16,8 @@ use super::sweep::SweepArgs;
 pub enum Command {
     /// Run a model
     Run(Box<RunArgs>),
+    /// Finish a run from the last checkpoint in its folder
+    Resume(Box<ResumeArgs>),
     /// Check a model, its scripts and its mapping, without running it
     Check(ModelArgs),
     /// Compute the worst-case response times of a model's tasks and frames, without running it

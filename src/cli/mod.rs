@@ -3,6 +3,7 @@
 mod analyse;
 mod args;
 mod check;
+mod checkpoints;
 #[cfg_attr(not(feature = "cluster"), path = "no_cluster.rs")]
 mod cluster;
 mod command;
@@ -12,6 +13,7 @@ mod profile;
 mod progress;
 mod results;
 mod run;
+mod signals;
 mod starter;
 mod status;
 mod streams;
@@ -50,6 +52,7 @@ pub fn main_with(kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> ExitCode
                 None => run::run(&args, kinds, prepare),
             }
         }
+        Command::Resume(args) => run::resume(&args, &kinds, prepare),
         Command::New { folder, template } => Status::of_text(starter::new(&folder, template, &kinds)),
         Command::Kinds { name: Some(name) } => Status::of_text(kinds.get(&name).map(starter::describe)),
         Command::Kinds { name: None } => {

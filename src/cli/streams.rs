@@ -1,15 +1,15 @@
 //! Writes a run's output as it comes, to the terminal and to the files of `--out`.
 
 use std::fmt::Display;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{io, thread};
 
-use anyhow::Result;
-use serde::Serialize;
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
 use tryst_common::results::PRINT;
 use tryst_common::rounding::tidy_text;
 use tryst_common::value::Json;
@@ -54,12 +54,50 @@ fn lock(writers: &Mutex<Writers>) -> MutexGuard<'_, Writers> {
     writers.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Locks the folder, and removes an earlier run's files so that they cannot be taken for this run's.
-fn lock_and_clear(folder: &Path) -> Result<()> {
-    folder_lock::exclusive(folder)?;
-    let mut stale = OwnFile::OF_A_RUN.to_vec();
-    // An earlier run's exports are stale too. A user's file with such a name can stay, since a run never
-    // writes it.
+/// How many bytes each file of the output has, if it is written.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Lengths {
+    records: Option<u64>,
+    events: Option<u64>,
+    timeline: Option<u64>,
+}
+
+impl Lengths {
+    fn by_file(self) -> [(OwnFile, Option<u64>); 3] {
+        [(OwnFile::Records, self.records), (OwnFile::Events, self.events), (OwnFile::Timeline, self.timeline)]
+    }
+
+    /// Fails unless the folder's files are tryst's own, and at least so long.
+    pub fn check(self, folder: &Path) -> Result<()> {
+        for (file, length) in self.by_file() {
+            let Some(length) = length else { continue };
+            let is_whole = file.is_in(folder)? && fs::metadata(folder.join(file.name()))?.len() >= length;
+            ensure!(is_whole, "`{}` has lost output that came before it", file.name());
+        }
+        Ok(())
+    }
+}
+
+/// A handle on the files of the output, for checkpoints.
+pub struct Files(Arc<Mutex<Writers>>);
+
+impl Files {
+    /// Puts all the output so far on the disk.
+    pub fn make_durable(&self) -> io::Result<Lengths> {
+        let Writers { records, events, timeline, .. } = &mut *lock(&self.0);
+        let length = |file: &mut Option<BufWriter<File>>| {
+            let Some(file) = file else { return io::Result::Ok(None) };
+            file.flush()?;
+            file.get_ref().sync_data()?;
+            Ok(Some(file.get_ref().metadata()?.len()))
+        };
+        Ok(Lengths { records: length(records)?, events: length(events)?, timeline: length(timeline)? })
+    }
+}
+
+/// Removes these files, and the exports of an earlier run, so that they cannot be taken for this run's.
+fn clear(folder: &Path, mut stale: Vec<OwnFile>) -> Result<()> {
+    // A user's file with the name of an export can stay, since a run never writes it.
     for export in OwnFile::EXPORTS {
         if export.is_in(folder)? {
             stale.push(export);
@@ -72,6 +110,14 @@ fn lock_and_clear(folder: &Path) -> Result<()> {
     stale.iter().try_for_each(|file| file.remove(folder))
 }
 
+/// Opens a file of the output to go on at this length.
+fn reopen(folder: &Path, file: OwnFile, length: u64) -> Result<BufWriter<File>> {
+    let path = folder.join(file.name());
+    let opened =
+        File::options().append(true).open(&path).and_then(|file| file.set_len(length).map(|()| file));
+    Ok(BufWriter::new(opened.with_context(|| format!("cannot write `{}`", path.display()))?))
+}
+
 fn write_line(file: &mut impl Write, line: &impl Serialize) -> io::Result<()> {
     serde_json::to_writer(&mut *file, line)?;
     file.write_all(b"\n")
@@ -80,21 +126,42 @@ fn write_line(file: &mut impl Write, line: &impl Serialize) -> io::Result<()> {
 impl Streams {
     /// Opens the destinations. With `--out`, this removes the earlier run from that folder.
     pub fn open(args: &OutputArgs, traces: bool) -> Result<Self> {
+        let mut files = [None, None, None];
+        if let Some(folder) = &args.out {
+            folder_lock::exclusive(folder)?;
+            // The checkpoints go first, so that none outlasts the output that it stands on.
+            clear(folder, [&OwnFile::CHECKPOINTS[..], &OwnFile::OF_A_RUN].concat())?;
+            let traced = |file: OwnFile| traces.then(|| file.create(folder)).transpose();
+            files = [
+                Some(OwnFile::Records.create(folder)?),
+                traced(OwnFile::Events)?,
+                traced(OwnFile::Timeline)?,
+            ];
+        }
+        Ok(Self::of_files(args, traces, files))
+    }
+
+    /// Opens the destinations of a run that is resumed, and drops what it wrote after its checkpoint. The folder must
+    /// be locked.
+    pub fn reopen(args: &OutputArgs, folder: &Path, lengths: Lengths) -> Result<Self> {
+        clear(folder, vec![OwnFile::Summary, OwnFile::Graph, OwnFile::Report])?;
+        let [records, events, timeline] = lengths
+            .by_file()
+            .map(|(file, length)| length.map(|length| reopen(folder, file, length)).transpose());
+        Ok(Self::of_files(args, lengths.events.is_some(), [records?, events?, timeline?]))
+    }
+
+    fn of_files(
+        args: &OutputArgs,
+        traces: bool,
+        [records, events, timeline]: [Option<BufWriter<File>>; 3],
+    ) -> Self {
         let terminal: Box<dyn Write + Send> = if args.json {
             Box::new(ClearsProgress(io::stderr()))
         } else {
             Box::new(ClearsProgress(io::stdout()))
         };
-        let mut writers =
-            Writers { terminal: BufWriter::new(terminal), records: None, events: None, timeline: None };
-        if let Some(folder) = &args.out {
-            lock_and_clear(folder)?;
-            writers.records = Some(OwnFile::Records.create(folder)?);
-            if traces {
-                writers.events = Some(OwnFile::Events.create(folder)?);
-                writers.timeline = Some(OwnFile::Timeline.create(folder)?);
-            }
-        }
+        let writers = Writers { terminal: BufWriter::new(terminal), records, events, timeline };
         let writers = Arc::new(Mutex::new(writers));
         let weak_writers = Arc::downgrade(&writers);
         thread::spawn(move || {
@@ -103,12 +170,11 @@ impl Streams {
                 thread::sleep(FLUSH_INTERVAL);
             }
         });
-        Ok(Self {
-            writers,
-            folder: args.out.clone(),
-            shows_records: args.out.is_none() && !args.json,
-            traces,
-        })
+        Self { writers, folder: args.out.clone(), shows_records: args.out.is_none() && !args.json, traces }
+    }
+
+    pub fn files(&self) -> Files {
+        Files(self.writers.clone())
     }
 
     pub fn flush(&self) -> io::Result<()> {

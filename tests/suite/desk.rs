@@ -53,13 +53,20 @@ impl Desk {
     pub fn contents(&self, folder: &str) -> BTreeMap<String, String> {
         let files = self.path(folder).read_dir().unwrap().map(Result::unwrap);
         files
-            .map(|file| (file.file_name().into_string().unwrap(), fs::read_to_string(file.path()).unwrap()))
+            .map(|file| {
+                (
+                    file.file_name().into_string().unwrap(),
+                    String::from_utf8_lossy(&fs::read(file.path()).unwrap()).into(),
+                )
+            })
             .collect()
     }
 
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_tryst"));
         command.args(line.split_whitespace()).current_dir(self.path(""));
+        // The user's own key stays as it is.
+        command.env("XDG_STATE_HOME", env!("CARGO_TARGET_TMPDIR"));
         command
     }
 

@@ -3,6 +3,7 @@
 mod actor_api;
 mod architecture;
 mod backlog;
+mod checkpoints;
 mod cluster_config;
 mod comfort;
 mod command;

@@ -1,6 +1,7 @@
 //! Runs a model in one process, or on the real director and nodes over a network that a seed delays and
 //! interleaves.
 
+pub mod checkpoints;
 pub mod parties;
 mod transcripts;
 

@@ -4,9 +4,10 @@ use tryst::{Kinds, Loader, Mistake, Model};
 use tryst_coordinator::Placement;
 
 pub use crate::desk::*;
+use crate::network::checkpoints::{Tally, check_checkpoints};
 use crate::network::{Run, across_nodes, check_without_events, in_one_process};
 
-/// Runs a model in one process and on several nodes, and insists on one result.
+/// Runs a model in one process, on several nodes and through checkpoints, and insists on one result.
 pub fn everywhere(model: &Model) -> Run {
     let alone = in_one_process(model);
     for (nodes, placement) in
@@ -15,6 +16,9 @@ pub fn everywhere(model: &Model) -> Run {
         assert_eq!(across_nodes(model, nodes, placement, 1), alone, "differs on {nodes} nodes");
     }
     check_without_events(model, &alone, 2, 1);
+    for seed in 0..2 {
+        check_checkpoints(model, &alone, seed, &mut Tally::default());
+    }
     alone
 }
 

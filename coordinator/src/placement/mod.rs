@@ -63,6 +63,8 @@ pub fn set_up(model: Arc<Model>, nodes: u32, homes: Vec<NodeId>, allows_islands:
         profiles: false,
         times_solvers: false,
         channel_ids: None,
+        saved: None,
+        pause_after: None,
     }
 }
 

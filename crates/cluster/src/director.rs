@@ -94,7 +94,7 @@ impl Assignment<'_> {
         let nodes = run.attempt.as_ref().context("no attempt")?.nodes.len() as u32;
         let mut plan = Plan::new(model, placement, nodes).watched_by(watcher);
         let mut replay = Replay::new(&mut output, run.mark);
-        let mut director = plan.director(&replay);
+        let mut director = plan.director(&mut replay);
         let written = match plan.direct(&mut director, transport, interrupt, &mut replay).await {
             Ok(()) => Ok(()),
             Err(LoopError::Output(error)) => Err(error),

@@ -9,7 +9,8 @@
 use std::collections::VecDeque;
 
 use anyhow::{Context, Result, ensure};
-use tryst_node::api::{Actor, Choice, Kind, ParamError, Params, Port, Random, Value};
+use serde::{Deserialize, Serialize};
+use tryst_node::api::{Actor, Choice, Kind, ParamError, Params, Port, Random, SamplesHandle, Value};
 
 /// A router's sides are numbered as in these lists.
 const OUTPUTS: [&str; 4] = ["to_east", "to_west", "to_south", "to_north"];
@@ -35,10 +36,11 @@ pub fn mesh_router() -> Kind {
         .outputs(&["to_east?", "to_west?", "to_south?", "to_north?", "out?"])
         .params(&["side", "load", "depth"])
         .events(&[])
-        .about("A router of a network-on-chip, with XY routing and credits, for a core's packets or random traffic.")
+        .saves_state()
+.about("A router of a network-on-chip, with XY routing and credits, for a core's packets or random traffic.")
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct Mesh {
     /// The number of routers in a row, and in a column.
     side: i64,
@@ -61,6 +63,7 @@ impl Mesh {
     }
 }
 
+#[derive(Serialize, Deserialize)]
 struct Router {
     mesh: Mesh,
     column: i64,
@@ -73,6 +76,20 @@ struct Router {
     credits: [usize; SIDES],
     /// The packets that have been switched to each side and have not left yet.
     departing: [VecDeque<Value>; SIDES],
+    cycle: i64,
+    /// The words of the present cycle that have not been sent.
+    words: [i64; SIDES],
+    /// Once the cycle's flits are switched: how many of its sends, and then of its receives, are done.
+    transfers: Option<usize>,
+}
+
+/// A router's ports and its statistic.
+struct Wiring {
+    /// Each side that has a neighbour, with the ports to it and from it.
+    neighbours: Vec<(usize, Port, Port)>,
+    from_core: Option<Port>,
+    to_core: Option<Port>,
+    latency: SamplesHandle,
 }
 
 fn flit(column: i64, row: i64, cycle: i64) -> i64 {
@@ -229,11 +246,13 @@ async fn run(mut actor: Actor, mesh: Mesh) -> Result<()> {
             neighbours.push((way, actor.port(OUTPUTS[way])?, actor.port(INPUTS[way])?));
         }
     }
-    let from_core = actor.optional_port("in");
-    let to_core = actor.optional_port("out");
-    let has_core = from_core.is_some() || to_core.is_some();
-    let latency = actor.samples_handle(&format!("{}.latency", actor.group()));
-    let mut router = Router {
+    let wiring = Wiring {
+        neighbours,
+        from_core: actor.optional_port("in"),
+        to_core: actor.optional_port("out"),
+        latency: actor.samples_handle(&format!("{}.latency", actor.group())),
+    };
+    let mut router = actor.restored()?.unwrap_or_else(|| Router {
         mesh,
         column,
         row,
@@ -241,28 +260,49 @@ async fn run(mut actor: Actor, mesh: Mesh) -> Result<()> {
         packets: Default::default(),
         credits: [depth, depth, depth, depth, usize::MAX],
         departing: Default::default(),
-    };
-    for cycle in 0i64.. {
-        if has_core {
-            router.serve_core(&mut actor, from_core, to_core, cycle).await?;
-        }
-        router.make_background_traffic(actor.random(), cycle);
-        let words = router.switch(cycle);
-        let arrived = words[LOCAL];
-        if arrived & FLIT != 0 {
-            ensure!(
-                arrived & PACKET == 0 || to_core.is_some(),
-                "a packet has come for it, but its `out` has no channel"
-            );
-            actor.add_sample(&latency, (cycle - ((arrived & !PACKET) >> BIRTH)) as f64)?;
-        }
-        for &(way, output, _) in &neighbours {
-            actor.send(output, router.write(way, words[way])).await?;
-        }
-        for &(way, _, input) in &neighbours {
-            let message = actor.recv(input).await?;
-            router.read(way, message)?;
-        }
+        cycle: 0,
+        words: [0; SIDES],
+        transfers: None,
+    });
+    while let Err(error) = take_cycles(&mut actor, &mut router, &wiring).await {
+        actor.save(error, &router)?;
     }
     Ok(())
+}
+
+async fn take_cycles(actor: &mut Actor, router: &mut Router, wiring: &Wiring) -> Result<()> {
+    let &Wiring { ref neighbours, from_core, to_core, ref latency } = wiring;
+    loop {
+        let cycle = router.cycle;
+        if router.transfers.is_none() {
+            if from_core.is_some() || to_core.is_some() {
+                router.serve_core(actor, from_core, to_core, cycle).await?;
+            }
+            router.make_background_traffic(actor.random(), cycle);
+            router.words = router.switch(cycle);
+            let arrived = router.words[LOCAL];
+            if arrived & FLIT != 0 {
+                ensure!(
+                    arrived & PACKET == 0 || to_core.is_some(),
+                    "a packet has come for it, but its `out` has no channel"
+                );
+                actor.add_sample(latency, (cycle - ((arrived & !PACKET) >> BIRTH)) as f64)?;
+            }
+        }
+        let mut done = router.transfers.unwrap_or(0);
+        while let Some(&(way, output, _)) = neighbours.get(done) {
+            router.transfers = Some(done);
+            let word = std::mem::take(&mut router.words[way]);
+            actor.send(output, router.write(way, word)).await?;
+            done += 1;
+        }
+        while let Some(&(way, _, input)) = neighbours.get(done - neighbours.len()) {
+            router.transfers = Some(done);
+            let message = actor.recv(input).await?;
+            router.read(way, message)?;
+            done += 1;
+        }
+        router.transfers = None;
+        router.cycle += 1;
+    }
 }

@@ -23,6 +23,7 @@ pub fn store() -> Kind {
 fn kind(name: &str, sort: ResourceSort) -> Kind {
     Kind::configured(name, move |params| ResourceSpec::read(sort, params), Actor::serve_users)
         .serves_users()
+        .saves_state()
         .inputs(&[])
         .events(&[])
 }

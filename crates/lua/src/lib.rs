@@ -13,7 +13,7 @@
 //! | `vm` | Lua itself, made deterministic and put behind a safe interface |
 //!
 //! The binding copies no behaviour: it reads arguments, asks the kernel or a state machine of `tryst-node`, and
-//! pushes the results. Unsafe code is denied outside `vm`, but for three small modules that are marked.
+//! pushes the results. Unsafe code is denied outside `vm`, but for four small modules that are marked.
 //! `scripts/valgrind.sh` runs the tests under a memory checker.
 #![deny(unsafe_code)]
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]

@@ -10,7 +10,7 @@ use tryst_common::results::End;
 use tryst_common::rungs;
 use tryst_common::setup::Setup;
 use tryst_common::wire::{Address, MOST_NODES, Message};
-use tryst_coordinator::{Director, MOST_ACTORS_OF_A_NODE, Observer, Placement};
+use tryst_coordinator::{Director, MOST_ACTORS_OF_A_NODE, Placement};
 use tryst_node::Interrupt;
 
 use crate::clock::monotonic;
@@ -100,9 +100,9 @@ impl<'a> Plan<'a> {
         self.setup.placement.clone()
     }
 
-    /// A director at time 0, for one attempt whose output goes to this observer.
-    pub fn director(&mut self, observer: &dyn Observer) -> Director {
-        self.setup.list_events(observer.wants_events());
+    /// A director for one attempt whose output goes to `replay`. It starts from the last checkpoint, or at time 0.
+    pub fn director(&mut self, replay: &mut Replay) -> Director {
+        replay.rewind(&mut self.setup);
         self.model.director(&self.setup)
     }
 
@@ -129,13 +129,13 @@ impl<'a> Plan<'a> {
         loop {
             match self.direct_setup(director, transport, interrupt, replay).await? {
                 Exit::Over => return Ok(()),
+                Exit::NotRestored => {}
                 Exit::TooSlow => self.move_to_one_node(),
                 Exit::Overshot(end) => {
                     self.setup.islands.iter_mut().for_each(|islands| islands.known_end = Some(end))
                 }
             }
             *director = self.director(replay);
-            replay.rewind();
         }
     }
 
@@ -166,7 +166,7 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// Sends the workers the present setup, and directs them from time 0.
+    /// Sends the workers the present setup, and directs them from its start.
     async fn direct_setup(
         &mut self,
         director: &mut Director,
@@ -188,11 +188,17 @@ impl<'a> Plan<'a> {
             )?;
             transport.flush().await?;
         }
+        // The state may be large, and is read again if it is needed again.
+        self.setup.saved = None;
         let mut next_tick = transport.now();
         let mut trial = self.setup.is_spread().then(|| Trial::new(self.setup.nodes, next_tick));
         let mut is_too_slow = false;
         let mut rung_timer = RungTimer::default();
         while !director.is_over() {
+            if director.is_saving() && !is_too_slow {
+                replay.attend_halt(director).map_err(LoopError::Output)?;
+                trial.iter_mut().for_each(Trial::note_halt);
+            }
             let mut is_new_rung = false;
             while let Some((node, message)) = director.poll_message() {
                 is_new_rung |= matches!(message, Message::Command(_) | Message::Close { .. });
@@ -216,6 +222,7 @@ impl<'a> Plan<'a> {
 
             let Some(received) = transport.receive_until(next_tick).await? else {
                 next_tick = transport.now() + TICK;
+                replay.ask_if_due(director);
                 self.tick(director, transport, interrupt, trial.as_mut())?;
                 continue;
             };
@@ -245,6 +252,7 @@ impl<'a> Plan<'a> {
         }
         Ok(match director.overshot_end() {
             _ if interrupt.is_raised() || director.is_aborted() => Exit::Over,
+            _ if replay.discard_if_refused(director) => Exit::NotRestored,
             Some(end) => Exit::Overshot(end),
             None if is_too_slow => Exit::TooSlow,
             None => Exit::Over,
@@ -298,6 +306,8 @@ impl<'a> Plan<'a> {
 /// Why the loop over one setup ended.
 enum Exit {
     Over,
+    /// The checkpoint could not be loaded.
+    NotRestored,
     /// The trial found that one node would be faster.
     TooSlow,
     /// Islands may have run past this end, and must run again up to it.

@@ -15,7 +15,8 @@
 //! [`threads`] runs those two loops on the threads of one process, and [`watched`] decides when `tryst run` does so.
 //!
 //! The tests run the same loops on a simulated network. After a fault, [`replay`] lets a new attempt
-//! go over the output that has been delivered. [`watch`], [`standstill`] and [`meters`] observe a run.
+//! go over the output that has been delivered, from the last [`checkpoint`].
+//! [`watch`], [`standstill`] and [`meters`] observe a run.
 //!
 //! The feature `network` adds all that needs tokio, ZeroMQ or Prometheus:
 //!
@@ -23,6 +24,8 @@
 //! |---|---|
 //! | `sockets`, `socket_folder` | the transport over ZeroMQ |
 //! | `seal` | authenticates what crosses TCP |
+//! | `checkpoint_file` | a checkpoint as it is stored |
+//! | `key` | the secret that seals those, and that the members of a cluster share |
 //! | `child` | starts a director or a worker as a process, and notices its death |
 //! | `workers` | `tryst run --nodes`: a run on this machine's worker processes |
 //! | `hosting` | a worker that runs several nodes, on threads |
@@ -31,6 +34,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+pub mod checkpoint;
 mod clock;
 mod crew;
 pub mod director_loop;
@@ -49,9 +53,13 @@ pub mod watched;
 pub mod worker_loop;
 
 #[cfg(feature = "network")]
+pub mod checkpoint_file;
+#[cfg(feature = "network")]
 pub mod child;
 #[cfg(feature = "network")]
 mod hosting;
+#[cfg(feature = "network")]
+pub mod key;
 #[cfg(feature = "network")]
 pub mod monitor;
 #[cfg(feature = "network")]

@@ -5,7 +5,7 @@
 //! forged, changed, left out, or replayed on this connection or another. Nothing is encrypted.
 
 use bincode::config::standard;
-use blake3::{Hash, Hasher};
+use blake3::Hash;
 use serde::{Deserialize, Serialize};
 use tryst_common::wire::Epoch;
 
@@ -30,28 +30,7 @@ pub struct Link {
     pub serial: u64,
 }
 
-/// A secret key. It has no `Debug`, so that no log can show it.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Key([u8; blake3::KEY_LEN]);
-
-impl Key {
-    /// The key of a cluster whose members share this secret.
-    pub fn derive(secret: &[u8]) -> Self {
-        Self(blake3::derive_key("tryst cluster key, format 1", secret))
-    }
-
-    /// A code over the parts, which is valid for this purpose only.
-    ///
-    /// The parts are joined without separators, so only the last may vary in length.
-    pub fn sign(&self, purpose: &str, parts: &[&[u8]]) -> Hash {
-        let mut hasher = Hasher::new_keyed(&self.0);
-        hasher.update(purpose.as_bytes()).update(&[0]);
-        for part in parts {
-            hasher.update(part);
-        }
-        hasher.finalize()
-    }
-}
+pub use crate::key::Key;
 
 /// Signs the frames of one connection at its sender, or checks them at its receiver.
 pub struct Seal {
@@ -63,7 +42,7 @@ pub struct Seal {
 
 impl Seal {
     fn new(key: &Key, link: &[u8]) -> Self {
-        Self { key: Key(key.sign("frames", &[link]).into()), frames: 0 }
+        Self { key: Key::derive(key.sign("frames", &[link]).as_bytes()), frames: 0 }
     }
 
     /// The sender's end, and the ZeroMQ identity to connect under.

@@ -14,6 +14,7 @@ use tryst_semantics::steering::Path;
 
 use crate::clock::monotonic;
 use crate::model::{Model, ModelInternals};
+use crate::replay::Replay;
 
 /// How many processes a node resumes before its loop checks for a pause or for messages.
 pub(crate) const SLICE: usize = 4096;
@@ -76,17 +77,11 @@ impl Simulation {
         Self::of_setup(model, &pausable_setup(model), Interrupt::default())
     }
 
-    /// Prepares a run that will not be paused.
-    pub(crate) fn without_pauses(
-        model: &Model,
-        interrupt: Interrupt,
-        observer: &dyn Observer,
-    ) -> Result<Self> {
-        Self::of_setup(
-            model,
-            &island_setup(model, observer).unwrap_or_else(|| pausable_setup(model)),
-            interrupt,
-        )
+    /// Prepares a run that halts only for checkpoints, and whose output goes to `replay`.
+    pub(crate) fn without_pauses(model: &Model, interrupt: Interrupt, replay: &mut Replay) -> Result<Self> {
+        let mut setup = island_setup(model, replay).unwrap_or_else(|| pausable_setup(model));
+        replay.rewind(&mut setup);
+        Self::of_setup(model, &setup, interrupt)
     }
 
     fn of_setup(model: &Model, setup: &Setup, interrupt: Interrupt) -> Result<Self> {
@@ -132,7 +127,7 @@ impl Simulation {
         if !self.has_started
             && let Some(setup) = island_setup(&self.model, observer)
         {
-            self.node.become_island(&setup);
+            self.node.become_island(&setup)?;
             self.director = self.model.director(&setup);
         }
         while self.resume(observer)? == Progress::Paused {}
@@ -201,12 +196,13 @@ impl Simulation {
         self.node.time_solvers();
     }
 
-    /// Runs until another thread has set the flag, and gives the progress then. Gives `None` once the run is over.
+    /// Runs until another thread has set the flag or the run halts, and gives the progress then. Gives `None` once the
+    /// run is over.
     pub(crate) fn run_until_set(
         &mut self,
         flag: &AtomicBool,
         observer: &mut dyn Observer,
-    ) -> Result<Option<progress::Progress>> {
+    ) -> std::io::Result<Option<progress::Progress>> {
         self.has_started = true;
         while !self.director.is_over() {
             let is_set = take_flag(flag);
@@ -214,11 +210,25 @@ impl Simulation {
                 self.node.recall();
             }
             self.exchange(observer)?;
-            if is_set {
+            if is_set || self.director.is_saving() {
                 return Ok(Some(self.director.progress()));
             }
         }
         Ok(None)
+    }
+
+    /// Takes the checkpoint for which the run has halted, or asks for one that is due.
+    pub(crate) fn follow_checkpoints(&mut self, replay: &mut Replay) -> std::io::Result<()> {
+        if self.director.is_saving() {
+            return replay.attend_halt(&mut self.director);
+        }
+        replay.ask_if_due(&mut self.director);
+        Ok(())
+    }
+
+    /// For a run that is over.
+    pub(crate) fn into_director(self) -> Director {
+        self.director
     }
 
     /// The few actors that have run last.
@@ -226,9 +236,12 @@ impl Simulation {
         self.node.busy_actors(self.time())
     }
 
-    /// Whether the run's end has been decided or asked for.
+    /// Whether the run's end has been decided or asked for, or it has halted.
     pub(crate) fn is_ending(&self) -> bool {
-        self.director.is_closing() || self.director.is_over() || self.interrupt.is_raised()
+        self.director.is_closing()
+            || self.director.is_saving()
+            || self.director.is_over()
+            || self.interrupt.is_raised()
     }
 }
 

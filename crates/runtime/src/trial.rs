@@ -83,6 +83,11 @@ impl Trial {
         self.delivering += time;
     }
 
+    /// A checkpoint keeps the nodes from working, so the comparison begins anew after it.
+    pub fn note_halt(&mut self) {
+        self.baseline = None;
+    }
+
     /// Takes one node's answer to a poll. After the last, it gives what they have shown.
     pub fn take_answer(&mut self, busy_micros: u64, now: Instant) -> Option<Finding> {
         self.answers += 1;

@@ -10,12 +10,12 @@ use anyhow::Result;
 use tryst_common::model;
 use tryst_common::setup::Setup;
 use tryst_common::wire::MOST_NODES;
-use tryst_coordinator::{Observer, Outcome, Placement};
+use tryst_coordinator::Placement;
 use tryst_node::{Interrupt, MemoryWatch, Watchdog};
 
 use crate::director_loop::Plan;
 use crate::model::{Model, ModelInternals};
-use crate::replay::{AttemptEnd, Mark, Replay};
+use crate::replay::{AttemptEnd, Replay};
 use crate::simulation::{DIRECTOR_MEMORY, Simulation};
 use crate::spreading::Spreading;
 use crate::standstill::WARN_AFTER;
@@ -56,40 +56,38 @@ pub struct Finished {
 }
 
 enum OnOneThread {
-    Ended(Box<Outcome>),
+    Ended(Box<AttemptEnd>),
+    /// Its checkpoint could not be loaded.
+    NotRestored,
     /// It is to start afresh with this setup.
     Spreads(Setup),
 }
 
 impl WatchedRun<'_> {
     /// Runs the model to its end.
-    pub fn run(mut self, observer: &mut dyn Observer) -> Result<Finished> {
+    pub fn run(mut self, replay: &mut Replay) -> Result<Finished> {
         let mut advice = None;
         if let Some(threads @ 2..) = self.threads {
             let plan = Plan::new(self.model, self.placement, threads);
             if plan.nodes() > 1 {
-                return self.run_on_threads(plan, &mut Replay::new(observer, Mark::default()));
+                return self.run_on_threads(plan, replay);
             }
             advice = plan.advice;
         }
         let cores =
             || thread::available_parallelism().map_or(1, |cores| (cores.get() as u32).min(MOST_NODES));
-        let spreading = self.threads.is_none().then(|| Spreading::new(self.model, cores())).flatten();
-        let mut replay = Replay::new(observer, Mark::default());
-        let on_one_thread = match spreading {
-            Some(_) => self.run_on_one_thread(spreading, &mut replay)?,
-            None => self.run_on_one_thread(None, replay.observer())?,
-        };
-        match on_one_thread {
-            OnOneThread::Ended(outcome) => {
-                let end = AttemptEnd::Completed(*outcome);
-                Ok(Finished { end, threads: 1, placement: self.placement, advice })
-            }
-            OnOneThread::Spreads(setup) => {
-                replay.rewind();
-                self.placement = Placement::Auto;
-                let plan = Plan::of_setup(self.model, setup, true);
-                self.run_on_threads(plan, &mut replay)
+        loop {
+            let spreading = self.threads.is_none().then(|| Spreading::new(self.model, cores())).flatten();
+            match self.run_on_one_thread(spreading, replay)? {
+                OnOneThread::Ended(end) => {
+                    return Ok(Finished { end: *end, threads: 1, placement: self.placement, advice });
+                }
+                OnOneThread::NotRestored => {}
+                OnOneThread::Spreads(setup) => {
+                    self.placement = Placement::Auto;
+                    let plan = Plan::of_setup(self.model, setup, true);
+                    return self.run_on_threads(plan, replay);
+                }
             }
         }
     }
@@ -104,10 +102,10 @@ impl WatchedRun<'_> {
     fn run_on_one_thread(
         &mut self,
         mut spreading: Option<Spreading>,
-        observer: &mut dyn Observer,
+        replay: &mut Replay,
     ) -> Result<OnOneThread> {
         let Self { model, interrupt, watcher, warn, .. } = self;
-        let mut simulation = Simulation::without_pauses(model, interrupt.clone(), observer)?;
+        let mut simulation = Simulation::without_pauses(model, interrupt.clone(), replay)?;
         if self.times_solvers {
             simulation.time_solvers();
         }
@@ -126,7 +124,17 @@ impl WatchedRun<'_> {
             let (flag, watchdog, warn) = (Arc::downgrade(&is_requested), watchdog.clone(), *warn);
             move || request_watching(&flag, &watchdog, &spec, warn)
         });
-        while let Some(progress) = simulation.run_until_set(&is_requested, observer)? {
+        // Following the output costs time, and is of use only to a run that may start again.
+        let may_start_again = spreading.is_some() || replay.has_checkpoints();
+        let output = loop {
+            let observer = if may_start_again { &mut *replay } else { replay.observer() };
+            let progress = match simulation.run_until_set(&is_requested, observer) {
+                Ok(Some(progress)) => progress,
+                ended => break ended.map(drop),
+            };
+            if let Err(error) = simulation.follow_checkpoints(replay) {
+                break Err(error);
+            }
             if watcher.on_progress(&progress) {
                 watcher.on_busy_actors(simulation.busy_actors());
             }
@@ -136,9 +144,13 @@ impl WatchedRun<'_> {
             {
                 return Ok(OnOneThread::Spreads(setup));
             }
-        }
+        };
         drop(memory);
-        Ok(OnOneThread::Ended(Box::new(simulation.run(observer)?)))
+        let director = simulation.into_director();
+        if replay.discard_if_refused(&director) && !interrupt.is_raised() {
+            return Ok(OnOneThread::NotRestored);
+        }
+        Ok(OnOneThread::Ended(Box::new(replay.finish(director, output)?)))
     }
 }
 

@@ -1,4 +1,4 @@
-//! A run on worker processes of this machine. If one is lost, all are started again and the run is replayed.
+//! A run on worker processes of this machine. If one is lost, all are started again from the last checkpoint.
 
 use std::time::Duration;
 use std::{io, thread};
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 use tryst_common::model::NodeId;
 use tryst_common::wire::{Address, Epoch};
-use tryst_coordinator::{Director, Observer};
+use tryst_coordinator::Director;
 use tryst_node::{Interrupt, MemoryWatch, Registry, Watchdog};
 
 use crate::child::{Child, Fault, GRACE, Parent};
@@ -20,7 +20,7 @@ use crate::director_loop::{LoopError, Plan};
 use crate::hosting;
 use crate::meters::Meter;
 use crate::monitor::Metrics;
-use crate::replay::{AttemptEnd, Mark, RETRIES, Replay};
+use crate::replay::{AttemptEnd, RETRIES, Replay};
 use crate::simulation::SLICE;
 use crate::socket_folder::SocketFolder;
 use crate::sockets::{SocketConfig, Sockets, runtime};
@@ -57,22 +57,23 @@ impl Workers<'_> {
     pub fn run(
         &self,
         plan: &mut Plan,
-        observer: &mut dyn Observer,
+        replay: &mut Replay,
         mut on_replay: impl FnMut(&Fault),
     ) -> io::Result<AttemptEnd> {
         SocketFolder::remove_abandoned();
         let mut epoch = Epoch::default();
-        let mut delivered = Mark::default();
+
         let mut retries = 0;
         loop {
             epoch.attempt += 1;
-            let mut replay = Replay::new(observer, delivered);
-            let mut director = plan.director(&replay);
-            let fault = match runtime()?.block_on(self.attempt(epoch, plan, &mut director, &mut replay)) {
+            let mut director = plan.director(replay);
+            let fault = match runtime()?.block_on(self.attempt(epoch, plan, &mut director, replay)) {
                 Ok(output) => return replay.finish(director, output),
                 Err(fault) => fault,
             };
-            delivered = replay.delivered();
+            if replay.take_has_saved() {
+                retries = 0;
+            }
             if self.interrupt.is_raised() {
                 return director.finish(&mut ()).map(AttemptEnd::Completed);
             }

@@ -40,7 +40,7 @@ use crate::random::{Random, named_stream, seeded_stream};
 pub struct Actor {
     pub(super) process: ProcessHandle,
     /// Made at the first draw, since many actors never draw.
-    random: Option<Box<Random>>,
+    pub(super) random: Option<Box<Random>>,
 }
 
 /// The seed of all of an actor's random streams.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, ensure};
+use serde::{Deserialize, Serialize};
 use tryst_common::mapping::Name;
 use tryst_common::mistake;
 use tryst_common::value::Value;
@@ -10,6 +11,7 @@ use tryst_common::value::Value;
 use crate::kernel::{Kernel, Pid};
 
 /// A value that a firing has taken.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Input {
     pub port: Arc<str>,
     pub value: Value,
@@ -17,7 +19,7 @@ pub(super) struct Input {
 }
 
 /// A firing's inputs and outputs. A script's calls of `recv` and `send` use these while it fires.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Exchange {
     /// The last value from each input. They are the value of `FIRE_BEGIN`, so that costs can depend on them.
     pub(super) inputs: Vec<Input>,

@@ -4,6 +4,8 @@ use std::cell::{Cell, OnceCell};
 use std::mem::take;
 
 use anyhow::Result;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use tryst_common::mapping::RETRY;
 use tryst_common::model::{DISPATCH, DONE};
 use tryst_common::value::Value;
@@ -61,6 +63,7 @@ pub trait Fire {
 /// What [`Fire`]'s methods can see and do.
 pub struct Firing {
     firings: Firings,
+    is_on_platform: bool,
     /// How `FIRE_BEGIN` was notified. Few actors ask, so it becomes `partner` only for those that do.
     beginning: Cell<Vec<Notification>>,
     partner: OnceCell<Option<Notified>>,
@@ -141,10 +144,15 @@ impl Firing {
         !self.firings.exchange.outputs.is_empty()
     }
 
-    async fn send_outputs(&mut self) -> Result<()> {
-        for (port, value) in take(&mut self.firings.exchange.outputs) {
-            self.firings.actor.send(&*port, value).await?;
+    /// `sent` counts the outputs that have been sent already.
+    async fn send_outputs(&mut self, sent: &mut usize) -> Result<()> {
+        let Firings { actor, exchange, .. } = &mut self.firings;
+        while let Some((port, value)) = exchange.outputs.get_mut(*sent) {
+            actor.send(&**port, take(value)).await?;
+            *sent += 1;
         }
+        exchange.outputs.clear();
+        *sent = 0;
         Ok(())
     }
 
@@ -182,40 +190,120 @@ impl Actor {
 
     /// Goes on as a firing actor, until [`Fire::postfire`] gives `false`.
     pub async fn fire_repeatedly(self, mut body: impl Fire) -> Result<()> {
-        let is_on_platform = self.is_on_platform();
-        let is_resumable = self.with_group(|group| group.resumable) || body.is_resumable();
-        let mut firing =
-            Firing { firings: Firings::new(self), beginning: Cell::default(), partner: OnceCell::new() };
-        firing.firings.exchange.is_resumable = is_resumable;
+        let mut firing = Firing::new(Firings::new(self), &body);
+        firing.repeat(&mut body, &mut Cycle::default()).await
+    }
+
+    /// As [`Self::fire_repeatedly`], for a kind that [saves its state](super::Kind::saves_state), which is the part of
+    /// the body that `state` gives. A method that waits is called again after a checkpoint, as [`Self::save`] describes.
+    pub async fn fire_and_save<B: Fire, S: Serialize + DeserializeOwned>(
+        self,
+        mut body: B,
+        state: impl Fn(&mut B) -> &mut S,
+    ) -> Result<()> {
+        let mut firing = Firing::new(Firings::saved_by_caller(self), &body);
+        let mut cycle = Cycle::default();
+        let Firings { actor, exchange, awaited, .. } = &mut firing.firings;
+        if let Some(saved) = actor.restored()? {
+            let partner: Option<Notified>;
+            (cycle, *exchange, *awaited, partner, *state(&mut body)) = saved;
+            firing.partner = OnceCell::from(partner);
+        }
+        while let Err(error) = firing.repeat(&mut body, &mut cycle).await {
+            firing.partner();
+            let Firings { actor, exchange, awaited, .. } = &mut firing.firings;
+            let partner = firing.partner.get().and_then(Option::as_ref);
+            actor.save(error, &(&cycle, exchange, awaited, partner, state(&mut body)))?;
+        }
+        Ok(())
+    }
+}
+
+/// How far a firing actor has come in its cycle.
+#[derive(Default, Serialize, Deserialize)]
+struct Cycle {
+    phase: Phase,
+    /// The terms that a Ptides platform has given the firing.
+    terms: Value,
+    /// How many of the queued outputs have been sent.
+    sent: usize,
+    is_last: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+enum Phase {
+    #[default]
+    Taking,
+    Prefire,
+    Retrying,
+    Beginning,
+    Fire,
+    Ending,
+    Sending,
+    Postfire,
+    /// `postfire` may have queued further outputs.
+    SendingRest,
+}
+
+impl Firing {
+    fn new(mut firings: Firings, body: &impl Fire) -> Self {
+        firings.exchange.is_resumable =
+            firings.actor.with_group(|group| group.resumable) || body.is_resumable();
+        let is_on_platform = firings.actor.is_on_platform();
+        Self { firings, is_on_platform, beginning: Cell::default(), partner: OnceCell::new() }
+    }
+
+    /// Fires from where the cycle is, until the body has had its last firing.
+    async fn repeat(&mut self, body: &mut impl Fire, cycle: &mut Cycle) -> Result<()> {
         loop {
-            let mut terms = Value::Nil;
-            if is_on_platform {
-                terms = firing.take_from_platform().await?;
-            } else if firing.firings.has_ports() {
-                firing.firings.take_every_input().await?;
+            if cycle.phase == Phase::Taking {
+                if self.is_on_platform {
+                    cycle.terms = self.take_from_platform().await?;
+                } else if self.firings.has_ports() {
+                    self.firings.take_every_input().await?;
+                }
+                cycle.phase = Phase::Prefire;
             }
-            while !body.prefire(&mut firing).await? {
-                firing.firings.actor.wait_for_event(RETRY).await?;
+            if cycle.phase == Phase::Prefire {
+                cycle.phase = if body.prefire(self).await? { Phase::Beginning } else { Phase::Retrying };
             }
-
-            firing.beginning = firing.firings.propose_begin(terms).await?.into();
-            firing.partner.take();
-            body.fire(&mut firing).await?;
-            firing.firings.propose_end().await?;
-
-            if !is_on_platform && firing.has_outputs() {
-                firing.send_outputs().await?;
+            if cycle.phase == Phase::Retrying {
+                self.firings.actor.wait_for_event(RETRY).await?;
+                cycle.phase = Phase::Prefire;
+                continue;
             }
-            let goes_on = body.postfire(&mut firing).await?;
-            // `postfire` may have queued further outputs.
-            if is_on_platform {
-                firing.report_to_platform(!goes_on).await?;
-            } else if firing.has_outputs() {
-                firing.send_outputs().await?;
+            if cycle.phase == Phase::Beginning {
+                self.beginning = self.firings.propose_begin(take(&mut cycle.terms)).await?.into();
+                self.partner.take();
+                cycle.phase = Phase::Fire;
             }
-            if !goes_on {
+            if cycle.phase == Phase::Fire {
+                body.fire(self).await?;
+                cycle.phase = Phase::Ending;
+            }
+            if cycle.phase == Phase::Ending {
+                self.firings.propose_end().await?;
+                cycle.phase = Phase::Sending;
+            }
+            if cycle.phase == Phase::Sending {
+                if !self.is_on_platform && self.has_outputs() {
+                    self.send_outputs(&mut cycle.sent).await?;
+                }
+                cycle.phase = Phase::Postfire;
+            }
+            if cycle.phase == Phase::Postfire {
+                cycle.is_last = !body.postfire(self).await?;
+                cycle.phase = Phase::SendingRest;
+            }
+            if self.is_on_platform {
+                self.report_to_platform(cycle.is_last).await?;
+            } else if self.has_outputs() {
+                self.send_outputs(&mut cycle.sent).await?;
+            }
+            if cycle.is_last {
                 return Ok(());
             }
+            cycle.phase = Phase::Taking;
         }
     }
 }

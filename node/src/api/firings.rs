@@ -7,6 +7,7 @@ use std::mem::{replace, take};
 use std::sync::Arc;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 use tryst_common::mapping::{FIRE_BEGIN, FIRE_END, Matching};
 use tryst_common::model::PROCESS;
 use tryst_common::value::{Key, Table, Value};
@@ -14,6 +15,7 @@ use tryst_common::wire::Notification;
 
 use super::actor::Actor;
 use super::exchange::{Exchange, Input};
+use super::saving::Unsaved;
 use crate::kernel::{Kernel, Port, Proposal};
 
 /// The steps of a firing, for an actor that decides as it goes which inputs to take. An actor that takes one
@@ -51,11 +53,31 @@ pub struct Firings {
     has_operated: bool,
     /// The value of `FIRE_BEGIN` in a firing that has no input.
     no_inputs: Value,
+    /// The inputs that [`Self::take_every_input`] waits for.
+    pub(super) awaited: Awaited,
+    _unsaved: Option<Unsaved>,
+}
+
+/// Inputs that a firing waits for, each with its name.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) enum Awaited {
+    #[default]
+    Nothing,
+    /// The actor's only input.
+    Only(Arc<str>, Port),
+    /// One of several inputs.
+    One(Arc<str>, Port),
+    /// Several inputs, each of which has one channel.
+    Together(Vec<(Arc<str>, Port)>),
 }
 
 impl Firings {
-    /// Prepares for an actor's first firing.
+    /// Prepares for an actor's first firing. No checkpoint is taken while it exists.
     pub fn new(actor: Actor) -> Self {
+        Self { _unsaved: Some(actor.unsaved()), ..Self::saved_by_caller(actor) }
+    }
+
+    pub(super) fn saved_by_caller(actor: Actor) -> Self {
         let always_proposes = actor.with_group(|group| group.always_proposes);
         let is_mapped =
             |event| actor.with_kernel(|kernel, pid| kernel.is_mapped(kernel.actor_of(pid), event));
@@ -68,6 +90,8 @@ impl Firings {
             has_proposed: false,
             has_operated: true,
             no_inputs: Table::default().into(),
+            awaited: Awaited::Nothing,
+            _unsaved: None,
             actor,
         }
     }
@@ -176,43 +200,61 @@ impl Firings {
     /// Takes one value from every input. Inputs of one channel are taken together, in whatever order their
     /// values come, so that no order among the senders can block them.
     pub(super) async fn take_every_input(&mut self) -> Result<()> {
-        self.exchange.inputs.clear();
-        if let Some((name, port)) = self.actor.with_kernel(|kernel, pid| kernel.only_input(pid)) {
-            self.actor.idle();
-            let (value, channel) = self.actor.recv_numbered(port).await?;
-            self.exchange.inputs.push(Input { port: name, value, channel });
-            return Ok(());
+        if let Awaited::Nothing = self.awaited {
+            self.exchange.inputs.clear();
+            self.awaited = match self.actor.with_kernel(|kernel, pid| kernel.only_input(pid)) {
+                Some((name, port)) => Awaited::Only(name, port),
+                None => self.missing_inputs(),
+            };
         }
         // A change of topology can end a wait early, so the ports are listed anew after each.
         loop {
-            let mut narrow = Vec::new();
-            let mut first_wide = None;
-            self.actor.with_kernel(|kernel, pid| {
-                for (name, port, width) in kernel.inputs(pid) {
-                    if self.exchange.inputs.iter().any(|input| input.port == *name) {
-                        continue;
-                    } else if width == 1 {
-                        narrow.push((name.clone(), port));
-                    } else if first_wide.is_none() {
-                        first_wide = Some((name.clone(), port));
+            match self.awaited {
+                Awaited::Nothing => break,
+                Awaited::Only(_, port) | Awaited::One(_, port) => {
+                    self.actor.idle();
+                    let (value, channel) = self.actor.recv_numbered(port).await?;
+                    match take(&mut self.awaited) {
+                        Awaited::Only(port, _) => {
+                            self.exchange.inputs.push(Input { port, value, channel });
+                            return Ok(());
+                        }
+                        Awaited::One(port, _) => self.exchange.inputs.push(Input { port, value, channel }),
+                        Awaited::Nothing | Awaited::Together(_) => {}
                     }
                 }
-            });
-            if narrow.len() > 1 {
-                self.take_together(&narrow).await?;
-            } else if let Some((name, port)) = narrow.pop().or(first_wide) {
-                self.actor.idle();
-                let (value, channel) = self.actor.recv_numbered(port).await?;
-                self.exchange.inputs.push(Input { port: name, value, channel });
-            } else {
-                self.exchange.inputs.sort_by(|a, b| a.port.cmp(&b.port));
-                return Ok(());
+                Awaited::Together(_) => self.take_together().await?,
             }
+            self.awaited = self.missing_inputs();
         }
+        self.exchange.inputs.sort_by(|a, b| a.port.cmp(&b.port));
+        Ok(())
     }
 
-    /// Receives on several ports at once, each of which has one channel.
-    async fn take_together(&mut self, named: &[(Arc<str>, Port)]) -> Result<()> {
+    /// The inputs to wait for next: all that have one channel, or else one that has several.
+    fn missing_inputs(&self) -> Awaited {
+        let mut narrow = Vec::new();
+        let mut first_wide = None;
+        self.actor.with_kernel(|kernel, pid| {
+            for (name, port, width) in kernel.inputs(pid) {
+                if self.exchange.inputs.iter().any(|input| input.port == *name) {
+                    continue;
+                } else if width == 1 {
+                    narrow.push((name.clone(), port));
+                } else if first_wide.is_none() {
+                    first_wide = Some((name.clone(), port));
+                }
+            }
+        });
+        if narrow.len() > 1 {
+            return Awaited::Together(narrow);
+        }
+        narrow.pop().or(first_wide).map_or(Awaited::Nothing, |(name, port)| Awaited::One(name, port))
+    }
+
+    /// Receives on all the awaited ports at once.
+    async fn take_together(&mut self) -> Result<()> {
+        let Awaited::Together(named) = &self.awaited else { return Ok(()) };
         let ports: Vec<_> = named.iter().map(|&(_, port)| port).collect();
         let begin = |kernel: &mut Kernel, pid| {
             kernel.gather(pid, &ports);

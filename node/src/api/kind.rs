@@ -74,6 +74,8 @@ pub struct Interface {
     pub has_rates: bool,
     /// Whether its actors act on nothing but their run. See [`Kind::self_contained`].
     pub is_self_contained: bool,
+    /// Whether its actors take part in checkpoints. See [`Kind::saves_state`].
+    pub saves_state: bool,
 }
 
 /// A port that a kind has declared.
@@ -230,6 +232,14 @@ impl Kind {
     /// `tryst run` may then start a long run afresh on several threads.
     pub fn self_contained(mut self) -> Self {
         self.interface.is_self_contained = true;
+        self
+    }
+
+    /// Promises that each task of its actors passes its errors to [`Actor::save`], and goes on from
+    /// [`Actor::restored`]. A run with an actor of any other kind resumes by replay from time 0.
+    #[must_use]
+    pub fn saves_state(mut self) -> Self {
+        self.interface.saves_state = true;
         self
     }
 

@@ -10,7 +10,7 @@ use std::task::{Context, Poll};
 use anyhow::{Error, Result};
 
 use super::process::ProcessHandle;
-use crate::kernel::{Fuel, Kernel, NotBegun, Pid, unawaited};
+use crate::kernel::{Fuel, Kernel, NotBegun, Pass, Pid, unawaited};
 
 /// Collects the result of an operation that has ended.
 pub(super) trait Collect {
@@ -75,6 +75,7 @@ impl<Begin: FnOnce(&mut Kernel, Pid, Fuel) -> Result<bool>> Stage<Begin> {
     fn begin(kernel: &mut Kernel, pid: Pid, begin: Begin) -> Self {
         let fuel = match kernel.admit_operation(pid) {
             Ok(fuel) => fuel,
+            Err(NotBegun::Unawaited) if kernel.pass() == Pass::Resuming => return Self::Waiting,
             Err(NotBegun::Unawaited) => return Self::Failed(unawaited()),
             Err(NotBegun::OutOfFuel) => return Self::OutOfFuel(Box::new(begin)),
         };

@@ -1,6 +1,6 @@
 //! The link from an actor's code to its process in the kernel.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ops::Deref;
 use std::pin::Pin;
 use std::rc::Rc;
@@ -28,6 +28,10 @@ pub struct KernelCell {
     /// The bodies of the tasks that each process has spawned, until it first switches tasks again.
     pub(crate) new_tasks: RefCell<FxHashMap<Pid, Vec<(Serial, Coroutine)>>>,
     pub(crate) finish_handlers: RefCell<FxHashMap<Pid, FinishHandler>>,
+    /// By task: the states of the process that is being saved or restored.
+    pub(crate) states: RefCell<FxHashMap<u32, Vec<u8>>>,
+    /// How many guards from `Actor::unsaved` exist.
+    pub(crate) unsaved: Cell<usize>,
 }
 
 impl KernelCell {
@@ -36,6 +40,8 @@ impl KernelCell {
             kernel: RefCell::new(kernel),
             new_tasks: RefCell::default(),
             finish_handlers: RefCell::default(),
+            states: RefCell::default(),
+            unsaved: Cell::new(0),
         })
     }
 }

@@ -7,6 +7,7 @@ use tryst_common::can::CanBus;
 use tryst_common::scheduling::{Discipline, Rules};
 
 use super::actor::Actor;
+use crate::kernel::Kernel;
 
 /// How a processor, a bus or a memory serves the jobs that a mapping gives it.
 ///
@@ -148,7 +149,12 @@ impl Actor {
             can: scheduling.can,
         };
         let power = [scheduling.power, scheduling.idle_power];
-        self.perform(|kernel, pid| kernel.serve_jobs(pid, rules, scheduling.cores, power), |_, _| ()).await
+        let serve = |kernel: &mut Kernel, pid| kernel.serve_jobs(pid, rules.clone(), scheduling.cores, power);
+        // The scheduler is the ladder's, so the actor itself has nothing to save.
+        while let Err(error) = self.perform(serve, |_, _| ()).await {
+            self.save(error, &())?;
+        }
+        Ok(())
     }
 
     /// Whether the mapping or the cost table names one of this actor's events.

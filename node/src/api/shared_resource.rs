@@ -43,24 +43,17 @@ impl Actor {
         let name = self.name();
         let meters = self.with_kernel(|kernel, pid| kernel.new_meters(pid, &name, &mut stock));
         let (Ok(asks), Ok(answers)) = (self.port(ASKS), self.port(ANSWERS)) else { return Ok(()) };
-        let mut server = Server { actor: self, stock, meters, asks, answers, releaser_carry: None };
-        loop {
-            while let Some((ticket, mut value)) = server.stock.offer() {
-                // A client that is offered a slot learns whether it can be preempted.
-                if spec.sort == Sort::Resource && value.is_nil() {
-                    value = spec.is_preemptive.into();
-                }
-                server.send(ticket, Message::Offer(value, server.releaser_carry)).await?;
-                // Nothing else is granted until that client has accepted or declined.
-                let client = asks.channel(ticket.0 as usize);
-                while server.handle_message(client).await? != Some(ticket) {}
-            }
-            server.releaser_carry = None;
+        let mut server =
+            Server { actor: self, stock, meters, asks, answers, releaser_carry: None, offered: None };
+        if let Some(saved) = server.actor.restored()? {
+            (server.stock, server.meters, server.releaser_carry, server.offered) = saved;
+        }
+        while let Err(error) = server.serve(spec).await {
             server
                 .actor
-                .with_kernel(|kernel, pid| kernel.update_meters(pid, &mut server.meters, &mut server.stock));
-            server.handle_message(asks).await?;
+                .save(error, &(&server.stock, &server.meters, server.releaser_carry, server.offered))?;
         }
+        Ok(())
     }
 }
 
@@ -73,10 +66,36 @@ struct Server {
     answers: Port,
     /// The rounding carry of the task that has just released slots. Whoever gets them goes on from it.
     releaser_carry: Option<Carry>,
+    /// The ask that has been made an offer. Nothing else is granted until its client has accepted or declined.
+    offered: Option<Ticket>,
 }
 
 impl Server {
+    async fn serve(&mut self, spec: Spec) -> Result<()> {
+        loop {
+            if let Some(ticket) = self.offered {
+                let client = self.asks.channel(ticket.0 as usize);
+                while self.handle_message(client).await? != Some(ticket) {}
+                self.offered = None;
+            } else if let Some((ticket, mut value)) = self.stock.offer() {
+                // A client that is offered a slot learns whether it can be preempted.
+                if spec.sort == Sort::Resource && value.is_nil() {
+                    value = spec.is_preemptive.into();
+                }
+                self.send(ticket, Message::Offer(value, self.releaser_carry)).await?;
+                self.offered = Some(ticket);
+            } else {
+                self.releaser_carry = None;
+                self.actor
+                    .with_kernel(|kernel, pid| kernel.update_meters(pid, &mut self.meters, &mut self.stock));
+                self.handle_message(self.asks).await?;
+            }
+        }
+    }
+
     async fn send(&mut self, (client, number): Ticket, message: Message) -> Result<()> {
+        // The buffer is unbounded, so this waits only if the client has been removed.
+        let _unsaved = self.actor.unsaved();
         self.actor.send(self.answers.channel(client as usize), message.write(number)).await
     }
 

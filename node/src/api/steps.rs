@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 use tryst_common::mapping::FIRE_END;
 use tryst_common::scheduling::Step;
 use tryst_common::value::Value;
@@ -27,6 +28,7 @@ use crate::kernel::{Kernel, Proposal};
 ///     Ok(())
 /// }
 /// ```
+#[derive(Clone, Serialize, Deserialize)]
 #[must_use]
 pub struct SteppedJob {
     processor: Option<Arc<str>>,

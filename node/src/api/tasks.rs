@@ -7,14 +7,16 @@ use std::task::{Context, Poll, ready};
 
 use anyhow::{Context as _, Result};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use tryst_common::value::Value;
 
 use super::actor::Actor;
 use super::process::{Coroutine, ProcessHandle, SharedKernel};
+use crate::kernel::Pass;
 use crate::kernel::{Choice, Interrupted, MAIN, Pid, Serial, Turn, unawaited};
 
 /// Something that happens once, for which an actor's tasks can wait.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Signal {
     serial: Serial,
     is_set: Rc<Cell<bool>>,
@@ -64,7 +66,10 @@ impl Actor {
         let own_handle = Self::new(ProcessHandle { task: serial as u32, ..self.process.clone() });
         let is_set = task.end.is_set.clone();
         let result = task.result.clone();
+        // An actor that is restored starts its tasks again as it sets itself up, and would not start a later one.
+        let unsaved = (!self.with_kernel(|kernel, pid| kernel.is_setting_up(pid))).then(|| self.unsaved());
         let coroutine = Box::pin(async move {
+            let _unsaved = unsaved;
             let returned = body(own_handle).await?;
             result.get_or_init(|| returned);
             is_set.set(true);
@@ -78,12 +83,14 @@ impl Actor {
 
     /// Waits for a task's end, and gives what it returned.
     pub async fn join<T: Clone>(&mut self, task: &Task<T>) -> Result<T> {
+        let _unsaved = self.unsaved();
         self.wait(&task.end).await?;
         task.result.get().cloned().context("the task has no result")
     }
 
     /// Waits for the end of every task, and gives what they returned, in their order.
     pub async fn join_all<T: Clone>(&mut self, tasks: &[Task<T>]) -> Result<Vec<T>> {
+        let _unsaved = self.unsaved();
         let mut results = Vec::with_capacity(tasks.len());
         for task in tasks {
             results.push(self.join(task).await?);
@@ -93,6 +100,7 @@ impl Actor {
 
     /// Waits for the first of the tasks to end, and gives its position and what it returned. The others run on.
     pub async fn join_any<T: Clone>(&mut self, tasks: &[Task<T>]) -> Result<(usize, T)> {
+        let _unsaved = self.unsaved();
         let any_end = tasks.iter().fold(Choice::new(), |choice, task| choice.wait(&task.end));
         let first = self.choose(any_end).await?;
         let position = first.context("`join_any` needs at least one task")?.branch;
@@ -112,6 +120,7 @@ impl Actor {
         duration: f64,
         mut handler: impl AsyncFnMut(&mut Self, Value) -> Result<()>,
     ) -> Result<()> {
+        let _unsaved = self.unsaved();
         let outer_shield = self.with_kernel(|kernel, pid| kernel.shield(pid, false));
         let delay = async {
             let mut left = duration;
@@ -158,7 +167,22 @@ pub(crate) struct TaskSet {
 
 impl TaskSet {
     pub fn new(kernel: SharedKernel, pid: Pid, main: Coroutine) -> Self {
-        Self { kernel, pid, bodies: [(MAIN, main)].into_iter().collect() }
+        Self::of_bodies(kernel, pid, [(MAIN, main)].into_iter().collect())
+    }
+
+    pub fn of_bodies(kernel: SharedKernel, pid: Pid, bodies: FxHashMap<Serial, Coroutine>) -> Self {
+        Self { kernel, pid, bodies }
+    }
+
+    /// Has every task save its state. It is ready only if one has ended instead.
+    fn unwind(&mut self, context: &mut Context) -> Poll<Result<()>> {
+        for body in self.bodies.values_mut() {
+            self.kernel.borrow_mut().set_pass(Pass::Unwinding);
+            if let ended @ Poll::Ready(_) = body.as_mut().poll(context) {
+                return ended;
+            }
+        }
+        Poll::Pending
     }
 }
 
@@ -166,6 +190,9 @@ impl Future for TaskSet {
     type Output = Result<()>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<Result<()>> {
+        if self.kernel.borrow().pass() == Pass::Unwinding {
+            return self.get_mut().unwind(context);
+        }
         let &mut Self { ref kernel, pid, ref mut bodies } = self.get_mut();
         Turn::drive(kernel, pid, None, |task| {
             if let Some(new_tasks) = kernel.new_tasks.borrow_mut().remove(&pid) {

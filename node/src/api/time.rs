@@ -3,6 +3,7 @@
 use std::ops::{Add, AddAssign, Mul, Sub};
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 use tryst_common::rounding::{Carry, end_of_tick, nearest_tick};
 
 use super::actor::Actor;
@@ -22,7 +23,7 @@ use super::actor::Actor;
 ///     Ok(())
 /// }
 /// ```
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ExactTime(i128);
 
 impl ExactTime {

@@ -28,16 +28,15 @@ impl Bodies {
         self.coroutines.len() as Pid
     }
 
-    /// Gives the next process a Rust body.
-    pub fn push_coroutine(&mut self, coroutine: Coroutine) {
-        self.coroutines.push(Some(coroutine));
+    /// Gives a process a script whose main body is running.
+    pub fn set_script(&mut self, pid: Pid, script: Box<dyn ScriptBody>) {
+        self.scripts.resize_with(self.scripts.len().max(pid as usize + 1), || None);
+        self.scripts[pid as usize] = Some(script);
     }
 
-    /// Gives the next process a script.
-    pub fn push_script(&mut self, script: Box<dyn ScriptBody>) {
-        self.scripts.resize_with(self.coroutines.len(), || None);
-        self.scripts.push(Some(script));
-        self.coroutines.push(None);
+    /// A process's script, if its main body is running.
+    pub fn running_script(&self, pid: Pid) -> Option<&dyn ScriptBody> {
+        self.scripts.get(pid as usize)?.as_deref()
     }
 
     /// Runs a process until it waits or ends. Gives `None` if it has no body any more.

@@ -2,20 +2,24 @@
 
 mod bodies;
 mod closing;
+mod saving;
 
+use std::ops::Range;
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use tryst_common::model::{ActorId, Behaviour, NodeId};
+use tryst_common::model::{ActorId, Behaviour, Model, NodeId};
 use tryst_common::rungs::Rung;
 use tryst_common::setup::Setup;
 use tryst_common::wire::Decision;
 
 use self::bodies::Bodies;
+use crate::api::Actor;
+use crate::api::kind::SettingsCache;
 use crate::api::process::{Coroutine, KernelCell, ProcessHandle, SharedKernel};
 use crate::api::tasks::TaskSet;
-use crate::api::{Actor, Kind};
 use crate::interrupt::Interrupt;
 use crate::kernel::{Kernel, Pid, unawaited};
 use crate::memory::describe_excess;
@@ -46,6 +50,20 @@ pub struct Executor {
     pub clock: fn() -> Duration,
 }
 
+/// Actors of one group with the same parameters come in a row, and share a look-up of their kind and their settings.
+struct Starter {
+    model: Arc<Model>,
+    /// The group and the settings of the last actor, and the position of its kind in the registry.
+    last_kind: Option<((u32, u32), usize)>,
+    settings: SettingsCache,
+}
+
+impl Starter {
+    fn new(kernel: &SharedKernel) -> Self {
+        Self { model: kernel.borrow().model().clone(), last_kind: None, settings: None }
+    }
+}
+
 impl Executor {
     pub fn new(
         setup: &Setup,
@@ -68,7 +86,10 @@ impl Executor {
             seconds: setup.profiles.then(Vec::new),
             clock: || Duration::ZERO,
         };
-        executor.start_new_processes()?;
+        match &setup.saved {
+            Some(saved) => executor.restore(setup, saved, node)?,
+            None => executor.start_new_processes()?,
+        }
         Ok(executor)
     }
 
@@ -78,44 +99,58 @@ impl Executor {
 
     /// Gives a body to each of the kernel's processes that has none yet.
     fn start_new_processes(&mut self) -> Result<()> {
-        let model = self.kernel.borrow().model().clone();
-        let count = self.kernel.borrow().process_count();
-        if let Some(seconds) = &mut self.seconds {
-            seconds.resize(count as usize, 0.0);
-        }
-        self.bodies.coroutines.reserve((count - self.bodies.count()) as usize);
-        // Actors of one group with the same parameters come in a row, and share a look-up and their settings.
-        let mut last_kind: Option<(_, &Kind)> = None;
-        let mut settings = None;
-        for pid in self.bodies.count()..count {
-            let id = self.kernel.borrow().actor_of(pid);
-            match &model.group_of(id).behaviour {
-                Behaviour::Kind(name) => {
-                    let key = (model.actor(id).group, model.actor(id).settings);
-                    let kind = match last_kind {
-                        Some((last_key, kind)) if last_key == key => kind,
-                        _ => {
-                            settings = None;
-                            self.registry.get(name)?
-                        }
-                    };
-                    last_kind = Some((key, kind));
-                    self.bodies.push_coroutine(kind.start(self.actor(pid), &mut settings));
-                }
-                composite
-                @ (Behaviour::CspComposite(_) | Behaviour::Dataflow(_) | Behaviour::Platform(_)) => {
-                    self.bodies.push_coroutine((self.registry.start_composite)(composite, self.actor(pid)));
-                }
-                Behaviour::Script(script) => {
-                    let interpreter = self.interpreter.get_or_insert_with(|| {
-                        let new_interpreter = self.registry.language.new_interpreter;
-                        new_interpreter(self.kernel.clone(), self.interrupt.clone(), self.memory_cap)
-                    });
-                    self.bodies.push_script(interpreter.start(pid, script)?);
-                }
-            }
+        let mut starter = Starter::new(&self.kernel);
+        for pid in self.make_room() {
+            self.start_process(pid, &mut starter)?;
         }
         Ok(())
+    }
+
+    /// Makes room for the bodies of the kernel's new processes, and gives those.
+    fn make_room(&mut self) -> Range<Pid> {
+        let new = self.bodies.count()..self.kernel.borrow().process_count();
+        if let Some(seconds) = &mut self.seconds {
+            seconds.resize(new.end as usize, 0.0);
+        }
+        self.bodies.coroutines.resize_with(new.end as usize, || None);
+        new
+    }
+
+    fn start_process(
+        &mut self,
+        pid: Pid,
+        Starter { model, last_kind, settings }: &mut Starter,
+    ) -> Result<()> {
+        let id = self.kernel.borrow().actor_of(pid);
+        let coroutine = match &model.group_of(id).behaviour {
+            Behaviour::Kind(name) => {
+                let key = (model.actor(id).group, model.actor(id).settings);
+                let kind = match last_kind {
+                    Some((last_key, kind)) if *last_key == key => *kind,
+                    _ => {
+                        *settings = None;
+                        last_kind.insert((key, self.registry.position(name)?)).1
+                    }
+                };
+                self.registry.at(kind).start(self.actor(pid), settings)
+            }
+            composite @ (Behaviour::CspComposite(_) | Behaviour::Dataflow(_) | Behaviour::Platform(_)) => {
+                (self.registry.start_composite)(composite, self.actor(pid))
+            }
+            Behaviour::Script(script) => {
+                let body = self.interpreter().start(pid, script)?;
+                self.bodies.set_script(pid, body);
+                return Ok(());
+            }
+        };
+        self.bodies.coroutines[pid as usize] = Some(coroutine);
+        Ok(())
+    }
+
+    fn interpreter(&mut self) -> &mut dyn Interpreter {
+        let new_interpreter = self.registry.language.new_interpreter;
+        let make = || new_interpreter(self.kernel.clone(), self.interrupt.clone(), self.memory_cap);
+        &mut **self.interpreter.get_or_insert_with(make)
     }
 
     /// Does this node's part of a rung. The processes that it makes ready run at the next [`Self::run`].

@@ -15,6 +15,7 @@
 //! | [`output`] | what waits to leave the node, statistics, and the timeline |
 //! | [`topology`] | where actors run, and a topology change that is under way |
 //! | [`solo`] | how far the node may go without the ladder |
+//! | [`numbering`] | how this node's positions stand in a checkpoint |
 //!
 //! Above them, [`operations`] has `Kernel`, which holds the parts and does all that spans several of them.
 //! Start with `operations/transfer.rs`, which follows a value from a send to a receive.
@@ -26,6 +27,7 @@ mod channels;
 mod choices;
 mod events;
 mod ids;
+mod numbering;
 mod operations;
 mod output;
 mod processes;
@@ -42,7 +44,8 @@ pub use self::builders::{
 pub use self::channels::{Port, PortName};
 pub use self::events::{CostEvaluator, NewCostEvaluator};
 pub use self::ids::{MAIN, Pid, Serial};
-pub use self::operations::{Connection, Kernel};
+pub(crate) use self::numbering::fresh_seed;
+pub use self::operations::{Connection, Kernel, Pass};
 pub use self::output::{LevelId, SamplesId};
 pub(crate) use self::processes::{Fuel, NotBegun, unawaited};
 pub use self::support::PackedValue;

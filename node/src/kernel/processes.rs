@@ -8,9 +8,12 @@ use std::mem::{replace, take};
 use std::ops::{Index, IndexMut, Range};
 
 use anyhow::Error;
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
 use tryst_common::hash;
 use tryst_common::model::ActorId;
 use tryst_common::rounding::Carry;
+use tryst_common::saved::{Reader, Writer};
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
 
@@ -22,7 +25,7 @@ const RECENT_INSTANTS: u64 = 8;
 /// The most actors that are named as busy.
 const MOST_BUSY: usize = 4;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum State {
     Runnable,
     /// Its running task has begun to wait, and another task may run.
@@ -76,6 +79,7 @@ pub fn unawaited() -> Error {
 }
 
 /// What every process has. Other parts keep what only some need.
+#[derive(Serialize, Deserialize)]
 pub struct Process {
     actor: ActorId,
     state: State,
@@ -86,6 +90,7 @@ pub struct Process {
     /// Its operations are those of one task among several, and so must not block the whole process.
     pub is_multiplexed: bool,
     /// How far it has come on the scale of [`Processes::fuel`].
+    #[serde(skip)]
     fuel: u64,
     /// A Lamport clock, which orders the output of one instant.
     stamp: u64,
@@ -241,6 +246,8 @@ pub struct Processes {
     /// How many have not finished.
     active: u64,
     has_started: bool,
+    /// They come from a checkpoint, and so wait already when the run starts.
+    are_restored: bool,
     /// Fuel is counted on a scale that never goes back, so a new instant need not touch any process.
     /// This is the stretch of the scale that belongs to the present instant.
     fuel: Range<u64>,
@@ -278,6 +285,7 @@ impl Processes {
             out_of_fuel: Vec::new(),
             active: 0,
             has_started: false,
+            are_restored: false,
             fuel: 0..0,
             fuel_per_instant: fuel_per_instant.into(),
             gathered: SparseTable::default(),
@@ -335,6 +343,9 @@ impl Processes {
         if replace(&mut self.has_started, true) {
             return false;
         }
+        if self.are_restored {
+            return true;
+        }
         for (pid, process) in self.list.iter_mut().enumerate().rev() {
             if is_dormant(process.actor) {
                 process.state = State::Dormant;
@@ -384,6 +395,11 @@ impl Processes {
     #[inline]
     pub fn is_running(&self, pid: Pid) -> bool {
         self.running == pid
+    }
+
+    /// Lets a body that is being restored do what only a running one may, such as start a task.
+    pub fn pose_as_running(&mut self, pid: Pid) {
+        self.running = pid;
     }
 
     /// The running process has handed control back.
@@ -502,6 +518,27 @@ impl Processes {
         self.spinning = has_done_nothing.then_some(pid);
         self[pid].state = State::Paused;
         self.ready.push(pid);
+    }
+
+    pub fn save(&self, pid: Pid, writer: &mut Writer) -> Result<()> {
+        writer.put(&(&self[pid], self.gathered.get(pid)))
+    }
+
+    pub fn restore(&mut self, pid: Pid, reader: &mut Reader) -> Result<()> {
+        let (process, gathered): (Process, Option<_>) = reader.get()?;
+        self.active += u64::from(process.state != State::Finished);
+        self.active -= u64::from(self[pid].state != State::Finished);
+        self[pid] = process;
+        if let Some(gathered) = gathered {
+            self.gathered.insert(pid, gathered);
+        }
+        Ok(())
+    }
+
+    /// Every process has been restored, and none is ready.
+    pub fn note_restored(&mut self) {
+        self.are_restored = true;
+        self.ready.clear();
     }
 
     /// The actor that spins by itself, or else the few that have run last and are not asleep.

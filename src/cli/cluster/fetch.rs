@@ -194,8 +194,9 @@ impl Fetch<'_> {
             ModelSource::Loaded(model) => return complete(model),
             ModelSource::Stored(kinds) => kinds,
         };
-        let submission = Submission::unpack(&finished.submission).context("the stored model is damaged")?;
-        match crate::loader::load_stored(submission.model, &kinds) {
+        let mut submission =
+            Submission::unpack(&finished.submission).context("the stored model is damaged")?;
+        match crate::loader::load_stored(&mut submission.model, &kinds) {
             Ok(model) => complete(&model),
             // The model may use a Rust kind that the cluster and the submitter have, and this binary lacks.
             Err(mistake) => {

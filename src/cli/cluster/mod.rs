@@ -37,7 +37,7 @@ pub fn execute(command: ClusterCommand, kinds: Kinds, prepare: impl FnOnce(Model
         ClusterCommand::Delete { ids, cluster } => delete(&cluster.config, &ids),
         ClusterCommand::Cancel { id, cluster } => cancel(&cluster.config, id),
         ClusterCommand::Director { .. } => {
-            Status::of_child(director::serve(|stored| load_stored(stored, &kinds).map(prepare)))
+            Status::of_child(director::serve(|mut stored| load_stored(&mut stored, &kinds).map(prepare)))
         }
     }
 }
@@ -56,8 +56,11 @@ pub fn submit(config: &Path, args: &RunArgs, kinds: Kinds) -> Status {
         Ok(loaded) => loaded,
         Err(mistake) => return Status::BadInput.because(mistake),
     };
-    let submission =
-        Submission { model: source, placement: args.placement.to_string(), profile: args.profile.clone() };
+    let submission = Submission {
+        model: source,
+        placement: args.machine.placement.to_string(),
+        profile: args.profile.clone(),
+    };
     with_client(config, async |client| {
         let packed = pack(&serde_json::to_vec(&submission)?);
         drop(submission);
@@ -74,7 +77,7 @@ pub fn submit(config: &Path, args: &RunArgs, kinds: Kinds) -> Status {
         let wanted = Run {
             model: truncated(&model.spec().name),
             seed: model.spec().seed,
-            nodes: args.nodes.unwrap_or(1),
+            nodes: args.machine.nodes.unwrap_or(1),
             trace: args.traces(),
             sweep: args.for_sweep.clone(),
             ..Run::default()

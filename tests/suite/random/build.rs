@@ -21,7 +21,7 @@ pub fn model(plan: &Plan) -> Model {
         };
         text += &format!("[actors.{name}]\nstops = {}\n{body}\n", program.last == Last::Stop);
         text.extend(plan.islands.as_ref().map(|islands| format!("node = {}\n", islands[number])));
-        kinds = kinds.with(Kind::new(&name, move |actor| interpret(actor, program.clone())));
+        kinds = kinds.with(Kind::new(&name, move |actor| interpret(actor, program.clone())).saves_state());
     }
     for channel in &plan.channels {
         let [from, to] = channel.ends.map(|(actor, port)| format!("{}.{port}", actor_name(actor)));
@@ -103,9 +103,18 @@ fn lua(program: &Program) -> String {
 }
 
 async fn interpret(mut actor: Actor, program: Program) -> Result<()> {
+    let mut place = actor.restored()?.unwrap_or((0, 1));
+    while let Err(error) = take_steps(&mut actor, &program, &mut place).await {
+        actor.save(error, &place)?;
+    }
+    Ok(())
+}
+
+/// `place` has the number of steps taken, and what the actor has seen.
+async fn take_steps(actor: &mut Actor, program: &Program, place: &mut (usize, i64)) -> Result<()> {
     let policy = |priority: bool| if priority { Policy::Priority } else { Policy::Fair };
-    let mut seen = 1;
-    for _ in 0..program.steps {
+    while place.0 < program.steps as usize {
+        let mut seen = place.1;
         let (op, recorded) = &program.ops[seen as usize % program.ops.len()];
         let mut news = Vec::new();
         match op {
@@ -152,6 +161,7 @@ async fn interpret(mut actor: Actor, program: Program) -> Result<()> {
             }
         }
         seen = news.into_iter().flatten().chain([actor.now() as i64]).fold(seen, mix);
+        *place = (place.0 + 1, seen);
         if *recorded {
             actor.record("seen", Value::Int(seen)).await?;
         }

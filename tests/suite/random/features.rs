@@ -100,11 +100,18 @@ const COMPOSITES: &str = r#"
 "#;
 
 async fn multiway(mut actor: Actor) -> Result<()> {
-    for n in 0..30 {
+    let mut n: i64 = actor.restored()?.unwrap_or(0);
+    while n < 30 {
         let choice = Choice::new().recv_all("in").when(actor.width("in") > 0).send_all("out", n);
-        if let Some(chosen) = actor.choose(choice.when(actor.width("out") > 0).timeout(2.0)).await? {
-            actor.record("rust_all", chosen.value).await?;
+        match actor.choose(choice.when(actor.width("out") > 0).timeout(2.0)).await {
+            Ok(Some(chosen)) => actor.record("rust_all", chosen.value).await?,
+            Ok(None) => {}
+            Err(error) => {
+                actor.save(error, &n)?;
+                continue;
+            }
         }
+        n += 1;
     }
     Ok(())
 }
@@ -127,12 +134,18 @@ impl Fire for Counter {
 /// Puts a new actor between two stages for a while, as the script in [`model`] does.
 async fn rewire(mut actor: Actor) -> Result<()> {
     let [from, to] = ["from", "to"].map(|end| actor.params().require::<String>(end).unwrap());
-    for n in 10..14 {
-        let (guest, pause) = (format!("guest[{n}]"), actor.random().uniform(0.0, 4.0).floor());
-        actor.create(&guest, ()).await?;
-        actor.connect(&from, &format!("{guest}.in"), Connection::Rendezvous).await?;
-        actor.connect(&format!("{guest}.out"), &to, Connection::Buffer(n % 2)).await?;
-        actor.delay(pause).await?;
+    let mut waiting = actor.restored()?;
+    for n in waiting.unwrap_or(10)..14 {
+        let (guest, mut pause) = (format!("guest[{n}]"), 1.0);
+        if waiting.take().is_none() {
+            pause = actor.random().uniform(0.0, 4.0).floor();
+            actor.create(&guest, ()).await?;
+            actor.connect(&from, &format!("{guest}.in"), Connection::Rendezvous).await?;
+            actor.connect(&format!("{guest}.out"), &to, Connection::Buffer(n % 2)).await?;
+        }
+        while let Err(error) = actor.delay(pause).await {
+            actor.save(error, &n)?;
+        }
         actor.remove(&guest).await?;
     }
     Ok(())
@@ -219,8 +232,11 @@ pub fn model(seed: u64) -> Model {
         .with("m.map", mapping(random, &stages))
         .with("c.toml", "task.time = 'index + 1'\nguest.energy = 2");
     let kinds = Kinds::builtin()
-        .with(Kind::new("multiway", multiway))
-        .with(Kind::new("rewire", rewire))
-        .with(Kind::new("firing", |actor: Actor| actor.fire_repeatedly(Counter(0))));
+        .with(Kind::new("multiway", multiway).saves_state())
+        .with(Kind::new("rewire", rewire).saves_state())
+        .with(
+            Kind::new("firing", |actor: Actor| actor.fire_and_save(Counter(0), |counter| &mut counter.0))
+                .saves_state(),
+        );
     desk.loader("m.toml").kinds(kinds).load().unwrap_or_else(|mistake| panic!("model {seed}: {mistake}"))
 }

@@ -39,6 +39,7 @@ pub fn can() -> Kind {
 fn kind(name: &'static str, params: &[&str]) -> Kind {
     Kind::configured(name, move |params| scheduling_of(name, &params.own()), Actor::serve_jobs)
         .serves_jobs()
+        .saves_state()
         .inputs(&[])
         .params(params)
         .params(&["power", "idle_power"])

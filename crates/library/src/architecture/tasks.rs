@@ -22,6 +22,7 @@ fn kind(name: &str, period: &'static str) -> Kind {
         .outputs(&["out?"])
         .params(&[period, "offset", "cost", "deadline", "priority", "count", "record"])
         .events(&[FIRE_BEGIN, FIRE_END])
+        .saves_state()
 }
 
 struct Settings {
@@ -66,6 +67,8 @@ struct Task {
     jobs_left: u64,
     /// The current job has been proposed, so its processor knows of it.
     is_proposed: bool,
+    /// The last job has ended, and its release time is being sent.
+    is_sending: bool,
 }
 
 /// Jobs that were released and had not ended when the run did.
@@ -81,10 +84,17 @@ async fn run(actor: Actor, settings: Settings) -> Result<()> {
     let deadline = actor.to_exact(settings.deadline)?;
     let release = actor.to_exact(settings.offset)?;
     let jobs_left = settings.count;
-    let mut task = Task { actor, settings, period, deadline, release, jobs_left, is_proposed: false };
+    let mut task =
+        Task { actor, settings, period, deadline, release, jobs_left, is_proposed: false, is_sending: false };
     let first_gap = task.draw_gap()?;
     task.release += first_gap;
-    task.run_jobs().await
+    if let Some(saved) = task.actor.restored()? {
+        (task.release, task.jobs_left, task.is_proposed, task.is_sending) = saved;
+    }
+    while let Err(error) = task.run_jobs().await {
+        task.actor.save(error, &(task.release, task.jobs_left, task.is_proposed, task.is_sending))?;
+    }
+    Ok(())
 }
 
 impl Task {
@@ -120,13 +130,18 @@ impl Task {
         let name = self.actor.name();
         let responses = self.actor.samples_handle(&format!("{name}.response"));
         let misses = self.actor.samples_handle(&format!("{name}.missed"));
+        if self.is_sending {
+            self.send(0).await?;
+        }
         while self.jobs_left > 0 {
             let released = self.release.nearest_tick();
             let due = (self.release + self.deadline).nearest_tick();
-            self.actor.delay_until(self.release).await?;
-
-            let job = Proposal::from(FIRE_BEGIN).figures(self.draw_terms(due)).released(released as u64);
-            self.is_proposed = true;
+            let mut job = Proposal::new();
+            if !self.is_proposed {
+                self.actor.delay_until(self.release).await?;
+                job = Proposal::from(FIRE_BEGIN).figures(self.draw_terms(due)).released(released as u64);
+                self.is_proposed = true;
+            }
             self.actor.run_job(job).await?;
 
             let ended = self.now();
@@ -138,9 +153,16 @@ impl Task {
                 self.actor.record("response", response).await?;
             }
             if self.actor.width("out") > 0 {
-                self.actor.send("out", self.actor.to_duration(released)).await?;
+                self.send(released).await?;
             }
         }
+        Ok(())
+    }
+
+    async fn send(&mut self, released: i128) -> Result<()> {
+        self.is_sending = true;
+        self.actor.send("out", self.actor.to_duration(released)).await?;
+        self.is_sending = false;
         Ok(())
     }
 

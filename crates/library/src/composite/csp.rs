@@ -7,10 +7,12 @@ use tryst_node::api::{Actor, Fire, Firing};
 
 struct CspComposite {
     outputs: Vec<String>,
+    /// How many of the firing's inputs have been passed in.
+    passed_in: usize,
 }
 
 pub async fn run(actor: Actor, outputs: Vec<String>) -> Result<()> {
-    actor.fire_repeatedly(CspComposite { outputs }).await
+    actor.fire_and_save(CspComposite { outputs, passed_in: 0 }, |body| &mut body.passed_in).await
 }
 
 impl Fire for CspComposite {
@@ -21,12 +23,14 @@ impl Fire for CspComposite {
     async fn fire(&mut self, firing: &mut Firing) -> Result<()> {
         let inputs: Vec<_> = firing.inputs().map(|(port, value)| (inner_port(port), value.clone())).collect();
         let actor = firing.actor()?;
-        for (port, value) in inputs {
+        for (port, value) in inputs.into_iter().skip(self.passed_in) {
             if actor.width(&port) > 0 {
                 actor.send(&port, value).await?;
             }
+            self.passed_in += 1;
         }
         let produced = actor.run_inside(&self.outputs).await?;
+        self.passed_in = 0;
         for (port, count) in self.outputs.iter().zip(produced) {
             for _ in 0..count {
                 let actor = firing.actor()?;

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
 use tryst_common::mistake;
 use tryst_common::model::{DISPATCH, DONE};
 use tryst_common::ptides::{Device, Platform};
@@ -17,7 +18,7 @@ use tryst_node::api::{Actor, Choice, Value};
 type Time = i128;
 
 /// An event's place in a queue. No execution time can change this order.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct EventKey {
     time: Time,
     /// The number of the edge that it travels, or of the input that it enters by.
@@ -26,7 +27,7 @@ struct EventKey {
 }
 
 /// The events for one of the platform's actors.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Inbox {
     /// The keys' times are the events' timestamps.
     events: BTreeMap<EventKey, Value>,
@@ -42,6 +43,7 @@ impl Inbox {
 }
 
 /// An event that is passing through a sensor, an actuator or a network port.
+#[derive(Serialize, Deserialize)]
 enum InDevice {
     Entering { input: usize, timestamp: Time, value: Value },
     Leaving { output: usize, value: Value },
@@ -71,8 +73,15 @@ pub async fn run(actor: Actor, platform: Arc<Platform>) -> Result<()> {
         last_serial: 0,
         platform,
     };
+    let Director { actor, inboxes, in_devices, outboxes, last_serial, .. } = &mut director;
+    if let Some(saved) = actor.restored()? {
+        (*inboxes, *in_devices, *outboxes, *last_serial) = saved;
+    }
     loop {
-        director.step().await?;
+        if let Err(error) = director.step().await {
+            let Director { actor, inboxes, in_devices, outboxes, last_serial, .. } = &mut director;
+            actor.save(error, &(inboxes, in_devices, outboxes, last_serial))?;
+        }
     }
 }
 
@@ -290,6 +299,8 @@ impl Director {
         for index in 0..self.inboxes.len() {
             if self.safe_from(index).is_some_and(|time| time <= clock) {
                 let firing = self.begin_firing(index);
+                // The send waits only for a script that has not come to its firings yet.
+                let _unsaved = self.actor.unsaved();
                 self.actor.send(self.actor.port(DISPATCH)?.channel(index), firing).await?;
             }
         }

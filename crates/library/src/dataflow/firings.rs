@@ -3,6 +3,8 @@
 use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use tryst_node::api::SteppedJob;
 use tryst_node::api::{
     Actor, Distribution, FIRE_BEGIN, FIRE_END, FindNeighbour, FromValue, Kind, Link, Params, Port, Proposal,
     Step, Term, Terms, Value,
@@ -13,6 +15,7 @@ pub fn dataflow() -> Kind {
         .params(&["cost", "on", "priority"])
         .events(&[FIRE_BEGIN, FIRE_END])
         .has_rates()
+        .saves_state()
         .links(processor_types)
         .about("Fires whenever its channels have the tokens and the room that their rates ask for.")
 }
@@ -66,20 +69,56 @@ impl Settings {
             .figures(Terms::new().with(Term::Time, time).with(Term::Priority, self.priority))
     }
 
-    async fn work(&self, actor: &mut Actor, is_mapped: bool, firing: u64) -> Result<()> {
+    async fn work(&self, actor: &mut Actor, is_mapped: bool, state: &mut Progress) -> Result<()> {
+        let firing = state.firing;
+        let draw_cost = |actor: &mut Actor, processor: Option<&str>| {
+            if actor.is_resuming() { Ok(0.0) } else { self.draw_cost(actor, processor, firing) }
+        };
         if !is_mapped {
-            let time = self.draw_cost(actor, None, firing)?;
-            actor.delay(time).await?;
+            let time = draw_cost(actor, None)?;
+            return actor.delay(time).await;
         } else if self.by_processor.is_empty() {
-            let time = self.draw_cost(actor, None, firing)?;
-            actor.run_job(self.beginning(time)).await?;
-        } else if let Some(job) = actor.begin_job(self.beginning(0.0)).await? {
-            let time = self.draw_cost(actor, job.processor(), firing)?;
-            job.step(actor, Step::Compute(time), None).await?;
-            job.end(actor).await?;
+            let time = draw_cost(actor, None)?;
+            return actor.run_job(self.beginning(time)).await.map(drop);
         }
+        if state.job.is_none() {
+            state.job = actor.begin_job(self.beginning(0.0)).await?.map(|job| (job, false));
+        }
+        if let Some((job, has_computed)) = &mut state.job {
+            if !*has_computed {
+                let time = draw_cost(actor, job.processor())?;
+                job.step(actor, Step::Compute(time), None).await?;
+                *has_computed = true;
+            }
+            job.clone().end(actor).await?;
+        }
+        state.job = None;
         Ok(())
     }
+}
+
+/// How far a dataflow actor has come.
+#[derive(Default, Serialize, Deserialize)]
+struct Progress {
+    /// The number of the present firing, counted over all iterations.
+    firing: u64,
+    stage: Stage,
+    /// The position of the input or the output that it is at, and how many values it has sent there.
+    edge: usize,
+    sent: u64,
+    /// A job whose cost depends on its processor, and whether that cost has been spent.
+    job: Option<(SteppedJob, bool)>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+enum Stage {
+    /// At the start of an iteration it may have to wait for the meter.
+    #[default]
+    Starting,
+    Taking,
+    Working,
+    Giving,
+    Reporting,
 }
 
 fn processor_types(params: &Params, _: FindNeighbour) -> Result<Vec<Link>> {
@@ -138,14 +177,16 @@ impl Edge {
         Ok(())
     }
 
-    async fn give(&self, actor: &mut Actor, firing: u64) -> Result<()> {
+    async fn give(&self, actor: &mut Actor, firing: u64, sent: &mut u64) -> Result<()> {
         let tokens = *in_phase(&self.rates, firing);
         let (values, each) = if self.is_batched { (tokens.min(1), tokens) } else { (tokens, 1) };
         let value =
             Value::table([("tokens", Value::from(each as i64)), ("size", (each as f64 * self.size).into())]);
-        for _ in 0..values {
+        while *sent < values {
             actor.send(self.channel, value.clone()).await?;
+            *sent += 1;
         }
+        *sent = 0;
         Ok(())
     }
 }
@@ -155,28 +196,76 @@ async fn run(mut actor: Actor, settings: Rc<Settings>) -> Result<()> {
         actor.params().own().get::<Value>("dataflow")?.context("it cannot be created during a run")?;
     let graph =
         Params::of_table(&graph, &["inputs", "outputs", "firings", "lead", "to_meter", "from_meter"])?;
-    let mut inputs = Edge::read_all(&actor, &graph, "inputs")?;
-    let outputs = Edge::read_all(&actor, &graph, "outputs")?;
-    let (firings, lead): (u64, u64) = (graph.require("firings")?, graph.require("lead")?);
-    let to_meter = actor.port(&graph.require::<String>("to_meter")?)?;
-    let from_meter = actor.port(&graph.require::<String>("from_meter")?)?;
-    let is_mapped = actor.is_mapped(FIRE_BEGIN);
-    for iteration in 0u64.. {
-        // Unbounded buffers would let a source run ahead without end.
-        if iteration >= lead {
-            actor.idle();
-            actor.recv(from_meter).await?;
-        }
-        for firing in iteration * firings..(iteration + 1) * firings {
-            for input in &mut inputs {
-                input.take(&mut actor, firing).await?;
-            }
-            settings.work(&mut actor, is_mapped, firing).await?;
-            for output in &outputs {
-                output.give(&mut actor, firing).await?;
-            }
-        }
-        actor.send(to_meter, is_mapped).await?;
+    let mut node = Node {
+        inputs: Edge::read_all(&actor, &graph, "inputs")?,
+        outputs: Edge::read_all(&actor, &graph, "outputs")?,
+        firings: graph.require("firings")?,
+        lead: graph.require("lead")?,
+        to_meter: actor.port(&graph.require::<String>("to_meter")?)?,
+        from_meter: actor.port(&graph.require::<String>("from_meter")?)?,
+        is_mapped: actor.is_mapped(FIRE_BEGIN),
+    };
+    let (mut state, tokens): (Progress, Vec<u64>) = actor.restored()?.unwrap_or_default();
+    for (input, tokens) in node.inputs.iter_mut().zip(tokens) {
+        input.tokens = tokens;
+    }
+    while let Err(error) = node.fire(&mut actor, &settings, &mut state).await {
+        actor.save(error, &(&state, node.inputs.iter().map(|input| input.tokens).collect::<Vec<_>>()))?;
     }
     Ok(())
+}
+
+/// An actor's place in its graph.
+struct Node {
+    inputs: Vec<Edge>,
+    outputs: Vec<Edge>,
+    /// The firings in one iteration.
+    firings: u64,
+    /// How many iterations it may be ahead of the meter.
+    lead: u64,
+    to_meter: Port,
+    from_meter: Port,
+    is_mapped: bool,
+}
+
+impl Node {
+    async fn fire(&mut self, actor: &mut Actor, settings: &Settings, state: &mut Progress) -> Result<()> {
+        loop {
+            state.stage = match state.stage {
+                Stage::Starting => {
+                    // Unbounded buffers would let a source run ahead without end.
+                    if state.firing / self.firings >= self.lead {
+                        actor.idle();
+                        actor.recv(self.from_meter).await?;
+                    }
+                    Stage::Taking
+                }
+                Stage::Taking => {
+                    while let Some(input) = self.inputs.get_mut(state.edge) {
+                        input.take(actor, state.firing).await?;
+                        state.edge += 1;
+                    }
+                    state.edge = 0;
+                    Stage::Working
+                }
+                Stage::Working => {
+                    settings.work(actor, self.is_mapped, state).await?;
+                    Stage::Giving
+                }
+                Stage::Giving => {
+                    while let Some(output) = self.outputs.get(state.edge) {
+                        output.give(actor, state.firing, &mut state.sent).await?;
+                        state.edge += 1;
+                    }
+                    state.edge = 0;
+                    state.firing += 1;
+                    if state.firing.is_multiple_of(self.firings) { Stage::Reporting } else { Stage::Taking }
+                }
+                Stage::Reporting => {
+                    actor.send(self.to_meter, self.is_mapped).await?;
+                    Stage::Starting
+                }
+            };
+        }
+    }
 }

@@ -6,6 +6,8 @@
 use std::collections::VecDeque;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use tryst_node::api::Port;
 use tryst_node::api::{Actor, Kind, OpenAges, Params, Value};
 
 /// The most iterations over which a cycle is looked for.
@@ -25,11 +27,12 @@ pub fn period_meter() -> Kind {
         .outputs(&["go"])
         .params(&["graphs", "stops"])
         .events(&[])
+        .saves_state()
         .about("Measures the `period` of dataflow graphs. The loader adds it to a model that has one.")
 }
 
 /// One actor of a graph.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Member {
     iterations: u64,
     /// When its latest iterations ended, in ticks.
@@ -53,6 +56,7 @@ impl Member {
 }
 
 /// Actors that channels join, and that so have one iteration.
+#[derive(Serialize, Deserialize)]
 struct Graph {
     name: String,
     /// The number of its first member's channel at the meter's ports. The others follow.
@@ -170,12 +174,19 @@ fn read_graphs(params: &Params) -> Result<Vec<Graph>> {
     Ok(graphs)
 }
 
-async fn run(actor: Actor) -> Result<()> {
+async fn run(mut actor: Actor) -> Result<()> {
     let params = actor.params().own();
     let stops: bool = params.require("stops")?;
     let (done, go) = (actor.port("done")?, actor.port("go")?);
-    let mut meter = Meter { graphs: read_graphs(&params)?, actor };
-    let Meter { actor, graphs } = &mut meter;
+    let graphs = actor.restored()?.map_or_else(|| read_graphs(&params), Ok)?;
+    let mut meter = Meter { graphs, actor };
+    while let Err(error) = measure(&mut meter, stops, [done, go]).await {
+        meter.actor.save(error, &meter.graphs)?;
+    }
+    Ok(())
+}
+
+async fn measure(Meter { actor, graphs }: &mut Meter, stops: bool, [done, go]: [Port; 2]) -> Result<()> {
     let has_several = graphs.len() > 1;
     loop {
         actor.idle();
@@ -185,6 +196,8 @@ async fn run(actor: Actor) -> Result<()> {
         if !graph.note_end(channel - graph.first_channel, actor.tick(), is_mapped.as_bool() == Some(true)) {
             continue;
         }
+        // The buffers are unbounded, so these sends wait only for an actor that has been removed.
+        let _unsaved = actor.unsaved();
         for member in 0..graph.members.len() {
             actor.send(go.channel(graph.first_channel + member), ()).await?;
         }

@@ -1,6 +1,7 @@
 //! Drawing the durations of delays.
 
-use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
 use tryst_node::api::{Actor, Distribution};
 
 const BATCH: usize = 8;
@@ -8,36 +9,29 @@ const BATCH: usize = 8;
 /// Durations that are drawn several at a time, which lets the processor overlap their logarithms.
 ///
 /// They are the same as single draws only if the actor draws nothing else in between.
+#[derive(Default, Serialize, Deserialize)]
 pub struct Durations {
-    distribution: Distribution,
     drawn: [f64; BATCH],
-    /// The position in `drawn` of the first that has not been used.
-    next: usize,
+    /// How many at the end of `drawn` have not been used.
+    left: usize,
 }
 
 impl Durations {
-    pub fn new(distribution: Distribution) -> Self {
-        Self { distribution, drawn: [0.0; BATCH], next: BATCH }
-    }
-
     #[inline(always)]
-    pub fn next(&mut self, actor: &mut Actor) -> f64 {
-        if self.next >= BATCH {
+    pub fn next(&mut self, actor: &mut Actor, distribution: &Distribution) -> f64 {
+        if !(1..=BATCH).contains(&self.left) {
             let random = actor.random();
-            self.drawn = std::array::from_fn(|_| self.distribution.draw(random));
-            self.next = 0;
+            self.drawn = std::array::from_fn(|_| distribution.draw(random));
+            self.left = BATCH;
         }
-        self.next += 1;
-        self.drawn[self.next - 1]
+        self.left -= 1;
+        self.drawn[BATCH - 1 - self.left]
     }
-}
 
-/// Waits for one draw from a distribution.
-#[inline(always)]
-pub fn delay_by<'a>(
-    actor: &'a mut Actor,
-    distribution: &Distribution,
-) -> impl Future<Output = Result<()>> + use<'a> {
-    let duration = distribution.draw(actor.random());
-    actor.delay(duration)
+    /// Call this once they have been restored. Each branch of a sweep must draw its own.
+    pub fn drop_if_shared(&mut self, actor: &Actor) {
+        if actor.has_fresh_streams() {
+            self.left = 0;
+        }
+    }
 }

@@ -3,10 +3,12 @@
 use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
-use tryst_node::api::{Actor, Distribution, Kind, ParamError, Params, Value};
+use serde::{Deserialize, Serialize};
+use tryst_node::api::{Actor, Distribution, Kind, ParamError, Params, Port, SamplesHandle, Value};
 
 use super::FOREVER;
-use super::durations::{Durations, delay_by};
+use super::durations::Durations;
+use super::stage::Stage;
 
 /// When a source or a clock acts.
 struct Schedule {
@@ -45,6 +47,71 @@ enum Payload {
     Cycle(Vec<Value>),
 }
 
+/// How far a source or a clock has come.
+#[derive(Default, Serialize, Deserialize)]
+struct Turns {
+    done: u64,
+    stage: Stage,
+    /// Only a source with a period has these, so the others stay small.
+    periods: Option<Box<Durations>>,
+}
+
+impl Turns {
+    async fn send_values(
+        &mut self,
+        actor: &mut Actor,
+        (schedule, payload): &(Schedule, Payload),
+        out: Port,
+    ) -> Result<()> {
+        while self.done < schedule.count {
+            let mut duration = 0.0;
+            if self.stage == Stage::Receiving {
+                self.stage = Stage::Sending;
+                if let Some(pause) = schedule.pause_before(self.done) {
+                    self.stage = Stage::Delayed;
+                    duration = match self.done {
+                        0 => pause.draw(actor.random()),
+                        _ => self.periods.get_or_insert_default().next(actor, pause),
+                    };
+                }
+            }
+            if self.stage == Stage::Delayed {
+                actor.delay(duration).await?;
+                self.stage = Stage::Sending;
+            }
+            let value = match payload {
+                Payload::Stamp(Stamp::Number) => Value::Int(self.done as i64 + 1),
+                Payload::Stamp(Stamp::Time) => actor.now().into(),
+                Payload::Cycle(values) => values[(self.done % values.len() as u64) as usize].clone(),
+            };
+            actor.send(out, value).await?;
+            self.stage = Stage::Receiving;
+            self.done += 1;
+        }
+        Ok(())
+    }
+
+    async fn tick(&mut self, actor: &mut Actor, schedule: &Schedule, out: Option<Port>) -> Result<()> {
+        while self.done < schedule.count {
+            let mut duration = 0.0;
+            if self.stage == Stage::Receiving {
+                duration = schedule.pause_before(self.done).map_or(0.0, |pause| pause.draw(actor.random()));
+                self.stage = Stage::Delayed;
+            }
+            if self.stage == Stage::Delayed {
+                actor.delay(duration).await?;
+                self.stage = Stage::Sending;
+            }
+            if let Some(out) = out {
+                actor.send(out, actor.now()).await?;
+            }
+            self.stage = Stage::Receiving;
+            self.done += 1;
+        }
+        Ok(())
+    }
+}
+
 pub fn source() -> Kind {
     fn read(params: &Params) -> Result<(Schedule, Payload)> {
         let params = params.own();
@@ -63,28 +130,11 @@ pub fn source() -> Kind {
     }
 
     let run = |mut actor: Actor, settings: Rc<(Schedule, Payload)>| async move {
-        let (schedule, payload) = &*settings;
         let out = actor.port("out")?;
-        // Boxed, so that a source without a period stays small.
-        let mut periods = schedule.period.clone().map(Durations::new).map(Box::new);
-        let mut position = 0;
-        for turn in 0..schedule.count {
-            let pause = match turn {
-                0 => schedule.start.as_ref().map(|start| start.draw(actor.random())),
-                _ => periods.as_mut().map(|periods| periods.next(&mut actor)),
-            };
-            if let Some(pause) = pause {
-                actor.delay(pause).await?;
-            }
-            let value = match payload {
-                Payload::Stamp(Stamp::Number) => Value::Int(turn as i64 + 1),
-                Payload::Stamp(Stamp::Time) => actor.now().into(),
-                Payload::Cycle(values) => {
-                    position = if position == values.len() { 1 } else { position + 1 };
-                    values[position - 1].clone()
-                }
-            };
-            actor.send(out, value).await?;
+        let mut state: Turns = actor.restored()?.unwrap_or_default();
+        state.periods.iter_mut().for_each(|periods| periods.drop_if_shared(&actor));
+        while let Err(error) = state.send_values(&mut actor, &settings, out).await {
+            actor.save(error, &state)?;
         }
         Ok(())
     };
@@ -94,6 +144,7 @@ pub fn source() -> Kind {
         .outputs(&["out"])
         .params(&params)
         .events(&[])
+        .saves_state()
         .about("Waits a period and sends a number, the time or one of its values, again and again.")
 }
 
@@ -105,13 +156,9 @@ pub fn clock() -> Kind {
 
     let run = |mut actor: Actor, schedule: Rc<Schedule>| async move {
         let out = actor.optional_port("out");
-        for turn in 0..schedule.count {
-            if let Some(pause) = schedule.pause_before(turn) {
-                delay_by(&mut actor, pause).await?;
-            }
-            if let Some(out) = out {
-                actor.send(out, actor.now()).await?;
-            }
+        let mut state: Turns = actor.restored()?.unwrap_or_default();
+        while let Err(error) = state.tick(&mut actor, &schedule, out).await {
+            actor.save(error, &state)?;
         }
         Ok(())
     };
@@ -120,6 +167,7 @@ pub fn clock() -> Kind {
         .outputs(&["out?"])
         .params(&["count", "period", "start"])
         .events(&[])
+        .saves_state()
         .about("Sends the time after each period.")
 }
 
@@ -138,6 +186,35 @@ struct Sink {
     record: bool,
 }
 
+impl Sink {
+    async fn take_values(
+        &self,
+        actor: &mut Actor,
+        taken: &mut u64,
+        input: Port,
+        (name, samples): (&str, &SamplesHandle),
+    ) -> Result<()> {
+        while *taken < self.count {
+            actor.idle();
+            let value = actor.recv(input).await?;
+            *taken += 1;
+            if self.measure == Measure::Age {
+                let born = value.get("time").unwrap_or(&value).as_float().with_context(|| {
+                    format!("an age needs a time, or a table with a `time`, not {value}; give the source `send = \"time\"`")
+                })?;
+                let age = actor.now() - born;
+                actor.add_sample(samples, age)?;
+            } else if let Some(number) = value.as_float() {
+                actor.add_sample(samples, number)?;
+            }
+            if self.record {
+                actor.record(name, value).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
 pub fn sink() -> Kind {
     fn read(params: &Params) -> Result<Sink> {
         let params = params.own();
@@ -152,23 +229,11 @@ pub fn sink() -> Kind {
 
     async fn run(mut actor: Actor, sink: Sink) -> Result<()> {
         let input = actor.port("in")?;
-        let name = sink.name.unwrap_or_else(|| actor.group().to_string());
+        let name = sink.name.clone().unwrap_or_else(|| actor.group().to_string());
         let samples = actor.samples_handle(&name);
-        for _ in 0..sink.count {
-            actor.idle();
-            let value = actor.recv(input).await?;
-            if sink.measure == Measure::Age {
-                let born = value.get("time").unwrap_or(&value).as_float().with_context(|| {
-                    format!("an age needs a time, or a table with a `time`, not {value}; give the source `send = \"time\"`")
-                })?;
-                let age = actor.now() - born;
-                actor.add_sample(&samples, age)?;
-            } else if let Some(number) = value.as_float() {
-                actor.add_sample(&samples, number)?;
-            }
-            if sink.record {
-                actor.record(&name, value).await?;
-            }
+        let mut taken = actor.restored()?.unwrap_or(0);
+        while let Err(error) = sink.take_values(&mut actor, &mut taken, input, (&name, &samples)).await {
+            actor.save(error, &taken)?;
         }
         Ok(())
     }
@@ -177,5 +242,6 @@ pub fn sink() -> Kind {
         .inputs(&["in"])
         .params(&["count", "observe", "name", "record"])
         .events(&[])
+        .saves_state()
         .about("Takes values, and observes them or their age.")
 }

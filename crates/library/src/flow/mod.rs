@@ -6,6 +6,7 @@ pub mod multiway;
 pub mod player;
 pub mod queueing;
 pub mod routing;
+mod stage;
 
 /// The `count` or the `capacity` of an actor that has no limit.
 const FOREVER: u64 = u64::MAX;

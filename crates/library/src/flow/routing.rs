@@ -1,21 +1,39 @@
 //! Kinds that join and split streams of values.
 
 use anyhow::{Context, Result, ensure};
-use tryst_node::api::{Actor, Choice, Kind, ParamError, Params, Policy, Random};
+use serde::{Deserialize, Serialize};
+use tryst_node::api::{Actor, Choice, Kind, ParamError, Params, Policy, Port, Random, Value};
 
 pub fn merge() -> Kind {
-    async fn run(mut actor: Actor, (policy, is_atomic): (Policy, bool)) -> Result<()> {
-        let input = actor.port("in")?;
-        let out = actor.port("out")?;
+    async fn pass_on(
+        actor: &mut Actor,
+        is_sending: &mut bool,
+        (policy, is_atomic): (Policy, bool),
+        [input, out]: [Port; 2],
+    ) -> Result<()> {
         loop {
-            actor.idle();
-            let choice = Choice::new().policy(policy);
-            // An atomic merge takes a value only once its receivers have committed to take that in turn.
-            let choice = if is_atomic { choice.recv_reserving(input, out) } else { choice.recv(input) };
-            if let Some(chosen) = actor.choose(choice).await? {
-                actor.send(out, chosen.value).await?;
+            let mut value = Value::Nil;
+            if !*is_sending {
+                actor.idle();
+                let choice = Choice::new().policy(policy);
+                // An atomic merge takes a value only once its receivers have committed to take that in turn.
+                let choice = if is_atomic { choice.recv_reserving(input, out) } else { choice.recv(input) };
+                let Some(chosen) = actor.choose(choice).await? else { continue };
+                value = chosen.value;
+                *is_sending = true;
             }
+            actor.send(out, value).await?;
+            *is_sending = false;
         }
+    }
+
+    async fn run(mut actor: Actor, settings: (Policy, bool)) -> Result<()> {
+        let ports = [actor.port("in")?, actor.port("out")?];
+        let mut is_sending = actor.restored()?.unwrap_or(false);
+        while let Err(error) = pass_on(&mut actor, &mut is_sending, settings, ports).await {
+            actor.save(error, &is_sending)?;
+        }
+        Ok(())
     }
 
     fn read(params: &Params) -> Result<(Policy, bool)> {
@@ -27,6 +45,7 @@ pub fn merge() -> Kind {
         .outputs(&["out"])
         .params(&["policy", "atomic"])
         .events(&[])
+        .saves_state()
         .about("Passes on values from any channel of its input.")
 }
 
@@ -88,32 +107,61 @@ impl Router {
     }
 }
 
+/// How far a router has come.
+#[derive(Serialize, Deserialize)]
+struct Routing {
+    /// The channels that its output had at the start.
+    width: usize,
+    turn: usize,
+    is_sending: bool,
+}
+
+impl Router {
+    fn channel_for(&self, actor: &mut Actor, value: &Value, state: &Routing) -> Result<usize> {
+        Ok(match self.route {
+            Route::RoundRobin | Route::Ready => state.turn,
+            Route::Random => self.draw(actor.random(), state.width),
+            Route::Value => {
+                let key = self.field.as_ref().map_or(Some(value), |field| value.get(field));
+                let number = key.and_then(|key| key.as_int());
+                let number =
+                    number.with_context(|| format!("cannot route {value}: it gives no whole number"))?;
+                number.rem_euclid(state.width as i64) as usize
+            }
+        })
+    }
+
+    async fn pass_on(&self, actor: &mut Actor, state: &mut Routing, [input, out]: [Port; 2]) -> Result<()> {
+        while state.width > 0 {
+            let (mut value, mut channel) = (Value::Nil, 0);
+            if !state.is_sending {
+                actor.idle();
+                value = actor.recv(input).await?;
+                channel = self.channel_for(actor, &value, state)?;
+                state.is_sending = true;
+            }
+            if self.route == Route::Ready {
+                actor.choose(Choice::new().send(out, value)).await?;
+            } else {
+                actor.send(out.channel(channel), value).await?;
+            }
+            state.is_sending = false;
+            state.turn = (state.turn + 1) % state.width;
+        }
+        Ok(())
+    }
+}
+
 pub fn router() -> Kind {
     async fn run(mut actor: Actor, router: Router) -> Result<()> {
-        let input = actor.port("in")?;
-        let out = actor.port("out")?;
-        let width = actor.width("out");
+        let ports = [actor.port("in")?, actor.port("out")?];
+        let mut state =
+            actor.restored()?.unwrap_or(Routing { width: actor.width("out"), turn: 0, is_sending: false });
+        let width = state.width;
         let weights = router.thresholds.as_ref().map_or(width, Vec::len);
         ensure!(weights == width, "there are {weights} `weights` for the {width} channels of `out`");
-        for turn in (0..width).cycle() {
-            actor.idle();
-            let value = actor.recv(input).await?;
-            let channel = match router.route {
-                Route::RoundRobin => turn,
-                Route::Random => router.draw(actor.random(), width),
-                Route::Value => {
-                    let key = router.field.as_ref().map_or(Some(&value), |field| value.get(field));
-                    let number = key.and_then(|key| key.as_int());
-                    let number =
-                        number.with_context(|| format!("cannot route {value}: it gives no whole number"))?;
-                    number.rem_euclid(width as i64) as usize
-                }
-                Route::Ready => {
-                    actor.choose(Choice::new().send(out, value)).await?;
-                    continue;
-                }
-            };
-            actor.send(out.channel(channel), value).await?;
+        while let Err(error) = router.pass_on(&mut actor, &mut state, ports).await {
+            actor.save(error, &state)?;
         }
         Ok(())
     }
@@ -124,5 +172,6 @@ pub fn router() -> Kind {
         .outputs(&["out"])
         .params(&params)
         .events(&[])
+        .saves_state()
         .about("Sends each value on one channel of its output.")
 }

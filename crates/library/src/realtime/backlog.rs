@@ -7,7 +7,9 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use anyhow::Error;
 use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
 use tryst_node::api::{Actor, Choice, ExactTime, FIRE_BEGIN, OpenAges, Random, SamplesHandle, Signal, Value};
 
 use super::activation::Activation;
@@ -16,7 +18,7 @@ use super::activation::Activation;
 const MOST_JOBS: usize = 10_000_000;
 
 /// One release. Its times are in ticks.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Job {
     /// How many releases came before it, lost ones too.
     pub number: u64,
@@ -40,6 +42,12 @@ struct Queue {
     activation: Activation,
     period: ExactTime,
     deadline: Option<ExactTime>,
+    state: Releases,
+}
+
+/// All of a backlog that changes.
+#[derive(Serialize, Deserialize)]
+pub struct Releases {
     /// The time of the next release by time, before its jitter and with it.
     nominal: ExactTime,
     next: Option<ExactTime>,
@@ -48,31 +56,36 @@ struct Queue {
     releases: u64,
     /// The first is the job that is under way.
     pending: VecDeque<Job>,
+    /// The first job has been proposed, so its resource counts it.
+    is_proposed: bool,
     /// Lost releases that are not in the statistics yet.
     lost: u64,
     /// Wakes the actor's body, which has no job.
     wake: Option<Signal>,
+    /// Whether values at the port `in` release jobs.
+    is_listening: bool,
 }
 
 impl Queue {
     fn plan_next(&mut self, actor: &Actor) -> Result<()> {
-        if self.activation.period.is_none() || self.timed_releases == self.activation.count {
-            self.next = None;
+        if self.activation.period.is_none() || self.state.timed_releases == self.activation.count {
+            self.state.next = None;
             return Ok(());
         }
         let [gap, jitter] = [&self.activation.gap, &self.activation.jitter].map(|time| {
-            time.as_ref().map_or(Ok(ExactTime::ZERO), |time| actor.to_exact(time.draw(&mut self.random)))
+            time.as_ref()
+                .map_or(Ok(ExactTime::ZERO), |time| actor.to_exact(time.draw(&mut self.state.random)))
         });
-        self.nominal += gap?;
+        self.state.nominal += gap?;
         // Jitter above the period must not put releases out of order.
-        self.next = self.next.max(Some(self.nominal + jitter?));
+        self.state.next = self.state.next.max(Some(self.state.nominal + jitter?));
         Ok(())
     }
 
     /// Enters the releases by time up to this tick.
     fn catch_up(&mut self, actor: &Actor, tick: i128) -> Result<()> {
         let mut entered = 0;
-        while let Some(release) = self.next.filter(|release| release.nearest_tick() <= tick) {
+        while let Some(release) = self.state.next.filter(|release| release.nearest_tick() <= tick) {
             entered += 1;
             ensure!(
                 entered <= MOST_JOBS,
@@ -80,8 +93,8 @@ impl Queue {
             );
             let due = self.deadline.map(|deadline| (release + deadline).nearest_tick());
             self.enter(release.nearest_tick(), due, Value::Nil)?;
-            self.timed_releases += 1;
-            self.nominal += self.period;
+            self.state.timed_releases += 1;
+            self.state.nominal += self.period;
             self.plan_next(actor)?;
         }
         Ok(())
@@ -89,15 +102,15 @@ impl Queue {
 
     fn enter(&mut self, released: i128, due: Option<i128>, message: Value) -> Result<()> {
         ensure!(
-            self.pending.len() < MOST_JOBS,
+            self.state.pending.len() < MOST_JOBS,
             "it has {MOST_JOBS} unfinished jobs; set `max_pending`, or shorten the run"
         );
-        if self.activation.max_pending.is_some_and(|most| self.pending.len() as u64 >= most) {
-            self.lost += 1;
+        if self.activation.max_pending.is_some_and(|most| self.state.pending.len() as u64 >= most) {
+            self.state.lost += 1;
         } else {
-            self.pending.push_back(Job { number: self.releases, released, due, message });
+            self.state.pending.push_back(Job { number: self.state.releases, released, due, message });
         }
-        self.releases += 1;
+        self.state.releases += 1;
         Ok(())
     }
 }
@@ -106,13 +119,20 @@ impl Queue {
 async fn listen(mut actor: Actor, queue: Rc<RefCell<Queue>>) -> Result<()> {
     loop {
         actor.idle();
-        let message = actor.recv("in").await?;
+        // The actor's body saves the queue.
+        let message = match actor.recv("in").await {
+            Ok(message) => message,
+            Err(error) => {
+                actor.save(error, &())?;
+                continue;
+            }
+        };
         let now = i128::from(actor.tick());
         let mut queue = queue.borrow_mut();
         queue.catch_up(&actor, now)?;
         let due = queue.deadline.map(|deadline| now + deadline.nearest_tick());
         queue.enter(now, due, message)?;
-        if let Some(wake) = queue.wake.take() {
+        if let Some(wake) = queue.state.wake.take() {
             actor.set(&wake);
         }
     }
@@ -122,9 +142,6 @@ async fn listen(mut actor: Actor, queue: Rc<RefCell<Queue>>) -> Result<()> {
 pub struct Backlog {
     pub actor: Actor,
     queue: Rc<RefCell<Queue>>,
-    is_listening: bool,
-    /// The first job has been proposed, so its resource counts it.
-    is_proposed: bool,
     responses: SamplesHandle,
     misses: SamplesHandle,
     /// The samples `lost` and `aborted`, if its settings can lead to those.
@@ -135,8 +152,14 @@ pub struct Backlog {
 }
 
 impl Backlog {
-    pub fn start(mut actor: Actor, activation: &Activation, may_abort: bool) -> Result<Self> {
-        let is_listening = actor.width("in") > 0;
+    /// `saved` is from [`Self::save`], if the run starts from a checkpoint.
+    pub fn start(
+        mut actor: Actor,
+        activation: &Activation,
+        may_abort: bool,
+        saved: Option<Releases>,
+    ) -> Result<Self> {
+        let is_listening = saved.as_ref().map_or(actor.width("in") > 0, |saved| saved.is_listening);
         ensure!(
             is_listening || activation.period.is_some(),
             "nothing activates it; give it a `period`, or a channel into its port `in`"
@@ -145,16 +168,23 @@ impl Backlog {
             activation: activation.clone(),
             period: actor.to_exact(activation.period.unwrap_or(0.0))?.max(ExactTime::SHORTEST),
             deadline: activation.deadline.map(|deadline| actor.to_exact(deadline)).transpose()?,
-            nominal: actor.to_exact(activation.offset)?,
-            next: None,
-            random: actor.stream("releases"),
-            timed_releases: 0,
-            releases: 0,
-            pending: VecDeque::new(),
-            lost: 0,
-            wake: None,
+            state: Releases {
+                nominal: actor.to_exact(activation.offset)?,
+                next: None,
+                random: actor.stream("releases"),
+                timed_releases: 0,
+                releases: 0,
+                pending: VecDeque::new(),
+                is_proposed: false,
+                lost: 0,
+                wake: None,
+                is_listening,
+            },
         };
-        queue.plan_next(&actor)?;
+        match saved {
+            Some(saved) => queue.state = saved,
+            None => queue.plan_next(&actor)?,
+        }
         let queue = Rc::new(RefCell::new(queue));
         if is_listening {
             let queue = queue.clone();
@@ -170,9 +200,12 @@ impl Backlog {
             misses_of_resource: resource.map(|resource| actor.samples_handle(&format!("{resource}.missed"))),
             actor,
             queue,
-            is_listening,
-            is_proposed: false,
         })
+    }
+
+    /// As [`Actor::save`], with the backlog's own state before the `rest`.
+    pub fn save(&mut self, error: Error, rest: impl Serialize) -> Result<()> {
+        self.actor.save(error, &(&self.queue.borrow().state, rest))
     }
 
     pub fn now(&self) -> i128 {
@@ -181,7 +214,7 @@ impl Backlog {
 
     /// Whether a job is unfinished though its deadline was before this tick.
     pub fn is_late_at(&self, tick: i128) -> bool {
-        self.queue.borrow().pending.front().is_some_and(|job| job.due.is_some_and(|due| due < tick))
+        self.queue.borrow().state.pending.front().is_some_and(|job| job.due.is_some_and(|due| due < tick))
     }
 
     /// Waits for the next job, which the caller must propose at once. `None` if there will be no more.
@@ -189,16 +222,16 @@ impl Backlog {
         loop {
             self.queue.borrow_mut().catch_up(&self.actor, self.now())?;
             self.count_lost()?;
-            let (first, next) = {
+            let (first, next, is_listening) = {
                 let queue = self.queue.borrow();
-                (queue.pending.front().cloned(), queue.next)
+                (queue.state.pending.front().cloned(), queue.state.next, queue.state.is_listening)
             };
             if first.is_some() {
-                self.is_proposed = true;
+                self.queue.borrow_mut().state.is_proposed = true;
                 return Ok(first);
             }
             match next {
-                _ if self.is_listening => self.await_message_or(next).await?,
+                _ if is_listening => self.await_message_or(next).await?,
                 Some(release) => self.actor.delay_until(release).await?,
                 None => return Ok(None),
             }
@@ -206,8 +239,11 @@ impl Backlog {
     }
 
     async fn await_message_or(&mut self, release: Option<ExactTime>) -> Result<()> {
+        if self.actor.is_resuming() {
+            return self.actor.choose(Choice::new()).await.map(drop);
+        }
         let wake = self.actor.signal();
-        self.queue.borrow_mut().wake = Some(wake.clone());
+        self.queue.borrow_mut().state.wake = Some(wake.clone());
         let timeout = release.map(|release| self.actor.to_duration(release.nearest_tick() - self.now()));
         self.actor.idle();
         self.actor.choose(Choice::new().wait(&wake).timeout(timeout)).await?;
@@ -219,8 +255,8 @@ impl Backlog {
         let now = self.now();
         // A release at this very time finds the job gone.
         self.queue.borrow_mut().catch_up(&self.actor, now - 1)?;
-        self.queue.borrow_mut().pending.pop_front();
-        self.is_proposed = false;
+        self.queue.borrow_mut().state.pending.pop_front();
+        self.queue.borrow_mut().state.is_proposed = false;
         let is_aborted = ending != Ending::Done;
         if !is_aborted {
             let response = self.actor.to_duration(now - job.released);
@@ -250,7 +286,7 @@ impl Backlog {
     }
 
     fn count_lost(&mut self) -> Result<()> {
-        let lost = std::mem::take(&mut self.queue.borrow_mut().lost);
+        let lost = std::mem::take(&mut self.queue.borrow_mut().state.lost);
         if lost > 0 {
             for samples in self.samples_of_loss() {
                 (0..lost).try_for_each(|_| self.actor.add_sample(&samples, 1.0))?;
@@ -268,19 +304,19 @@ impl Drop for Backlog {
         self.queue.borrow_mut().catch_up(&self.actor, end_tick).ok();
         let queue = self.queue.borrow();
         for samples in self.samples_of_loss() {
-            end.add_repeated(&samples, 1.0, queue.lost);
+            end.add_repeated(&samples, 1.0, queue.state.lost);
         }
         let resource = self.actor.server_of(FIRE_BEGIN);
         let responses_of_resource =
             resource.map(|name| self.actor.samples_handle(&format!("{name}.response")));
-        for (position, job) in queue.pending.iter().enumerate() {
+        for (position, job) in queue.state.pending.iter().enumerate() {
             let age = OpenAges::aged(self.actor.to_duration(end_tick - job.released));
             let missed = job.due.is_some_and(|due| due < end.missed_before().into()).into();
             end.add_open(&self.responses, age);
             end.add_repeated(&self.misses, 1.0, missed);
             if let Some((responses, misses)) =
                 responses_of_resource.as_ref().zip(self.misses_of_resource.as_ref())
-                && (position > 0 || !self.is_proposed)
+                && (position > 0 || !queue.state.is_proposed)
             {
                 end.add_open(responses, age);
                 end.add_repeated(misses, 1.0, missed);

@@ -54,6 +54,21 @@ impl Chains {
         Ok(Self { samples: vec![None; stages.len()], stages })
     }
 
+    /// All of it that changes: its samples, and the sample behind the last output of each stage.
+    pub fn state(&self) -> [Samples; 2] {
+        let last = self.stages.iter().map(|stage| stage.meter.as_ref()?.last_sample);
+        [self.samples.clone(), last.collect()]
+    }
+
+    pub fn restore(&mut self, [samples, last]: [Samples; 2]) {
+        self.samples = samples;
+        for (stage, last_sample) in self.stages.iter_mut().zip(last) {
+            if let Some(meter) = &mut stage.meter {
+                meter.last_sample = last_sample;
+            }
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.stages.is_empty()
     }

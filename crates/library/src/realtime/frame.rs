@@ -3,11 +3,13 @@
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
 use tryst_node::api::{
     Actor, FIRE_BEGIN, FIRE_END, FindNeighbour, Kind, Link, ParamError, Params, Proposal, Term, Terms, Value,
 };
 
 use super::activation::Activation;
+use super::backlog::Job;
 use super::backlog::{Backlog, Ending};
 use super::body::{Peer, names};
 use super::task::find_kind;
@@ -21,7 +23,8 @@ pub(crate) fn frame() -> Kind {
         .params(&["id", "size", "extended", "fd", "brs", "priority", "reads", "to", "record"])
         .events(&[FIRE_BEGIN, FIRE_END])
         .links(links)
-        .about("A message on the bus that it is mapped to. It is sent periodically, or for each value that it gets.")
+        .saves_state()
+.about("A message on the bus that it is mapped to. It is sent periodically, or for each value that it gets.")
 }
 
 /// The parameters of a `frame`.
@@ -79,36 +82,69 @@ fn links(params: &Params, find: FindNeighbour) -> Result<Vec<Link>> {
     Ok(links)
 }
 
-async fn run(actor: Actor, spec: Rc<FrameSpec>) -> Result<()> {
-    let has_output = actor.width("out") > 0;
+/// How far a frame has come with its present job.
+#[derive(Default, Serialize, Deserialize)]
+struct Carrying {
+    job: Option<Job>,
+    value: Value,
+    /// Once it has crossed its bus: how many of its receivers have it.
+    delivered: Option<usize>,
+    has_output: bool,
+}
+
+async fn run(mut actor: Actor, spec: Rc<FrameSpec>) -> Result<()> {
+    let (releases, state) = actor.restored()?.unzip();
+    let mut state = state.unwrap_or(Carrying { has_output: actor.width("out") > 0, ..Carrying::default() });
+    let mut backlog = Backlog::start(actor, &spec.activation, false, releases)?;
+    while let Err(error) = carry(&mut backlog, &spec, &mut state).await {
+        backlog.save(error, &state)?;
+    }
+    Ok(())
+}
+
+async fn carry(backlog: &mut Backlog, spec: &FrameSpec, state: &mut Carrying) -> Result<()> {
     let mut own_terms = Terms::new();
     for (name, value) in &spec.terms {
         own_terms.insert(name, value.clone());
     }
-    let mut backlog = Backlog::start(actor, &spec.activation, false)?;
-    while let Some(job) = backlog.next_job().await? {
-        let time_left = job.due.map(|due| backlog.actor.to_duration(due - backlog.now()));
-        let actor = &mut backlog.actor;
-        let value = match &spec.reads {
-            Some(label) if job.message.is_nil() => {
-                // A write at this very time is in time.
-                actor.wait_for_deadlock().await?;
-                actor.recv(&label.handle).await?
+    loop {
+        if state.job.is_none() {
+            let Some(job) = backlog.next_job().await? else { return Ok(()) };
+            state.value = value_of(&mut backlog.actor, spec, &job).await?;
+            state.job = Some(job);
+        }
+        if let (Some(job), None) = (&state.job, state.delivered) {
+            let time_left = job.due.map(|due| backlog.actor.to_duration(due - backlog.now()));
+            let terms = own_terms.clone().with(Term::Deadline, time_left);
+            let begin = Proposal::from(FIRE_BEGIN)
+                .figures(terms)
+                .value(state.value.clone())
+                .released(job.released as u64);
+            backlog.actor.run_job(begin).await?;
+            backlog.finish(job, Ending::Done)?;
+            if spec.records {
+                let response = backlog.actor.to_duration(backlog.now() - job.released);
+                backlog.actor.record("response", response).await?;
             }
-            _ => job.message.clone(),
-        };
-        let terms = own_terms.clone().with(Term::Deadline, time_left);
-        let begin =
-            Proposal::from(FIRE_BEGIN).figures(terms).value(value.clone()).released(job.released as u64);
-        actor.run_job(begin).await?;
-        backlog.finish(&job, Ending::Done)?;
-        if spec.records {
-            let response = backlog.actor.to_duration(backlog.now() - job.released);
-            backlog.actor.record("response", response).await?;
         }
-        for port in spec.to.iter().map(|peer| &*peer.handle).chain(has_output.then_some("out")) {
-            backlog.actor.send(port, value.clone()).await?;
+        let ports = spec.to.iter().map(|peer| &*peer.handle).chain(state.has_output.then_some("out"));
+        for (position, port) in ports.enumerate().skip(state.delivered.unwrap_or(0)) {
+            state.delivered = Some(position);
+            backlog.actor.send(port, state.value.clone()).await?;
         }
+        state.job = None;
+        state.delivered = None;
     }
-    Ok(())
+}
+
+/// What a job carries.
+async fn value_of(actor: &mut Actor, spec: &FrameSpec, job: &Job) -> Result<Value> {
+    let Some(label) = spec.reads.as_ref().filter(|_| job.message.is_nil()) else {
+        return Ok(job.message.clone());
+    };
+    // A label answers within the present time, unless it has been removed.
+    let _unsaved = actor.unsaved();
+    // A write at this very time is in time.
+    actor.wait_for_deadlock().await?;
+    actor.recv(&label.handle).await
 }

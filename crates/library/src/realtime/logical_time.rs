@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 use tryst_node::api::{Actor, ExactTime};
 
 use super::body::{Action, all_actions};
@@ -13,7 +14,7 @@ use super::chains::{Chains, Samples};
 use super::task_spec::TaskSpec;
 
 /// What a task's jobs share with the clock that reads and writes for them.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Periods {
     /// The number of each job whose outputs have not been written, with what was read for it.
     inputs: VecDeque<(u64, Samples)>,
@@ -58,8 +59,20 @@ pub async fn run_clock(
     let period = actor.to_exact(spec.activation.period.unwrap_or(0.0))?.max(ExactTime::SHORTEST);
     let offset = actor.to_exact(spec.activation.offset)?;
     let release_of = |job: u64| offset + period * job.into();
-    for job in 0..=spec.activation.count {
-        actor.delay_until(release_of(job)).await?;
+    let mut job = 0;
+    // The actor's body may have ended, so this task saves what the two share as well.
+    if let Some((saved_job, saved_periods, saved_chains)) = actor.restored()? {
+        job = saved_job;
+        periods.replace(saved_periods);
+        chains.borrow_mut().restore(saved_chains);
+    }
+    while job <= spec.activation.count {
+        if let Err(error) = actor.delay_until(release_of(job)).await {
+            actor.save(error, &(job, &*periods, chains.borrow().state()))?;
+            continue;
+        }
+        // Labels answer within the present time, unless they have been removed.
+        let _unsaved = actor.unsaved();
         // A job that ends just now is in time.
         actor.wait_for_deadlock().await?;
         let done = periods.borrow_mut().take_done();
@@ -78,6 +91,7 @@ pub async fn run_clock(
             chains.borrow_mut().take(&value, Some(&label.name));
         }
         periods.borrow_mut().inputs.push_back((job, chains.borrow().samples.clone()));
+        job += 1;
     }
     Ok(())
 }

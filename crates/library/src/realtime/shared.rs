@@ -1,6 +1,7 @@
 //! What tasks share: labels, which hold data, and locks.
 
 use anyhow::{Result, ensure};
+use tryst_node::api::Port;
 use tryst_node::api::{Actor, CEILING, Choice, INHERIT, Kind, ParamError, Params, Policy, Value};
 
 use crate::numbers::non_negative;
@@ -14,6 +15,7 @@ pub fn label() -> Kind {
         .inputs(&["write?"])
         .outputs(&["read?"])
         .params(&["initial", "size", "memory"])
+        .saves_state()
         .about("Holds the value that was last written, for any number of readers.")
 }
 
@@ -29,8 +31,16 @@ impl LabelSpec {
     }
 }
 
-async fn hold(mut actor: Actor, mut value: Value) -> Result<()> {
-    let (writers, readers) = (actor.optional_port("write"), actor.optional_port("read"));
+async fn hold(mut actor: Actor, initial: Value) -> Result<()> {
+    let ports = [actor.optional_port("write"), actor.optional_port("read")];
+    let (mut value, ports) = actor.restored()?.unwrap_or((initial, ports));
+    while let Err(error) = serve(&mut actor, &mut value, ports).await {
+        actor.save(error, &(&value, ports))?;
+    }
+    Ok(())
+}
+
+async fn serve(actor: &mut Actor, value: &mut Value, [writers, readers]: [Option<Port>; 2]) -> Result<()> {
     loop {
         let mut choice = Choice::new().policy(Policy::Priority);
         if let Some(writers) = writers {
@@ -41,7 +51,7 @@ async fn hold(mut actor: Actor, mut value: Value) -> Result<()> {
         }
         actor.idle();
         match actor.choose(choice).await? {
-            Some(chosen) if writers.is_some() && chosen.branch == 0 => value = chosen.value,
+            Some(chosen) if writers.is_some() && chosen.branch == 0 => *value = chosen.value,
             Some(_) => {}
             None => return Ok(()),
         }
@@ -53,6 +63,7 @@ pub fn lock() -> Kind {
     Kind::configured("lock", |params| protocol_of(&params.own()), async |_, _| Ok(()))
         .inputs(&[])
         .params(&["protocol", "ceiling"])
+        .saves_state()
         .about("A lock for the steps of tasks, with priority inheritance or a ceiling.")
 }
 

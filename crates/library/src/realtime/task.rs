@@ -21,6 +21,7 @@ pub(crate) fn task() -> Kind {
         .events(&[FIRE_BEGIN, FIRE_END])
         .links(links)
         .joins_chains()
+        .saves_state()
         .about("A task of an operating system, whose jobs compute, lock, wait, and read and write labels.")
 }
 

@@ -183,4 +183,12 @@ strings.__index = setmetatable(copy(string), {
   end,
 })
 
-return environment, { __index = first_use, __newindex = first_assignment }, add_module
+local globals_metatable = { __index = first_use, __newindex = first_assignment }
+
+-- A checkpoint holds an actor's copies of libraries too, in this order.
+local all_copies = {}
+for _, by_globals in next, copies do
+  all_copies[#all_copies + 1] = by_globals
+end
+
+return environment, globals_metatable, add_module, all_copies

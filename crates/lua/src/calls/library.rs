@@ -1,5 +1,6 @@
 //! Puts tryst's functions into a Lua state, and compiles scripts so that they find those functions.
 
+use std::ffi::c_int;
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -97,6 +98,8 @@ pub struct Library {
     environment: Anchor,
     globals_metatable: Anchor,
     add_module: Anchor,
+    /// For each library, a table from an actor's globals to its copy.
+    copies: Anchor,
 }
 
 impl Library {
@@ -116,12 +119,13 @@ impl Library {
             });
             vm.run_own(source, 2, Some(0));
         }
-        vm.run_own(include_str!("globals.lua"), 2, Some(3));
+        vm.run_own(include_str!("globals.lua"), 2, Some(4));
         vm.with_stack(|stack| {
+            let copies = Anchor::new(vm, stack);
             let add_module = Anchor::new(vm, stack);
             let globals_metatable = Anchor::new(vm, stack);
             let environment = Anchor::new(vm, stack);
-            Self { vm: vm.clone(), environment, globals_metatable, add_module }
+            Self { vm: vm.clone(), environment, globals_metatable, add_module, copies }
         })
     }
 
@@ -153,5 +157,40 @@ impl Library {
         stack.push_new_table(0, 0);
         self.globals_metatable.push(stack);
         stack.set_metatable(-2);
+    }
+
+    /// Pushes the copy of each library, or nil, that belongs to the actor whose globals are in slot 1.
+    pub fn push_copies(&self, stack: Stack) {
+        self.copies.push(stack);
+        let all = stack.top();
+        for position in 1..=stack.raw_length(all) {
+            stack.raw_get_at(all, position);
+            stack.push_copy(1);
+            stack.raw_get(-2);
+            stack.copy(-1, -2);
+            stack.pop(1);
+        }
+        for index in all..stack.top() {
+            stack.copy(index + 1, index);
+        }
+        stack.pop(1);
+    }
+
+    /// Pops what [`Self::push_copies`] has pushed, and gives it to the actor whose globals are in slot 1.
+    pub fn adopt_copies(&self, stack: Stack) {
+        self.copies.push(stack);
+        let all = stack.top();
+        let count = stack.raw_length(all);
+        for position in 1..=count {
+            let copy = all - 1 - (count - position) as c_int;
+            if !stack.is_absent(copy) {
+                stack.raw_get_at(all, position);
+                stack.push_copy(1);
+                stack.push_copy(copy);
+                stack.raw_set(-3);
+                stack.pop(1);
+            }
+        }
+        stack.set_top(all - 1 - count as c_int);
     }
 }

@@ -1,15 +1,19 @@
 //! Compiles a node's scripts, and makes a process of one for each actor.
 
+use std::any::Any;
 use std::collections::hash_map::Entry;
 use std::rc::Rc;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use tryst_common::model::Script;
+use tryst_common::saved::{Reader, Writer};
 use tryst_node::Interrupt;
 use tryst_node::binding::{Interpreter, Pid, ScriptBody, SharedKernel};
 
 use super::ScriptProcess;
+use super::firing::FiringScript;
+use super::saving::Saving;
 use crate::calls::library::Library;
 use crate::runtime::Runtime;
 use crate::runtime::script::ScriptState;
@@ -18,12 +22,13 @@ use crate::vm::heap::first_serial_of;
 
 /// The scripts of one node.
 pub struct Scripts {
-    runtime: Rc<Runtime>,
-    library: Library,
+    pub(super) runtime: Rc<Runtime>,
+    pub(super) library: Library,
     /// The function of each script, which all its actors share.
     compiled: FxHashMap<Script, Rc<Anchor>>,
     /// The same by group, which spares hashing a script for each actor.
     by_group: FxHashMap<u32, Rc<Anchor>>,
+    pub(super) saving: Saving,
 }
 
 impl Scripts {
@@ -33,10 +38,11 @@ impl Scripts {
         for (name, script) in &runtime.kernel.borrow().model().modules {
             library.add_module(name, script).expect("the modules were checked when the model was loaded");
         }
-        Self { runtime, library, compiled: FxHashMap::default(), by_group: FxHashMap::default() }
+        let saving = Saving::new(&runtime.vm);
+        Self { runtime, library, compiled: FxHashMap::default(), by_group: FxHashMap::default(), saving }
     }
 
-    fn function_of(&mut self, group: u32, script: &Script) -> Result<Rc<Anchor>> {
+    pub(super) fn function_of(&mut self, group: u32, script: &Script) -> Result<Rc<Anchor>> {
         if let Some(function) = self.by_group.get(&group) {
             return Ok(function.clone());
         }
@@ -64,6 +70,18 @@ impl Interpreter for Scripts {
         });
         let state = ScriptState::new(self.runtime.clone(), pid, actor, globals);
         Ok(Box::new(ScriptProcess { state, main }))
+    }
+
+    fn save(&mut self, body: &dyn ScriptBody, script: &Script, writer: &mut Writer) -> Result<()> {
+        let body: &dyn Any = body;
+        match body.downcast_ref::<FiringScript>() {
+            Some(firing) => self.save_process(&firing.process.borrow(), script, writer),
+            None => self.save_process(body.downcast_ref().expect("it is a script in Lua"), script, writer),
+        }
+    }
+
+    fn restore(&mut self, pid: Pid, script: &Script, reader: &mut Reader) -> Result<Box<dyn ScriptBody>> {
+        Ok(Box::new(self.restore_process(pid, script, reader)?))
     }
 
     fn is_over_cap(&self) -> bool {

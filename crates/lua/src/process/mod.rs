@@ -6,6 +6,8 @@
 mod failure;
 mod firing;
 pub mod interpreter;
+#[allow(unsafe_code)]
+mod saving;
 
 use std::ffi::CStr;
 use std::rc::Rc;
@@ -179,6 +181,10 @@ impl ScriptBody for ScriptProcess {
             first_failure = first_failure.and(self.run_to_end(thread, Action::Close));
         }
         first_failure
+    }
+
+    fn into_firing(self: Box<Self>, actor: Actor) -> Returned {
+        firing::start(*self, actor)
     }
 
     fn into_returned(self: Box<Self>, actor: &dyn Fn() -> Actor) -> Returned {

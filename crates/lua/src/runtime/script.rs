@@ -29,7 +29,7 @@ pub struct ScriptState {
     /// A bit for each built-in global that the script has read or assigned.
     pub used_globals: Cell<u128>,
     /// The serial number that the actor's next object gets.
-    next_serial: Cell<u64>,
+    pub next_serial: Cell<u64>,
     /// The thread of the body or task that runs, as opposed to a coroutine of the script's.
     pub task_thread: Cell<ThreadId>,
     /// `None` until the script first uses a task, a signal or a resource.

@@ -95,6 +95,19 @@ impl OwnedThread {
         Some(thread)
     }
 
+    /// Pops a thread to keep.
+    pub fn of_top(vm: &Rc<Vm>, stack: Stack) -> Self {
+        assert_eq!(stack.type_at(-1), LUA_TTHREAD);
+        // SAFETY: a thread is on top.
+        let lua = unsafe { lua_tothread(stack.lua(), -1) };
+        Self { lua, anchor: Anchor::new(vm, stack) }
+    }
+
+    /// Pushes the thread.
+    pub fn push(&self, stack: Stack) {
+        self.anchor.push(stack);
+    }
+
     /// Like [`Self::new`], for a function without arguments and with a stack that fills 1 KiB. Lua's 40 slots are
     /// too few for a script's first use of a global, and Lua would double them.
     pub fn for_script(vm: &Rc<Vm>, stack: Stack) -> Self {

@@ -21,7 +21,7 @@ use super::running::request_hook;
 /// Where each actor's numbering begins. Lower numbers belong to the objects that all actors share.
 pub const FIRST_OWN_SERIAL: u64 = 0x1000;
 /// Scripts see only this many bits of a serial number. The bits above name the object's owner.
-const SHOWN_BITS: u32 = 40;
+pub(super) const SHOWN_BITS: u32 = 40;
 /// A larger string or table fails with "not enough memory", on every machine alike.
 const LARGEST_BLOCK: usize = 2 << 30;
 /// Over the cap, a larger block is refused. A smaller one is given, and the script stops at its next instruction.
@@ -205,7 +205,7 @@ pub(super) unsafe extern "C" fn allocate(
 
 /// # Safety
 /// `block` must be a live block from [`allocate`].
-unsafe fn header_of(block: *const c_void) -> u64 {
+pub(super) unsafe fn header_of(block: *const c_void) -> u64 {
     // SAFETY: `allocate` wrote a header just before the block.
     unsafe { *block.cast::<u64>().sub(1) }
 }

@@ -10,7 +10,7 @@ use mlua_sys::{lua_Hook, lua_State};
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct TaggedValue {
-    payload: u64,
+    pub payload: u64,
     pub tag: u8,
 }
 
@@ -37,7 +37,7 @@ pub const TYPE_BITS: u8 = 0x0f;
 /// The whole tag of a number that is an integer.
 pub const INTEGER_TAG: u8 = 3;
 /// The whole tag of a number that is a float.
-const FLOAT_TAG: u8 = 19;
+pub const FLOAT_TAG: u8 = 19;
 
 /// The start of `lua_State`.
 #[repr(C)]

@@ -20,6 +20,7 @@ pub mod native;
 mod patches;
 pub mod rank;
 pub mod running;
+pub mod snapshot;
 pub mod stack;
 pub mod state;
 #[cfg(test)]

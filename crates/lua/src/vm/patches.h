@@ -73,4 +73,5 @@ double tryst_sin(double), tryst_cos(double), tryst_tan(double), tryst_asin(doubl
 /* One file of Lua has to compile internals.h. In this one, nothing that internals.h calls is renamed. */
 #if defined(lstate_c)
 #include "internals.h"
+#include "objects.h"
 #endif

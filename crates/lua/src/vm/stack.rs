@@ -489,7 +489,7 @@ impl<'a> Stack<'a> {
         self.raw_set(table);
     }
 
-    pub(super) fn raw_length(self, table: c_int) -> i64 {
+    pub fn raw_length(self, table: c_int) -> i64 {
         self.assert_table(table);
         // SAFETY: an index that holds a table is valid.
         unsafe { lua_rawlen(self.lua, table) as i64 }

@@ -21,6 +21,12 @@ pub enum OwnFile {
     Graph,
     /// `report.html`.
     Report,
+    /// `checkpoint`: the newest point from which an unfinished run can be resumed.
+    Checkpoint,
+    /// `checkpoint.previous`: the one before it.
+    PreviousCheckpoint,
+    /// `checkpoint.partial`: one that is being written.
+    PartialCheckpoint,
     /// `trace.json`: the export for Perfetto.
     Perfetto,
     /// `waves.vcd`: the export for waveform viewers.
@@ -55,6 +61,8 @@ impl OwnFile {
     /// first, so that a folder that is half cleared does not pass for a result.
     pub const OF_A_RUN: [Self; 6] =
         [Self::Summary, Self::Records, Self::Events, Self::Timeline, Self::Graph, Self::Report];
+    /// The files that only an unfinished run leaves.
+    pub const CHECKPOINTS: [Self; 3] = [Self::PartialCheckpoint, Self::PreviousCheckpoint, Self::Checkpoint];
     /// The files that `tryst export` may write.
     pub const EXPORTS: [Self; 5] =
         [Self::Perfetto, Self::Waves, Self::Btf, Self::RecordsSheet, Self::StatisticsSheet];
@@ -71,6 +79,9 @@ impl OwnFile {
             Self::Timeline => TIMELINE,
             Self::Graph => GRAPH,
             Self::Report => REPORT,
+            Self::Checkpoint => "checkpoint",
+            Self::PreviousCheckpoint => "checkpoint.previous",
+            Self::PartialCheckpoint => "checkpoint.partial",
             Self::Perfetto => "trace.json",
             Self::Waves => "waves.vcd",
             Self::Btf => "trace.btf",
@@ -97,6 +108,9 @@ impl OwnFile {
             Self::Events => matches(r#"{"iteration":*,"time":*,"event":""#),
             Self::Graph => matches(r#"{"is_grouped":*,"boxes":["#),
             Self::Report | Self::SweepPage => matches(PAGE),
+            Self::Checkpoint | Self::PreviousCheckpoint | Self::PartialCheckpoint => {
+                matches("tryst checkpoint ")
+            }
             Self::Perfetto => matches(
                 "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":1,",
             ),

@@ -1,8 +1,10 @@
 //! Starts and ends the firings of composites that have a director. A firing ends when the inside is in real
 //! deadlock: no process can run, and nothing there waits for time.
 
+use anyhow::Result;
 use rustc_hash::FxHashMap;
 use tryst_common::model::{ActorId, Model};
+use tryst_common::saved::{Pieces, Subject};
 
 #[derive(Default)]
 struct Inside {
@@ -76,5 +78,18 @@ impl CspComposites {
             is_starting
         });
         has_woken
+    }
+
+    /// The holds are left out. The waits behind them count anew as they are restored.
+    pub fn save(&self, pieces: &mut Pieces) -> Result<()> {
+        let mut started = self.insides.iter().filter(|(_, inside)| inside.unstarted.is_empty());
+        started
+            .try_for_each(|(&composite, inside)| pieces.add(Subject::Composite, composite, &inside.is_firing))
+    }
+
+    pub fn restore(&mut self, pieces: &Pieces) -> Result<()> {
+        pieces.each(Subject::Composite, |composite, is_firing| {
+            self.insides.insert(composite, Inside { is_firing, ..Inside::default() });
+        })
     }
 }

@@ -10,6 +10,7 @@ use tryst_common::model::{ActorId, Model, NodeId};
 use tryst_common::node_set::NodeSet;
 use tryst_common::results::{Cutoff, End, Failure};
 use tryst_common::rungs::{Delegation, Instant, Pending, Rung, earliest};
+use tryst_common::saved::{Pieces, SavedRun};
 use tryst_common::time::{InstantKey, Ticks};
 use tryst_common::wire::{Decision, Edit, LadderInput, QueuedChange};
 
@@ -49,6 +50,8 @@ pub struct Ladder {
     changes: Vec<(InstantKey, QueuedChange)>,
     /// It is built at the first change, since most runs have none.
     topology: Option<Topology>,
+    /// All the edits so far, for checkpoints.
+    pub edits: Vec<Edit>,
     /// The first failure, which ends the run at the next climb.
     pub failure: Option<Failure>,
     /// The end that an actor has asked for.
@@ -104,12 +107,42 @@ impl Ladder {
             csp_composites: CspComposites::new(&model),
             changes: Vec::new(),
             topology: None,
+            edits: Vec::new(),
             failure: None,
             end: None,
             rungs: 0,
             time_deadlocks: 0,
             model,
         }
+    }
+
+    /// The next time at which an event falls due, or a scheduler has work.
+    pub fn wake(&self) -> Option<Ticks> {
+        self.metro.wake()
+    }
+
+    /// Saves what the solvers and composites hold. The last climb must have halted at a horizon, or without work.
+    pub fn save(&self, pieces: &mut Pieces) -> anyhow::Result<()> {
+        self.metro.save(&self.model, pieces)?;
+        self.csp_composites.save(pieces)
+    }
+
+    /// Puts a new ladder into the state of a saved run. `edits` are that run's, with this placement's homes.
+    pub fn restore(&mut self, saved: &SavedRun, edits: impl Iterator<Item = Edit>) -> anyhow::Result<()> {
+        for edit in edits {
+            let model = Arc::make_mut(&mut self.model);
+            self.topology.get_or_insert_with(|| Topology::new(model)).redo(model, &edit);
+            if let Edit::Create { home, .. } = edit
+                && self.nodes > 1
+            {
+                self.homes.push(home);
+            }
+            self.edits.push(edit);
+        }
+        self.metro.extend_mapping(&self.model);
+        self.instant = Instant::at(saved.time);
+        self.metro.restore(&self.model, saved)?;
+        self.csp_composites.restore(&saved.share.pieces)
     }
 
     /// Has the ladder measure [`Self::solve_time`] from now on.
@@ -363,6 +396,7 @@ impl Ladder {
                     Edit::Create { .. } | Edit::Connect { .. } | Edit::Disconnect(_) => {}
                 }
                 self.decisions.extend((0..nodes).map(|node| (node, Decision::Edit(Box::new(edit.clone())))));
+                self.edits.push(edit);
             }
         }
         self.metro.extend_mapping(&self.model);

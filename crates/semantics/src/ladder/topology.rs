@@ -104,6 +104,26 @@ impl Topology {
         }
     }
 
+    /// Makes an edit again that was checked before a checkpoint.
+    pub fn redo(&mut self, model: &mut Model, edit: &Edit) {
+        match edit {
+            Edit::Create { group, index, params, .. } => {
+                let actor = model.create(*group, *index, params);
+                self.actors.insert(model.name(actor).into(), actor);
+            }
+            Edit::Remove(actor) => _ = self.actors.remove(&*model.name(*actor)),
+            Edit::Connect { ends, kind } => {
+                let [from, to] = ends
+                    .each_ref()
+                    .map(|(actor, name)| PortRef { actor: *actor, port: model.intern_port(name) });
+                let channel = ChannelSpec { from, to, kind: *kind };
+                self.add_channel(model.channels.len() as ChannelId, &channel);
+                model.channels.push(channel);
+            }
+            Edit::Disconnect(id) => _ = self.disconnect(model, vec![*id]),
+        }
+    }
+
     fn create(
         &mut self,
         model: &mut Model,
@@ -118,7 +138,7 @@ impl Topology {
         };
         let (group, index) = indexed().ok_or("name it as one of a group, such as `stage[7]`")?;
         let group = find(&self.groups, asker, group)?;
-        let Group { name, is_counted, template: (defaults, pin), .. } = &model.groups[group as usize];
+        let Group { name, is_counted, template: (defaults, _), .. } = &model.groups[group as usize];
         let params = Arc::new(params.over(defaults));
         let id = model.actors.len() as ActorId;
         if !is_counted {
@@ -128,7 +148,7 @@ impl Topology {
         } else if self.actors.insert(format!("{name}[{index}]").into(), id).is_some() {
             return Err("it exists already".to_owned());
         }
-        let home = pin.unwrap_or(id) % nodes;
+        let home = model.home_of_created(group, id, nodes);
         model.create(group, index, &params);
         Ok(vec![Edit::Create { group, index, params, home }])
     }

@@ -3,9 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
+use anyhow::Result;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use tryst_common::mapping::Rule;
 use tryst_common::model::{ActorId, Model};
+use tryst_common::saved::{Pieces, Subject};
 use tryst_common::spans::Owner;
 use tryst_common::time::InstantKey;
 
@@ -15,7 +18,7 @@ use super::proposal::Urgency;
 use super::solver::{Iteration, Meeting, Mention, Solver};
 
 /// Who holds a lock.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Holder {
     pub actor: ActorId,
     /// Which of the actor's tasks took it.
@@ -24,7 +27,7 @@ pub struct Holder {
     pub took_at: u32,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Lock {
     holder: Option<Holder>,
     /// The proposals that want nothing but this lock, in their turn. A release wakes only the first.
@@ -100,6 +103,16 @@ impl ExclusionSolver {
                 }
             }
         }
+    }
+
+    pub fn save(&self, model: &Model, pieces: &mut Pieces) -> Result<()> {
+        self.locks.iter().try_for_each(|(&line, lock)| {
+            pieces.add(Subject::Lock, model.mapping[line as usize].events[0].actor, &(line, lock))
+        })
+    }
+
+    pub fn restore(&mut self, pieces: &Pieces) -> Result<()> {
+        pieces.each(Subject::Lock, |_, (line, lock)| _ = self.locks.insert(line, lock))
     }
 }
 

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use anyhow::Result;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use tryst_common::mapping::{Constraint, END_SUFFIX, EventRef, FIRE_BEGIN, FIRE_END, Name, Role, Rule};
 use tryst_common::mistake;
 use tryst_common::model::{ActorId, Behaviour, Model};
+use tryst_common::saved::{Pieces, Subject};
 use tryst_common::sparse::SparseTable;
 use tryst_common::terms::Terms;
 use tryst_common::wire::ProposedEvent;
@@ -51,6 +54,7 @@ pub struct MappedEvent {
 }
 
 /// A name that an actor has proposed.
+#[derive(Serialize, Deserialize)]
 struct Known {
     name: Name,
     role: Role,
@@ -280,5 +284,28 @@ impl Mapping {
             (None, some) => format!("`{actor}` proposed {some}"),
         };
         Some(format!("{declared}: `{actor}.{}` was never proposed; {hint}", name.event))
+    }
+}
+
+/// Checkpoints, which hold what the mapping has learnt from proposals and meetings.
+impl Mapping {
+    pub fn save(&self, pieces: &mut Pieces) -> Result<()> {
+        for (id, event) in self.events.iter().enumerate().filter(|(_, event)| event.was_proposed) {
+            let learnt = (id, event.last_partner, event.beginning, event.ending);
+            pieces.add(Subject::MappedEvent, event.name.actor, &learnt)?;
+        }
+        let mut proposers = self.proposed.iter().filter(|(_, names)| !names.is_empty());
+        proposers.try_for_each(|(actor, names)| pieces.add(Subject::ProposedNames, actor, names))
+    }
+
+    pub fn restore(&mut self, pieces: &Pieces) -> Result<()> {
+        pieces.each(Subject::MappedEvent, |_, (id, last_partner, beginning, ending): (usize, _, _, _)| {
+            let event = &mut self.events[id];
+            event.was_proposed = true;
+            event.last_partner = last_partner;
+            event.beginning = beginning;
+            event.ending = ending;
+        })?;
+        pieces.each(Subject::ProposedNames, |actor, names| *self.proposed.entry(actor) = names)
     }
 }

@@ -22,6 +22,7 @@ mod notify;
 mod pool;
 mod priority;
 mod proposal;
+mod saving;
 mod search;
 mod solver;
 mod whole_jobs;

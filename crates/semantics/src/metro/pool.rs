@@ -7,10 +7,13 @@
 use std::cell::Cell;
 use std::collections::BTreeSet;
 
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use tryst_common::mapping::{Matching, Role};
 use tryst_common::model::{ActorId, Model};
 use tryst_common::rungs::earliest;
+use tryst_common::saved::{Pieces, Subject};
 use tryst_common::terms::{Term, figure};
 use tryst_common::time::{InstantKey, Ticks};
 use tryst_common::wire::{Proposed, ProposedEvent};
@@ -20,7 +23,7 @@ use super::mapping::{ConstraintId, MappedEvent, Mapping};
 use super::proposal::{OpenProposal, Place, Urgency, urgency};
 
 /// A meeting that could take place: proposed events that would be notified together.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Candidate {
     /// The line that joins the events, or `None` for one event that needs no partner.
     pub line: Option<ConstraintId>,
@@ -308,5 +311,37 @@ impl Pool {
         if !self.held_back.is_empty() {
             self.fresh.append(&mut self.held_back);
         }
+    }
+}
+
+/// Checkpoints. Between two model times no proposal is fresh.
+impl Pool {
+    pub fn save(&self, pieces: &mut Pieces) -> Result<()> {
+        self.mapping.save(pieces)?;
+        for (actor, pooled) in (0..).zip(&self.open.0) {
+            if let Some(Pooled { proposal, queue_entries, .. }) = pooled.as_deref() {
+                pieces.add(
+                    Subject::Proposal,
+                    actor,
+                    &(&proposal.proposed, &proposal.ids, queue_entries.is_some()),
+                )?;
+            }
+        }
+        self.held_back.iter().try_for_each(|&actor| pieces.add(Subject::HeldBack, actor, &()))
+    }
+
+    pub fn restore(&mut self, model: &Model, pieces: &Pieces, now: Ticks) -> Result<()> {
+        self.now = now;
+        self.mapping.restore(pieces)?;
+        pieces.each(Subject::Proposal, |actor, (proposed, ids, is_queued): (Proposed, _, bool)| {
+            let coming = proposed.events.iter().map(|event| event.not_before).filter(|&time| time > now);
+            self.timed.extend(coming.map(|time| (time, actor)));
+            let proposal = OpenProposal::new(proposed, ids);
+            let queue_entries =
+                is_queued.then(|| self.hub_queues.add(model, &self.mapping, actor, &proposal));
+            *self.open.slot(actor) = Some(Box::new(Pooled { proposal, queue_entries, is_holding: false }));
+            self.review_hold(model, actor);
+        })?;
+        pieces.each(Subject::HeldBack, |actor, ()| self.held_back.push(actor))
     }
 }

@@ -3,9 +3,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use anyhow::Result;
 use rustc_hash::FxHashMap;
 use tryst_common::mapping::Rule;
 use tryst_common::model::ActorId;
+use tryst_common::model::Model;
+use tryst_common::saved::{Pieces, Subject};
 use tryst_common::time::InstantKey;
 
 use super::mapping::ConstraintId;
@@ -56,6 +59,16 @@ impl PrioritySolver {
             }
             !queue.is_empty()
         });
+    }
+
+    pub fn save(&self, model: &Model, pieces: &mut Pieces) -> Result<()> {
+        self.outranked.iter().try_for_each(|(&line, queue)| {
+            pieces.add(Subject::Outranked, model.mapping[line as usize].events[0].actor, &(line, queue))
+        })
+    }
+
+    pub fn restore(&mut self, pieces: &Pieces) -> Result<()> {
+        pieces.each(Subject::Outranked, |_, (line, queue)| _ = self.outranked.insert(line, queue))
     }
 }
 

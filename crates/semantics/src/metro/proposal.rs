@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::cmp::Reverse;
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use tryst_common::choice::Chooser;
 use tryst_common::mapping::priority_rank;
@@ -14,7 +15,7 @@ use tryst_common::wire::Proposed;
 use super::mapping::{ConstraintId, EventId, Mapping};
 
 /// Names a proposed event by where it is. An actor has at most one open proposal.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Place {
     pub actor: ActorId,
     /// The event's position in the actor's proposal.

@@ -9,9 +9,12 @@
 
 use std::mem::take;
 
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
 use tryst_common::mapping::{FIRE_END, Matching, Name, Role};
 use tryst_common::model::{ActorId, Model};
 use tryst_common::rounding::Carry;
+use tryst_common::saved::{Pieces, Subject};
 use tryst_common::sparse::SparseTable;
 use tryst_common::terms::{Layers, Term};
 use tryst_common::time::InstantKey;
@@ -36,6 +39,7 @@ pub struct WholeJobs {
 }
 
 /// How far an actor's whole job has come.
+#[derive(Serialize, Deserialize)]
 enum Stage {
     /// It has not started.
     Proposed(Proposed),
@@ -43,7 +47,7 @@ enum Stage {
 }
 
 /// All that the actor has not been told, and that its `FIRE_END` would have been proposed with.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct Start {
     resource: ActorId,
     task: u64,
@@ -72,6 +76,15 @@ impl WholeJobs {
     #[inline]
     pub fn has_arrivals(&self) -> bool {
         !self.arrived.is_empty()
+    }
+
+    pub fn save(&self, pieces: &mut Pieces) -> Result<()> {
+        let mut under_way = self.by_actor.iter().filter(|(_, stage)| stage.is_some());
+        under_way.try_for_each(|(actor, stage)| pieces.add(Subject::WholeJob, actor, stage))
+    }
+
+    pub fn restore(&mut self, pieces: &Pieces) -> Result<()> {
+        pieces.each(Subject::WholeJob, |actor, stage| *self.by_actor.entry(actor) = stage)
     }
 }
 

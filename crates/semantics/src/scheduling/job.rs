@@ -1,6 +1,7 @@
 //! A job, and what it asks of its resource.
 
 use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
 use tryst_common::can::CanFrame;
 use tryst_common::mapping::{AFFINITY, Name};
 use tryst_common::model::{ActorId, Model};
@@ -14,7 +15,7 @@ use tryst_common::wire::ProposedEvent;
 
 /// How far a firing has come with its body, which is what its task does between `FIRE_BEGIN` and `FIRE_END`.
 /// The firing's cost is spent after the body.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Body {
     /// The task is running, or waits for something other than a core.
     UnderWay,
@@ -38,7 +39,7 @@ impl Body {
 }
 
 /// What has delayed a job.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Account {
     /// How often it lost its core, and had to wait for one.
     pub preemptions: u32,
@@ -49,7 +50,7 @@ pub struct Account {
 }
 
 /// What only a job that is carried out in steps has.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Steps {
     /// The step that is under way, and when it was proposed. An actor with several tasks proposes it many times.
     pub current: Option<(Step, Ticks)>,
@@ -72,7 +73,7 @@ fn affinity_of(terms: Layers, cores: u32) -> Result<Option<Box<[u32]>>> {
 }
 
 /// The event with which a task waits for the end of its job.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Ending {
     /// `FIRE_END`: the job is a firing.
     OfFiring,
@@ -80,6 +81,7 @@ pub enum Ending {
     OfEvent(u32),
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Job {
     pub owner: Owner,
     /// The event that asked for the job.

@@ -1,9 +1,11 @@
 //! The slots of a TDMA frame. Their edges are rounded from exact times, so the frame does not drift.
 
+use serde::{Deserialize, Serialize};
 use tryst_common::rounding::{Exact, end_of_tick, nearest_tick};
 use tryst_common::time::Ticks;
 
 /// A sequence of slots, which repeats from time 0 on.
+#[derive(Serialize, Deserialize)]
 pub struct Frame {
     /// Where each slot ends within the frame, in parts of a tick.
     ends: Vec<i128>,

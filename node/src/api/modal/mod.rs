@@ -124,6 +124,7 @@ impl<Data> Fire for Modal<Data> {
 
     async fn fire(&mut self, firing: &mut Firing) -> Result<()> {
         self.check_states()?;
+        let _unsaved = firing.actor()?.unsaved();
         let Self { data, state, states, transitions } = self;
         let mut leaving: SmallVec<[_; 4]> =
             transitions.iter_mut().filter(|transition| transition.from == *state).collect();

@@ -64,6 +64,7 @@ impl Actor {
     /// Holds the claim's slots for a duration in all, and waits for them again after each preemption. Gives `false`
     /// if the first wait times out.
     pub async fn occupy(&mut self, resource: Claim, duration: f64) -> Result<bool> {
+        let _unsaved = self.unsaved();
         let mut occupation = Occupation::new(resource);
         loop {
             let wait = self.perform(
@@ -98,6 +99,7 @@ impl Actor {
         store: Claim,
         test: impl FnMut(&Value) -> bool,
     ) -> Result<Option<Value>> {
+        let _unsaved = self.unsaved();
         let mut search = Search::new(store);
         search.count_timeout_from(self.now());
         let found = self.run_search(&mut search, test).await;

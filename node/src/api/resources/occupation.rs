@@ -1,6 +1,7 @@
 //! The rules of `occupy`, for any language.
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 use tryst_common::value::Value;
 
 use crate::kernel::resources::Verb;
@@ -11,6 +12,7 @@ use crate::kernel::{Choice, Claim, Interrupted, Kernel, Pid, Serial};
 ///
 /// Call [`Self::begin_wait`] as an operation, and when that is over, [`Self::end_wait`] or [`Self::fail_wait`].
 /// Repeat until one of those says that the occupation is over.
+#[derive(Serialize, Deserialize)]
 pub struct Occupation {
     claim: Claim,
     /// The ticket of the slots, while the task holds them.

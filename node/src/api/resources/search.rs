@@ -1,6 +1,7 @@
 //! The rules of a `get` that takes only an item that passes a test, for any language.
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 use tryst_common::value::Value;
 
 use crate::kernel::resources::Verb;
@@ -10,6 +11,7 @@ use crate::kernel::{Choice, Claim, Kernel, Pid, Serial};
 ///
 /// Call [`Self::begin_wait`] as an operation, and when that is over, [`Self::end_wait`]. Test each candidate, call
 /// [`Self::accept`] if it passes, and wait again. However the search ends, call [`Self::close`].
+#[derive(Serialize, Deserialize)]
 pub struct Search {
     /// It resumes the ask to which the last candidate was shown.
     claim: Claim,

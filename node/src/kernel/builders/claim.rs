@@ -1,11 +1,12 @@
 //! A claim on a resource, a container or a store, as a task makes it.
 
+use serde::{Deserialize, Serialize};
 use tryst_common::value::Value;
 
 use crate::kernel::ids::Serial;
 
 /// A resource, a container or a store, and the terms on which a task waits for it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[must_use]
 pub struct Claim {
     /// A position among the actor's supplies.

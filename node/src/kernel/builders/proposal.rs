@@ -1,5 +1,6 @@
 //! Proposals, as an actor makes them and learns their outcome.
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use tryst_common::choice::Policy;
 use tryst_common::mapping::Name;
@@ -147,7 +148,7 @@ impl<'a> From<&'a str> for Proposal<'a> {
 }
 
 /// An event that was notified.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Notified {
     /// Its short name.

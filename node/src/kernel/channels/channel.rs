@@ -2,7 +2,10 @@
 
 use std::mem::take;
 
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
 use tryst_common::model::{ChannelId, NodeId, Side};
+use tryst_common::saved::{Reader, Writer};
 use tryst_common::time::{InstantKey, Ticks};
 use tryst_common::wire::Notice;
 
@@ -13,7 +16,7 @@ use crate::kernel::support::PackedValue;
 const NO_PEER: u16 = u16::MAX;
 
 /// What the process at one end of a channel is prepared to do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Offer {
     None,
     /// It waits for this transfer, and no other will do.
@@ -284,6 +287,38 @@ impl Channel {
     pub fn set_wanted(&mut self, side: Side, is_wanted: bool) {
         let bit = 1 << side as u8;
         self.wanted = if is_wanted { self.wanted | bit } else { self.wanted & !bit };
+    }
+
+    /// Writes a local end, as its node sees the channel. A rendezvous keeps the value on offer, and the instant of a
+    /// firm offer, on the node that waits to take them up.
+    pub(super) fn save_end(&self, side: Side, writer: &mut Writer) -> Result<()> {
+        let is_firm = |side: Side| self.offers[side] == Offer::Firm;
+        let keeps_value = is_firm(Side::Send) && self.is_rendezvous() == (side == Side::Recv);
+        writer.put(&(is_firm(side).then_some(self.stamp), keeps_value.then_some(&self.offered)))?;
+        writer.put(&(is_firm(side.other()).then_some(self.since), self.transfers, self.is_wanted(side)))
+    }
+
+    /// Loads an end, or the mirror of one. If the end has kept a value for another node, this gives that.
+    pub(super) fn restore_end(&mut self, side: Side, reader: &mut Reader) -> Result<Option<PackedValue>> {
+        let (stamp, value) = reader.get()?;
+        let (partners_since, transfers, is_wanted): (Option<_>, _, _) = reader.get()?;
+        if let Some(stamp) = stamp
+            && (self.is_local(side) || self.is_rendezvous())
+        {
+            self.offer_firmly(side, stamp);
+        }
+        if !self.is_local(side) {
+            return Ok(value);
+        }
+        self.set_wanted(side, is_wanted);
+        self.since = partners_since.unwrap_or(self.since);
+        if self.is_rendezvous() || side == Side::Recv {
+            self.transfers = transfers;
+        }
+        if let Some(value) = value {
+            self.offered = value;
+        }
+        Ok(None)
     }
 
     /// Whether a peer that keeps the rules could have sent this notice about its end.

@@ -58,7 +58,7 @@ impl Ledger {
 
     /// Makes room in a queue for one more value, and says whether the channels then hold too much.
     #[inline(never)]
-    fn make_room(&mut self, index: ChannelIndex, queue: &mut Queue, heap_weight: usize) -> bool {
+    pub(super) fn make_room(&mut self, index: ChannelIndex, queue: &mut Queue, heap_weight: usize) -> bool {
         self.weight += queue.reserve(self.longest) + heap_weight;
         let is_suspect = queue.values().len() >= self.longest && !queue.is_bounded();
         if is_suspect && !self.suspects.contains(&index) {

@@ -13,9 +13,11 @@ mod request;
 
 use std::ops::{Index, IndexMut};
 
+use anyhow::Result;
 use rustc_hash::FxHashMap;
 use tryst_common::model::{ActorId, ChannelId, ChannelKind, Side, UNBOUNDED};
 use tryst_common::rounding::Exact;
+use tryst_common::saved::{Reader, Writer};
 use tryst_common::time::{InstantKey, Ticks};
 
 pub use self::channel::{Channel, End, Offer};
@@ -25,6 +27,7 @@ use self::queue::Queue;
 pub use self::queue::{InTransit, Needs, Transit};
 pub use self::request::Request;
 use super::ids::{ChannelIndex, Pid, PortIndex};
+use super::support::PackedValue;
 use super::support::{item, item_mut};
 
 /// Every channel that has an end on this node.
@@ -229,6 +232,38 @@ impl Channels {
     /// The channel whose values weigh most.
     pub fn heaviest(&self) -> Option<ChannelIndex> {
         self.iter().max_by_key(|(_, channel)| channel.queue().map(Queue::weight)).map(|(index, _)| index)
+    }
+
+    /// Writes a local end of a channel, with that end's view of its queue.
+    pub fn save_end(&self, index: ChannelIndex, side: Side, writer: &mut Writer) -> Result<()> {
+        self[index].save_end(side, writer)?;
+        match (self[index].queue(), side) {
+            (None, _) => Ok(()),
+            (Some(queue), Side::Send) => queue.save_senders_view(writer),
+            (Some(queue), Side::Recv) => queue.save_receivers_view(writer),
+        }
+    }
+
+    /// Loads an end, which may be on another node. If that has kept a value on offer, this gives it.
+    pub fn restore_end(
+        &mut self,
+        index: ChannelIndex,
+        side: Side,
+        reader: &mut Reader,
+    ) -> Result<Option<PackedValue>> {
+        let (channel, ledger) = self.with_ledger(index);
+        let kept_elsewhere = channel.restore_end(side, reader)?;
+        let is_local = channel.is_local(side);
+        match (channel.queue_mut().filter(|_| is_local), side) {
+            (None, _) => {}
+            (Some(queue), Side::Send) => queue.restore_senders_view(reader)?,
+            (Some(queue), Side::Recv) => {
+                queue.restore_receivers_view(reader, |queue, weight| {
+                    _ = ledger.make_room(index, queue, weight)
+                })?;
+            }
+        }
+        Ok(kept_elsewhere)
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Error, Result, anyhow};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use tryst_common::model::{HIDDEN, PortId, Side};
 use tryst_common::{hash, mistake};
 
@@ -18,7 +19,7 @@ const NO_PORT: PortIndex = PortIndex(u32::MAX);
 const SEARCHED: usize = 8;
 
 /// A port, or one of its channels, found once so that a loop need not look up its name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Port {
     index: PortIndex,
     /// A channel's number, or [`WHOLE`]. Not an `Option`, so that a port fits one register.
@@ -238,9 +239,14 @@ impl Ports {
     /// For a process that starts to have tasks. The shortcut would block all its tasks, not only the running one.
     pub fn close_shortcuts(&mut self, pid: Pid) {
         for port in self.of_process(pid) {
-            let state = &mut self.list[port.0 as usize];
-            state.fast_ways &= !shortcut_bit(state.side);
+            self.close_shortcut(port);
         }
+    }
+
+    /// The same for one port, which such a process has gained.
+    pub fn close_shortcut(&mut self, port: PortIndex) {
+        let state = &mut self.list[port.0 as usize];
+        state.fast_ways &= !shortcut_bit(state.side);
     }
 
     #[inline(always)]

@@ -5,15 +5,18 @@
 
 use std::collections::VecDeque;
 
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
 use tryst_common::model::UNBOUNDED;
 use tryst_common::rounding::{Carry, Exact};
+use tryst_common::saved::{Reader, Writer};
 use tryst_common::time::{InstantKey, Ticks};
 use tryst_common::wire::Departure;
 
 use crate::kernel::support::{PackedValue, Ring};
 
 /// A value that has been sent and not received.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Held {
     /// When it can first be received.
     pub ready_since: InstantKey,
@@ -294,5 +297,52 @@ impl Queue {
     pub(super) fn weight(&self) -> usize {
         let on_heap: usize = self.values.iter().map(|held| held.value.heap_weight()).sum();
         self.values.capacity() * size_of::<Held>() + on_heap
+    }
+
+    pub(super) fn save_senders_view(&self, writer: &mut Writer) -> Result<()> {
+        let last_arrival = self.fractional.as_ref().map_or(0, |fractional| fractional.last_arrival);
+        writer.put(&(
+            self.filled,
+            self.sends,
+            self.last_send,
+            self.rate_checked_at,
+            self.next_rate_check,
+            last_arrival,
+        ))
+    }
+
+    pub(super) fn restore_senders_view(&mut self, reader: &mut Reader) -> Result<()> {
+        let last_arrival;
+        (self.filled, self.sends, self.last_send, self.rate_checked_at, self.next_rate_check, last_arrival) =
+            reader.get()?;
+        if let Some(fractional) = &mut self.fractional {
+            fractional.last_arrival = last_arrival;
+        }
+        Ok(())
+    }
+
+    pub(super) fn save_receivers_view(&self, writer: &mut Writer) -> Result<()> {
+        let departures = self.fractional.as_ref().map(|fractional| &fractional.departures);
+        writer.put(&(self.has_lazy_alarms, departures, self.values.len()))?;
+        self.values.iter().try_for_each(|held| writer.put(held))
+    }
+
+    /// `make_room` is called before each value is added, with that value's weight on the heap.
+    pub(super) fn restore_receivers_view(
+        &mut self,
+        reader: &mut Reader,
+        mut make_room: impl FnMut(&mut Self, usize),
+    ) -> Result<()> {
+        let (has_lazy_alarms, departures, count): (_, Option<_>, usize) = reader.get()?;
+        self.has_lazy_alarms = has_lazy_alarms;
+        if let Some((fractional, departures)) = self.fractional.as_mut().zip(departures) {
+            fractional.departures = departures;
+        }
+        for _ in 0..count {
+            let held: Held = reader.get()?;
+            make_room(self, held.value.heap_weight());
+            self.values.push(held);
+        }
+        Ok(())
     }
 }

@@ -1,11 +1,12 @@
 //! What a process wants of one port, in a form that outlasts a wait for an event or a topology change.
 
+use serde::{Deserialize, Serialize};
 use tryst_common::value::Value;
 
 use crate::kernel::ids::{ChannelIndex, PortIndex};
 
 /// A send or a receive. The port says which.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Request {
     pub port: PortIndex,
     /// One of the port's channels, or `None` for whichever it has.

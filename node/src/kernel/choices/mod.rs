@@ -12,9 +12,11 @@ mod ties;
 
 use std::mem::take;
 
+use anyhow::Result;
 use tryst_common::choice::{Contender, Policy};
 use tryst_common::hash;
 use tryst_common::model::{ActorId, ChannelId, NodeId, Side};
+use tryst_common::saved::{Reader, Writer};
 use tryst_common::time::InstantKey;
 use tryst_common::wire::Notice;
 use tryst_semantics::choice::{Possible, Round};
@@ -321,6 +323,38 @@ impl Choices {
     }
 
     #[inline(always)]
+    pub fn tie_key(&self, index: ChannelIndex, side: Side) -> Option<u64> {
+        self.tie_keys.key(index, side)
+    }
+
+    /// If a local end is a branch of a choice: whether that is multiway, and since when it is offered.
+    pub fn branch_at(&self, channel: &Channel, side: Side) -> Option<(bool, InstantKey)> {
+        let offer = self.watchers.offer_at(channel, side);
+        offer.is_choosing().then(|| (offer == Offer::Joint, self.offers[channel.pid(side)].since))
+    }
+
+    /// Writes a process's present or last choice. What it offers on which channel follows from that.
+    pub fn save(&self, pid: Pid, writer: &mut Writer) -> Result<()> {
+        writer.put(&self.offers.get(pid).map(|offers| {
+            let Offers { open, events, policy, since, tie, tie_source, taken, .. } = offers;
+            (open, events, policy, since, tie, tie_source, taken)
+        }))
+    }
+
+    /// Call [`Self::offer_again`] for a process that is choosing, once the channels are restored too.
+    pub fn restore(&mut self, pid: Pid, reader: &mut Reader) -> Result<()> {
+        if let Some((open, events, policy, since, tie, tie_source, taken)) = reader.get()? {
+            *self.offers.entry(pid) =
+                Offers { open, events, policy, since, tie, tie_source, taken, ..Offers::default() };
+        }
+        Ok(())
+    }
+
+    /// No other node needs telling, since each restores its mirrors itself.
+    pub fn offer_again(&mut self, pid: Pid, ports: &Ports, channels: &mut Channels) {
+        self.offer(pid, ports, channels, self.offers[pid].since, |_, _, _| {});
+    }
+
     pub fn tie_keys(&mut self) -> &mut TieKeys {
         &mut self.tie_keys
     }

@@ -1,5 +1,6 @@
 //! What one chooser offers, and how its choice has ended.
 
+use serde::{Deserialize, Serialize};
 use tryst_common::choice::Policy;
 use tryst_common::model::Side;
 use tryst_common::time::InstantKey;
@@ -10,7 +11,7 @@ use crate::kernel::channels::Request;
 use crate::kernel::ids::{ChannelIndex, PortIndex};
 
 /// How many channels a branch involves.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Reach<Port> {
     /// Any one channel of its port.
     One,
@@ -21,7 +22,7 @@ pub enum Reach<Port> {
 }
 
 /// A branch that sends or receives, and whose guard holds.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct OpenBranch {
     /// Among all the branches of its choice.
     pub position: u32,
@@ -65,7 +66,7 @@ pub(super) struct SelectorBranch {
 }
 
 /// The branch that a choice took.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Taken {
     pub position: u32,
     /// It received a value on each channel of its port.
@@ -99,6 +100,7 @@ pub(super) struct Offers {
 }
 
 /// How a choice has ended, in a form that can wait for its task's turn.
+#[derive(Serialize, Deserialize)]
 pub struct Outcome {
     pub position: u32,
     pub value: Value,

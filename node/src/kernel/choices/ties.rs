@@ -19,7 +19,11 @@ pub struct TieKeys {
 impl TieKeys {
     #[inline(always)]
     pub fn has_key(&self, index: ChannelIndex, side: Side) -> bool {
-        self.keys.get(index.0 as usize).is_some_and(|keys| keys[side].is_some())
+        self.key(index, side).is_some()
+    }
+
+    pub fn key(&self, index: ChannelIndex, side: Side) -> Option<u64> {
+        self.keys.get(index.0 as usize)?[side]
     }
 
     /// Lists an end as missing its key, if it has none.

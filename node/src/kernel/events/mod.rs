@@ -7,9 +7,11 @@ use std::mem::take;
 
 use anyhow::{Result, anyhow, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 use tryst_common::mapping::{END_SUFFIX, EventRef, FIRE_BEGIN, FIRE_END, Name, Role, Rule};
 use tryst_common::mistake;
 use tryst_common::model::{ActorId, Model, TASK_KINDS};
+use tryst_common::saved::{Reader, Writer};
 use tryst_common::terms::EventTerms;
 use tryst_common::value::Value;
 use tryst_common::wire::Notification;
@@ -38,7 +40,7 @@ fn can_be_mapped(name: &str) -> bool {
 }
 
 /// What a process has still to do once its events are notified, before it runs on.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct FollowUp {
     notifications: Vec<Notification>,
     /// The `.end` events that it must propose, the next last.
@@ -236,6 +238,21 @@ impl Events {
             let first = self.unmapped.entry((spec.group, event.clone())).or_insert(actor);
             *first = actor.min(*first);
         }
+    }
+
+    pub fn unmapped(&self) -> impl Iterator<Item = (ActorId, &Name)> {
+        self.unmapped.iter().map(|((_, event), &actor)| (actor, event))
+    }
+
+    pub fn save(&self, pid: Pid, writer: &mut Writer) -> Result<()> {
+        writer.put(&self.follow_ups.get(pid))
+    }
+
+    pub fn restore(&mut self, pid: Pid, reader: &mut Reader) -> Result<()> {
+        if let Some(follow_up) = reader.get()? {
+            self.follow_ups.insert(pid, follow_up);
+        }
+        Ok(())
     }
 
     pub fn take_unmapped(&mut self) -> Vec<(ActorId, Name)> {

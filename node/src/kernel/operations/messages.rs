@@ -194,6 +194,8 @@ mod tests {
             profiles: false,
             times_solvers: false,
             channel_ids: None,
+            saved: None,
+            pause_after: None,
         };
         let mut kernel =
             Kernel::new(&setup, 0, usize::MAX, |_| Err(anyhow::anyhow!("the model has no cost table")));

@@ -24,6 +24,7 @@ mod limits;
 mod messages;
 mod rungs;
 mod running;
+mod saving;
 mod tracing;
 
 use std::sync::Arc;
@@ -35,6 +36,7 @@ use tryst_common::setup::Setup;
 use tryst_common::waits::Waits;
 use tryst_common::wire::Notice;
 
+pub use self::saving::Pass;
 pub use self::topology::Connection;
 use super::channels::{Channel, Channels, End, Ports, Way};
 use super::choices::Choices;
@@ -76,6 +78,7 @@ pub struct Kernel {
     /// Whether any composite runs its inside in firings.
     has_csp_composites: bool,
     tally: Tally,
+    pass: Pass,
     /// Why a message from another process made no sense, until the node has been told.
     protocol_error: Option<String>,
     /// Set once the run has ended.
@@ -129,6 +132,7 @@ impl Kernel {
             store_weights: SparseTable::default(),
             has_csp_composites,
             tally: Tally::default(),
+            pass: Pass::Running,
             protocol_error: None,
             cutoff: None,
             final_waits: Waits::default(),
@@ -168,6 +172,9 @@ impl Kernel {
         let Some(pid) = pid else { return End::Remote(self.topology.home_of(end.actor)) };
         let is_event = |name: &str| self.events.is_mapped(&self.model, end.actor, name);
         let (port, number) = self.ports.attach((pid, end.port, side), index, way, is_event);
+        if self.tasks.get(pid).is_some() {
+            self.ports.close_shortcut(port);
+        }
         End::Local { pid, port, number }
     }
 

@@ -95,7 +95,7 @@ impl Kernel {
                 Poll::Ready(Ok(()))
             }
             State::WaitFailed => Poll::Ready(Err(self.take_wait_error(pid))),
-            _ => Poll::Pending,
+            _ => self.poll_unfinished().map(Err),
         }
     }
 

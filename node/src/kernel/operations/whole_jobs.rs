@@ -61,8 +61,11 @@ impl Kernel {
     /// After [`Self::propose_job`]: whether its `FIRE_END` has been notified too, or `None` after a timeout.
     #[inline]
     pub(crate) fn take_whole_job(&mut self, pid: Pid) -> Option<bool> {
-        let is_notified = !self.events.take_notifications(pid).is_empty();
-        let is_whole = self.events.take_whole_job(pid);
+        let notifications = self.events.take_notifications(pid);
+        let is_notified = !notifications.is_empty();
+        // After a checkpoint, this may be the outcome of the wait for the end.
+        let is_whole =
+            self.events.take_whole_job(pid) || notifications.first().is_some_and(|own| own.event == FIRE_END);
         (is_notified || is_whole).then_some(is_whole)
     }
 }

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use tryst_common::level::Level;
+use tryst_common::mapping::Name;
 use tryst_common::model::{ActorId, Model};
 use tryst_common::results::Closing;
 use tryst_common::stats::{Samples, Statistic};
 use tryst_common::time::Ticks;
+use tryst_common::totals::Total;
 use tryst_common::totals::TotalChange;
 
 use super::totals::LevelTotals;
@@ -20,11 +22,11 @@ const NAME_WEIGHT: usize = 64;
 
 /// One of a process's statistics of samples, found once so that a loop need not look up its name.
 #[derive(Clone, Copy)]
-pub struct SamplesId(pub(super) u32);
+pub struct SamplesId(pub(in crate::kernel) u32);
 
 /// One of a process's levels, found once so that a loop need not look up its name.
 #[derive(Clone, Copy)]
-pub struct LevelId(pub(super) u32);
+pub struct LevelId(pub(in crate::kernel) u32);
 
 /// One process's statistics, by name.
 #[derive(Default)]
@@ -146,6 +148,34 @@ impl Statistics {
         let levels = names.levels.keys().map(|name| (name, size_of::<Level>()));
         let bins = |name| model.histogram(name).map_or(0, |edges| size_of_val(&**edges));
         samples.chain(levels).map(|(name, own)| NAME_WEIGHT + name.len() + own + bins(name)).sum()
+    }
+
+    /// A process's statistics of samples, in no particular order, but always the same until it gains another.
+    pub fn samples_of(&self, pid: Pid) -> impl Iterator<Item = (&Arc<str>, SamplesId, &Samples)> {
+        let named = self.names.get(pid).into_iter().flat_map(|names| &names.samples);
+        named.map(|(name, &id)| (name, id, &self.samples[id.0 as usize]))
+    }
+
+    /// As [`Self::samples_of`], for its levels.
+    pub fn levels_of(&self, pid: Pid) -> impl Iterator<Item = (&Arc<str>, LevelId, &Level)> {
+        let named = self.names.get(pid).into_iter().flat_map(|names| &names.levels);
+        named.map(|(name, &id)| (name, id, &self.levels[id.0 as usize]))
+    }
+
+    /// Gives a level its saved figures. It counts towards the total of its name if it did before.
+    pub fn restore_level(&mut self, id: LevelId, name: &str, mut saved: Level) {
+        saved.total = saved.total.map(|_| self.totals.position_of(name, self.warmup));
+        self.levels[id.0 as usize] = saved;
+    }
+
+    /// The totals that this node keeps by itself.
+    pub fn totals(&self) -> Vec<(Name, Total)> {
+        self.totals.whole()
+    }
+
+    /// Call this last. It also forgets how the levels have changed while they were restored.
+    pub fn restore_totals(&mut self, saved: &[(Name, Total)]) {
+        self.totals.restore(saved, self.warmup);
     }
 
     /// Whether [`Self::close`] is to leave the statistics out, because they take too much memory.

@@ -82,4 +82,16 @@ impl LevelTotals {
         let own = self.totals.iter().filter(|_| !self.is_one_of_several);
         own.map(|followed| (followed.name.clone(), followed.total)).collect()
     }
+
+    /// Puts saved totals in the place of all that has been added. Those that are not among them have never changed.
+    pub fn restore(&mut self, saved: &[(Name, Total)], warmup: Ticks) {
+        self.take_changes();
+        for followed in &mut self.totals {
+            followed.total = Total::new(warmup);
+        }
+        for (name, total) in saved {
+            let position = self.position_of(name, warmup);
+            self.totals[position as usize].total = *total;
+        }
+    }
 }

@@ -4,10 +4,13 @@
 use std::collections::VecDeque;
 use std::mem::take;
 
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
 use tryst_common::mapping::{END_SUFFIX, FIRE_BEGIN, FIRE_END, Name};
 use tryst_common::model::{ActorId, ChannelId, Model, TraceScope};
 use tryst_common::results::OutputItem;
 use tryst_common::rungs::Instant;
+use tryst_common::saved::{Reader, Writer};
 use tryst_common::spans::{Owner, Span};
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
@@ -36,12 +39,12 @@ pub struct Tracer {
     level_names: Vec<Name>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Traced {
     /// The trace's scope covers it.
     is_shown: bool,
     /// Its present wait: since when, and the state that the timeline shows.
-    span: Option<(Ticks, &'static str)>,
+    span: Option<(Ticks, Name)>,
     /// How many of its firings are under way.
     firings: usize,
     /// How many of its jobs are on resources with schedulers, which write those jobs' spans.
@@ -80,6 +83,10 @@ impl Tracer {
         Self { scope, actors: Vec::new(), sample_names: Vec::new(), level_names: Vec::new() }
     }
 
+    pub fn save(&self, pid: Pid, writer: &mut Writer) -> Result<()> {
+        writer.put(&self.actors.get(pid as usize))
+    }
+
     /// Learns the name of a statistic, if that has just been made.
     pub fn learn_name(&mut self, figure: Figure, name: &str) {
         let (names, position) = match figure {
@@ -115,6 +122,14 @@ impl Tracing<'_> {
             actors.push(Traced { is_shown, ..Traced::default() });
         }
         Some(&mut actors[pid as usize]).filter(|traced| traced.is_shown)
+    }
+
+    pub fn restore(&mut self, pid: Pid, reader: &mut Reader) -> Result<()> {
+        self.traced(pid);
+        let saved: Option<_> = reader.get()?;
+        let traced = &mut self.tracer.actors[pid as usize];
+        *traced = saved.unwrap_or(Traced { is_shown: traced.is_shown, ..Traced::default() });
+        Ok(())
     }
 
     /// The part of a stretch of time that the trace covers, in the model's unit.
@@ -163,7 +178,7 @@ impl Tracing<'_> {
             && let Some(traced) = self.traced(pid)
             && !take(&mut traced.awaits_scheduler)
         {
-            traced.span = Some((now, if traced.firings > 0 { "firing" } else { state }));
+            traced.span = Some((now, Name::new_static(if traced.firings > 0 { "firing" } else { state })));
         }
     }
 
@@ -177,7 +192,7 @@ impl Tracing<'_> {
         let what = traced.operations.back().map_or(Value::Nil, |(_, what)| (**what).into());
         let partner = traced.partner.filter(|_| state == "firing");
         let on = partner.map_or(Value::Nil, |partner| self.model.name(partner).into());
-        let fields = [("from", from), ("to", to), ("state", state.into()), ("what", what), ("on", on)];
+        let fields = [("from", from), ("to", to), ("state", (*state).into()), ("what", what), ("on", on)];
         self.write_own(pid, "span", Value::table(fields));
     }
 

@@ -1,9 +1,10 @@
 //! What a task can ask of a resource, a container or a store.
 
+use serde::{Deserialize, Serialize};
 use tryst_common::value::Value;
 
 /// The operation that a task asks for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Verb {
     /// Takes slots of a resource.
     Acquire,
@@ -67,7 +68,7 @@ impl Verb {
 }
 
 /// What a task wants of a resource, a container or a store.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Ask {
     /// The operation.
     pub verb: Verb,

@@ -3,6 +3,7 @@
 use std::mem::replace;
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use tryst_common::time::Ticks;
 
 use super::spec::Sort;
@@ -27,6 +28,7 @@ pub enum Reading {
 }
 
 /// The statistics of a resource, a container or a store.
+#[derive(Serialize, Deserialize)]
 pub struct Meters {
     /// For each way in which a wait can end.
     waits: [SamplesId; 3],
@@ -98,6 +100,7 @@ impl Meters {
 }
 
 /// The statistics of a processor, a bus or a memory.
+#[derive(Serialize, Deserialize)]
 pub struct ProcessorMeters {
     pub cores: u32,
     /// The power of each core, while it is busy and while it is idle.

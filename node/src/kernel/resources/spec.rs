@@ -1,7 +1,9 @@
 //! How a resource, a container or a store is set up.
 
+use serde::{Deserialize, Serialize};
+
 /// What a supply holds, and so which operations it has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Sort {
     /// Slots, which tasks acquire and release.
     Resource,
@@ -45,7 +47,7 @@ impl Sort {
 }
 
 /// The settings of a resource, a container or a store.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Spec {
     /// Which of the three it is.
     pub sort: Sort,

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, anyhow, bail, ensure};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use tryst_common::mapping::priority_rank;
 use tryst_common::model::ActorId;
@@ -37,6 +38,7 @@ const ITEM_WEIGHT: usize = 128;
 
 /// The contents and the queues of one resource, container or store. A grant takes two steps, [`Self::offer`]
 /// and [`Self::grant`], so that a client in another actor can decline.
+#[derive(Serialize, Deserialize)]
 pub struct Stock {
     spec: Spec,
     /// The slots in use, the level, or the number of items.
@@ -66,7 +68,7 @@ pub struct Stock {
 }
 
 /// What stays with an ask that is made again.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct Progress {
     turn: Turn,
     /// The sum of its earlier waits.
@@ -75,12 +77,14 @@ struct Progress {
     seen: u64,
 }
 
+#[derive(Serialize, Deserialize)]
 struct Waiting {
     ask: Ask,
     progress: Progress,
     began: Ticks,
 }
 
+#[derive(Serialize, Deserialize)]
 struct Hold {
     place: Turn,
     slots: f64,
@@ -89,7 +93,7 @@ struct Hold {
 }
 
 /// How a wait has ended, and so which statistic it is a sample of.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Outcome {
     Got,
     Put,

@@ -59,6 +59,11 @@ impl<T: Ord + Copy> Agenda<T> {
     }
 
     /// All its items, in no particular order.
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.first.iter().chain(&self.sorted).chain(self.out_of_order.iter().map(|Reverse(other)| other))
+    }
+
+    /// As [`Self::iter`].
     pub fn into_items(self) -> impl Iterator<Item = T> {
         let others = self.out_of_order.into_iter().map(|Reverse(other)| other);
         self.first.into_iter().chain(self.sorted).chain(others)

@@ -4,6 +4,7 @@ use std::mem::{ManuallyDrop, forget, replace, take};
 use std::sync::Arc;
 
 use anyhow::Result;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use tryst_common::value::{Table, Value};
 
 /// A value in two words, which travel in registers. A [`Value`] takes three and is copied through
@@ -124,6 +125,26 @@ impl Drop for PackedValue {
         if self.is_on_heap() {
             release(take(&mut *self.0));
         }
+    }
+}
+
+impl Serialize for PackedValue {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let copy = match &*self.0 {
+            Packed::Nil => Packed::Nil,
+            Packed::Bool(truth) => Packed::Bool(*truth),
+            Packed::Int(int) => Packed::Int(*int),
+            Packed::Float(bits) => Packed::Float(*bits),
+            Packed::Table(table) => Packed::Table(table.clone()),
+            Packed::Text(bytes) => Packed::Text(bytes.clone()),
+        };
+        copy.unpack().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for PackedValue {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Value::deserialize(deserializer).map(Self::from)
     }
 }
 

@@ -2,6 +2,7 @@
 //! it shares with other actors. Each ask has a *ticket*, which also names the slots that it gets.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::{Deserialize, Serialize};
 use tryst_common::mapping::Name;
 use tryst_common::value::Value;
 
@@ -17,22 +18,26 @@ use crate::kernel::resources::{Ask, Meters, Stock, Verb};
 /// The actor is the only client of its own stocks.
 const ONLY_CLIENT: u32 = 0;
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Supply {
     pub name: Name,
     keeper: Keeper,
 }
 
+#[derive(Serialize, Deserialize)]
 enum Keeper {
     Own(Box<Own>),
     Shared(Shared),
 }
 
+#[derive(Serialize, Deserialize)]
 struct Own {
     stock: Stock,
     meters: Meters,
 }
 
 /// A supply that is another actor.
+#[derive(Serialize, Deserialize)]
 struct Shared {
     /// The hidden ports that lead to it, and from it.
     asks: PortIndex,

@@ -3,12 +3,13 @@
 use std::fmt;
 
 use anyhow::Error;
+use serde::{Deserialize, Serialize};
 use tryst_common::value::Value;
 
 use crate::kernel::ids::Serial;
 
 /// The error with which a wait ends when its task is interrupted or preempted.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Interrupted {
     /// What the interrupter gave. After a preemption, a table whose `preempted` is the resource's name.

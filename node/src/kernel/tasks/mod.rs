@@ -26,6 +26,7 @@ use std::rc::Weak;
 
 use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use tryst_common::ordered::Ordered;
 use tryst_common::rounding::Carry;
@@ -49,7 +50,7 @@ use super::timers::EndsOn;
 /// How a wait has ended. `Ok(None)` is the end of its timer.
 type Ending = Result<Option<Outcome>, WaitError>;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Task {
     /// Tasks count from 1, in the order spawned. The actor's body is 0.
     number: u64,
@@ -57,8 +58,10 @@ struct Task {
     /// What it must still wait for, after its present wait, before its operation is over.
     steps: VecDeque<Step>,
     /// For a task in Rust, which nobody can interrupt once its handles are dropped.
+    #[serde(skip)]
     handle: Option<Weak<Cell<bool>>>,
     /// How its wait has ended, until it runs.
+    #[serde(skip)]
     ending: Option<Ending>,
     /// The interrupts that came while it could not take them.
     interrupts: VecDeque<Interrupted>,
@@ -84,7 +87,7 @@ impl Task {
 }
 
 /// The tasks of one actor.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct TaskSet {
     /// The tasks that have not ended.
     tasks: FxHashMap<Serial, Task>,
@@ -95,6 +98,7 @@ pub struct TaskSet {
     current: Option<Serial>,
     ready: VecDeque<Serial>,
     /// Why the running task's wait has failed, until it has been told.
+    #[serde(skip)]
     failure: Option<WaitError>,
     /// Something already switches between these tasks.
     is_driven: bool,
@@ -201,6 +205,25 @@ impl TaskSet {
 
     pub fn set_handle(&mut self, task: Serial, handle: Weak<Cell<bool>>) {
         self.task(task).handle = Some(handle);
+    }
+
+    /// Whether every task but the running one waits, so that none has an outcome to collect.
+    pub fn is_at_rest(&self) -> bool {
+        self.ready.is_empty() && self.failure.is_none()
+    }
+
+    /// The tasks that have not ended, if something switches between them.
+    pub fn driven(&self) -> Option<impl Iterator<Item = Serial>> {
+        self.is_driven.then(|| self.tasks.keys().copied())
+    }
+
+    /// For a set from a checkpoint: takes the handles of the same tasks, which have been spawned anew.
+    pub fn take_handles(&mut self, spawned: Self) {
+        for (serial, task) in spawned.tasks {
+            if let Some(own) = self.tasks.get_mut(&serial) {
+                own.handle = task.handle;
+            }
+        }
     }
 
     /// The running task has returned. It gives up what it holds.

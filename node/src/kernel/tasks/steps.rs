@@ -2,6 +2,7 @@
 //! the event stands for. Each step is a wait of that task alone, so the actor's other tasks go on meanwhile.
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 use tryst_common::choice::Policy;
 use tryst_common::mapping::Name;
 use tryst_common::model::ActorId;
@@ -20,6 +21,7 @@ use crate::kernel::timers::Expiry;
 const CERTAIN: WaitMode =
     WaitMode { policy: Policy::Fair, needs_all: false, is_certain: true, is_idle: false, is_busy: true };
 
+#[derive(Serialize, Deserialize)]
 pub(super) enum Step {
     /// It spends this much time.
     Cost(f64),

@@ -2,6 +2,7 @@
 
 use std::mem::take;
 
+use serde::{Deserialize, Serialize};
 use tryst_common::choice::Policy;
 use tryst_common::rounding::Carry;
 use tryst_common::time::{InstantKey, Ticks};
@@ -56,7 +57,7 @@ pub struct ActorChoice {
 }
 
 /// What a branch of the actor's choice stands for.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) enum Offered {
     /// The branch with this serial in a task's wait.
     Branch(Waiter, Serial),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::mem::replace;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use tryst_common::choice::Policy;
 use tryst_common::mapping::{END_SUFFIX, FIRE_END, Name, priority_rank};
@@ -24,6 +25,7 @@ use crate::kernel::resources::{Ask, Verb};
 use crate::kernel::timers::Expiry;
 
 /// What one branch of a task's wait is for.
+#[derive(Serialize, Deserialize)]
 pub enum Want {
     Port(OpenBranch),
     Event(ProposedEvent),
@@ -34,7 +36,7 @@ pub enum Want {
 }
 
 /// The sorts of timer, in the order that they end at one time.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Timer {
     Delay,
     Timeout,
@@ -52,14 +54,14 @@ pub struct Caller {
 }
 
 /// A task, and the position of one of its wait's branches.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Waiter {
     pub task: Serial,
     pub position: u32,
 }
 
 /// Branches that are alike but for their values share a queue. The first stands for them all in the actor's choice.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) enum QueueKey {
     /// A whole port, or a multiway branch.
     Port { port: PortIndex, only: Option<ChannelIndex>, reach: Reach<PortIndex> },
@@ -91,7 +93,7 @@ impl QueueKey {
 }
 
 /// A job stands in one queue for each order in which a scheduler might pick it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) enum JobOrder {
     Arrival,
     Priority,
@@ -102,6 +104,7 @@ pub(super) enum JobOrder {
 pub(super) type WaitQueue = BTreeMap<(i128, Serial), (Waiter, Want)>;
 
 /// Where one branch of a wait is filed.
+#[derive(Serialize, Deserialize)]
 pub(super) enum Place {
     /// In this queue, with this rank.
     Queue(QueueKey, i128),
@@ -112,6 +115,7 @@ pub(super) enum Place {
     Taken,
 }
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Wait {
     /// In the order of their serials. The serial of a claim is its ticket.
     pub branches: SmallVec<[(Serial, Place); 1]>,
@@ -135,7 +139,7 @@ impl Wait {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct WaitMode {
     pub policy: Policy,
     /// It is a send to several channels, and ends with the last.

@@ -5,6 +5,7 @@ mod wheel;
 use std::collections::BTreeSet;
 use std::mem::take;
 
+use serde::{Deserialize, Serialize};
 use tryst_common::rounding::Carry;
 use tryst_common::rungs::{Pending, earliest};
 use tryst_common::time::Ticks;
@@ -25,14 +26,14 @@ pub enum Due {
 }
 
 /// When a wait ends by itself, and the carry that its process or task then has.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Expiry {
     pub time: Ticks,
     pub carry: Carry,
 }
 
 /// The rung in which a timeout ends a wait.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum EndsOn {
     /// As soon as time comes to it. Such a timeout stands for the delay of one task among several.
     Advance,
@@ -156,6 +157,16 @@ impl Timers {
     #[inline]
     pub fn next_awaiting_deadlock(&mut self) -> Option<Pid> {
         self.awaiting_deadlock.pop()
+    }
+
+    /// Every alarm, in no particular order.
+    pub fn alarms(&self) -> impl Iterator<Item = (Ticks, Due)> {
+        self.alarms.iter().map(|alarm| (alarm.time, alarm.due))
+    }
+
+    /// The timeout that a process has running.
+    pub fn timeout(&self, pid: Pid) -> Option<(Expiry, EndsOn)> {
+        self.timeout_of.get(pid)?.running
     }
 
     /// The process must have no timeout running.

@@ -102,6 +102,11 @@ impl<T: Copy> Wheel<T> {
     }
 
     /// All its alarms, in no particular order.
+    pub fn iter(&self) -> impl Iterator<Item = &Alarm<T>> {
+        self.near.iter().chain(self.slots.iter().flatten())
+    }
+
+    /// As [`Self::iter`].
     pub fn into_items(self) -> impl Iterator<Item = Alarm<T>> {
         self.near.into_items().chain(self.slots.into_iter().flatten())
     }

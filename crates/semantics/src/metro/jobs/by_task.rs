@@ -44,4 +44,11 @@ impl<T: Copy> ByTask<T> {
         self.of_bodies.iter_mut().for_each(|item| *item = item.filter(|&item| keep(item)));
         self.of_others.retain(|_, item| keep(*item));
     }
+
+    /// Each item with its task, in no particular order.
+    pub fn iter(&self) -> impl Iterator<Item = (Owner, T)> {
+        let of_bodies =
+            (0..).zip(&self.of_bodies).filter_map(|(actor, item)| Some((Owner { actor, task: 0 }, (*item)?)));
+        of_bodies.chain(self.of_others.iter().map(|(&owner, &item)| (owner, item)))
+    }
 }

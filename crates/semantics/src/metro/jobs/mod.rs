@@ -9,12 +9,14 @@
 
 mod by_task;
 mod locks;
+mod saving;
 mod steps;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem::{replace, take};
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use tryst_common::mapping::{Matching, Role, Rule};
 use tryst_common::model::{ActorId, Model};
@@ -40,6 +42,7 @@ const END: u32 = 1;
 /// A scheduler's report seldom has more facts than this.
 const USUAL_FACTS: usize = 6;
 
+#[derive(Serialize, Deserialize)]
 struct Resource {
     scheduler: Scheduler,
     /// Whether the resource is listed in [`Jobs::changed`].
@@ -51,7 +54,7 @@ struct Resource {
 }
 
 /// A meeting that waits until a resource's scheduler starts its job.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Request {
     pub resource: ActorId,
     pub job: JobId,

@@ -2,12 +2,13 @@
 
 use std::ops::Index;
 
+use serde::{Deserialize, Serialize};
 use slab::Slab;
 
 use super::Entry;
 
 /// Names a job among those of one resource. A later job has a greater id.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct JobId {
     serial: u64,
     /// Where its entry is. A later job may get the same place.
@@ -19,7 +20,7 @@ impl JobId {
     pub const MAX: Self = Self { serial: u64::MAX, place: usize::MAX };
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Entries(Slab<Entry>);
 
 impl Entries {

@@ -9,6 +9,7 @@ use std::cmp::Reverse;
 use std::ops::Bound::{Excluded, Included};
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use tryst_common::mapping::priority_rank;
 use tryst_common::model::ActorId;
 use tryst_common::ordered::Ordered;
@@ -25,7 +26,7 @@ use super::slots::Frame;
 use super::spans::{extend_timeline, span_of_job};
 
 /// Orders the jobs that have the same rank and join the queue at the same time.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct TieBreak {
     /// What the model says: the job's priority, and then its position on a `priority:` line.
     pub stated: (Reverse<i128>, u32),
@@ -34,7 +35,7 @@ pub struct TieBreak {
 }
 
 /// Sorts a queue. The fields are in the order that they sort by, and the least key goes first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct QueueKey {
     /// What the discipline orders by, such as the priority or the deadline. Only a lower rank preempts.
     rank: i128,
@@ -46,7 +47,7 @@ struct QueueKey {
 }
 
 /// Which of the jobs that joined the queue at the same time goes first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 enum Precedence {
     /// It has had a core before, and was preempted or suspended.
     Started,
@@ -55,7 +56,7 @@ enum Precedence {
     Rotated,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 enum JobState {
     Queued,
     /// It has not started, and waits for a lock or for a solver's consent.
@@ -66,6 +67,7 @@ enum JobState {
 }
 
 /// A job, and where it stands with the scheduler.
+#[derive(Serialize, Deserialize)]
 struct Entry {
     job: Box<Job>,
     key: QueueKey,
@@ -80,7 +82,7 @@ struct Entry {
 
 /// One core. Most of its times are ticks with the carry that makes them exact, so that rounding does not add
 /// up from job to job.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Core {
     job: Option<JobId>,
     /// The ticks that are left of the switch to its job.
@@ -106,6 +108,7 @@ pub enum Next {
     Resume(ActorId),
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Scheduler {
     pub rules: Rules,
     /// The slots, under time division.

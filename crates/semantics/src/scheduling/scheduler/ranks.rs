@@ -2,6 +2,7 @@
 
 use std::ops::Bound::Unbounded;
 
+use serde::{Deserialize, Serialize};
 use tryst_common::mapping::priority_rank;
 use tryst_common::scheduling::Discipline;
 use tryst_common::time::Ticks;
@@ -12,6 +13,7 @@ use super::{Body, JobId, JobState, Scheduler};
 const LAST: i128 = i128::MAX;
 
 /// The ranks that a job can have. The most urgent of those that apply counts.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Ranks {
     own: i128,
     threshold: i128,

@@ -1,5 +1,7 @@
 //! The coordinator's side of the protocol, as a state machine: messages go in and come out.
 
+mod saving;
+
 use std::collections::VecDeque;
 use std::io;
 use std::mem::take;
@@ -18,6 +20,8 @@ use tryst_semantics::ladder::{Halt, Ladder};
 use tryst_semantics::metro::Solver;
 use tryst_semantics::steering::Path;
 
+pub use self::saving::Reached;
+use self::saving::Saving;
 use crate::checks::{self, Checked, require};
 use crate::iterations::IslandIterations;
 use crate::node_tree::NodeTree;
@@ -93,6 +97,7 @@ pub struct Director {
     closings: Vec<Closing>,
     /// Why the run is over at once, without the nodes' last messages.
     abort: Option<String>,
+    saving: Saving,
     outbox: VecDeque<(NodeId, Message)>,
 }
 
@@ -125,13 +130,22 @@ impl Director {
             overshot_end: None,
             closings: Vec::new(),
             abort: None,
+            saving: Saving::new(setup),
             outbox: VecDeque::new(),
         };
-        match director.windows {
-            Some(_) => director.open_window(),
-            None => director.take_rung(Rung::Start),
+        match &setup.saved {
+            Some(saved) => director.restore(setup, saved),
+            None => director.start(),
         }
         director
+    }
+
+    fn start(&mut self) {
+        self.plan_pause();
+        match self.windows {
+            Some(_) => self.open_window(),
+            None => self.take_rung(Rung::Start),
+        }
     }
 
     /// Has [`Self::progress`] measure the time spent solving, by this clock.
@@ -232,6 +246,8 @@ impl Director {
                 self.closings.push(*closing);
             }
             Message::Abort(why) => self.abort = Some(why),
+            Message::Saved(share) => self.take_share(node, share),
+            Message::Restored(result) => self.take_restored(node, result),
             _ => {}
         }
         Ok(())
@@ -244,7 +260,8 @@ impl Director {
         let is_open = || self.has_closed.get(node as usize) == Some(&false);
         match message {
             Message::Ack(reports) => {
-                require(self.awaited.contains(&node), "it acknowledges a command that was not sent")?;
+                let is_commanded = self.awaited.contains(&node) && !self.saving.awaits_answers();
+                require(is_commanded, "it acknowledges a command that was not sent")?;
                 reports.iter().try_for_each(|report| {
                     checks::report(model, self.has_closed.len(), &self.possible_times, report)
                 })
@@ -256,6 +273,10 @@ impl Director {
             Message::Closed(closing) => {
                 require(self.is_closing() && is_open(), "it answers a `Close` that was not sent")?;
                 checks::closing(model, closing)
+            }
+            Message::Saved(_) | Message::Restored(_) => {
+                let is_asked = self.awaited.contains(&node) && self.saving.is_answered_by(message);
+                require(is_asked, "it answers a question about a checkpoint that was not asked")
             }
             _ => Ok(()),
         }
@@ -295,14 +316,15 @@ impl Director {
     /// Commands the next rung or window, if the run is paused.
     #[inline]
     pub fn resume(&mut self, observer: &mut dyn Observer) -> io::Result<()> {
+        self.plan_pause();
         if self.is_paused() && self.windows.is_some() {
             self.open_window();
         }
         // No node has a part in a rung in which only a timed event falls due, so the next follows at once.
-        while self.is_paused() {
+        while self.is_paused() && !self.is_saving() {
             let time = self.ladder.instant.time;
             let model = &self.ladder.model;
-            let horizon = model.horizon();
+            let (last_horizon, horizon) = (model.horizon(), self.horizon());
             self.ladder.metro.lists_events =
                 model.print_trace || model.print_debug || observer.wants_events();
             let rung = self.ladder.climb(self.pending.all(), horizon);
@@ -317,7 +339,8 @@ impl Director {
                 Ok(rung) => self.take_rung(rung),
                 Err(Halt::NoWork) => self.close(self.end_without_work(), time),
                 Err(Halt::End(end)) => self.close(end, time),
-                Err(Halt::Horizon(_) | Halt::LastInstant) => self.close(End::StopTime, horizon - 1),
+                Err(Halt::Horizon(next)) if next < last_horizon => self.ask_for_shares(),
+                Err(Halt::Horizon(_) | Halt::LastInstant) => self.close(End::StopTime, last_horizon - 1),
             }
         }
         Ok(())
@@ -360,7 +383,7 @@ impl Director {
 
     /// Whether the run was ended from outside the model, at a point that another attempt would not share.
     pub fn is_cut_short(&self) -> bool {
-        self.end == Some(End::Interrupted) || self.abort.is_some()
+        self.end.is_some_and(End::is_early) || self.abort.is_some()
     }
 
     /// Takes the list of the forks that an explorer's run has passed.
@@ -499,7 +522,7 @@ impl Director {
         }
         let delegation = match nodes.only() {
             Some(node) if rung != Rung::Start && self.iterations() < self.pause_at => {
-                self.ladder.delegation(self.pending.all_but(node), self.ladder.model.horizon())
+                self.ladder.delegation(self.pending.all_but(node), self.horizon())
             }
             _ => None,
         };
@@ -519,6 +542,7 @@ impl Director {
                 self.possible_times = 0..=self.ladder.model.horizon() - 1;
                 self.command(nodes, Directive::Window(end, last));
             }
+            NextWindow::Paused => self.ask_for_shares(),
             NextWindow::RunEnds(end, time) => self.close(end, time),
             NextWindow::Overshot(end, instant) => {
                 self.overshot_end = Some((end, instant));

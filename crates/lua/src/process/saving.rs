@@ -1,0 +1,130 @@
+//! A script in a checkpoint: a snapshot of its Lua objects, and what Rust keeps beside those.
+
+use std::collections::hash_map::Entry;
+use std::rc::Rc;
+
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+use tryst_common::model::{ActorId, Script};
+use tryst_common::saved::{Reader, Writer};
+use tryst_node::binding::{Pid, Serial};
+
+use super::ScriptProcess;
+use super::interpreter::Scripts;
+use crate::calls::library::Library;
+use crate::runtime::script::{ScriptState, Tasks};
+use crate::vm::anchor::{Anchor, OwnedThread};
+use crate::vm::heap::first_serial_of;
+use crate::vm::snapshot::{Catalogue, Code, Snapshot, Sources, Surroundings};
+use crate::vm::stack::Stack;
+use crate::vm::state::Vm;
+
+/// What the snapshots of a node's scripts have in common. A run without checkpoints makes none of it.
+pub(super) struct Saving {
+    /// The serial number of the first object that is not part of the libraries and the modules.
+    end_of_shared: u64,
+    catalogue: Option<Catalogue>,
+    code_by_group: FxHashMap<u32, Code>,
+    sources: Sources,
+}
+
+impl Saving {
+    /// Call this once the libraries and the modules are in the state, and nothing else is.
+    pub fn new(vm: &Vm) -> Self {
+        let end_of_shared = vm.heap().next_serial.get();
+        Self {
+            end_of_shared,
+            catalogue: None,
+            code_by_group: FxHashMap::default(),
+            sources: Sources::default(),
+        }
+    }
+}
+
+impl Scripts {
+    /// Lends `act` the empty main stack, and all that an actor's snapshot can name.
+    fn with_surroundings<T>(
+        &mut self,
+        actor: ActorId,
+        script: &Script,
+        act: impl FnOnce(Stack, &Library, Surroundings) -> Result<T>,
+    ) -> Result<T> {
+        let model = self.runtime.kernel.borrow().model().clone();
+        let group = model.actor(actor).group;
+        let function = self.function_of(group, script)?;
+        let Saving { end_of_shared, catalogue, code_by_group, sources } = &mut self.saving;
+        self.runtime.vm.with_stack(|stack| {
+            let catalogue = catalogue.get_or_insert_with(|| Catalogue::new(stack, *end_of_shared));
+            let script = match code_by_group.entry(group) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(place) => {
+                    function.push(stack);
+                    place.insert(Code::of_top(stack))
+                }
+            };
+            stack.set_top(0);
+            let params = [&model.settings_of(actor).params, &model.group_of(actor).shared];
+            let result = act(stack, &self.library, Surroundings { catalogue, script, params, sources });
+            stack.set_top(0);
+            result
+        })
+    }
+
+    pub(super) fn save_process(
+        &mut self,
+        process: &ScriptProcess,
+        script: &Script,
+        writer: &mut Writer,
+    ) -> Result<()> {
+        let ScriptProcess { state, main } = process;
+        let tasks = state.tasks.borrow();
+        let (serials, threads): (Vec<Serial>, Vec<_>) = tasks.iter().flat_map(|tasks| &tasks.threads).unzip();
+        let snapshot = self.with_surroundings(state.actor, script, |stack, library, surroundings| {
+            state.globals.push(stack);
+            main.push(stack);
+            // An actor may have more tasks than a stack has slots.
+            if !threads.is_empty() {
+                stack.push_new_table(threads.len(), 0);
+                for (position, thread) in (1..).zip(&threads) {
+                    thread.push(stack);
+                    stack.raw_set_at(-2, position);
+                }
+            }
+            library.push_copies(stack);
+            Snapshot::take(stack, surroundings)
+        })?;
+        writer.put(&(snapshot, serials, state.next_serial.get() - first_serial_of(state.pid)))?;
+        writer.put(&tasks.as_ref().map(|tasks| (&tasks.occupations, &tasks.searches)))?;
+        writer.put(&(&state.used_globals, &state.exchange, &state.is_modal, &state.streams))
+    }
+
+    pub(super) fn restore_process(
+        &mut self,
+        pid: Pid,
+        script: &Script,
+        reader: &mut Reader,
+    ) -> Result<ScriptProcess> {
+        let (runtime, actor) = (self.runtime.clone(), self.runtime.kernel.borrow().actor_of(pid));
+        let (snapshot, serials, objects_made): (Snapshot, Vec<Serial>, u64) = reader.get()?;
+        let mut threads = FxHashMap::default();
+        let (main, globals) = self.with_surroundings(actor, script, |stack, library, surroundings| {
+            // SAFETY: the runtime loads only a checkpoint that is whole, of this model, and sealed by a key that it trusts.
+            unsafe { snapshot.push(stack, surroundings, pid) }?;
+            library.adopt_copies(stack);
+            for (position, serial) in (1..).zip(serials) {
+                stack.raw_get_at(-1, position);
+                threads.insert(serial, Rc::new(OwnedThread::of_top(&runtime.vm, stack)));
+            }
+            stack.set_top(2);
+            Ok((OwnedThread::of_top(&runtime.vm, stack), Anchor::new(&runtime.vm, stack)))
+        })?;
+        let mut state = ScriptState::new(runtime, pid, actor, globals);
+        state.next_serial.set(first_serial_of(pid) + objects_made);
+        let calls: Option<_> = reader.get()?;
+        state
+            .tasks
+            .replace(calls.map(|(occupations, searches)| Box::new(Tasks { threads, occupations, searches })));
+        (state.used_globals, state.exchange, state.is_modal, state.streams) = reader.get()?;
+        Ok(ScriptProcess { state, main })
+    }
+}

@@ -1,0 +1,290 @@
+//! Checkpoints: what they hold, and `--pause-at`, `tryst resume` and recovery from them. Every model that a test runs
+//! `everywhere` goes through checkpoints too.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use anyhow::Result;
+use tryst::{Actor, Kind, Kinds, Loader, Model};
+
+use crate::network::checkpoints::{Tally, check_checkpoints};
+use crate::network::in_one_process;
+use crate::support::{Desk, Ran, assert_has, child_of, project, run, signal, until, wires};
+
+/// Takes a model through many checkpoints.
+fn travel(model: &Model) -> Tally {
+    let (undisturbed, mut tally) = (in_one_process(model), Tally::default());
+    assert_eq!(undisturbed.outcome.error, None);
+    for seed in 0..8 {
+        check_checkpoints(model, &undisturbed, seed, &mut tally);
+    }
+    tally
+}
+
+#[track_caller]
+fn assert_is_saved(model: &Model) {
+    let tally = travel(model);
+    assert_eq!((tally.restored >= 4, tally.refusals), (true, Vec::new()), "{}", tally.restored);
+}
+
+#[test]
+fn a_script_goes_on_from_inside_whatever_it_waits_in() {
+    let code = r##"
+        local module = require "counter"
+        function string.shout(text) return text:upper() end
+        params.big[3].mark = "kept"
+        local words, shared, keys = ("one two three four"):gmatch("%a+"), 0, {}
+        local function add(amount) shared = shared + amount return shared end
+        local broken = coroutine.create(function() local inside = 5 keys.get = function() return inside end error("no") end)
+        coroutine.resume(broken)
+        local numbers = coroutine.wrap(function(...)
+          local guard <close> = setmetatable({}, { __close = function() delay(1) record("closed", add(100)) end })
+          for position = 1, select("#", ...) do delay(1) coroutine.yield(add((select(position, ...)))) end
+          return 1, 2, 3
+        end)
+        local slow = setmetatable({}, { __index = function(_, key) delay(1) return key .. "!" end })
+        for turn = 1, 4 do
+          keys[{}], keys[function() end] = turn, -turn
+          record("numbers", { numbers(1, 2, 3) })
+          record("caught", { xpcall(function() delay(1) error({ turn }) end, function(problem) return problem[1] end) })
+          record("rest", { words(), slow.key, ("a"):shout(), module.next(), rand.stream("s").integer(1, 1000), keys.get() })
+        end
+        for key, value in pairs(keys) do delay(1) record(tostring(key), tostring(value)) end
+        record("end", { coroutine.status(broken), params.big[3].mark, params.big[400][1], tostring({}), math.random(1000) })"##;
+    let big: Vec<_> = (0..500).map(|number| format!("[{number}]")).collect();
+    let toml = format!("[actors.a]\ncount = 2\nparams.big = [{}]\ncode = '''{code}'''", big.join(","));
+    let module = "local count = 0 return { next = function() count = count + 1 return count end }";
+    let desk = Desk::new().with("m.toml", toml).with("counter.lua", module);
+    assert_is_saved(&desk.loader("m.toml").load().unwrap());
+}
+
+#[test]
+fn the_examples_are_saved() {
+    for (path, size) in [
+        ("video/model", "frames=12"),
+        ("gallery/bank", "horizon=300"),
+        ("gallery/shop", "horizon=400"),
+        ("bench/mm1", "n=100"),
+        ("bench/noc", "cycles=20"),
+        ("bench/edf", "duration=100"),
+        ("bench/vehicle", "milliseconds=12"),
+    ] {
+        let (name, value) = size.split_once('=').unwrap();
+        let mut loader = Loader::file(project(&format!("configs/{path}.toml"))).set(name, value);
+        if path.ends_with("vehicle") {
+            loader = loader.set("units", 3);
+        }
+        assert_is_saved(&loader.load().unwrap());
+    }
+}
+
+#[test]
+fn a_port_that_an_actor_with_tasks_gains_blocks_only_the_task_that_uses_it() {
+    let ran = run("[actors.a]\nrewires = true\ncode = '''
+        spawn(function() for tick = 1, 3 do delay(1) record('tick', tick) end end)
+        connect('a.out', 'b.in') delay(0.5) send('out', 1)'''
+        [actors.b]\ncode = 'delay(5) record(\"got\", (recv(\"in\")))'");
+    assert_eq!(ran.lines(), ["1 a 1", "2 a 2", "3 a 3", "5 b 1"]);
+}
+
+async fn add_up(actor: &mut Actor, total: &mut i64) -> Result<()> {
+    loop {
+        *total += actor.recv("in").await?.as_int().unwrap_or(0);
+        actor.record("total", *total).await?;
+    }
+}
+
+fn model_with(kind: Kind) -> Model {
+    let toml = "[actors.a]\nkind = 'source'\nparams = { count = 40, period = 1 }\n[actors.b]\nkind = 'sum'";
+    Loader::text(toml.to_owned() + &wires("a.out b.in")).kinds(Kinds::builtin().with(kind)).load().unwrap()
+}
+
+#[test]
+fn a_users_kind_is_saved_only_if_it_declares_its_state() {
+    let saved = Kind::new("sum", async |mut actor: Actor| {
+        let mut total = actor.restored()?.unwrap_or(0);
+        while let Err(error) = add_up(&mut actor, &mut total).await {
+            actor.save(error, &total)?;
+        }
+        Ok(())
+    });
+    assert_is_saved(&model_with(saved.saves_state()));
+
+    let plain = Kind::new("sum", async |mut actor: Actor| add_up(&mut actor, &mut 0).await);
+    let tally = travel(&model_with(plain));
+    assert_eq!((tally.restored, &*tally.refusals[0]), (0, "the kind `sum` does not save its state"));
+}
+
+#[test]
+#[should_panic(expected = "`b` is declared with `saves_state()`, but at a checkpoint it failed")]
+fn a_kind_that_breaks_its_promise_fails_the_run() {
+    travel(&model_with(
+        Kind::new("sum", async |mut actor: Actor| add_up(&mut actor, &mut 0).await).saves_state(),
+    ));
+}
+
+fn shop() -> String {
+    format!("{} --set horizon=3000", project("configs/gallery/shop.toml").display())
+}
+
+/// The files of a result folder. The summary is left out, since it says how the run was made.
+fn outputs(desk: &Desk, folder: &str) -> Vec<(String, String)> {
+    let files = desk.contents(folder).into_iter();
+    files.filter(|(name, _)| !["summary.json", "graph.json"].contains(&&**name)).collect()
+}
+
+#[track_caller]
+fn assert_resumes(desk: &Desk, flags: &str, whole: &Ran) -> Ran {
+    let resumed = desk.tryst(&format!("resume out --json {flags}"));
+    assert_eq!((resumed.status, resumed.result()), (Some(0), whole.result()), "{resumed:?}");
+    assert!(outputs(desk, "out") == outputs(desk, "whole"));
+    resumed
+}
+
+#[test]
+fn a_paused_run_is_finished_on_any_nodes_with_the_same_files() {
+    let vehicle =
+        format!("{} --set units=4 --set milliseconds=40", project("configs/bench/vehicle.toml").display());
+    for (model, times) in [(shop() + " --trace", ["100", "1000.5"]), (vehicle, ["10ms", "0.0253"])] {
+        let desk = Desk::new();
+        let whole = desk.tryst(&format!("run {model} --json --out whole"));
+        let paused = desk.tryst(&format!("run {model} --json --out out --pause-at {}", times[0]));
+        assert_eq!(
+            (paused.status, paused.summary()["end"].as_str()),
+            (Some(0), Some("paused")),
+            "{paused:?}"
+        );
+        let again =
+            desk.tryst(&format!("resume out --nodes 3 --placement round-robin --pause-at {}", times[1]));
+        assert_has(&again.stdout, &format!("Paused at time {}", times[1]));
+        assert_has(&desk.tryst("resume out --pause-at 0").stderr, "which the run has passed");
+        assert_eq!(assert_resumes(&desk, "--threads 2", &whole).stderr, "");
+        assert_has(&desk.tryst("resume out").stderr, "`out` has no checkpoint; its run has ended");
+    }
+}
+
+/// A desk with the whole run of the shop, and one that has been paused twice.
+fn paused_twice() -> (Desk, Ran) {
+    let desk = Desk::new();
+    let whole = desk.tryst(&format!("run {} --json --out whole", shop()));
+    desk.succeed(&format!("run {} --out out --pause-at 500", shop()));
+    desk.succeed("resume out --pause-at 1500");
+    (desk, whole)
+}
+
+#[test]
+fn a_damaged_checkpoint_gives_way_to_the_one_before() {
+    let flip = |bytes: &mut Vec<u8>| {
+        let middle = bytes.len() - 100;
+        bytes[middle] ^= 1;
+    };
+    for damage in [flip, |bytes: &mut Vec<u8>| bytes.truncate(bytes.len() / 2), Vec::clear] {
+        let (desk, whole) = paused_twice();
+        let mut bytes = fs::read(desk.path("out/checkpoint")).unwrap();
+        damage(&mut bytes);
+        fs::write(desk.path("out/checkpoint"), bytes).unwrap();
+        assert_has(&assert_resumes(&desk, "", &whole).stderr, "the checkpoint before it is used");
+    }
+}
+
+#[test]
+fn a_folder_that_has_lost_output_is_not_resumed() {
+    let (desk, _) = paused_twice();
+    fs::write(desk.path("out/records.jsonl"), "").unwrap();
+    let refused = desk.tryst("resume out");
+    assert_eq!(refused.status, Some(2));
+    assert_has(&refused.stderr, "`records.jsonl` has lost output");
+}
+
+#[test]
+fn the_state_of_another_user_is_loaded_only_under_trust() {
+    for (flags, is_replayed) in [("", true), ("--trust", false)] {
+        let (desk, whole) = paused_twice();
+        let mut command = desk.command(&format!("resume out --json {flags}"));
+        let resumed = Ran::from(command.env("XDG_STATE_HOME", desk.path("stranger")).output().unwrap());
+        assert_eq!(
+            (resumed.result(), resumed.stderr.contains("another user")),
+            (whole.result(), is_replayed)
+        );
+        assert!(outputs(&desk, "out") == outputs(&desk, "whole"));
+    }
+}
+
+#[test]
+fn a_kind_that_is_not_saved_is_named_and_its_run_resumes_by_replay() {
+    let model = "[model]\nstop_time = 50\n[actors.a]\nkind = 'source'\nparams.period = 1\n[actors.b]\nkind = 'discard'";
+    let desk = Desk::new().with("m.toml", model.to_owned() + &wires("a.out b.in"));
+    assert_has(&desk.tryst("check m.toml").stderr, "a checkpoint cannot hold the kind `discard`");
+    let whole = desk.tryst("run m.toml --json --out whole");
+    assert_has(&desk.tryst("run m.toml --out out --pause-at 20").stderr, "resuming this run will replay it");
+    assert_resumes(&desk, "--nodes 2", &whole);
+}
+
+/// Two actors that take a while over each step, and print their first.
+fn slow_model(steps: u32) -> String {
+    let code = format!(
+        "for step = 1, {steps} do for _ = 1, 2e4 do end send('out', rand.uniform(0, 1))
+        record('got', (recv('in'))) if step == 2 then print('begun') end end"
+    );
+    format!("[actors.a]\ncount = 2\nnode = 'index'\ncode = '''{code}'''")
+        + &wires("a[i].out a[1-i].in each=2 latency=1")
+}
+
+#[test]
+fn an_interrupted_or_killed_run_is_resumed() {
+    let desk = Desk::new().with("m.toml", slow_model(3000));
+    let whole = desk.tryst("run m.toml --json --out whole");
+    for (number, flags) in
+        [(libc::SIGINT, ""), (libc::SIGTERM, "--nodes 2"), (libc::SIGKILL, "--checkpoint-every 10ms")]
+    {
+        // On a busy machine a run may fail to halt in time, or end before the signal.
+        until("a run that leaves a checkpoint", || {
+            let mut command = desk.command(&format!("run m.toml --json --out out {flags}"));
+            let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+            BufReader::new(child.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap();
+            if number == libc::SIGKILL {
+                until("a checkpoint", || {
+                    (desk.path("out/checkpoint").exists() || desk.path("out/summary.json").exists())
+                        .then_some(())
+                });
+            }
+            signal(child.id(), number);
+            child.wait_with_output().unwrap();
+            desk.path("out/checkpoint").exists().then_some(())
+        });
+        assert!(!assert_resumes(&desk, "", &whole).stderr.contains("replay"));
+    }
+}
+
+#[test]
+fn a_run_that_loses_a_worker_after_every_checkpoint_ends_all_the_same() {
+    const KILLS: u32 = 20;
+    let desk = Desk::new().with("m.toml", slow_model(1_000_000));
+    let mut command = desk.command("run m.toml --json --out out --nodes 2 --checkpoint-every 20ms");
+    let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let saved_time = || {
+        let bytes = fs::read(desk.path("out/checkpoint")).ok()?;
+        let header: serde_json::Value =
+            serde_json::from_slice(bytes.split(|&byte| byte == b'\n').nth(1)?).ok()?;
+        header["time"].as_u64()
+    };
+    let mut reached = 0;
+    for attempt in 1..=KILLS + 1 {
+        let worker = child_of(child.id(), &format!("worker 0.{attempt} {}$", attempt % 2));
+        reached = reached.max(saved_time().unwrap_or(0));
+        until("a later checkpoint", || saved_time().filter(|&time| time > reached));
+        signal(
+            if attempt <= KILLS { worker } else { child.id() },
+            if attempt <= KILLS { libc::SIGKILL } else { libc::SIGINT },
+        );
+    }
+    let interrupted = Ran::from(child.wait_with_output().unwrap());
+    assert_eq!((interrupted.status, &interrupted.summary()["run"]["recoveries"]), (Some(130), &KILLS.into()));
+
+    let end = interrupted.summary()["time"].as_f64().unwrap() + 10.0;
+    let [resumed, whole] = ["resume out", "run m.toml --out whole"]
+        .map(|start| desk.tryst(&format!("{start} --json --pause-at {end}")));
+    assert_eq!(resumed.result(), whole.result());
+    assert!(desk.read("out/records.jsonl") == desk.read("whole/records.jsonl"));
+}
