@@ -30,25 +30,34 @@ spec:
             - /usr/local/bin/etcd
             - --name=$(POD)
             - --data-dir=/data/etcd
-            - --listen-client-urls=http://0.0.0.0:2379
-            - --listen-peer-urls=http://0.0.0.0:2380
-            - --advertise-client-urls=http://$(POD).etcd:2379
-            - --initial-advertise-peer-urls=http://$(POD).etcd:2380
-            - --initial-cluster=etcd-0=http://etcd-0.etcd:2380,etcd-1=http://etcd-1.etcd:2380,etcd-2=http://etcd-2.etcd:2380
-            # Without compaction, pruning a run frees nothing.
+            - --listen-client-urls=https://0.0.0.0:2379
+            - --listen-peer-urls=https://0.0.0.0:2380
+            - --advertise-client-urls=https://$(POD).etcd:2379
+            - --initial-advertise-peer-urls=https://$(POD).etcd:2380
+            - --initial-cluster=etcd-0=https://etcd-0.etcd:2380,etcd-1=https://etcd-1.etcd:2380,etcd-2=https://etcd-2.etcd:2380
+            - --listen-metrics-urls=http://0.0.0.0:2381
+            - --cert-file=/secrets/certificate.pem
+            - --key-file=/secrets/key.pem
+            - --peer-cert-file=/secrets/certificate.pem
+            - --peer-key-file=/secrets/key.pem
+            - --peer-trusted-ca-file=/secrets/ca.pem
+            - --peer-client-cert-auth
+            # Without compaction, every old version of a record stays.
             - --auto-compaction-retention=5m
             - --quota-backend-bytes=4294967296
-            # The entries since the last snapshot stay in memory, and ours reach 1 MiB.
-            - --snapshot-count=1000
+            # The entries since the last snapshot stay in memory.
+            - --snapshot-count=10000
           ports:
             - {name: client, containerPort: 2379}
             - {name: peer, containerPort: 2380}
-          readinessProbe: {httpGet: {path: /health, port: client}, periodSeconds: 2, timeoutSeconds: 2}
+            - {name: health, containerPort: 2381}
+          readinessProbe: {httpGet: {path: /health, port: health}, periodSeconds: 2, timeoutSeconds: 2}
           # Not /health: a restart does not mend a lost quorum.
-          livenessProbe: {tcpSocket: {port: client}, failureThreshold: 12}
+          livenessProbe: {tcpSocket: {port: health}, failureThreshold: 12}
           resources: {requests: {cpu: 100m, memory: 256Mi}, limits: {memory: 8Gi}}
           securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
-          volumeMounts: [{name: data, mountPath: /data}]
+          volumeMounts: [{name: data, mountPath: /data}, {name: secrets, mountPath: /secrets}]
+      volumes: [{name: secrets, secret: {secretName: tryst-etcd, defaultMode: 0440}}]
   volumeClaimTemplates:
     - metadata: {name: data}
       spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 16Gi}}}

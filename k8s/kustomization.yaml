@@ -1,6 +1,6 @@
-# See docs/kubernetes.md.
+# up.sh makes the secrets, and applies this. See docs/kubernetes.md.
 namespace: tryst
-resources: [namespace.yaml, etcd.yaml, coordinator.yaml, node.yaml, network.yaml]
+resources: [namespace.yaml, etcd.yaml, storage.yaml, coordinator.yaml, node.yaml, network.yaml]
 components: [image]
 
 patches:

@@ -26,7 +26,9 @@ spec:
           securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
           volumeMounts:
             - {name: config, mountPath: /etc/tryst}
+            - {name: secrets, mountPath: /secrets}
             - {name: tmp, mountPath: /tmp}
       volumes:
         - {name: config, configMap: {name: tryst}}
+        - {name: secrets, secret: {secretName: tryst-members}}
         - {name: tmp, emptyDir: {}}

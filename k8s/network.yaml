@@ -1,4 +1,4 @@
-# This etcd has no password, so these rules are all that guard it.
+# A second guard, beside TLS and the passwords. It is the only one for the port of SeaweedFS's own gRPC.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: only-inside-and-dns}
@@ -30,3 +30,12 @@ spec:
       ports: [{port: 7400}]
     - from: [{namespaceSelector: {}, podSelector: {matchLabels: {app.kubernetes.io/name: prometheus}}}]
       ports: [{port: 7401}]
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: storage}
+spec:
+  podSelector: {matchLabels: {app.kubernetes.io/name: storage}}
+  ingress:
+    - from: [{podSelector: {matchLabels: {app.kubernetes.io/name: tryst}}}]
+      ports: [{port: 8333}]

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Compares tryst with its peers, on the rows whose names hold one of the arguments, or on all.
-# On Debian it needs g++, golang-go, libsystemc-dev, python3-venv and time.
+# On Debian it needs etcd-server, g++, golang-go, libsystemc-dev, python3-venv and time.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # Deploys k8s/ on a throwaway cluster and submits the Job. In mid-run it deletes a node's Pod, kills
-# the leader's, deletes one of etcd's and scales the nodes. The digest must be that of one process.
+# the leader's, deletes the storage's and one of etcd's, and scales the nodes. The digest must be that of one process.
 #
 # K8S_CLUSTER names the script that provides the cluster. That has no registry, so local builds stand
-# in for the images of etcd and Prometheus. It needs root, and Debian's prometheus.
+# in for the images of etcd, SeaweedFS and Prometheus. It needs root, `weed` and Debian's prometheus.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 cluster=$(realpath "${K8S_CLUSTER:-../shared/k8s/cluster.sh}")
@@ -43,39 +43,46 @@ load() {
   "$cluster" import-image "$scratch/image.tar"
 }
 
-# stand_in MANIFEST PROGRAM
+# stand_in MANIFEST PROGRAM...
 stand_in() {
-  local context=$scratch/${2##*/}
-  install -D "$2" "$context/usr/local/bin/${2##*/}"
-  (ldd "$2" || true) | awk '{ for (i = 1; i <= NF; i++) if ($i ~ /^\//) print $i }' | xargs -r cp -L --parents -t "$context"
+  local context=$scratch/${2##*/} program
+  for program in "${@:2}"; do
+    install -D "$program" "$context/usr/local/bin/${program##*/}"
+    (ldd "$program" || true) | awk '{ for (i = 1; i <= NF; i++) if ($i ~ /^\//) print $i }' | xargs -r cp -L --parents -t "$context"
+  done
   printf 'FROM scratch\nCOPY . /\nENTRYPOINT ["/usr/local/bin/%s"]\n' "${2##*/}" >"$context/Dockerfile"
-  load "$(awk '$1 == "image:" { print $2 }' "$1")" "$context/Dockerfile" "$context"
+  local image
+  image=$(awk '$1 == "image:" { print $2 }' "$1")
+  [[ ${image%%/*} == *.* ]] || image=docker.io/$image
+  load "$image" "$context/Dockerfile" "$context"
 }
 
 scripts/release.sh
 eval "$("$cluster" up)"
 load "docker.io/library/$("$dist/tryst" --version | tr ' ' :)" k8s/Dockerfile "$dist"
-stand_in k8s/etcd.yaml "$(command -v etcd)"
+stand_in k8s/etcd.yaml "$(command -v etcd)" "$(command -v etcdctl)"
+stand_in k8s/storage.yaml "$(command -v weed)"
 stand_in k8s/prometheus/prometheus.yaml "$(command -v prometheus)"
 
 say deploying
-kubectl apply --warnings-as-errors -k k8s
-k patch secret tryst-key --patch "{\"stringData\": {\"key\": \"$(openssl rand -hex 32)\"}}"
+k8s/up.sh --warnings-as-errors
+# A second call must keep the secrets.
+k8s/up.sh --warnings-as-errors
 kubectl apply --warnings-as-errors -k k8s/prometheus
 k rollout status --timeout 3m statefulset,deployment
 tryst status
 
 say submitting
 kubectl apply --warnings-as-errors -k k8s/submit
-await 'running +3 +[^ ]+ +[1-9]' tryst runs
+await '"checkpoint": [1-9]' tryst runs --json
 say "deleting a node's Pod"
 k delete "$(k get pods -l app.kubernetes.io/component=node -o name | tail -n 1)" --grace-period 1
-await 'replaying run 1' k logs job/tryst-submit
+await 'replaying run 1 from time' k logs job/tryst-submit
 say "killing the leader's Pod"
 k delete pod "$(tryst status | awk '$3 == "leader" { print $2 }')" --grace-period 1
 await 'replaying run 1.*replaying run 1' k logs job/tryst-submit
-say "deleting one of etcd's Pods, and scaling to five nodes"
-k delete pod etcd-0 --wait=false
+say "deleting the storage's Pod and one of etcd's, and scaling to five nodes"
+k delete pod etcd-0 storage-0 --wait=false
 k scale deployment tryst-node --replicas 5
 k wait --for condition=complete --timeout 10m job/tryst-submit
 k logs job/tryst-submit

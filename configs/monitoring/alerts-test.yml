@@ -112,3 +112,23 @@ tests:
             exp_annotations:
               summary: The store has reached its quota, and new runs are refused. See `tryst status`.
       - {eval_time: 6m, alertname: TrystStoreFull}
+
+  - interval: 1m
+    input_series:
+      - {series: 'tryst_storage_up{instance="a"}', values: 1 0 1 0x3 1x15}
+      - {series: tryst_runs_unsaved, values: 0 1x18 0}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: TrystStorageDown}
+      - eval_time: 5m
+        alertname: TrystStorageDown
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations:
+              summary: A coordinator cannot use the storage, and runs wait while it leads. `tryst status` says why.
+      - {eval_time: 10m, alertname: TrystCheckpointOverdue}
+      - eval_time: 17m
+        alertname: TrystCheckpointOverdue
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A run takes no checkpoints, so a fault would cost all its work since the last. See `tryst runs`.

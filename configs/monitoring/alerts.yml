@@ -47,3 +47,17 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: 'The store has reached its {{ $labels.limit }}, and new runs are refused. See `tryst status`.'
+
+      - alert: TrystStorageDown
+        expr: tryst_storage_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A coordinator cannot use the storage, and runs wait while it leads. `tryst status` says why.
+
+      - alert: TrystCheckpointOverdue
+        expr: max(tryst_runs_unsaved) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A run takes no checkpoints, so a fault would cost all its work since the last. See `tryst runs`.

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
+import lasting
 from programs import BY_DEFAULT, MODELS, ONE_THREAD, TWO_NODES, TWO_THREADS, Programs
 
 ROUNDS = 5
@@ -166,6 +167,7 @@ def rows() -> list[Row]:
     ring, trip = each("transfers", "ring"), inverse(PROGRAMS.zeromq, 30_000)
     choice, pair = each("transfers", "choice"), further("pairs", "operations", 30_000, TWO_NODES)
     waiting = partial(further, "waiting", "operations", MILLION, ONE_THREAD, 1000)
+    bank = partial(partial, lasting.run, PROGRAMS, "../gallery/bank", "--set=horizon=5000000", "--out=out")
     # fmt: off
     return [
         Row("ring of 1,000", ring, "SystemC", systemc("ring", 1000, 20 * MILLION), SPEED),
@@ -214,6 +216,12 @@ def rows() -> list[Row]:
         tight("mm1", BY_DEFAULT, "by default"),
         tight("edf", BY_DEFAULT, "by default"),
         tight("mm1", TWO_NODES, "with `--nodes 2`"),
+        Row("checkpoints: the bank, with one each second", bank("--checkpoint-every=1s"),
+            "with none", bank("--checkpoint-every=1h"), COST, MS),
+        Row("checkpoints: restore and save 1,000,000 Lua actors", partial(lasting.save_and_restore, PROGRAMS),
+            "start them", partial(lasting.run, PROGRAMS, "sleepers", "--set=horizon=1"), COST, MS),
+        *measured_once([Row("cluster: a sweep of 10,000 runs", partial(lasting.sweep, PROGRAMS, True),
+            "on this machine", partial(lasting.sweep, PROGRAMS, False), SPEED, MS, 2)]),
         *(row for model in sorted(MODELS.glob("growth/*.toml")) for row in growth(model.stem)),
     ]
     # fmt: on

@@ -94,9 +94,41 @@ pub struct RunArgs {
     /// Print the run's number, and do not wait for it
     #[arg(long, requires = "cluster", conflicts_with_all = ["out", "fail_on_deadlock"])]
     pub detach: bool,
-    /// A sweep's name for this run, by which it finds the run on the cluster again
-    #[arg(long, hide = true, requires = "cluster")]
-    pub for_sweep: Option<String>,
+    #[command(flatten)]
+    pub job: JobArgs,
+}
+
+// What a cluster is told about a run or a sweep.
+#[derive(Args)]
+pub struct JobArgs {
+    /// What `tryst runs` calls it
+    #[arg(long, value_name = "TEXT", requires = "cluster")]
+    pub label: Option<String>,
+    /// Have the cluster keep its result until `tryst delete`, even once that has been fetched
+    #[arg(long, requires = "cluster")]
+    pub keep: bool,
+    /// Have the cluster end it this long after its start, as in 90s or 12h
+    #[arg(long, value_name = "DURATION", requires = "cluster", value_parser = humantime::parse_duration)]
+    pub wall_limit: Option<Duration>,
+}
+
+#[derive(Args)]
+pub struct RunsArgs {
+    #[command(flatten)]
+    pub list: ListArgs,
+    /// Only those in one of these states
+    #[arg(long, value_name = "STATES", value_delimiter = ',', ignore_case = true)]
+    #[arg(value_parser = ["uploading", "queued", "running", "done", "failed", "refused", "abandoned", "cancelled"])]
+    pub state: Vec<String>,
+    /// Only this user's
+    #[arg(long, value_name = "NAME")]
+    pub user: Option<String>,
+    /// Only those whose label has this text in it
+    #[arg(long, value_name = "TEXT")]
+    pub label: Option<String>,
+    /// Only those whose model's name has this text in it
+    #[arg(long, value_name = "TEXT")]
+    pub model: Option<String>,
 }
 
 // How a run uses this machine, whether it starts or is resumed.
@@ -207,14 +239,6 @@ impl RunArgs {
 impl ModelArgs {
     /// These arguments as they would be typed, to repeat them in another command.
     pub fn words(&self) -> Vec<OsString> {
-        self.words_but_seed()
-            .into_iter()
-            .chain(self.seed.map(|seed| format!("--seed={seed}").into()))
-            .collect()
-    }
-
-    /// As [`Self::words`], without `--seed`.
-    pub fn words_but_seed(&self) -> Vec<OsString> {
         let settings = self.set.iter().map(|(key, value)| format!("--set={key}={value}").into());
         let mapping = self.mapping.iter().flat_map(|file| ["--mapping".into(), file.into()]);
         let platform = self.platform.iter().flat_map(|file| ["--platform".into(), file.into()]);
@@ -225,6 +249,7 @@ impl ModelArgs {
             .chain(mapping)
             .chain(platform)
             .chain(bindings)
+            .chain(self.seed.map(|seed| format!("--seed={seed}").into()))
             .collect()
     }
 

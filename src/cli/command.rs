@@ -6,7 +6,7 @@ use clap::{Parser, Subcommand, value_parser};
 use tryst_report::export::Format;
 
 use super::args::ResumeArgs;
-use super::args::{ClusterArgs, GraphFormat, ListArgs, ModelArgs, OutputArgs, RunArgs};
+use super::args::{ClusterArgs, GraphFormat, ListArgs, ModelArgs, OutputArgs, RunArgs, RunsArgs};
 use super::starter::Template;
 use super::sweep::SweepArgs;
 
@@ -86,6 +86,9 @@ pub enum Command {
     /// Serve one node of a run. The epoch is only for `ps` to show
     #[command(hide = true)]
     Worker { epoch: String, id: u32 },
+    /// Make one run of a sweep
+    #[command(hide = true)]
+    Replicate,
 }
 
 // The subcommands that work with a standing cluster.
@@ -97,9 +100,9 @@ pub enum ClusterCommand {
     Node(ClusterArgs),
     /// List a cluster's coordinators and nodes
     Status(ListArgs),
-    /// List a cluster's runs
-    Runs(ListArgs),
-    /// Fetch the whole result of a cluster's run, waiting for it if need be
+    /// List a cluster's runs and sweeps
+    Runs(RunsArgs),
+    /// Fetch the whole result of a cluster's run or sweep, waiting for it if need be
     Results {
         /// The run's number
         id: u64,
@@ -111,10 +114,21 @@ pub enum ClusterCommand {
         #[arg(long)]
         report: bool,
     },
-    /// End a cluster's run, and keep its output so far
+    /// End a cluster's run or sweep, and keep its output so far
     Cancel {
         /// The run's number
         id: u64,
+        #[command(flatten)]
+        cluster: ClusterArgs,
+    },
+    /// Keep runs from being pruned, even once they have been fetched
+    Keep {
+        /// The runs' numbers
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<u64>,
+        /// Let them be pruned again
+        #[arg(long)]
+        release: bool,
         #[command(flatten)]
         cluster: ClusterArgs,
     },
@@ -129,4 +143,10 @@ pub enum ClusterCommand {
     /// Direct one attempt at a run. The epoch is only for `ps` to show
     #[command(hide = true)]
     Director { epoch: String },
+    /// Direct one attempt at a sweep
+    #[command(hide = true)]
+    SweepDirector { epoch: String },
+    /// Make a node's runs of a sweep
+    #[command(hide = true)]
+    SweepWorker { epoch: String, id: u32 },
 }

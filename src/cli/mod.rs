@@ -81,6 +81,8 @@ pub fn main_with(kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> ExitCode
         Command::Check(args) => check::run(&args, kinds, prepare),
         Command::Import { model, out } => import(&model, out.as_deref(), kinds),
         Command::Cluster(command) => cluster::execute(command, kinds, prepare),
+        Command::Replicate => crate::sweep::replication::serve(&kinds, prepare)
+            .map_or_else(|error| Status::Failed.because(error), |()| Status::Orderly),
         Command::Worker { id, .. } => Status::of_child(workers::serve(id, kinds.registry())),
     };
     ExitCode::from(status as u8)

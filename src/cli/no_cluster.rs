@@ -5,6 +5,8 @@ use std::path::Path;
 use super::args::RunArgs;
 use super::command::ClusterCommand;
 use super::status::Status;
+use super::sweep::SweepArgs;
+use crate::sweep::Sweep;
 use crate::{Kinds, Model};
 
 const REASON: &str = "this program cannot work with a cluster; build it with tryst's `cluster` feature";
@@ -14,5 +16,9 @@ pub fn execute(_: ClusterCommand, _: Kinds, _: impl FnOnce(Model) -> Model) -> S
 }
 
 pub fn submit(_: &Path, _: &RunArgs, _: Kinds) -> Status {
+    Status::BadInput.because(REASON)
+}
+
+pub fn submit_sweep(_: &Path, _: &SweepArgs, _: Sweep) -> Status {
     Status::BadInput.because(REASON)
 }

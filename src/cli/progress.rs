@@ -17,6 +17,15 @@ const QUIET_START: Duration = Duration::from_secs(1);
 
 const REDRAW_INTERVAL: Duration = Duration::from_millis(200);
 
+/// The part of a progress line that estimates the rest, from the share that so many seconds have done.
+pub fn time_left(share: f64, seconds: f64) -> String {
+    if share.is_nan() || share <= 0.0 {
+        return String::new();
+    }
+    let left = Duration::from_secs((seconds / share - seconds).clamp(0.0, 1e9).ceil() as u64);
+    format!(", {:.0}%, {} left", 100.0 * share, humantime::format_duration(left))
+}
+
 /// The [`Watcher`] of `tryst run`.
 pub struct ProgressWatcher {
     model: Arc<Model>,
@@ -44,10 +53,7 @@ impl ProgressWatcher {
             stop.map(|stop| progress.time / stop),
             self.model.iterations.map(|limit| progress.iterations as f64 / limit as f64),
         ];
-        let left = shares.into_iter().flatten().reduce(f64::max).filter(|&share| share > 0.0).map(|share| {
-            let left = Duration::from_secs((seconds / share - seconds).clamp(0.0, 1e9).ceil() as u64);
-            format!(", {:.0}%, {} left", 100.0 * share, humantime::format_duration(left))
-        });
+        let left = shares.into_iter().flatten().reduce(f64::max).map(|share| time_left(share, seconds));
         let rate = |count: f64| brief(to_digits(count / seconds, 3));
         let time = brief(progress.time);
         let speed = rate(progress.time);

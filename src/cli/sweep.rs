@@ -1,6 +1,6 @@
 //! `tryst sweep`: builds a sweep from the command line, runs it, and prints its table.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -11,19 +11,19 @@ use tryst_common::mistake;
 use tryst_common::text::counted;
 use tryst_runtime::model::ModelInternals;
 
-use super::args::ModelArgs;
+use super::args::{JobArgs, ModelArgs};
 use super::status::Status;
 use super::terminal;
 use super::terminal::{note, print};
 use crate::Kinds;
-use crate::sweep::points::{Axis, MAPPING, Point, cross, read_rows};
+use crate::sweep::points::{Axis, Files, MAPPING, Point, cross, read_rows};
 use crate::sweep::precision::Precision;
-use crate::sweep::{Analysis, ClusterFailure, Goal, Sweep};
+use crate::sweep::{Analysis, Goal, Replications, Sweep};
 
 #[derive(Args)]
 pub struct SweepArgs {
     #[command(flatten)]
-    model: ModelArgs,
+    pub model: ModelArgs,
     /// A parameter, or `mapping`, and its values: A,B,C or FIRST..LAST:STEP; may be repeated, for a grid
     #[arg(long, value_name = "NAME=VALUES")]
     vary: Vec<Axis>,
@@ -50,33 +50,36 @@ pub struct SweepArgs {
     maximise: Vec<String>,
     /// Where the runs, table.csv, runs.csv and sweep.html go. Runs that are there already are not made again
     #[arg(long, value_name = "DIR", default_value = "sweep")]
-    out: PathBuf,
-    /// Runs at once [default: one for each core, or 16 on a cluster]
+    pub out: PathBuf,
+    /// Runs at once [default: one for each core, or for each free slot of a cluster]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=512))]
-    jobs: Option<u16>,
-    /// Submit the runs to the standing cluster that this TOML file describes
+    pub jobs: Option<u16>,
+    /// Run each point's `warmup` only once, and let all its seeds branch from there
+    #[arg(long)]
+    warm_once: bool,
+    /// Submit the sweep to the standing cluster that this TOML file describes
     #[arg(long, value_name = "CONFIG")]
     cluster: Option<PathBuf>,
+    /// Print the sweep's number, and do not wait for it
+    #[arg(long, requires = "cluster")]
+    pub detach: bool,
+    #[command(flatten)]
+    pub job: JobArgs,
 }
 
 pub fn run(args: &SweepArgs, kinds: Kinds) -> Status {
-    let done = sweep(args, kinds);
+    let done = plan(args, kinds).and_then(|sweep| match &args.cluster {
+        Some(config) => Ok(super::cluster::submit_sweep(config, args, sweep)),
+        None => run_here(args, &sweep),
+    });
     terminal::clear_progress();
-    match done {
-        Ok(status) => status,
-        Err(error) if error.is::<ClusterFailure>() => {
-            let status = Status::ClusterFailed.because(error);
-            note("the same command goes on from here");
-            status
-        }
-        Err(error) => Status::BadInput.because(error),
-    }
+    done.unwrap_or_else(|error| Status::BadInput.because(error))
 }
 
-fn sweep(args: &SweepArgs, kinds: Kinds) -> Result<Status> {
+fn plan(args: &SweepArgs, kinds: Kinds) -> Result<Sweep> {
     let base = args.model.loader(kinds);
-    let (model, files) = base.clone().load_with_source()?;
-    let model = model.spec().clone();
+    let model = base.clone().load()?.spec().clone();
+    ensure!(!args.warm_once || model.warmup > 0, "--warm-once needs a `warmup` in [model]");
     let params: Vec<_> = model.params.named().map(|(name, _)| name).collect();
     let (rows, has_labels) =
         args.points.as_ref().map_or(Ok((vec![Vec::new()], false)), |file| read_rows(file, &params))?;
@@ -98,21 +101,27 @@ fn sweep(args: &SweepArgs, kinds: Kinds) -> Result<Status> {
     let mut figures = args.figure.clone();
     figures.extend(goals.iter().map(|goal| goal.figure.clone()).filter(|name| !args.figure.contains(name)));
     ensure!(args.precision.is_none() || !figures.is_empty(), "say with --figure what --precision is for");
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let sweep = Sweep {
+    let mut files = Files::new();
+    let warm_seed = args.warm_once.then_some(model.seed);
+    Ok(Sweep {
+        name: model.name.to_string(),
         points: points
             .into_iter()
-            .map(|settings| Point::new(base.clone(), args.model.words_but_seed(), settings, &params))
+            .map(|settings| Point::new(base.clone(), settings, &params, warm_seed, &mut files))
             .collect(),
+        files,
         has_labels,
-        model_text: files.texts().collect(),
         first_seed: model.seed,
         seeds: args.seeds,
         precision: args.precision.map(|precision| (precision, args.max_seeds)),
         figures,
-        jobs: args.jobs.map_or(if args.cluster.is_some() { 16 } else { cores }, usize::from),
-        cluster: args.cluster.clone(),
-    };
+        goals,
+        warms_once: args.warm_once,
+    })
+}
+
+fn run_here(args: &SweepArgs, sweep: &Sweep) -> Result<Status> {
+    let jobs = args.jobs.map_or(std::thread::available_parallelism().map_or(1, usize::from), usize::from);
     let is_interrupted = Arc::new(AtomicBool::new(false));
     // The first signal sets the flag, and the sweep stops in order. A second finds it set, and ends the
     // process.
@@ -124,7 +133,7 @@ fn sweep(args: &SweepArgs, kinds: Kinds) -> Result<Status> {
         )?;
         signal_hook::flag::register(signal, is_interrupted.clone())?;
     }
-    let runs = sweep.run(&args.out, &is_interrupted, |done, all| {
+    let runs = sweep.run(&args.out, jobs, &is_interrupted, |done, all| {
         terminal::show_progress(&format!("{done} of {all} runs"))
     })?;
     terminal::clear_progress();
@@ -132,12 +141,17 @@ fn sweep(args: &SweepArgs, kinds: Kinds) -> Result<Status> {
         note("the same command goes on from here");
         return Ok(Status::Interrupted);
     };
-    let analysis = Analysis::new(&sweep, &runs, &goals);
-    analysis.write(&args.out, &model.name)?;
+    conclude(sweep, &runs, &args.out)
+}
+
+/// Writes and prints the tables of a sweep that has all its runs.
+pub fn conclude(sweep: &Sweep, runs: &[Replications], folder: &Path) -> Result<Status> {
+    let analysis = Analysis::new(sweep, runs, &sweep.goals);
+    analysis.write(folder, &sweep.name)?;
     print(&analysis.text())?;
     note(format_args!(
         "{0}/table.csv has the table, {0}/runs.csv each run, and {0}/sweep.html the plots",
-        args.out.display()
+        folder.display()
     ));
     if analysis.imprecise_points() > 0 {
         note(format_args!(

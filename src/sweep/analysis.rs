@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use tryst_common::text::counted;
 use tryst_coordinator::figures::{
@@ -20,6 +21,7 @@ use super::{Replications, Sweep, statistics};
 const MOST_REMARKS: usize = 10;
 
 /// A figure that the Pareto front is made of.
+#[derive(Serialize, Deserialize)]
 pub struct Goal {
     pub figure: String,
     /// Whether lower is better.

@@ -11,12 +11,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 use tryst_report::own_files::{OwnFile, lock};
 
-use super::points::Point;
-
 /// The version of the format, which the first line gives.
 const FORMAT: u64 = 1;
 /// How each line after the first begins.
 const ENTRY_START: &[u8] = br#"{"point":""#;
+
+/// Each run's outcome, by its point's key and its seed.
+pub type Known = FxHashMap<(String, u64), Result<Json, String>>;
 
 /// One run.
 #[derive(Serialize, Deserialize)]
@@ -31,8 +32,7 @@ pub struct Entry {
 
 pub struct Journal {
     file: File,
-    /// Each run's outcome, by its point's key and its seed.
-    known: FxHashMap<(String, u64), Result<Json, String>>,
+    known: Known,
 }
 
 /// Whether a line is an entry, or what a crash has left of one. A power cut can leave zeros.
@@ -96,8 +96,8 @@ impl Journal {
         Ok(Self { file, known: entries.map(|entry| ((entry.point, entry.seed), entry.outcome)).collect() })
     }
 
-    pub fn get(&self, point: &Point, seed: u64) -> Option<&Result<Json, String>> {
-        self.known.get(&(point.key.clone().ok()?, seed))
+    pub fn known(&self) -> &Known {
+        &self.known
     }
 
     pub fn add(&mut self, entry: Entry) -> Result<()> {

@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 use super::figures::Estimate;
 
 /// The fewest runs that can meet a precision. An interval from fewer is too often narrow by luck.
@@ -14,7 +16,7 @@ const FEWEST_UNUSUAL: usize = 10;
 const RUNS_FOR_THE_RARE: usize = 300;
 
 /// The widest margin that a figure's confidence interval may have.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Precision {
     /// In the figure's own units.
     Absolute(f64),

@@ -1,22 +1,29 @@
-//! Makes one run of a sweep, as a `tryst run` process of its own, so that a crash costs only that run.
+//! The process that makes one run of a sweep. It reads its task from standard input, and prints the run's summary.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek};
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-use std::process::{Child, Command, Stdio};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
-use std::time::Duration;
+use std::io::{self, BufRead, Read, Write};
+use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use rustix::process::{Pid, Signal, kill_process};
-use serde_json::Value as Json;
-use tryst_common::hash;
+use anyhow::{Result, anyhow, bail, ensure};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value as Json};
+use tryst_common::model::ActorId;
+use tryst_common::progress::Progress;
+use tryst_common::time::Ticks;
+use tryst_coordinator::summary::{Facts, Summary};
+use tryst_coordinator::{End, Outcome, Placement};
+use tryst_formats::ModelSource;
+use tryst_node::Interrupt;
+use tryst_runtime::checkpoint::{Checkpoint, Checkpoints, Halt};
+use tryst_runtime::checkpoint_file::{self, Stored};
+use tryst_runtime::key::Key;
+use tryst_runtime::model::ModelInternals;
+use tryst_runtime::replay::{AttemptEnd, Mark, Replay};
+use tryst_runtime::watch::Watcher;
+use tryst_runtime::watched::WatchedRun;
 
-use super::Sweep;
-use super::journal::Entry;
-use super::points::Point;
+use crate::loader::load_stored;
+use crate::{Kinds, Model};
 
 /// The keys of a summary that a sweep keeps.
 const KEPT_KEYS: [&str; 10] = [
@@ -31,91 +38,154 @@ const KEPT_KEYS: [&str; 10] = [
     "cycle",
     "warnings",
 ];
-/// The exit status of a run that did not meet a requirement.
-const UNMET: i32 = 3;
-/// The exit status of a run whose workers or cluster failed.
-const CLUSTER_FAILED: i32 = 4;
-/// How often a thread that waits for a run checks whether the sweep is stopping.
-const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-/// The cluster is out of reach or has refused a run. That is no fault of the point, and ends the sweep.
-#[derive(Debug)]
-pub struct ClusterFailure(String);
-
-impl std::fmt::Display for ClusterFailure {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        out.write_str(&self.0)
-    }
+/// It is sent as one line of JSON.
+#[derive(Serialize, Deserialize)]
+pub struct Task {
+    pub source: ModelSource,
+    /// In bytes.
+    pub script_memory: Option<usize>,
+    pub stage: Stage,
 }
 
-impl std::error::Error for ClusterFailure {}
-
-impl Sweep {
-    /// Runs `point` with `seed`, and interrupts the run if the sweep `is_stopping`. The sweep's `folder` is
-    /// part of the name by which a later sweep finds this run on a cluster.
-    pub(super) fn replicate(
-        &self,
-        point: &Point,
+#[derive(Serialize, Deserialize)]
+pub enum Stage {
+    Whole,
+    /// Runs up to the model's `warmup`, and prints a checkpoint with this seal.
+    WarmUp(Key),
+    /// Goes on with this seed from the checkpoint of this length, which follows the task.
+    Branch {
         seed: u64,
-        folder: &Path,
-        is_stopping: impl Fn() -> bool,
-    ) -> Result<Entry> {
-        let key = point.key.clone().unwrap_or_default();
-        let mut command = Command::new(std::env::current_exe()?);
-        command.args(["run", "--json", "--seed", &seed.to_string()]);
-        if let Some(config) = &self.cluster {
-            let folder_hash = hash::named(0, folder.canonicalize()?.as_os_str().as_bytes());
-            command.arg("--cluster").arg(config).arg(format!("--for-sweep={folder_hash:016x}/{key}/{seed}"));
-        } else if !point.arguments.iter().any(|word| word.as_bytes().starts_with(b"--nodes")) {
-            // The sweep keeps the cores busy with other runs.
-            command.arg("--threads=1");
-        }
-        let messages = tempfile::tempfile()?;
-        command.args(&point.arguments).stdin(Stdio::null()).stdout(Stdio::piped());
-        let mut child = command.stderr(messages.try_clone()?).spawn().context("cannot start a run")?;
-        let printed = read_output(&mut child, is_stopping);
-        let status = child.wait()?;
-        let outcome = match serde_json::from_slice::<Json>(&printed?) {
-            Ok(Json::Object(mut summary)) if matches!(status.code(), Some(0 | UNMET)) => {
-                summary.retain(|key, _| KEPT_KEYS.contains(&&**key));
-                Ok(Json::Object(summary))
-            }
-            summary => {
-                let error = last_error(messages)?.unwrap_or_else(|| format!("it ended with {status}"));
-                // A run that has used up its retries has the same status, but also a summary.
-                if self.cluster.is_some() && status.code() == Some(CLUSTER_FAILED) && summary.is_err() {
-                    return Err(ClusterFailure(error).into());
-                }
-                Err(error)
-            }
-        };
-        Ok(Entry { point: key, seed, outcome })
-    }
+        length: usize,
+    },
 }
 
-/// Reads all that the child prints. If the sweep stops meanwhile, this sends the child SIGTERM, since the
-/// user's signal may have reached only the sweep.
-fn read_output(child: &mut Child, is_stopping: impl Fn() -> bool) -> io::Result<Vec<u8>> {
-    let mut pipe = child.stdout.take().expect("its output is piped");
-    let (sender, receiver) = mpsc::channel();
-    thread::spawn(move || {
-        let mut printed = Vec::new();
-        sender.send(pipe.read_to_end(&mut printed).map(|_| printed)).ok();
+/// The main function of the process.
+pub fn serve(kinds: &Kinds, prepare: impl FnOnce(Model) -> Model) -> Result<()> {
+    let mut line = String::new();
+    io::stdin().lock().read_line(&mut line)?;
+    let Task { mut source, script_memory, stage } =
+        serde_json::from_str(&line).map_err(|_| anyhow!("this command is only for tryst itself to start"))?;
+    let mut checkpoint = vec![0; if let Stage::Branch { length, .. } = stage { length } else { 0 }];
+    io::stdin().read_exact(&mut checkpoint)?;
+    // Standard input closes however the sweep ends.
+    std::thread::spawn(|| {
+        io::copy(&mut io::stdin(), &mut io::sink()).ok();
+        std::process::exit(1)
     });
-    while !is_stopping() {
-        match receiver.recv_timeout(POLL_INTERVAL) {
-            Err(RecvTimeoutError::Timeout) => {}
-            received => return received.map_err(io::Error::other)?,
+
+    let cap = script_memory.map(|bytes| (bytes >> 20) as u32);
+    let mut model =
+        prepare(cap.into_iter().fold(load_stored(&mut source, kinds)?, Model::with_script_memory));
+    let outcome = match stage {
+        Stage::Whole => run(&model, &mut Replay::new(&mut (), Mark::default()))?,
+        Stage::WarmUp(key) => return warm_up(&model, &key),
+        Stage::Branch { seed, .. } => {
+            model.spec_mut().seed = seed;
+            branch(&model, checkpoint)?
         }
-    }
-    // The child has not been waited for, so its id cannot have passed to another process.
-    kill_process(Pid::from_child(child), Signal::TERM).ok();
-    receiver.recv().map_err(io::Error::other)?
+    };
+    let facts = Facts {
+        id: None,
+        model: String::new(),
+        seed: model.spec().seed,
+        nodes: 1,
+        threads: None,
+        placement: None,
+        parallel: None,
+        wall_seconds: 0.0,
+        recoveries: 0,
+    };
+    let mut summary: Map<String, Json> = serde_json::from_str(&Summary::new(&outcome, facts).json())?;
+    summary.retain(|key, _| KEPT_KEYS.contains(&&**key));
+    Ok(io::stdout().write_all(&serde_json::to_vec(&summary)?)?)
 }
 
-/// The last `error:` line in what a run wrote to standard error.
-fn last_error(mut messages: File) -> io::Result<Option<String>> {
-    messages.rewind()?;
-    let lines = BufReader::new(messages).lines().map_while(Result::ok);
-    Ok(lines.filter_map(|line| line.strip_prefix("error: ").map(str::to_owned)).last())
+fn run(model: &Model, replay: &mut Replay) -> Result<Outcome> {
+    // The sweep keeps the cores busy with other runs.
+    let run = WatchedRun {
+        model,
+        threads: Some(1),
+        placement: Placement::Auto,
+        interrupt: Interrupt::default(),
+        watcher: &mut Unwatched,
+        warn: drop,
+        times_solvers: false,
+    };
+    let (AttemptEnd::Completed(outcome) | AttemptEnd::Abandoned(outcome)) = run.run(replay)?.end;
+    match &outcome.error {
+        Some(error) => bail!("{error}"),
+        None => Ok(outcome),
+    }
+}
+
+fn warm_up(model: &Model, key: &Key) -> Result<()> {
+    let warmup = model.spec().warmup;
+    ensure!(warmup > 0, "--warm-once needs a `warmup` in [model]");
+    let mut branching = Branching { pause_after: Some(warmup), ..Branching::default() };
+    run(model, &mut Replay::new(&mut (), Mark::default()).with_checkpoints(&mut branching))?;
+    let Some(halt) = branching.halt else {
+        bail!("the run ends within its `warmup`, so it cannot branch there")
+    };
+    if let Err(why) = &halt.checkpoint {
+        bail!("the run cannot branch after its warm-up, since {why}; leave out --warm-once");
+    }
+    Ok(checkpoint_file::write(io::stdout().lock(), &halt, (), key)?)
+}
+
+fn branch(model: &Model, stored: Vec<u8>) -> Result<Outcome> {
+    let mut start = Stored::<IgnoredAny>::read(stored)?.checkpoint()?;
+    Arc::make_mut(&mut start.run).has_fresh_streams = true;
+    let mark = start.mark;
+    let mut branching = Branching { start: Some(start), ..Branching::default() };
+    let outcome = run(model, &mut Replay::new(&mut (), mark).with_checkpoints(&mut branching));
+    match branching.refusal {
+        Some(why) => bail!("the run cannot branch after its warm-up, since {why}"),
+        None => outcome,
+    }
+}
+
+/// Takes the one checkpoint at the end of a warm-up, or gives it to a branch.
+#[derive(Default)]
+struct Branching {
+    pause_after: Option<Ticks>,
+    halt: Option<Halt>,
+    start: Option<Checkpoint>,
+    refusal: Option<String>,
+}
+
+impl Checkpoints for Branching {
+    fn is_due(&mut self) -> bool {
+        false
+    }
+
+    fn pause_after(&self) -> Option<Ticks> {
+        self.pause_after
+    }
+
+    fn keep(&mut self, halt: Halt) -> io::Result<Option<End>> {
+        self.halt = Some(halt);
+        Ok(None)
+    }
+
+    fn latest(&mut self) -> Option<Checkpoint> {
+        self.start.clone()
+    }
+
+    fn discard_latest(&mut self, why: &str) {
+        self.start = None;
+        self.refusal = Some(why.to_owned());
+    }
+}
+
+struct Unwatched;
+
+impl Watcher for Unwatched {
+    fn on_progress(&mut self, _: &Progress) -> bool {
+        false
+    }
+
+    fn on_busy_actors(&mut self, _: Vec<ActorId>) {}
+
+    fn on_slow_placement(&mut self, _: &str) {}
 }

@@ -74,7 +74,7 @@ struct Site<'a> {
 
 impl<'a> Site<'a> {
     fn start(hosts: &'a Hosts) -> Self {
-        let settings = format!("timeout = {}\nretries = 10", TIMEOUT.as_secs());
+        let settings = format!("timeout = {}\nretries = 10\ncheckpoint_every = 1", TIMEOUT.as_secs());
         let cluster = Cluster::plan_at(hosts.address("etcd").to_owned(), &settings);
         let mut site = Self { hosts, cluster, random: Rng::new(), pauses: BTreeMap::new(), replays: 0 };
         MEMBERS.iter().for_each(|name| hosts.limit(name, KILOBITS_A_SECOND));

@@ -60,34 +60,16 @@ fn a_run_goes_on_from_a_snapshot_that_is_restored_under_its_members() {
 }
 
 #[test]
-fn output_that_was_changed_in_etcd_is_not_passed_off_as_the_result() {
+fn output_that_was_changed_in_storage_is_not_passed_off_as_the_result() {
     let cluster = Cluster::start("", "c1 n1");
     for seed in 1..=2 {
         cluster.tryst(&format!("run m.toml --set n=2 --seed {seed} --cluster c.toml"));
     }
-    let last = |run: u64| cluster.keys(&format!("data/{run}/output/")).pop().unwrap();
-    let got = cluster.etcdctl(&format!("get --print-value-only tryst/default/{}", last(2))).output();
-    cluster.put(&last(1), got.unwrap().stdout.strip_suffix(b"\n").unwrap());
+    let last = |run| cluster.stored(run, "output").pop().unwrap();
+    fs::copy(last(2), last(1)).unwrap();
     let ran = cluster.tryst("results 1 --json");
     assert_eq!((ran.status, &*ran.stdout), (Some(4), ""));
     assert_has(&ran.stderr, "the stored output of run 1 is damaged");
-}
-
-#[test]
-fn a_link_that_carries_less_than_a_piece_in_a_timeout_is_enough() {
-    let cluster = Cluster::start("", "c1 n1");
-    let mut random = fastrand::Rng::with_seed(1);
-    let text: String = (0..1_500_000).map(|_| random.alphanumeric()).collect();
-    fs::write(cluster.desk.path("big.lua"), format!("record('text', '{text}')")).unwrap();
-    fs::write(cluster.desk.path("big.toml"), "actors.a.script = 'big.lua'").unwrap();
-    let wire = Wire::to(format!("{}:7379", cluster.host));
-    wire.limit(400_000);
-    let over_link = |line| {
-        let variables = [("ETCD_ENDPOINTS", &*wire.address), ("CLUSTER_TIMEOUT", "2")];
-        Ran::from(cluster.command(line, &variables).output().unwrap())
-    };
-    assert_eq!(over_link("run big.toml --cluster c.toml --detach").stdout, "1\n");
-    cluster.assert_same_as_alone(&over_link("results 1 --json --out out"), "big.toml");
 }
 
 #[test]

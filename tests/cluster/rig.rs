@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -94,6 +95,15 @@ impl Cluster {
         serde_json::Deserializer::from_slice(&got.unwrap().stdout).into_iter().map(Result::unwrap).collect()
     }
 
+    /// The files of a run in the default storage, whose paths have this part, in order.
+    pub fn stored(&self, run: u64, part: &str) -> Vec<PathBuf> {
+        let found =
+            self.program("find", &format!(". -type f -path */runs/{run}-*/{part}*")).output().unwrap();
+        let mut paths: Vec<_> = Ran::from(found).stdout.lines().map(|path| self.desk.path(path)).collect();
+        paths.sort();
+        paths
+    }
+
     /// The keys that begin so, without the cluster's prefix.
     pub fn keys(&self, prefix: &str) -> Vec<String> {
         let got = self.etcdctl(&format!("get --keys-only --prefix tryst/default/{prefix}")).output();
@@ -135,7 +145,11 @@ impl Cluster {
     /// A `tryst` command for this cluster. Each of `variables` is set with `TRYST_` before its name.
     pub fn command(&self, line: &str, variables: &[(&str, &str)]) -> Command {
         let mut command = self.desk.command(line);
-        command.env("TRYST_CONFIG", "c.toml").env("TMPDIR", self.desk.path("tmp"));
+        command
+            .env("TRYST_CONFIG", "c.toml")
+            .env("NO_PROXY", &self.host)
+            .env("XDG_STATE_HOME", self.desk.path("home"))
+            .env("TMPDIR", self.desk.path("tmp"));
         command.envs(variables.iter().map(|(name, value)| (format!("TRYST_{name}"), value)));
         command
     }

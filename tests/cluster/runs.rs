@@ -95,8 +95,6 @@ fn sweeps_reports_and_schedules_work_as_they_do_in_one_process() {
         fs::read_to_string(cluster.desk.path(&folder).join("table.csv")).unwrap()
     });
     assert_eq!(own, expected);
-    cluster.await_run(4, "done");
-
     let found = cluster.tryst("explore configs/philosophers-untimed.toml").stdout;
     let model = found.split_once("To replay it: tryst run ").unwrap().1.trim();
     let ran = cluster.tryst(&format!("run {model} --cluster c.toml --nodes 2 --report --json --out out"));
@@ -136,10 +134,10 @@ fn results_gives_the_folder_that_run_gives() {
 }
 
 #[test]
-fn a_model_a_value_and_a_record_may_each_exceed_an_etcd_request() {
+fn a_model_a_value_and_a_record_may_each_take_several_pieces() {
     let cluster = Cluster::start("", "c1 n1 n2");
     let mut random = fastrand::Rng::with_seed(1);
-    let text: String = (0..5_000_000).map(|_| random.alphanumeric()).collect();
+    let text: String = (0..6_000_000).map(|_| random.alphanumeric()).collect();
     fs::write(cluster.desk.path("big.lua"), format!("send('out', '{text}')")).unwrap();
     let model = "[actors.a]\nscript = 'big.lua'\n[actors.b]\ncode = 'record(\"got\", recv(\"in\"))'\n\
                  [[channels]]\nfrom = 'a.out'\nto = 'b.in'";
@@ -206,7 +204,7 @@ fn old_runs_are_pruned_and_large_ones_ended() {
     (0..2).for_each(|_| assert_eq!(cluster.tryst("run m.toml --cluster c.toml").status, Some(0)));
     until("pruning", || (cluster.runs().len() == 2).then_some(()));
     assert_has(&cluster.tryst("results 1 --json").stderr, "pruned");
-    assert_eq!(cluster.etcdctl("get --prefix tryst/default/data/1/").output().unwrap().stdout, b"");
+    until("its files to go", || cluster.stored(1, "").is_empty().then_some(()));
 }
 
 fn restore(cluster: &Cluster, root: &Path, folder: &Path) {
@@ -228,6 +226,7 @@ fn runs_stored_in_format_1_still_open() {
     cluster.put("live/runs/3", r#"{"format": 99, "state": "queued"}"#);
     let files = ["records.jsonl", "events.jsonl"];
     let stored_summary = cluster.tryst("results 1 --json --out out").result();
+    let stored_files = cluster.desk.contents("out");
     let mut summary = cluster.tryst("run m.toml --set n=3 --trace --json --out alone").result();
     // The version that stored it did not write these keys.
     summary.as_object_mut().unwrap().remove("window");
@@ -242,6 +241,10 @@ fn runs_stored_in_format_1_still_open() {
     }
     ["c1", "n1"].iter().for_each(|name| cluster.join(name, &[]));
     cluster.assert_same_in(&files, &cluster.tryst("results 2 --json --out out"), "m.toml --set n=4 --trace");
+    until("etcd to be rid of their data", || cluster.keys("data/").is_empty().then_some(()));
+    assert_eq!(cluster.get("live/runs/1")["format"], 2);
+    assert_eq!(cluster.tryst("results 1 --json --out moved").result(), stored_summary);
+    assert!(cluster.desk.contents("moved") == stored_files);
     assert_has(&cluster.tryst("results 3").stderr, "a later version of tryst stored run 3");
 }
 
@@ -252,6 +255,7 @@ fn the_script_starts_and_stops_a_local_cluster() {
         let mut command = cluster.program(project("scripts/cluster.sh").to_str().unwrap(), word);
         command
             .env("TRYST", env!("CARGO_BIN_EXE_tryst"))
+            .env("XDG_STATE_HOME", cluster.desk.path("home"))
             .env("TRYST_STATE", cluster.desk.path("state"))
             .output()
             .unwrap()

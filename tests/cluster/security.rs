@@ -3,12 +3,14 @@
 use std::fs;
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpStream};
+use std::os::unix::fs::MetadataExt;
 
 use crate::desk::{Ran, assert_has, metric, project, until};
 use crate::rig::Cluster;
 use crate::wire::Wire;
 
-const GREETING: usize = 64;
+/// The first frame of the handshake, in either direction.
+const HANDSHAKE: usize = 50;
 
 /// Returns the member's answer, once it has closed the connection.
 fn deliver(address: &str, bytes: &[u8]) -> Vec<u8> {
@@ -31,31 +33,62 @@ fn bad_frames_are_dropped_and_counted_while_a_run_goes_on() {
             |reason| metric(&metrics, &format!("tryst_dropped_frames_total{{reason=\"{reason}\"}}")).unwrap();
         let before: f64 = reasons.iter().map(count).sum();
         // A sender whose handshake has ended would never learn that its messages are lost.
-        assert!(deliver(&bind, bytes).len() <= GREETING, "a refused connection was told READY");
+        assert!(deliver(&bind, bytes).len() <= HANDSHAKE, "a refused connection was accepted");
         until(reasons[0], || (reasons.iter().map(count).sum::<f64>() == before + 1.0).then_some(()));
     };
 
     // Two are probes, and two belong to the run.
     let openings = wire.openings();
     assert_eq!(openings.len(), 4);
-    openings.iter().for_each(|opening| assert_dropped(opening, &["replayed"]));
+    openings.iter().for_each(|opening| assert_dropped(opening, &["wrong_key"]));
     let (genuine, mut random) = (&openings[0], fastrand::Rng::with_seed(1));
     let mut forged = genuine.clone();
-    forged[genuine.windows(8).position(|bytes| bytes == b"Identity").unwrap() + 14] ^= 1;
+    forged[20] ^= 1;
     assert_dropped(&forged, &["wrong_key"]);
-    assert_dropped(&[&genuine[..GREETING], &[6], &[0x7f; 8]].concat(), &["oversized"]);
-    for length in [1, GREETING, GREETING + 1, GREETING + 9] {
+    for length in [1, HANDSHAKE - 1, HANDSHAKE + 9] {
         assert_dropped(&genuine[..length], &["truncated"]);
     }
     for round in 0..40 {
         let noise: Vec<_> = (0..random.usize(1..600)).map(|_| random.u8(..)).collect();
-        assert_dropped(
-            &[&genuine[..GREETING * (round % 2)], &noise].concat(),
-            &["malformed", "oversized", "truncated"],
-        );
+        assert_dropped(&[&genuine[..HANDSHAKE * (round % 2)], &noise].concat(), &["wrong_key", "truncated"]);
     }
     assert_eq!(cluster.finish(), (0, 0));
-    assert_dropped(&openings[3], &["stale_epoch"]);
+}
+
+#[test]
+fn neither_a_model_nor_its_values_can_be_read_between_members() {
+    let mut cluster = Cluster::start("", "c1 n1");
+    let bind = format!("{}:7400", cluster.host);
+    let wire = Wire::to(bind.clone());
+    cluster.join("n2", &[("NODE_BIND", &bind), ("NODE_ADVERTISE", &wire.address)]);
+    let model = "actors.a = { count = 2, code = 'send(\"out\", \"confidential\") print((recv(\"in\")))' }
+        channels = [{ each = 2, from = 'a[i].out', to = 'a[1-i].in', latency = 1 }]";
+    fs::write(cluster.desk.path("secret.toml"), model).unwrap();
+    assert_has(
+        &cluster.tryst("run secret.toml --cluster c.toml --nodes 2 --placement round-robin").stdout,
+        "confidential",
+    );
+    let seen = wire.openings();
+    assert!(seen.len() == 4 && seen.iter().any(|bytes| bytes.len() > model.len()));
+    assert!(!String::from_utf8_lossy(&seen.concat()).contains("confidential"));
+}
+
+#[test]
+fn without_a_configured_key_only_the_same_user_can_join_or_submit() {
+    let mut cluster = Cluster::start("", "");
+    fs::write(cluster.desk.path("c.toml"), cluster.desk.read("c.toml").replace("key_file = 'key'", ""))
+        .unwrap();
+    ["c1", "n1"].iter().for_each(|name| cluster.join(name, &[]));
+    cluster.assert_same_as_alone(&cluster.tryst("run m.toml --cluster c.toml --json --out out"), "m.toml");
+    let mode = |path| cluster.desk.path(path).metadata().unwrap().mode() & 0o777;
+    assert_eq!(["home/tryst/key", "home/tryst/storage"].map(mode), [0o600, 0o700]);
+
+    let stranger = cluster.desk.path("stranger");
+    cluster.spawn("n2", cluster.member("n2", &[]).env("XDG_STATE_HOME", &stranger));
+    cluster.await_state("n2", &["refused"]);
+    let submitted =
+        cluster.command("run m.toml --cluster c.toml", &[]).env("XDG_STATE_HOME", &stranger).output();
+    assert_has(&Ran::from(submitted.unwrap()).stderr, "c1 has another shared key");
 }
 
 #[test]
@@ -125,6 +158,7 @@ fn the_three_host_config_works_with_tls_and_a_password() {
         .fold(config, |text, name| text.replace(name, &host));
     let config = config
         .replace(":2379", ":7379")
+        .replace("/shared/tryst", "storage")
         .replace("[etcd]", "[etcd]\ncert_file = 'own.pem'\nkey_file = 'own.key'");
     for (file, text) in [
         ("c.toml", &*config),

@@ -1,11 +1,9 @@
-//! What etcd keeps, what it drops, and what happens when it is full.
+//! What a cluster keeps, what it drops, and what happens when etcd is full.
 
 use std::fs;
 use std::io::Read;
 use std::path::Path;
 use std::process::Stdio;
-
-use serde_json::Value as Json;
 
 use crate::desk::{Ran, assert_has, http_get, metric, project, until};
 use crate::rig::Cluster;
@@ -50,7 +48,8 @@ fn a_result_stays_until_it_is_fetched_and_while_it_is_read() {
     cluster.assert_same_as_alone(&cluster.tryst("results 1 --json --out out"), "m.toml");
     await_kept(&cluster, &[4, 5]);
     assert_eq!(cluster.keys("live/fetched/").len(), 2);
-    assert!(cluster.keys("live/readers/").is_empty() && cluster.keys("data/2/").is_empty());
+    assert!(cluster.keys("live/readers/").is_empty());
+    until("its files to go", || cluster.stored(2, "").is_empty().then_some(()));
 }
 
 #[test]
@@ -78,7 +77,7 @@ fn unfetched_results_that_fill_keep_size_keep_new_work_out() {
     cluster.spawn("n1", &mut cluster.member("n1", &[("NODE_SLOTS", "1")]));
     cluster.await_run(1, "done");
 
-    let reason = "results that nobody has fetched fill `keep_size`, which is 1 MiB";
+    let reason = "results that are kept or that nobody has fetched fill `keep_size`, which is 1 MiB";
     assert_has(cluster.await_run(2, "queued")["note"].as_str().unwrap(), reason);
     cluster.tryst("run m.toml --out earlier");
     for line in ["status", "run m.toml --cluster c.toml --out earlier", "sweep m.toml --cluster c.toml"] {
@@ -98,18 +97,28 @@ fn unfetched_results_that_fill_keep_size_keep_new_work_out() {
 
 fn start_with_small_quota() -> Cluster {
     let mut cluster = Cluster::plan("retries = 0");
-    // etcd measures its file only when it commits, which is every 100 ms by default. A whole submission
-    // can arrive in that time and be accepted, so here it commits every write.
+    // etcd measures its file only when it commits, so here it commits every write.
     cluster.start_etcd("http", &format!("--quota-backend-bytes {QUOTA} --backend-batch-limit 1"));
     ["c1", "n1"].iter().for_each(|name| cluster.join(name, &[]));
-    add_noise(&cluster);
     cluster
+}
+
+/// Fills etcd with old revisions, as happens in time if it is never compacted.
+fn fill_etcd(cluster: &Cluster) {
+    fs::write(cluster.desk.path("filler"), vec![b'x'; QUOTA as usize / 8]).unwrap();
+    until("etcd to be full", || {
+        let put = cluster
+            .etcdctl("put filler")
+            .stdin(fs::File::open(cluster.desk.path("filler")).unwrap())
+            .output();
+        Ran::from(put.unwrap()).stderr.contains("space exceeded").then_some(())
+    });
 }
 
 /// Runs the commands that the manual gives for a full etcd.
 fn take_the_way_back(cluster: &Cluster) {
-    let manual = fs::read_to_string(project("docs/cluster.md")).unwrap();
-    let section = manual.split_once("### A full etcd").unwrap().1;
+    let manual = fs::read_to_string(project("docs/storage.md")).unwrap();
+    let section = manual.split_once("## A full etcd").unwrap().1;
     let commands = section.split_once("```sh").unwrap().1.split_once("```").unwrap().0;
     let folder = Path::new(env!("CARGO_BIN_EXE_tryst")).parent().unwrap();
     let mut shell = cluster.program("bash", "-e -o pipefail -c");
@@ -123,14 +132,13 @@ fn take_the_way_back(cluster: &Cluster) {
 fn a_full_etcd_is_reported_at_once_and_the_manual_leads_back() {
     let (mut cluster, reason) = (start_with_small_quota(), "etcd has reached its quota");
     cluster.await_run(cluster.detach("m.toml"), "done");
-    let line = "run noise.toml --set n=1000000000 --cluster c.toml --out endless";
-    cluster.spawn("client", &mut cluster.command(line, &[]));
+    cluster.spawn(
+        "client",
+        &mut cluster.command("run m.toml --set n=1000000000 --cluster c.toml --out endless", &[]),
+    );
+    cluster.await_run(2, "running");
+    fill_etcd(&cluster);
     cluster.await_log("client", reason);
-
-    let status = Ran::from(cluster.etcdctl("endpoint status --write-out json").output().unwrap());
-    let size = serde_json::from_str::<Json>(&status.stdout).unwrap()[0]["Status"]["dbSize"].as_u64().unwrap();
-    // etcd measures its file only when it commits, so the last few pieces may pass the quota.
-    assert!(size < 2 * QUOTA, "etcd has grown to {size} bytes");
     for line in ["status", "run m.toml --cluster c.toml", "cancel 2"] {
         assert_refused(&cluster.tryst(line), reason);
     }
@@ -146,6 +154,7 @@ fn a_full_etcd_is_reported_at_once_and_the_manual_leads_back() {
     until("the metric to rise", || (full() == Some(1.0)).then_some(()));
     assert_eq!(http_get(&metrics, "/readyz").unwrap().0, 503);
 
+    assert_eq!(cluster.tryst("delete 2").status, Some(0));
     take_the_way_back(&cluster);
     assert_has(&cluster.wait("client").stderr, "there is no run 2");
     cluster.await_state("c2", &["leader"]);
@@ -155,25 +164,15 @@ fn a_full_etcd_is_reported_at_once_and_the_manual_leads_back() {
 }
 
 #[test]
-fn a_run_that_has_filled_etcd_goes_on_under_a_larger_quota() {
-    let (mut cluster, model) = (start_with_small_quota(), "noise.toml --set n=700000");
-    let line = format!("run {model} --cluster c.toml --json --out out");
-    cluster.spawn("client", &mut cluster.command(&line, &[]));
+fn a_run_goes_on_once_a_full_etcd_has_a_larger_quota() {
+    let mut cluster = start_with_small_quota();
+    cluster.join("n2", &[]);
+    cluster.begin(2);
+    fill_etcd(&cluster);
     cluster.await_log("client", "etcd has reached its quota");
     cluster.signal("etcd", libc::SIGTERM);
     cluster.wait("etcd");
     cluster.start_etcd("http", "");
     until("etcd", || cluster.etcdctl("alarm disarm").output().unwrap().status.success().then_some(()));
-    let ran = cluster.await_client();
-    cluster.assert_same_as_alone(&ran, model);
-}
-
-#[test]
-fn a_submission_that_fills_etcd_is_refused_and_removed() {
-    let (cluster, mut random) = (start_with_small_quota(), fastrand::Rng::with_seed(1));
-    let text: String = (0..16_000_000).map(|_| random.alphanumeric()).collect();
-    fs::write(cluster.desk.path("big.lua"), format!("local text = '{text}'")).unwrap();
-    fs::write(cluster.desk.path("big.toml"), "actors.a.script = 'big.lua'").unwrap();
-    assert_refused(&cluster.tryst("run big.toml --cluster c.toml"), "etcd has reached its quota");
-    assert!(cluster.runs().is_empty() && cluster.keys("data/").is_empty());
+    cluster.finish();
 }

@@ -1,9 +1,12 @@
-//! A sweep on a cluster that is interrupted or killed.
+//! A sweep as one job of a cluster.
+
+use std::fs;
 
 use libc::{SIGINT, SIGKILL, SIGTERM};
 
-use crate::desk::{signal, until};
+use crate::desk::{Ran, child_of, signal, until};
 use crate::rig::Cluster;
+use crate::usage::{Usage, children};
 
 /// Signals the sweep's whole process group, as a terminal does.
 fn signal_group(cluster: &Cluster, number: i32) {
@@ -11,48 +14,67 @@ fn signal_group(cluster: &Cluster, number: i32) {
     assert_eq!(unsafe { libc::killpg(cluster.pid("sweep") as i32, number) }, 0);
 }
 
-fn count_runs(cluster: &Cluster, state: &str) -> usize {
-    cluster.runs().iter().filter(|run| run["state"] == state).count()
+/// The folder `sweep` must have what the same sweep gives on this machine.
+fn assert_same_as_alone(cluster: &Cluster, ran: &Ran, line: &str) {
+    let alone = cluster.tryst(&format!("{line} --out alone"));
+    assert_eq!((ran.status, &ran.stdout), (alone.status, &alone.stdout), "{ran:?}");
+    assert_eq!(cluster.desk.read("sweep/runs.csv"), cluster.desk.read("alone/runs.csv"));
 }
 
 #[test]
-fn an_interrupted_sweep_cancels_its_runs() {
+fn an_interrupted_sweep_is_cancelled_and_leaves_no_process() {
     let mut cluster = Cluster::start("", "c1");
-    cluster.join("n1", &[("NODE_SLOTS", "1")]);
-    for round in 1..=2 {
+    cluster.join("n1", &[("NODE_SLOTS", "4")]);
+    for id in 1..=2 {
         let line = "sweep m.toml --set n=1000000000 --seeds 5 --jobs 3 --cluster c.toml";
         cluster.spawn("sweep", &mut cluster.command(line, &[]));
-        until("three runs", || {
-            (["running", "queued"].map(|state| count_runs(&cluster, state)) == [1, 2]).then_some(())
-        });
-        if round == 1 {
+        let worker = child_of(cluster.pid("n1"), "sweep-worker");
+        let runs = until("three runs", || Some(children(worker)).filter(|runs| runs.len() == 3));
+        if id == 1 {
             signal_group(&cluster, SIGINT)
         } else {
             signal(cluster.pid("sweep"), SIGTERM)
         }
         assert_eq!(cluster.wait("sweep").status, Some(130));
-        until("the runs to end", || (count_runs(&cluster, "cancelled") == 3 * round).then_some(()));
-        let runs = cluster.runs();
-        assert!(runs.len() == 3 * round && runs.iter().all(|run| run["fetched"] == true), "{runs:?}");
+        assert_eq!(cluster.await_run(id, "cancelled")["fetched"], true);
+        until("the runs to end", || {
+            runs.iter().chain([&worker]).all(|&run| Usage::of(run).is_none()).then_some(())
+        });
     }
 }
 
 #[test]
-fn a_sweep_that_was_killed_takes_up_the_runs_that_it_left() {
+fn a_sweep_that_was_killed_takes_up_its_job() {
     let mut cluster = Cluster::start("", "c1");
-    let line = "sweep m.toml --vary n=20,30 --seeds 3 --jobs 4";
+    let line = "sweep m.toml --vary n=20,30,oops --seeds 3";
     cluster.spawn("sweep", &mut cluster.command(&format!("{line} --cluster c.toml"), &[]));
-    until("four runs", || (count_runs(&cluster, "queued") == 4).then_some(()));
+    cluster.await_run(1, "queued");
     signal_group(&cluster, SIGKILL);
     cluster.wait("sweep");
     cluster.join("n1", &[]);
-    cluster.await_run(1, "done");
+    assert_same_as_alone(&cluster, &cluster.tryst(&format!("{line} --cluster c.toml")), line);
+    assert_eq!(cluster.runs().len(), 1);
+}
 
-    let again = cluster.tryst(&format!("{line} --cluster c.toml"));
-    assert_eq!(
-        (again.status, &again.stdout),
-        (Some(0), &cluster.tryst(&format!("{line} --out alone")).stdout)
+#[test]
+fn a_detached_sweep_meets_its_precision_through_the_loss_of_a_node_and_the_leader() {
+    let mut cluster = Cluster::start("", "c1 c2 n1 n2");
+    let model = r#"model.warmup = 2
+        params.mean = 1
+        actors.a.code = 'for _ = 1, 20 do for _ = 1, 1e5 do end delay(1) observe("x", rand.exponential(params.mean)) end'"#;
+    fs::write(cluster.desk.path("noisy.toml"), model).unwrap();
+    let line = "sweep noisy.toml --vary mean=1,2 --figure x --precision 6% --warm-once";
+    assert_eq!(cluster.tryst(&format!("{line} --cluster c.toml --detach --out unused")).stdout, "1\n");
+    until("some runs", || (cluster.get("live/runs/1")["output_pieces"] != 0).then_some(()));
+    ["n2", "c1"].iter().for_each(|name| cluster.signal(name, SIGKILL));
+    cluster.spawn("client", &mut cluster.command("results 1", &[]));
+    let ran = cluster.wait("client");
+    assert_same_as_alone(&cluster, &ran, line);
+    let row = cluster.await_run(1, "done");
+    assert!(
+        row["kind"] == "sweep" && row["recoveries"] != 0 && row["runs"]["done"].as_u64() >= Some(60),
+        "{row}"
     );
-    assert_eq!(cluster.desk.read("sweep/runs.csv"), cluster.desk.read("alone/runs.csv"));
-    assert_eq!(cluster.runs().len(), 6);
+    // No run was stored twice.
+    assert_eq!(cluster.get("live/runs/1")["mark"]["count"], row["runs"]["done"]);
 }

@@ -1,6 +1,7 @@
 //! Checkpoints: what they hold, and `--pause-at`, `tryst resume` and recovery from them. Every model that a test runs
 //! `everywhere` goes through checkpoints too.
 
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
@@ -287,4 +288,42 @@ fn a_run_that_loses_a_worker_after_every_checkpoint_ends_all_the_same() {
         .map(|start| desk.tryst(&format!("{start} --json --pause-at {end}")));
     assert_eq!(resumed.result(), whole.result());
     assert!(desk.read("out/records.jsonl") == desk.read("whole/records.jsonl"));
+}
+
+/// A column of a sweep's `runs.csv`.
+fn column(desk: &Desk, name: &str) -> Vec<String> {
+    let table = desk.read("sweep/runs.csv");
+    let rows = csv::Reader::from_reader(table.as_bytes()).into_deserialize::<HashMap<String, String>>();
+    rows.map(|row| row.unwrap()[name].clone()).collect()
+}
+
+#[test]
+fn a_sweeps_runs_share_their_warm_up_and_then_draw_afresh() {
+    // `early` is drawn within the warm-up, and each of the others after it from a stream that was in use before.
+    let model = r#"model = { warmup = 5, stop_time = 50 }
+        actors.a.code = """local own = rand.stream('own') local early = rand.uniform(0, 1) + own.uniform(0, 1) + math.random()
+          delay(6) observe('early', early)
+          observe('late', rand.uniform(0, 1)) observe('named', own.uniform(0, 1)) observe('lua', math.random())"""
+        actors.b = { kind = 'source', params.period = { exponential = 1 } }
+        actors.c.code = 'while true do recv("in") observe("arrival", now()) end'"#;
+    let desk = Desk::new().with("m.toml", model.to_owned() + &wires("b.out c.in"));
+    desk.succeed("sweep m.toml --seeds 8 --warm-once");
+    let distinct = |name| HashSet::<String>::from_iter(column(&desk, name)).len();
+    assert_eq!(["early", "late", "named", "lua", "arrival"].map(distinct), [1, 8, 8, 8, 8]);
+}
+
+#[test]
+fn branches_of_a_queue_agree_with_its_formula() {
+    let model = r#"model = { warmup = 500, stop_time = 3000 }
+        actors.a.code = """local server = resource('server')
+          local function visit()
+            local came = now() server:acquire() delay(rand.exponential(1)) server:release() observe('stay', now() - came)
+          end
+          while true do delay(rand.exponential(2)) spawn(visit) end""""#;
+    let desk = Desk::new().with("m.toml", model).with("cold.toml", "actors.a.code = ''");
+    desk.succeed("sweep m.toml --seeds 30 --warm-once --figure stay");
+    let mean = column(&desk, "stay").iter().map(|stay| stay.parse::<f64>().unwrap()).sum::<f64>() / 30.0;
+    // In an M/M/1 queue at half load, a job stays twice its mean service.
+    assert!((mean - 2.0).abs() < 0.1, "{mean}");
+    assert_has(&desk.tryst("sweep cold.toml --warm-once").stderr, "needs a `warmup`");
 }

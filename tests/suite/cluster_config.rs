@@ -21,6 +21,18 @@ fn a_mistake_has_its_line_and_never_shows_a_secret() {
         ("[etcd]\nendpoints = ['https://127.0.0.1:1']", "https goes with `ca_file`"),
         ("[etcd]\nendpoints = []", "c.toml:2: write each endpoint"),
         ("[etcd]\nuser = 'me'", "`user` goes with a password"),
+        ("[storage]\nbucket = 'b'", "c.toml:2: a `bucket` needs an `access_key`"),
+        ("[storage]\nregion = 'r'", "c.toml:2: `region` goes with a `bucket`"),
+        ("[storage]\nbucket = 'b'\nfolder = 'f'", "c.toml:3: give a `folder` or a `bucket`"),
+        ("[storage]\nsecret = 'hunter2'", "c.toml:2: "),
+        (
+            "[storage]\nbucket = 'https://me:hunter2@b'\naccess_key = 'a'\nsecret_file = 'short'",
+            "c.toml:2: write the bucket",
+        ),
+        (
+            "[storage]\nbucket = 'b'\nendpoint = 'http://me:hunter2@127.0.0.1:1'\naccess_key = 'a'\nsecret_file = 'short'",
+            "c.toml:3: write the endpoint",
+        ),
         ("[actors.a]\ncode = ''", "a cluster's config"),
     ] {
         let desk =

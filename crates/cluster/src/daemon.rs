@@ -1,7 +1,7 @@
 //! The state that a coordinator and a node both have: a lease and a record in etcd, and a phase of shutdown.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,18 +9,22 @@ use anyhow::{Context, Result};
 use tokio::sync::watch;
 use tracing::{info, warn};
 use tryst_runtime::monitor::Metrics;
-use tryst_runtime::seal::MemberId;
+use tryst_runtime::tunnel::MemberId;
 
 use crate::clock::Clock;
+use crate::config::Role;
 use crate::machine::Machine;
 use crate::storage::etcd::Etcd;
 use crate::storage::keys;
-use crate::storage::records::{Member, Phase};
+use crate::storage::records::{Member, Phase, truncated};
 use crate::storage::store::Store;
 use crate::storage::transaction::{Change, Lease, Refusal, Transaction};
 
 /// How often the member checks whether its lease needs renewing or its record has changed.
 const PUBLISH_INTERVAL: Duration = Duration::from_millis(100);
+
+/// A failure of the storage is published once it has lasted this long.
+const LASTING: Duration = Duration::from_secs(1);
 
 /// A running coordinator or node. [`serve`](crate::member::serve) drives it.
 pub struct Daemon<M: Machine> {
@@ -37,6 +41,9 @@ pub struct Daemon<M: Machine> {
     once_heard: RefCell<BTreeSet<MemberId>>,
     /// The uptime at which etcd was last found out of reach for so long that leases were at risk.
     last_outage: Cell<Option<Duration>>,
+    /// For each run whose call to the storage is failing, the uptime of its first failure and that error. The
+    /// member's own check counts as run 0.
+    storage_failures: RefCell<BTreeMap<u64, (Duration, String)>>,
 }
 
 impl<M: Machine> Daemon<M> {
@@ -52,6 +59,7 @@ impl<M: Machine> Daemon<M> {
             lease: Cell::new(None),
             once_heard: RefCell::default(),
             last_outage: Cell::new(None),
+            storage_failures: RefCell::default(),
         }
     }
 
@@ -111,7 +119,7 @@ impl<M: Machine> Daemon<M> {
     /// Renews or replaces the lease if that is due, and publishes the record if etcd's differs. `renewed` is
     /// the uptime at the last renewal.
     async fn register(&self, renewed: &mut Duration) -> Result<()> {
-        let Store { config, etcd, view } = &self.store;
+        let Store { config, etcd, view, .. } = &self.store;
         if let Some(lease) = self.lease.get().filter(|_| etcd.uptime() - *renewed >= config.short_timeout()) {
             if !etcd.renew(lease).await? {
                 warn!("the lease has expired; registering again");
@@ -125,9 +133,30 @@ impl<M: Machine> Daemon<M> {
         }
         let hears = self.machine.hears();
         let misses = self.misses(&hears);
-        let member = Member { hears, misses, phase: *self.phase.borrow(), ..self.member.borrow().clone() };
+        let storage_problem = self.storage_problem();
+        if self.member.borrow().role == Role::Coordinator {
+            self.metrics.set("storage_up", &[], storage_problem.is_none().into());
+        }
+        let member = Member {
+            hears,
+            misses,
+            storage_problem,
+            phase: *self.phase.borrow(),
+            ..self.member.borrow().clone()
+        };
         let is_published = view.borrow().members.get(&self.id) == Some(&member);
         if is_published { Ok(()) } else { self.publish(&member).await }
+    }
+
+    /// Starts to track the failures of one call to the storage, through all its tries.
+    pub(crate) fn storage_failure(&self, run: u64) -> StorageFailure<'_, M> {
+        StorageFailure { daemon: self, run }
+    }
+
+    fn storage_problem(&self) -> Option<String> {
+        let failures = self.storage_failures.borrow();
+        let (_, error) = failures.values().find(|(since, _)| self.store.etcd.uptime() - *since >= LASTING)?;
+        Some(truncated(error))
     }
 
     /// The registered members that this one once heard, and that are not in `hears` now.
@@ -155,5 +184,29 @@ impl<M: Machine> Daemon<M> {
             self.store.etcd.revoke(lease).await.ok();
         }
         info!("stopped");
+    }
+}
+
+/// The member's record shows the failure until this is dropped.
+pub(crate) struct StorageFailure<'a, M: Machine> {
+    daemon: &'a Daemon<M>,
+    run: u64,
+}
+
+impl<M: Machine> StorageFailure<'_, M> {
+    pub fn note(&self, error: &anyhow::Error) {
+        let error = format!("{error:#}");
+        let mut failures = self.daemon.storage_failures.borrow_mut();
+        // Later errors may differ in a request's id, and each change would be another write to etcd.
+        failures.entry(self.run).or_insert_with(|| {
+            warn!(run = self.run, error, "cannot use the storage; trying on");
+            (self.daemon.store.etcd.uptime(), error)
+        });
+    }
+}
+
+impl<M: Machine> Drop for StorageFailure<'_, M> {
+    fn drop(&mut self) {
+        self.daemon.storage_failures.borrow_mut().remove(&self.run);
     }
 }

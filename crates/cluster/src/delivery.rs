@@ -11,28 +11,50 @@ use tryst_coordinator::{End, Observer, Record, TracedEvent, plain};
 use tryst_runtime::replay::{AttemptEnd, Mark};
 
 use crate::storage::output::{OutputLine, pack, packed_summary, packed_summary_without_outcome};
-use crate::storage::records::{Run, State};
+use crate::storage::records::{Replications, Run, State};
 
 /// What a director is given when it starts.
 #[derive(Serialize, Deserialize)]
 pub struct DirectorInput {
     /// The run's submission, still packed.
+    #[serde(with = "serde_bytes")]
     pub submission: Vec<u8>,
+    /// The checkpoint to start from. It is whole, and was sealed with the cluster's key.
+    #[serde(with = "serde_bytes")]
+    pub checkpoint: Option<Vec<u8>>,
+    /// For a sweep: the output that earlier attempts have stored, still packed.
+    #[serde(with = "serde_bytes")]
+    pub output: Vec<u8>,
     /// The run's record, which says how much output earlier attempts have stored.
     pub run: Run,
 }
 
 /// One batch of a run's output.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Delivery {
     /// The new lines, gzipped. It may be empty.
+    #[serde(with = "serde_bytes")]
     pub output: Vec<u8>,
     /// The count and hash of all output up to the end of this batch.
     pub mark: Mark,
-    /// A new warning that model time stands still.
+    /// A new warning.
     pub warning: Option<String>,
+    /// A delivery that has this has nothing else.
+    pub checkpoint: Option<CheckpointPiece>,
+    /// How far a sweep has come.
+    pub replications: Option<Replications>,
     /// Set in the last delivery only.
     pub ending: Option<Ending>,
+}
+
+/// The next bytes of a checkpoint.
+#[derive(Serialize, Deserialize)]
+pub struct CheckpointPiece {
+    /// The bytes.
+    #[serde(with = "serde_bytes")]
+    pub bytes: Vec<u8>,
+    /// In the last piece: the checkpoint's model time.
+    pub completes: Option<f64>,
 }
 
 /// How a run ended, for its record.
@@ -55,6 +77,8 @@ pub struct PendingOutput {
     mark: Mark,
     /// Whether events are stored. They count in `mark` either way.
     traces: bool,
+    /// How far a sweep has come.
+    pub replications: Option<Replications>,
     /// A warning for the next delivery.
     pub warning: Option<String>,
 }
@@ -62,7 +86,13 @@ pub struct PendingOutput {
 impl PendingOutput {
     /// Starts where the run's stored output ends.
     pub fn new(run: &Run) -> Self {
-        Self { lines: Vec::new(), mark: run.mark, traces: run.trace, warning: None }
+        Self {
+            lines: Vec::new(),
+            mark: run.mark,
+            traces: run.trace,
+            replications: run.replications,
+            warning: None,
+        }
     }
 
     /// The size of the collected lines, before they are packed.
@@ -76,8 +106,20 @@ impl PendingOutput {
             output: pack(&std::mem::take(&mut self.lines)),
             mark: self.mark,
             warning: self.warning.take(),
-            ending: None,
+            replications: self.replications,
+            ..Delivery::default()
         }
+    }
+
+    /// Adds one run of a sweep.
+    pub fn add_replication(&mut self, entry: &impl Serialize) {
+        self.mark.count += 1;
+        OutputLine::Replication(entry).append_to(&mut self.lines);
+    }
+
+    /// Makes the last delivery of a sweep, which has no summary.
+    pub fn end_sweep(&mut self, state: State) -> Delivery {
+        self.deliver_last(&[], Ending { state, ..Ending::default() })
     }
 
     fn deliver_last(&mut self, summary: &[u8], ending: Ending) -> Delivery {

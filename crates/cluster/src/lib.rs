@@ -1,7 +1,8 @@
 //! A standing cluster: the commands `tryst coordinator` and `tryst node`, and the client that submits runs.
 //!
-//! etcd holds all that must last: who is there, who leads, and each run with its model and output.
-//! Coordinators and nodes act on what they see there, and clients talk to nothing else. For each attempt at a
+//! etcd holds all that must last: who is there, who leads, and each run's record. A folder or an S3
+//! bucket holds models, output and checkpoints. Coordinators and nodes act on what they see in etcd, and clients talk to
+//! no member. For each attempt at a
 //! run, the leader starts a director and each node starts a worker. Those processes run the loops of
 //! `tryst-runtime`. The crates `tryst-coordinator` and `tryst-node` hold only the logic inside them.
 //!
@@ -15,12 +16,12 @@
 //! | `node` | the role of `tryst node`: a worker process for each attempt |
 //! | [`director`], [`delivery`] | the process that a coordinator starts for an attempt, and what it sends back |
 //! | [`client`] | submitting, following, cancelling and deleting runs |
-//! | [`storage`] | what etcd holds, and each process's view of it |
+//! | [`storage`] | what etcd and the bucket hold, and each process's view of it |
 //! | `network` | a member's TCP port, and the probes between members |
 //! | [`config`] | the cluster's TOML file |
 //!
-//! Only `server`, `director`, `network`, `config` and `storage::connection` do I/O. The rest goes through
-//! the traits `Clock`, `Etcd` and `Machine`, so that tests can run it on a simulated cluster.
+//! Only `server`, `director`, `network`, `config` and two modules of `storage` do I/O. The rest goes through
+//! the traits `Clock`, `Etcd`, `Bucket` and `Machine`, so that tests can run it on a simulated cluster.
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]

@@ -9,8 +9,8 @@ use tryst_common::model::NodeId;
 use tryst_common::wire::Epoch;
 use tryst_runtime::child::Fault;
 use tryst_runtime::meters::Readings;
-use tryst_runtime::seal::MemberId;
 use tryst_runtime::sockets::Routes;
+use tryst_runtime::tunnel::MemberId;
 
 use crate::delivery::{Delivery, DirectorInput};
 use crate::storage::etcd::Etcd;
@@ -28,15 +28,23 @@ pub trait Machine {
     /// Starts the process that directs the attempt `epoch`.
     fn start_director(&self, epoch: Epoch, routes: Routes, input: DirectorInput) -> Result<Self::Process>;
 
-    /// Starts the process that runs the actors of `node` in the attempt `epoch`. It may use a core more for
-    /// each slot that is spare.
-    fn start_worker(
-        &self,
-        epoch: Epoch,
-        routes: Routes,
-        node: NodeId,
+    /// Starts the process that does the work of `node` in the attempt `epoch`.
+    fn start_worker(&self, epoch: Epoch, routes: Routes, node: NodeId, work: Work) -> Result<Self::Process>;
+}
+
+/// What a worker does.
+#[derive(Clone, Copy)]
+pub enum Work {
+    /// It runs actors.
+    Actors {
+        /// It may use a core more for each of these.
         spare_slots: u32,
-    ) -> Result<Self::Process>;
+    },
+    /// It makes the runs of a sweep.
+    Sweep {
+        /// How many it makes at once.
+        slots: u32,
+    },
 }
 
 /// A director or a worker, with its connections. Dropping it kills the process.

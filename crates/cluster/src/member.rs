@@ -17,6 +17,7 @@ pub async fn serve(daemon: &Daemon<impl Machine>, signalled: impl AsyncFnMut()) 
         () = daemon.shut_down_on(signalled) => {}
         () = coordinator::serve(daemon), if role == Role::Coordinator => {}
         () = node::serve(daemon), if role == Role::Node => {}
+        never = coordinator::watch_storage(daemon), if role == Role::Coordinator => never,
         never = daemon.store.keep_current() => never,
     }
     daemon.deregister().await;

@@ -9,7 +9,7 @@ use tryst_runtime::sockets::Routes;
 
 use crate::daemon::Daemon;
 use crate::future_set::FutureSet;
-use crate::machine::{Machine, Process};
+use crate::machine::{Machine, Process, Work};
 use crate::storage::records::{Attempt, truncated};
 
 /// Takes part in each attempt that names this node. Returns once the daemon is draining and has no worker
@@ -63,10 +63,12 @@ async fn take_part(daemon: &Daemon<impl Machine>, run: u64, attempt: &Attempt, r
 /// Starts the worker and passes on its readings. Returns only if it fails.
 async fn run_worker(daemon: &Daemon<impl Machine>, run: u64, attempt: &Attempt, routes: Routes) -> Fault {
     let node = attempt.nodes.iter().take_while(|&&id| id != daemon.id).count() as NodeId;
-    let busy_slots =
-        daemon.store.view.borrow().attempts().filter(|(_, other)| other.nodes.contains(&daemon.id)).count();
-    let spare_slots = daemon.member.borrow().slots.saturating_sub(busy_slots as u32);
-    let mut worker = match daemon.machine.start_worker(attempt.epoch, routes, node, spare_slots) {
+    let busy_slots = daemon.store.view.borrow().attempts().map(|(_, other)| other.slots_on(daemon.id)).sum();
+    let work = match attempt.slots.get(node as usize) {
+        Some(&slots) => Work::Sweep { slots },
+        None => Work::Actors { spare_slots: daemon.member.borrow().slots.saturating_sub(busy_slots) },
+    };
+    let mut worker = match daemon.machine.start_worker(attempt.epoch, routes, node, work) {
         Ok(worker) => worker,
         Err(error) => return Fault::new(error),
     };

@@ -19,18 +19,19 @@ use tracing_subscriber::prelude::*;
 use tryst_common::model::NodeId;
 use tryst_common::wire::{Address, Epoch};
 use tryst_runtime::child::{Child, Fault};
+use tryst_runtime::key::Key;
 use tryst_runtime::meters::Readings;
 use tryst_runtime::monitor::{Metrics, http};
-use tryst_runtime::seal::{Key, MemberId};
 use tryst_runtime::socket_folder::SocketFolder;
 use tryst_runtime::sockets::{Routes, SocketConfig, runtime, socket_path};
+use tryst_runtime::tunnel::MemberId;
 use tryst_runtime::workers::Allowance;
 
 use crate::config::{Config, Role, split_port};
 use crate::coordinator::metrics::publish_metrics;
 use crate::daemon::Daemon;
 use crate::delivery::{Delivery, DirectorInput};
-use crate::machine::{Machine, Process};
+use crate::machine::{Machine, Process, Work};
 use crate::member;
 use crate::network::listener::Listener;
 use crate::network::probes::probe_all;
@@ -135,12 +136,19 @@ struct RealMachine {
 
 impl RealMachine {
     /// Starts a child, and has the listener pass on the epoch's frames to it.
-    fn start(&self, epoch: Epoch, own: Address, routes: Routes, job: &impl Serialize) -> Result<RealProcess> {
+    fn start(
+        &self,
+        subcommand: &str,
+        epoch: Epoch,
+        own: Address,
+        routes: Routes,
+        job: &impl Serialize,
+    ) -> Result<RealProcess> {
         let folder = SocketFolder::new()?;
         let config = SocketConfig { epoch, own, folder: folder.path().to_owned(), cluster: Some(routes) };
         let connection_fault =
             self.listener.open(epoch, socket_path(&config.folder, own)).fault().boxed_local();
-        let child = Child::start(&config, job, self.heartbeat_timeout)?;
+        let child = Child::start(subcommand, &config, job, self.heartbeat_timeout)?;
         Ok(RealProcess { child, connection_fault, _folder: folder })
     }
 }
@@ -154,19 +162,23 @@ impl Machine for RealMachine {
     }
 
     fn start_director(&self, epoch: Epoch, routes: Routes, input: DirectorInput) -> Result<RealProcess> {
-        self.start(epoch, Address::Coordinator, routes, &input)
+        let subcommand = if input.run.replications.is_some() { "sweep-director" } else { "director" };
+        self.start(subcommand, epoch, Address::Coordinator, routes, &input)
     }
 
-    fn start_worker(
-        &self,
-        epoch: Epoch,
-        routes: Routes,
-        node: NodeId,
-        spare_slots: u32,
-    ) -> Result<RealProcess> {
+    fn start_worker(&self, epoch: Epoch, routes: Routes, node: NodeId, work: Work) -> Result<RealProcess> {
         let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
-        let allowance = Allowance { script_memory: self.script_memory, threads: cores.min(1 + spare_slots) };
-        self.start(epoch, Address::Node(node), routes, &allowance)
+        let (subcommand, threads) = match work {
+            Work::Actors { spare_slots } => ("worker", cores.min(1 + spare_slots)),
+            Work::Sweep { slots } => ("sweep-worker", slots),
+        };
+        self.start(
+            subcommand,
+            epoch,
+            Address::Node(node),
+            routes,
+            &Allowance { script_memory: self.script_memory, threads },
+        )
     }
 }
 

@@ -20,7 +20,7 @@ use crate::source::{Files, Loaded, Source};
 /// A cluster stores this with each run, in place of the built model, so that a later version of tryst can
 /// load it again. Its serialised form must therefore stay as it is. Every path is relative to the model's
 /// folder.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct ModelSource {
     /// The path of the main file.
     pub name: String,

@@ -109,6 +109,11 @@ impl<About: DeserializeOwned> Stored<About> {
         Ok(Self { header, bytes, state })
     }
 
+    /// The bytes that it was read from.
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.bytes
+    }
+
     /// Whether it was written with this key.
     pub fn is_sealed_by(&self, key: &Key) -> bool {
         let (hash, code) = self.bytes[self.state.end..].split_at(OUT_LEN);

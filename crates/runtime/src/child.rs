@@ -10,6 +10,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 use std::{fs, thread};
@@ -54,6 +55,13 @@ impl Fault {
     }
 }
 
+/// The program that this process runs.
+pub fn own_program() -> io::Result<PathBuf> {
+    let program = std::env::current_exe()?;
+    // An upgrade may have replaced the file. Linux keeps the one that is running.
+    Ok(if program.exists() { program } else { "/proc/self/exe".into() })
+}
+
 /// What a child sends its parent.
 #[derive(Serialize, Deserialize)]
 enum ToParent<T> {
@@ -76,19 +84,21 @@ pub struct Child {
 impl Child {
     /// Starts a child, which gets its job at the first [`Self::listen`]. It counts as frozen after
     /// `heartbeat_timeout` without a heartbeat.
-    pub fn start(config: &SocketConfig, job: &impl Serialize, heartbeat_timeout: Duration) -> Result<Self> {
+    pub fn start(
+        subcommand: &str,
+        config: &SocketConfig,
+        job: &impl Serialize,
+        heartbeat_timeout: Duration,
+    ) -> Result<Self> {
         let (name, arguments) = match config.own {
-            Address::Coordinator => ("the director".to_owned(), format!("director {}", config.epoch)),
-            Address::Node(id) => (format!("worker {}", config.own), format!("worker {} {id}", config.epoch)),
+            Address::Coordinator => ("the director".to_owned(), format!("{subcommand} {}", config.epoch)),
+            Address::Node(id) => {
+                (format!("worker {}", config.own), format!("{subcommand} {} {id}", config.epoch))
+            }
         };
-        let mut program = std::env::current_exe()?;
-        if !program.exists() {
-            // An upgrade has replaced the file. Linux keeps the one that is running.
-            program = "/proc/self/exe".into();
-        }
         let (own_end, childs_end) = UnixStream::pair()?;
         own_end.set_nonblocking(true)?;
-        let process = Command::new(program)
+        let process = Command::new(own_program()?)
             .args(arguments.split(' '))
             .stdin(OwnedFd::from(childs_end))
             .stdout(io::stderr())

@@ -29,8 +29,9 @@ impl Key {
 
     /// The key of this user on this machine. It is made at its first use, in a file that only the user can read.
     pub fn of_user() -> Result<Self> {
-        let path =
-            user_key_path().context("cannot keep a key, since neither XDG_STATE_HOME nor HOME is set")?;
+        let path = state_folder()
+            .context("cannot keep a key, since neither XDG_STATE_HOME nor HOME is set")?
+            .join("key");
         let secret = match fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => make_secret(&path),
             read => read.map_err(Into::into),
@@ -53,9 +54,10 @@ impl Key {
     }
 }
 
-fn user_key_path() -> Option<PathBuf> {
+/// The folder in which tryst keeps what belongs to this user and to no model.
+pub fn state_folder() -> Option<PathBuf> {
     let set = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    Some(set("XDG_STATE_HOME").or_else(|| Some(set("HOME")?.join(".local/state")))?.join("tryst/key"))
+    Some(set("XDG_STATE_HOME").or_else(|| Some(set("HOME")?.join(".local/state")))?.join("tryst"))
 }
 
 /// Several processes may do this at once. All get the secret of the first.

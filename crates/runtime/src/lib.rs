@@ -63,11 +63,13 @@ pub mod key;
 #[cfg(feature = "network")]
 pub mod monitor;
 #[cfg(feature = "network")]
-pub mod seal;
+mod outlet;
 #[cfg(feature = "network")]
 pub mod socket_folder;
 #[cfg(feature = "network")]
 pub mod sockets;
+#[cfg(feature = "network")]
+pub mod tunnel;
 #[cfg(feature = "network")]
 pub mod workers;
 

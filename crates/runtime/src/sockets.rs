@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use bytes::{Buf, Bytes};
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -15,11 +15,13 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::time::Sleep;
 use tryst_common::encoding::{decode, encode};
 use tryst_common::wire::{Address, Epoch, Message};
-use zeromq::{PullSocket, PushSocket, Socket, SocketOptions, SocketRecv, SocketSend, ZmqMessage};
+use zeromq::{PullSocket, Socket, SocketRecv};
 
+use crate::key::Key;
 use crate::meters::Meter;
-use crate::seal::{Key, LONGEST_PART, Link, MemberId, Seal};
+use crate::outlet::Outlet;
 use crate::transport::{Received, Transport};
+use crate::tunnel::{Link, MemberId, Tunnel};
 
 /// A tokio runtime on the calling thread. Sockets write and read only while it is driven.
 pub fn runtime() -> io::Result<Runtime> {
@@ -42,7 +44,7 @@ pub struct SocketConfig {
 /// How the processes of an attempt reach one another on a cluster.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Routes {
-    /// Authenticates each frame.
+    /// The cluster's shared key.
     pub key: Key,
     /// For each process, the member that started it and that member's `host:port`.
     pub members: FxHashMap<Address, (MemberId, String)>,
@@ -53,13 +55,13 @@ pub struct Routes {
 impl SocketConfig {
     async fn connect(&self, to: Address) -> Result<Outlet> {
         let Some(Routes { key, members, connect_timeout }) = &self.cluster else {
-            let mut socket = PushSocket::new();
-            socket.connect(&endpoint(&self.folder, to)).await?;
-            return Ok(Outlet { socket, seal: None });
+            return Outlet::local(&endpoint(&self.folder, to)).await;
         };
         let (member, address) = members.get(&to).context("it is not in the run")?;
-        let link = Link { from: members[&self.own].0, to: *member, epoch: Some(self.epoch), serial: 1 };
-        Outlet::over_tcp(address, key, link, *connect_timeout).await.with_context(|| format!("at {address}"))
+        let link = Link { from: members[&self.own].0, to: *member, epoch: Some(self.epoch) };
+        let connected = tokio::time::timeout(*connect_timeout, Tunnel::connect(address, key, link)).await;
+        Outlet::through(connected.context("no answer").flatten().with_context(|| format!("at {address}"))?)
+            .await
     }
 }
 
@@ -72,38 +74,9 @@ fn endpoint(folder: &Path, address: Address) -> String {
     format!("ipc://{}", socket_path(folder, address).display())
 }
 
-/// The sending end of one connection.
-pub struct Outlet {
-    socket: PushSocket,
-    /// `None` on a Unix socket, which its folder protects.
-    seal: Option<Seal>,
-}
-
-impl Outlet {
-    /// Connects to the member at `host:port`. Every frame will be authenticated with the key.
-    pub async fn over_tcp(address: &str, key: &Key, link: Link, timeout: Duration) -> Result<Self> {
-        let (seal, identity) = Seal::offer(key, link);
-        let mut options = SocketOptions::default();
-        options.peer_identity(identity.try_into()?).connect_timeout(timeout);
-        let mut socket = PushSocket::with_options(options);
-        socket.connect(&format!("tcp://{address}")).await?;
-        Ok(Self { socket, seal: Some(seal) })
-    }
-
-    /// Queues bytes, which must not be empty. They leave only while the tokio runtime is driven.
-    pub async fn send(&mut self, bytes: Vec<u8>) -> Result<()> {
-        let Some(seal) = &mut self.seal else { return Ok(self.socket.send(bytes.into()).await?) };
-        let parts = (1..).zip(bytes.chunks(LONGEST_PART));
-        let frames: Vec<Bytes> =
-            parts.map(|(number, part)| seal.sign(part, number * LONGEST_PART < bytes.len()).into()).collect();
-        let message = ZmqMessage::try_from(frames).map_err(|error| anyhow!("{error}"))?;
-        Ok(self.socket.send(message).await?)
-    }
-}
-
 /// A process's sockets.
 ///
-/// It listens only on a Unix socket. On a cluster, its member listens on TCP, checks each frame and passes it on.
+/// It listens only on a Unix socket. On a cluster, its member listens on TCP, decrypts each frame and passes it on.
 pub struct Sockets {
     config: SocketConfig,
     inbox: Inbox,
@@ -127,6 +100,17 @@ impl Sockets {
             unsent: IndexMap::default(),
             timer: Box::pin(tokio::time::sleep(Duration::ZERO)),
         })
+    }
+
+    /// Sends bytes that are no message of a run, between processes that do not use these sockets as a [`Transport`].
+    pub async fn send_frame(&mut self, to: Address, frame: Vec<u8>) -> Result<()> {
+        self.unsent.insert(to, frame);
+        self.flush().await
+    }
+
+    /// Waits for the bytes of one [`Self::send_frame`].
+    pub async fn receive_frame(&mut self) -> Result<Bytes> {
+        self.inbox.receive_frame().await
     }
 }
 
@@ -215,9 +199,14 @@ impl Inbox {
             if let Some(received) = self.take_buffered()? {
                 return Ok(received);
             }
-            let parts = self.socket.recv().await.context("a connection broke")?.into_vec();
-            self.unread = if let [whole] = &parts[..] { whole.clone() } else { parts.concat().into() };
-            self.meter.readings().received_bytes += self.unread.len() as u64;
+            self.unread = self.receive_frame().await?;
         }
+    }
+
+    async fn receive_frame(&mut self) -> Result<Bytes> {
+        let frame =
+            self.socket.recv().await.context("a connection broke")?.into_vec().pop().unwrap_or_default();
+        self.meter.readings().received_bytes += frame.len() as u64;
+        Ok(frame)
     }
 }

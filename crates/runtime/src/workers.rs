@@ -100,6 +100,7 @@ impl Workers<'_> {
             Sockets::bind(config(Address::Coordinator), self.meter.clone()).await.map_err(Fault::new)?;
         let start = |id| {
             Child::start(
+                "worker",
                 &config(Address::Node(id)),
                 &Allowance { script_memory: self.script_memory, threads: 1 },
                 HEARTBEAT_TIMEOUT,

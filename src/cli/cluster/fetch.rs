@@ -1,6 +1,7 @@
 //! Fetches a run's output from a cluster, and writes it as a local run would. Both `run --cluster` and
 //! `results` use this.
 
+use std::convert::Infallible;
 use std::io;
 use std::io::{ErrorKind, Write};
 use std::path::Path;
@@ -11,12 +12,14 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tryst_cluster::client::Client;
 use tryst_cluster::storage::connection::EtcdConnection;
 use tryst_cluster::storage::output::{OutputLine, StoredLine};
-use tryst_cluster::storage::records::{Run, State, Submission};
+use tryst_cluster::storage::records::{Run, State, Submission, date};
 use tryst_common::results::PRINT;
+use tryst_common::text::brief;
 use tryst_coordinator::figures::unmet_requirements;
 use tryst_runtime::model::ModelInternals;
 
 use crate::cli::args::OutputArgs;
+use crate::cli::progress::time_left;
 use crate::cli::results::{add_report, complete_folder};
 use crate::cli::status::Status;
 use crate::cli::streams::{RecordLine, Streams};
@@ -35,7 +38,7 @@ impl Signals {
         Ok(Self { interrupt: signal(SignalKind::interrupt())?, terminate: signal(SignalKind::terminate())? })
     }
 
-    async fn next(&mut self) {
+    pub async fn next(&mut self) {
         tokio::select! { _ = self.interrupt.recv() => {}, _ = self.terminate.recv() => {} }
     }
 }
@@ -72,8 +75,6 @@ pub struct Fetch<'a> {
     pub output: &'a OutputArgs,
     /// Whether to write `report.html` too.
     pub reports: bool,
-    /// Whether a signal cancels the run. Otherwise it only stops the fetching, and the run goes on.
-    pub cancels: bool,
 }
 
 impl Fetch<'_> {
@@ -95,10 +96,15 @@ impl Fetch<'_> {
             biased;
             read = reading => Some(read),
             () = signals.next() => None,
+            never = show_progress(client, id) => match never {},
         };
+        terminal::clear_progress();
         let ended = match read {
             Some(read) => read.and_then(|finished| self.write_results(finished, streams, source)),
-            None => self.stop_early(streams).await,
+            None => streams
+                .flush()
+                .map_err(Into::into)
+                .map(|()| FetchResult { status: leave(id), is_fetched: false }),
         };
         client.unregister_reader(id, reader, ended.as_ref().is_ok_and(|end| end.is_fetched)).await;
         ended.map(|end| end.status).inspect_err(|error| {
@@ -125,24 +131,6 @@ impl Fetch<'_> {
             _ => Vec::new(),
         };
         Ok(FinishedRun { run, summary, text, submission })
-    }
-
-    /// Handles a signal.
-    async fn stop_early(&self, streams: Streams) -> Result<FetchResult> {
-        let Self { client, id, .. } = *self;
-        let mut is_fetched = false;
-        if self.cancels {
-            // Nobody wants the output of a cancelled run. But one that finished first is kept for when the
-            // sweep is resumed.
-            is_fetched =
-                client.best_effort(client.cancel(id)).await.is_some_and(|state| state != State::Done);
-        } else {
-            streams.flush()?;
-            note(format_args!(
-                "run {id} goes on; `tryst results {id}` fetches it, and `tryst cancel {id}` ends it"
-            ));
-        }
-        Ok(FetchResult { status: Status::Interrupted, is_fetched })
     }
 
     /// Writes the summary and completes the folder, and gives the exit status for the run's state.
@@ -209,6 +197,35 @@ impl Fetch<'_> {
     }
 }
 
+/// Tells the user that a run is no longer followed.
+pub fn leave(id: u64) -> Status {
+    note(format_args!("run {id} goes on; `tryst results {id}` fetches it, and `tryst cancel {id}` ends it"));
+    Status::Interrupted
+}
+
+/// Keeps a line on the terminal that says how far a run has come.
+pub async fn show_progress(client: &Client<EtcdConnection>, id: u64) -> Infallible {
+    client
+        .watch(id, |run| {
+            if run.state == State::Running {
+                terminal::show_progress(&progress_line(run));
+            }
+        })
+        .await
+}
+
+fn progress_line(run: &Run) -> String {
+    let reached = match run.replications {
+        Some(runs) => format!("{} of {} runs", runs.done, runs.needed),
+        None => format!("time {}", brief(run.progress.time)),
+    };
+    let left = run
+        .share_done()
+        .zip(run.duration(date()))
+        .map(|(share, taken)| time_left(share, taken.as_secs_f64()));
+    format!("run {}: {reached}{}", run.id, left.unwrap_or_default())
+}
+
 /// Writes a line that a cluster has stored, just as a local run would have written it.
 fn write_stored(streams: &Streams, line: StoredLine) -> io::Result<()> {
     match line {
@@ -222,6 +239,6 @@ fn write_stored(streams: &Streams, line: StoredLine) -> io::Result<()> {
         OutputLine::Activity { time, actor, name, value } => {
             streams.write_activity(RecordLine { time, actor: &actor, name: &name, value })
         }
-        OutputLine::End { .. } => Ok(()),
+        OutputLine::End { .. } | OutputLine::Replication(_) => Ok(()),
     }
 }

@@ -3,11 +3,15 @@
 mod connect;
 mod fetch;
 mod listings;
+mod sweeps;
 
 use std::path::Path;
 
+use anyhow::Result;
 use serde_json::json;
+use tryst_cluster::client::Client;
 use tryst_cluster::config::{Config, Role};
+use tryst_cluster::storage::connection::EtcdConnection;
 use tryst_cluster::storage::output::pack;
 use tryst_cluster::storage::records::{Run, State, Submission, truncated};
 use tryst_cluster::{director, server};
@@ -15,12 +19,14 @@ use tryst_runtime::model::ModelInternals;
 
 use self::connect::with_client;
 use self::fetch::{Fetch, ModelSource, Signals};
-use super::args::{OutputArgs, RunArgs};
+pub use self::sweeps::submit_sweep;
+use super::args::{JobArgs, ModelArgs, OutputArgs, RunArgs};
 use super::command::ClusterCommand;
 use super::status::Status;
 use super::streams::Streams;
 use super::terminal::{note, print};
 use crate::loader::load_stored;
+use crate::sweep::job;
 use crate::{Kinds, Model};
 
 /// Runs one of the subcommands that work with a standing cluster.
@@ -29,7 +35,10 @@ pub fn execute(command: ClusterCommand, kinds: Kinds, prepare: impl FnOnce(Model
         ClusterCommand::Coordinator(args) => daemon(&args.config, Role::Coordinator),
         ClusterCommand::Node(args) => daemon(&args.config, Role::Node),
         ClusterCommand::Status(args) => listings::status(&args.cluster.config, args.json),
-        ClusterCommand::Runs(args) => listings::runs(&args.cluster.config, args.json),
+        ClusterCommand::Runs(args) => listings::runs(&args),
+        ClusterCommand::Keep { ids, release, cluster } => keep(&cluster.config, &ids, !release),
+        ClusterCommand::SweepDirector { .. } => Status::of_child(job::direct()),
+        ClusterCommand::SweepWorker { id, .. } => Status::of_child(job::work(id)),
         ClusterCommand::Results { id, cluster, mut output, report } => {
             output.default_folder_for_report(report);
             results(&cluster.config, id, &output, report, kinds)
@@ -64,49 +73,76 @@ pub fn submit(config: &Path, args: &RunArgs, kinds: Kinds) -> Status {
     with_client(config, async |client| {
         let packed = pack(&serde_json::to_vec(&submission)?);
         drop(submission);
-        let earlier = args.for_sweep.as_ref().and_then(|name| client.find_sweep_run(name));
-        if earlier.is_none() {
-            // Ask first whether the cluster would refuse the run, because opening the folder removes the
-            // earlier result.
-            client.check_submission(&packed)?;
-        }
+        // Ask first whether the cluster would refuse the run, because opening the folder removes the earlier result.
+        client.check_submission(&packed)?;
         let streams = match Streams::open(&args.output, args.traces()) {
             Ok(streams) => streams,
             Err(error) => return Ok(Status::BadInput.because(error)),
         };
+        let spec = model.spec();
         let wanted = Run {
-            model: truncated(&model.spec().name),
-            seed: model.spec().seed,
+            seed: spec.seed,
             nodes: args.machine.nodes.unwrap_or(1),
             trace: args.traces(),
-            sweep: args.for_sweep.clone(),
-            ..Run::default()
+            stop_time: spec.stop_time.map(|ticks| spec.resolution.time(ticks)),
+            iterations: spec.iterations,
+            checkpoint_every: args.machine.checkpoint_every,
+            ..describe(&spec.name, &args.model, &args.job)
         };
-        // A sweep's run catches signals from before the upload, so that it can cancel what it has submitted.
-        let signals = args.for_sweep.is_some().then(Signals::catch).transpose()?;
-        let id = match earlier {
-            Some(id) => id,
-            None => client.submit(wanted, &packed).await?,
-        };
-        drop(packed);
+        let id = enqueue(client, wanted, packed, &args.job).await?;
         if args.detach {
             print(&format!("{}\n", if args.output.json { json!({ "id": id }) } else { json!(id) }))?;
             return Ok(Status::Orderly);
         }
         note(format_args!("submitted as run {id}"));
-        let fetch =
-            Fetch { client, id, output: &args.output, reports: args.report, cancels: signals.is_some() };
-        fetch.run(streams, ModelSource::Loaded(&model), signals.map_or_else(Signals::catch, Ok)?).await
+        let fetch = Fetch { client, id, output: &args.output, reports: args.report };
+        fetch.run(streams, ModelSource::Loaded(&model), Signals::catch()?).await
     })
+}
+
+/// The part of a record that runs and sweeps have alike.
+fn describe(name: &str, model: &ModelArgs, job: &JobArgs) -> Run {
+    let user = std::env::var("USER").or_else(|_| std::env::var("LOGNAME"));
+    let words: Vec<_> = model
+        .words()
+        .iter()
+        .skip(1)
+        .map(|word| word.to_string_lossy().trim_start_matches("--set=").to_owned())
+        .collect();
+    Run {
+        model: truncated(name),
+        user: truncated(&user.unwrap_or_else(|_| rustix::process::getuid().as_raw().to_string())),
+        label: job.label.as_deref().map(truncated),
+        settings: truncated(&words.join(" ")),
+        wall_limit: job.wall_limit,
+        ..Run::default()
+    }
+}
+
+async fn enqueue(
+    client: &Client<EtcdConnection>,
+    wanted: Run,
+    packed: Vec<u8>,
+    job: &JobArgs,
+) -> Result<u64> {
+    let id = client.submit(wanted, &packed).await?;
+    if job.keep {
+        client.keep(id, true).await?;
+    }
+    Ok(id)
 }
 
 fn results(config: &Path, id: u64, output: &OutputArgs, reports: bool, kinds: Kinds) -> Status {
     with_client(config, async |client| {
-        let streams = match Streams::open(output, client.record(id).await?.trace) {
+        let run = client.record(id).await?;
+        if run.replications.is_some() {
+            return sweeps::results(client, id, output).await;
+        }
+        let streams = match Streams::open(output, run.trace) {
             Ok(streams) => streams,
             Err(error) => return Ok(Status::BadInput.because(error)),
         };
-        let fetch = Fetch { client, id, output, reports, cancels: false };
+        let fetch = Fetch { client, id, output, reports };
         fetch.run(streams, ModelSource::Stored(kinds), Signals::catch()?).await
     })
 }
@@ -116,7 +152,7 @@ fn cancel(config: &Path, id: u64) -> Status {
         print(&match client.cancel(id).await? {
             State::Cancelled => format!("run {id} is cancelled\n"),
             state if state.has_ended() => format!("run {id} had already ended: {}\n", state.name()),
-            _ => format!("run {id} will be cancelled as soon as a leader takes it up\n"),
+            _ => format!("run {id} will be cancelled as soon as a leader can store that\n"),
         })?;
         Ok(Status::Orderly)
     })
@@ -131,6 +167,19 @@ fn delete(config: &Path, ids: &[u64]) -> Status {
         for &id in ids {
             client.delete(id).await?;
             print(&format!("run {id} is deleted\n"))?;
+        }
+        Ok(Status::Orderly)
+    })
+}
+
+fn keep(config: &Path, ids: &[u64], is_kept: bool) -> Status {
+    with_client(config, async |client| {
+        for &id in ids {
+            client.record(id).await?;
+        }
+        for &id in ids {
+            client.keep(id, is_kept).await?;
+            print(&format!("run {id} is {}kept\n", if is_kept { "" } else { "no longer " }))?;
         }
         Ok(Status::Orderly)
     })

@@ -4,10 +4,12 @@ mod file;
 mod grid;
 mod program;
 
-use std::ffi::OsString;
+use std::collections::BTreeMap;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 use tryst_common::hash;
+use tryst_formats::ModelSource;
 use tryst_runtime::model::ModelInternals;
 
 pub use self::file::read_rows;
@@ -20,32 +22,40 @@ pub const MAPPING: &str = "mapping";
 /// Pairs of a name and a value, as the user wrote them.
 pub type Settings = Vec<(String, String)>;
 
+/// The text of each file that any point reads, by its name.
+pub type Files = BTreeMap<String, String>;
+
 /// One setting of the model's parameters.
+#[derive(Serialize, Deserialize)]
 pub struct Point {
     pub settings: Settings,
     /// For each setting, whether the model takes it as a number or a truth value rather than as text.
     pub is_numeric: Vec<bool>,
-    /// The arguments with which `tryst run` runs this point.
-    pub arguments: Vec<OsString>,
+    /// The model at this point. Its files have only their names, since the points share their [`Files`].
+    pub source: ModelSource,
     /// A hash of everything but the seed that its results depend on, by which the journal finds its runs. If
     /// the model does not load at this point, it is the error.
     pub key: Result<String, String>,
 }
 
 impl Point {
-    /// Applies `settings` to the model that the command line gives, which comes both as the loader `base` and
-    /// as `arguments`. `params` are the names of the model's parameters.
-    pub fn new(mut base: Loader, mut arguments: Vec<OsString>, settings: Settings, params: &[&str]) -> Self {
+    /// Applies `settings` to the model that `base` loads, and adds what that reads to `files`. `params` are the names of the
+    /// model's parameters. `warm_seed` is that of the warm-up, if the runs branch from one.
+    pub fn new(
+        mut base: Loader,
+        settings: Settings,
+        params: &[&str],
+        warm_seed: Option<u64>,
+        files: &mut Files,
+    ) -> Self {
         let is_applied = |(name, value): &&(String, String)| {
             !value.is_empty() && (name == MAPPING || params.contains(&&**name))
         };
         for (name, value) in settings.iter().filter(is_applied) {
             if name == MAPPING && !params.contains(&MAPPING) {
                 base = base.mapping(value);
-                arguments.push(format!("--mapping={value}").into());
             } else {
                 base = base.set(name, value);
-                arguments.push(format!("--set={name}={value}").into());
             }
         }
         let loaded = base.seed(0).load_with_source().map_err(|mistake| mistake.to_string());
@@ -54,11 +64,18 @@ impl Point {
             value.is_some_and(|value| value.as_str().is_none())
         };
         let is_numeric = settings.iter().map(takes_as_number).collect();
-        let key = loaded.map(|(_, source)| {
-            let files = serde_json::to_vec(&source).expect("it is plain data");
-            format!("{:016x}", hash::named(*program::FINGERPRINT, files))
-        });
-        Self { settings, is_numeric, arguments, key }
+        let (mut source, key) = match loaded {
+            Ok((_, source)) => {
+                let of_model = hash::named(
+                    *program::FINGERPRINT,
+                    serde_json::to_vec(&source).expect("it is plain data"),
+                );
+                (source, Ok(format!("{:016x}", warm_seed.into_iter().fold(of_model, hash::absorb))))
+            }
+            Err(mistake) => (ModelSource::default(), Err(mistake)),
+        };
+        files.extend(source.files.iter_mut().map(|(name, text)| (name.clone(), std::mem::take(text))));
+        Self { settings, is_numeric, source, key }
     }
 
     /// The settings as `a=1 b=2`.

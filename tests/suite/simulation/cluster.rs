@@ -12,16 +12,17 @@ use tracing::Instrument;
 use tryst_cluster::config::{Config, Role};
 use tryst_cluster::daemon::Daemon;
 use tryst_cluster::delivery::DirectorInput;
-use tryst_cluster::machine::Machine;
+use tryst_cluster::machine::{Machine, Work};
 use tryst_cluster::member;
 use tryst_cluster::storage::records::Member;
 use tryst_cluster::storage::store::Store;
 use tryst_common::wire::Epoch;
 use tryst_runtime::monitor::Metrics;
-use tryst_runtime::seal::MemberId;
 use tryst_runtime::sockets::Routes;
+use tryst_runtime::tunnel::MemberId;
 
 use super::TIMEOUT;
+use super::bucket;
 use super::etcd::{Connection, Server};
 use super::process::{Child, ProcessState};
 use super::runs::TestRun;
@@ -35,7 +36,7 @@ const IDS_PER_HOST: MemberId = 100;
 pub fn default_config() -> Config {
     thread_local! {
         static CONFIG: Config = {
-            let desk = Desk::new().with("c.toml", format!("cluster.timeout = {}", TIMEOUT.as_secs()));
+            let desk = Desk::new().with("c.toml", format!("cluster.timeout = {}\ncluster.key_file = 'key'", TIMEOUT.as_secs())).with("key", "k".repeat(32));
             Config::read(&desk.path("c.toml"), None).unwrap()
         };
     }
@@ -57,6 +58,7 @@ pub struct Service {
 pub struct Cluster {
     pub world: Rc<World>,
     pub etcd: Rc<Server>,
+    pub storage: Rc<bucket::Server>,
     pub config: Rc<Config>,
     pub services: BTreeMap<Host, Service>,
     /// The directors and workers that members have started and not yet dropped.
@@ -72,7 +74,13 @@ impl Cluster {
         let piece_size = [200, 1 << 20, 1 << 20][world.random().usize(..3)];
         let services = roles.iter().map(|&role| Service { role, ..Service::default() });
         let cluster = Rc::new(Self {
-            etcd: Server::start(world.clone(), piece_size),
+            etcd: Server::start(world.clone()),
+            storage: Rc::new(bucket::Server {
+                world: world.clone(),
+                objects: RefCell::default(),
+                outages: FaultCount::default(),
+                piece_size,
+            }),
             world,
             config: Rc::new(config),
             services: (FIRST_MEMBER..).zip(services).collect(),
@@ -100,7 +108,8 @@ impl Cluster {
     }
 
     fn store(&self, host: Host, config: Rc<Config>) -> Store<Connection> {
-        Store::new(config, Connection { server: self.etcd.clone(), host })
+        let bucket = bucket::Connection { server: self.storage.clone(), host };
+        Store::new(config, Connection { server: self.etcd.clone(), host }, Box::new(bucket))
     }
 
     async fn keep_running(self: Rc<Self>, host: Host) {
@@ -158,7 +167,7 @@ impl Machine for SimulatedMachine {
         Ok(Child::director(&self.cluster, epoch, routes, input))
     }
 
-    fn start_worker(&self, epoch: Epoch, routes: Routes, node: u32, _spare_slots: u32) -> Result<Child> {
+    fn start_worker(&self, epoch: Epoch, routes: Routes, node: u32, _: Work) -> Result<Child> {
         Ok(Child::worker(&self.cluster, epoch, routes, node))
     }
 }

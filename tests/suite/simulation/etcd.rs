@@ -145,17 +145,15 @@ pub struct Server {
     outages: FaultCount,
     /// How often it has crashed. A call during which this rises gets no answer.
     crashes: Cell<u32>,
-    piece_size: usize,
 }
 
 impl Server {
-    pub fn start(world: Rc<World>, piece_size: usize) -> Rc<Self> {
+    pub fn start(world: Rc<World>) -> Rc<Self> {
         let server = Rc::new(Self {
             world: world.clone(),
             database: RefCell::default(),
             outages: FaultCount::default(),
             crashes: Cell::new(0),
-            piece_size,
         });
         world.spawn(ETCD, server.clone().end_leases());
         server
@@ -234,10 +232,6 @@ impl Clock for Connection {
 }
 
 impl Etcd for Connection {
-    fn piece_size(&self) -> usize {
-        self.server.piece_size
-    }
-
     async fn commit(&self, transaction: &Transaction, timeout: Duration) -> Result<CommitResult> {
         let transaction = transaction.clone();
         self.call(timeout, move |database, world| database.commit(world, &transaction)).await

@@ -113,6 +113,15 @@ impl Cluster {
         self.etcd.restart();
     }
 
+    /// Every call to the storage fails, until [`Self::restart_storage`].
+    pub fn kill_storage(&self) {
+        self.storage.outages.add();
+    }
+
+    pub fn restart_storage(&self) {
+        self.world.mend(&self.storage.outages);
+    }
+
     /// Has a second client cancel the run at this index in `runs`, if that has been submitted.
     pub fn cancel(&self, index: usize) {
         let run = &self.runs[index];

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use tokio::sync::{Notify, mpsc};
 use tryst::Interrupt;
 use tryst_cluster::delivery::{Delivery, DirectorInput};
-use tryst_cluster::director::{Assignment, Batcher, DELIVERY_INTERVAL};
+use tryst_cluster::director::{Assignment, Batcher, DELIVERY_INTERVAL, Saving};
 use tryst_cluster::machine::Process;
 use tryst_common::model::{ActorId, NodeId};
 use tryst_common::progress::Progress;
@@ -15,8 +15,8 @@ use tryst_common::wire::{Address, Epoch};
 use tryst_runtime::child::Fault;
 use tryst_runtime::meters::{Meter, Readings};
 use tryst_runtime::model::ModelInternals;
-use tryst_runtime::seal::MemberId;
 use tryst_runtime::sockets::Routes;
+use tryst_runtime::tunnel::MemberId;
 use tryst_runtime::watch::Watcher;
 use tryst_runtime::worker_loop::{Settings, Worker};
 
@@ -119,7 +119,10 @@ impl Drop for Child {
     }
 }
 
-async fn run_director(mut transport: SimulatedTransport, DirectorInput { submission, run }: DirectorInput) {
+async fn run_director(
+    mut transport: SimulatedTransport,
+    DirectorInput { submission, checkpoint, run, .. }: DirectorInput,
+) {
     let cluster = transport.cluster.clone();
     let process = transport.process.clone();
     let world = &cluster.world;
@@ -130,8 +133,15 @@ async fn run_director(mut transport: SimulatedTransport, DirectorInput { submiss
         Ok(())
     });
     let watcher = &mut RandomWatcher(world.random().fork());
+    test_run.restores.update(|count| count + u32::from(checkpoint.is_some()));
+    let saving = Saving {
+        stored: checkpoint,
+        key: cluster.config.key,
+        piece_size: cluster.storage.piece_size.max(1 << 12),
+        uptime: &|| world.now(),
+    };
     let assignment =
-        Assignment { run: &run, model: &test_run.case.model, placement: test_run.placement, watcher };
+        Assignment { saving, run: &run, model: &test_run.case.model, placement: test_run.placement, watcher };
     let directing = async {
         let date = || world.now().as_millis() as u64;
         assignment.direct(&mut transport, &process.interrupt, output.clone(), date).await.unwrap();

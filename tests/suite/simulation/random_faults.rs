@@ -42,10 +42,11 @@ enum FaultKind {
     DeadProcess,
     LeaderChange,
     EtcdRestart,
+    StorageOutage,
     Cancel,
 }
 
-const FAULT_KINDS: [FaultKind; 13] = {
+const FAULT_KINDS: [FaultKind; 14] = {
     use FaultKind::*;
     [
         Crash,
@@ -60,6 +61,7 @@ const FAULT_KINDS: [FaultKind; 13] = {
         DeadProcess,
         LeaderChange,
         EtcdRestart,
+        StorageOutage,
         Cancel,
     ]
 };
@@ -78,6 +80,7 @@ fn random_cluster(random: &mut Rng) -> Rc<Cluster> {
     let config = Config {
         retries: if random.u8(..16) == 0 { random.u32(..3) } else { 100 },
         keep_runs: if random.u8(..16) == 0 { 3 } else { RUNS_PER_SEED },
+        checkpoint_every: Duration::from_millis([1, 30, 180_000, 180_000][random.usize(..4)]),
         drain: TIMEOUT * random.u32(..2),
         slots: [1, 3, 10, 10][random.usize(..4)],
         ..default_config()
@@ -161,6 +164,11 @@ async fn strike(cluster: Rc<Cluster>, kind: FaultKind) {
             a_while.await;
             cluster.restart_etcd();
         }
+        FaultKind::StorageOutage => {
+            cluster.kill_storage();
+            a_while.await;
+            cluster.restart_storage();
+        }
         FaultKind::LostConnection => cluster.reset_connection(with_process),
         FaultKind::DeadProcess => cluster.kill_process(with_process),
         FaultKind::LeaderChange => cluster.depose_leader(),
@@ -202,6 +210,7 @@ fn simulate(seed: u64) -> Tally {
     scenario.finish();
     let moved = cluster.runs.iter().filter(|run| run.has_moved_to_one_node.get()).count();
     tally.insert("of the runs moved to one node".to_owned(), moved as u64);
+    tally.insert("restores".to_owned(), cluster.runs.iter().map(|run| u64::from(run.restores.get())).sum());
     tally.insert("steps".to_owned(), world.steps());
     tally.insert("ms".to_owned(), world.now().as_millis() as u64);
     tally
@@ -234,6 +243,7 @@ fn runs_outlive_random_faults() {
             "runs failed after a replay",
             "runs abandoned",
             "runs cancelled",
+            "restores",
             "of the runs moved to one node",
         ];
         for what in faults.iter().map(String::as_str).chain(ends) {

@@ -15,7 +15,9 @@ use tryst_cluster::storage::records::{Run, State};
 use tryst_coordinator::Placement;
 use tryst_runtime::replay::AttemptEnd;
 
+use super::TIMEOUT;
 use super::etcd::Connection;
+use super::world::World;
 
 /// A model, and the lines that it gives in one process. The last line is the summary.
 pub struct Case {
@@ -56,6 +58,8 @@ pub struct TestRun {
     /// Set once it has been submitted.
     pub id: Cell<Option<u64>>,
     pub is_cancelled: Cell<bool>,
+    /// How many of its attempts have started from a checkpoint.
+    pub restores: Cell<u32>,
     /// Whether its summary says that the director gave up all workers but one.
     pub has_moved_to_one_node: Cell<bool>,
 }
@@ -78,6 +82,7 @@ impl TestRun {
             submission: (0..random.usize(16..500)).map(|_| random.u8(..)).collect(),
             id: Cell::new(None),
             is_cancelled: Cell::new(false),
+            restores: Cell::new(0),
             has_moved_to_one_node: Cell::new(false),
         }
     }
@@ -86,9 +91,19 @@ impl TestRun {
     ///
     /// It asserts that the output is that of one process, or a part of it if the run was cancelled or
     /// has used up its `retries`.
-    pub async fn submit_and_check(&self, client: &Client<Connection>, retries: u32) -> Result<Run> {
+    pub async fn submit_and_check(
+        &self,
+        client: &Client<Connection>,
+        world: &World,
+        retries: u32,
+    ) -> Result<Run> {
         let wanted = Run { nodes: self.nodes, trace: true, ..Run::default() };
-        let id = client.submit(wanted, &self.submission).await?;
+        let id = loop {
+            match client.submit(wanted.clone(), &self.submission).await {
+                Err(error) if format!("{error:#}").contains("the storage at") => world.sleep(TIMEOUT).await,
+                submitted => break submitted?,
+            }
+        };
         self.id.set(Some(id));
         let mut lines = Vec::new();
         let take = |line: StoredLine| {

@@ -13,8 +13,8 @@ use super::cluster::Cluster;
 use super::runs::TestRun;
 use super::world::CLIENT;
 
-/// Faults last for seconds, so a cluster that needs this long is stuck.
-const DEADLINE: Duration = Duration::from_secs(300);
+/// Faults last for seconds, and litter for ten minutes, so a cluster that needs this long is stuck.
+const DEADLINE: Duration = Duration::from_secs(900);
 /// Catches a loop in which time does not pass.
 const MOST_STEPS: u64 = 50_000_000;
 
@@ -71,10 +71,15 @@ impl Scenario {
             let view = &etcd.database.borrow().view;
             processes.borrow().is_empty() && view.leading().is_some() && view.members.len() == services.len()
         });
+        self.run_until("the objects of deleted runs to go", || {
+            let (objects, database) = (self.cluster.storage.objects.borrow(), etcd.database.borrow());
+            let mut runs = objects
+                .keys()
+                .filter_map(|name| name.split_once("/runs/")?.1.split_once('-')?.0.parse().ok());
+            runs.all(|run| database.view.runs.contains_key(&run))
+        });
         let database = etcd.database.borrow();
-        let with_data =
-            database.keys().filter_map(|key| key.strip_prefix("data/")?.split('/').next()?.parse().ok());
-        for run in with_data.chain(database.view.cancelled.iter().copied()) {
+        for &run in &database.view.cancelled {
             assert!(database.view.runs.contains_key(&run), "keys of run {run} are left behind");
         }
     }
@@ -93,7 +98,7 @@ async fn submit_all(cluster: Rc<Cluster>, state: Rc<ClientState>) {
         let submit = async |run: &TestRun| {
             let pause = Duration::from_millis(cluster.world.random().u64(..250));
             cluster.world.sleep(pause).await;
-            run.submit_and_check(client, cluster.config.retries).await
+            run.submit_and_check(client, &cluster.world, cluster.config.retries).await
         };
         Ok(join_all(cluster.runs.iter().map(submit)).await)
     };

@@ -55,6 +55,10 @@ impl Script {
         self.scenario.run_for(duration);
     }
 
+    fn record(&self) -> Run {
+        self.cluster().etcd.database.borrow().view.runs[&1].clone()
+    }
+
     fn wait_for_run(&self) -> Run {
         self.scenario.wait_for_runs().remove(0).unwrap()
     }
@@ -152,5 +156,54 @@ fn a_run_with_no_retry_left_is_abandoned_with_its_output_so_far() {
     assert_eq!((run.state, run.recoveries), (State::Abandoned, 0));
     assert!(run.error.as_ref().unwrap().contains("a process died"), "{:?}", run.error);
     assert!((1..RECORDS).contains(&run.mark.count));
+    test.finish();
+}
+
+/// A run that takes checkpoints, and has stored two.
+fn with_checkpoints(retries: u32) -> Script {
+    let test =
+        Script::start(Config { checkpoint_every: Duration::from_millis(10), retries, ..default_config() });
+    test.scenario.run_until("two checkpoints", || test.record().checkpoints.len() == 2);
+    test
+}
+
+#[test]
+fn retries_count_from_the_last_checkpoint() {
+    let test = with_checkpoints(1);
+    for fault in 1..=3 {
+        test.cluster().kill_process(hosts_of(&test.record()).1[0]);
+        test.scenario.run_until("a replay", || test.record().recoveries == fault);
+        test.scenario.run_until("a checkpoint", || test.record().retries == 0);
+    }
+    assert_eq!((test.wait_for_run().state, test.cluster().runs[0].restores.get()), (State::Done, 3));
+    test.finish();
+}
+
+#[test]
+fn a_damaged_checkpoint_gives_way_to_the_one_before_and_that_to_a_replay() {
+    for damaged in 1..=2 {
+        let test = with_checkpoints(1);
+        test.cluster().kill(test.leader);
+        test.run_for(TIMEOUT / 4);
+        for checkpoint in &test.record().checkpoints[..damaged] {
+            let mut objects = test.cluster().storage.objects.borrow_mut();
+            objects.iter_mut().find(|(name, _)| name.contains(&checkpoint.name)).unwrap().1[40] ^= 1;
+        }
+        let run = test.wait_for_run();
+        assert_eq!((run.state, test.cluster().runs[0].restores.get()), (State::Done, 2 - damaged as u32));
+        assert!(run.warning.unwrap().ends_with("was passed over, since it is damaged"));
+    }
+}
+
+#[test]
+fn a_run_waits_for_its_storage_and_the_cluster_says_so() {
+    let test = Script::start(Config { retries: 0, ..default_config() });
+    test.cluster().kill_storage();
+    test.run_for(20 * TIMEOUT);
+    let waits_for = test.cluster().etcd.database.borrow().view.why_waiting(&test.record());
+    assert_eq!(waits_for.unwrap(), "the storage at the bucket: it is down");
+    test.cluster().restart_storage();
+    let run = test.wait_for_run();
+    assert_eq!((run.state, run.recoveries), (State::Done, 0));
     test.finish();
 }

@@ -12,9 +12,9 @@ use tryst_common::encoding::{decode, encode};
 use tryst_common::wire::{Address, Epoch, Message};
 use tryst_runtime::child::GRACE;
 use tryst_runtime::meters::Meter;
-use tryst_runtime::seal::MemberId;
 use tryst_runtime::sockets::Routes;
 use tryst_runtime::transport::{Received, Transport};
+use tryst_runtime::tunnel::MemberId;
 
 use super::TIMEOUT;
 use super::cluster::Cluster;

@@ -1,22 +1,23 @@
 //! The client behind `tryst run --cluster`, `results`, `runs`, `status`, `cancel` and `delete`. It talks only
-//! to etcd, so it needs no leader.
+//! to etcd and the storage, so it needs no leader.
 //!
 //! This file submits, cancels and deletes runs. `reading.rs` reads their output.
 
 mod reading;
 
+use std::convert::Infallible;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
 
 use crate::config::Config;
 use crate::storage::etcd::Etcd;
-use crate::storage::keys;
 use crate::storage::records::{FORMAT, Member, Run, State};
 use crate::storage::store::{PAUSE_AFTER_ERROR, Store};
 use crate::storage::transaction::{Change, CommitResult, Condition, Refusal, Transaction};
 use crate::storage::transfer::TransferLimits;
 use crate::storage::view::View;
+use crate::storage::{keys, objects};
 
 /// Submissions are refused while this many runs have not ended.
 const MOST_UNFINISHED: usize = 1000;
@@ -157,10 +158,8 @@ impl<E: Etcd> Client<E> {
     /// Returns an error if the cluster would refuse this packed submission.
     pub fn check_submission(&self, packed: &[u8]) -> Result<()> {
         self.with_view(|view, config| {
-            let largest = format!(
-                "the model takes more than {} MiB in etcd; raise `largest_run`",
-                config.largest_run >> 20
-            );
+            let largest =
+                format!("the model takes more than {} MiB; raise `largest_run`", config.largest_run >> 20);
             ensure!(packed.len() as u64 <= config.largest_run, BadRequest(largest));
             let unfinished = view.runs.values().filter(|run| !run.state.has_ended()).count();
             ensure!(
@@ -175,9 +174,9 @@ impl<E: Etcd> Client<E> {
         })
     }
 
-    /// Finds a run that a sweep submitted under this name before it was killed, and that can still give a
+    /// Finds a sweep that was submitted under this name by a command that was killed, and that can still give a
     /// result.
-    pub fn find_sweep_run(&self, name: &str) -> Option<u64> {
+    pub fn find_sweep(&self, name: &str) -> Option<u64> {
         let view = self.store.view.borrow();
         let can_give_result = |run: &&Run| match run.state {
             State::Queued | State::Running => !view.cancelled.contains(&run.id),
@@ -191,8 +190,8 @@ impl<E: Etcd> Client<E> {
             .map(|run| run.id)
     }
 
-    /// Uploads the submission `packed`, queues its run, and returns the run's number. The caller sets
-    /// `model`, `seed`, `nodes`, `trace` and `sweep` in `wanted`.
+    /// Uploads the submission `packed`, queues its run, and returns the run's number. `wanted` has what
+    /// the user has asked for.
     pub async fn submit(&self, wanted: Run, packed: &[u8]) -> Result<u64> {
         let Store { config, etcd, .. } = &self.store;
         self.check_submission(packed)?;
@@ -204,10 +203,11 @@ impl<E: Etcd> Client<E> {
             submitted: etcd.date(),
             bytes: packed.len() as u64,
             output_hash: Some(0),
+            submission_pieces: packed.len().div_ceil(self.store.bucket.piece_size()) as u64,
             ..wanted
         };
         if let Err(error) = self.upload(run, packed).await {
-            // Remove the partial upload, which may be what has filled etcd.
+            // The leader then removes the partial upload, which may be what has filled the storage.
             self.best_effort(self.write(Condition::Writes(keys::run(id), 1), keys::delete_run(id))).await;
             return Err(error);
         }
@@ -226,17 +226,17 @@ impl<E: Etcd> Client<E> {
 
     /// Writes the record as `uploading`, then the pieces, and then the record as `queued`.
     async fn upload(&self, mut run: Run, packed: &[u8]) -> Result<()> {
-        let Store { config, etcd, .. } = &self.store;
+        let config = &self.store.config;
         let key = keys::run(run.id);
         let written = |times| Condition::Writes(key.clone(), times);
         self.write(written(0), vec![Change::Put(key.clone(), run.json())]).await?;
         let mut limits = TransferLimits::new(config.timeout);
-        for (number, piece) in (0..).zip(packed.chunks(etcd.piece_size())) {
-            let changes = vec![Change::Put(keys::submission(run.id, number), piece.to_vec())];
-            let transaction = Transaction { term: None, condition: Some(written(1)), changes };
-            let send = async |_, time_limit| etcd.commit(&transaction, time_limit).await;
-            let is_stored = self.retry_transfer(&mut limits, send).await? == CommitResult::Applied;
-            ensure!(is_stored, "the upload was deleted, or took so long that the leader dropped it");
+        for (number, piece) in (0..).zip(packed.chunks(self.store.bucket.piece_size())) {
+            let name = objects::submission(&run, number);
+            self.retry_transfer(&mut limits, async |_, time_limit| {
+                self.store.put_piece(&name, piece, time_limit).await
+            })
+            .await?;
         }
         run.state = State::Queued;
         self.write(written(1), vec![Change::Put(key.clone(), run.json())]).await?;
@@ -273,19 +273,41 @@ impl<E: Etcd> Client<E> {
     }
 
     /// Asks the leader to end a run. Returns the run's state once it has ended, or at once if it is still
-    /// uploading or there is no leader.
+    /// uploading, there is no leader or the storage fails.
     pub async fn cancel(&self, id: u64) -> Result<State> {
         if !self.record(id).await?.state.has_ended() {
             self.write(Condition::Exists(keys::run(id)), vec![Change::Put(keys::cancel(id), Vec::new())])
                 .await?;
         }
         let is_settled = |view: &View, run: &Run| {
-            run.state.has_ended() || run.state == State::Uploading || view.leader.is_none()
+            run.state.has_ended()
+                || run.state == State::Uploading
+                || view.leader.is_none()
+                || view.storage_problem().is_some()
         };
         self.wait_for_run(id, |view, run| is_settled(view, run).then_some(run.state)).await
     }
 
-    /// Removes a run whatever its state, with its output. It needs neither a leader nor room in etcd.
+    /// Keeps a run from being pruned, or ends that.
+    pub async fn keep(&self, id: u64, is_kept: bool) -> Result<()> {
+        let change =
+            if is_kept { Change::Put(keys::kept(id), Vec::new()) } else { Change::Delete(keys::kept(id)) };
+        let exists = self.write(Condition::Exists(keys::run(id)), vec![change]).await?;
+        ensure!(exists, BadRequest(format!("run {id} has been pruned or deleted")));
+        Ok(())
+    }
+
+    /// Calls `show` with the run's record after each change of the view, for ever.
+    pub async fn watch(&self, id: u64, mut show: impl FnMut(&Run)) -> Infallible {
+        self.store
+            .wait_for(|view| {
+                view.runs.get(&id).inspect(|run| show(run));
+                None
+            })
+            .await
+    }
+
+    /// Removes a run whatever its state. It needs neither a leader nor room in etcd. A leader then frees its storage.
     pub async fn delete(&self, id: u64) -> Result<()> {
         self.write(Condition::Exists(keys::run(id)), keys::delete_run(id)).await.map(drop)
     }

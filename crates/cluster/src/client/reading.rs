@@ -1,23 +1,32 @@
-//! A client's reading of a run from etcd: its output as that is stored, and its submission.
+//! A client's reading of a run: its output as that is stored, and its submission.
 
 use std::io;
 use std::ops::Range;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use tryst_common::hash;
+use tryst_common::text::brief;
 
 use super::{Client, NOTICEABLE_WAIT};
 use crate::storage::etcd::Etcd;
-use crate::storage::keys;
 use crate::storage::output::{StoredLine, Unpacker};
 use crate::storage::records::Run;
+use crate::storage::store::PAUSE_AFTER_ERROR;
 use crate::storage::transaction::{Change, Condition, Refusal};
-use crate::storage::transfer::{TransferLimits, read_submission};
+use crate::storage::transfer::TransferLimits;
 use crate::storage::view::View;
+use crate::storage::{keys, objects};
 
 /// The number under which a client has registered as a run's reader. The reader's key has no lease, since a
 /// paused client could not renew one.
 pub struct ReaderId(u64);
+
+/// The part of a run that a piece belongs to.
+#[derive(Clone, Copy)]
+enum Part {
+    Submission,
+    Output,
+}
 
 /// How far a client has come in a run's output.
 #[derive(Default)]
@@ -77,13 +86,68 @@ impl<E: Etcd> Client<E> {
     /// Reads the run's submission, still packed.
     pub async fn submission(&self, id: u64) -> Result<Vec<u8>> {
         let mut limits = TransferLimits::new(self.store.config.timeout);
-        read_submission(id, async |keys| self.read_pieces(keys, &mut limits).await).await
+        let mut run = self.record(id).await?;
+        let mut pieces = Vec::new();
+        loop {
+            let count = if run.is_in_bucket() { run.submission_pieces } else { u64::MAX };
+            let more = self
+                .read_pieces(&run, Part::Submission, pieces.len() as u64..count, &mut limits, &mut |_| {})
+                .await?;
+            let is_last = more.is_empty();
+            pieces.extend(more);
+            let format = run.format;
+            run = self.record(id).await?;
+            if is_last && run.format == format {
+                return Ok(pieces.concat());
+            }
+        }
     }
 
-    /// Reads the first pieces in a range of keys, with retries.
-    async fn read_pieces(&self, keys: Range<String>, limits: &mut TransferLimits) -> Result<Vec<Vec<u8>>> {
-        let read = async |most, time_limit| self.store.etcd.values(keys.clone(), most, time_limit).await;
-        self.retry_transfer(limits, read).await
+    /// Reads the first of these pieces, with retries. It waits out an outage of the storage as it does one of etcd, and for as
+    /// long as the leader waits for the storage too.
+    async fn read_pieces(
+        &self,
+        run: &Run,
+        part: Part,
+        numbers: Range<u64>,
+        limits: &mut TransferLimits,
+        note: &mut impl FnMut(&str),
+    ) -> Result<Vec<Vec<u8>>> {
+        let store = &self.store;
+        if !run.is_in_bucket() {
+            let key = match part {
+                Part::Submission => keys::submission,
+                Part::Output => keys::output,
+            };
+            let keys = key(run.id, numbers.start)..key(run.id, numbers.end);
+            return self
+                .retry_transfer(limits, async |most, time_limit| {
+                    store.etcd.values(keys.clone(), most, time_limit).await
+                })
+                .await;
+        }
+        let name = |piece| match part {
+            Part::Submission => objects::submission(run, piece),
+            Part::Output => objects::output(run, piece),
+        };
+        let read = async |most, time_limit| store.get_pieces(name, numbers.clone(), most, time_limit).await;
+        let (mut began, mut has_told) = (store.etcd.uptime(), false);
+        loop {
+            let error = match self.retry_transfer(limits, read).await {
+                Ok(pieces) => return Ok(pieces),
+                Err(error) => error,
+            };
+            if store.view.borrow().storage_problem().is_some() {
+                began = store.etcd.uptime();
+            }
+            if store.etcd.uptime() - began >= self.longest_outage() {
+                return Err(anyhow!("{error:#}"));
+            }
+            if !std::mem::replace(&mut has_told, true) {
+                note(&format!("waiting for {error:#}"));
+            }
+            store.etcd.sleep(PAUSE_AFTER_ERROR).await;
+        }
     }
 
     /// Hands each line of a run's output to `take`, from the beginning and as it is stored. Returns the run's
@@ -99,7 +163,7 @@ impl<E: Etcd> Client<E> {
         let mut position = Position::default();
         let mut limits = TransferLimits::new(timeout);
         let mut reported_wait = None;
-        let mut is_warned = false;
+        let mut told_warning = None;
         // The record's count of writes when the pieces last disagreed with it.
         let mut rewound_at = None;
         loop {
@@ -107,25 +171,34 @@ impl<E: Etcd> Client<E> {
                 run.output_pieces != position.pieces
                     || run.state.has_ended()
                     || run.recoveries > recoveries
-                    || run.warning.is_some() && !is_warned
+                    || run.warning != told_warning
             };
             let run = self.next_change(id, has_changed, &mut reported_wait, &mut note).await?;
             ensure!(run.proof == proof, "run {id} is lost: etcd was restored from an earlier snapshot");
             if std::mem::replace(&mut recoveries, run.recoveries) < run.recoveries {
-                note(&format!("replaying run {id}: {}", run.last_fault.as_deref().unwrap_or_default()));
+                let start = run
+                    .checkpoints
+                    .first()
+                    .map(|newest| format!(" from time {}", brief(newest.time)))
+                    .unwrap_or_default();
+                note(&format!(
+                    "replaying run {id}{start}: {}",
+                    run.last_fault.as_deref().unwrap_or_default()
+                ));
             }
             if let Some(warning) = &run.warning
-                && !std::mem::replace(&mut is_warned, true)
+                && run.warning != told_warning
                 && !run.state.has_ended()
             {
                 note(&format!("in run {id}, {warning}"));
             }
-            if !self.catch_up(&run, &mut position, &mut limits, &mut take).await? {
+            told_warning.clone_from(&run.warning);
+            if !self.catch_up(&run, &mut position, &mut limits, &mut take, &mut note).await? {
                 // After etcd has been restored from a snapshot, the replay cuts the same lines into other
                 // pieces, so read again from the first. If the same record disagrees twice, the output really
                 // is damaged.
                 let is_new_record = rewound_at.replace(run.writes) != Some(run.writes);
-                ensure!(is_new_record, "the stored output of run {id} is damaged");
+                ensure!(is_new_record, "the stored output of run {id} is damaged or missing");
                 position.rewind();
                 let is_rewritten = self.wait_for_run(id, |_, now| (now.writes != run.writes).then_some(()));
                 self.store.etcd.within(timeout, is_rewritten).await.transpose()?;
@@ -166,7 +239,7 @@ impl<E: Etcd> Client<E> {
         }
     }
 
-    /// Reads all the pieces that the record counts. Returns `false` if etcd's pieces disagree with the
+    /// Reads all the pieces that the record counts. Returns `false` if the stored pieces disagree with the
     /// record.
     async fn catch_up(
         &self,
@@ -174,10 +247,11 @@ impl<E: Etcd> Client<E> {
         position: &mut Position,
         limits: &mut TransferLimits,
         take: &mut impl FnMut(StoredLine) -> io::Result<()>,
+        note: &mut impl FnMut(&str),
     ) -> Result<bool> {
         while position.pieces < run.output_pieces {
-            let rest = keys::output(run.id, position.pieces)..keys::output(run.id, run.output_pieces);
-            let pieces = self.read_pieces(rest, limits).await?;
+            let pieces =
+                self.read_pieces(run, Part::Output, position.pieces..run.output_pieces, limits, note).await?;
             position.pieces += pieces.len() as u64;
             position.hash = pieces.iter().fold(position.hash, hash::named);
             if pieces.is_empty() || !position.agrees_with(run) {

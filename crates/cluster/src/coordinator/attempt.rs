@@ -1,9 +1,9 @@
 //! The leader's side of one attempt at a run: it starts a director, stores the output that the director
 //! delivers, and watches for faults.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
+use tokio::sync::oneshot;
 use tracing::info;
 use tryst_runtime::child::Fault;
 use tryst_runtime::monitor::Slot;
@@ -12,15 +12,15 @@ use super::leadership::{Leadership, WriteResult};
 use crate::clock::Clock;
 use crate::delivery::{Delivery, DirectorInput};
 use crate::machine::{Machine, Process};
+use crate::storage::objects;
 use crate::storage::records::{Attempt, Run, State, truncated};
-use crate::storage::transfer::{TransferLimits, read_submission};
 use crate::storage::view::View;
 
 /// How long a cancelled run has to end in order before its director is killed.
 const TIME_TO_CANCEL: Duration = Duration::from_secs(2);
 
-/// Makes one attempt, and returns with the run ended or queued again. `metrics_slot` labels the run's
-/// metrics.
+/// Makes one attempt, and returns with the run ended or queued again. `metrics_slot` labels the run's metrics.
+/// `notice` is sent the reason if the run must give up its nodes.
 ///
 /// The record is saved as `running` before the director starts. So if the attempt kills this process, the
 /// next leader still counts it against the run's retries.
@@ -29,19 +29,31 @@ pub async fn make(
     run: &mut Run,
     attempt: Attempt,
     metrics_slot: usize,
+    notice: oneshot::Receiver<String>,
 ) -> WriteResult {
     let daemon = leadership.daemon;
     let is_replay = run.attempt.is_some();
-    let submission = fetch_submission(leadership, run.id).await;
+    let submission =
+        leadership.get_all(run, |piece| objects::submission(run, piece), run.submission_pieces).await?;
     if Run::proof_of(run.id, &submission, &daemon.store.config.key) != run.proof {
-        return leadership
-            .end_without_director(
-                run,
-                State::Refused,
-                "the run was submitted with another shared key than the leader's",
+        let why = if submission.is_empty() {
+            format!(
+                "the leader does not find the run's model in {}; give it and the client the same [storage]",
+                daemon.store.bucket.place()
             )
-            .await;
+        } else {
+            "the run was submitted with another shared key than the leader's, or its model is damaged"
+                .to_owned()
+        };
+        return leadership.end_without_director(run, State::Refused, &why).await;
     }
+    let checkpoint = leadership.load_checkpoint(run).await?;
+    let output = match run.replications {
+        Some(_) => leadership.get_all(run, |piece| objects::output(run, piece), run.output_pieces).await?,
+        None => Vec::new(),
+    };
+    run.has_made_way = false;
+    run.checkpoint_every = run.checkpoint_every.or(Some(daemon.store.config.checkpoint_every));
     run.recoveries += u32::from(is_replay);
     run.state = State::Running;
     run.attempt = Some(attempt.clone());
@@ -50,19 +62,13 @@ pub async fn make(
     daemon.metrics.add("recoveries_total", &[], is_replay.into());
     info!(run = run.id, epoch = %attempt.epoch, nodes = attempt.nodes.len(), is_replay, "began");
     let run_metrics = Slot::new(daemon.metrics.clone(), metrics_slot, run.id);
-    let fault = match supervise(leadership, run, &attempt, submission, run_metrics).await {
+    let input = DirectorInput { submission, checkpoint, output, run: run.clone() };
+    let fault = match supervise(leadership, run, &attempt, input, run_metrics, notice).await {
         Ok(written) => return written,
         Err(fault) => fault,
     };
     let is_cancelled = daemon.store.view.borrow().cancelled.contains(&run.id);
     if is_cancelled { leadership.cancel(run).await } else { leadership.requeue(run, fault).await }
-}
-
-async fn fetch_submission(leadership: Leadership<'_, impl Machine>, run: u64) -> Vec<u8> {
-    let mut limits = TransferLimits::new(leadership.daemon.store.config.timeout);
-    let read = async |keys| Ok::<_, Infallible>(leadership.read(keys, &mut limits).await);
-    let Ok(submission) = read_submission(run, read).await;
-    submission
 }
 
 /// Starts the director and stores its deliveries until the run ends. Returns the result of the last write to
@@ -71,8 +77,9 @@ async fn supervise(
     leadership: Leadership<'_, impl Machine>,
     run: &mut Run,
     attempt: &Attempt,
-    submission: Vec<u8>,
+    input: DirectorInput,
     mut run_metrics: Slot,
+    notice: oneshot::Receiver<String>,
 ) -> Result<WriteResult, Fault> {
     let daemon = leadership.daemon;
     let store = &daemon.store;
@@ -83,7 +90,7 @@ async fn supervise(
         None => view.routes(attempt, config).map(Ok),
     };
     let routes = store.wait_for(routes_or_fault).await?;
-    let input = DirectorInput { submission, run: run.clone() };
+
     let mut director = daemon.machine.start_director(attempt.epoch, routes, input).map_err(Fault::new)?;
     let mut fault = std::pin::pin!(async {
         let overdue = async {
@@ -96,20 +103,44 @@ async fn supervise(
             () = overdue => Fault::new("it was cancelled"),
         }
     });
+    let mut must_make_way = std::pin::pin!(async {
+        let Ok(why) = notice.await else { return std::future::pending().await };
+        // A short run is let finish.
+        store.etcd.sleep(config.timeout).await;
+        Fault { why, is_asked_for: true }
+    });
+    let mut checkpoint_under_way = None;
     loop {
         let on_beat = |readings| {
             run_metrics.add(&readings);
             run.progress = readings.progress.unwrap_or(run.progress);
             store.view.borrow().cancelled.contains(&id)
         };
-        let Delivery { output, mark, warning, ending } = tokio::select! {
+        let Delivery { output, mark, warning, checkpoint, replications, ending } = tokio::select! {
             biased;
             fault = &mut fault => return Err(fault),
+            fault = &mut must_make_way => {
+                run.has_made_way = true;
+                return Err(fault);
+            }
             delivery = director.listen(on_beat) => delivery?,
         };
+        if let Some(piece) = checkpoint {
+            match leadership.add_to_checkpoint(run, &mut checkpoint_under_way, piece).await {
+                Ok(()) => continue,
+                stale => return Ok(stale),
+            }
+        }
+        if replications.is_some() {
+            run.replications = replications;
+            // A sweep goes on from the runs that it has stored, as if from a checkpoint.
+            if !output.is_empty() {
+                run.retries = 0;
+            }
+        }
         if run.bytes + output.len() as u64 > config.largest_run {
             let why = format!(
-                "the run takes more than {} MiB in etcd; record less, or raise `largest_run`",
+                "the run takes more than {} MiB of storage; record less, or raise `largest_run`",
                 config.largest_run >> 20
             );
             return Ok(leadership.end_without_director(run, State::Failed, &why).await);

@@ -2,6 +2,7 @@
 //! deposed leader changes nothing.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use tracing::{info, warn};
 use tryst_common::hash;
@@ -12,15 +13,12 @@ use crate::clock::Clock;
 use crate::daemon::Daemon;
 use crate::machine::Machine;
 use crate::storage::etcd::Etcd;
-use crate::storage::keys;
 use crate::storage::output::packed_summary_without_outcome;
-use crate::storage::records::{Run, State, truncated};
+use crate::storage::records::{Run, State, Writer, truncated};
 use crate::storage::store::PAUSE_AFTER_ERROR;
 use crate::storage::transaction::{Change, CommitResult, Condition, Transaction};
 use crate::storage::transfer::TransferLimits;
-
-/// An estimate of the space that etcd needs for a key, beyond its value.
-const KEY_BYTES: usize = 200;
+use crate::storage::{keys, objects};
 
 /// etcd's record of a run is no longer the one that the leader last saw: the run has been deleted, or etcd
 /// has been restored from a snapshot. The leader must drop its copy, and go on from etcd's.
@@ -81,23 +79,73 @@ impl<M: Machine> Leadership<'_, M> {
         }
     }
 
-    /// Appends `output` to the run's stored output, and writes the run's record.
-    ///
-    /// The record goes in one transaction with the last piece. Readers take only the pieces that the record
-    /// counts, so they see all of `output` or none.
-    pub async fn save(&self, run: &mut Run, output: &[u8]) -> WriteResult {
+    /// Repeats a call to the storage until it succeeds or the run is deleted. Meanwhile the member's record says why it waits.
+    async fn use_storage<T>(
+        &self,
+        run: &Run,
+        limits: &mut TransferLimits,
+        call: impl AsyncFn(usize, Duration) -> anyhow::Result<T>,
+    ) -> Result<T, StaleRecord> {
         let store = &self.daemon.store;
-        let mut changes = Vec::new();
-        let mut limits = TransferLimits::new(store.config.timeout);
-        for piece in output.chunks(store.etcd.piece_size()) {
-            if !changes.is_empty() {
-                self.write(run, std::mem::take(&mut changes), &mut limits).await?;
+        let failure = self.daemon.storage_failure(run.id);
+        loop {
+            match limits.call(&store.etcd, &call).await {
+                Ok(done) => return Ok(done),
+                Err(error) => failure.note(&error),
             }
-            changes.push(Change::Put(keys::output(run.id, run.output_pieces), piece.to_vec()));
+            store.etcd.sleep(PAUSE_AFTER_ERROR).await;
+            if !store.view.borrow().runs.contains_key(&run.id) {
+                return Err(StaleRecord);
+            }
+        }
+    }
+
+    pub async fn put_piece(&self, run: &Run, name: &str, bytes: &[u8]) -> WriteResult {
+        let store = &self.daemon.store;
+        let put = async |_, time_limit| store.put_piece(name, bytes, time_limit).await;
+        self.use_storage(run, &mut TransferLimits::new(store.config.timeout), put).await
+    }
+
+    /// Reads and joins so many pieces, up to the first that is missing.
+    pub async fn get_all(
+        &self,
+        run: &Run,
+        name: impl Fn(u64) -> String,
+        count: u64,
+    ) -> Result<Vec<u8>, StaleRecord> {
+        let store = &self.daemon.store;
+        let mut limits = TransferLimits::new(store.config.timeout);
+        let (mut all, mut next) = (Vec::new(), 0);
+        while next < count {
+            let get = async |most, time_limit| store.get_pieces(&name, next..count, most, time_limit).await;
+            let pieces = self.use_storage(run, &mut limits, get).await?;
+            if pieces.is_empty() {
+                break;
+            }
+            next += pieces.len() as u64;
+            all.extend(pieces.concat());
+        }
+        Ok(all)
+    }
+
+    /// Appends `output` to the run's stored output, and then writes the run's record. Readers take only the pieces that the
+    /// record counts, so they see all of `output` or none.
+    pub async fn save(&self, run: &mut Run, output: &[u8]) -> WriteResult {
+        for piece in output.chunks(self.daemon.store.bucket.piece_size()) {
+            if run.writers.last().is_none_or(|writer| writer.term != self.term) {
+                run.writers.push(Writer { term: self.term, first_piece: run.output_pieces });
+            }
+            self.put_piece(run, &objects::output(run, run.output_pieces), piece).await?;
             run.output_pieces += 1;
             run.output_hash = run.output_hash.map(|earlier| hash::named(earlier, piece));
-            run.bytes += (piece.len() + KEY_BYTES) as u64;
+            run.bytes += piece.len() as u64;
         }
+        self.write_record(run, Vec::new()).await
+    }
+
+    /// Writes the run's record, in one transaction with the other changes.
+    pub async fn write_record(&self, run: &mut Run, mut changes: Vec<Change>) -> WriteResult {
+        let mut limits = TransferLimits::new(self.daemon.store.config.timeout);
         let key = keys::run(run.id);
         changes.push(Change::Put(key.clone(), run.json()));
         if self.write(run, changes, &mut limits).await.is_err() {
@@ -114,11 +162,24 @@ impl<M: Machine> Leadership<'_, M> {
 
     /// Gives a run its final state. `output` is the rest of its output, ending in the summary.
     pub async fn end(&self, run: &mut Run, state: State, error: Option<&str>, output: &[u8]) -> WriteResult {
+        let store = &self.daemon.store;
+        let date = store.etcd.date();
         run.state = state;
         run.error = error.map(truncated);
-        run.ended = Some(self.daemon.store.etcd.date());
+        // A run that is over its limit is stopped in the same way as a cancelled one.
+        if let Some(limit) = run.exceeded_limit(&store.config, date).filter(|_| state == State::Cancelled) {
+            run.state = State::Failed;
+            run.error =
+                Some(format!("the run has reached its limit of {} s of wall time", limit.as_secs_f64()));
+        }
+        run.ended = Some(date);
+        let had_checkpoints = !std::mem::take(&mut run.checkpoints).is_empty();
         self.save(run, output).await?;
-        info!(run = run.id, state = state.name(), error = run.error, "ended");
+        if had_checkpoints {
+            // If this fails they go with the run.
+            store.remove_folder(&objects::checkpoints(run)).await.ok();
+        }
+        info!(run = run.id, state = run.state.name(), error = run.error, "ended");
         Ok(())
     }
 

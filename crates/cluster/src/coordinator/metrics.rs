@@ -2,14 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
+use std::time::Duration;
 
 use tracing::warn;
-use tryst_runtime::seal::MemberId;
+use tryst_runtime::tunnel::MemberId;
 
+use crate::clock::Clock;
 use crate::config::Role;
 use crate::daemon::Daemon;
 use crate::machine::Machine;
-use crate::storage::records::State;
+use crate::storage::records::{Run, State};
 use crate::storage::view::View;
 
 /// Updates the metrics at each change of the view, for ever.
@@ -20,6 +22,7 @@ pub async fn publish_metrics(daemon: &Daemon<impl Machine>) -> Infallible {
     // A counter must show as 0 before Prometheus can see its first rise.
     metrics.add("recoveries_total", &[], 0.0);
     metrics.add("nodes_lost_total", &[], 0.0);
+    metrics.add("checkpoints_total", &[], 0.0);
     for kind in ["cycle", "drained"] {
         metrics.add("deadlocks_total", &[kind], 0.0);
     }
@@ -30,7 +33,7 @@ pub async fn publish_metrics(daemon: &Daemon<impl Machine>) -> Infallible {
         metrics.set("store_full", &["quota"], view.is_over_quota.into());
         metrics.set("store_full", &["keep_size"], view.why_results_fill_store().is_some().into());
         if !leads {
-            for name in ["runs", "runs_stuck", "nodes"] {
+            for name in ["runs", "runs_stuck", "runs_unsaved", "storage_bytes", "nodes"] {
                 metrics.clear(name);
             }
             track_as_standby(view, daemon.id, &mut ready);
@@ -41,6 +44,19 @@ pub async fn publish_metrics(daemon: &Daemon<impl Machine>) -> Infallible {
             metrics.set("runs", &[&state.name()], count as f64);
         }
         metrics.set("runs_stuck", &[], stuck_runs(view, daemon.id) as f64);
+        let date = daemon.store.etcd.date();
+        metrics.set(
+            "runs_unsaved",
+            &[],
+            view.runs.values().filter(|run| is_unsaved(run, date)).count() as f64,
+        );
+        metrics.set("storage_bytes", &["results"], view.runs.values().map(|run| run.bytes as f64).sum());
+        let checkpoints = view.runs.values().flat_map(|run| &run.checkpoints);
+        metrics.set(
+            "storage_bytes",
+            &["checkpoints"],
+            checkpoints.map(|checkpoint| checkpoint.bytes).sum::<u64>() as f64,
+        );
         let states: Vec<_> = view
             .with_role(Role::Node)
             .map(|node| view.node_state(node, &daemon.store.config.key).0)
@@ -79,4 +95,13 @@ fn stuck_runs(view: &View, leader: MemberId) -> usize {
     }
     let is_startable = view.startable(leader);
     queued.filter(|run| view.is_over_quota || !is_startable(run)).count()
+}
+
+/// Whether a run has gone three of its intervals without a checkpoint.
+fn is_unsaved(run: &Run, date: u64) -> bool {
+    let since = run.checkpoints.first().map(|newest| newest.date).or(run.started).unwrap_or(date);
+    let unsaved = Duration::from_millis(date.saturating_sub(since));
+    run.state == State::Running
+        && run.replications.is_none()
+        && run.checkpoint_every.is_some_and(|interval| unsaved / 3 > interval)
 }

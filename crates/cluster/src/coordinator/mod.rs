@@ -1,13 +1,18 @@
 //! `tryst coordinator`: stands for election and, as leader, starts the queued runs and prunes old ones.
 //!
-//! A run passes from `queue.rs`, which picks its nodes, to `attempt.rs`, which starts its director and stores
-//! the output. Both write to etcd through `leadership.rs`.
+//! A run passes from `queue.rs`, which picks its nodes by the rules in `placing.rs`,
+//! to `attempt.rs`, which starts its director and stores
+//! the output. Both write through `leadership.rs`.
 
 mod attempt;
+mod checkpoints;
 mod leadership;
 pub mod metrics;
+mod migration;
+mod placing;
 mod pruning;
 mod queue;
+mod upkeep;
 
 use std::cell::Cell;
 
@@ -16,6 +21,8 @@ use tracing::{info, warn};
 use self::leadership::Leadership;
 use self::pruning::prune;
 use self::queue::Queue;
+use self::upkeep::remove_litter;
+pub use self::upkeep::watch_storage;
 use crate::clock::Clock;
 use crate::daemon::Daemon;
 use crate::machine::Machine;
@@ -43,6 +50,7 @@ pub async fn serve(daemon: &Daemon<impl Machine>) {
             () = Queue::new(&attempts).serve(leadership) => {}
             never = step_aside_when_cut_off(leadership) => never,
             never = prune(leadership) => never,
+            never = remove_litter(leadership) => never,
         }
     }
 }

@@ -4,17 +4,18 @@
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 
+use tokio::sync::oneshot;
 use tracing::warn;
 use tryst_common::wire::Epoch;
 use tryst_runtime::child::Fault;
-use tryst_runtime::seal::MemberId;
 
 use super::attempt;
 use super::leadership::{Leadership, WriteResult};
+use super::placing::{Placed, Slots};
 use crate::clock::Clock;
 use crate::future_set::FutureSet;
 use crate::machine::Machine;
-use crate::storage::records::{Attempt, Run, State};
+use crate::storage::records::{Attempt, FORMAT, Run, State};
 use crate::storage::store::PAUSE_AFTER_ERROR;
 use crate::storage::view::View;
 
@@ -25,9 +26,8 @@ use crate::storage::view::View;
 pub struct Queue<'a> {
     /// The runs that have a future in `work_under_way`.
     active_runs: BTreeSet<u64>,
-    /// The number and the nodes of each run that has an attempt under way, by the slot that labels its
-    /// metrics.
-    placed: BTreeMap<usize, (u64, Vec<MemberId>)>,
+    /// The attempts under way, by the slot that labels their metrics.
+    placed: BTreeMap<usize, Placed>,
     /// Attempts, requeuings and cancellations. Each future returns the number of its run.
     work_under_way: FutureSet<'a, u64>,
     /// How many attempts this process has begun, in all its terms.
@@ -52,6 +52,7 @@ impl<'a> Queue<'a> {
             {
                 let view = views.borrow_and_update();
                 if daemon.is_serving() && view.etcd_error.is_none() {
+                    self.migrate_one(leadership, &view);
                     self.tidy_up(leadership, &view);
                     self.start_queued(leadership, &view);
                 }
@@ -59,7 +60,7 @@ impl<'a> Queue<'a> {
             tokio::select! {
                 biased;
                 done = self.work_under_way.next_done() => {
-                    self.placed.retain(|_, (id, _)| *id != done);
+                    self.placed.retain(|_, placed| placed.run != done);
                     self.active_runs.remove(&done);
                 }
                 _ = views.changed() => {}
@@ -92,11 +93,21 @@ impl<'a> Queue<'a> {
         });
     }
 
+    /// Moves the runs of format 1 out of etcd, one at a time and the newest first.
+    fn migrate_one(&mut self, leadership: Leadership<'a, impl Machine>, view: &View) {
+        let mut old = view.runs.values().filter(|run| run.format < FORMAT && run.state != State::Uploading);
+        if let Some(run) = old.next_back()
+            && !self.active_runs.contains(&run.id)
+        {
+            self.begin(leadership, run, async move |run| leadership.migrate(run).await);
+        }
+    }
+
     /// Requeues the running runs that nobody directs any more, and ends those that were cancelled while
     /// queued.
     fn tidy_up(&mut self, leadership: Leadership<'a, impl Machine>, view: &View) {
         for run in view.runs.values() {
-            if run.state.has_ended() || self.active_runs.contains(&run.id) {
+            if run.state.has_ended() || run.format < FORMAT || self.active_runs.contains(&run.id) {
                 continue;
             }
             if run.state == State::Running {
@@ -114,40 +125,49 @@ impl<'a> Queue<'a> {
         }
     }
 
-    /// Starts queued runs in the order submitted, while there are free slots. A run that asks for more nodes
-    /// than the cluster has is skipped, so that it holds up no other.
+    /// Starts the queued runs that fit, by the rules in `placing.rs`.
     fn start_queued(&mut self, leadership: Leadership<'a, impl Machine>, view: &View) {
-        let is_waiting = |run: &&Run| run.state == State::Queued && !self.active_runs.contains(&run.id);
+        let leader = leadership.daemon.id;
+        let is_waiting = |run: &&Run| {
+            run.state == State::Queued && run.format == FORMAT && !self.active_runs.contains(&run.id)
+        };
         let waiting: Vec<_> = view.runs.values().filter(is_waiting).collect();
+        let mut slots = Slots::new(view, leader, self.placed.values());
         if waiting.is_empty() {
-            return;
+            return slots.grow_a_sweep(self.placed.values_mut());
         }
-        let ready: Vec<_> = view.ready_for(leadership.daemon.id).map(|node| node.id).collect();
-        let is_startable = view.startable(leadership.daemon.id);
-        for run in waiting.into_iter().filter(|run| is_startable(run)) {
-            let load =
-                |node: &MemberId| self.placed.values().filter(|(_, nodes)| nodes.contains(node)).count();
-            let mut free: Vec<_> =
-                ready.iter().copied().filter(|node| load(node) < view.members[node].slots as usize).collect();
-            // Prefer the nodes that the others hear. A dead node's record still claims to hear its peers, and
-            // that node must not be picked in place of a live one that no longer hears it.
-            let unheard_by = |node: &MemberId| {
-                ready.iter().filter(|&other| other != node && !view.hears(*other, *node)).count()
+        let is_startable = view.startable(leader);
+        let mut passed = Vec::new();
+        for run in waiting {
+            let found = (is_startable(run) && slots.is_any_free()).then(|| slots.find(run)).flatten();
+            let Some(found) = found else {
+                if is_startable(run) {
+                    slots.reclaim(run, self.placed.values_mut());
+                }
+                passed.push(run.id);
+                continue;
             };
-            free.sort_by_key(|node| (unheard_by(node), load(node)));
-            let nodes = view.pick(&free, run.nodes as usize);
-            if nodes.len() < run.fewest_nodes().max(1) {
-                return;
-            }
             self.attempts.update(|attempts| attempts + 1);
-            let slot = (0..).find(|slot| !self.placed.contains_key(slot)).unwrap_or_default();
-            self.placed.insert(slot, (run.id, nodes.clone()));
             let attempt = Attempt {
                 epoch: Epoch { term: leadership.term, attempt: self.attempts.get() },
-                leader: leadership.daemon.id,
-                nodes,
+                leader,
+                ..found
             };
-            self.begin(leadership, run, async move |run| attempt::make(leadership, run, attempt, slot).await);
+            slots.take(&attempt);
+            let slot = (0..).find(|slot| !self.placed.contains_key(slot)).unwrap_or_default();
+            let (notice, noticed) = oneshot::channel();
+            self.placed.insert(
+                slot,
+                Placed {
+                    run: run.id,
+                    attempt: attempt.clone(),
+                    passed: passed.clone(),
+                    notice: Some(notice),
+                },
+            );
+            self.begin(leadership, run, async move |run| {
+                attempt::make(leadership, run, attempt, slot, noticed).await
+            });
         }
     }
 }

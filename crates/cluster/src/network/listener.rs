@@ -1,13 +1,12 @@
-//! A member's TCP port for other members. It authenticates each connection and each ZeroMQ frame. It notes
-//! probes itself, and relays an attempt's frames to the private socket of the director or worker that they
-//! are for.
+//! A member's TCP port for other members. It answers each connection's handshake and decrypts what follows. It notes
+//! probes itself, and relays an attempt's bytes to the private socket of the director or worker that they are for.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream, UnixStream};
@@ -15,16 +14,25 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 use tryst_common::wire::Epoch;
 use tryst_runtime::child::{Fault, GRACE};
+use tryst_runtime::key::Key;
 use tryst_runtime::monitor::{Metrics, http};
-use tryst_runtime::seal::{Key, Link, MemberId, Seal};
-
-use super::zmtp::{Connection, DropReason, push_handshake};
+use tryst_runtime::tunnel::{Broken, MemberId, Tunnel};
 
 /// The most connections that may be open and not yet authenticated.
 const MOST_HANDSHAKES: usize = 256;
 /// The labels of `dropped_frames_total`.
-const DROP_REASONS: [&str; 7] =
-    ["malformed", "oversized", "truncated", "wrong_key", "replayed", "stale_epoch", "overload"];
+const DROP_REASONS: [&str; 4] = ["truncated", "wrong_key", "stale_epoch", "overload"];
+
+/// Why a connection was dropped, as one of those labels. `None` if it merely ended.
+type DropReason = Option<&'static str>;
+
+fn reason(broken: Broken) -> DropReason {
+    match broken {
+        Broken::Closed => None,
+        Broken::Truncated => Some("truncated"),
+        Broken::WrongKey => Some("wrong_key"),
+    }
+}
 
 pub struct Listener {
     id: MemberId,
@@ -44,7 +52,7 @@ struct Peers {
 
 #[derive(Default)]
 struct ProbeState {
-    /// The connection's number. A connection whose number is no higher is refused as a replay.
+    /// How many such connections the member has made. Only the last one counts.
     serial: u64,
     is_heard: bool,
 }
@@ -52,8 +60,7 @@ struct ProbeState {
 /// Where one attempt's frames go.
 struct AttemptSocket {
     socket: PathBuf,
-    /// The members that have connected. Each may do so only once.
-    connected: FxHashSet<MemberId>,
+
     /// Set when one of the attempt's connections has ended.
     broken: watch::Sender<bool>,
 }
@@ -102,9 +109,7 @@ impl Listener {
     /// Starts to relay the frames of the attempt `epoch` to `socket`.
     pub fn open(self: &Arc<Self>, epoch: Epoch, socket: PathBuf) -> OpenAttempt {
         let (sender, broken) = watch::channel(false);
-        self.peers()
-            .attempts
-            .insert(epoch, AttemptSocket { socket, connected: FxHashSet::default(), broken: sender });
+        self.peers().attempts.insert(epoch, AttemptSocket { socket, broken: sender });
         OpenAttempt { listener: self.clone(), epoch, broken }
     }
 
@@ -131,34 +136,27 @@ impl Listener {
         let keepalive =
             TcpKeepalive::new().with_time(self.time_limit).with_interval(self.time_limit / 2).with_retries(3);
         SockRef::from(&stream).set_tcp_keepalive(&keepalive).or(Err(None))?;
-        let mut connection = Connection::new(stream);
-        let (seal, link) = timeout(self.time_limit, connection.authenticate(&self.key))
-            .await
-            .or(Err(Some("truncated")))??;
+        let answered = timeout(self.time_limit, Tunnel::answer(stream, &self.key)).await;
+        let (tunnel, link) = answered.unwrap_or(Err(Broken::Truncated)).map_err(reason)?;
         drop(permit);
         match link.epoch {
             _ if link.to != self.id => Err(Some("stale_epoch")),
-            Some(epoch) => self.relay(connection, seal, link.from, epoch).await,
-            None => self.receive_probes(connection, seal, link).await,
+            Some(epoch) => self.relay(tunnel, epoch).await,
+            None => self.receive_probes(tunnel, link.from).await.map_err(reason),
         }
     }
 
     /// Counts the sender as heard for as long as probes keep arriving on this connection.
-    async fn receive_probes(
-        &self,
-        mut connection: Connection,
-        mut seal: Seal,
-        Link { from, serial, .. }: Link,
-    ) -> Result<(), DropReason> {
-        match self.peers().probes.entry(from).or_default() {
-            latest if latest.serial >= serial => return Err(Some("replayed")),
-            latest => latest.serial = serial,
-        }
-        connection.finish_handshake().await?;
+    async fn receive_probes(&self, mut tunnel: Tunnel, from: MemberId) -> Result<(), Broken> {
+        let serial = {
+            let mut peers = self.peers();
+            let latest = peers.probes.entry(from).or_default();
+            latest.serial += 1;
+            latest.serial
+        };
+        tunnel.accept().await?;
         loop {
-            let heard = timeout(self.time_limit, connection.next_verified_frame(&mut seal))
-                .await
-                .unwrap_or(Err(None));
+            let heard = timeout(self.time_limit, tunnel.receive()).await.unwrap_or(Err(Broken::Closed));
             if let Some(probe) = self.peers().probes.get_mut(&from).filter(|probe| probe.serial == serial) {
                 probe.is_heard = heard.is_ok();
             }
@@ -166,14 +164,8 @@ impl Listener {
         }
     }
 
-    /// Passes each verified frame to the attempt's process, until the connection or the attempt ends.
-    async fn relay(
-        &self,
-        mut connection: Connection,
-        mut seal: Seal,
-        from: MemberId,
-        epoch: Epoch,
-    ) -> Result<(), DropReason> {
+    /// Passes what arrives to the attempt's process, until the connection or the attempt ends.
+    async fn relay(&self, mut tunnel: Tunnel, epoch: Epoch) -> Result<(), DropReason> {
         // The sender may have learnt of the attempt first, so wait for this member's process to start.
         let find = async {
             loop {
@@ -185,22 +177,14 @@ impl Listener {
             }
         };
         let mut process = timeout(self.time_limit, find).await.or(Err(Some("stale_epoch")))?;
-        let broken = match self.peers().attempts.get_mut(&epoch) {
-            Some(attempt) => {
-                attempt.connected.insert(from).then(|| attempt.broken.clone()).ok_or(Some("replayed"))?
-            }
-            None => return Err(Some("stale_epoch")),
-        };
+        let broken = self.peers().attempts.get(&epoch).ok_or(Some("stale_epoch"))?.broken.clone();
         let pass_on = async {
-            connection.finish_handshake().await?;
-            let mut bytes = push_handshake();
-            while process.write_all(&bytes).await.is_ok() {
-                bytes = connection.next_verified_frame(&mut seal).await?;
-            }
+            tunnel.accept().await?;
+            while process.write_all(&tunnel.receive().await?).await.is_ok() {}
             Ok(())
         };
         let ended = tokio::select! {
-            ended = pass_on => ended,
+            ended = pass_on => ended.map_err(reason),
             () = broken.closed() => Ok(()),
         };
         broken.send_replace(true);

@@ -2,4 +2,3 @@
 
 pub mod listener;
 pub mod probes;
-mod zmtp;

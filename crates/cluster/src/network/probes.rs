@@ -3,14 +3,12 @@
 //! Each publishes in etcd whose probes reach it. So the leader learns of a frozen member or a broken path,
 //! and places runs around it.
 
-use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use tokio::time::sleep;
-use tryst_runtime::seal::{Link, MemberId};
-use tryst_runtime::sockets::Outlet;
+use tokio::time::{sleep, timeout};
+use tryst_runtime::tunnel::{Link, MemberId, Tunnel};
 
 use crate::storage::etcd::Etcd;
 use crate::storage::store::Store;
@@ -19,7 +17,6 @@ const PROBES_IN_A_TIMEOUT: u32 = 5;
 
 /// Probes each registered member for as long as it stays registered, unless its version or key differs.
 pub async fn probe_all(store: &Store<impl Etcd>, own: MemberId) -> ! {
-    let serial = Cell::new(0);
     let mut known = BTreeSet::from([own]);
     let mut probes = FuturesUnordered::new();
     loop {
@@ -28,7 +25,7 @@ pub async fn probe_all(store: &Store<impl Etcd>, own: MemberId) -> ! {
         tokio::select! {
             peer = newcomer => {
                 known.insert(peer.id);
-                let serial = &serial;
+
                 let mismatch = peer.mismatch(&store.config.key);
                 probes.push(async move {
                     if let Some(why) = &mismatch {
@@ -36,7 +33,7 @@ pub async fn probe_all(store: &Store<impl Etcd>, own: MemberId) -> ! {
                     }
                     tokio::select! {
                         () = store.wait_until(|view| !view.members.contains_key(&peer.id)) => peer.id,
-                        never = probe(store, own, peer.id, &peer.address, serial), if mismatch.is_none() => never,
+                        never = probe(store, own, peer.id, &peer.address), if mismatch.is_none() => never,
                     }
                 });
             }
@@ -46,27 +43,20 @@ pub async fn probe_all(store: &Store<impl Etcd>, own: MemberId) -> ! {
 }
 
 /// Probes one member for ever. It reconnects if a send fails, or if the member's record has not shown the
-/// probes for a whole timeout. `serial` numbers the connections, so that the receiver can refuse a replayed
-/// one.
-async fn probe(
-    store: &Store<impl Etcd>,
-    from: MemberId,
-    to: MemberId,
-    address: &str,
-    serial: &Cell<u64>,
-) -> MemberId {
+/// probes for a whole timeout.
+async fn probe(store: &Store<impl Etcd>, from: MemberId, to: MemberId, address: &str) -> MemberId {
     let config = &store.config;
     let interval = config.timeout / PROBES_IN_A_TIMEOUT;
     loop {
-        serial.update(|last| last + 1);
-        let link = Link { from, to, epoch: None, serial: serial.get() };
-        let Ok(mut outlet) = Outlet::over_tcp(address, &config.key, link, config.timeout).await else {
+        let link = Link { from, to, epoch: None };
+        let Ok(Ok(mut tunnel)) = timeout(config.timeout, Tunnel::connect(address, &config.key, link)).await
+        else {
             sleep(interval).await;
             continue;
         };
         let mut unheard = 0;
         while unheard <= PROBES_IN_A_TIMEOUT {
-            let sent = outlet.send(vec![0]).await;
+            let sent = tunnel.send(&[0]).await;
             sleep(interval).await;
             unheard = match sent {
                 Ok(()) if store.view.borrow().hears(to, from) => 0,

@@ -16,6 +16,7 @@ use tokio::time::{timeout, timeout_at};
 
 use super::etcd::Etcd;
 use super::keys::{LEADER, LIVE};
+use super::real_bucket::RealBucket;
 use super::records;
 use super::store::Store;
 use super::transaction::{Change, CommitResult, Condition, Lease, Refusal, Transaction};
@@ -23,8 +24,6 @@ use super::view::{Entry, Update, View};
 use crate::clock::Clock;
 use crate::config::Config;
 
-/// The size of a stored piece. etcd refuses a request of more than 1.5 MiB.
-const PIECE: usize = 1 << 20;
 /// The page size for loading records. It is small so that a slow link carries a page within the time limit.
 const RECORDS_AT_ONCE: i64 = 64;
 const LARGEST_REPLY: usize = 256 << 20;
@@ -55,7 +54,7 @@ fn convert_error(error: Error) -> anyhow::Error {
 }
 
 impl EtcdConnection {
-    /// Makes a store that will connect to the etcd in `config` at its first call.
+    /// Makes a store that will connect to the etcd and the storage in `config` at its first call.
     pub fn store(config: Config) -> Store<Self> {
         let config = Rc::new(config);
         let connection = Self {
@@ -64,7 +63,8 @@ impl EtcdConnection {
             failovers: Cell::new(0),
             started: Instant::now(),
         };
-        Store::new(config, connection)
+        let bucket = RealBucket::new(config.storage.clone());
+        Store::new(config, connection, Box::new(bucket))
     }
 
     /// Puts the cluster's prefix before a key.
@@ -188,10 +188,6 @@ impl Clock for EtcdConnection {
 }
 
 impl Etcd for EtcdConnection {
-    fn piece_size(&self) -> usize {
-        PIECE
-    }
-
     async fn commit(
         &self,
         Transaction { term, condition, changes }: &Transaction,

@@ -15,9 +15,6 @@ use crate::clock::Clock;
 /// A client of etcd. Keys are given without the cluster's prefix. A call that has returned an error may still
 /// take effect, since the request can arrive after the caller has given up.
 pub trait Etcd: Clock {
-    /// The most bytes that one value may have. Longer data is stored as numbered *pieces* of this size.
-    fn piece_size(&self) -> usize;
-
     /// Applies a transaction if its term and its condition hold.
     async fn commit(&self, transaction: &Transaction, time_limit: Duration) -> Result<CommitResult>;
 

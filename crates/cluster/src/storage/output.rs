@@ -1,4 +1,4 @@
-//! A run's output as etcd holds it: lines of JSON, gzipped a batch at a time.
+//! A run's output as it is stored: lines of JSON, gzipped a batch at a time.
 
 use std::borrow::Cow;
 use std::io;
@@ -55,6 +55,8 @@ pub enum OutputLine<'a, V> {
         /// The event, as `actor.event`.
         event: String,
     },
+    /// One run of a sweep, as the sweep's journal has it.
+    Replication(V),
     /// The last line of a run.
     End {
         /// The text of `summary.json`.
@@ -94,7 +96,9 @@ impl<'a> OutputLine<'a, Json<'a>> {
     pub fn event(TracedEvent { iteration, time, actor, event, .. }: TracedEvent) -> Self {
         Self::Event { iteration, time, event: format!("{actor}.{event}") }
     }
+}
 
+impl<V: Serialize> OutputLine<'_, V> {
     /// Appends this line's JSON and a newline.
     pub(crate) fn append_to(&self, lines: &mut Vec<u8>) {
         serde_json::to_writer(&mut *lines, self).expect("a line is plain data");
@@ -114,7 +118,8 @@ pub fn pack(bytes: &[u8]) -> Vec<u8> {
 /// The [`OutputLine::End`] of a run, gzipped.
 pub(crate) fn packed_summary(summary: &Summary, report: &str) -> Vec<u8> {
     let mut line = Vec::new();
-    OutputLine::End { summary: summary.json(), report: report.to_owned() }.append_to(&mut line);
+    let end: OutputLine<()> = OutputLine::End { summary: summary.json(), report: report.to_owned() };
+    end.append_to(&mut line);
     pack(&line)
 }
 
@@ -125,7 +130,7 @@ pub(crate) fn packed_summary_without_outcome(run: &Run, end: End, error: &str, d
 }
 
 /// Turns the stored pieces back into lines. A piece may end anywhere, even in the middle of a line.
-pub(crate) struct Unpacker {
+pub struct Unpacker {
     decoder: MultiGzDecoder<Vec<u8>>,
     /// The count and hash of the lines decoded since the first piece.
     reached: Mark,

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::io::BufReader;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use flate2::read::GzDecoder;
 use serde::{Deserialize, Serialize};
@@ -14,13 +14,14 @@ use tryst_common::wire::{Epoch, VERSION};
 use tryst_coordinator::summary::Facts;
 use tryst_formats::ModelSource;
 use tryst_runtime::child::Fault;
+use tryst_runtime::key::Key;
 use tryst_runtime::replay::Mark;
-use tryst_runtime::seal::{Key, MemberId};
+use tryst_runtime::tunnel::MemberId;
 
 use crate::config::{Config, Role};
 
 /// The version of the stored form of a run: its record, its submission and its output.
-pub(crate) const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 2;
 /// The most characters of a name or an error in a record. Every process loads every record, so they must stay
 /// small. The run's summary has the whole text.
 const LONGEST_TEXT: usize = 600;
@@ -31,7 +32,7 @@ pub fn truncated(text: &str) -> String {
 }
 
 /// The wall-clock time in the form that records use: milliseconds since 1970.
-pub(crate) fn date() -> u64 {
+pub fn date() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64
 }
 
@@ -70,6 +71,8 @@ pub struct Member {
     pub slots: u32,
     /// A coordinator's `keep_size`, so that clients and the leader agree on when the store is full.
     pub keep_bytes: Option<u64>,
+    /// Why a coordinator cannot use the storage, if that has lasted.
+    pub storage_problem: Option<String>,
     /// Whether it is shutting down.
     pub phase: Phase,
     /// The members whose probes reach it.
@@ -112,6 +115,15 @@ impl Member {
                 .then(|| format!("{} has another shared key than this process", self.name))
         }
     }
+}
+
+/// A member that has gone without being told to.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct LostMember {
+    /// Its last record.
+    pub member: Member,
+    /// The date at which the leader missed it.
+    pub date: u64,
 }
 
 /// Where a run is in its life.
@@ -176,7 +188,23 @@ pub struct Run {
     pub nodes: u32,
     /// Whether notified events are stored with the output.
     pub trace: bool,
-    /// If a sweep submitted the run: a name made of the sweep's folder, the point and the seed.
+    /// Who submitted it, by their own account.
+    pub user: String,
+    /// What its user calls it.
+    pub label: Option<String>,
+    /// The parameters and the mapping that the command line set.
+    pub settings: String,
+    /// The model's `stop_time`.
+    pub stop_time: Option<f64>,
+    /// The model's limit of iterations.
+    pub iterations: Option<u64>,
+    /// The time between two checkpoints, if it is not the cluster's.
+    pub checkpoint_every: Option<Duration>,
+    /// How long it may take from its start, if that is not the cluster's limit.
+    pub wall_limit: Option<Duration>,
+    /// Set if it is a whole sweep. `nodes` is then the most of its runs that may go on at once.
+    pub replications: Option<Replications>,
+    /// For a sweep: a name by which the same command finds it again.
     pub sweep: Option<String>,
     /// The run's number and submission, signed with the shared key. The leader runs nothing without it.
     pub proof: String,
@@ -190,19 +218,27 @@ pub struct Run {
     pub ended: Option<u64>,
     /// The latest attempt, which may be over.
     pub attempt: Option<Attempt>,
-    /// How many faults have counted against the cluster's limit of `retries`.
+    /// How many faults have counted against the cluster's limit of `retries` since its last checkpoint.
     pub retries: u32,
     /// How many replays have begun, including those that used up no retry.
     pub recoveries: u32,
+    /// Whether the leader has ended its last attempt to give the nodes to another run.
+    pub has_made_way: bool,
     /// Why the most recent failed attempt failed.
     pub last_fault: Option<String>,
-    /// The warning that the run's model time has stood still, if there has been one.
+    /// The latest warning, such as that the run's model time has stood still.
     pub warning: Option<String>,
+    /// How many pieces its submission has.
+    pub submission_pieces: u64,
+    /// The leaders that have stored its output, in order.
+    pub writers: Vec<Writer>,
+    /// Its last checkpoint and the one before, until it ends.
+    pub checkpoints: Vec<StoredCheckpoint>,
     /// How many pieces of output are stored. Any piece beyond these is left from a failed write.
     pub output_pieces: u64,
     /// A hash of those pieces, in order. Records from older versions have none.
     pub output_hash: Option<u64>,
-    /// The space that its submission and output take in etcd.
+    /// The space that its submission and output take.
     pub bytes: u64,
     /// The count and hash of the output stored so far, which a replay must reproduce.
     pub mark: Mark,
@@ -245,11 +281,77 @@ impl Run {
 
     /// The fewest nodes on which the next attempt may start. A replay makes do with the nodes that are left.
     pub(crate) fn fewest_nodes(&self) -> usize {
-        if self.attempt.is_some() { 1 } else { self.nodes as usize }
+        let is_replay = self.attempt.is_some() && !self.has_made_way;
+        if is_replay || self.replications.is_some() { 1 } else { self.nodes as usize }
+    }
+
+    /// Whether its whole submission is in the bucket. That of a run in format 1 is in etcd, until a leader moves it.
+    pub(crate) fn is_in_bucket(&self) -> bool {
+        self.format >= 2 && self.state != State::Uploading
+    }
+
+    /// How much of it is done, from 0 to 1, if that is known.
+    pub fn share_done(&self) -> Option<f64> {
+        // A run ends at its stop time or its limit of iterations, whichever it has come closer to.
+        let shares = [
+            (self.state == State::Done).then_some(1.0),
+            self.replications.map(|runs| runs.done as f64 / runs.needed as f64),
+            self.stop_time.map(|stop| self.progress.time / stop),
+            self.iterations.map(|limit| self.progress.iterations as f64 / limit as f64),
+        ];
+        shares
+            .into_iter()
+            .flatten()
+            .filter(|share| share.is_finite())
+            .reduce(f64::max)
+            .map(|share| share.min(1.0))
+    }
+
+    /// The wall time from its start to its end, or to `date`.
+    pub fn duration(&self, date: u64) -> Option<Duration> {
+        Some(Duration::from_millis(self.ended.unwrap_or(date).saturating_sub(self.started?)))
+    }
+
+    /// Its limit of wall time, if it has reached that by `date`.
+    pub(crate) fn exceeded_limit(&self, config: &Config, date: u64) -> Option<Duration> {
+        self.wall_limit.or(config.wall_limit).filter(|&limit| self.duration(date) >= Some(limit))
     }
 }
 
-/// One try at a run, from time 0 until the run ends or a fault stops it.
+/// How far a sweep has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Replications {
+    /// How many of its runs are made.
+    pub done: u64,
+    /// How many it is known to need.
+    pub needed: u64,
+}
+
+/// A leader that has stored the pieces of a run's output from one of them on.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Writer {
+    /// The leader's term.
+    pub term: i64,
+    /// The number of that piece.
+    pub first_piece: u64,
+}
+
+/// A checkpoint in the bucket.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct StoredCheckpoint {
+    /// The name of its folder. A later checkpoint's name sorts after it.
+    pub name: String,
+    /// How many pieces it has.
+    pub pieces: u64,
+    /// Their size.
+    pub bytes: u64,
+    /// Its model time.
+    pub time: f64,
+    /// The date at which it was stored.
+    pub date: u64,
+}
+
+/// One try at a run, from its last checkpoint until the run ends or a fault stops it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Attempt {
     /// Tells this attempt's messages from those of all others.
@@ -258,6 +360,17 @@ pub struct Attempt {
     pub leader: MemberId,
     /// The members that run its actors. A member's position here is its node number in the run.
     pub nodes: Vec<MemberId>,
+    /// For a sweep: how many slots it takes on each of those.
+    #[serde(default)]
+    pub slots: Vec<u32>,
+}
+
+impl Attempt {
+    /// How many slots it takes on a node.
+    pub fn slots_on(&self, node: MemberId) -> u32 {
+        let position = self.nodes.iter().position(|&own| own == node);
+        position.map_or(0, |position| self.slots.get(position).copied().unwrap_or(1))
+    }
 }
 
 /// All that a director needs to load a run's model. It is stored as gzipped JSON, in pieces.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::sync::watch;
 
+use super::bucket::Bucket;
 use super::etcd::Etcd;
 use super::transaction::{CommitResult, Transaction};
 use super::view::View;
@@ -15,18 +16,19 @@ use crate::config::Config;
 /// How long to wait before a failed call to etcd is tried again.
 pub(crate) const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(200);
 
-/// A process's access to the cluster's state: reads come from the view, and writes go to etcd.
+/// A process's access to the cluster's state: reads come from the view, and writes go to etcd and the bucket.
 pub struct Store<E> {
     pub(crate) config: Rc<Config>,
     pub(crate) etcd: E,
+    pub(crate) bucket: Box<dyn Bucket>,
     pub(crate) view: watch::Sender<View>,
 }
 
 impl<E: Etcd> Store<E> {
     /// Makes a store with an empty view. The client or member that takes the store fills the view.
-    pub fn new(config: Rc<Config>, etcd: E) -> Self {
+    pub fn new(config: Rc<Config>, etcd: E, bucket: Box<dyn Bucket>) -> Self {
         let view = View { etcd_error: Some("etcd has not answered yet".to_owned()), ..View::default() };
-        Self { config, etcd, view: watch::Sender::new(view) }
+        Self { config, etcd, bucket, view: watch::Sender::new(view) }
     }
 
     /// Tries a transaction once, within the cluster's timeout.

@@ -63,7 +63,7 @@ impl std::fmt::Display for Refusal {
         out.write_str(match self {
             Self::Full => {
                 "the store is full: etcd has reached its quota; free space with `tryst delete ID`, \
-                 then compact etcd, defragment it and disarm its alarm, as docs/cluster.md shows"
+                 then compact etcd, defragment it and disarm its alarm, as docs/storage.md shows"
             }
             Self::Denied => "permission denied",
         })

@@ -1,11 +1,9 @@
-//! Moves a run's pieces to and from etcd, over a link of any speed.
+//! Moves a run's pieces to and from the storage, over a link of any speed.
 
-use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::Result;
 
-use super::keys;
 use crate::clock::Clock;
 
 /// The most pieces to ask for in one call.
@@ -44,24 +42,5 @@ impl TransferLimits {
             self.pieces = (2 * self.pieces).min(MOST_PIECES);
         }
         result
-    }
-}
-
-/// Reads all the pieces of a run's submission, and joins them.
-///
-/// `read` returns the first values in a range of keys, and decides how to retry: a client gives up in the
-/// end, while the leader never does.
-pub async fn read_submission<E>(
-    run: u64,
-    mut read: impl AsyncFnMut(Range<String>) -> Result<Vec<Vec<u8>>, E>,
-) -> Result<Vec<u8>, E> {
-    let mut pieces = Vec::new();
-    loop {
-        let unread = keys::submission(run, pieces.len() as u64)..keys::submission(run, u64::MAX);
-        let more = read(unread).await?;
-        if more.is_empty() {
-            return Ok(pieces.concat());
-        }
-        pieces.extend(more);
     }
 }

@@ -9,7 +9,7 @@ use prometheus::{CounterVec, GaugeVec, Opts, Registry, TextEncoder};
 use crate::meters::{Buckets, Readings};
 
 /// Each metric's name after `tryst_`, its labels, and its help. Those that end in `_total` are counters.
-const CATALOGUE: [(&str, &[&str], &str); 24] = [
+const CATALOGUE: [(&str, &[&str], &str); 28] = [
     ("run_active", &["slot"], "1 while a run is under way in this slot."),
     ("run_id", &["slot"], "The slot's run, or its last."),
     ("run_model_time", &["slot"], "The run's model time."),
@@ -29,6 +29,10 @@ const CATALOGUE: [(&str, &[&str], &str); 24] = [
     ("runs", &["state"], "The runs on record, as the leader sees them."),
     ("runs_stuck", &[], "Queued runs that lack ready nodes, or room in the store."),
     ("store_full", &["limit"], "1 while this limit of the store keeps new runs out."),
+    ("storage_up", &[], "1 while this coordinator can use the cluster's storage."),
+    ("storage_bytes", &["kind"], "The size of the runs' results and checkpoints."),
+    ("checkpoints_total", &[], "Checkpoints stored."),
+    ("runs_unsaved", &[], "Running runs whose checkpoint is long overdue."),
     ("nodes", &["state"], "The registered nodes, as the leader sees them."),
     ("nodes_lost_total", &[], "Nodes that stopped being ready without draining."),
     ("leader", &[], "1 on the coordinator that leads."),

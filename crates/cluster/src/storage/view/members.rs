@@ -2,7 +2,8 @@
 //!
 //! One member *hears* another while the other's probes reach it. Two are *in touch* if each hears the other.
 
-use tryst_runtime::seal::{Key, MemberId};
+use tryst_runtime::key::Key;
+use tryst_runtime::tunnel::MemberId;
 
 use super::View;
 use crate::config::Role;
@@ -118,5 +119,10 @@ impl View {
             }
         }
         best
+    }
+
+    /// Whether a member of the same name and role is registered, as after a restart.
+    pub fn is_back(&self, gone: &Member) -> bool {
+        self.with_role(gone.role).any(|member| member.name == gone.name)
     }
 }

@@ -10,10 +10,10 @@ mod runs;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use tryst_runtime::seal::MemberId;
+use tryst_runtime::tunnel::MemberId;
 
 use crate::storage::keys::LIVE;
-use crate::storage::records::{FORMAT, Member, Run};
+use crate::storage::records::{FORMAT, LostMember, Member, Run};
 
 /// How many members that have gone are remembered, so that messages can still name them.
 const REMEMBERED_DEPARTURES: usize = 1024;
@@ -46,6 +46,14 @@ pub struct View {
     pub cancelled: BTreeSet<u64>,
     /// The runs whose whole result has reached a user.
     pub fetched: BTreeSet<u64>,
+    /// The runs that must not be pruned.
+    pub kept: BTreeSet<u64>,
+    /// The members that have gone without being told to, in the last day.
+    pub lost: BTreeMap<MemberId, LostMember>,
+    /// The number in the name of the cluster's folder in its storage.
+    pub(crate) storage_id: Option<u64>,
+    /// Where a leader has found the storage.
+    pub(crate) storage_place: Option<String>,
     /// A run's number and a reader's number, for each client that is reading a run.
     pub(crate) readers: BTreeSet<(u64, u64)>,
     /// The last records of members that have gone, the latest first.
@@ -78,6 +86,14 @@ pub enum Update {
     Cancel(u64, bool),
     /// The note that a run has been fetched.
     Fetched(u64, bool),
+    /// The request to keep a run.
+    Kept(u64, bool),
+    /// The record of a member that was lost.
+    Lost(MemberId, Option<Box<LostMember>>),
+    /// The id of the storage.
+    StorageId(Option<u64>),
+    /// The place of the storage.
+    StoragePlace(Option<String>),
     /// A reader's key, by the run's number and the reader's.
     Reader((u64, u64), bool),
     /// A key that this version does not know, and ignores.
@@ -107,6 +123,14 @@ impl Update {
             ("runs", None) => Self::Run(id, None),
             ("cancel", _) => Self::Cancel(id, entry.is_some()),
             ("fetched", _) => Self::Fetched(id, entry.is_some()),
+            ("kept", _) => Self::Kept(id, entry.is_some()),
+            ("lost", _) => Self::Lost(id, entry.and_then(|entry| serde_json::from_slice(entry.value).ok())),
+            ("storage-id", _) => {
+                Self::StorageId(entry.and_then(|entry| serde_json::from_slice(entry.value).ok()))
+            }
+            ("storage-place", _) => {
+                Self::StoragePlace(entry.map(|entry| String::from_utf8_lossy(entry.value).into()))
+            }
             ("readers", _) => Self::Reader((id, number()), entry.is_some()),
             _ => Self::Unknown,
         }
@@ -155,6 +179,12 @@ impl View {
             Update::Fetched(id, false) => drop(self.fetched.remove(&id)),
             Update::Reader(reader, true) => drop(self.readers.insert(reader)),
             Update::Reader(reader, false) => drop(self.readers.remove(&reader)),
+            Update::Kept(id, true) => drop(self.kept.insert(id)),
+            Update::Kept(id, false) => drop(self.kept.remove(&id)),
+            Update::Lost(id, Some(lost)) => drop(self.lost.insert(id, *lost)),
+            Update::Lost(id, None) => drop(self.lost.remove(&id)),
+            Update::StorageId(id) => self.storage_id = id,
+            Update::StoragePlace(place) => self.storage_place = place,
             Update::Unknown => {}
         }
     }

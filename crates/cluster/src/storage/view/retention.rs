@@ -1,7 +1,7 @@
-//! Which ended runs must stay in etcd, and when they fill it.
+//! Which ended runs must stay, and when they fill the store.
 //!
-//! A result is *protected* until somebody has fetched it, and while anybody reads it. The leader prunes only
-//! the others, and starts no new run while protected results fill the store.
+//! A result is *protected* until somebody has fetched it, while anybody reads it, and while it is kept. The leader
+//! prunes only the others, and starts no new run while protected results fill the store.
 
 use std::cmp::Reverse;
 
@@ -16,7 +16,7 @@ const MOST_PROTECTED: usize = 10_000;
 impl View {
     fn is_protected(&self, run: &Run) -> bool {
         let is_being_read = self.readers.range((run.id, 0)..=(run.id, u64::MAX)).next().is_some();
-        is_being_read || !self.fetched.contains(&run.id)
+        is_being_read || self.kept.contains(&run.id) || !self.fetched.contains(&run.id)
     }
 
     fn ended_runs(&self) -> impl Iterator<Item = &Run> {
@@ -41,14 +41,23 @@ impl View {
             return None;
         };
         Some(format!(
-            "the store is full: results that nobody has fetched {limit}; \
+            "the store is full: results that are kept or that nobody has fetched {limit}; \
              `tryst runs` lists them, and `tryst results ID` or `tryst delete ID` makes room"
         ))
     }
 
-    /// Why the store can take no new run, if it cannot: etcd is at its quota, or results fill it.
+    /// Why the leader cannot use the storage, if it cannot.
+    pub fn storage_problem(&self) -> Option<String> {
+        self.leading()?.storage_problem.clone()
+    }
+
+    /// Why the store can take no new run, if it cannot: etcd is at its quota, the storage fails, or results fill it.
     pub fn why_full(&self) -> Option<String> {
-        if self.is_over_quota { Some(Refusal::Full.to_string()) } else { self.why_results_fill_store() }
+        if self.is_over_quota {
+            Some(Refusal::Full.to_string())
+        } else {
+            self.storage_problem().or_else(|| self.why_results_fill_store())
+        }
     }
 
     /// The fetched runs that exceed the limits. A sweep has its results in its own folder, so its runs go

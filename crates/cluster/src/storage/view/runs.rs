@@ -2,8 +2,8 @@
 
 use tryst_common::wire::Address;
 use tryst_runtime::child::Fault;
-use tryst_runtime::seal::MemberId;
 use tryst_runtime::sockets::Routes;
+use tryst_runtime::tunnel::MemberId;
 
 use super::View;
 use crate::config::Config;
@@ -66,6 +66,9 @@ impl View {
 
     /// What an unfinished run waits for, as the words that follow "waits for". `None` if nothing holds it up.
     pub fn why_waiting(&self, run: &Run) -> Option<String> {
+        if let Some(problem) = self.storage_problem() {
+            return Some(problem);
+        }
         let is_new = run.state == State::Queued && run.attempt.is_none();
         if (is_new || self.is_over_quota)
             && let Some(lack) = self.why_full()

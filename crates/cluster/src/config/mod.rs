@@ -1,21 +1,28 @@
 //! Reads a cluster's TOML file, and the environment variables that override it. No error message shows a
 //! secret.
 
-use std::net::{SocketAddr, ToSocketAddrs};
-use std::ops::RangeInclusive;
+mod items;
+mod services;
+
+use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
 
-use etcd_client::{Certificate, ConnectOptions, Identity, TlsOptions};
+use etcd_client::ConnectOptions;
 use serde::{Deserialize, Serialize};
 use tracing::Level;
 use tryst_common::mistake::Location;
 use tryst_common::model::is_name;
-use tryst_formats::document::{Data, Item};
+use tryst_formats::document::Item;
 use tryst_formats::source::{Loaded, Source};
+use tryst_runtime::checkpoint;
+use tryst_runtime::key::Key;
 use tryst_runtime::model::{SCRIPT_MEMORY, mebibytes};
 use tryst_runtime::replay::RETRIES;
-use tryst_runtime::seal::Key;
+
+use self::items::{number, secret, section, socket_address, variable};
+pub use self::services::{S3, Storage};
+use self::services::{read_etcd, read_storage};
 
 /// The fewest characters of a shared key.
 const SHORTEST_KEY: usize = 32;
@@ -36,7 +43,7 @@ pub enum Role {
 pub struct Config {
     /// The cluster's name, which is part of each of its keys in etcd.
     pub name: String,
-    /// Signs submissions and frames. If no secret is configured, it is derived from an empty one.
+    /// Signs submissions and checkpoints, and encrypts traffic. If none is configured, it is the user's own.
     pub key: Key,
     /// How long a member may be silent before it counts as lost.
     pub timeout: Duration,
@@ -48,13 +55,19 @@ pub struct Config {
     pub etcd: ConnectOptions,
     /// From `[coordinator]` or `[node]`, according to the role that the config was read for.
     pub addresses: Addresses,
-    /// How many faults one run outlives.
+    /// Where models, output and checkpoints go.
+    pub storage: Storage,
+    /// How many faults one run outlives between two checkpoints.
     pub retries: u32,
+    /// The time between two checkpoints of a run that names none.
+    pub checkpoint_every: Duration,
+    /// The limit of wall time for a run that names none.
+    pub wall_limit: Option<Duration>,
     /// How many fetched runs the leader keeps.
     pub keep_runs: usize,
-    /// How much space all ended runs may take in etcd.
+    /// How much space all ended runs may take in storage.
     pub keep_bytes: u64,
-    /// How many bytes one run may take in etcd.
+    /// How many bytes one run may take in storage.
     pub largest_run: u64,
     /// How many runs a node serves at once.
     pub slots: u32,
@@ -79,63 +92,6 @@ pub struct Addresses {
     pub metrics: SocketAddr,
 }
 
-/// A table's items, each replaced by the variable `TRYST_TABLE_KEY` if that is set.
-fn section<const N: usize>(table: Option<&Item>, name: &str, keys: [&str; N]) -> Loaded<[Option<Item>; N]> {
-    let items = table.map_or(Ok([None; N]), |table| table.fields(&format!("[{name}]"), keys))?;
-    Ok(std::array::from_fn(|n| variable(name, keys[n]).or_else(|| items[n].cloned())))
-}
-
-/// The variable `TRYST_TABLE_KEY` as an item, unless it is unset or empty.
-fn variable(table: &str, key: &str) -> Option<Item> {
-    let name = format!("TRYST_{table}_{key}").to_uppercase();
-    let text = std::env::var(&name).ok().filter(|text| !text.is_empty())?;
-    Some(Item {
-        key: key.to_owned(),
-        at: Location { file: name.into(), line: 0 },
-        data: Data::Plain(text.into()),
-    })
-}
-
-fn number(item: Option<Item>, default: u32, range: RangeInclusive<u32>) -> Loaded<u32> {
-    let Some(item) = item else { return Ok(default) };
-    let given = item.plain().and_then(|value| value.as_int().or_else(|| value.as_str()?.trim().parse().ok()));
-    let fitting = given.and_then(|given| given.try_into().ok()).filter(|given| range.contains(given));
-    fitting.ok_or_else(|| item.expected(&format!("a whole number from {} to {}", range.start(), range.end())))
-}
-
-fn socket_address(item: Option<&Item>) -> Loaded<SocketAddr> {
-    let Some(item) = item else { return Ok(([127, 0, 0, 1], 0).into()) };
-    let found = item.text()?.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
-    found.ok_or_else(|| item.expected("an address and a port, such as \"127.0.0.1:7400\""))
-}
-
-/// Reads the file that `item` names. An error leaves the path out, in case the user wrote the secret itself
-/// there.
-fn read_named_file(folder: &Path, item: &Item) -> Loaded<String> {
-    let path = item
-        .plain()
-        .and_then(|value| value.as_str())
-        .ok_or_else(|| item.mistake(format!("`{}` must be a path", item.key)))?;
-    let read = Source::read(folder, path, &item.at).map(|file| file.text);
-    read.map_err(|_| {
-        item.mistake(format!(
-            "`{}` must be the path of a text file that can be read, from the config's folder",
-            item.key
-        ))
-    })
-}
-
-/// A secret, and the item to blame if it is wrong. It comes from the variable `direct` or else from `file`,
-/// and never from the config's own text.
-fn secret(folder: &Path, direct: Option<Item>, file: Option<Item>) -> Loaded<Option<(String, Item)>> {
-    let text = match (&direct, &file) {
-        (Some(item), _) => item.text()?.to_owned(),
-        (_, Some(item)) => read_named_file(folder, item)?,
-        _ => return Ok(None),
-    };
-    Ok(direct.or(file).map(|item| (text.trim().to_owned(), item)))
-}
-
 impl Config {
     /// The time limit for a call that must leave time to try another endpoint before a lease expires.
     pub(crate) fn short_timeout(&self) -> Duration {
@@ -152,12 +108,32 @@ impl Config {
             mistake.message.truncate(mistake.message.find(" in `").unwrap_or(usize::MAX));
             mistake
         })?;
-        let [cluster, etcd, coordinator, node, log] =
-            root.fields("a cluster's config", ["cluster", "etcd", "coordinator", "node", "log"])?;
-        let keys =
-            ["name", "key_file", "timeout", "drain", "retries", "keep_runs", "keep_size", "largest_run"];
-        let [name, key_file, timeout, drain, retries, keep_runs, keep_size, largest_run] =
-            section(cluster, "cluster", keys)?;
+        let [cluster, etcd, storage, coordinator, node, log] =
+            root.fields("a cluster's config", ["cluster", "etcd", "storage", "coordinator", "node", "log"])?;
+        let keys = [
+            "name",
+            "key_file",
+            "timeout",
+            "drain",
+            "retries",
+            "keep_runs",
+            "keep_size",
+            "largest_run",
+            "checkpoint_every",
+            "wall_limit",
+        ];
+        let [
+            name,
+            key_file,
+            timeout,
+            drain,
+            retries,
+            keep_runs,
+            keep_size,
+            largest_run,
+            checkpoint_every,
+            wall_limit,
+        ] = section(cluster, "cluster", keys)?;
         let coordinator = section(coordinator, "coordinator", ["name", "bind", "advertise", "metrics"])?;
         let [node @ .., slots, script_memory] =
             section(node, "node", ["name", "bind", "advertise", "metrics", "slots", "script_memory"])?;
@@ -183,10 +159,23 @@ impl Config {
         let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
         let levels =
             [("error", Level::ERROR), ("warn", Level::WARN), ("info", Level::INFO), ("debug", Level::DEBUG)];
+        let addresses = read_addresses(own, key.is_some())?;
+        let storage = read_storage(folder, storage)?.unwrap_or_default();
+        let key = match key {
+            Some((secret, _)) => Key::derive(secret.as_bytes()),
+            None => Key::of_user()
+                .map_err(|error| root.mistake(format!("{error:#}; set `key_file` in [cluster]")))?,
+        };
+        let seconds = |item, default| {
+            number(item, default, 1..=u32::MAX).map(|seconds| Duration::from_secs(seconds.into()))
+        };
         Ok(Self {
             name,
-            addresses: read_addresses(own, key.is_some())?,
-            key: Key::derive(key.map(|(key, _)| key).unwrap_or_default().as_bytes()),
+            addresses,
+            key,
+            storage,
+            checkpoint_every: seconds(checkpoint_every, checkpoint::INTERVAL.as_secs() as u32)?,
+            wall_limit: wall_limit.map(|item| seconds(Some(item), 0)).transpose()?,
             // etcd grants no lease shorter than 2 seconds.
             timeout: Duration::from_secs(number(timeout, 10, 2..=3600)?.into()),
             drain: Duration::from_secs(number(drain, 20, 0..=86_400)?.into()),
@@ -194,8 +183,8 @@ impl Config {
             etcd,
             retries: number(retries, RETRIES, 0..=1000)?,
             keep_runs: number(keep_runs, 200, 1..=10_000)? as usize,
-            keep_bytes: mebibytes(number(keep_size, 1024, 1..=1 << 20)?) as u64,
-            largest_run: mebibytes(number(largest_run, 256, 1..=1 << 20)?) as u64,
+            keep_bytes: mebibytes(number(keep_size, 16 << 10, 1..=u32::MAX)?) as u64,
+            largest_run: mebibytes(number(largest_run, 100 << 10, 1..=u32::MAX)?) as u64,
             slots: number(slots, cores, 1..=1024)?,
             script_memory: mebibytes(number(script_memory, SCRIPT_MEMORY, 1..=u32::MAX)?),
             log_level: level.map_or(Ok(Level::INFO), |item| item.word(&levels))?,
@@ -241,51 +230,4 @@ fn read_addresses([name, bind, advertise, metrics]: [Option<Item>; 4], has_key: 
         }
         _ => Ok(addresses),
     }
-}
-
-/// Reads `[etcd]`, and returns the endpoints and the options to connect with.
-fn read_etcd(folder: &Path, table: Option<&Item>) -> Loaded<(Vec<String>, ConnectOptions)> {
-    let keys = ["endpoints", "user", "password_file", "ca_file", "cert_file", "key_file"];
-    let [endpoints, user, password_file, ca, cert, key] = section(table, "etcd", keys)?;
-    let mut options = ConnectOptions::new().with_require_leader(true);
-    match (user, secret(folder, variable("etcd", "password"), password_file)?) {
-        (Some(user), Some((password, _))) => options = options.with_user(user.text()?, password),
-        (Some(item), _) | (_, Some((_, item))) => {
-            return Err(
-                item.mistake("`user` goes with a password, from `password_file` or TRYST_ETCD_PASSWORD")
-            );
-        }
-        _ => {}
-    }
-    let tls = ca.as_ref().map(|ca| read_named_file(folder, ca)).transpose()?;
-    let tls = tls.map(|pem| TlsOptions::new().ca_certificate(Certificate::from_pem(pem)));
-    match (tls, cert, key) {
-        (Some(tls), Some(cert), Some(key)) => {
-            options = options.with_tls(tls.identity(Identity::from_pem(
-                read_named_file(folder, &cert)?,
-                read_named_file(folder, &key)?,
-            )));
-        }
-        (_, Some(item), _) | (_, _, Some(item)) => {
-            return Err(item.mistake("`cert_file`, `key_file` and `ca_file` go together"));
-        }
-        (Some(tls), ..) => options = options.with_tls(tls),
-        _ => {}
-    }
-    let Some(item) = endpoints else { return Ok((vec!["127.0.0.1:2379".to_owned()], options)) };
-    let texts = if let Data::List(items) = &item.data {
-        items.iter().map(Item::text).collect::<Loaded<_>>()?
-    } else {
-        vec![item.text()?]
-    };
-    let endpoints: Vec<_> =
-        texts.iter().flat_map(|text| text.split([',', ' '])).filter(|text| !text.is_empty()).collect();
-    let scheme = if ca.is_some() { "https://" } else { "http://" };
-    let is_well_formed = |endpoint: &&str| {
-        matches!(split_port(endpoint.trim_start_matches(scheme).trim_end_matches('/')), Some((_, Some(_))))
-    };
-    if endpoints.is_empty() || !endpoints.iter().all(is_well_formed) {
-        return Err(item.mistake(format!("write each endpoint as \"{scheme}host:port\"; https goes with `ca_file`, and a password in `password_file`")));
-    }
-    Ok((endpoints.into_iter().map(str::to_owned).collect(), options))
 }
