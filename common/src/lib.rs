@@ -19,6 +19,7 @@
 pub mod can;
 pub mod choice;
 mod distribution;
+mod edit;
 pub mod encoding;
 pub mod hash;
 mod ids;

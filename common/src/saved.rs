@@ -8,12 +8,12 @@ use bincode::config::standard;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::edit::Edit;
 use crate::mapping::Name;
 use crate::model::ActorId;
 use crate::results::Tally;
 use crate::time::Ticks;
 use crate::totals::Total;
-use crate::wire::Edit;
 
 /// All that a run needs to go on. Only the build of tryst that made it can read its pieces.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

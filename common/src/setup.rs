@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::edit::Edit;
 use crate::model::{ActorId, ActorSettings, ActorSpec, ChannelId, ChannelSpec, Model, NodeId};
 use crate::results::End;
 use crate::rungs::Instant;
 use crate::saved::{SavedRun, SavedShare};
 use crate::time::Ticks;
-use crate::wire::Edit;
 
 /// What the director and the nodes of a run start from.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -63,8 +63,10 @@ impl Registry {
                 let is_saved = self.get(name).is_ok_and(|kind| kind.interface().saves_state);
                 (!is_saved).then(|| format!("the kind `{name}`"))
             }
-            Behaviour::Dataflow(_) => Some(format!("the dataflow composite `{}`", group.name)),
-            Behaviour::Script(_) | Behaviour::CspComposite(_) | Behaviour::Platform(_) => None,
+            Behaviour::Script(_)
+            | Behaviour::Dataflow(_)
+            | Behaviour::CspComposite(_)
+            | Behaviour::Platform(_) => None,
         }
     }
 }

@@ -13,7 +13,7 @@ from programs import MODELS, Programs
 
 
 def seconds(programs: Programs, folder: str, *words: object) -> float:
-    command = [programs.target.resolve() / "release/tryst", *map(str, words)]
+    command = [str(programs.target.resolve() / "release/tryst"), *map(str, words)]
     environment = {**os.environ, "XDG_STATE_HOME": folder}
     began = time.perf_counter()
     subprocess.run(command, cwd=folder, env=environment, capture_output=True, check=True)
@@ -51,7 +51,15 @@ def cluster(programs: Programs, folder: str) -> Iterator[None]:
             started.enter_context(process)
             started.callback(process.terminate)
         # It ends once both nodes are ready.
-        seconds(programs, folder, "run", MODELS.resolve() / "mm1.toml", "--set=n=1", "--cluster=c.toml", "--nodes=2")
+        seconds(
+            programs,
+            folder,
+            "run",
+            MODELS.resolve() / "mm1.toml",
+            "--set=n=1",
+            "--cluster=c.toml",
+            "--nodes=2",
+        )
         yield
 
 

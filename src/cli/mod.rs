@@ -64,7 +64,7 @@ pub fn main_with(kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> ExitCode
             with_model(&model, kinds, |model| results::graph(model.spec(), format, all))
         }
         Command::Diff { first, second } => results::diff(&first, &second),
-        Command::Sweep(args) => sweep::run(&args, kinds),
+        Command::Sweep(args) => sweep::run(&args, kinds, cluster::submit_sweep),
         Command::Explore { model: args, runs } => {
             with_model(&args, kinds, |model| explore::run(&args, &prepare(model), runs))
         }

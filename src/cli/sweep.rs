@@ -67,9 +67,10 @@ pub struct SweepArgs {
     pub job: JobArgs,
 }
 
-pub fn run(args: &SweepArgs, kinds: Kinds) -> Status {
+/// `submit` hands a sweep to the cluster that a config describes.
+pub fn run(args: &SweepArgs, kinds: Kinds, submit: fn(&Path, &SweepArgs, Sweep) -> Status) -> Status {
     let done = plan(args, kinds).and_then(|sweep| match &args.cluster {
-        Some(config) => Ok(super::cluster::submit_sweep(config, args, sweep)),
+        Some(config) => Ok(submit(config, args, sweep)),
         None => run_here(args, &sweep),
     });
     terminal::clear_progress();

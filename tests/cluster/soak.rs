@@ -7,8 +7,8 @@ use crate::rig::{Cluster, setting};
 use crate::usage::{Usage, children};
 
 const MEMBERS: [&str; 3] = ["c1", "n1", "n2"];
-/// The allocator takes memory from the system in steps.
-const SLACK_KIBIBYTES: u64 = 4096;
+/// The allocator takes memory from the system in steps, and the leader's calls to its folder start a few threads.
+const SLACK_KIBIBYTES: u64 = 8192;
 
 /// The first quarter is for warming up. Medians pass over a call that happens to be under way.
 fn assert_flat(name: &str, samples: &[Usage]) {

@@ -78,3 +78,13 @@ fn a_detached_sweep_meets_its_precision_through_the_loss_of_a_node_and_the_leade
     // No run was stored twice.
     assert_eq!(cluster.get("live/runs/1")["mark"]["count"], row["runs"]["done"]);
 }
+
+#[test]
+fn a_sweep_takes_up_a_node_that_joins() {
+    let mut cluster = Cluster::start("retries = 0", "c1");
+    cluster.join("n1", &[("NODE_SLOTS", "1")]);
+    cluster.tryst("sweep m.toml --set n=1000000000 --cluster c.toml --detach");
+    assert_eq!(cluster.await_run(1, "running")["nodes"], 1);
+    cluster.join("n2", &[("NODE_SLOTS", "1")]);
+    until("both nodes to be used", || (cluster.await_run(1, "running")["nodes"] == 2).then_some(()));
+}

@@ -213,12 +213,13 @@ fn the_state_of_another_user_is_loaded_only_under_trust() {
 }
 
 #[test]
-fn a_kind_that_is_not_saved_is_named_and_its_run_resumes_by_replay() {
-    let model = "[model]\nstop_time = 50\n[actors.a]\nkind = 'source'\nparams.period = 1\n[actors.b]\nkind = 'discard'";
-    let desk = Desk::new().with("m.toml", model.to_owned() + &wires("a.out b.in"));
-    assert_has(&desk.tryst("check m.toml").stderr, "a checkpoint cannot hold the kind `discard`");
-    let whole = desk.tryst("run m.toml --json --out whole");
-    assert_has(&desk.tryst("run m.toml --out out --pause-at 20").stderr, "resuming this run will replay it");
+fn a_run_that_cannot_be_saved_says_so_and_resumes_by_replay() {
+    let (desk, model) = (Desk::new(), shop() + " --schedule 0:0");
+    let whole = desk.tryst(&format!("run {model} --json --out whole"));
+    assert_has(
+        &desk.tryst(&format!("run {model} --out out --pause-at 20")).stderr,
+        "resuming this run will replay it",
+    );
     assert_resumes(&desk, "--nodes 2", &whole);
 }
 
@@ -326,4 +327,39 @@ fn branches_of_a_queue_agree_with_its_formula() {
     // In an M/M/1 queue at half load, a job stays twice its mean service.
     assert!((mean - 2.0).abs() < 0.1, "{mean}");
     assert_has(&desk.tryst("sweep cold.toml --warm-once").stderr, "needs a `warmup`");
+}
+
+#[test]
+fn the_kinds_of_ptolemy_are_saved_in_the_middle_of_their_firings() {
+    // Each stage waits for the slow one at the end, so checkpoints find it between its takes and its sends.
+    let stages = [
+        "kind = 'ramp'",
+        "kind = 'scale', params.factor = 3",
+        "kind = 'repeat'",
+        "kind = 'sleep', params.ms = 300",
+        "kind = 'down_sample', params = { factor = 3, phase = 1 }",
+        "kind = 'pre'",
+        "kind = 'sample_delay', params.initial = [7, 8]",
+        "kind = 'expression', params.expression = 'in + time + iteration'",
+        "kind = 'sequence_to_array', params.length = 3",
+        "kind = 'array_sort', params.ascending = false",
+        "kind = 'array_to_sequence'",
+        "kind = 'buffer', params.capacity = 3",
+        "kind = 'commutator'",
+        "kind = 'distributor'",
+        "kind = 'round'",
+        "kind = 'sleep', params.ms = 1000",
+        "kind = 'recorder'",
+    ];
+    let actors: String =
+        stages.iter().enumerate().map(|(n, stage)| format!("actors.s{n} = {{ {stage} }}\n")).collect();
+    let links: Vec<_> = (1..stages.len()).map(|n| format!("s{}.out s{n}.in", n - 1)).collect();
+    let others = "actors.u.kind = 'uniform'\nactors.j = { kind = 'uniform', params.java_seed = 1 }\nactors.sum.kind = 'add_subtract'
+        actors.q = { kind = 'sequence', params = { values = [1, 2, 3], then = 'repeat' } }\n";
+    let more = ",u.out sum.plus,j.out sum.minus,q.out sum.plus,sum.out s12.in";
+    assert_is_saved(
+        &Loader::text(format!("model.stop_time = 60\n{actors}{others}{}", wires(&(links.join(",") + more))))
+            .load()
+            .unwrap(),
+    );
 }

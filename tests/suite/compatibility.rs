@@ -91,3 +91,19 @@ fn every_file_in_format_1_is_known_as_trysts_own_and_replaced() {
     assert!(desk.read("sweep/runs.jsonl").starts_with(&journal));
     assert_has(&desk.read("sweep/table.csv"), "cpu.utilisation");
 }
+
+/// Another build wrote its state, so the run is replayed up to there.
+#[test]
+fn a_checkpoint_in_format_1_is_resumed_and_a_later_one_is_refused() {
+    let desk = stored();
+    let whole = desk.tryst("run paused.toml --json --out whole");
+    std::fs::remove_file(desk.path("paused.toml")).unwrap();
+    let resumed = desk.tryst("resume paused --json --trust");
+    assert_has(&resumed.stderr, "another build of tryst wrote it");
+    assert_eq!(
+        (resumed.result(), desk.read("paused/records.jsonl")),
+        (whole.result(), desk.read("whole/records.jsonl"))
+    );
+    let later = Desk::new().with("out/checkpoint", format!("tryst checkpoint 99\n{}", " ".repeat(100)));
+    assert_has(&later.tryst("resume out").stderr, "of a later tryst");
+}

@@ -194,8 +194,8 @@ fn every_source_path_that_is_named_exists() {
 
 #[test]
 fn a_binary_with_its_own_kind_runs_it_on_workers() {
-    let [alone, shared] = ["", "--nodes 3 --placement round-robin"].map(|flags| {
-        let line = format!("run --quiet --example own_kinds -- run examples/own_kinds.toml {flags}");
+    let [alone, shared, checked] = ["run", "run --nodes 3 --placement round-robin", "check"].map(|command| {
+        let line = format!("run --quiet --example own_kinds -- {command} examples/own_kinds.toml");
         let mut cargo = Command::new(env!("CARGO"));
         // Build scripts watch these, and would run again.
         let is_for_tests = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
@@ -206,4 +206,5 @@ fn a_binary_with_its_own_kind_runs_it_on_workers() {
     });
     assert_has(&alone.stdout, "[3] batches: batches = [1,2]\n[10] batches: batches = [3,4,5]\n");
     assert_eq!(alone.stdout, shared.stdout);
+    assert_has(&checked.stderr, "a checkpoint cannot hold the kind `");
 }

@@ -8,7 +8,7 @@ use tryst_common::results::End;
 use tryst_common::saved::SavedRun;
 use tryst_common::time::Ticks;
 
-use crate::replay::Mark;
+use crate::mark::Mark;
 
 /// The wall time between two checkpoints, unless the user says otherwise.
 pub const INTERVAL: Duration = Duration::from_secs(180);

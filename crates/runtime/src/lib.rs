@@ -39,6 +39,7 @@ mod clock;
 mod crew;
 pub mod director_loop;
 mod mailbox;
+mod mark;
 pub mod meters;
 pub mod model;
 pub mod replay;

@@ -11,7 +11,7 @@ use tryst_common::value::Value;
 use crate::kernel::{Kernel, Pid};
 
 /// A value that a firing has taken.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Input {
     pub port: Arc<str>,
     pub value: Value,

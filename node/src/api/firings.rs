@@ -3,10 +3,12 @@
 //! Every firing actor goes through [`Firings`]. Some call its steps themselves, and for a
 //! [`Fire`](super::Fire) a loop calls them.
 
+use std::borrow::BorrowMut;
 use std::mem::{replace, take};
 use std::sync::Arc;
 
 use anyhow::Result;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tryst_common::mapping::{FIRE_BEGIN, FIRE_END, Matching};
 use tryst_common::model::PROCESS;
@@ -15,6 +17,7 @@ use tryst_common::wire::Notification;
 
 use super::actor::Actor;
 use super::exchange::{Exchange, Input};
+use super::rounds::Log;
 use super::saving::Unsaved;
 use crate::kernel::{Kernel, Port, Proposal};
 
@@ -55,7 +58,9 @@ pub struct Firings {
     no_inputs: Value,
     /// The inputs that [`Self::take_every_input`] waits for.
     pub(super) awaited: Awaited,
-    _unsaved: Option<Unsaved>,
+    unsaved: Option<Unsaved>,
+    /// The steps of the present round, within [`Self::repeat`].
+    log: Option<Box<Log>>,
 }
 
 /// Inputs that a firing waits for, each with its name.
@@ -72,9 +77,9 @@ pub(super) enum Awaited {
 }
 
 impl Firings {
-    /// Prepares for an actor's first firing. No checkpoint is taken while it exists.
+    /// Prepares for an actor's first firing. No checkpoint is taken while it exists, except within [`Self::repeat`].
     pub fn new(actor: Actor) -> Self {
-        Self { _unsaved: Some(actor.unsaved()), ..Self::saved_by_caller(actor) }
+        Self { unsaved: Some(actor.unsaved()), ..Self::saved_by_caller(actor) }
     }
 
     pub(super) fn saved_by_caller(actor: Actor) -> Self {
@@ -91,9 +96,74 @@ impl Firings {
             has_operated: true,
             no_inputs: Table::default().into(),
             awaited: Awaited::Nothing,
-            _unsaved: None,
+            unsaved: None,
+            log: None,
             actor,
         }
+    }
+
+    /// As [`Actor::repeat`], for firings or something that holds them. The methods here log their own steps, and all else
+    /// goes through [`Self::step`].
+    pub async fn repeat<F: BorrowMut<Self>, S: Clone + Serialize + DeserializeOwned>(
+        holder: &mut F,
+        state: S,
+        mut round: impl AsyncFnMut(&mut F, &mut S) -> Result<bool>,
+    ) -> Result<()> {
+        let own = holder.borrow_mut();
+        let first = (state, own.has_proposed, own.has_operated, take(&mut own.exchange.inputs));
+        let (mut at_start, mut log): (_, Box<Log>) = own.actor.restored()?.unwrap_or((first, Box::default()));
+        own.unsaved = None;
+        loop {
+            let own = holder.borrow_mut();
+            let mut state;
+            (state, own.has_proposed, own.has_operated, own.exchange.inputs) = at_start.clone();
+            log.rewind();
+            own.log = Some(log);
+            let goes_on = round(holder, &mut state).await;
+            let own = holder.borrow_mut();
+            log = own.log.take().unwrap_or_default();
+            match goes_on {
+                Ok(true) => {
+                    at_start = (state, own.has_proposed, own.has_operated, take(&mut own.exchange.inputs));
+                    log.clear();
+                }
+                Ok(false) => {
+                    own.unsaved = Some(own.actor.unsaved());
+                    return Ok(());
+                }
+                Err(error) => own.actor.save(error, &(&at_start, &log))?,
+            }
+        }
+    }
+
+    /// Does one of the actor's other operations, as a [`Log::step`] if this is within [`Self::repeat`].
+    pub async fn step<T: Serialize + DeserializeOwned>(
+        &mut self,
+        work: impl AsyncFnOnce(&mut Actor) -> Result<T>,
+    ) -> Result<T> {
+        match &mut self.log {
+            Some(log) => log.step(work(&mut self.actor)).await,
+            None => work(&mut self.actor).await,
+        }
+    }
+
+    async fn step_to_begin(&mut self) -> Result<()> {
+        if !self.proposes_begin {
+            return Ok(());
+        }
+        let Some(mut log) = self.log.take() else { return self.propose_begin(Value::Nil).await.map(drop) };
+        let begun = log.step(async { self.propose_begin(Value::Nil).await.map(drop) }).await;
+        self.log = Some(log);
+        begun
+    }
+
+    async fn step_to_end(&mut self) -> Result<()> {
+        for (event, is_proposed) in [(PROCESS, self.proposes_process), (FIRE_END, self.proposes_end)] {
+            if is_proposed {
+                self.step(async |actor| actor.wait_for_event(event).await.map(drop)).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Whether each firing also proposes `PROCESS` just before its end, as some of Ptolemy II's directors do.
@@ -133,7 +203,7 @@ impl Firings {
     /// Begins the firing, once its inputs are taken. If it is mapped, this waits for its processor.
     pub async fn begin(&mut self) -> Result<()> {
         if !self.has_proposed {
-            self.propose_begin(Value::Nil).await?;
+            self.step_to_begin().await?;
             self.exchange.inputs.clear();
         }
         Ok(())
@@ -143,10 +213,10 @@ impl Firings {
     pub async fn end(&mut self) -> Result<()> {
         // A run can be interrupted only at an operation, so each firing needs one.
         if !take(&mut self.has_operated) && !self.proposes_any() {
-            self.actor.delay(0.0).await?;
+            self.step(async |actor| actor.delay(0.0).await).await?;
         }
         if !take(&mut self.has_proposed) {
-            self.propose_end().await?;
+            self.step_to_end().await?;
         }
         Ok(())
     }
@@ -163,7 +233,7 @@ impl Firings {
             return Ok(());
         }
         self.has_operated = true;
-        self.actor.send(port, value).await
+        self.step(async |actor| actor.send(port, value).await).await
     }
 
     /// Whether the actor has no channel and proposes no event. Firing for ever would then only keep the run
@@ -182,14 +252,18 @@ impl Firings {
 
     async fn take_input(&mut self, name: &str, channel: Option<usize>) -> Result<Value> {
         if self.events_come_first && !replace(&mut self.has_proposed, true) {
-            self.propose_begin(Value::Nil).await?;
-            self.propose_end().await?;
+            self.step_to_begin().await?;
+            self.step_to_end().await?;
         }
         let port = self.actor.port(name)?;
         let port = channel.map_or(port, |channel| port.channel(channel));
         self.has_operated = true;
-        self.actor.idle();
-        let (value, channel) = self.actor.recv_numbered(port).await?;
+        let (value, channel) = self
+            .step(async |actor| {
+                actor.idle();
+                actor.recv_numbered(port).await
+            })
+            .await?;
         if self.proposes_begin && !self.events_come_first {
             self.exchange.inputs.retain(|earlier| *earlier.port != *name);
             self.exchange.inputs.push(Input { port: name.into(), value: value.clone(), channel });

@@ -57,8 +57,7 @@ fn check_across_nodes(model: &Model, alone: &Run, seed: u64) {
     check_without_events(model, alone, seed as u32 % 3 + 2, seed);
     let mut tally = Tally::default();
     check_checkpoints(model, alone, seed / 4, &mut tally);
-    let has_dataflow = model.spec().groups.iter().any(|group| group.name.ends_with(".thin"));
-    let may_refuse = has_dataflow || model.spec().schedule.is_some();
+    let may_refuse = model.spec().schedule.is_some();
     assert!(may_refuse || tally.refusals.is_empty(), "model {seed}: {:?}", tally.refusals);
     if seed.is_multiple_of(5) {
         assert_eq!(

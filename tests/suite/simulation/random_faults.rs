@@ -93,7 +93,7 @@ fn random_cluster(random: &mut Rng) -> Rc<Cluster> {
     });
     let runs = runs.collect();
     let roles = [vec![Role::Coordinator; coordinators], vec![Role::Node; nodes]].concat();
-    Cluster::start(World::new(random.fork(), &[10, 80, 640]), config, &roles, runs)
+    Cluster::start(World::new(random.fork(), &[10, 80, 640, 5120]), config, &roles, runs)
 }
 
 /// Picks a host from `first` on. That one and the leader's are picked more than their share.

@@ -112,13 +112,17 @@ impl<'a> Slots<'a> {
 
     /// Has a sweep start again if the free slots would at least double its own. That loses only its runs under way.
     pub fn grow_a_sweep<'p>(&self, mut placed: impl Iterator<Item = &'p mut Placed>) {
-        let free: i64 = self.taken.keys().map(|&node| self.free(node).max(0)).sum();
         let can_double = |placed: &&mut Placed| {
             let held: u32 = placed.attempt.slots.iter().sum();
             let wanted = self.view.runs.get(&placed.run).map_or(0, |run| {
                 run.replications.map_or(0, |runs| runs.needed.saturating_sub(runs.done).min(run.nodes.into()))
             });
-            held > 0 && free >= held.into() && wanted >= 2 * u64::from(held)
+            let could_join = |node: &&MemberId| {
+                placed.attempt.nodes.iter().all(|own| own == *node || self.view.are_in_touch(*own, **node))
+            };
+            let free =
+                || self.taken.keys().filter(could_join).map(|&node| self.free(node).max(0)).sum::<i64>();
+            held > 0 && wanted >= 2 * u64::from(held) && free() >= held.into()
         };
         if let Some(sweep) = placed.find(can_double) {
             sweep.give_notice("it takes up more slots".to_owned());

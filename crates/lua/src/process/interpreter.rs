@@ -13,7 +13,7 @@ use tryst_node::binding::{Interpreter, Pid, ScriptBody, SharedKernel};
 
 use super::ScriptProcess;
 use super::firing::FiringScript;
-use super::saving::Saving;
+use super::shared_names::SharedNames;
 use crate::calls::library::Library;
 use crate::runtime::Runtime;
 use crate::runtime::script::ScriptState;
@@ -28,7 +28,7 @@ pub struct Scripts {
     compiled: FxHashMap<Script, Rc<Anchor>>,
     /// The same by group, which spares hashing a script for each actor.
     by_group: FxHashMap<u32, Rc<Anchor>>,
-    pub(super) saving: Saving,
+    pub(super) shared_names: SharedNames,
 }
 
 impl Scripts {
@@ -38,8 +38,14 @@ impl Scripts {
         for (name, script) in &runtime.kernel.borrow().model().modules {
             library.add_module(name, script).expect("the modules were checked when the model was loaded");
         }
-        let saving = Saving::new(&runtime.vm);
-        Self { runtime, library, compiled: FxHashMap::default(), by_group: FxHashMap::default(), saving }
+        let shared_names = SharedNames::new(&runtime.vm);
+        Self {
+            runtime,
+            library,
+            compiled: FxHashMap::default(),
+            by_group: FxHashMap::default(),
+            shared_names,
+        }
     }
 
     pub(super) fn function_of(&mut self, group: u32, script: &Script) -> Result<Rc<Anchor>> {

@@ -8,6 +8,7 @@ mod firing;
 pub mod interpreter;
 #[allow(unsafe_code)]
 mod saving;
+mod shared_names;
 
 use std::ffi::CStr;
 use std::rc::Rc;

@@ -11,35 +11,13 @@ use tryst_node::binding::{Pid, Serial};
 
 use super::ScriptProcess;
 use super::interpreter::Scripts;
+use super::shared_names::SharedNames;
 use crate::calls::library::Library;
 use crate::runtime::script::{ScriptState, Tasks};
 use crate::vm::anchor::{Anchor, OwnedThread};
 use crate::vm::heap::first_serial_of;
-use crate::vm::snapshot::{Catalogue, Code, Snapshot, Sources, Surroundings};
+use crate::vm::snapshot::{Catalogue, Code, Snapshot, Surroundings};
 use crate::vm::stack::Stack;
-use crate::vm::state::Vm;
-
-/// What the snapshots of a node's scripts have in common. A run without checkpoints makes none of it.
-pub(super) struct Saving {
-    /// The serial number of the first object that is not part of the libraries and the modules.
-    end_of_shared: u64,
-    catalogue: Option<Catalogue>,
-    code_by_group: FxHashMap<u32, Code>,
-    sources: Sources,
-}
-
-impl Saving {
-    /// Call this once the libraries and the modules are in the state, and nothing else is.
-    pub fn new(vm: &Vm) -> Self {
-        let end_of_shared = vm.heap().next_serial.get();
-        Self {
-            end_of_shared,
-            catalogue: None,
-            code_by_group: FxHashMap::default(),
-            sources: Sources::default(),
-        }
-    }
-}
 
 impl Scripts {
     /// Lends `act` the empty main stack, and all that an actor's snapshot can name.
@@ -52,7 +30,7 @@ impl Scripts {
         let model = self.runtime.kernel.borrow().model().clone();
         let group = model.actor(actor).group;
         let function = self.function_of(group, script)?;
-        let Saving { end_of_shared, catalogue, code_by_group, sources } = &mut self.saving;
+        let SharedNames { end_of_shared, catalogue, code_by_group, sources } = &mut self.shared_names;
         self.runtime.vm.with_stack(|stack| {
             let catalogue = catalogue.get_or_insert_with(|| Catalogue::new(stack, *end_of_shared));
             let script = match code_by_group.entry(group) {

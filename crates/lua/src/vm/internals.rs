@@ -111,3 +111,16 @@ unsafe extern "C-unwind" {
     /// Lua's own function that resizes a stack. With `raises` 0 it raises no error.
     pub fn luaD_reallocstack(thread: *mut lua_State, slots: c_int, raises: c_int) -> c_int;
 }
+
+/// Takes a step of the collector, unless the heap is too small for that to pay.
+///
+/// # Safety
+/// As for `luaC_step`.
+pub(super) unsafe fn step_collector(lua: *mut lua_State) {
+    // SAFETY: the caller vouches for the thread and for the moment.
+    unsafe {
+        if tryst_skips_cycle(lua) == 0 {
+            luaC_step(lua);
+        }
+    }
+}

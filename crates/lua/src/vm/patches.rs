@@ -7,7 +7,7 @@ use std::ptr::null;
 use mlua_sys::{LUA_TNIL, lua_State};
 
 use super::heap::{self, Heap};
-use super::internals::{TYPE_BITS, TaggedValue, luaC_step, tryst_skips_cycle};
+use super::internals::{TYPE_BITS, TaggedValue, step_collector};
 use super::stack::Stack;
 
 /// The start of Lua's `LexState`.
@@ -121,19 +121,6 @@ unsafe extern "C-unwind" fn tryst_collector_step(lua: *mut lua_State) {
     if !heap.put_off_step() {
         // SAFETY: Lua has asked for the step here, and no `Stack` holds anything that it could free.
         unsafe { step_collector(lua) };
-    }
-}
-
-/// Takes a step of the collector, unless the heap is too small for that to pay.
-///
-/// # Safety
-/// As for `luaC_step`.
-pub(super) unsafe fn step_collector(lua: *mut lua_State) {
-    // SAFETY: the caller vouches for the thread and for the moment.
-    unsafe {
-        if tryst_skips_cycle(lua) == 0 {
-            luaC_step(lua);
-        }
     }
 }
 

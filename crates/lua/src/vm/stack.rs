@@ -7,8 +7,8 @@ use anyhow::{Result, ensure};
 use mlua_sys::*;
 
 use super::heap::{self, Heap};
+use super::internals::step_collector;
 use super::internals::*;
-use super::patches::step_collector;
 use super::rank::Rank;
 use super::thread::Thread;
 

@@ -40,16 +40,19 @@ pub fn kinds() -> Vec<Kind> {
 
 async fn scale(mut firings: TypedFirings, factor: Value) -> Result<()> {
     let factor = firings.types.token("factor", 0, factor);
-    loop {
-        let input = firings.take_token("in").await?;
-        firings.fire().await?;
-        let product = if firings.is_absent(&input.value) {
-            input
-        } else {
-            Operator::MULTIPLY.apply(&factor, &input)?
-        };
-        firings.send("out", product.value).await?;
-    }
+    firings
+        .for_ever(async |firings| {
+            let input = firings.take_token("in").await?;
+            firings.fire().await?;
+            let product = if firings.is_absent(&input.value) {
+                input
+            } else {
+                Operator::MULTIPLY.apply(&factor, &input)?
+            };
+            firings.send("out", product.value).await?;
+            Ok(())
+        })
+        .await
 }
 
 /// Applies an operator from the left. Returns `None` if there are no operands.
@@ -60,30 +63,40 @@ fn fold(operator: Operator, operands: impl IntoIterator<Item = Token>) -> Result
 }
 
 async fn add_subtract(mut firings: TypedFirings, (): ()) -> Result<()> {
-    while firings.actor.width("plus") + firings.actor.width("minus") > 0 {
-        let sum = fold(Operator::ADD, firings.take_present("plus").await?)?;
-        let subtracted = firings.take_present("minus").await?;
-        firings.fire().await?;
-        let first = sum.or_else(|| subtracted.first().map(Token::zero));
-        let result = fold(Operator::SUBTRACT, first.into_iter().chain(subtracted))?;
-        firings.send("out", result.unwrap_or_default().value).await?;
+    if firings.actor.width("plus") + firings.actor.width("minus") == 0 {
+        return Ok(());
     }
-    Ok(())
+    firings
+        .for_ever(async |firings| {
+            let sum = fold(Operator::ADD, firings.take_present("plus").await?)?;
+            let subtracted = firings.take_present("minus").await?;
+            firings.fire().await?;
+            let first = sum.or_else(|| subtracted.first().map(Token::zero));
+            let result = fold(Operator::SUBTRACT, first.into_iter().chain(subtracted))?;
+            firings.send("out", result.unwrap_or_default().value).await?;
+            Ok(())
+        })
+        .await
 }
 
 /// As Ptolemy II does, this divides only once, by the product of the divisors. That matters for whole
 /// numbers.
 async fn multiply_divide(mut firings: TypedFirings, (): ()) -> Result<()> {
-    while firings.actor.width("multiply") + firings.actor.width("divide") > 0 {
-        let product = fold(Operator::MULTIPLY, firings.take_present("multiply").await?)?;
-        let divisor = fold(Operator::MULTIPLY, firings.take_present("divide").await?)?;
-        firings.fire().await?;
-        let one = || firings.types.token("multiply", 0, 1.into());
-        let dividend = product.or_else(|| divisor.is_some().then(one));
-        let result = fold(Operator::DIVIDE, dividend.into_iter().chain(divisor))?;
-        firings.send("out", result.unwrap_or_default().value).await?;
+    if firings.actor.width("multiply") + firings.actor.width("divide") == 0 {
+        return Ok(());
     }
-    Ok(())
+    firings
+        .for_ever(async |firings| {
+            let product = fold(Operator::MULTIPLY, firings.take_present("multiply").await?)?;
+            let divisor = fold(Operator::MULTIPLY, firings.take_present("divide").await?)?;
+            firings.fire().await?;
+            let one = || firings.types.token("multiply", 0, 1.into());
+            let dividend = product.or_else(|| divisor.is_some().then(one));
+            let result = fold(Operator::DIVIDE, dividend.into_iter().chain(divisor))?;
+            firings.send("out", result.unwrap_or_default().value).await?;
+            Ok(())
+        })
+        .await
 }
 
 /// Reads which rounding to use. Each narrows to 32 bits as Java's cast does: `round` goes by way of a long
@@ -100,16 +113,19 @@ fn rounding(params: &Params) -> Result<fn(f64) -> i32> {
 }
 
 async fn round_to_int(mut firings: TypedFirings, function: fn(f64) -> i32) -> Result<()> {
-    loop {
-        let mut value = firings.take("in").await?;
-        firings.fire().await?;
-        if !firings.is_absent(&value) {
-            let number = f64::from_value(&value)?;
-            ensure!(!number.is_nan(), "NaN cannot be rounded");
-            value = function(number).into();
-        }
-        firings.send("out", value).await?;
-    }
+    firings
+        .for_ever(async |firings| {
+            let mut value = firings.take("in").await?;
+            firings.fire().await?;
+            if !firings.is_absent(&value) {
+                let number = f64::from_value(&value)?;
+                ensure!(!number.is_nan(), "NaN cannot be rounded");
+                value = function(number).into();
+            }
+            firings.send("out", value).await?;
+            Ok(())
+        })
+        .await
 }
 
 /// The settings of an `expression` actor.
@@ -170,39 +186,46 @@ async fn formula(mut firings: TypedFirings, mut formula: Formula) -> Result<()> 
     let types = firings.types.clone();
     let values = formula.values.named();
     let values: Vec<_> = values.map(|(name, value)| (name, types.token(name, 0, value.clone()))).collect();
-    let mut iteration = 0;
-    while !firings.is_futile() {
-        let mut taken = Vec::with_capacity(inputs.len());
-        for port in &inputs {
-            taken.push(formula.convert(port, firings.take_token(port).await?));
-        }
-        firings.fire().await?;
-        if taken.iter().any(|token| firings.is_absent(&token.value)) {
-            firings.send(&formula.output, Value::Nil).await?;
-            continue;
-        }
-        iteration += 1;
-        let lookup = |name: &str| {
-            let input = inputs.iter().position(|port| port == name).map(|position| &taken[position]);
-            let given = values.iter().find(|(known, _)| *known == name).map(|(_, token)| token);
-            match (name, input) {
-                (_, Some(token)) => Some(token.clone()),
-                ("time", _) => Some(Token::of(firings.actor.now())),
-                ("iteration", _) => Some(Token::of(Value::Int(iteration))),
-                _ => given.cloned(),
-            }
-        };
-        let type_of = |name: &str| {
-            let token = lookup(name)?;
-            Some(types.of(name).cloned().unwrap_or(token.ty))
-        };
-        // Only loading has a budget for computation. In a run, just the limits on each value apply.
-        let budget = &mut { usize::MAX };
-        let is_typed = types.are_given();
-        let result =
-            Evaluation { lookup: &lookup, type_of: &type_of, is_typed, budget }.evaluate(&formula.expression);
-        let result = result.with_context(|| format!("in firing {iteration}"))?;
-        firings.send(&formula.output, formula.convert(&formula.output, result).value).await?;
+
+    if firings.is_futile() {
+        return Ok(());
     }
-    Ok(())
+    firings
+        .repeat(0, async |firings, iteration| {
+            let mut taken = Vec::with_capacity(inputs.len());
+            for port in &inputs {
+                taken.push(formula.convert(port, firings.take_token(port).await?));
+            }
+            firings.fire().await?;
+            if taken.iter().any(|token| firings.is_absent(&token.value)) {
+                firings.send(&formula.output, Value::Nil).await?;
+                return Ok(true);
+            }
+            *iteration += 1;
+            let now = firings.step(async |actor| Ok(actor.now())).await?;
+            let lookup = |name: &str| {
+                let input = inputs.iter().position(|port| port == name).map(|position| &taken[position]);
+                let given = values.iter().find(|(known, _)| *known == name).map(|(_, token)| token);
+                match (name, input) {
+                    (_, Some(token)) => Some(token.clone()),
+                    ("time", _) => Some(Token::of(now)),
+                    ("iteration", _) => Some(Token::of(Value::Int(*iteration))),
+                    _ => given.cloned(),
+                }
+            };
+            let type_of = |name: &str| {
+                let token = lookup(name)?;
+                Some(types.of(name).cloned().unwrap_or(token.ty))
+            };
+            // Only loading has a budget for computation. In a run, just the limits on each value apply.
+            let budget = &mut { usize::MAX };
+            let is_typed = types.are_given();
+            let result = Evaluation { lookup: &lookup, type_of: &type_of, is_typed, budget }
+                .evaluate(&formula.expression);
+            let result = result.with_context(|| format!("in firing {iteration}"))?;
+            firings.send(&formula.output, formula.convert(&formula.output, result).value).await?;
+
+            Ok(true)
+        })
+        .await
 }

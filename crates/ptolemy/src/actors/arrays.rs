@@ -22,28 +22,34 @@ pub fn kinds() -> Vec<Kind> {
 }
 
 async fn gather(mut firings: TypedFirings, length: u64) -> Result<()> {
-    loop {
-        let items = firings.take_several("in", length).await?;
-        firings.fire().await?;
-        firings.send("out", Value::list(items)).await?;
-    }
+    firings
+        .for_ever(async |firings| {
+            let items = firings.take_several("in", length).await?;
+            firings.fire().await?;
+            firings.send("out", Value::list(items)).await?;
+            Ok(())
+        })
+        .await
 }
 
 async fn scatter(mut firings: TypedFirings, length: Option<u64>) -> Result<()> {
-    loop {
-        let items = Vec::<Value>::from_value(&firings.take("in").await?)?;
-        if let Some(length) = length {
-            anyhow::ensure!(
-                items.len() as u64 == length,
-                "expected a list of {length} items, not of {}",
-                items.len()
-            );
-        }
-        firings.fire().await?;
-        for item in items {
-            firings.send("out", item).await?;
-        }
-    }
+    firings
+        .for_ever(async |firings| {
+            let items = Vec::<Value>::from_value(&firings.take("in").await?)?;
+            if let Some(length) = length {
+                anyhow::ensure!(
+                    items.len() as u64 == length,
+                    "expected a list of {length} items, not of {}",
+                    items.len()
+                );
+            }
+            firings.fire().await?;
+            for item in items {
+                firings.send("out", item).await?;
+            }
+            Ok(())
+        })
+        .await
 }
 
 struct Sorting {
@@ -61,15 +67,18 @@ impl Sorting {
 }
 
 async fn sort(mut firings: TypedFirings, Sorting { is_ascending, keeps_duplicates }: Sorting) -> Result<()> {
-    loop {
-        let mut items = sorted(&Vec::from_value(&firings.take("in").await?)?)?;
-        if !keeps_duplicates {
-            items.dedup();
-        }
-        if !is_ascending {
-            items.reverse();
-        }
-        firings.fire().await?;
-        firings.send("out", Value::list(items)).await?;
-    }
+    firings
+        .for_ever(async |firings| {
+            let mut items = sorted(&Vec::from_value(&firings.take("in").await?)?)?;
+            if !keeps_duplicates {
+                items.dedup();
+            }
+            if !is_ascending {
+                items.reverse();
+            }
+            firings.fire().await?;
+            firings.send("out", Value::list(items)).await?;
+            Ok(())
+        })
+        .await
 }

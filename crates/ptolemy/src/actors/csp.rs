@@ -34,7 +34,7 @@ pub fn kinds() -> Vec<Kind> {
             .params(&["prime"])
             .about("Drops the multiples of a prime, records the first other number, and passes on the rest."),
     ];
-    kinds.map(|kind| kind.events(&[])).into()
+    kinds.map(|kind| kind.events(&[]).saves_state()).into()
 }
 
 fn capacity(params: &Params) -> Result<u64> {
@@ -44,10 +44,18 @@ fn capacity(params: &Params) -> Result<u64> {
 }
 
 async fn buffer(mut actor: Actor, capacity: u64) -> Result<()> {
+    let mut held = actor.restored()?.unwrap_or_default();
+    while let Err(error) = hold(&mut actor, capacity, &mut held).await {
+        actor.save(error, &held)?;
+    }
+    Ok(())
+}
+
+async fn hold(actor: &mut Actor, capacity: u64, held: &mut VecDeque<Value>) -> Result<()> {
     let input = actor.port("in")?;
     let out = actor.port("out")?;
     let forks = actor.width("out") > 1;
-    let mut held = VecDeque::<Value>::new();
+
     loop {
         match held.front().cloned() {
             None => {
@@ -72,11 +80,14 @@ async fn buffer(mut actor: Actor, capacity: u64) -> Result<()> {
 }
 
 async fn source(mut actor: Actor, count: u64) -> Result<()> {
-    let Some(out) = actor.optional_port("out") else { return Ok(()) };
-    for number in 0..count {
-        actor.send(out, number as i64).await?;
-    }
-    Ok(())
+    let Some(out) = actor.optional_port("out").filter(|_| count > 0) else { return Ok(()) };
+    actor
+        .repeat(0, async |actor, _, number: &mut u64| {
+            actor.send(out, *number as i64).await?;
+            *number += 1;
+            Ok(*number < count)
+        })
+        .await
 }
 
 /// Counts a value that passed on a channel, in the statistic `NAME[channel]`.
@@ -85,42 +96,59 @@ fn tally(actor: &mut Actor, channel: usize) -> Result<()> {
 }
 
 async fn multi_source(mut actor: Actor, count: u64) -> Result<()> {
-    for number in 0..count {
-        if let Some(chosen) = actor.choose(Choice::new().send("out", number as i64)).await? {
-            tally(&mut actor, chosen.channel)?;
-        }
-    }
-    Ok(())
+    actor
+        .repeat(0, async |actor, _, number: &mut u64| {
+            if *number == count {
+                return Ok(false);
+            }
+            if let Some(chosen) = actor.choose(Choice::new().send("out", *number as i64)).await? {
+                tally(actor, chosen.channel)?;
+            }
+            *number += 1;
+            Ok(true)
+        })
+        .await
 }
 
 async fn sink(mut actor: Actor, (count, types): (u64, PortTypes)) -> Result<()> {
     let name = actor.group();
-    for _ in 0..count {
-        actor.idle();
-        let (value, channel) = actor.recv_numbered("in").await?;
-        tally(&mut actor, channel)?;
-        actor.record(&name, types.token("in", channel, value).value).await?;
-    }
-    Ok(())
+    actor
+        .repeat(count, async |actor, _, left| {
+            if *left == 0 {
+                return Ok(false);
+            }
+            actor.idle();
+            let (value, channel) = actor.recv_numbered("in").await?;
+            tally(actor, channel)?;
+            actor.record(&name, types.token("in", channel, value).value).await?;
+            *left -= 1;
+            Ok(true)
+        })
+        .await
 }
 
 async fn sieve(mut actor: Actor, prime: u64) -> Result<()> {
     let out = actor.optional_port("out");
-    let mut has_found = false;
-    loop {
-        actor.idle();
-        let number = i64::from_value(&actor.recv("in").await?)?;
-        if number.unsigned_abs() % prime == 0 {
-            continue;
-        }
-        if !has_found {
-            has_found = true;
-            actor.record("prime", number).await?;
-            // Ptolemy II's sieve adds the next stage here, and that change waits until all processes are
-            // blocked.
-            actor.wait_for_deadlock().await?;
-        } else if let Some(out) = out {
-            actor.send(out, number).await?;
-        }
-    }
+    actor
+        .repeat(false, async |actor, log, has_found| {
+            let number = i64::from_value(&log.step(await_work(actor, "in")).await?.0)?;
+            if number.unsigned_abs() % prime == 0 {
+                return Ok(true);
+            }
+            if !std::mem::replace(has_found, true) {
+                log.step(actor.record("prime", number)).await?;
+                // Ptolemy II's sieve adds the next stage here, and that change waits until all processes are blocked.
+                actor.wait_for_deadlock().await?;
+            } else if let Some(out) = out {
+                actor.send(out, number).await?;
+            }
+            Ok(true)
+        })
+        .await
+}
+
+/// Receives a value and its channel, in a wait that may be the actor's last.
+pub async fn await_work(actor: &mut Actor, port: &str) -> Result<(Value, usize)> {
+    actor.idle();
+    actor.recv_numbered(port).await
 }

@@ -1,9 +1,12 @@
 //! What the firing kinds share. In Ptolemy II an input converts what it takes, and under SR a value may be
 //! absent.
 
+use std::borrow::{Borrow, BorrowMut};
 use std::ops::{Deref, DerefMut};
 
 use anyhow::{Result, ensure};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tryst_node::api::{Actor, FIRE_BEGIN, FIRE_END, Firings, Kind, ParamError, Params, Value};
 
 use super::types::PortTypes;
@@ -14,7 +17,8 @@ pub const NO_LIMIT: u64 = u64::MAX;
 
 /// Makes a kind that works in firings, which a mapping can put on a processor.
 ///
-/// `read` gets the actor's own parameters, and `run` is its body. Every such kind also takes `types` and
+/// `read` gets the actor's own parameters, and `run` is its body, which waits only within
+/// [`TypedFirings::repeat`]. Every such kind also takes `types` and
 /// `absent`.
 pub fn firing_kind<S: 'static, F>(
     name: &str,
@@ -35,7 +39,10 @@ where
         );
         run(TypedFirings { firings: Firings::new(actor), types, has_absence }, settings).await
     };
-    Kind::configured(name, read, body).events(&[FIRE_BEGIN, FIRE_END]).params(&["types", "absent"])
+    Kind::configured(name, read, body)
+        .events(&[FIRE_BEGIN, FIRE_END])
+        .params(&["types", "absent"])
+        .saves_state()
 }
 
 /// The `read` of a kind that has no parameters of its own.
@@ -59,6 +66,20 @@ pub struct TypedFirings {
 }
 
 impl TypedFirings {
+    /// Calls `round` until that gives `false`, so that a checkpoint can hold the actor. See [`Firings::repeat`].
+    pub async fn repeat<S: Clone + Serialize + DeserializeOwned>(
+        &mut self,
+        state: S,
+        round: impl AsyncFnMut(&mut Self, &mut S) -> Result<bool>,
+    ) -> Result<()> {
+        Firings::repeat(self, state, round).await
+    }
+
+    /// As [`Self::repeat`], for an actor that keeps nothing between its firings, and never ends.
+    pub async fn for_ever(&mut self, mut round: impl AsyncFnMut(&mut Self) -> Result<()>) -> Result<()> {
+        self.repeat((), async |firings, ()| round(firings).await.map(|()| true)).await
+    }
+
     pub fn is_absent(&self, value: &Value) -> bool {
         self.has_absence && value.is_nil()
     }
@@ -108,5 +129,17 @@ impl Deref for TypedFirings {
 impl DerefMut for TypedFirings {
     fn deref_mut(&mut self) -> &mut Firings {
         &mut self.firings
+    }
+}
+
+impl Borrow<Firings> for TypedFirings {
+    fn borrow(&self) -> &Firings {
+        self
+    }
+}
+
+impl BorrowMut<Firings> for TypedFirings {
+    fn borrow_mut(&mut self) -> &mut Firings {
+        self
     }
 }

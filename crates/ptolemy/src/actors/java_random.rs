@@ -1,9 +1,12 @@
 //! The generator that `java.util.Random` specifies, so that a seeded source draws what Ptolemy II's does.
 
+use serde::{Deserialize, Serialize};
+
 const MULTIPLIER: u64 = 0x5_DEEC_E66D;
 const INCREMENT: u64 = 11;
 const STATE_BITS: u32 = 48;
 
+#[derive(Clone, Serialize, Deserialize)]
 pub struct JavaRandom(u64);
 
 impl JavaRandom {

@@ -35,11 +35,16 @@ pub fn kinds() -> Vec<Kind> {
 }
 
 async fn discard(mut firings: TypedFirings, (): ()) -> Result<()> {
-    while !firings.is_futile() {
-        firings.take_each("in").await?;
-        firings.fire().await?;
+    if firings.is_futile() {
+        return Ok(());
     }
-    Ok(())
+    firings
+        .for_ever(async |firings| {
+            firings.take_each("in").await?;
+            firings.fire().await?;
+            Ok(())
+        })
+        .await
 }
 
 async fn recorder(mut firings: TypedFirings, name: Option<String>) -> Result<()> {
@@ -48,16 +53,21 @@ async fn recorder(mut firings: TypedFirings, name: Option<String>) -> Result<()>
     let names: Vec<_> = (0..width)
         .map(|channel| if width == 1 { name.clone() } else { format!("{name}[{channel}]") })
         .collect();
-    while !firings.is_futile() {
-        for (channel, name) in names.iter().enumerate() {
-            let value = firings.take_from("in", channel).await?;
-            if !firings.is_absent(&value) {
-                firings.actor.record(name, value).await?;
-            }
-        }
-        firings.fire().await?;
+    if firings.is_futile() {
+        return Ok(());
     }
-    Ok(())
+    firings
+        .for_ever(async |firings| {
+            for (channel, name) in names.iter().enumerate() {
+                let value = firings.take_from("in", channel).await?;
+                if !firings.is_absent(&value) {
+                    firings.step(async |actor| actor.record(name, value).await).await?;
+                }
+            }
+            firings.fire().await?;
+            Ok(())
+        })
+        .await
 }
 
 /// Fires once, and returns whether any channel brought `true`.
@@ -68,15 +78,22 @@ async fn is_raised(firings: &mut TypedFirings) -> Result<bool> {
 }
 
 async fn throw_exception(mut firings: TypedFirings, message: String) -> Result<()> {
-    while !firings.is_futile() {
-        ensure!(!is_raised(&mut firings).await?, "{message}");
+    if firings.is_futile() {
+        return Ok(());
     }
-    Ok(())
+    firings
+        .for_ever(async |firings| {
+            ensure!(!is_raised(firings).await?, "{message}");
+            Ok(())
+        })
+        .await
 }
 
 async fn stop(mut firings: TypedFirings, (): ()) -> Result<()> {
     // A Stop that has no input stops the run after its first firing.
-    while !is_raised(&mut firings).await? && firings.actor.width("in") > 0 {}
+    firings
+        .repeat((), async |firings, ()| Ok(!is_raised(firings).await? && firings.actor.width("in") > 0))
+        .await?;
     firings.actor.stop().await
 }
 
@@ -128,31 +145,36 @@ async fn test(mut firings: TypedFirings, expected: Expectation, is_strict: bool)
         _ => Ok(()),
     });
     ensure!(width == 1 || is_strict && width > 1, "`in` cannot have {width} channels");
-    loop {
-        let number = seen.get() + 1;
-        let row = values.get(number - 1).map(|row| match row.as_table() {
-            Some(list) if is_strict && list.fields().is_empty() => list.list(),
-            _ => std::slice::from_ref(row),
-        });
-        for channel in 0..width {
-            let got = firings.take_from("in", channel).await?;
-            if !is_strict && firings.is_absent(&got) {
-                break;
+    firings
+        .repeat(0, async |firings, seen_before| {
+            seen.set(*seen_before);
+            let number = seen.get() + 1;
+            let row = values.get(number - 1).map(|row| match row.as_table() {
+                Some(list) if is_strict && list.fields().is_empty() => list.list(),
+                _ => std::slice::from_ref(row),
+            });
+            for channel in 0..width {
+                let got = firings.take_from("in", channel).await?;
+                if !is_strict && firings.is_absent(&got) {
+                    break;
+                }
+                seen.set(if channel + 1 == width { number } else { number - 1 });
+                let Some(row) = row else { continue };
+                let wanted = row.get(channel).filter(|_| row.len() == width).with_context(|| {
+                    format!(
+                        "expected value {number} must be a list with an item for each of the {width} channels"
+                    )
+                })?;
+                let place = if width > 1 { format!(" on channel {channel}") } else { String::new() };
+                ensure!(
+                    is_close(&got, wanted, tolerance),
+                    "value {number}{place} is {got}, but should be {wanted}"
+                );
             }
-            seen.set(if channel + 1 == width { number } else { number - 1 });
-            let Some(row) = row else { continue };
-            let wanted = row.get(channel).filter(|_| row.len() == width).with_context(|| {
-                format!(
-                    "expected value {number} must be a list with an item for each of the {width} channels"
-                )
-            })?;
-            let place = if width > 1 { format!(" on channel {channel}") } else { String::new() };
-            ensure!(
-                is_close(&got, wanted, tolerance),
-                "value {number}{place} is {got}, but should be {wanted}"
-            );
-        }
-        firings.fire().await?;
-        firings.send("done", number >= count).await?;
-    }
+            firings.fire().await?;
+            firings.send("done", number >= count).await?;
+            *seen_before = seen.get();
+            Ok(true)
+        })
+        .await
 }

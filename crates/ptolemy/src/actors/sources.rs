@@ -33,8 +33,7 @@ pub fn kinds() -> Vec<Kind> {
             .outputs(&["out?"])
             .params(&["initial"])
             .about("Answers each value with the one before."),
-        source(firing_kind("absent", no_settings, |firings, ()| stay_absent(firings)))
-            .about("Sends nothing."),
+        source(firing_kind("absent", no_settings, absent)).about("Sends nothing."),
     ]
 }
 
@@ -43,9 +42,9 @@ fn limit(params: &Params) -> Result<u64> {
     Ok(params.get::<i64>("limit")?.filter(|&limit| limit > 0).map_or(NO_LIMIT, i64::unsigned_abs))
 }
 
-/// The numbers of a source's firings. It has none if nothing could notice them.
-fn turns(firings: &TypedFirings, limit: u64) -> std::ops::Range<u64> {
-    0..if firings.is_futile() { 0 } else { limit }
+/// How many values a source makes. It makes none if nothing could notice them.
+fn turns(firings: &TypedFirings, limit: u64) -> u64 {
+    if firings.is_futile() { 0 } else { limit }
 }
 
 /// Takes the triggers and fires. Returns whether the source is to send, which it is unless all its triggers
@@ -56,19 +55,6 @@ async fn is_triggered(firings: &mut TypedFirings) -> Result<bool> {
     Ok(is_triggered)
 }
 
-/// Sends the `next` value in the first tick in which a trigger is present. In the ticks before, the output is
-/// absent.
-async fn send_when_triggered(
-    firings: &mut TypedFirings,
-    next: impl FnOnce(&mut TypedFirings) -> Value,
-) -> Result<()> {
-    while !is_triggered(firings).await? {
-        pass_tick(firings).await?;
-    }
-    let value = next(firings);
-    firings.send("out", value).await
-}
-
 /// Makes the output absent for one tick. A ramp's `step` also brings a value in that tick, which is dropped.
 async fn pass_tick(firings: &mut TypedFirings) -> Result<()> {
     firings.send("out", Value::Nil).await?;
@@ -77,12 +63,18 @@ async fn pass_tick(firings: &mut TypedFirings) -> Result<()> {
 }
 
 /// Under SR, a source that has finished must still answer each trigger, or its receivers would wait for ever.
-async fn stay_absent(mut firings: TypedFirings) -> Result<()> {
-    while firings.has_absence && firings.actor.width("trigger") > 0 {
-        is_triggered(&mut firings).await?;
-        pass_tick(&mut firings).await?;
+/// This answers one, and says whether there can be more.
+async fn stay_absent(firings: &mut TypedFirings) -> Result<bool> {
+    let must_answer = firings.has_absence && firings.actor.width("trigger") > 0;
+    if must_answer {
+        is_triggered(firings).await?;
+        pass_tick(firings).await?;
     }
-    Ok(())
+    Ok(must_answer)
+}
+
+async fn absent(mut firings: TypedFirings, (): ()) -> Result<()> {
+    firings.repeat((), async |firings, ()| stay_absent(firings).await).await
 }
 
 struct Ramp {
@@ -105,23 +97,40 @@ impl Ramp {
 
 async fn ramp(mut firings: TypedFirings, Ramp { init, step, limit }: Ramp) -> Result<()> {
     let output = firings.types.of("out").cloned().unwrap_or_default();
-    let mut state = firings.types.token("init", 0, init).convert(&output);
-    let mut step = firings.types.token("step", 0, step);
-    for _ in turns(&firings, limit) {
-        if let Some(init) = firings.take_present("init").await?.pop() {
-            state = init.convert(&output);
-        }
-        send_when_triggered(&mut firings, |_| state.value.clone()).await?;
-        if firings.actor.width("step") > 0 {
-            firings.actor.idle();
-            let value = firings.actor.recv("step").await?;
-            if !firings.is_absent(&value) {
-                step = firings.types.token("step", 0, value);
-            }
-        }
-        state = Operator::ADD.apply(&state, &step)?;
-    }
-    stay_absent(firings).await
+    let first = firings.types.token("init", 0, init).convert(&output);
+    let step = firings.types.token("step", 0, step);
+    firings
+        .repeat(
+            (turns(&firings, limit), first, step, false),
+            async |firings, (left, state, step, awaits_trigger)| {
+                if *left == 0 {
+                    return stay_absent(firings).await;
+                }
+                if !*awaits_trigger && let Some(init) = firings.take_present("init").await?.pop() {
+                    *state = init.convert(&output);
+                }
+                *awaits_trigger = !is_triggered(firings).await?;
+                if *awaits_trigger {
+                    return pass_tick(firings).await.map(|()| true);
+                }
+                firings.send("out", state.value.clone()).await?;
+                if firings.actor.width("step") > 0 {
+                    let value = firings
+                        .step(async |actor| {
+                            actor.idle();
+                            actor.recv("step").await
+                        })
+                        .await?;
+                    if !firings.is_absent(&value) {
+                        *step = firings.types.token("step", 0, value);
+                    }
+                }
+                *state = Operator::ADD.apply(state, step)?;
+                *left -= 1;
+                Ok(true)
+            },
+        )
+        .await
 }
 
 /// What a source does after the last of its values.
@@ -159,11 +168,22 @@ impl Cycle {
 
 async fn cycle(mut firings: TypedFirings, Cycle { values, then, limit }: Cycle) -> Result<()> {
     let count = values.len() as u64;
-    for turn in turns(&firings, limit) {
-        let position = if then == Then::Repeat { turn % count } else { turn.min(count - 1) };
-        send_when_triggered(&mut firings, |_| values[position as usize].clone()).await?;
-    }
-    stay_absent(firings).await
+    let turns = turns(&firings, limit);
+    firings
+        .repeat(0, async |firings, turn| {
+            if *turn == turns {
+                return stay_absent(firings).await;
+            }
+            if is_triggered(firings).await? {
+                let position = if then == Then::Repeat { *turn % count } else { (*turn).min(count - 1) };
+                firings.send("out", values[position as usize].clone()).await?;
+                *turn += 1;
+            } else {
+                pass_tick(firings).await?;
+            }
+            Ok(true)
+        })
+        .await
 }
 
 struct Uniform {
@@ -185,15 +205,22 @@ impl Uniform {
 }
 
 async fn uniform(mut firings: TypedFirings, Uniform { low, high, java_seed }: Uniform) -> Result<()> {
-    let mut java = java_seed.map(JavaRandom::new);
-    for _ in turns(&firings, NO_LIMIT) {
-        let draw = |firings: &mut TypedFirings| match &mut java {
-            Some(java) => (java.fraction() * (high - low) + low).into(),
-            None => firings.actor.random().uniform(low, high).into(),
-        };
-        send_when_triggered(&mut firings, draw).await?;
+    if firings.is_futile() {
+        return Ok(());
     }
-    Ok(())
+    firings
+        .repeat(java_seed.map(JavaRandom::new), async |firings, java| {
+            if !is_triggered(firings).await? {
+                return pass_tick(firings).await.map(|()| true);
+            }
+            let number = match java {
+                Some(java) => java.fraction() * (high - low) + low,
+                None => firings.step(async |actor| Ok(actor.random().uniform(low, high))).await?,
+            };
+            firings.send("out", number).await?;
+            Ok(true)
+        })
+        .await
 }
 
 fn initial_values(params: &Params) -> Result<Vec<Value>> {
@@ -203,26 +230,33 @@ fn initial_values(params: &Params) -> Result<Vec<Value>> {
 async fn sample_delay(mut firings: TypedFirings, initial: Vec<Value>) -> Result<()> {
     // Under SR, a delay that has no initial value is absent in the first tick.
     let starts_absent = firings.has_absence && initial.is_empty();
-    let mut initial = initial.into_iter().chain(starts_absent.then_some(Value::Nil));
-    loop {
-        firings.take_each("trigger").await?;
-        let value = match initial.next() {
-            Some(value) => value,
-            None => firings.take("in").await?,
-        };
-        firings.fire().await?;
-        firings.send("out", value).await?;
-    }
+    let initial = if starts_absent { vec![Value::Nil] } else { initial };
+    firings
+        .repeat(0, async |firings, sent: &mut usize| {
+            firings.take_each("trigger").await?;
+            let value = match initial.get(*sent) {
+                Some(value) => value.clone(),
+                None => firings.take("in").await?,
+            };
+            firings.fire().await?;
+            firings.send("out", value).await?;
+            *sent += 1;
+            Ok(true)
+        })
+        .await
 }
 
 async fn pre(mut firings: TypedFirings, mut initial: Vec<Value>) -> Result<()> {
-    let mut previous = initial.pop().unwrap_or_default();
-    loop {
-        let mut value = firings.take("in").await?;
-        firings.fire().await?;
-        if !firings.is_absent(&value) {
-            std::mem::swap(&mut value, &mut previous);
-        }
-        firings.send("out", value).await?;
-    }
+    firings
+        .repeat(initial.pop().unwrap_or_default(), async |firings, previous| {
+            let mut value = firings.take("in").await?;
+            firings.fire().await?;
+            if !firings.is_absent(&value) {
+                std::mem::swap(&mut value, previous);
+            }
+            firings.send("out", value).await?;
+
+            Ok(true)
+        })
+        .await
 }

@@ -45,37 +45,51 @@ fn sampling(params: &Params) -> Result<(u64, u64)> {
 }
 
 async fn down_sample(mut firings: TypedFirings, (factor, phase): (u64, u64)) -> Result<()> {
-    loop {
-        let mut kept = Value::Nil;
-        for age in (0..factor).rev() {
+    firings
+        .repeat((factor, Value::Nil), async |firings, (age, kept)| {
             let value = firings.take("in").await?;
-            if age == phase {
-                kept = value;
+            *age -= 1;
+            if *age == phase {
+                *kept = value;
             }
-        }
-        firings.fire().await?;
-        firings.send("out", kept).await?;
-    }
+            if *age == 0 {
+                *age = factor;
+                firings.fire().await?;
+                firings.send("out", std::mem::take(kept)).await?;
+            }
+            Ok(true)
+        })
+        .await
 }
 
 async fn repeat(mut firings: TypedFirings, times: u64) -> Result<()> {
     let times = if firings.actor.width("out") > 0 { times } else { 0 };
-    loop {
-        let value = firings.take("in").await?;
-        firings.fire().await?;
-        for _ in 0..times {
-            firings.send("out", value.clone()).await?;
-        }
-    }
+    firings
+        .for_ever(async |firings| {
+            let value = firings.take("in").await?;
+            firings.fire().await?;
+            for _ in 0..times {
+                firings.send("out", value.clone()).await?;
+            }
+            Ok(())
+        })
+        .await
 }
 
 async fn commutator(mut firings: TypedFirings, (): ()) -> Result<()> {
-    for channel in (0..firings.actor.width("in")).cycle() {
-        let value = firings.take_from("in", channel).await?;
-        firings.fire().await?;
-        firings.send("out", value).await?;
+    let width = firings.actor.width("in");
+    if width == 0 {
+        return Ok(());
     }
-    Ok(())
+    firings
+        .repeat(0, async |firings, channel| {
+            let value = firings.take_from("in", *channel).await?;
+            firings.fire().await?;
+            firings.send("out", value).await?;
+            *channel = (*channel + 1) % width;
+            Ok(true)
+        })
+        .await
 }
 
 /// The channels of `out`, in groups that get the same values. One channel in Ptolemy II may fork to several
@@ -122,32 +136,38 @@ impl ChannelGroups {
 
 async fn distributor(mut firings: TypedFirings, numbers: Option<Vec<u64>>) -> Result<()> {
     let groups = ChannelGroups::new(&firings.actor, numbers)?;
-    for group in (0..groups.0.len().max(1)).cycle() {
-        let value = firings.take("in").await?;
-        firings.fire().await?;
-        groups.send(&mut firings.actor, group, value).await?;
-    }
-    Ok(())
+    firings
+        .repeat(0, async |firings, group| {
+            let value = firings.take("in").await?;
+            firings.fire().await?;
+            firings.step(async |actor| groups.send(actor, *group, value).await).await?;
+            *group = (*group + 1) % groups.0.len().max(1);
+            Ok(true)
+        })
+        .await
 }
 
-async fn sleep(
-    mut firings: TypedFirings,
-    (mut milliseconds, numbers): (f64, Option<Vec<u64>>),
-) -> Result<()> {
+async fn sleep(mut firings: TypedFirings, (milliseconds, numbers): (f64, Option<Vec<u64>>)) -> Result<()> {
     let groups = ChannelGroups::new(&firings.actor, numbers)?;
-    while firings.actor.width("in") + firings.actor.width("ms") > 0 {
-        if let Some(given) = firings.take_each("ms").await?.last() {
-            milliseconds = f64::from_value(given)?;
-        }
-        let values = firings.take_each("in").await?;
-        firings.begin().await?;
-        firings.actor.delay(milliseconds / 1000.0).await?;
-        firings.end().await?;
-        for (group, value) in values.into_iter().enumerate() {
-            groups.send(&mut firings.actor, group, value).await?;
-        }
+    if firings.actor.width("in") + firings.actor.width("ms") == 0 {
+        return Ok(());
     }
-    Ok(())
+    firings
+        .repeat(milliseconds, async |firings, milliseconds| {
+            if let Some(given) = firings.take_each("ms").await?.last() {
+                *milliseconds = f64::from_value(given)?;
+            }
+            let values = firings.take_each("in").await?;
+            firings.begin().await?;
+            firings.step(async |actor| actor.delay(*milliseconds / 1000.0).await).await?;
+            firings.end().await?;
+            for (group, value) in values.into_iter().enumerate() {
+                firings.step(async |actor| groups.send(actor, group, value).await).await?;
+            }
+
+            Ok(true)
+        })
+        .await
 }
 
 /// What an `ordered_merge` does with a value that equals the one before.
@@ -171,42 +191,44 @@ impl Duplicates {
 /// Each firing takes one value, sends the lesser of that and the held one, and holds the other. The next
 /// value comes from the input whose value was sent.
 async fn ordered_merge(mut firings: TypedFirings, duplicates: Duplicates) -> Result<()> {
-    // The value that waits for its turn, and whether it came from `a`.
-    let mut held = None;
-    let mut last_sent = None;
-    let mut reads_a = true;
-    loop {
-        let new = firings.take(if reads_a { "a" } else { "b" }).await?;
-        firings.fire().await?;
-        let Some((old, is_old_from_a)) = held.take() else {
-            // Ptolemy II says that a value came from `a` whenever it held none before.
-            held = Some((new, reads_a || duplicates == Duplicates::AsPtolemy));
-            reads_a = !reads_a;
-            continue;
-        };
-        let repeats_last = |value: &Value| {
-            last_sent.as_ref().is_some_and(|last| order(last, value).is_ok_and(Ordering::is_eq))
-        };
-        let (least, is_from_a) = match order(&new, &old)? {
-            Ordering::Equal if duplicates != Duplicates::Kept => (old, is_old_from_a),
-            _ if duplicates == Duplicates::AsPtolemy && repeats_last(&new) => {
-                held = Some((old, is_old_from_a));
-                continue;
+    // `held` is the value that waits for its turn, and whether that came from `a`.
+    let start: (Option<(Value, bool)>, Option<Value>, bool) = (None, None, true);
+    firings
+        .repeat(start, async |firings, (held, last_sent, reads_a)| {
+            let new = firings.take(if *reads_a { "a" } else { "b" }).await?;
+            firings.fire().await?;
+            let Some((old, is_old_from_a)) = held.take() else {
+                // Ptolemy II says that a value came from `a` whenever it held none before.
+                *held = Some((new, *reads_a || duplicates == Duplicates::AsPtolemy));
+                *reads_a = !*reads_a;
+                return Ok(true);
+            };
+            let repeats_last = |value: &Value| {
+                last_sent.as_ref().is_some_and(|last| order(last, value).is_ok_and(Ordering::is_eq))
+            };
+            let (least, is_from_a) = match order(&new, &old)? {
+                Ordering::Equal if duplicates != Duplicates::Kept => (old, is_old_from_a),
+                _ if duplicates == Duplicates::AsPtolemy && repeats_last(&new) => {
+                    *held = Some((old, is_old_from_a));
+                    return Ok(true);
+                }
+                Ordering::Less => {
+                    *held = Some((old, is_old_from_a));
+                    (new, *reads_a)
+                }
+                _ => {
+                    *held = Some((new, *reads_a));
+                    *reads_a = !*reads_a;
+                    (old, is_old_from_a)
+                }
+            };
+            if duplicates != Duplicates::Dropped || !repeats_last(&least) {
+                firings.send("out", least.clone()).await?;
+                firings.send("from_a", is_from_a).await?;
             }
-            Ordering::Less => {
-                held = Some((old, is_old_from_a));
-                (new, reads_a)
-            }
-            _ => {
-                held = Some((new, reads_a));
-                reads_a = !reads_a;
-                (old, is_old_from_a)
-            }
-        };
-        if duplicates != Duplicates::Dropped || !repeats_last(&least) {
-            firings.send("out", least.clone()).await?;
-            firings.send("from_a", is_from_a).await?;
-        }
-        last_sent = Some(least);
-    }
+            *last_sent = Some(least);
+
+            Ok(true)
+        })
+        .await
 }

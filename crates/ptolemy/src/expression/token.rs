@@ -2,11 +2,12 @@
 //! from a `long`.
 
 use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
 use tryst_common::value::{Table, Value};
 
 use super::types::Type;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Token {
     pub value: Value,
     pub ty: Type,

@@ -5,12 +5,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
 
 /// The limits that [`Type::bounded`] enforces.
 const MOST_PARTS: usize = 1000;
 const DEEPEST: usize = 30;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Type {
     /// Nothing is known yet. This is the bottom of the lattice, and converts to every other type.
     #[default]

@@ -1,5 +1,6 @@
 //! A choice, as an actor makes it and learns its outcome.
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use tryst_common::choice::Policy;
 use tryst_common::mapping::Name;
@@ -171,7 +172,7 @@ impl<'a> Choice<'a> {
 }
 
 /// The branch that a choice took.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Chosen {
     /// Its position among the branches, from 0.
