@@ -48,7 +48,8 @@ stand_in() {
   local context=$scratch/${2##*/} program
   for program in "${@:2}"; do
     install -D "$program" "$context/usr/local/bin/${program##*/}"
-    (ldd "$program" || true) | awk '{ for (i = 1; i <= NF; i++) if ($i ~ /^\//) print $i }' | xargs -r cp -L --parents -t "$context"
+    # ldd does not list the loader of a Go program that needs nothing else.
+    (ldd "$program" /bin/true || true) | grep -v ':$' | awk '{ for (i = 1; i <= NF; i++) if ($i ~ /^\//) print $i }' | xargs -r cp -L --parents -t "$context"
   done
   printf 'FROM scratch\nCOPY . /\nENTRYPOINT ["/usr/local/bin/%s"]\n' "${2##*/}" >"$context/Dockerfile"
   local image

@@ -241,6 +241,10 @@ impl Outcome {
         let cutoff = Cutoff::new(model, end, time);
         let Pooled { stats, histograms, actor_stats, warnings: of_statistics } =
             Pooled::new(model, take(&mut all.stats), take(&mut all.totals), time, cutoff.time);
+        if end.is_early() {
+            // Those events may be still to come.
+            all.unproposed.clear();
+        }
         let warnings = list_warnings(model, &mut all, of_statistics);
 
         let shown_time = |ticks| {

@@ -112,6 +112,13 @@ pub(crate) fn judge(requirement: &Requirement, summary: &Json) -> Verdict {
         }
         Some(_) => None,
     };
+    // The rest of a run that was cut short could still break the requirement.
+    let is_cut_short = summary["end"] == "paused" || summary["end"] == "interrupted";
+    let holds_so_far = value.is_some_and(|value| requirement.is_met_by(value));
+    let why = why.or_else(|| {
+        (is_cut_short && holds_so_far)
+            .then(|| "it holds so far, but the run has not come to its end".to_owned())
+    });
     let judged = value.filter(|_| why.is_none());
     Verdict {
         name: name.clone(),

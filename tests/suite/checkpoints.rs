@@ -363,3 +363,16 @@ fn the_kinds_of_ptolemy_are_saved_in_the_middle_of_their_firings() {
             .unwrap(),
     );
 }
+
+#[test]
+fn a_paused_run_claims_nothing_about_its_rest() {
+    let desk = Desk::new();
+    let pause = |model: &str, time| {
+        desk.tryst(&format!("run {} --json --out out --pause-at {time}", project(model).display())).summary()
+    };
+    assert_eq!(pause("configs/video/model.toml", "0.05")["warnings"], serde_json::json!([]));
+    let verdict = &pause("configs/realtime/cruise.amxmi", "3ms")["requirements"][0];
+    assert_eq!(verdict["met"], false);
+    assert_has(verdict["why"].as_str().unwrap(), "has not come to its end");
+    assert_eq!(desk.tryst("resume out --json").summary()["requirements"][0]["met"], true);
+}
