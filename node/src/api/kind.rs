@@ -237,7 +237,6 @@ impl Kind {
 
     /// Promises that each task of its actors passes its errors to [`Actor::save`], and goes on from
     /// [`Actor::restored`]. A run with an actor of any other kind resumes by replay from time 0.
-    #[must_use]
     pub fn saves_state(mut self) -> Self {
         self.interface.saves_state = true;
         self
