@@ -200,10 +200,11 @@ impl Checkpoints for FolderCheckpoints<'_> {
     }
 
     fn latest(&mut self) -> Option<Checkpoint> {
+        if !self.memory.has_any || self.memory.is_refused {
+            return None;
+        }
         let mut problem = None;
-        for file in
-            KEPT.into_iter().filter(|_| self.memory.has_any && !self.memory.is_refused).collect::<Vec<_>>()
-        {
+        for file in KEPT {
             match self.load(file) {
                 Ok(Some(checkpoint)) => {
                     self.memory.is_newest_precious = matches!(file, OwnFile::Checkpoint);

@@ -3,18 +3,18 @@
 //! The job's output is a line for each run. After a fault, the next director goes on from those that are stored.
 
 use std::collections::VecDeque;
-use std::io::BufReader;
+
 use std::sync::{Mutex, PoisonError, mpsc};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use flate2::read::GzDecoder;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tryst_cluster::delivery::DirectorInput;
 use tryst_cluster::director;
 use tryst_cluster::storage::output::{OutputLine, Unpacker};
-use tryst_cluster::storage::records::{Replications, State};
+use tryst_cluster::storage::records::{Replications, State, unpack};
 use tryst_common::model::NodeId;
 use tryst_common::wire::Address;
 use tryst_runtime::child::Parent;
@@ -40,7 +40,7 @@ pub struct Job {
 
 impl Job {
     pub fn unpack(packed: &[u8]) -> Result<Self> {
-        serde_json::from_reader(BufReader::new(GzDecoder::new(packed))).context("the stored sweep is damaged")
+        unpack(packed).context("the stored sweep is damaged")
     }
 }
 

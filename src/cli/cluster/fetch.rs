@@ -9,10 +9,10 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::Value as Json;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tryst_cluster::client::Client;
+use tryst_cluster::client::{Client, ReaderId};
 use tryst_cluster::storage::connection::EtcdConnection;
 use tryst_cluster::storage::output::{OutputLine, StoredLine};
-use tryst_cluster::storage::records::{Run, State, Submission, date};
+use tryst_cluster::storage::records::{Run, State, Submission, date, unpack};
 use tryst_common::results::PRINT;
 use tryst_common::text::brief;
 use tryst_coordinator::figures::unmet_requirements;
@@ -38,7 +38,7 @@ impl Signals {
         Ok(Self { interrupt: signal(SignalKind::interrupt())?, terminate: signal(SignalKind::terminate())? })
     }
 
-    pub async fn next(&mut self) {
+    async fn next(&mut self) {
         tokio::select! { _ = self.interrupt.recv() => {}, _ = self.terminate.recv() => {} }
     }
 }
@@ -87,18 +87,7 @@ impl Fetch<'_> {
         mut signals: Signals,
     ) -> Result<Status> {
         let Self { client, id, .. } = *self;
-        let mut reader = None;
-        let reading = async {
-            reader = client.register_reader(id).await?;
-            self.read(&streams, &source).await
-        };
-        let read = tokio::select! {
-            biased;
-            read = reading => Some(read),
-            () = signals.next() => None,
-            never = show_progress(client, id) => match never {},
-        };
-        terminal::clear_progress();
+        let (reader, read) = read_until_signal(client, id, &mut signals, self.read(&streams, &source)).await;
         let ended = match read {
             Some(read) => read.and_then(|finished| self.write_results(finished, streams, source)),
             None => streams
@@ -182,8 +171,8 @@ impl Fetch<'_> {
             ModelSource::Loaded(model) => return complete(model),
             ModelSource::Stored(kinds) => kinds,
         };
-        let mut submission =
-            Submission::unpack(&finished.submission).context("the stored model is damaged")?;
+        let mut submission: Submission =
+            unpack(&finished.submission).context("the stored model is damaged")?;
         match crate::loader::load_stored(&mut submission.model, &kinds) {
             Ok(model) => complete(&model),
             // The model may use a Rust kind that the cluster and the submitter have, and this binary lacks.
@@ -197,6 +186,29 @@ impl Fetch<'_> {
     }
 }
 
+/// Registers as a run's reader, and shows its progress while `read` goes on. The result is `None` if a signal comes first.
+/// The caller must unregister the reader.
+pub async fn read_until_signal<T>(
+    client: &Client<EtcdConnection>,
+    id: u64,
+    signals: &mut Signals,
+    read: impl Future<Output = Result<T>>,
+) -> (Option<ReaderId>, Option<Result<T>>) {
+    let mut reader = None;
+    let reading = async {
+        reader = client.register_reader(id).await?;
+        read.await
+    };
+    let read = tokio::select! {
+        biased;
+        read = reading => Some(read),
+        () = signals.next() => None,
+        never = show_progress(client, id) => match never {},
+    };
+    terminal::clear_progress();
+    (reader, read)
+}
+
 /// Tells the user that a run is no longer followed.
 pub fn leave(id: u64) -> Status {
     note(format_args!("run {id} goes on; `tryst results {id}` fetches it, and `tryst cancel {id}` ends it"));
@@ -204,7 +216,7 @@ pub fn leave(id: u64) -> Status {
 }
 
 /// Keeps a line on the terminal that says how far a run has come.
-pub async fn show_progress(client: &Client<EtcdConnection>, id: u64) -> Infallible {
+async fn show_progress(client: &Client<EtcdConnection>, id: u64) -> Infallible {
     client
         .watch(id, |run| {
             if run.state == State::Running {

@@ -36,14 +36,19 @@ pub fn execute(command: ClusterCommand, kinds: Kinds, prepare: impl FnOnce(Model
         ClusterCommand::Node(args) => daemon(&args.config, Role::Node),
         ClusterCommand::Status(args) => listings::status(&args.cluster.config, args.json),
         ClusterCommand::Runs(args) => listings::runs(&args),
-        ClusterCommand::Keep { ids, release, cluster } => keep(&cluster.config, &ids, !release),
+        ClusterCommand::Keep { ids, release, cluster } => {
+            let outcome = if release { "no longer kept" } else { "kept" };
+            change_runs(&cluster.config, &ids, outcome, async |client, id| client.keep(id, !release).await)
+        }
         ClusterCommand::SweepDirector { .. } => Status::of_child(job::direct()),
         ClusterCommand::SweepWorker { id, .. } => Status::of_child(job::work(id)),
         ClusterCommand::Results { id, cluster, mut output, report } => {
             output.default_folder_for_report(report);
             results(&cluster.config, id, &output, report, kinds)
         }
-        ClusterCommand::Delete { ids, cluster } => delete(&cluster.config, &ids),
+        ClusterCommand::Delete { ids, cluster } => {
+            change_runs(&cluster.config, &ids, "deleted", async |client, id| client.delete(id).await)
+        }
         ClusterCommand::Cancel { id, cluster } => cancel(&cluster.config, id),
         ClusterCommand::Director { .. } => {
             Status::of_child(director::serve(|mut stored| load_stored(&mut stored, &kinds).map(prepare)))
@@ -158,28 +163,21 @@ fn cancel(config: &Path, id: u64) -> Status {
     })
 }
 
-fn delete(config: &Path, ids: &[u64]) -> Status {
+/// Does something to each of several runs, and says that each is now `outcome`.
+fn change_runs(
+    config: &Path,
+    ids: &[u64],
+    outcome: &str,
+    change: impl AsyncFn(&Client<EtcdConnection>, u64) -> Result<()>,
+) -> Status {
     with_client(config, async |client| {
-        // Check every number first, so that one wrong number deletes nothing.
+        // Check every number first, so that one wrong number changes nothing.
         for &id in ids {
             client.record(id).await?;
         }
         for &id in ids {
-            client.delete(id).await?;
-            print(&format!("run {id} is deleted\n"))?;
-        }
-        Ok(Status::Orderly)
-    })
-}
-
-fn keep(config: &Path, ids: &[u64], is_kept: bool) -> Status {
-    with_client(config, async |client| {
-        for &id in ids {
-            client.record(id).await?;
-        }
-        for &id in ids {
-            client.keep(id, is_kept).await?;
-            print(&format!("run {id} is {}kept\n", if is_kept { "" } else { "no longer " }))?;
+            change(client, id).await?;
+            print(&format!("run {id} is {outcome}\n"))?;
         }
         Ok(Status::Orderly)
     })

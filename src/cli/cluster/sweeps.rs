@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anyhow::Result;
+use rustc_hash::FxHashSet;
 use tryst_cluster::client::Client;
 use tryst_cluster::storage::connection::EtcdConnection;
 use tryst_cluster::storage::output::{OutputLine, StoredLine, pack};
@@ -12,12 +13,12 @@ use tryst_cluster::storage::records::{Replications, Run, State};
 use tryst_common::hash;
 
 use super::connect::with_client;
-use super::fetch::{Signals, leave, show_progress};
+use super::fetch::{Signals, leave, read_until_signal};
 use super::{describe, enqueue};
 use crate::cli::args::OutputArgs;
 use crate::cli::status::Status;
 use crate::cli::sweep::{SweepArgs, conclude};
-use crate::cli::terminal::{self, note, print};
+use crate::cli::terminal::{note, print};
 use crate::sweep::Sweep;
 use crate::sweep::job::Job;
 use crate::sweep::journal::{Entry, Journal};
@@ -52,8 +53,7 @@ pub fn submit_sweep(config: &Path, args: &SweepArgs, sweep: Sweep) -> Status {
         let id = match client.find_sweep(&name) {
             Some(id) => id,
             None => {
-                let keys: Vec<_> = sweep.points.iter().flat_map(|point| &point.key).collect();
-                let keys = rustc_hash::FxHashSet::from_iter(keys);
+                let keys: FxHashSet<_> = sweep.points.iter().flat_map(|point| &point.key).collect();
                 let own = journal.known().iter().filter(|((key, _), _)| keys.contains(key));
                 let known = own
                     .map(|((key, seed), outcome)| Entry {
@@ -103,18 +103,8 @@ async fn fetch(
     mut signals: Signals,
     cancels: bool,
 ) -> Result<Status> {
-    let mut reader = None;
-    let reading = async {
-        reader = client.register_reader(id).await?;
-        read(client, id, &mut journal).await
-    };
-    let read_all = tokio::select! {
-        biased;
-        read = reading => Some(read),
-        () = signals.next() => None,
-        never = show_progress(client, id) => match never {},
-    };
-    terminal::clear_progress();
+    let (reader, read_all) =
+        read_until_signal(client, id, &mut signals, read(client, id, &mut journal)).await;
     let (status, is_fetched) = match read_all {
         Some(Ok((run, sweep))) => (Ok(finish(&run, &sweep, &journal, folder)), true),
         Some(Err(error)) => (Err(error), false),

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
 
+pub use self::reading::ReaderId;
 use crate::config::Config;
 use crate::storage::etcd::Etcd;
 use crate::storage::records::{FORMAT, Member, Run, State};

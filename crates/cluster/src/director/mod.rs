@@ -32,7 +32,7 @@ use self::checkpoints::DeliveredCheckpoints;
 pub use self::checkpoints::Saving;
 use crate::delivery::{Delivery, DirectorInput};
 use crate::storage::real_bucket::PIECE;
-use crate::storage::records::{Run, Submission, date};
+use crate::storage::records::{Run, Submission, date, unpack};
 
 /// This many bytes of output are delivered at once, without waiting for the interval.
 const BATCH_BYTES: usize = 4 << 20;
@@ -71,7 +71,7 @@ pub type Sender = Box<dyn Fn(Delivery) -> io::Result<()> + Send + Sync>;
 /// The main function of the director of a run. `load` builds the model from its submitted files.
 pub fn serve(load: impl FnOnce(ModelSource) -> Result<Model, Mistake>) -> Result<()> {
     serve_with(async |DirectorInput { submission, checkpoint, run, .. }, sockets, output, parent, key| {
-        let submission = Submission::unpack(&submission)?;
+        let submission: Submission = unpack(&submission)?;
         let mut model = match load(submission.model) {
             Ok(model) => model,
             Err(mistake) => {

@@ -8,6 +8,7 @@ use std::io::BufReader;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use flate2::read::GzDecoder;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tryst_common::progress::Progress;
 use tryst_common::wire::{Epoch, VERSION};
@@ -385,9 +386,7 @@ pub struct Submission {
     pub profile: Option<tryst_coordinator::Profile>,
 }
 
-impl Submission {
-    /// Reads a submission from its concatenated pieces.
-    pub fn unpack(packed: &[u8]) -> serde_json::Result<Self> {
-        serde_json::from_reader(BufReader::new(GzDecoder::new(packed)))
-    }
+/// Reads a run's [`Submission`], or that of a sweep, from its concatenated pieces.
+pub fn unpack<T: DeserializeOwned>(packed: &[u8]) -> serde_json::Result<T> {
+    serde_json::from_reader(BufReader::new(GzDecoder::new(packed)))
 }
