@@ -376,3 +376,12 @@ fn a_paused_run_claims_nothing_about_its_rest() {
     assert_has(verdict["why"].as_str().unwrap(), "has not come to its end");
     assert_eq!(desk.tryst("resume out --json").summary()["requirements"][0]["met"], true);
 }
+
+#[test]
+fn a_ptolemy_actor_that_loses_its_last_input_stops_firing() {
+    let toml = r#"model.stop_time = 10
+        actors.a = { rewires = true, code = 'send("out", 1) disconnect("a.out", "b.in") delay(1)' }
+        actors.b = { kind = "sleep", params.ms = 500 }"#;
+    let ran = in_one_process(&Loader::text(toml.to_owned() + "\n" + &wires("a.out b.in")).load().unwrap());
+    assert_eq!(ran.outcome.time, 1.0);
+}

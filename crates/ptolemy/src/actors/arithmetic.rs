@@ -63,11 +63,10 @@ fn fold(operator: Operator, operands: impl IntoIterator<Item = Token>) -> Result
 }
 
 async fn add_subtract(mut firings: TypedFirings, (): ()) -> Result<()> {
-    if firings.actor.width("plus") + firings.actor.width("minus") == 0 {
-        return Ok(());
-    }
+    let has_no_input =
+        |firings: &TypedFirings| firings.actor.width("plus") + firings.actor.width("minus") == 0;
     firings
-        .for_ever(async |firings| {
+        .fire_until(has_no_input, async |firings| {
             let sum = fold(Operator::ADD, firings.take_present("plus").await?)?;
             let subtracted = firings.take_present("minus").await?;
             firings.fire().await?;
@@ -82,11 +81,10 @@ async fn add_subtract(mut firings: TypedFirings, (): ()) -> Result<()> {
 /// As Ptolemy II does, this divides only once, by the product of the divisors. That matters for whole
 /// numbers.
 async fn multiply_divide(mut firings: TypedFirings, (): ()) -> Result<()> {
-    if firings.actor.width("multiply") + firings.actor.width("divide") == 0 {
-        return Ok(());
-    }
+    let has_no_input =
+        |firings: &TypedFirings| firings.actor.width("multiply") + firings.actor.width("divide") == 0;
     firings
-        .for_ever(async |firings| {
+        .fire_until(has_no_input, async |firings| {
             let product = fold(Operator::MULTIPLY, firings.take_present("multiply").await?)?;
             let divisor = fold(Operator::MULTIPLY, firings.take_present("divide").await?)?;
             firings.fire().await?;
@@ -187,45 +185,46 @@ async fn formula(mut firings: TypedFirings, mut formula: Formula) -> Result<()> 
     let values = formula.values.named();
     let values: Vec<_> = values.map(|(name, value)| (name, types.token(name, 0, value.clone()))).collect();
 
-    if firings.is_futile() {
-        return Ok(());
-    }
     firings
-        .repeat(0, async |firings, iteration| {
-            let mut taken = Vec::with_capacity(inputs.len());
-            for port in &inputs {
-                taken.push(formula.convert(port, firings.take_token(port).await?));
-            }
-            firings.fire().await?;
-            if taken.iter().any(|token| firings.is_absent(&token.value)) {
-                firings.send(&formula.output, Value::Nil).await?;
-                return Ok(true);
-            }
-            *iteration += 1;
-            let now = firings.step(async |actor| Ok(actor.now())).await?;
-            let lookup = |name: &str| {
-                let input = inputs.iter().position(|port| port == name).map(|position| &taken[position]);
-                let given = values.iter().find(|(known, _)| *known == name).map(|(_, token)| token);
-                match (name, input) {
-                    (_, Some(token)) => Some(token.clone()),
-                    ("time", _) => Some(Token::of(now)),
-                    ("iteration", _) => Some(Token::of(Value::Int(*iteration))),
-                    _ => given.cloned(),
+        .repeat_until(
+            |firings| firings.is_futile(),
+            0,
+            async |firings, iteration| {
+                let mut taken = Vec::with_capacity(inputs.len());
+                for port in &inputs {
+                    taken.push(formula.convert(port, firings.take_token(port).await?));
                 }
-            };
-            let type_of = |name: &str| {
-                let token = lookup(name)?;
-                Some(types.of(name).cloned().unwrap_or(token.ty))
-            };
-            // Only loading has a budget for computation. In a run, just the limits on each value apply.
-            let budget = &mut { usize::MAX };
-            let is_typed = types.are_given();
-            let result = Evaluation { lookup: &lookup, type_of: &type_of, is_typed, budget }
-                .evaluate(&formula.expression);
-            let result = result.with_context(|| format!("in firing {iteration}"))?;
-            firings.send(&formula.output, formula.convert(&formula.output, result).value).await?;
+                firings.fire().await?;
+                if taken.iter().any(|token| firings.is_absent(&token.value)) {
+                    firings.send(&formula.output, Value::Nil).await?;
+                    return Ok(true);
+                }
+                *iteration += 1;
+                let now = firings.step(async |actor| Ok(actor.now())).await?;
+                let lookup = |name: &str| {
+                    let input = inputs.iter().position(|port| port == name).map(|position| &taken[position]);
+                    let given = values.iter().find(|(known, _)| *known == name).map(|(_, token)| token);
+                    match (name, input) {
+                        (_, Some(token)) => Some(token.clone()),
+                        ("time", _) => Some(Token::of(now)),
+                        ("iteration", _) => Some(Token::of(Value::Int(*iteration))),
+                        _ => given.cloned(),
+                    }
+                };
+                let type_of = |name: &str| {
+                    let token = lookup(name)?;
+                    Some(types.of(name).cloned().unwrap_or(token.ty))
+                };
+                // Only loading has a budget for computation. In a run, just the limits on each value apply.
+                let budget = &mut { usize::MAX };
+                let is_typed = types.are_given();
+                let result = Evaluation { lookup: &lookup, type_of: &type_of, is_typed, budget }
+                    .evaluate(&formula.expression);
+                let result = result.with_context(|| format!("in firing {iteration}"))?;
+                firings.send(&formula.output, formula.convert(&formula.output, result).value).await?;
 
-            Ok(true)
-        })
+                Ok(true)
+            },
+        )
         .await
 }

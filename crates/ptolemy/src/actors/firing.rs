@@ -80,6 +80,30 @@ impl TypedFirings {
         self.repeat((), async |firings, ()| round(firings).await.map(|()| true)).await
     }
 
+    /// As [`Self::repeat`], but asks `is_over` before each firing, since channels can go while the model runs.
+    pub async fn repeat_until<S: Clone + Serialize + DeserializeOwned>(
+        &mut self,
+        is_over: impl Fn(&Self) -> bool,
+        state: S,
+        mut round: impl AsyncFnMut(&mut Self, &mut S) -> Result<bool>,
+    ) -> Result<()> {
+        self.repeat(state, async |firings, state| {
+            // The answer is a step, so that a firing that is resumed half way goes on as it began.
+            let answer = is_over(firings);
+            Ok(!firings.step(async |_| Ok(answer)).await? && round(firings, state).await?)
+        })
+        .await
+    }
+
+    /// As [`Self::repeat_until`], for an actor that keeps nothing between its firings.
+    pub async fn fire_until(
+        &mut self,
+        is_over: impl Fn(&Self) -> bool,
+        mut round: impl AsyncFnMut(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        self.repeat_until(is_over, (), async |firings, ()| round(firings).await.map(|()| true)).await
+    }
+
     pub fn is_absent(&self, value: &Value) -> bool {
         self.has_absence && value.is_nil()
     }

@@ -35,15 +35,15 @@ pub fn kinds() -> Vec<Kind> {
 }
 
 async fn discard(mut firings: TypedFirings, (): ()) -> Result<()> {
-    if firings.is_futile() {
-        return Ok(());
-    }
     firings
-        .for_ever(async |firings| {
-            firings.take_each("in").await?;
-            firings.fire().await?;
-            Ok(())
-        })
+        .fire_until(
+            |firings| firings.is_futile(),
+            async |firings| {
+                firings.take_each("in").await?;
+                firings.fire().await?;
+                Ok(())
+            },
+        )
         .await
 }
 
@@ -53,20 +53,20 @@ async fn recorder(mut firings: TypedFirings, name: Option<String>) -> Result<()>
     let names: Vec<_> = (0..width)
         .map(|channel| if width == 1 { name.clone() } else { format!("{name}[{channel}]") })
         .collect();
-    if firings.is_futile() {
-        return Ok(());
-    }
     firings
-        .for_ever(async |firings| {
-            for (channel, name) in names.iter().enumerate() {
-                let value = firings.take_from("in", channel).await?;
-                if !firings.is_absent(&value) {
-                    firings.step(async |actor| actor.record(name, value).await).await?;
+        .fire_until(
+            |firings| firings.is_futile(),
+            async |firings| {
+                for (channel, name) in names.iter().enumerate() {
+                    let value = firings.take_from("in", channel).await?;
+                    if !firings.is_absent(&value) {
+                        firings.step(async |actor| actor.record(name, value).await).await?;
+                    }
                 }
-            }
-            firings.fire().await?;
-            Ok(())
-        })
+                firings.fire().await?;
+                Ok(())
+            },
+        )
         .await
 }
 
@@ -78,14 +78,14 @@ async fn is_raised(firings: &mut TypedFirings) -> Result<bool> {
 }
 
 async fn throw_exception(mut firings: TypedFirings, message: String) -> Result<()> {
-    if firings.is_futile() {
-        return Ok(());
-    }
     firings
-        .for_ever(async |firings| {
-            ensure!(!is_raised(firings).await?, "{message}");
-            Ok(())
-        })
+        .fire_until(
+            |firings| firings.is_futile(),
+            async |firings| {
+                ensure!(!is_raised(firings).await?, "{message}");
+                Ok(())
+            },
+        )
         .await
 }
 

@@ -149,11 +149,9 @@ async fn distributor(mut firings: TypedFirings, numbers: Option<Vec<u64>>) -> Re
 
 async fn sleep(mut firings: TypedFirings, (milliseconds, numbers): (f64, Option<Vec<u64>>)) -> Result<()> {
     let groups = ChannelGroups::new(&firings.actor, numbers)?;
-    if firings.actor.width("in") + firings.actor.width("ms") == 0 {
-        return Ok(());
-    }
+    let has_no_input = |firings: &TypedFirings| firings.actor.width("in") + firings.actor.width("ms") == 0;
     firings
-        .repeat(milliseconds, async |firings, milliseconds| {
+        .repeat_until(has_no_input, milliseconds, async |firings, milliseconds| {
             if let Some(given) = firings.take_each("ms").await?.last() {
                 *milliseconds = f64::from_value(given)?;
             }
