@@ -382,6 +382,80 @@ fn a_ptolemy_actor_that_loses_its_last_input_stops_firing() {
     let toml = r#"model.stop_time = 10
         actors.a = { rewires = true, code = 'send("out", 1) disconnect("a.out", "b.in") delay(1)' }
         actors.b = { kind = "sleep", params.ms = 500 }"#;
-    let ran = in_one_process(&Loader::text(toml.to_owned() + "\n" + &wires("a.out b.in")).load().unwrap());
-    assert_eq!(ran.outcome.time, 1.0);
+    assert_eq!(run(&(toml.to_owned() + &wires("a.out b.in"))).outcome.time, 1.0);
+}
+
+/// Each row has a kind, its parameters, its inputs and its outputs.
+const REWIRED_KINDS: &[[&str; 4]] = &[
+    ["ramp", "limit = 9", "trigger step init", "out"],
+    ["const", "limit = 9", "trigger", "out"],
+    ["uniform", "", "trigger", "out"],
+    ["sample_delay", "", "in trigger", "out"],
+    ["add_subtract", "", "plus minus", "out"],
+    ["expression", "expression = 'a + b'", "a b", "out"],
+    ["repeat", "times = 3", "in", "out"],
+    ["commutator", "", "in in", "out"],
+    ["distributor", "", "in", "out out"],
+    ["sleep", "ms = 700", "in in", "out out"],
+    ["ordered_merge", "", "a b", "out from_a"],
+    ["recorder", "", "in in", ""],
+    ["discard", "", "in in", ""],
+    ["test", "values = [1, 2], tolerance = 99", "in", "done"],
+    ["buffer", "capacity = 3", "in", "out out"],
+    ["csp_source", "count = 9", "", "out"],
+    ["csp_sieve", "", "in", "out"],
+    ["barrier", "", "in in", "out out"],
+    ["server", "service = 0.7", "in", "out"],
+    ["clock", "period = 0.7", "", "out"],
+    ["router", "", "in", "out out"],
+    ["pool", "", "release", "grant"],
+];
+
+/// A kind between slow scripts, whose channels come and go while it waits.
+fn rewired([kind, params, inputs, outputs]: [&str; 4], seed: u64) -> String {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut toml =
+        format!("model.stop_time = 12\nactors.it = {{ kind = '{kind}', params = {{ {params} }} }}\n");
+    let mut channels = Vec::new();
+    for (index, port) in inputs.split_whitespace().enumerate() {
+        let code = "for n = 1, 12 do delay(math.random()) if width('out') > 0 then send('out', n) end end";
+        toml += &format!("actors.from{index}.code = \"{code}\"\n");
+        channels.push((format!("from{index}.out"), format!("it.{port}")));
+    }
+    for (index, port) in outputs.split_whitespace().enumerate() {
+        let code = "while true do delay(math.random() * 2) if width('in') > 0 then print(recv('in')) end end";
+        toml += &format!("actors.to{index}.code = \"{code}\"\n");
+        channels.push((format!("it.{port}"), format!("to{index}.in")));
+    }
+    let mut is_connected = vec![true; channels.len()];
+    // These kinds can start without their last channel.
+    if ["server", "clock", "csp_sieve", "repeat", "ramp", "barrier"].contains(&kind) && random.bool() {
+        is_connected[channels.len() - 1] = false;
+    }
+    let first = channels.iter().zip(&is_connected).filter(|(_, is_connected)| **is_connected);
+    let first: String = first.map(|((from, to), _)| wires(&format!("{from} {to}"))).collect();
+    let mut changes = String::new();
+    for _ in 0..6 {
+        let index = random.usize(..channels.len());
+        let ((from, to), verb) =
+            (&channels[index], if is_connected[index] { "disconnect" } else { "connect" });
+        is_connected[index] ^= true;
+        changes += &format!("delay({}) {verb}('{from}', '{to}') ", f64::from(random.u8(1..20)) / 10.0);
+    }
+    toml + &format!("actors.changer = {{ rewires = true, code = \"{changes}\" }}\n{first}")
+}
+
+#[test]
+fn a_kind_whose_channels_change_is_resumed_as_it_was() {
+    let mut tally = Tally::default();
+    for (row, seed) in REWIRED_KINDS.iter().flat_map(|row| (0..12).map(move |seed| (row, seed))) {
+        let toml = rewired(*row, seed);
+        println!("{toml}");
+        let model = Loader::text(toml).load().unwrap();
+        let undisturbed = in_one_process(&model);
+        for seed in 0..4 {
+            check_checkpoints(&model, &undisturbed, seed, &mut tally);
+        }
+    }
+    assert!(tally.restored > 1000, "{}", tally.restored);
 }

@@ -238,7 +238,7 @@ impl Actor {
 
     /// The names of the input ports that have a channel, sorted.
     pub fn input_names(&self) -> Vec<String> {
-        self.with_kernel(|kernel, pid| kernel.inputs(pid).map(|(name, ..)| name.to_string()).collect())
+        self.with_kernel(|kernel, pid| kernel.input_names(pid))
     }
 
     /// How many values have arrived on a port's links. That many receives will not wait.

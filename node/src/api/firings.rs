@@ -147,6 +147,19 @@ impl Firings {
         }
     }
 
+    /// Gives back a reading, through [`Log::note`] if this is within [`Self::repeat`].
+    pub fn note<T: Serialize + DeserializeOwned>(&mut self, reading: T) -> Result<T> {
+        match &mut self.log {
+            Some(log) => log.note(reading),
+            None => Ok(reading),
+        }
+    }
+
+    /// The number of channels on a port. Within [`Self::repeat`], use this in place of [`Actor::width`].
+    pub fn width(&mut self, port: &str) -> Result<usize> {
+        self.note(self.actor.width(port))
+    }
+
     async fn step_to_begin(&mut self) -> Result<()> {
         if !self.proposes_begin {
             return Ok(());
@@ -185,7 +198,7 @@ impl Firings {
     /// Takes a value from each of a port's channels, in their order.
     pub async fn take_each(&mut self, port: &str) -> Result<Vec<Value>> {
         let mut values = Vec::new();
-        for channel in 0..self.actor.width(port) {
+        for channel in 0..self.width(port)? {
             values.push(self.take_from(port, channel).await?);
         }
         Ok(values)
@@ -229,7 +242,7 @@ impl Firings {
 
     /// Sends a value, or drops it if the port has no channel.
     pub async fn send(&mut self, port: &str, value: impl Into<Value>) -> Result<()> {
-        if self.actor.width(port) == 0 {
+        if self.width(port)? == 0 {
             return Ok(());
         }
         self.has_operated = true;

@@ -23,15 +23,32 @@ impl Log {
         &mut self,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        if let (steps @ 1.., bytes) = self.unread {
-            let mut reader = Reader(&self.results[self.results.len() - bytes..]);
-            let result = reader.get()?;
-            self.unread = (steps - 1, reader.0.len());
-            return Ok(result);
+        if self.is_replaying() {
+            return self.replay();
         }
-        let result = work.await?;
-        Writer(&mut self.results).put(&result)?;
+        self.note(work.await?)
+    }
+
+    /// Notes something that the round has read and that can change meanwhile, such as the width of a port. When the
+    /// round is repeated after a checkpoint, it gives what was read the first time.
+    pub fn note<T: Serialize + DeserializeOwned>(&mut self, reading: T) -> Result<T> {
+        if self.is_replaying() {
+            return self.replay();
+        }
+        Writer(&mut self.results).put(&reading)?;
         self.steps += 1;
+        Ok(reading)
+    }
+
+    fn is_replaying(&self) -> bool {
+        self.unread.0 > 0
+    }
+
+    fn replay<T: DeserializeOwned>(&mut self) -> Result<T> {
+        let (steps, bytes) = self.unread;
+        let mut reader = Reader(&self.results[self.results.len() - bytes..]);
+        let result = reader.get()?;
+        self.unread = (steps - 1, reader.0.len());
         Ok(result)
     }
 
@@ -50,7 +67,8 @@ impl Actor {
     /// [`Self::restored`] and [`Self::save`].
     ///
     /// `state` is all that lasts from one round to the next, and is cloned for each. After a checkpoint the round begins
-    /// again, so up to its last wait, each wait, record, statistic and random draw must be a [`Log::step`].
+    /// again, so up to its last wait, each wait, record, statistic and random draw must be a [`Log::step`], and each
+    /// question about a port a [`Log::note`].
     ///
     /// ```
     /// # use tryst_node::api::*;

@@ -67,8 +67,9 @@ impl Actor {
     }
 
     /// The state that this task has [saved](Self::save), if the run starts from a checkpoint. Call it once, after
-    /// setting up and before the first wait.
+    /// setting up and before the first wait. Until then the actor is told of the ports that it had when it started.
     pub fn restored<S: DeserializeOwned>(&mut self) -> Result<Option<S>> {
+        self.with_kernel(|kernel, _| kernel.show_first_ports(false));
         let states = self.process.kernel.states.borrow();
         let Some(bytes) = states.get(&self.process.task) else { return Ok(None) };
         let (random, state) = Reader(bytes).get()?;

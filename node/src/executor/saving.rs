@@ -220,6 +220,7 @@ impl Executor {
         let mut new = vec![(MAIN, main)];
         while !new.is_empty() {
             for (task, mut future) in take(&mut new) {
+                self.kernel.borrow_mut().show_first_ports(true);
                 match poll(&mut future) {
                     Poll::Pending => _ = waiting.insert(task, future),
                     Poll::Ready(result) => result?,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use tryst_common::model::{ActorId, ChannelId, NodeId};
 
-use super::channels::Request;
+use super::channels::{FirstPorts, Request};
 use super::ids::{ChannelIndex, Pid};
 use super::support::SparseTable;
 
@@ -38,6 +38,10 @@ pub struct Topology {
     /// The processes that a change has made, and that have yet to start.
     created: Vec<Pid>,
     losses: Losses,
+    /// Of each Rust actor whose ports have changed since it started.
+    pub first_ports: FxHashMap<Pid, FirstPorts>,
+    /// Whether a restored actor is setting itself up, and so is told of its first ports.
+    pub shows_first_ports: bool,
 }
 
 impl Topology {
@@ -58,6 +62,8 @@ impl Topology {
             withdrawn: FxHashMap::default(),
             created: Vec::new(),
             losses: Losses::default(),
+            first_ports: FxHashMap::default(),
+            shows_first_ports: false,
         }
     }
 
@@ -126,6 +132,7 @@ impl Topology {
             self.losses.sleepers.push(pid);
         }
         self.withdrawn.remove(&pid);
+        self.first_ports.remove(&pid);
     }
 
     pub fn note_lost_arrivals(&mut self) {

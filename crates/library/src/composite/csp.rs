@@ -24,7 +24,8 @@ impl Fire for CspComposite {
         let inputs: Vec<_> = firing.inputs().map(|(port, value)| (inner_port(port), value.clone())).collect();
         let actor = firing.actor()?;
         for (port, value) in inputs.into_iter().skip(self.passed_in) {
-            if actor.width(&port) > 0 {
+            // A send that a checkpoint has held goes on, even if its channel has gone since.
+            if actor.width(&port) > 0 || actor.is_resuming() {
                 actor.send(&port, value).await?;
             }
             self.passed_in += 1;

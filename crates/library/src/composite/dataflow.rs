@@ -34,7 +34,7 @@ async fn pass_initial_values(firings: &mut Firings, dataflow: &Dataflow) -> Resu
 async fn fire(firings: &mut Firings, dataflow: &Dataflow, number: i64) -> Result<bool> {
     let mut inward = Vec::new();
     for (port, rate) in &dataflow.inputs {
-        if firings.actor.width(port) > 0 {
+        if firings.width(port)? > 0 {
             inward.push((inner_port(port), firings.take_several(port, *rate).await?));
         }
     }
@@ -71,7 +71,7 @@ async fn collect_outputs<'a>(
     let mut outward = Vec::new();
     for (port, rate) in &dataflow.outputs {
         let inner = inner_port(port);
-        if firings.actor.width(&inner) > 0 {
+        if firings.width(&inner)? > 0 {
             for _ in 0..*rate {
                 outward.push((port, firings.step(async |actor| actor.recv(&inner).await).await?));
             }

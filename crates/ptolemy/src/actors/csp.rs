@@ -44,17 +44,17 @@ fn capacity(params: &Params) -> Result<u64> {
 }
 
 async fn buffer(mut actor: Actor, capacity: u64) -> Result<()> {
+    let forks = actor.width("out") > 1;
     let mut held = actor.restored()?.unwrap_or_default();
-    while let Err(error) = hold(&mut actor, capacity, &mut held).await {
+    while let Err(error) = hold(&mut actor, capacity, forks, &mut held).await {
         actor.save(error, &held)?;
     }
     Ok(())
 }
 
-async fn hold(actor: &mut Actor, capacity: u64, held: &mut VecDeque<Value>) -> Result<()> {
+async fn hold(actor: &mut Actor, capacity: u64, forks: bool, held: &mut VecDeque<Value>) -> Result<()> {
     let input = actor.port("in")?;
     let out = actor.port("out")?;
-    let forks = actor.width("out") > 1;
 
     loop {
         match held.front().cloned() {

@@ -88,9 +88,8 @@ impl TypedFirings {
         mut round: impl AsyncFnMut(&mut Self, &mut S) -> Result<bool>,
     ) -> Result<()> {
         self.repeat(state, async |firings, state| {
-            // The answer is a step, so that a firing that is resumed half way goes on as it began.
             let answer = is_over(firings);
-            Ok(!firings.step(async |_| Ok(answer)).await? && round(firings, state).await?)
+            Ok(!firings.note(answer)? && round(firings, state).await?)
         })
         .await
     }

@@ -50,7 +50,7 @@ fn turns(firings: &TypedFirings, limit: u64) -> u64 {
 /// Takes the triggers and fires. Returns whether the source is to send, which it is unless all its triggers
 /// are absent.
 async fn is_triggered(firings: &mut TypedFirings) -> Result<bool> {
-    let is_triggered = !firings.take_each("trigger").await?.is_empty() || firings.actor.width("trigger") == 0;
+    let is_triggered = !firings.take_each("trigger").await?.is_empty() || firings.width("trigger")? == 0;
     firings.fire().await?;
     Ok(is_triggered)
 }
@@ -65,7 +65,7 @@ async fn pass_tick(firings: &mut TypedFirings) -> Result<()> {
 /// Under SR, a source that has finished must still answer each trigger, or its receivers would wait for ever.
 /// This answers one, and says whether there can be more.
 async fn stay_absent(firings: &mut TypedFirings) -> Result<bool> {
-    let must_answer = firings.has_absence && firings.actor.width("trigger") > 0;
+    let must_answer = firings.has_absence && firings.width("trigger")? > 0;
     if must_answer {
         is_triggered(firings).await?;
         pass_tick(firings).await?;
@@ -114,7 +114,7 @@ async fn ramp(mut firings: TypedFirings, Ramp { init, step, limit }: Ramp) -> Re
                     return pass_tick(firings).await.map(|()| true);
                 }
                 firings.send("out", state.value.clone()).await?;
-                if firings.actor.width("step") > 0 {
+                if firings.width("step")? > 0 {
                     let value = firings
                         .step(async |actor| {
                             actor.idle();

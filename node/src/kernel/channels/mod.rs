@@ -6,6 +6,7 @@
 
 mod arrivals;
 mod channel;
+mod first_ports;
 mod ledger;
 mod ports;
 mod queue;
@@ -21,6 +22,7 @@ use tryst_common::saved::{Reader, Writer};
 use tryst_common::time::{InstantKey, Ticks};
 
 pub use self::channel::{Channel, End, Offer};
+pub use self::first_ports::FirstPorts;
 use self::ledger::Ledger;
 pub use self::ports::{DirectChannel, Port, PortName, Ports, Way};
 use self::queue::Queue;

@@ -141,6 +141,13 @@ fn split_number(text: &str) -> (&str, Option<u32>) {
     numbered().unwrap_or((text, None))
 }
 
+/// The number of channels that a name such as `in` or `in[2]` stands for, given the width of each whole port.
+pub(super) fn width_of_name(text: &str, width_of_port: impl FnOnce(&str) -> usize) -> usize {
+    let (name, number) = split_number(text);
+    let width = width_of_port(name);
+    number.map_or(width, |number| usize::from((number as usize) < width))
+}
+
 impl Ports {
     pub fn new(processes: usize, capacity: usize, allows_direct: bool, is_rewirable: bool) -> Self {
         Self {
@@ -389,9 +396,7 @@ impl Ports {
 
     /// The number of channels that a name such as `in` or `in[2]` stands for.
     pub fn width(&self, pid: Pid, text: &str) -> usize {
-        let (name, number) = split_number(text);
-        let width = self.search(pid, name).map_or(0, |port| self.channels(port).len());
-        number.map_or(width, |number| usize::from((number as usize) < width))
+        width_of_name(text, |name| self.search(pid, name).map_or(0, |port| self.channels(port).len()))
     }
 
     /// The channel and the tag of the commonest port: one rendezvous with an actor on the same node.

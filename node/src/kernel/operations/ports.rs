@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use tryst_common::model::{ActorId, Side};
+use tryst_common::model::{ActorId, Behaviour, Side};
 use tryst_common::value::Value;
 
 use super::Kernel;
-use crate::kernel::channels::{Port, PortName};
+use crate::kernel::channels::{FirstPorts, Port, PortName};
 use crate::kernel::ids::{ChannelIndex, Pid, PortIndex};
 
 impl Kernel {
@@ -36,12 +36,36 @@ impl Kernel {
     }
 
     pub(crate) fn has_ports(&self, pid: Pid) -> bool {
-        self.ports.has_any(pid)
+        self.shown_first_ports(pid).map_or_else(|| self.ports.has_any(pid), |first| !first.is_empty())
     }
 
     /// The number of channels that a name stands for.
     pub fn width(&self, pid: Pid, text: &str) -> usize {
-        self.ports.width(pid, text)
+        self.shown_first_ports(pid).map_or_else(|| self.ports.width(pid, text), |first| first.width(text))
+    }
+
+    /// The names of the inputs that have a channel, sorted.
+    pub fn input_names(&self, pid: Pid) -> Vec<String> {
+        let present = || self.inputs(pid).map(|(name, ..)| name.to_string()).collect();
+        self.shown_first_ports(pid).map_or_else(present, FirstPorts::input_names)
+    }
+
+    #[inline]
+    fn shown_first_ports(&self, pid: Pid) -> Option<&FirstPorts> {
+        if self.topology.shows_first_ports { self.topology.first_ports.get(&pid) } else { None }
+    }
+
+    /// Says whether questions about ports come from a restored actor that is setting itself up.
+    pub(crate) fn show_first_ports(&mut self, is_setting_up: bool) {
+        self.topology.shows_first_ports = is_setting_up;
+    }
+
+    /// Call this before a change to a process's ports. A script needs no copy, as it is saved with all that it has read.
+    pub(super) fn keep_first_ports(&mut self, pid: Pid) {
+        let has_started = self.is_under_way(pid) && self.is_waiting(pid);
+        if has_started && !matches!(self.model.group_of(self.actor_of(pid)).behaviour, Behaviour::Script(_)) {
+            self.topology.first_ports.entry(pid).or_insert_with(|| FirstPorts::copy(&self.ports, pid));
+        }
     }
 
     /// The actor at the far end of each of a port's channels.

@@ -87,6 +87,7 @@ impl Kernel {
     /// Says whether the body has left the process's history as it was.
     pub(crate) fn end_resuming(&mut self, pid: Pid, before: Undisturbed) -> bool {
         self.pass = Pass::Running;
+        self.show_first_ports(false);
         self.tally = before.tally;
         let process = &mut self.processes[pid];
         process.is_idle = before.is_idle;
@@ -151,6 +152,7 @@ impl Kernel {
             numbers.samples.set(samples().map(|(_, id, _)| id.0));
             numbers.levels.set(levels().map(|(_, id, _)| id.0));
         });
+        writer.put(&self.topology.first_ports.get(&pid))?;
         writer.put(&samples().map(|(name, _, samples)| (name, samples)).collect::<Vec<_>>())?;
         writer.put(&levels().map(|(name, _, level)| (name, level)).collect::<Vec<_>>())
     }
@@ -213,6 +215,10 @@ impl Kernel {
         numbering: &Numbering,
         reader: &mut Reader,
     ) -> Result<SavedStatistics> {
+        match reader.get()? {
+            Some(ports) => self.topology.first_ports.insert(pid, ports),
+            None => self.topology.first_ports.remove(&pid),
+        };
         let samples: Vec<(Name, Samples)> = reader.get()?;
         let levels: Vec<(Name, Level)> = reader.get()?;
         let saved = SavedStatistics {

@@ -96,9 +96,9 @@ impl Kernel {
     fn connect(&mut self, ends: [(ActorId, Arc<str>); 2], kind: ChannelKind) {
         let pids = ends.each_ref().map(|&(actor, _)| self.processes.find(actor));
         for (pid, (_, name)) in pids.into_iter().zip(&ends) {
-            if let Some(pid) = pid
-                && let Some(port) = self.ports.search(pid, name)
-            {
+            let Some(pid) = pid else { continue };
+            self.keep_first_ports(pid);
+            if let Some(port) = self.ports.search(pid, name) {
                 self.withdraw_wait_at(pid, port);
             }
         }
@@ -123,6 +123,7 @@ impl Kernel {
                 continue;
             }
             let (pid, port, number) = (channel.pid(side), channel.port(side), channel.number(side));
+            self.keep_first_ports(pid);
             self.withdraw_wait_at(pid, port);
             self.choices.note_disconnection(port, side, &mut self.channels);
             self.ports.detach(port, number);
