@@ -13,5 +13,5 @@ for source in peer noc edf; do
 done
 go build -o "$peers/go" scripts/bench/peer.go
 python3 -m venv "$peers/python"
-"$peers/python/bin/pip" install --quiet 'simpy==4.1.*'
+"$peers/python/bin/pip" install --quiet 'simpy==4.1.*' '.[pandas]'
 "$peers/python/bin/python" -B scripts/bench/compare.py "$target" "$@"

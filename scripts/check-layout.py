@@ -27,6 +27,7 @@ BELOW: dict[str, list[str]] = {
     "crates/runtime": ["node", "coordinator"],
     "crates/cluster": ["crates/runtime", "crates/formats"],
     "crates/report": ["coordinator"],
+    "crates/python": ["crates/runtime"],
 }
 USE = re.compile(r"^ *(?:pub\S* )?use ([\w\s:{},*]+);", re.MULTILINE)
 
@@ -40,7 +41,7 @@ def importable(folder: str) -> set[str]:
 def upward_imports(folder: str) -> Iterator[str]:
     manifest = tomllib.loads((ROOT / folder / "Cargo.toml").read_text())
     for name in manifest["dependencies"]:
-        if name.startswith("tryst") and name not in importable(folder):
+        if name.startswith("tryst-") and name not in importable(folder):
             yield f"{folder} may not import {name}"
 
 

@@ -1,6 +1,7 @@
 //! The list of the kinds that a program knows.
 
 use anyhow::Result;
+use tryst_node::binding::Python;
 use tryst_node::{Kind, Registry};
 
 /// The kinds that a model may name with `kind = "..."`.
@@ -37,6 +38,20 @@ impl Kinds {
     /// The kind of this name, or an error that suggests a similar one.
     pub fn get(&self, name: &str) -> Result<&Kind> {
         self.0.get(name)
+    }
+
+    /// Lets models run code that can touch the machine, as `--trust` does.
+    #[cfg(feature = "report")]
+    pub(crate) fn trusting(mut self, is_trusted: bool) -> Self {
+        self.0.is_trusted = is_trusted;
+        self
+    }
+
+    /// For the Python package alone.
+    #[doc(hidden)]
+    pub fn with_python(mut self, python: Python) -> Self {
+        self.0.python = Some(python);
+        self
     }
 
     pub(crate) fn registry(&self) -> &Registry {

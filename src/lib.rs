@@ -13,7 +13,7 @@ mod sweep;
 
 pub use anyhow::{Error, Result, anyhow, bail, ensure};
 #[cfg(feature = "report")]
-pub use cli::{main, main_with};
+pub use cli::{main, main_in_host, main_with};
 pub use kinds::Kinds;
 pub use loader::Loader;
 pub use tryst_common::mapping::Name;

@@ -1,6 +1,7 @@
 //! [`Loader`], with which a Rust program and the command load a model. This is also where the importers are
 //! listed.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use tryst_common::schedule::Schedule;
@@ -21,6 +22,15 @@ pub(crate) fn load_stored(stored: &mut ModelSource, kinds: &Kinds) -> Result<Mod
     Ok(Model::from_spec(spec, kinds.registry().clone()))
 }
 
+/// Fails if a model that is to run on a cluster's nodes needs a trust that it lacks. Only the nodes need Python itself.
+#[cfg(feature = "report")]
+pub(crate) fn check_trust(model: &Model) -> anyhow::Result<()> {
+    for group in &model.spec().groups {
+        model.kinds().check_trust(group).map_err(|error| error.context(group.declared.to_string()))?;
+    }
+    Ok(())
+}
+
 /// Loads a model from a file or a text, with the same overrides that `tryst run` offers.
 ///
 /// ```
@@ -34,7 +44,8 @@ pub(crate) fn load_stored(stored: &mut ModelSource, kinds: &Kinds) -> Result<Mod
 #[must_use]
 pub struct Loader {
     path: PathBuf,
-    text: Option<String>,
+    /// Texts that stand in for files, by their paths from the model's folder.
+    pub(crate) texts: BTreeMap<String, String>,
     kinds: Kinds,
     seed: Option<u64>,
     mapping: Option<PathBuf>,
@@ -50,7 +61,7 @@ impl Loader {
     pub fn file(path: impl Into<PathBuf>) -> Self {
         Self {
             path: path.into(),
-            text: None,
+            texts: BTreeMap::new(),
             kinds: Kinds::builtin(),
             seed: None,
             mapping: None,
@@ -63,7 +74,8 @@ impl Loader {
 
     /// Loads TOML that is in no file. Paths in it are relative to the working directory.
     pub fn text(toml: impl Into<String>) -> Self {
-        Self { text: Some(toml.into()), ..Self::file("model.toml") }
+        let name = "model.toml";
+        Self { texts: [(name.to_owned(), toml.into())].into(), ..Self::file(name) }
     }
 
     /// Sets the kinds that the model may name. By default those are the built-in ones.
@@ -132,7 +144,7 @@ impl Loader {
         let folder = self.path.parent().unwrap_or(Path::new(""));
         let name = self.path.strip_prefix(folder).unwrap_or(&self.path).to_string_lossy().into_owned();
         let source = ModelSource {
-            files: self.text.iter().map(|text| (name.clone(), text.clone())).collect(),
+            files: self.texts.clone(),
             name,
             seed: self.seed,
             mapping: self.mapping.as_ref().map(|path| from_folder(folder, path)),

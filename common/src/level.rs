@@ -98,6 +98,11 @@ impl Level {
         }
     }
 
+    /// The integral of the value over ticks, up to a time that is not before its last change.
+    pub fn area_until(&self, time: Ticks) -> f64 {
+        self.area + self.last * time.saturating_sub(self.since) as f64
+    }
+
     pub(crate) fn is_well_formed(&self) -> bool {
         self.start <= self.since && self.bins.as_deref().is_none_or(Bins::is_well_formed)
     }

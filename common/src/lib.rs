@@ -8,9 +8,9 @@
 //! |---|---|
 //! | the model | [`model`], [`mapping`], [`terms`], [`ptides`], [`schedule`], [`setup`] |
 //! | values | [`value`], [`hash`], [`ordered`], [`sparse`] |
-//! | time | [`time`], [`rounding`], [`rungs`] |
+//! | time | [`time`], [`time_unit`], [`rounding`], [`rungs`] |
 //! | messages | [`wire`], [`encoding`], and their parts: [`choice`], [`node_set`], [`scheduling`], [`spans`] |
-//! | results | [`results`], [`timing`], [`stats`], [`level`], [`totals`], [`waits`], [`progress`] |
+//! | results | [`results`], [`timing`], [`stats`], [`slices`], [`level`], [`totals`], [`waits`], [`progress`] |
 //! | help for the user | [`mistake`], [`text`], [`inputs`] |
 
 #![forbid(unsafe_code)]
@@ -39,6 +39,7 @@ pub mod saved;
 pub mod schedule;
 pub mod scheduling;
 pub mod setup;
+pub mod slices;
 mod small_vec;
 pub mod spans;
 pub mod sparse;
@@ -46,6 +47,7 @@ pub mod stats;
 pub mod terms;
 pub mod text;
 pub mod time;
+pub mod time_unit;
 pub mod timing;
 pub mod totals;
 pub mod value;

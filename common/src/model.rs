@@ -15,6 +15,7 @@ use crate::ptides::Platform;
 use crate::rounding::Latency;
 use crate::schedule::Schedule;
 use crate::time::{Resolution, Ticks};
+use crate::time_unit::TimeUnit;
 use crate::timing::{Chain, DeclaredTask, Requirement};
 use crate::value::Table;
 
@@ -30,8 +31,8 @@ pub struct Model {
     pub name: String,
     /// A few sentences on the model, which summaries show.
     pub about: String,
-    /// What summaries call the unit of time, such as `s`. It is empty if the model does not say.
-    pub unit: String,
+    /// What a time of 1 stands for, if the model says.
+    pub time_unit: Option<TimeUnit>,
     /// The root of every random stream and of every tie.
     pub seed: u64,
     /// The length of a tick.
@@ -72,6 +73,8 @@ pub struct Model {
     pub costs: Vec<Cost>,
     /// What scripts can `require`, by name.
     pub modules: BTreeMap<String, Script>,
+    /// The Python files that actors are in or import, by their names as modules.
+    pub python_modules: BTreeMap<String, Script>,
     /// What is wanted of statistics, by a statistic's name or by [`EVERY_STATISTIC`].
     pub details: BTreeMap<String, Detail>,
     /// The conditions that a run's figures must meet.
@@ -84,6 +87,8 @@ pub struct Model {
     pub trace: Option<TraceScope>,
     /// The order in which to take steps, if not the usual one.
     pub schedule: Option<Schedule>,
+    /// If the statistics are also wanted by slices of time: the ticks of which a slice's length is a multiple.
+    pub slice_grain: Option<Ticks>,
     /// What the loader found that is likely to make a result misleading.
     pub warnings: BTreeSet<String>,
 }
@@ -133,7 +138,7 @@ impl Default for Model {
         Self {
             name: String::new(),
             about: String::new(),
-            unit: String::new(),
+            time_unit: None,
             requirements: Vec::new(),
             tasks: Vec::new(),
             chains: Vec::new(),
@@ -143,8 +148,10 @@ impl Default for Model {
             warmup: 0,
             trace: None,
             schedule: None,
+            slice_grain: None,
             warnings: BTreeSet::new(),
             modules: BTreeMap::new(),
+            python_modules: BTreeMap::new(),
             details: BTreeMap::new(),
             iterations: None,
             fuel: FUEL,
@@ -166,6 +173,16 @@ impl Default for Model {
 }
 
 impl Model {
+    /// The unit to which times with a unit convert.
+    pub fn unit(&self) -> TimeUnit {
+        self.time_unit.unwrap_or_default()
+    }
+
+    /// What summaries call the unit of time. It is empty if the model does not say.
+    pub fn unit_symbol(&self) -> &'static str {
+        self.time_unit.map_or("", TimeUnit::symbol)
+    }
+
     /// The actor with this id.
     pub fn actor(&self, actor: ActorId) -> &ActorSpec {
         &self.actors[actor as usize]
@@ -422,6 +439,8 @@ pub enum Behaviour {
     Kind(String),
     /// A Lua script.
     Script(Script),
+    /// An `async def` in Python.
+    Python(PythonFunction),
     /// A composite that runs its inside in firings. The strings are its outputs.
     CspComposite(Vec<String>),
     /// A composite under the Ptides director.
@@ -463,6 +482,15 @@ pub struct Script {
     pub source: Arc<str>,
     /// Where the source begins: in a file of its own, or inside the model.
     pub start: Location,
+}
+
+/// The function that a Python actor runs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PythonFunction {
+    /// One of [`Model::python_modules`].
+    pub module: String,
+    /// Its name there.
+    pub name: String,
 }
 
 /// One actor. It is small, since a model may have millions.

@@ -8,6 +8,7 @@ use crate::mapping::Name;
 use crate::model::{ActorId, ChannelId, Model};
 use crate::rounding::Exact;
 use crate::rungs::Instant;
+use crate::slices::Slices;
 use crate::stats::Statistic;
 use crate::time::Ticks;
 use crate::totals::{Total, TotalChange};
@@ -89,6 +90,8 @@ pub struct Closing {
     pub totals: Vec<(Name, Total)>,
     /// The last changes to those totals, from a node that is one of several.
     pub total_changes: Vec<TotalChange>,
+    /// Its statistics by slices of time, if the model asks for those and this is the only node.
+    pub slices: Option<Slices>,
     /// What its tasks were left waiting for.
     pub waits: Waits,
     /// Errors that actors raised while they were unwound.
@@ -116,6 +119,7 @@ impl Closing {
         self.histories.extend(other.histories);
         self.stats.extend(other.stats);
         self.totals.extend(other.totals);
+        self.slices = self.slices.or(other.slices);
         self.total_changes.extend(other.total_changes);
         self.waits.append(other.waits);
         self.warnings.extend(other.warnings);

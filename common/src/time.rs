@@ -127,26 +127,6 @@ impl Resolution {
     }
 }
 
-/// Reads a time with a unit, such as `2.5ms`, as seconds.
-pub fn seconds(text: &str) -> Option<f64> {
-    const UNITS: [(&str, i32, f64); 9] = [
-        ("ps", -12, 1.0),
-        ("ns", -9, 1.0),
-        ("us", -6, 1.0),
-        ("µs", -6, 1.0),
-        ("μs", -6, 1.0),
-        ("ms", -3, 1.0),
-        ("s", 0, 1.0),
-        ("min", 0, 60.0),
-        ("h", 0, 3600.0),
-    ];
-    let text = Some(text.trim()).filter(|text| text.starts_with(|c: char| c.is_ascii_digit() || c == '.'))?;
-    let (number, power, factor) =
-        UNITS.iter().find_map(|&(unit, power, factor)| Some((text.strip_suffix(unit)?, power, factor)))?;
-    // Moving the decimal point rounds once, where multiplying would round twice.
-    Some(format!("{}e{power}", number.trim_end().parse::<f64>().ok()?).parse::<f64>().ok()? * factor)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

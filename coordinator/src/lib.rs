@@ -36,7 +36,7 @@ mod windows;
 pub use deadlock::Blocked;
 pub use director::{Director, Reached};
 pub use observer::{Observer, Record, TracedEvent};
-pub use outcome::{Counts, Deadlock, Outcome, Window, profile_of};
+pub use outcome::{Counts, Deadlock, Outcome, Window, profile_of, slices_of};
 pub use placement::{MOST_ACTORS_OF_A_NODE, Placement, Profile, advise, set_up};
 pub use spill::{SpillFile, SpillStore};
 pub use statistics::{ActorFigures, Figures, Histogram};

@@ -10,6 +10,7 @@ use tryst_common::hash;
 use tryst_common::model::Model;
 use tryst_common::results::{Closing, Cutoff, End, Tally};
 use tryst_common::rounding::tidy;
+use tryst_common::slices::Slices;
 use tryst_common::time::Ticks;
 use tryst_common::timing::MISSED_DEADLINES;
 use tryst_common::wire::Census;
@@ -109,12 +110,19 @@ pub struct Outcome {
     pub remote_transfers: u64,
     #[serde(skip)]
     profile: Option<Profile>,
+    #[serde(skip)]
+    slices: Option<Slices>,
 }
 
 /// Where a run spent its wall time, if its setup asked for that to be measured.
 // It is not a method, since `Outcome` is part of tryst's public API and `Profile` is not.
 pub fn profile_of(outcome: &Outcome) -> Option<&Profile> {
     outcome.profile.as_ref()
+}
+
+/// The statistics by slices of time, if the model asked for those.
+pub fn slices_of(outcome: &Outcome) -> Option<&Slices> {
+    outcome.slices.as_ref()
 }
 
 /// The model times that a run's statistics cover.
@@ -225,6 +233,7 @@ impl Outcome {
             warnings: Vec::new(),
             remote_transfers: 0,
             profile: None,
+            slices: None,
         }
     }
 
@@ -270,7 +279,7 @@ impl Outcome {
             window: Window { from: shown_time(model.warmup.min(cutoff.time)), to: shown_time(cutoff.time) },
             digest: digest_text(digest),
             about: model.about.clone(),
-            unit: model.unit.clone(),
+            unit: model.unit_symbol().to_owned(),
             requirements: Vec::new(),
             tasks: verdict::sum_up_tasks(model, &stats),
             missed_deadlines: verdict::missed_deadlines(model, &stats),
@@ -284,6 +293,7 @@ impl Outcome {
             warnings,
             remote_transfers,
             profile,
+            slices: all.slices,
         };
         outcome.judge_requirements(model);
         outcome

@@ -23,7 +23,7 @@ const LONGEST_OPERATION: usize = 200;
 /// After a real deadlock it lists all tasks that wait, and after another end those that are stuck for good.
 /// Idle tasks are only counted, unless there is a circle that they may help to explain.
 pub fn write_ending(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
-    let time = outcome.time;
+    let time = format!("{} {}", outcome.time, outcome.unit).trim_end().to_owned();
     let is_real_deadlock = outcome.end == End::Deadlock;
     match outcome.end {
         End::Error => return Ok(()),
@@ -46,7 +46,7 @@ pub fn write_ending(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
     rest.sort_by_key(|wait| wait.idle);
 
     if let Some(since) = circle.iter().map(|wait| wait.since).reduce(f64::max) {
-        let when = if is_real_deadlock && since >= time {
+        let when = if is_real_deadlock && since >= outcome.time {
             format!("at time {time}")
         } else {
             format!("since time {since}")

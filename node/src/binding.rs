@@ -1,5 +1,5 @@
 //! What the binding of a script language needs beyond the actor API: the kernel itself, and the traits through
-//! which the executor runs scripts. Only `tryst-lua` uses this module. No kind does.
+//! which the executor runs scripts. Only `tryst-lua` and `tryst-python` use this module. No kind does.
 //!
 //! Start at [`Language`].
 
@@ -8,6 +8,7 @@ pub use crate::api::exchange::Exchange;
 pub use crate::api::firing::exchange;
 pub use crate::api::modal::steps::{ModalPhase, ModalStep, transition_event, unknown_state};
 pub use crate::api::process::{Coroutine, KernelCell, SharedKernel};
+pub use crate::api::resources::new_resource;
 pub use crate::api::resources::occupation::Occupation;
 pub use crate::api::resources::search::{Found, Search};
 pub use crate::interrupt::{SIGNAL, Subscription};
@@ -16,4 +17,4 @@ pub use crate::kernel::{
     claim_on, lost_ticket, only_claim, plain_interrupt, resources,
 };
 pub use crate::random::{named_stream, seeded_stream};
-pub use crate::script::{Interpreter, Language, Returned, ScriptBody, ScriptError};
+pub use crate::script::{Interpreter, Language, Python, PythonStarter, Returned, ScriptBody, ScriptError};

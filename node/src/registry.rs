@@ -1,13 +1,12 @@
 //! All the code that a program offers to run a model's actors with.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use tryst_common::mistake;
-use tryst_common::model::Behaviour;
-use tryst_common::model::Group;
+use tryst_common::model::{Behaviour, Group, Model};
 
 use crate::api::process::Coroutine;
 use crate::api::{Actor, Kind};
-use crate::script::Language;
+use crate::script::{Language, Python};
 
 /// The kinds that a program knows, its script language, and the bodies of its composites.
 #[derive(Clone)]
@@ -16,6 +15,10 @@ pub struct Registry {
     kinds: Vec<Kind>,
     pub(crate) language: Language,
     pub(crate) start_composite: fn(&Behaviour, Actor) -> Coroutine,
+    /// It is there if the program can run actors that are written in Python.
+    pub python: Option<Python>,
+    /// Whether the user lets a model run code that can touch the machine.
+    pub is_trusted: bool,
 }
 
 impl Registry {
@@ -25,7 +28,7 @@ impl Registry {
         language: Language,
         start_composite: fn(&Behaviour, Actor) -> Coroutine,
     ) -> Self {
-        Self { kinds, language, start_composite }
+        Self { kinds, language, start_composite, python: None, is_trusted: false }
     }
 
     /// Adds a kind, in place of any of the same name.
@@ -56,6 +59,36 @@ impl Registry {
         })
     }
 
+    /// Fails if the actors of a group may not run. The error names no line.
+    pub fn check_trust(&self, group: &Group) -> Result<()> {
+        ensure!(
+            self.is_trusted || !matches!(group.behaviour, Behaviour::Python(_)),
+            "`{}` is written in Python, which can do anything that you can; if you trust the model, add --trust, \
+             and for a cluster also set `trust = true` under [cluster] in its members' config",
+            group.name
+        );
+        Ok(())
+    }
+
+    /// Python, if a group that is written in it can run.
+    pub(crate) fn python_for(&self, group: &Group) -> Result<Python> {
+        self.check_trust(group)?;
+        self.python.with_context(|| {
+            format!(
+                "`{}` is written in Python, which this build of tryst lacks; use the `tryst` command that `pip install` gives",
+                group.name
+            )
+        })
+    }
+
+    /// Fails, with a line, if some of a model's actors may not or cannot run.
+    pub fn check_runnable(&self, model: &Model) -> Result<()> {
+        for group in model.groups.iter().filter(|group| matches!(group.behaviour, Behaviour::Python(_))) {
+            self.python_for(group).with_context(|| group.declared.to_string())?;
+        }
+        Ok(())
+    }
+
     /// If the actors of a group cannot be saved in a checkpoint: what they are, as in "the kind `sum`".
     pub fn unsaved(&self, group: &Group) -> Option<String> {
         match &group.behaviour {
@@ -63,6 +96,7 @@ impl Registry {
                 let is_saved = self.get(name).is_ok_and(|kind| kind.interface().saves_state);
                 (!is_saved).then(|| format!("the kind `{name}`"))
             }
+            Behaviour::Python(_) => Some(format!("the Python actor `{}`", group.name)),
             Behaviour::Script(_)
             | Behaviour::Dataflow(_)
             | Behaviour::CspComposite(_)

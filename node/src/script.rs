@@ -1,10 +1,10 @@
-//! What the executor needs of a script language. The `tryst-lua` crate provides it.
+//! What the executor needs of a script language. The crates `tryst-lua` and `tryst-python` provide it.
 
 use std::any::Any;
 use std::task::Poll;
 
 use anyhow::Result;
-use tryst_common::model::Script;
+use tryst_common::model::{PythonFunction, Script};
 use tryst_common::saved::{Reader, Writer};
 
 use crate::api::Actor;
@@ -20,6 +20,23 @@ pub struct Language {
     /// Makes a node's evaluator of cost expressions.
     pub new_cost_evaluator: NewCostEvaluator,
 }
+
+/// Python, which only the program in the Python package has. Its actors can do anything that the user can.
+#[derive(Clone, Copy)]
+pub struct Python {
+    /// Looks for mistakes in a file without running it, and with a name, for that function.
+    pub check: fn(&Script, Option<&str>) -> Checked,
+    /// Makes a node's starter of Python actors.
+    pub new_starter: fn(SharedKernel) -> PythonStarter,
+    /// Does a node's work while holding Python's lock, so that each actor need not take that.
+    pub with_lock: fn(&mut dyn FnMut()),
+}
+
+/// The error is a line, or else 0, and what is wrong there.
+type Checked = Result<(), (u32, String)>;
+
+/// Makes the body of a process, without running any of it.
+pub type PythonStarter = Box<dyn FnMut(Pid, &PythonFunction) -> Box<dyn ScriptBody>>;
 
 /// The state that the scripts of one node share.
 pub trait Interpreter {

@@ -17,6 +17,12 @@ MILLION = 1_000_000
 NS, US, MS, BYTES, MIB = ("ns", 1e9), ("µs", 1e6), ("ms", 1e3), ("B", 1.0), ("MiB", 2.0**-20)
 SPEED, COST = "as fast", "the cost"
 
+# Each takes SimPy a few seconds.
+GALLERY_HORIZONS = {
+    "bank": MILLION, "car-wash": MILLION, "cinema": MILLION // 2, "fuel-station": 10 * MILLION,
+    "latency": MILLION, "mesh": 10_000, "shop": MILLION,
+}  # fmt: skip
+
 Cost = Callable[[], float]
 PROGRAMS = Programs(Path(sys.argv[1]))
 tryst = PROGRAMS.tryst
@@ -144,6 +150,19 @@ def gallery(model: str, horizon: int) -> tuple[Cost, str, Cost, str, tuple[str, 
     return own, "SimPy", partial(PROGRAMS.simpy_gallery, model, horizon), SPEED, MS
 
 
+def gallery_in_python(model: str, horizon: int) -> Row:
+    own, other = (
+        partial(PROGRAMS.in_python, "gallery", model, horizon),
+        partial(PROGRAMS.simpy_gallery, model, horizon),
+    )
+    return Row(f"Python: the gallery's {model}", own, "SimPy", other, SPEED, MS)
+
+
+def frame_of(sort: str) -> Row:
+    own, other = (partial(PROGRAMS.in_python, reader, sort, MILLION) for reader in ("records", "pandas"))
+    return Row(f"Python: a DataFrame of 1,000,000 {sort}", own, "`pandas.read_json`", other, SPEED, MS)
+
+
 def growth(shape: str) -> list[Row]:
     """The cost of a model at ten times its size. Each run is measured for both time and memory."""
     small = 5000 if shape == "parameters" else 20_000
@@ -184,6 +203,9 @@ def rows() -> list[Row]:
         Row("hold in Lua", each("delays", "hold-lua"), "SimPy", simpy("hold", 1000, 500_000), SPEED),
         Row("gallery: the bank", *gallery("bank", MILLION)),
         Row("gallery: the machine shop", *gallery("shop", MILLION)),
+        *(gallery_in_python(model, horizon) for model, horizon in GALLERY_HORIZONS.items()),
+        frame_of("numbers"),
+        frame_of("dicts"),
         Row("tasks: a turn among 100,000", further("tasks", "operations", MILLION // 2, n=100_000, start=100_000),
             "among 100", further("tasks", "operations", MILLION // 2), COST),
         Row("edf: a job", each_job("edf", "cpu"), "SystemC", edf_job, SPEED),

@@ -66,6 +66,9 @@ class Programs:
             output(sys.executable, "-B", HERE.parent.parent / "tests/gallery/run.py", model, horizon)
         )
 
+    def in_python(self, workload: str, subject: str, size: int) -> float:
+        return float(output(sys.executable, "-B", HERE / "package.py", workload, subject, size))
+
     def go(self, operations: int) -> float:
         return float(output(self.target / "peers/go", operations))
 

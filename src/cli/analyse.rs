@@ -86,7 +86,7 @@ fn json_of(model: &Model, analysis: &Analysis) -> Json {
 }
 
 fn text_of(model: &Model, analysis: &Analysis) -> String {
-    let time = |time: Option<f64>| time.map_or("-".to_owned(), |time| with_unit(time, &model.unit));
+    let time = |time: Option<f64>| time.map_or("-".to_owned(), |time| with_unit(time, model.unit_symbol()));
     let table = |headings: &[&str], rows: Vec<Vec<String>>| match rows.is_empty() {
         true => String::new(),
         false => columns(

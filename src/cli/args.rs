@@ -2,13 +2,15 @@
 
 use std::ffi::OsString;
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Args, ValueEnum, value_parser};
+use tryst_common::mistake::Location;
 use tryst_common::wire::MOST_NODES;
 use tryst_coordinator::{Placement, Profile};
-use tryst_formats::TraceOptions;
+use tryst_formats::source::Source;
+use tryst_formats::{GivenTime, TraceOptions};
 
 use crate::{Kinds, Loader, Schedule};
 
@@ -16,6 +18,7 @@ use crate::{Kinds, Loader, Schedule};
 pub enum GraphFormat {
     Dot,
     Mermaid,
+    Svg,
 }
 
 #[derive(Args)]
@@ -53,6 +56,12 @@ pub struct ModelArgs {
     /// Have a Lua script stand in for a class or an actor of a MoML model; may be repeated
     #[arg(long, value_name = "NAME=SCRIPT", value_parser = split_setting)]
     bind: Vec<(String, String)>,
+    /// Take the text of one of the model's files from another. The Python package so passes what is built in code
+    #[arg(long, hide = true, value_name = "NAME=FILE", value_parser = read_stand_in)]
+    stand_in: Vec<(String, String)>,
+    /// Let the model run its Python actors, which can do anything that you can
+    #[arg(long, env = "TRYST_TRUST", value_parser = clap::builder::FalseyValueParser::new())]
+    pub trust: bool,
 }
 
 #[derive(Args)]
@@ -74,11 +83,11 @@ pub struct RunArgs {
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     trace_actors: Vec<String>,
     /// Trace only from this model time
-    #[arg(long, value_name = "TIME", value_parser = time)]
-    trace_from: Option<f64>,
+    #[arg(long, value_name = "TIME")]
+    trace_from: Option<GivenTime>,
     /// Trace only up to this one
-    #[arg(long, value_name = "TIME", value_parser = time)]
-    trace_until: Option<f64>,
+    #[arg(long, value_name = "TIME")]
+    trace_until: Option<GivenTime>,
     /// Trace the run, and write report.html into the --out folder
     #[arg(long, conflicts_with = "detach")]
     pub report: bool,
@@ -154,8 +163,8 @@ pub struct MachineArgs {
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     pub checkpoint_every: Option<Duration>,
     /// Save a checkpoint in the folder at this model time, and stop there
-    #[arg(long, value_name = "TIME", value_parser = time)]
-    pub pause_at: Option<f64>,
+    #[arg(long, value_name = "TIME")]
+    pub pause_at: Option<GivenTime>,
 }
 
 #[derive(Args)]
@@ -167,7 +176,8 @@ pub struct ResumeArgs {
     /// Print the summary as JSON, and nothing else, on standard output
     #[arg(long)]
     pub json: bool,
-    /// Load the state even if another user or machine saved it, which is like running their program
+    /// Run the model's Python actors, and load the state even if another user or machine saved it. Either is like
+    /// running a program of theirs
     #[arg(long, env = "TRYST_TRUST", value_parser = clap::builder::FalseyValueParser::new())]
     pub trust: bool,
 }
@@ -192,14 +202,15 @@ fn resolve(text: &str) -> Result<SocketAddr, &'static str> {
         .ok_or("expected HOST:PORT, as in 127.0.0.1:9400")
 }
 
-fn time(text: &str) -> Result<f64, &'static str> {
-    let time = text.parse().ok().or_else(|| tryst_common::time::seconds(text));
-    time.filter(|time| (0.0..f64::INFINITY).contains(time)).ok_or("expected a time, as in 40 or 2.5ms")
-}
-
 fn split_setting(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE, as in n=5")?;
     Ok((key.trim().to_owned(), value.to_owned()))
+}
+
+fn read_stand_in(text: &str) -> Result<(String, String), String> {
+    let (name, path) = text.rsplit_once('=').ok_or("expected NAME=FILE")?;
+    let file = Source::read(Path::new(""), path, &Location { file: name.into(), line: 0 });
+    Ok((name.to_owned(), file.map_err(|mistake| mistake.to_string())?.text.to_string()))
 }
 
 impl OutputArgs {
@@ -250,11 +261,13 @@ impl ModelArgs {
             .chain(platform)
             .chain(bindings)
             .chain(self.seed.map(|seed| format!("--seed={seed}").into()))
+            .chain(self.trust.then(|| "--trust".into()))
             .collect()
     }
 
     pub fn loader(&self, kinds: Kinds) -> Loader {
-        let mut loader = Loader::file(&self.model).kinds(kinds);
+        let mut loader = Loader::file(&self.model).kinds(kinds.trusting(self.trust));
+        loader.texts.extend(self.stand_in.iter().cloned());
         if let Some(seed) = self.seed {
             loader = loader.seed(seed);
         }

@@ -74,6 +74,9 @@ pub enum Command {
         /// The most runs to make
         #[arg(long, value_name = "N", default_value_t = 20_000, value_parser = value_parser!(u64).range(1..))]
         runs: u64,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
     },
     /// Print a JSON Schema of model files, for editors
     Schema,

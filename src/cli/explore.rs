@@ -2,29 +2,73 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
+use std::time::Instant;
 
 use anyhow::Result;
+use serde_json::{Value as Json, json};
 use tryst_common::schedule::Schedule;
 use tryst_common::text::{brief, columns, counted, some_varied};
 use tryst_coordinator::waits::{write_ending, write_waits};
+use tryst_runtime::model::ModelInternals;
 
 use super::args::ModelArgs;
+use super::progress::{QUIET_START, REDRAW_INTERVAL};
 use super::status::Status;
-use super::terminal::print;
+use super::terminal::{clear_progress, print, show_progress};
 use crate::Model;
 use crate::explore::{Counterexample, Findings, explore, extra_waits};
 
 /// The most figures that are listed as depending on the order.
 const LISTED_FIGURES: usize = 40;
 
-pub fn run(args: &ModelArgs, model: &Model, runs: u64) -> Status {
-    let explore_and_print = || {
+pub fn run(args: &ModelArgs, model: &Model, runs: u64, as_json: bool) -> Status {
+    if let Err(refusal) = model.kinds().check_runnable(model.spec()) {
+        return Status::BadInput.because(refusal);
+    }
+    let mut next_draw = Instant::now() + QUIET_START;
+    let mut draw = |done| {
+        if Instant::now() >= next_draw {
+            next_draw = Instant::now() + REDRAW_INTERVAL;
+            show_progress(&format!("{done} of {runs} runs"));
+        }
+    };
+    let mut explore_and_print = || {
+        let findings = explore(model, runs, &mut draw)?;
+        clear_progress();
+        let mut json = to_json(&findings);
         let mut text = Vec::new();
-        let status = write_findings(&mut text, args, explore(model, runs)?)?;
-        print(&String::from_utf8(text)?)?;
+        let status = write_findings(&mut text, args, findings)?;
+        let text = String::from_utf8(text)?;
+        json["text"] = (*text).into();
+        print(&if as_json { format!("{json:#}\n") } else { text })?;
         Ok(status)
     };
     explore_and_print().unwrap_or_else(Status::of_output)
+}
+
+fn to_json(findings: &Findings) -> Json {
+    let fault = findings.counterexample.as_ref().map(|Counterexample { schedule, outcome, .. }| {
+        json!({ "schedule": schedule.to_string(), "error": outcome.error, "cycle": outcome.cycle, "blocked": outcome.blocked })
+    });
+    let varying = findings.ranges.iter().filter(|(_, [least, greatest])| least.0 < greatest.0);
+    let ties = varying.map(|(figure, [least, greatest])| {
+        json!({
+            "figure": figure,
+            "least": least.0,
+            "least_schedule": least.1.to_string(),
+            "greatest": greatest.0,
+            "greatest_schedule": greatest.1.to_string(),
+        })
+    });
+    json!({
+        "fault": fault,
+        "runs": findings.runs,
+        "exhaustive": findings.is_exhaustive && fault.is_none(),
+        "sampled": findings.sampled,
+        "cut_short": findings.cut_short,
+        "left_waiting": Vec::from_iter(findings.left_waiting.values()),
+        "ties": Vec::from_iter(ties),
+    })
 }
 
 fn shell_quoted(word: &str) -> String {

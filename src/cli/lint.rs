@@ -159,7 +159,10 @@ pub fn warnings<'a>(model: &Model, texts: impl Iterator<Item = &'a str>) -> Vec<
                 if (["source", "clock", "periodic", "sporadic"].contains(&&**kind)
                     || ["task", "frame"].contains(&&**kind)
                         && (own.contains("period") || own.contains("min_gap")))
-                    && !(can_end || is_limited || own.contains("values")) =>
+                    && !(can_end
+                        || is_limited
+                        || own.contains("values")
+                        || own.contains("rates") && !own.contains("repeat_every")) =>
             {
                 warnings.push(format!(
                     "{}: `{}` may never end; give it a `count`, or the model a `stop_time`",

@@ -20,6 +20,7 @@ mod streams;
 mod sweep;
 mod terminal;
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
@@ -44,7 +45,17 @@ pub fn main(kinds: Kinds) -> ExitCode {
 
 /// As [`main`], with a step between loading a model and running it, such as [`Model::with_solver`].
 pub fn main_with(kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> ExitCode {
-    let status = match Command::parse() {
+    ExitCode::from(execute(Command::parse(), kinds, prepare) as u8)
+}
+
+/// As [`main`], for the Python package. `arguments` begin with the command's name, and the result is the exit status.
+#[doc(hidden)]
+pub fn main_in_host(arguments: Vec<OsString>, kinds: Kinds) -> u8 {
+    execute(Command::parse_from(arguments), kinds, |model| model) as u8
+}
+
+fn execute(command: Command, kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> Status {
+    match command {
         Command::Run(mut args) => {
             args.output.default_folder_for_report(args.report);
             match &args.cluster {
@@ -65,8 +76,8 @@ pub fn main_with(kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> ExitCode
         }
         Command::Diff { first, second } => results::diff(&first, &second),
         Command::Sweep(args) => sweep::run(&args, kinds, cluster::submit_sweep),
-        Command::Explore { model: args, runs } => {
-            with_model(&args, kinds, |model| explore::run(&args, &prepare(model), runs))
+        Command::Explore { model: args, runs, json } => {
+            with_model(&args, kinds, |model| explore::run(&args, &prepare(model), runs, json))
         }
         Command::Analyse { model, json } => {
             with_model(&model, kinds, |model| analyse::run(model.spec(), json))
@@ -84,8 +95,7 @@ pub fn main_with(kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> ExitCode
         Command::Replicate => crate::sweep::replication::serve(&kinds, prepare)
             .map_or_else(|error| Status::Failed.because(error), |()| Status::Orderly),
         Command::Worker { id, .. } => Status::of_child(workers::serve(id, kinds.registry())),
-    };
-    ExitCode::from(status as u8)
+    }
 }
 
 /// Loads the model and calls `act`, or reports why the model does not load.

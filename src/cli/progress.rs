@@ -13,9 +13,9 @@ use tryst_runtime::watch::Watcher;
 use super::terminal::{show_progress, warn};
 
 /// A run that ends sooner shows no line.
-const QUIET_START: Duration = Duration::from_secs(1);
+pub const QUIET_START: Duration = Duration::from_secs(1);
 
-const REDRAW_INTERVAL: Duration = Duration::from_millis(200);
+pub const REDRAW_INTERVAL: Duration = Duration::from_millis(200);
 
 /// The part of a progress line that estimates the rest, from the share that so many seconds have done.
 pub fn time_left(share: f64, seconds: f64) -> String {

@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use anyhow::Context;
 use anyhow::Result;
 use serde::Deserialize;
 use tryst_common::model::{Model, NodeId};
+use tryst_report::charts::model_diagram;
 use tryst_report::export::Format;
 use tryst_report::folder::Folder;
 use tryst_report::graph::{Graph, TaskFacts};
@@ -66,10 +68,13 @@ pub fn graph(model: &Model, format: GraphFormat, shows_all: bool) -> Status {
     if graph.is_grouped {
         note("the actors of one `count` share a box; --all gives each its own");
     }
-    Status::of_printed(print(&match format {
-        GraphFormat::Dot => graph.dot(),
-        GraphFormat::Mermaid => graph.mermaid(),
-    }))
+    Status::of_text(match format {
+        GraphFormat::Dot => Ok(graph.dot()),
+        GraphFormat::Mermaid => Ok(graph.mermaid()),
+        GraphFormat::Svg => {
+            model_diagram(&graph).context("it has too many parts to draw; give its `dot` to Graphviz")
+        }
+    })
 }
 
 /// Writes `graph.json`, which is all that a report needs of the model, and with `reports` the report too.

@@ -22,7 +22,7 @@ use tryst_runtime::monitor::{BusyClock, Metrics, Slot, http};
 use tryst_runtime::replay::{AttemptEnd, Mark, Replay};
 use tryst_runtime::sockets::runtime;
 use tryst_runtime::watched::WatchedRun;
-use tryst_runtime::workers::Workers;
+use tryst_runtime::workers::{Allowance, Workers};
 
 use super::args::{MachineArgs, OutputArgs, ResumeArgs, RunArgs};
 use super::checkpoints::{self, About, FolderCheckpoints, Memory, Request};
@@ -55,6 +55,7 @@ pub fn run(args: &RunArgs, kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -
         let (model, source) = args.loader(kinds).load_with_source()?;
         let mut model =
             prepare(args.machine.script_memory.into_iter().fold(model, Model::with_script_memory));
+        model.kinds().check_runnable(model.spec())?;
         model.set_profile(args.profile.clone());
         model.set_profiling(args.save_profile.is_some());
         let (machine, output, save_profile) = (&args.machine, &args.output, args.save_profile.as_deref());
@@ -82,8 +83,9 @@ pub fn resume(args: &ResumeArgs, kinds: &Kinds, prepare: impl FnOnce(Model) -> M
         lock::exclusive(folder)?;
         let header = checkpoints::open(folder)?;
         let About { mut request, lengths } = header.about;
-        let model = load_stored(&mut request.model, kinds)?;
+        let model = load_stored(&mut request.model, &kinds.clone().trusting(args.trust))?;
         let model = prepare(machine.script_memory.into_iter().fold(model, Model::with_script_memory));
+        model.kinds().check_runnable(model.spec())?;
         let reached = model.spec().resolution.time(header.time);
         let run = Run {
             model,
@@ -148,8 +150,11 @@ fn serve_metrics(
 
 impl Run<'_> {
     fn pause_after(&self) -> Result<Option<Ticks>> {
-        let resolution = self.model.spec().resolution;
-        self.machine.pause_at.map(|time| resolution.ticks(time, 0).context("--pause-at")).transpose()
+        let spec = self.model.spec();
+        self.machine
+            .pause_at
+            .map(|time| spec.resolution.ticks(time.in_model(spec), 0).context("--pause-at"))
+            .transpose()
     }
 
     /// Runs the model with its checkpoints, and writes all its results.
@@ -218,8 +223,17 @@ impl Run<'_> {
         let end = if let Some(count) = nodes {
             let mut plan = Plan::new(model, placement, count).watched_by(&mut watcher);
             plan.times_solvers = times_solvers;
-            let workers =
-                Workers { count, script_memory: model.script_memory(), interrupt, metrics: &metrics, meter };
+            let workers = Workers {
+                count,
+                allowance: Allowance {
+                    script_memory: model.script_memory(),
+                    threads: 1,
+                    is_trusted: model.kinds().is_trusted,
+                },
+                interrupt,
+                metrics: &metrics,
+                meter,
+            };
             let end = workers.run(&mut plan, replay, |fault| {
                 facts.recoveries += 1;
                 metrics.add("recoveries_total", &[], 1.0);

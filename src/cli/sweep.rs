@@ -16,6 +16,7 @@ use super::status::Status;
 use super::terminal;
 use super::terminal::{note, print};
 use crate::Kinds;
+use crate::loader::check_trust;
 use crate::sweep::points::{Axis, Files, MAPPING, Point, cross, read_rows};
 use crate::sweep::precision::Precision;
 use crate::sweep::{Analysis, Goal, Replications, Sweep};
@@ -79,11 +80,18 @@ pub fn run(args: &SweepArgs, kinds: Kinds, submit: fn(&Path, &SweepArgs, Sweep) 
 
 fn plan(args: &SweepArgs, kinds: Kinds) -> Result<Sweep> {
     let base = args.model.loader(kinds);
-    let model = base.clone().load()?.spec().clone();
+    let model = base.clone().load()?;
+    match args.cluster {
+        Some(_) => check_trust(&model)?,
+        None => model.kinds().check_runnable(model.spec())?,
+    }
+    let model = model.spec();
     ensure!(!args.warm_once || model.warmup > 0, "--warm-once needs a `warmup` in [model]");
     let params: Vec<_> = model.params.named().map(|(name, _)| name).collect();
-    let (rows, has_labels) =
-        args.points.as_ref().map_or(Ok((vec![Vec::new()], false)), |file| read_rows(file, &params))?;
+    let (rows, has_labels) = args
+        .points
+        .as_ref()
+        .map_or(Ok((vec![Vec::new()], false)), |file| read_rows(file, &params, model.time_unit))?;
     let points = cross(rows, &args.vary)?;
     if let Some((unknown, _)) = points[0]
         .iter()
@@ -134,7 +142,7 @@ fn run_here(args: &SweepArgs, sweep: &Sweep) -> Result<Status> {
         )?;
         signal_hook::flag::register(signal, is_interrupted.clone())?;
     }
-    let runs = sweep.run(&args.out, jobs, &is_interrupted, |done, all| {
+    let runs = sweep.run(&args.out, jobs, args.model.trust, &is_interrupted, |done, all| {
         terminal::show_progress(&format!("{done} of {all} runs"))
     })?;
     terminal::clear_progress();

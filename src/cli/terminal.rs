@@ -2,16 +2,23 @@
 
 use std::io;
 use std::io::{ErrorKind, IsTerminal, Write};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 /// Whether the progress line is on the screen.
 static IS_SHOWN: AtomicBool = AtomicBool::new(false);
 
+/// A program that drives the command, as the Python package does, sets this variable to get each progress line.
+static PRINTS_PROGRESS_LINES: LazyLock<bool> =
+    LazyLock::new(|| std::env::var_os("TRYST_PROGRESS_LINES").is_some());
+
 /// Replaces the progress line, if standard error is a terminal. The text is cut short, since a line that
 /// wrapped could not be erased.
 pub fn show_progress(line: &str) {
     let mut terminal = io::stderr().lock();
-    if terminal.is_terminal() {
+    if *PRINTS_PROGRESS_LINES {
+        terminal.write_all(format!("progress: {line}\n").as_bytes()).ok();
+    } else if terminal.is_terminal() {
         IS_SHOWN.store(true, Ordering::Relaxed);
         write!(terminal, "\r{line:.78}\x1b[K").ok();
     }

@@ -58,6 +58,8 @@ pub struct Counterexample {
 
 struct Explorer<'a> {
     model: &'a Model,
+    /// Is told how many runs have been made.
+    show_progress: &'a mut dyn FnMut(u64),
     /// The first run that came to its own end. Every other run must leave the same tasks waiting.
     reference: Option<(Schedule, Outcome)>,
     findings: Findings,
@@ -76,8 +78,9 @@ fn schedule_from_picks(picks: impl Iterator<Item = u32>) -> Schedule {
 
 /// Searches with at most `runs` runs. Up to half go to trying every order. If that does not finish, the rest
 /// go to random orders.
-pub fn explore(model: &Model, runs: u64) -> Result<Findings> {
-    let mut explorer = Explorer { model, reference: None, findings: Findings::default(), effort: 0 };
+pub fn explore(model: &Model, runs: u64, show_progress: &mut dyn FnMut(u64)) -> Result<Findings> {
+    let mut explorer =
+        Explorer { model, show_progress, reference: None, findings: Findings::default(), effort: 0 };
     explorer.findings.is_exhaustive = explorer.try_all(runs.div_ceil(2))? && explorer.findings.cut_short == 0;
     while !explorer.findings.is_exhaustive && explorer.is_within_budget(runs) {
         explorer.findings.sampled += 1;
@@ -110,6 +113,7 @@ impl Explorer<'_> {
         let schedule = schedule_from_picks(path.forks.iter().map(|fork| fork.pick));
         self.effort += path.effort + outcome.counts.actors;
         self.findings.runs += 1;
+        (self.show_progress)(self.findings.runs);
         self.findings.cut_short += u64::from(path.is_cut_short);
         // A run that is stopped early may fail a check in an actor's `finish` that the whole run would pass.
         if has_fault(&outcome) && !(path.is_cut_short && outcome.end == End::Error) {

@@ -13,6 +13,7 @@ use tryst_coordinator::figures::{
 };
 use tryst_report::own_files::OwnFile;
 
+use super::drift::Ensemble;
 use super::figures::{Estimate, pareto_front};
 use super::points::Point;
 use super::{Replications, Sweep, statistics};
@@ -257,7 +258,28 @@ impl<'a> Analysis<'a> {
         let warnings = self.runs.iter().flatten().flatten().flat_map(warnings_of);
         let new = warnings.filter(|warning| listed.insert(warning.replace(|c: char| c.is_ascii_digit(), "")));
         remarks.extend(new.take(MOST_REMARKS).map(|warning| format!("warning: {warning}")));
+        remarks.extend(self.gravest_drifts());
         remarks
+    }
+
+    /// A remark on the tabulated statistic that needs the longest warm-up, and one on a statistic that never settles.
+    fn gravest_drifts(&self) -> impl Iterator<Item = String> {
+        let names: BTreeSet<_> = self.figures.iter().map(|figure| self.statistic_of(figure)).collect();
+        let mut found = Vec::new();
+        for (position, point) in self.sweep.points.iter().enumerate() {
+            let ensemble = Ensemble::of(self.summaries(position));
+            let at = if point.settings.is_empty() {
+                String::new()
+            } else {
+                format!(" at {}", Point::label(&point.settings))
+            };
+            found.extend(
+                names.iter().filter_map(|name| Some((ensemble.drift(name)?, format!("`{name}`{at}")))),
+            );
+        }
+        found.sort_by(|a, b| b.0.gravity().total_cmp(&a.0.gravity()));
+        found.dedup_by_key(|(drift, _)| std::mem::discriminant(drift));
+        found.into_iter().map(|(drift, subject)| drift.describe(&subject))
     }
 
     /// How many points fell short of the precision.

@@ -14,13 +14,19 @@ pub struct Estimate {
 impl Estimate {
     /// The mean of the figures, or `None` if there is none.
     pub fn of(figures: impl Iterator<Item = f64>) -> Option<Self> {
+        Self::at_confidence(figures, 0.95)
+    }
+
+    /// As [`Self::of`], with a margin for another confidence than 95%.
+    pub fn at_confidence(figures: impl Iterator<Item = f64>, confidence: f64) -> Option<Self> {
         let figures: Vec<_> = figures.collect();
         let first = *figures.first()?;
         let n = figures.len() as f64;
         // Summing offsets from the first figure makes the mean of equal figures exact.
         let mean = first + figures.iter().map(|figure| figure - first).sum::<f64>() / n;
         let variance = figures.iter().map(|figure| (figure - mean).powi(2)).sum::<f64>() / (n - 1.0);
-        let margin = (n > 1.0).then(|| distrs::StudentsT::ppf(0.975, n - 1.0) * (variance / n).sqrt());
+        let margin = (n > 1.0)
+            .then(|| distrs::StudentsT::ppf(0.5 + confidence / 2.0, n - 1.0) * (variance / n).sqrt());
         Some(Self { runs: figures.len(), mean, margin })
     }
 

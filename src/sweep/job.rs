@@ -116,12 +116,12 @@ pub fn direct() -> Result<()> {
 
 /// The main function of a sweep's worker.
 pub fn work(node: NodeId) -> Result<()> {
-    Parent::serve(|parent, config, Allowance { script_memory, threads }| {
+    Parent::serve(|parent, config, Allowance { script_memory, threads, is_trusted }| {
         let runtime = runtime()?;
         let mut sockets = runtime.block_on(Sockets::bind(config, parent.meter.clone()))?;
         runtime.block_on(send(&mut sockets, Address::Coordinator, &node))?;
         let (files, warm_seed): (Files, _) = runtime.block_on(receive(&mut sockets))?;
-        let runner = Runner::new(&files, warm_seed, threads as usize, Some(script_memory))?;
+        let runner = Runner::new(&files, warm_seed, threads as usize, Some(script_memory), is_trusted)?;
         let (tasks, queue) = mpsc::channel::<(Point, u64)>();
         let queue = Mutex::new(queue);
         let next_task = || queue.lock().unwrap_or_else(PoisonError::into_inner).recv();

@@ -6,6 +6,7 @@
 //! turns the runs into estimates, tables and a page.
 
 mod analysis;
+mod drift;
 mod figures;
 #[cfg(feature = "cluster")]
 pub mod job;
@@ -79,11 +80,12 @@ impl Sweep {
         &self,
         folder: &Path,
         jobs: usize,
+        is_trusted: bool,
         is_interrupted: &AtomicBool,
         show_progress: impl Fn(usize, usize) + Sync,
     ) -> Result<Option<Vec<Replications>>> {
         let journal = Mutex::new(Journal::open(folder)?);
-        let runner = Runner::new(&self.files, self.warm_seed(), jobs, None)?;
+        let runner = Runner::new(&self.files, self.warm_seed(), jobs, None, is_trusted)?;
         let mut rounds = Rounds::new(self);
         loop {
             let (missing, needed) = (rounds.missing(lock(&journal).known()), rounds.needed());

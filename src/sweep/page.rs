@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 use tryst_common::text::brief;
+use tryst_common::time_unit::TimeUnit;
 use tryst_report::charts::{Shape, chart, legend, page, table};
 
 use super::analysis::{Analysis, Goal};
@@ -36,7 +37,7 @@ impl Analysis<'_> {
         let points = &self.sweep.points;
         let number = |point: &Point, axis: usize| {
             let (_, value) = &point.settings[axis];
-            value.parse::<f64>().ok().or_else(|| tryst_common::time::seconds(value))
+            value.parse::<f64>().ok().or_else(|| TimeUnit::SECOND.read(value))
         };
         let labels = usize::from(self.sweep.has_labels);
         let axis = (labels..points[0].settings.len())

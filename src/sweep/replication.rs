@@ -22,6 +22,7 @@ use tryst_runtime::replay::{AttemptEnd, Mark, Replay};
 use tryst_runtime::watch::Watcher;
 use tryst_runtime::watched::WatchedRun;
 
+use super::drift;
 use crate::loader::load_stored;
 use crate::{Kinds, Model};
 
@@ -45,6 +46,7 @@ pub struct Task {
     pub source: ModelSource,
     /// In bytes.
     pub script_memory: Option<usize>,
+    pub is_trusted: bool,
     pub stage: Stage,
 }
 
@@ -64,7 +66,7 @@ pub enum Stage {
 pub fn serve(kinds: &Kinds, prepare: impl FnOnce(Model) -> Model) -> Result<()> {
     let mut line = String::new();
     io::stdin().lock().read_line(&mut line)?;
-    let Task { mut source, script_memory, stage } =
+    let Task { mut source, script_memory, is_trusted, stage } =
         serde_json::from_str(&line).map_err(|_| anyhow!("this command is only for tryst itself to start"))?;
     let mut checkpoint = vec![0; if let Stage::Branch { length, .. } = stage { length } else { 0 }];
     io::stdin().read_exact(&mut checkpoint)?;
@@ -74,9 +76,11 @@ pub fn serve(kinds: &Kinds, prepare: impl FnOnce(Model) -> Model) -> Result<()> 
         std::process::exit(1)
     });
 
+    let kinds = &kinds.clone().trusting(is_trusted);
     let cap = script_memory.map(|bytes| (bytes >> 20) as u32);
     let mut model =
         prepare(cap.into_iter().fold(load_stored(&mut source, kinds)?, Model::with_script_memory));
+    model.spec_mut().slice_grain = drift::grain(model.spec());
     let outcome = match stage {
         Stage::Whole => run(&model, &mut Replay::new(&mut (), Mark::default()))?,
         Stage::WarmUp(key) => return warm_up(&model, &key),
@@ -98,6 +102,9 @@ pub fn serve(kinds: &Kinds, prepare: impl FnOnce(Model) -> Model) -> Result<()> 
     };
     let mut summary: Map<String, Json> = serde_json::from_str(&Summary::new(&outcome, facts).json())?;
     summary.retain(|key, _| KEPT_KEYS.contains(&&**key));
+    if let Some(slices) = drift::slices_to_keep(&outcome) {
+        summary.insert(drift::KEY.to_owned(), serde_json::to_value(slices)?);
+    }
     Ok(io::stdout().write_all(&serde_json::to_vec(&summary)?)?)
 }
 

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde_json::Value as Json;
-use tryst_runtime::child::own_program;
 use tryst_runtime::key::Key;
+use tryst_runtime::program;
 
 use super::journal::Entry;
 use super::points::{Files, Point};
@@ -31,6 +31,7 @@ pub struct Runner<'a> {
     jobs: usize,
     /// The cap on each run's memory, in bytes, if it is not the default.
     script_memory: Option<usize>,
+    is_trusted: bool,
     /// The warm-ups of the last few points, by their keys. Runs come point by point.
     warm_ups: Mutex<VecDeque<(String, Arc<WarmUp>)>>,
     /// Their checkpoints pass only through pipes, so any key will do.
@@ -43,8 +44,17 @@ impl<'a> Runner<'a> {
         warm_seed: Option<u64>,
         jobs: usize,
         script_memory: Option<usize>,
+        is_trusted: bool,
     ) -> Result<Self> {
-        Ok(Self { files, warm_seed, jobs, script_memory, warm_ups: Mutex::default(), key: Key::random()? })
+        Ok(Self {
+            files,
+            warm_seed,
+            jobs,
+            script_memory,
+            is_trusted,
+            warm_ups: Mutex::default(),
+            key: Key::random()?,
+        })
     }
 
     /// Runs `point` with `seed`, and ends the run early if the sweep `is_stopping`.
@@ -104,11 +114,16 @@ impl<'a> Runner<'a> {
         for (name, text) in &mut source.files {
             text.clone_from(self.files.get(name).context("the sweep lacks one of its files")?);
         }
-        let mut task = serde_json::to_vec(&Task { source, script_memory: self.script_memory, stage })?;
+        let mut task = serde_json::to_vec(&Task {
+            source,
+            script_memory: self.script_memory,
+            is_trusted: self.is_trusted,
+            stage,
+        })?;
         task.push(b'\n');
 
         let messages = tempfile::tempfile()?;
-        let mut command = Command::new(own_program()?);
+        let mut command = program::command()?;
         command.arg("replicate").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(messages.try_clone()?);
         let mut child = command.spawn().context("cannot start a run")?;
         // The process exits when this closes. If it has died already, its status says why.

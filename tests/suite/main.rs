@@ -21,6 +21,7 @@ mod folders;
 mod fuzz;
 mod gallery;
 mod hubs;
+mod inputs;
 mod kinds;
 mod limits;
 mod lua;

@@ -27,6 +27,8 @@ pub struct DirectorInput {
     pub output: Vec<u8>,
     /// The run's record, which says how much output earlier attempts have stored.
     pub run: Run,
+    /// Whether the leader's config lets models run Python actors.
+    pub is_trusted: bool,
 }
 
 /// One batch of a run's output.

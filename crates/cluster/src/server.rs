@@ -102,6 +102,7 @@ async fn listen(config: Config, role: Role) -> Result<Daemon<RealMachine>> {
         listener: listener.clone(),
         heartbeat_timeout: config.timeout,
         script_memory: config.script_memory,
+        is_trusted: config.is_trusted,
     };
     let store = EtcdConnection::store(config);
     let readiness = readiness(id, store.config.key, store.view.subscribe());
@@ -132,6 +133,7 @@ struct RealMachine {
     listener: Arc<Listener>,
     heartbeat_timeout: Duration,
     script_memory: usize,
+    is_trusted: bool,
 }
 
 impl RealMachine {
@@ -177,7 +179,7 @@ impl Machine for RealMachine {
             epoch,
             Address::Node(node),
             routes,
-            &Allowance { script_memory: self.script_memory, threads },
+            &Allowance { script_memory: self.script_memory, threads, is_trusted: self.is_trusted },
         )
     }
 }

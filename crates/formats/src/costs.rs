@@ -2,12 +2,14 @@
 
 use tryst_common::mapping::KNOWN_TERMS;
 use tryst_common::mistake::Location;
+use tryst_common::time_unit::TimeUnit;
 use tryst_common::value::Value;
 
 use crate::document::{Data, Item};
 use crate::mapping::check_term_name;
 use crate::sheet::Sheet;
 use crate::source::{Loaded, Mistake, Source};
+use crate::table::convert;
 
 /// What the column that names the events may be called.
 const NAME_COLUMNS: [&str; 3] = ["event", "actor", "task"];
@@ -21,9 +23,10 @@ pub struct CostRow {
     pub at: Location,
 }
 
-pub fn read(file: &Source) -> Loaded<Vec<CostRow>> {
+/// The columns of a sheet are converted to the model's `time_unit`, if it names one.
+pub fn read(file: &Source, time_unit: Option<TimeUnit>) -> Loaded<Vec<CostRow>> {
     if !file.name.to_lowercase().ends_with(".toml") {
-        return read_sheet(file);
+        return read_sheet(file, time_unit);
     }
     let mut rows = Vec::new();
     read_table("", &Item::parse(file)?, &mut rows)?;
@@ -51,7 +54,7 @@ fn read_table(name: &str, table: &Item, rows: &mut Vec<CostRow>) -> Loaded<()> {
 }
 
 /// Reads the columns that are known terms. Others, such as a column of notes, are ignored.
-fn read_sheet(file: &Source) -> Loaded<Vec<CostRow>> {
+fn read_sheet(file: &Source, time_unit: Option<TimeUnit>) -> Loaded<Vec<CostRow>> {
     let sheet = Sheet::read(file, &NAME_COLUMNS)?;
     for column in &sheet.columns {
         check_term_name(column).map_err(|problem| Mistake::at(&sheet.header, problem))?;
@@ -63,9 +66,16 @@ fn read_sheet(file: &Source) -> Loaded<Vec<CostRow>> {
     let mut rows = Vec::new();
     for (at, cells) in &sheet.rows {
         let mut terms = Vec::new();
-        for (column, cell) in sheet.columns.iter().zip(cells) {
+        for ((column, column_unit), cell) in sheet.columns.iter().zip(&sheet.units).zip(cells) {
             if is_term(column) && !cell.is_empty() {
-                let value = sheet.number(at, cell)?.map_or_else(|| cell.as_str().into(), Value::Float);
+                let converted = |number| convert(number, column_unit, time_unit?);
+                let value = match (sheet.number(at, cell)?, converted(1.0)) {
+                    (Some(number), _) => converted(number).unwrap_or(number).into(),
+                    (None, Some(factor)) if TimeUnit::SECOND.read(cell).is_none() => {
+                        format!("({}) * {factor:?}", cell.trim_start_matches('=')).into()
+                    }
+                    (None, _) => cell.as_str().into(),
+                };
                 terms.push((column.clone(), value));
             }
         }

@@ -18,6 +18,7 @@
 //! | `field` | Amalthea, DBC and SDF3, each through an [`Importer`] |
 //! | `mapping` | the lines of a Metro II mapping file |
 //! | `costs` | a cost table, in TOML or CSV |
+//! | `table` | a CSV file as the value of a parameter |
 //! | `playback` | the timed rows that a `player` sends |
 //!
 //! All of them get their text from [`source`], and report what is wrong as a [`Mistake`] with a file and a
@@ -27,6 +28,7 @@
 #![warn(missing_docs)]
 
 mod build;
+mod cells;
 mod costs;
 pub mod document;
 mod field;
@@ -37,10 +39,12 @@ mod playback;
 mod run_options;
 pub mod sheet;
 pub mod source;
+mod table;
 pub mod xml;
 
 pub use self::field::{AMALTHEA, DBC, SDF3};
 pub use self::importer::{ImportOptions, Importer};
 pub use self::model_source::ModelSource;
-pub use self::run_options::{RunOptions, TraceOptions};
+pub use self::run_options::{GivenTime, RunOptions, TraceOptions};
 pub use self::source::Mistake;
+pub use self::table::convert;

@@ -1,18 +1,17 @@
 //! The file of a `player` actor: CSV with a column of times, and the values to send at each.
 
 use tryst_common::mistake::Location;
-use tryst_common::time::seconds;
+use tryst_common::time_unit::TimeUnit;
 use tryst_common::value::{Key, Table, Value};
 
+use crate::cells;
 use crate::sheet::Sheet;
 use crate::source::{Loaded, Mistake, Source};
-
-/// What the column of times may be called.
-const TIME_COLUMNS: [&str; 3] = ["time", "t", "timestamp"];
+use crate::table::{Rows, TIME_COLUMNS, convert, plain_value};
 
 /// Reads the file as a list of `[time, value]`. With several columns beside the time, each value is a table
-/// of them.
-pub fn read(file: &Source) -> Loaded<Value> {
+/// of them. Those columns are converted only to a `time_unit` that the model names.
+pub fn read(file: &Source, time_unit: Option<TimeUnit>) -> Loaded<Rows> {
     let sheet = Sheet::read(file, &TIME_COLUMNS)?;
     let value_columns: Vec<_> = (0..sheet.columns.len())
         .filter(|&column| column != sheet.key && !sheet.columns[column].is_empty())
@@ -21,50 +20,33 @@ pub fn read(file: &Source) -> Loaded<Value> {
     let mut time = 0.0;
     for (at, cells) in &sheet.rows {
         let cell = |column: usize| cells.get(column).map_or("", String::as_str);
-        time = read_time(&sheet, at, cell(sheet.key), time)?;
+        let read_value = |column: usize| {
+            let value = plain_value(&sheet, at, cell(column))?;
+            let converted = || convert(value.as_float()?, &sheet.units[column], time_unit?);
+            Ok(converted().map_or(value, Value::Float))
+        };
+        time = read_time(&sheet, at, cell(sheet.key), time, time_unit.unwrap_or_default())?;
         let value = if let [only] = value_columns[..] {
-            read_value(&sheet, at, cell(only))?
+            read_value(only)?
         } else {
-            let field = |&column: &usize| {
-                Ok((Key::from(&*sheet.columns[column]), read_value(&sheet, at, cell(column))?))
-            };
+            let field = |&column: &usize| Ok((Key::from(&*sheet.columns[column]), read_value(column)?));
             value_columns.iter().map(field).collect::<Loaded<Table>>()?.into()
         };
         rows.push(Value::list([time.into(), value]));
     }
-    Ok(Value::list(rows))
+    Ok(Rows::new(&sheet, rows, Some(sheet.key), |row, _| row.as_table()?.at(1)?.as_float()))
 }
 
 /// Reads a row's time, which must not be before the `previous` row's. A bare number is in the header's unit.
-fn read_time(sheet: &Sheet, at: &Location, cell: &str, previous: f64) -> Loaded<f64> {
+fn read_time(sheet: &Sheet, at: &Location, cell: &str, previous: f64, unit: TimeUnit) -> Loaded<f64> {
     let time = match sheet.number(at, cell)? {
-        Some(number) => seconds(&format!("{number} {}", sheet.key_unit)).or(Some(number)),
-        None => seconds(&cell.replace(',', ".")).or_else(|| clock_time(cell)),
+        Some(number) => convert(number, &sheet.units[sheet.key], unit).or(Some(number)),
+        None => cells::time(cell, unit),
     };
     let hint = match time.filter(|time| time.is_finite()) {
         Some(time) if time >= previous => return Ok(time),
         Some(_) => "times start from 0 and never fall, so sort the rows",
-        None => "write a number, `2.5ms` or `0:01:30`",
+        None => "write a number, `2.5ms`, `0:01:30` or `6:00 AM`",
     };
     Err(Mistake::at(at, format!("`{cell}` cannot be this row's time; {hint}")))
-}
-
-/// The seconds in a time of hours and minutes, such as `1:30` or `0:01:30.5`.
-fn clock_time(cell: &str) -> Option<f64> {
-    let parts: Vec<f64> =
-        cell.split(':').map(|part| part.replace(',', ".").parse().ok()).collect::<Option<_>>()?;
-    match parts[..] {
-        [hours, minutes] => Some(3600.0 * hours + 60.0 * minutes),
-        [hours, minutes, seconds] => Some(3600.0 * hours + 60.0 * minutes + seconds),
-        _ => None,
-    }
-}
-
-/// Reads a cell as nil, a number, a boolean or else a string.
-fn read_value(sheet: &Sheet, at: &Location, cell: &str) -> Loaded<Value> {
-    Ok(match sheet.number(at, cell)? {
-        _ if cell.is_empty() => Value::Nil,
-        Some(number) if number.is_finite() => Value::Float(number).as_int().map_or(number.into(), Value::Int),
-        _ => cell.to_lowercase().parse().map_or(cell.into(), Value::Bool),
-    })
 }

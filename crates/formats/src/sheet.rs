@@ -1,13 +1,19 @@
 //! Reads CSV as spreadsheets save it: with any of four separators, titles above the header, and decimal
 //! commas.
 
+use std::borrow::Cow;
+
 use csv::{ReaderBuilder, Trim};
 use rustc_hash::FxHashSet;
 use tryst_common::mistake::{self, Location};
 
+use crate::cells;
 use crate::source::{Loaded, Mistake, Source};
 
 const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
+
+/// The line that a row starts on, and its cells.
+pub type Row = (Location, Vec<String>);
 
 /// The columns and rows of a CSV file.
 pub struct Sheet {
@@ -17,10 +23,10 @@ pub struct Sheet {
     pub columns: Vec<String>,
     /// The position of the key column, whose name identified the header.
     pub key: usize,
-    /// The unit in brackets after the key column's name, such as `ms`. It is empty if there is none.
-    pub(crate) key_unit: String,
+    /// For each column, the unit in brackets after its name, such as `ms`. It is empty if there is none.
+    pub units: Vec<String>,
     /// The cells of each row below the header. Empty rows and comments are left out.
-    pub rows: Vec<(Location, Vec<String>)>,
+    pub rows: Vec<Row>,
     /// Whether some cell has a decimal comma. A point in another cell may then group thousands.
     has_decimal_commas: bool,
     separator: u8,
@@ -40,10 +46,7 @@ impl Sheet {
     }
 
     fn read_at_least(file: &Source, keys: &[&str], least_columns: usize) -> Loaded<Self> {
-        // Some spreadsheets on a Mac end lines with a carriage return alone.
-        let mended =
-            (!file.text.contains('\n')).then(|| Source::new(&file.name, file.text.replace('\r', "\n")));
-        let file = mended.as_ref().unwrap_or(file);
+        let file = &*with_line_feeds(file);
         let readings = SEPARATORS
             .into_iter()
             .filter_map(|separator| Self::read_with(file, keys, separator, least_columns));
@@ -58,16 +61,50 @@ impl Sheet {
     /// Tries one separator. Returns `None` if no row is a header with it.
     fn read_with(file: &Source, keys: &[&str], separator: u8, least_columns: usize) -> Option<Self> {
         let mut rows = split_rows(file, separator);
-        let (header, columns, key, key_unit) = rows.find_map(|(at, cells)| {
-            let columns: Vec<_> = cells.iter().map(|cell| column_name(cell)).collect();
-            let key = keys.iter().find_map(|key| columns.iter().position(|column| column == key))?;
-            let named = columns.iter().filter(|column| !column.is_empty()).count();
-            (named >= least_columns).then(|| (at, columns, key, column_unit(&cells[key])))
+        let (header, key) = rows.find_map(|(at, cells)| {
+            let key = keys.iter().find_map(|key| cells.iter().position(|cell| column_name(cell) == *key))?;
+            (named_columns(&cells) >= least_columns).then_some(((at, cells), key))
         })?;
-        let rows: Vec<_> = rows.filter(|(_, cells)| has_data(cells)).collect();
+        Some(Self::new(header, key, rows, separator))
+    }
+
+    /// Reads a sheet whose columns may have any names.
+    ///
+    /// Its header is the last of the widest rows above the first that has a figure. A comma separates only if nothing else
+    /// does, since it is also found in titles and numbers.
+    pub(crate) fn read_any(file: &Source) -> Loaded<Self> {
+        let file = &*with_line_feeds(file);
+        let read = |separator, least_columns| {
+            let mut rows: Vec<_> = split_rows(file, separator).filter(|(_, cells)| has_data(cells)).collect();
+            let width = |row: &usize| named_columns(&rows[*row].1);
+            let first_widest = || (0..rows.len()).rev().max_by_key(width);
+            let first_figure = rows.iter().position(|(_, cells)| cells.iter().any(|cell| is_figure(cell)));
+            let above = first_figure.and_then(|first| (0..first).max_by_key(width));
+            let header = above
+                .filter(|row| width(row) >= least_columns)
+                .or_else(|| first_widest().filter(|_| above.is_none() || separator != b','))?;
+            let divided = rows[header..].iter().filter(|(_, cells)| cells.len() >= least_columns).count();
+            let fits = width(&header) >= least_columns && 2 * divided > rows.len() - header;
+            let below = rows.split_off(header + 1);
+            Some(Self::new(rows.pop().filter(|_| fits)?, 0, below.into_iter(), separator))
+        };
+        let sheet =
+            SEPARATORS.into_iter().rev().find_map(|separator| read(separator, 2)).or_else(|| read(b'\t', 1));
+        let sheet =
+            sheet.filter(|sheet| !sheet.rows.is_empty() && !sheet.columns.iter().all(|name| is_figure(name)));
+        let problem = "found no table; it needs a row that names its columns, and rows below that";
+        let sheet = sheet.ok_or_else(|| Mistake::at(&file.line(1), problem))?;
+        sheet.check_shape()?;
+        Ok(sheet)
+    }
+
+    fn new((header, names): Row, key: usize, below: impl Iterator<Item = Row>, separator: u8) -> Self {
+        let rows: Vec<_> = below.filter(|(_, cells)| has_data(cells)).collect();
         let has_decimal_commas =
             rows.iter().flat_map(|(_, cells)| cells).any(|cell| digits_around(cell, ',').is_some());
-        Some(Self { header, columns, key, key_unit, rows, has_decimal_commas, separator })
+        let columns = names.iter().map(|cell| column_name(cell)).collect();
+        let units = names.iter().map(|cell| column_unit(cell)).collect();
+        Self { header, columns, key, units, rows, has_decimal_commas, separator }
     }
 
     /// Refuses two columns of one name, and a row that is wider than the header.
@@ -111,8 +148,26 @@ impl Sheet {
     }
 }
 
+/// Some spreadsheets on a Mac end lines with a carriage return alone.
+fn with_line_feeds(file: &Source) -> Cow<'_, Source> {
+    match file.text.contains('\n') {
+        true => Cow::Borrowed(file),
+        false => Cow::Owned(Source::new(&file.name, file.text.replace('\r', "\n"))),
+    }
+}
+
+fn named_columns(cells: &[String]) -> usize {
+    cells.iter().filter(|cell| !column_name(cell).is_empty()).count()
+}
+
+/// Whether a cell is a number, a time or a spreadsheet's error, and so no part of a header.
+fn is_figure(cell: &str) -> bool {
+    let is_number = cell.contains(|c: char| c.is_ascii_digit()) && plain_digits(cell).parse::<f64>().is_ok();
+    is_number || cells::seconds(cell).is_some() || cells::is_error(cell)
+}
+
 /// The trimmed cells of each row, with the line that the row starts on.
-fn split_rows(file: &Source, separator: u8) -> impl Iterator<Item = (Location, Vec<String>)> {
+fn split_rows(file: &Source, separator: u8) -> impl Iterator<Item = Row> {
     let text = file.text.as_bytes();
     let reader = ReaderBuilder::new()
         .delimiter(separator)
@@ -136,12 +191,12 @@ fn has_data(cells: &[String]) -> bool {
 
 /// The `time` of a header cell such as `Time (ms)`.
 fn column_name(cell: &str) -> String {
-    cell.split(['(', '[']).next().unwrap_or_default().trim().to_lowercase()
+    cell.split(['(', '[', '（']).next().unwrap_or_default().trim().to_lowercase()
 }
 
 /// The `ms` of a header cell such as `Time (ms)`.
 fn column_unit(cell: &str) -> String {
-    cell.split(['(', '[', ']', ')']).nth(1).unwrap_or_default().trim().to_lowercase()
+    cell.split(['(', '[', '（', '）', ']', ')']).nth(1).unwrap_or_default().trim().to_lowercase()
 }
 
 /// The digits before and after a mark, if the cell holds nothing else but a minus sign.

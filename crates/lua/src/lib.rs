@@ -33,5 +33,5 @@ use crate::process::interpreter::Scripts;
 /// Lua, as the language of a node's scripts and cost expressions.
 pub const LUA: Language = Language {
     new_interpreter: |kernel, interrupt, memory| Box::new(Scripts::new(kernel, interrupt, memory)),
-    new_cost_evaluator: |params| Ok(Box::new(Evaluator::stateless(params)?)),
+    new_cost_evaluator: |model| Ok(Box::new(Evaluator::stateless(model)?)),
 };

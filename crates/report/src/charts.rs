@@ -138,7 +138,7 @@ pub fn chart(title: &str, note: Markup, shapes: &[(usize, Shape)]) -> Markup {
 }
 
 /// Lays out a model's graph as SVG. `None` if it is empty, or too large to be legible.
-pub(crate) fn model_diagram(graph: &Graph) -> Option<Markup> {
+pub fn model_diagram(graph: &Graph) -> Option<String> {
     if graph.boxes.is_empty() || graph.boxes.len() > 80 || graph.edges.len() > 160 {
         return None;
     }
@@ -147,7 +147,7 @@ pub(crate) fn model_diagram(graph: &Graph) -> Option<Markup> {
     builder.visit_graph(&DotParser::new(&graph.dot()).process().ok()?);
     builder.get().do_it(false, false, false, &mut svg);
     let svg = svg.finalize();
-    Some(html! { div.drawing { (PreEscaped(&svg[svg.find("<svg")?..])) } })
+    Some(svg[svg.find("<svg")?..].to_owned())
 }
 
 /// Draws the names around a circle, with an arrow from each to the next. If it `is_closed`, the last has an

@@ -129,7 +129,10 @@ impl Graph {
         else {
             return;
         };
-        let mut in_file = scripts.chain(model.modules.values()).filter(|script| *script.start.file == *file);
+        let mut in_file = scripts
+            .chain(model.modules.values())
+            .chain(model.python_modules.values())
+            .filter(|script| *script.start.file == *file);
         let text = in_file
             .find_map(|script| script.source.lines().nth(line.checked_sub(script.start.line)? as usize));
         self.lines.extend(text.map(|text| (location.to_owned(), format!("{:.200}", text.trim()))));
@@ -255,7 +258,7 @@ fn sanitised(text: &str) -> String {
 fn sort_of(model: &Model, actor: ActorId) -> String {
     match &model.group_of(actor).behaviour {
         Behaviour::Kind(kind) => kind.clone(),
-        Behaviour::Script(_) => String::new(),
+        Behaviour::Script(_) | Behaviour::Python(_) => String::new(),
         Behaviour::CspComposite(_) | Behaviour::Dataflow(_) => "composite".to_owned(),
         Behaviour::Platform(_) => "platform".to_owned(),
     }

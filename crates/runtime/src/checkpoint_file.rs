@@ -6,10 +6,9 @@
 //! 4. the BLAKE3 hash of all that, which shows damage
 //! 5. a code over that hash, made with a [`Key`]. Loading a state is like running a program, so this shows whose it is.
 
-use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bincode::config::standard;
@@ -20,6 +19,7 @@ use tryst_common::time::Ticks;
 
 use crate::checkpoint::{Checkpoint, Halt};
 use crate::key::Key;
+use crate::program;
 use crate::replay::Mark;
 
 /// How every checkpoint begins. The number of its format follows.
@@ -40,14 +40,8 @@ pub struct Header<About> {
 }
 
 /// A hash of this program, or nothing if that cannot be read.
-fn build() -> &'static str {
-    static BUILD: OnceLock<String> = OnceLock::new();
-    BUILD.get_or_init(|| {
-        // An upgrade may have replaced the file. Linux keeps the one that is running.
-        let program = File::open("/proc/self/exe").or_else(|_| File::open(std::env::current_exe()?));
-        let hash = program.and_then(|program| Ok(Hasher::new().update_reader(program)?.finalize()));
-        hash.map(|hash| hash.to_string()).unwrap_or_default()
-    })
+fn build() -> String {
+    program::build().map(|hash| hash.to_string()).unwrap_or_default()
 }
 
 struct Hashing<W>(W, Hasher);
@@ -67,7 +61,7 @@ impl<W: Write> Write for Hashing<W> {
 /// Writes a whole checkpoint.
 pub fn write(out: impl Write, halt: &Halt, about: impl Serialize, key: &Key) -> io::Result<()> {
     let checkpoint = halt.checkpoint.as_ref().ok();
-    let state = checkpoint.map(|checkpoint| (build().to_owned(), checkpoint.mark));
+    let state = checkpoint.map(|checkpoint| (build(), checkpoint.mark));
     let mut buffered = BufWriter::new(Hashing(out, Hasher::new()));
     writeln!(buffered, "{SIGNATURE}{FORMAT}")?;
     serde_json::to_writer(
@@ -129,7 +123,7 @@ impl<About: DeserializeOwned> Stored<About> {
     /// Its state, or why this build cannot load one. Call it only if whoever wrote the checkpoint is trusted.
     pub fn checkpoint(&self) -> Result<Checkpoint> {
         let (writer, mark) = self.header.state.as_ref().context("it holds no state")?;
-        ensure!(!writer.is_empty() && writer == build(), "another build of tryst wrote it");
+        ensure!(!writer.is_empty() && writer == &build(), "another build of tryst wrote it");
         let decoded = bincode::serde::decode_from_slice(&self.bytes[self.state.clone()], standard());
         let (run, _) = decoded.map_err(|error| anyhow!("its state cannot be read: {error}"))?;
         Ok(Checkpoint { mark: *mark, run: Arc::new(run) })

@@ -10,7 +10,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::path::PathBuf;
+
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 use std::{fs, thread};
@@ -28,6 +28,7 @@ use tryst_node::Interrupt;
 
 use crate::meters::{Meter, Readings};
 use crate::monitor::BusyClock;
+use crate::program;
 use crate::sockets::{SocketConfig, socket_path};
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(100);
@@ -53,13 +54,6 @@ impl Fault {
     pub fn of_worker<T>(listened: Result<T, Self>) -> Self {
         listened.err().unwrap_or_else(|| Self::new("a worker spoke out of turn"))
     }
-}
-
-/// The program that this process runs.
-pub fn own_program() -> io::Result<PathBuf> {
-    let program = std::env::current_exe()?;
-    // An upgrade may have replaced the file. Linux keeps the one that is running.
-    Ok(if program.exists() { program } else { "/proc/self/exe".into() })
 }
 
 /// What a child sends its parent.
@@ -98,7 +92,7 @@ impl Child {
         };
         let (own_end, childs_end) = UnixStream::pair()?;
         own_end.set_nonblocking(true)?;
-        let process = Command::new(own_program()?)
+        let process = Command::from(program::command()?)
             .args(arguments.split(' '))
             .stdin(OwnedFd::from(childs_end))
             .stdout(io::stderr())

@@ -26,6 +26,7 @@
 //! | `seal` | authenticates what crosses TCP |
 //! | `checkpoint_file` | a checkpoint as it is stored |
 //! | `key` | the secret that seals those, and that the members of a cluster share |
+//! | `program` | how to start a copy of this program, and which build it is |
 //! | `child` | starts a director or a worker as a process, and notices its death |
 //! | `workers` | `tryst run --nodes`: a run on this machine's worker processes |
 //! | `hosting` | a worker that runs several nodes, on threads |
@@ -65,6 +66,8 @@ pub mod key;
 pub mod monitor;
 #[cfg(feature = "network")]
 mod outlet;
+#[cfg(feature = "network")]
+pub mod program;
 #[cfg(feature = "network")]
 pub mod socket_folder;
 #[cfg(feature = "network")]

@@ -51,6 +51,10 @@ pub struct Simulation {
     has_started: bool,
 }
 
+/// Between two looks at a watched run, this many outputs are each passed on at once. A run that writes faster passes on the
+/// rest in batches, as a worker does.
+const MOST_PROMPT_EXCHANGES: u32 = 200;
+
 /// Why [`Simulation::step`] or [`Simulation::resume`] has returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Progress {
@@ -159,6 +163,8 @@ impl Simulation {
             if self.director.is_paused() {
                 return Ok(Progress::Paused);
             }
+            // An observer can then pause the run at any record, and sees it even if the next actor never returns.
+            self.node.report_next_output();
             self.exchange(observer)?;
         }
         Ok(Progress::Ended)
@@ -173,8 +179,7 @@ impl Simulation {
         } else if is_pausing {
             self.director.pause_at(0);
         }
-        // An observer can then pause the run at any record, and sees it even if the next actor never returns.
-        self.node.report_next_output();
+
         while let Some((_, message)) = self.director.poll_message() {
             self.node.handle(Address::Coordinator, message);
         }
@@ -204,7 +209,12 @@ impl Simulation {
         observer: &mut dyn Observer,
     ) -> std::io::Result<Option<progress::Progress>> {
         self.has_started = true;
+        let mut exchanges = 0;
         while !self.director.is_over() {
+            if exchanges < MOST_PROMPT_EXCHANGES {
+                self.node.report_next_output();
+                exchanges += 1;
+            }
             let is_set = take_flag(flag);
             if is_set {
                 self.node.recall();

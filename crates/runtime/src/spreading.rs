@@ -113,6 +113,8 @@ pub fn may_gain(model: &Model) -> bool {
     let spec = &model.spec;
     let is_self_contained = |behaviour: &Behaviour| match behaviour {
         Behaviour::Kind(name) => model.kinds.get(name).is_ok_and(|kind| kind.interface().is_self_contained),
+        // Only one thread at a time runs Python.
+        Behaviour::Python(_) => false,
         _ => true,
     };
     // A trace is mostly output, which one thread sorts. A limit on iterations needs a second pass.

@@ -30,20 +30,22 @@ use crate::worker_loop::{REPORT_INTERVAL, Settings, Worker};
 const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What a worker may take of its machine.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Allowance {
     /// The cap on its memory, in bytes.
     pub script_memory: usize,
     /// The most nodes that it may run, each on a thread.
     pub threads: u32,
+    /// Whether it may run a model's Python actors.
+    pub is_trusted: bool,
 }
 
 /// The worker processes of a run that this process directs.
 pub struct Workers<'a> {
     /// How many there are.
     pub count: u32,
-    /// The cap on the memory of each, in bytes.
-    pub script_memory: usize,
+    /// What each may take.
+    pub allowance: Allowance,
     /// Ends the run early.
     pub interrupt: Interrupt,
     /// Takes the workers' readings.
@@ -98,14 +100,8 @@ impl Workers<'_> {
         let config = |own| SocketConfig { epoch, own, folder: folder.path().to_owned(), cluster: None };
         let mut sockets =
             Sockets::bind(config(Address::Coordinator), self.meter.clone()).await.map_err(Fault::new)?;
-        let start = |id| {
-            Child::start(
-                "worker",
-                &config(Address::Node(id)),
-                &Allowance { script_memory: self.script_memory, threads: 1 },
-                HEARTBEAT_TIMEOUT,
-            )
-        };
+        let start =
+            |id| Child::start("worker", &config(Address::Node(id)), &self.allowance, HEARTBEAT_TIMEOUT);
         let mut children = (0..self.count).map(start).collect::<Result<Vec<_>>>().map_err(Fault::new)?;
         let mut faults: FuturesUnordered<_> =
             (0..).zip(&mut children).map(|(id, child)| self.wait_for_fault(id, child)).collect();
@@ -138,7 +134,9 @@ impl Workers<'_> {
 
 /// The main function of a worker process, whether [`Workers`] or a cluster's node has started it.
 pub fn serve(id: NodeId, kinds: &Registry) -> Result<()> {
-    Parent::serve(|parent, config, Allowance { script_memory, threads }| {
+    Parent::serve(|parent, config, Allowance { script_memory, threads, is_trusted }| {
+        let kinds = &mut kinds.clone();
+        kinds.is_trusted = is_trusted;
         runtime()?.block_on(async {
             let sockets = Sockets::bind(config, parent.meter.clone()).await?;
             let worker = Worker::join(sockets, threads).await?;

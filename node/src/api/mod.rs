@@ -13,6 +13,7 @@
 //! | keep statistics in a tight loop | [`SamplesHandle`], [`LevelHandle`] |
 //! | count the work that is unfinished when the run ends | [`RunEnd`], [`Finish`] |
 //! | keep a period that is no whole number of ticks | [`ExactTime`] |
+//! | follow rates or shifts that change over the day | [`Timetable`] |
 //! | be a processor, or a resource that other actors share | [`Scheduling`], [`ResourceSpec`] |
 
 mod actor;
@@ -37,6 +38,7 @@ mod statistics;
 mod steps;
 pub(crate) mod tasks;
 mod time;
+mod timetable;
 mod topology;
 
 pub use tryst_common::can::CanBus;
@@ -63,6 +65,7 @@ pub use self::statistics::{LevelHandle, RunEnd, SamplesHandle};
 pub use self::steps::{JobAccount, SteppedJob};
 pub use self::tasks::{Signal, Task};
 pub use self::time::ExactTime;
-pub use crate::kernel::resources::{Sort as ResourceSort, Spec as ResourceSpec};
+pub use self::timetable::Timetable;
+pub use crate::kernel::resources::{Sort as ResourceSort, Spec as ResourceSpec, Steps};
 pub use crate::kernel::{Choice, Chosen, Claim, Connection, Interrupted, Notified, Port, PortName, Proposal};
 pub use crate::random::Random;

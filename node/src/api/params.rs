@@ -30,13 +30,20 @@ pub struct Params {
 pub struct ParamError {
     /// The parameter's name.
     pub name: String,
+    /// The row that is wrong, counted from 0, if the parameter is a table.
+    pub row: Option<usize>,
     problem: String,
 }
 
 impl ParamError {
     /// `problem` completes the message ``parameter `name`: ...``.
     pub fn new(name: &str, problem: impl fmt::Display) -> Self {
-        Self { name: name.to_owned(), problem: problem.to_string() }
+        Self { name: name.to_owned(), row: None, problem: problem.to_string() }
+    }
+
+    /// For a row of a table, counted from 0. `problem` completes the message `row 3 ...`.
+    pub fn in_row(name: &str, row: usize, problem: impl fmt::Display) -> Self {
+        Self { row: Some(row), ..Self::new(name, format_args!("row {} {problem}", row + 1)) }
     }
 }
 

@@ -1,16 +1,18 @@
 //! Actors that are resources, containers or stores for other actors. This is the server's side of the
 //! messages in `kernel::resources`, whose client is the kernel.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tryst_common::model::{ANSWERS, ASKS};
 use tryst_common::rounding::Carry;
+use tryst_common::value::Value;
 use tryst_common::waits::Supply;
 
 use super::actor::Actor;
 use super::params::{ParamError, Params};
-use crate::kernel::Port;
+use super::timetable::Timetable;
 use crate::kernel::resources::message::Message;
 use crate::kernel::resources::{Meters, Sort, Spec, Stock, Ticket};
+use crate::kernel::{Choice, Port};
 
 impl Spec {
     /// Reads and checks an actor's own `capacity`, `initial` and `preemptive`. By default a resource has one
@@ -27,6 +29,15 @@ impl Spec {
         spec.checked()
     }
 
+    /// Reads a resource's timetable of `capacities`, if it has one.
+    pub fn read_shifts(params: &Params) -> Result<Option<Timetable>> {
+        let check = |capacity| Sort::Resource.check_capacity(capacity);
+        let shifts = Timetable::read(params, "capacities", "capacity", check)?;
+        let has_both = shifts.is_some() && params.own().get::<f64>("capacity")?.is_some();
+        ensure!(!has_both, ParamError::new("capacity", "give `capacity` or `capacities`, not both"));
+        Ok(shifts)
+    }
+
     pub(crate) fn checked(self) -> Result<Self> {
         self.check().map_err(|(param, problem)| ParamError::new(param, problem))?;
         Ok(self)
@@ -39,7 +50,13 @@ impl Actor {
     ///
     /// The actor's kind must declare this with [`Kind::serves_users`](crate::api::Kind::serves_users).
     pub async fn serve_users(self, spec: Spec) -> Result<()> {
-        let mut stock = Stock::new(spec.checked()?);
+        self.serve_users_in_shifts(spec, None).await
+    }
+
+    /// As [`Self::serve_users`], with a capacity that follows a timetable if one is given.
+    pub async fn serve_users_in_shifts(self, spec: Spec, capacities: Option<Timetable>) -> Result<()> {
+        let steps = capacities.map(|capacities| self.steps_of(&capacities)).transpose()?;
+        let mut stock = self.with_kernel(|kernel, _| kernel.new_stock(spec.checked()?, steps))?;
         let name = self.name();
         let meters = self.with_kernel(|kernel, pid| kernel.new_meters(pid, &name, &mut stock));
         let (Ok(asks), Ok(answers)) = (self.port(ASKS), self.port(ANSWERS)) else { return Ok(()) };
@@ -88,9 +105,22 @@ impl Server {
                 self.releaser_carry = None;
                 self.actor
                     .with_kernel(|kernel, pid| kernel.update_meters(pid, &mut self.meters, &mut self.stock));
-                self.handle_message(self.asks).await?;
+                self.await_message_or_shift().await?;
             }
         }
+    }
+
+    async fn await_message_or_shift(&mut self) -> Result<()> {
+        let Some(next) = self.stock.next_shift() else {
+            return self.handle_message(self.asks).await.map(drop);
+        };
+        let wait = self.actor.to_duration(next.saturating_sub(self.actor.tick()));
+        self.actor.idle();
+        match self.actor.choose(Choice::new().recv(self.asks).timeout(wait)).await? {
+            Some(chosen) => _ = self.act_on(&chosen.value, chosen.channel).await?,
+            None => self.stock.change_shift(self.actor.tick()),
+        }
+        Ok(())
     }
 
     async fn send(&mut self, (client, number): Ticket, message: Message) -> Result<()> {
@@ -103,7 +133,11 @@ impl Server {
     async fn handle_message(&mut self, port: Port) -> Result<Option<Ticket>> {
         self.actor.idle();
         let (value, client) = self.actor.recv_numbered(port).await?;
-        let (number, message) = Message::read(&value);
+        self.act_on(&value, client).await
+    }
+
+    async fn act_on(&mut self, value: &Value, client: usize) -> Result<Option<Ticket>> {
+        let (number, message) = Message::read(value);
         let ticket = (client as u32, number);
         let now = self.actor.tick();
         match message {
@@ -138,7 +172,7 @@ impl Drop for Server {
             kernel.close_meters(pid, &mut self.meters, &mut self.stock, end.tick());
             if let Some(supply) = self.stock.describe(&name, kernel.partners_at(self.answers)) {
                 let server = Some(kernel.actor_of(pid));
-                let is_unsettled = kernel.backlog(self.asks) > 0;
+                let is_unsettled = supply.is_unsettled || kernel.backlog(self.asks) > 0;
                 kernel.report_supply(Supply { server, is_unsettled, ..supply });
             }
         });

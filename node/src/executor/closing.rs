@@ -80,8 +80,9 @@ impl Executor {
     }
 }
 
-/// Whether the word `interrupt` is in a group's script, or in any module that it could load.
+/// Whether the word `interrupt` is in a group's script, or in any module that it could load. Python could get it
+/// from anywhere.
 fn mentions_interrupt(model: &Model, group: u32) -> bool {
-    let Behaviour::Script(own) = &model.groups[group as usize].behaviour else { return false };
+    let Behaviour::Script(own) = &model.groups[group as usize].behaviour else { return true };
     model.modules.values().chain([own]).any(|script| script.source.contains("interrupt"))
 }

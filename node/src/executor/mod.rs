@@ -24,7 +24,7 @@ use crate::interrupt::Interrupt;
 use crate::kernel::{Kernel, Pid, unawaited};
 use crate::memory::describe_excess;
 use crate::registry::Registry;
-use crate::script::{Interpreter, Returned, ScriptError};
+use crate::script::{Interpreter, Python, PythonStarter, Returned, ScriptError};
 
 /// What holds less than one part in this many of the cap on memory is not blamed for passing it.
 const LEAST_BLAMED_SHARE: usize = 8;
@@ -35,6 +35,8 @@ pub struct Executor {
     registry: Registry,
     /// Made when the first script starts.
     interpreter: Option<Box<dyn Interpreter>>,
+    /// Made when the first Python actor starts.
+    python: Option<(Python, PythonStarter)>,
     /// In bytes.
     memory_cap: usize,
     interrupt: Interrupt,
@@ -78,6 +80,7 @@ impl Executor {
             bodies: Bodies::default(),
             registry: registry.clone(),
             interpreter: None,
+            python: None,
             memory_cap,
             interrupt,
             abort_reason: None,
@@ -142,6 +145,16 @@ impl Executor {
                 self.bodies.set_script(pid, body);
                 return Ok(());
             }
+            Behaviour::Python(function) => match self.registry.python_for(model.group_of(id)) {
+                Ok(python) => {
+                    let (_, start) = self
+                        .python
+                        .get_or_insert_with(|| (python, (python.new_starter)(self.kernel.clone())));
+                    self.bodies.set_script(pid, start(pid, function));
+                    return Ok(());
+                }
+                Err(refusal) => Box::pin(std::future::ready(Err(refusal))),
+            },
         };
         self.bodies.coroutines[pid as usize] = Some(coroutine);
         Ok(())
@@ -186,10 +199,9 @@ impl Executor {
     /// to go on.
     #[inline]
     pub fn run_island(&mut self, budget: usize, mut climb: impl FnMut(&mut Kernel) -> bool) {
-        if self.seconds.is_some() || self.kernel.borrow().is_traced() {
-            self.run_with::<true>(budget, &mut climb);
-        } else {
-            self.run_with::<false>(budget, &mut climb);
+        match self.python.as_ref().map(|(python, _)| python.with_lock) {
+            Some(with_lock) => with_lock(&mut || self.run_processes(budget, &mut climb)),
+            None => self.run_processes(budget, &mut climb),
         }
         self.check_channel_memory();
         if self.interrupt.must_yield() {
@@ -197,6 +209,15 @@ impl Executor {
             if self.interrupt.is_over_cap() && !self.is_interrupted() {
                 self.abort_for_memory();
             }
+        }
+    }
+
+    #[inline(always)]
+    fn run_processes(&mut self, budget: usize, climb: &mut dyn FnMut(&mut Kernel) -> bool) {
+        if self.seconds.is_some() || self.kernel.borrow().is_traced() {
+            self.run_with::<true>(budget, climb);
+        } else {
+            self.run_with::<false>(budget, climb);
         }
     }
 

@@ -69,7 +69,9 @@ impl Executor {
         let kernel = self.kernel.borrow();
         let model = kernel.model();
         let unsaved: Vec<_> = model.groups.iter().map(|group| self.registry.unsaved(group)).collect();
-        for pid in (0..self.bodies.count()).filter(|&pid| kernel.is_under_way(pid)) {
+        for pid in (0..self.bodies.count())
+            .filter(|&pid| kernel.is_under_way(pid) || self.bodies.returned_scripts.contains_key(&pid))
+        {
             if let Some(what) = &unsaved[model.actor(kernel.actor_of(pid)).group as usize] {
                 bail!("{what} does not save its state");
             }

@@ -25,7 +25,7 @@ use super::command::ClusterCommand;
 use super::status::Status;
 use super::streams::Streams;
 use super::terminal::{note, print};
-use crate::loader::load_stored;
+use crate::loader::{check_trust, load_stored};
 use crate::sweep::job;
 use crate::{Kinds, Model};
 
@@ -50,9 +50,11 @@ pub fn execute(command: ClusterCommand, kinds: Kinds, prepare: impl FnOnce(Model
             change_runs(&cluster.config, &ids, "deleted", async |client, id| client.delete(id).await)
         }
         ClusterCommand::Cancel { id, cluster } => cancel(&cluster.config, id),
-        ClusterCommand::Director { .. } => {
-            Status::of_child(director::serve(|mut stored| load_stored(&mut stored, &kinds).map(prepare)))
-        }
+        ClusterCommand::Director { .. } => Status::of_child(director::serve(|mut stored, is_trusted| {
+            let model = load_stored(&mut stored, &kinds.trusting(is_trusted))?;
+            check_trust(&model)?;
+            Ok(prepare(model))
+        })),
     }
 }
 
@@ -70,6 +72,9 @@ pub fn submit(config: &Path, args: &RunArgs, kinds: Kinds) -> Status {
         Ok(loaded) => loaded,
         Err(mistake) => return Status::BadInput.because(mistake),
     };
+    if let Err(refusal) = check_trust(&model) {
+        return Status::BadInput.because(refusal);
+    }
     let submission = Submission {
         model: source,
         placement: args.machine.placement.to_string(),

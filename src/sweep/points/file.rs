@@ -4,6 +4,8 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use tryst_common::mistake::{self, Location};
+use tryst_common::time_unit::TimeUnit;
+use tryst_formats::convert;
 use tryst_formats::sheet::{Sheet, plain_digits};
 use tryst_formats::source::Source;
 
@@ -31,7 +33,7 @@ fn label_column(sheet: &Sheet, params: &[String]) -> Option<usize> {
 
 /// Returns each row's settings, and whether the file has labels. If so, the label is each row's first
 /// setting. An empty cell gives an empty value, which leaves its parameter as the model has it.
-pub fn read_rows(file: &str, params: &[&str]) -> Result<(Vec<Settings>, bool)> {
+pub fn read_rows(file: &str, params: &[&str], time_unit: Option<TimeUnit>) -> Result<(Vec<Settings>, bool)> {
     let source = Source::read(Path::new(""), file, &Location { file: file.into(), line: 0 })?;
     let lowered: Vec<_> = params.iter().chain(&[MAPPING]).map(|name| name.to_lowercase()).collect();
     let sheet = Sheet::read_narrow(&source, &lowered.iter().map(String::as_str).collect::<Vec<_>>())?;
@@ -50,8 +52,12 @@ pub fn read_rows(file: &str, params: &[&str]) -> Result<(Vec<Settings>, bool)> {
             let cell = cells.get(position).map_or("", String::as_str);
             if label == Some(position) {
                 settings.insert(0, (column.clone(), cell.to_owned()));
-            } else if sheet.number(at, cell)?.is_some() {
-                settings.push((name(column), plain_digits(cell)));
+            } else if let Some(number) = sheet.number(at, cell)? {
+                let converted = time_unit.and_then(|unit| convert(number, &sheet.units[position], unit));
+                settings.push((
+                    name(column),
+                    converted.map_or_else(|| plain_digits(cell), |number| number.to_string()),
+                ));
             } else {
                 let truth = cell.to_lowercase().parse::<bool>();
                 settings.push((name(column), truth.map_or(cell.to_owned(), |truth| truth.to_string())));

@@ -2,15 +2,17 @@
 
 mod file;
 mod grid;
-mod program;
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::LazyLock;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tryst_common::hash;
 use tryst_formats::ModelSource;
 use tryst_runtime::model::ModelInternals;
+use tryst_runtime::program;
 
 pub use self::file::read_rows;
 pub use self::grid::{Axis, cross};
@@ -18,6 +20,11 @@ use crate::Loader;
 
 /// A setting of this name chooses the mapping file, unless the model has a parameter of the same name.
 pub const MAPPING: &str = "mapping";
+
+/// Keeps a sweep from reusing the runs of another build. If the build cannot be told it is random, so no run is reused.
+static BUILD: LazyLock<u64> = LazyLock::new(|| {
+    program::build().map_or_else(|| RandomState::new().hash_one(()), |build| hash::named(0, build.as_bytes()))
+});
 
 /// Pairs of a name and a value, as the user wrote them.
 pub type Settings = Vec<(String, String)>;
@@ -66,10 +73,7 @@ impl Point {
         let is_numeric = settings.iter().map(takes_as_number).collect();
         let (mut source, key) = match loaded {
             Ok((_, source)) => {
-                let of_model = hash::named(
-                    *program::FINGERPRINT,
-                    serde_json::to_vec(&source).expect("it is plain data"),
-                );
+                let of_model = hash::named(*BUILD, serde_json::to_vec(&source).expect("it is plain data"));
                 (source, Ok(format!("{:016x}", warm_seed.into_iter().fold(of_model, hash::absorb))))
             }
             Err(mistake) => (ModelSource::default(), Err(mistake)),

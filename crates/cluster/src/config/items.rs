@@ -36,6 +36,13 @@ pub fn number(item: Option<Item>, default: u32, range: RangeInclusive<u32>) -> L
     fitting.ok_or_else(|| item.expected(&format!("a whole number from {} to {}", range.start(), range.end())))
 }
 
+/// A setting that is false unless it is given.
+pub fn truth(item: Option<Item>) -> Loaded<bool> {
+    let Some(item) = item else { return Ok(false) };
+    let words = [("true", true), ("1", true), ("false", false), ("0", false)];
+    item.plain().and_then(|value| value.as_bool()).map_or_else(|| item.word(&words), Ok)
+}
+
 pub fn socket_address(item: Option<&Item>) -> Loaded<SocketAddr> {
     let Some(item) = item else { return Ok(([127, 0, 0, 1], 0).into()) };
     let found = item.text()?.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());

@@ -20,7 +20,7 @@ use tryst_runtime::key::Key;
 use tryst_runtime::model::{SCRIPT_MEMORY, mebibytes};
 use tryst_runtime::replay::RETRIES;
 
-use self::items::{number, secret, section, socket_address, variable};
+use self::items::{number, secret, section, socket_address, truth, variable};
 pub use self::services::{S3, Storage};
 use self::services::{read_etcd, read_storage};
 
@@ -73,6 +73,8 @@ pub struct Config {
     pub slots: u32,
     /// The cap on the memory of each worker, in bytes.
     pub script_memory: usize,
+    /// Whether this member runs a model's Python actors.
+    pub is_trusted: bool,
     /// The least severe level that is logged.
     pub log_level: Level,
     /// Whether logs are JSON rather than text.
@@ -121,6 +123,7 @@ impl Config {
             "largest_run",
             "checkpoint_every",
             "wall_limit",
+            "trust",
         ];
         let [
             name,
@@ -133,6 +136,7 @@ impl Config {
             largest_run,
             checkpoint_every,
             wall_limit,
+            trust,
         ] = section(cluster, "cluster", keys)?;
         let coordinator = section(coordinator, "coordinator", ["name", "bind", "advertise", "metrics"])?;
         let [node @ .., slots, script_memory] =
@@ -187,6 +191,7 @@ impl Config {
             largest_run: mebibytes(number(largest_run, 100 << 10, 1..=u32::MAX)?) as u64,
             slots: number(slots, cores, 1..=1024)?,
             script_memory: mebibytes(number(script_memory, SCRIPT_MEMORY, 1..=u32::MAX)?),
+            is_trusted: truth(trust)?,
             log_level: level.map_or(Ok(Level::INFO), |item| item.word(&levels))?,
             logs_json: format.map_or(Ok(false), |item| item.word(&[("text", false), ("json", true)]))?,
         })

@@ -62,7 +62,13 @@ pub async fn make(
     daemon.metrics.add("recoveries_total", &[], is_replay.into());
     info!(run = run.id, epoch = %attempt.epoch, nodes = attempt.nodes.len(), is_replay, "began");
     let run_metrics = Slot::new(daemon.metrics.clone(), metrics_slot, run.id);
-    let input = DirectorInput { submission, checkpoint, output, run: run.clone() };
+    let input = DirectorInput {
+        submission,
+        checkpoint,
+        output,
+        run: run.clone(),
+        is_trusted: daemon.store.config.is_trusted,
+    };
     let fault = match supervise(leadership, run, &attempt, input, run_metrics, notice).await {
         Ok(written) => return written,
         Err(fault) => fault,

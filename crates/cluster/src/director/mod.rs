@@ -14,7 +14,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, anyhow};
 use tryst_coordinator::Placement;
 use tryst_coordinator::summary::Facts;
-use tryst_formats::{Mistake, ModelSource};
+use tryst_formats::ModelSource;
 use tryst_node::Interrupt;
 use tryst_runtime::Model;
 use tryst_runtime::child::Parent;
@@ -68,26 +68,34 @@ pub fn serve_with(
 /// Hands a delivery to the coordinator.
 pub type Sender = Box<dyn Fn(Delivery) -> io::Result<()> + Send + Sync>;
 
-/// The main function of the director of a run. `load` builds the model from its submitted files.
-pub fn serve(load: impl FnOnce(ModelSource) -> Result<Model, Mistake>) -> Result<()> {
-    serve_with(async |DirectorInput { submission, checkpoint, run, .. }, sockets, output, parent, key| {
-        let submission: Submission = unpack(&submission)?;
-        let mut model = match load(submission.model) {
-            Ok(model) => model,
-            Err(mistake) => {
-                let error = format!("the cluster cannot load the model: {mistake}");
-                return Ok(output.deliver(|pending| pending.refuse(&run, error, date()))?);
-            }
-        };
-        let placement = submission.placement.parse::<Placement>().map_err(|error| anyhow!(error))?;
-        model.set_profile(submission.profile);
-        let watcher =
-            &mut Standstill::new(model.spec().clone(), |warning| output.pending().warning = Some(warning));
-        let began = Instant::now();
-        let saving = Saving { stored: checkpoint, key, piece_size: PIECE, uptime: &|| began.elapsed() };
-        let assignment = Assignment { run: &run, model: &model, placement, watcher, saving };
-        assignment.direct(sockets, &parent.interrupt, output.clone(), date).await
-    })
+/// The main function of the director of a run. `load` builds the model from its submitted files. It is told whether the
+/// cluster trusts models.
+pub fn serve(load: impl FnOnce(ModelSource, bool) -> Result<Model>) -> Result<()> {
+    serve_with(
+        async |DirectorInput { submission, checkpoint, run, is_trusted, .. },
+               sockets,
+               output,
+               parent,
+               key| {
+            let submission: Submission = unpack(&submission)?;
+            let mut model = match load(submission.model, is_trusted) {
+                Ok(model) => model,
+                Err(mistake) => {
+                    let error = format!("the cluster cannot load the model: {mistake:#}");
+                    return Ok(output.deliver(|pending| pending.refuse(&run, error, date()))?);
+                }
+            };
+            let placement = submission.placement.parse::<Placement>().map_err(|error| anyhow!(error))?;
+            model.set_profile(submission.profile);
+            let watcher = &mut Standstill::new(model.spec().clone(), |warning| {
+                output.pending().warning = Some(warning)
+            });
+            let began = Instant::now();
+            let saving = Saving { stored: checkpoint, key, piece_size: PIECE, uptime: &|| began.elapsed() };
+            let assignment = Assignment { run: &run, model: &model, placement, watcher, saving };
+            assignment.direct(sockets, &parent.interrupt, output.clone(), date).await
+        },
+    )
 }
 
 /// What a director is to run, once the model has been loaded.

@@ -22,10 +22,9 @@ use crate::document::Item;
 use crate::source::{Files, Loaded, Mistake, Source};
 
 pub struct Builder<'a> {
-    pub files: Files<'a>,
     pub kinds: &'a Registry,
     pub model: Model,
-    pub scope: Scope,
+    pub scope: Scope<'a>,
     pub hierarchy: Hierarchy,
     pub wiring: Wiring,
     pub platforms: Platforms,
@@ -76,10 +75,9 @@ pub struct PendingUse {
 impl<'a> Builder<'a> {
     pub fn new(files: Files<'a>, kinds: &'a Registry) -> Self {
         Self {
-            files,
             kinds,
             model: Model::default(),
-            scope: Scope::default(),
+            scope: Scope::new(files),
             hierarchy: Hierarchy::default(),
             wiring: Wiring::default(),
             platforms: Platforms::default(),
@@ -101,7 +99,7 @@ impl<'a> Builder<'a> {
     /// Reads the file whose path an item gives.
     pub fn read(&mut self, level: LevelId, item: &Item) -> Loaded<Source> {
         let path = self.path(level, item)?;
-        self.files.read(&path, &item.at)
+        self.scope.files.read(&path, &item.at)
     }
 
     /// Adds a group that has no actors yet, and returns its position in the model's groups.

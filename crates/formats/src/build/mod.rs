@@ -54,6 +54,7 @@ pub fn model<'a>(
     builder.model.name =
         Path::new(&*file.name).file_stem().unwrap_or_default().to_string_lossy().into_owned();
 
+    settings.map_or(Ok(()), |settings| builder.read_time_unit(settings))?;
     // Parameters come first, since any other value may be an expression over them.
     builder.model.params = builder.scope.define_model_params(entries(params)?, overrides.params, file)?;
     builder.hierarchy[TOP].context.shared = builder.model.params.clone();
@@ -80,7 +81,7 @@ pub fn model<'a>(
 
     // The mapping and the costs come last, since they name the actors.
     if let Some(path) = overrides.mapping {
-        let mapping = builder.files.read(path, &file.line(0))?;
+        let mapping = builder.scope.files.read(path, &file.line(0))?;
         builder.add_mapping_file(TOP, &mapping)?;
     } else if let Some(mapping) = named_files.mapping {
         builder.add_mapping(TOP, mapping)?;
@@ -100,7 +101,8 @@ pub fn model<'a>(
     for requirement in entries(requirements)? {
         builder.add_requirement(requirement)?;
     }
+    builder.scope.warn_of_late_rows(&mut builder.model);
     checks::warn_of_unmapped_costs(&mut builder.model);
     checks::warn_of_unmapped_tasks(&mut builder.model);
-    Ok((builder.model, builder.files))
+    Ok((builder.model, builder.scope.files))
 }

@@ -1,25 +1,92 @@
 //! Evaluates items that may be Lua expressions over the parameters in scope.
 
+use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
-use tryst_common::mistake;
-use tryst_common::time::seconds;
+use tryst_common::mistake::{self, Location};
+use tryst_common::model::Model;
+use tryst_common::time_unit::TimeUnit;
 use tryst_common::value::{Key, Table, Value};
 use tryst_lua::Evaluator;
 
 use crate::document::{Data, Item};
-use crate::source::{Loaded, Source};
+use crate::source::{Files, Loaded, Source};
+use crate::table::{self, Rows};
 
 /// Names that one expression sees beside the parameters, such as `i` or `index`.
 pub type Variables<'a> = &'a [(&'a str, Value)];
 
-/// The parameters that are visible at the point being read.
-#[derive(Default)]
-pub struct Scope {
+/// The parameters that are visible at the point being read, and the files that values can come from.
+pub struct Scope<'a> {
     pub evaluator: Evaluator,
+    pub files: Files<'a>,
+    /// The model's `time_unit`, if it has one.
+    time_unit: Option<TimeUnit>,
+    /// The CSV files that have been read as values, by path.
+    tables: BTreeMap<String, Rows>,
+    /// The times that each file gave with a unit.
+    converted_times: BTreeMap<Location, Vec<f64>>,
 }
 
-impl Scope {
+/// The path in a value such as `{ csv = "arrivals.csv" }`.
+fn csv_path(item: &Item) -> Option<&Item> {
+    match &item.data {
+        Data::Table(entries) if entries.len() == 1 && entries[0].key == "csv" => Some(&entries[0]),
+        _ => None,
+    }
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(files: Files<'a>) -> Self {
+        let evaluator = Evaluator::default();
+        Self { evaluator, files, time_unit: None, tables: BTreeMap::new(), converted_times: BTreeMap::new() }
+    }
+
+    pub fn set_time_unit(&mut self, unit: TimeUnit) {
+        self.time_unit = Some(unit);
+        self.evaluator.set_time_unit(unit);
+    }
+
+    /// Reads the CSV file whose path an item gives, from the folder of the item's own file.
+    fn read_table(&mut self, path: &Item) -> Loaded<Value> {
+        let folder = Path::new(&*path.at.file).parent().unwrap_or(Path::new(""));
+        let name = folder.join(self.text(path)?).to_string_lossy().into_owned();
+        if !self.tables.contains_key(&name) {
+            let rows = table::read(&self.files.read(&name, &path.at)?, self.time_unit.unwrap_or_default())?;
+            self.note_times(&rows);
+            self.tables.insert(name.clone(), rows);
+        }
+        Ok(self.tables[&name].value.clone())
+    }
+
+    /// The line of a row, counted from 0, if the table is from a CSV file.
+    pub fn locate_row(&self, table: &Value, row: usize) -> Option<&Location> {
+        self.tables.values().find(|rows| rows.value == *table)?.lines.get(row)
+    }
+
+    /// Remembers the times of a file's rows for [`Self::warn_of_late_rows`].
+    pub fn note_times(&mut self, rows: &Rows) {
+        self.converted_times.insert(rows.header.clone(), rows.converted_times.clone());
+    }
+
+    /// A model that names no unit counts in seconds. If it is meant to count in minutes, say, most of a file whose times
+    /// have a unit comes too late.
+    pub fn warn_of_late_rows(&self, model: &mut Model) {
+        let Some(stop_time) = model.stop_time.filter(|_| self.time_unit.is_none()) else { return };
+        let stop_time = model.resolution.time(stop_time);
+        for (header, times) in &self.converted_times {
+            let late = times.iter().filter(|&&time| time > stop_time).count();
+            if 2 * late > times.len() {
+                model.warnings.insert(format!(
+                    "{header}: {late} of the {} rows lie past the `stop_time`, since their times were converted to seconds; \
+                     if the model counts in another unit, say so in [model], as in time_unit = \"min\"",
+                    times.len()
+                ));
+            }
+        }
+    }
+
     /// Reads `[params]`, with the values of `--set` in place of the file's. Each parameter sees those above
     /// it.
     pub fn define_model_params(
@@ -71,7 +138,12 @@ impl Scope {
 
     /// Reads the text of a `--set` as TOML. It must be the same sort of value as the one that it replaces.
     fn read_override(&mut self, param: &Item, text: &str) -> Loaded<Value> {
-        let old = self.value(param, &[])?;
+        if let Some(path) = csv_path(param).filter(|_| !text.trim_start().starts_with(['[', '{', '='])) {
+            return self
+                .read_table(&Item { data: Data::Plain(text.trim_matches('"').into()), ..path.clone() });
+        }
+        // The file that is replaced need not exist.
+        let old = if csv_path(param).is_some() { Table::default().into() } else { self.value(param, &[])? };
         let data = match Item::parse_value(&param.key, &Source::new(&param.at.file, text.trim().to_owned())) {
             Some(item) if old.as_str().is_none() || item.text().is_ok() => item.data,
             // A string needs no quotes, and a string parameter stays one even if the text looks like a
@@ -94,18 +166,24 @@ impl Scope {
     }
 
     /// Reads a parameter's value. A string that starts with `=` is an expression, and `==` stands for a plain
-    /// `=`. A string such as `2ms` is a number of seconds.
+    /// `=`. A string such as `2ms` is a time, and `{ csv = PATH }` the rows of a file.
     pub fn value(&mut self, item: &Item, variables: Variables) -> Loaded<Value> {
         let value = match &item.data {
             Data::Plain(plain) => match plain.as_str().and_then(|text| text.strip_prefix('=')) {
                 Some(text) if text.starts_with('=') => text.into(),
                 Some(expression) => self.evaluate(item, expression, variables)?,
-                None => plain.as_str().and_then(seconds).map_or_else(|| plain.clone(), Value::Float),
+                None => {
+                    let time = plain.as_str().and_then(|text| self.evaluator.time_unit().read(text));
+                    time.map_or_else(|| plain.clone(), Value::Float)
+                }
             },
             Data::List(items) => {
                 Value::list(items.iter().map(|item| self.value(item, variables)).collect::<Loaded<Vec<_>>>()?)
             }
-            Data::Table(entries) => self.table(entries, variables)?.into(),
+            Data::Table(entries) => match csv_path(item) {
+                Some(path) => self.read_table(path)?,
+                None => self.table(entries, variables)?.into(),
+            },
         };
         value.check_limits().map_err(|error| item.mistake(error))?;
         Ok(value)

@@ -1,6 +1,6 @@
 //! Makes items for an importer, whose input is not TOML.
 
-use tryst_common::time::seconds;
+use tryst_common::time_unit::TimeUnit;
 use tryst_common::value::Value;
 
 use super::{Data, Item, ROOT_KEY};
@@ -57,7 +57,7 @@ impl<'a> ItemMaker<'a> {
                 self.item(key, Data::Table(entries))
             }
             (_, Some(text)) if text.starts_with('=') => self.plain(key, format!("={text}")),
-            (_, Some(text)) if seconds(text).is_some() => self.plain(key, format!("={text:?}")),
+            (_, Some(text)) if TimeUnit::SECOND.read(text).is_some() => self.plain(key, format!("={text:?}")),
             _ => self.plain(key, value.clone()),
         }
     }

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use indexmap::IndexMap;
 use rustc_hash::FxHashSet;
 use tryst_common::mistake;
-use tryst_common::time::seconds;
+use tryst_common::time_unit::TimeUnit;
 use tryst_common::value::Value;
 
 use crate::document::{Item, ItemMaker};
@@ -90,7 +90,7 @@ impl<'a> Draft<'a> {
             _ => {
                 let number = written
                     .filter(|value| value.as_float().is_some())
-                    .or_else(|| seconds(text).map(Value::Float));
+                    .or_else(|| TimeUnit::SECOND.read(text).map(Value::Float));
                 (
                     number.filter(|value| value.as_float().is_some_and(|number| number > 0.0)),
                     "a number above 0",

@@ -56,7 +56,7 @@ pub fn add_duration(draft: &mut Draft, all: &[Recurrence], subject: &str) -> Loa
     let about = format!("{subject} Unless `duration` is set, it runs for {words}.");
     draft.model.extend([
         make.plain("about", about),
-        make.plain("unit", "s"),
+        make.plain("time_unit", "s"),
         make.plain("stop_time", "duration"),
     ]);
     Ok(())

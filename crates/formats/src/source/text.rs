@@ -14,6 +14,7 @@ use super::mistake::{Loaded, Mistake};
 const LARGEST_FILE: u64 = 64 << 20;
 
 /// A file's name and text.
+#[derive(Clone)]
 pub struct Source {
     /// The path from the model's folder, so that results do not depend on the directory that a run starts in.
     pub name: Arc<str>,

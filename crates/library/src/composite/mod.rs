@@ -22,6 +22,8 @@ pub fn start_composite(behaviour: &Behaviour, actor: Actor) -> Pin<Box<dyn Futur
         Behaviour::CspComposite(outputs) => Box::pin(csp::run(actor, outputs.clone())),
         Behaviour::Dataflow(dataflow) => Box::pin(dataflow::run(actor, dataflow.clone())),
         Behaviour::Platform(platform) => Box::pin(ptides::run(actor, platform.clone())),
-        Behaviour::Kind(_) | Behaviour::Script(_) => panic!("a kind or a script is not a composite"),
+        Behaviour::Kind(_) | Behaviour::Script(_) | Behaviour::Python(_) => {
+            panic!("a kind or a script is not a composite")
+        }
     }
 }

@@ -8,6 +8,7 @@ use tryst_node::api::{Actor, Distribution, Kind, ParamError, Params, Port, Sampl
 
 use super::FOREVER;
 use super::durations::Durations;
+use super::rates::Rates;
 use super::stage::Stage;
 
 /// When a source or a clock acts.
@@ -16,6 +17,8 @@ struct Schedule {
     period: Option<Distribution>,
     /// The pause before the first turn, which by default is a period.
     start: Option<Distribution>,
+    /// For a source whose values come at random, in place of `period` and `start`.
+    rates: Option<Rates>,
 }
 
 impl Schedule {
@@ -25,6 +28,7 @@ impl Schedule {
             count: params.get("count")?.unwrap_or(FOREVER),
             start: params.get("start")?.or(period.clone()),
             period,
+            rates: None,
         })
     }
 
@@ -45,6 +49,18 @@ enum Payload {
     Stamp(Stamp),
     /// These values in turn, again and again.
     Cycle(Vec<Value>),
+}
+
+impl Payload {
+    /// The value of a turn, which is counted from 0.
+    #[inline]
+    fn of_turn(&self, turn: u64, time: impl FnOnce() -> f64) -> Value {
+        match self {
+            Self::Stamp(Stamp::Number) => Value::Int(turn as i64 + 1),
+            Self::Stamp(Stamp::Time) => time().into(),
+            Self::Cycle(values) => values[(turn % values.len() as u64) as usize].clone(),
+        }
+    }
 }
 
 /// How far a source or a clock has come.
@@ -79,11 +95,7 @@ impl Turns {
                 actor.delay(duration).await?;
                 self.stage = Stage::Sending;
             }
-            let value = match payload {
-                Payload::Stamp(Stamp::Number) => Value::Int(self.done as i64 + 1),
-                Payload::Stamp(Stamp::Time) => actor.now().into(),
-                Payload::Cycle(values) => values[(self.done % values.len() as u64) as usize].clone(),
-            };
+            let value = payload.of_turn(self.done, || actor.now());
             actor.send(out, value).await?;
             self.stage = Stage::Receiving;
             self.done += 1;
@@ -116,6 +128,7 @@ pub fn source() -> Kind {
     fn read(params: &Params) -> Result<(Schedule, Payload)> {
         let params = params.own();
         let mut schedule = Schedule::read(&params)?;
+        schedule.rates = Rates::read(&params)?;
         let stamp = params.word("send", &[("number", Stamp::Number), ("time", Stamp::Time)])?;
         let payload = match (stamp, params.get::<Vec<Value>>("values")?) {
             (stamp, None) => Payload::Stamp(stamp.unwrap_or(Stamp::Number)),
@@ -131,6 +144,11 @@ pub fn source() -> Kind {
 
     let run = |mut actor: Actor, settings: Rc<(Schedule, Payload)>| async move {
         let out = actor.port("out")?;
+        if let (Schedule { rates: Some(rates), count, .. }, payload) = &*settings {
+            let value_of = |turn, time| payload.of_turn(turn, || time);
+            // The box keeps the future of every other source small.
+            return Box::pin(rates.send_arrivals(&mut actor, out, *count, value_of)).await;
+        }
         let mut state: Turns = actor.restored()?.unwrap_or_default();
         state.periods.iter_mut().for_each(|periods| periods.drop_if_shared(&actor));
         while let Err(error) = state.send_values(&mut actor, &settings, out).await {
@@ -139,7 +157,8 @@ pub fn source() -> Kind {
         Ok(())
     };
 
-    let params = ["count", "period", "start", "send", "values"];
+    let params =
+        ["count", "period", "start", "send", "values", "rates", "per", "repeat_every", "phase", "column"];
     Kind::configured_shared("source", read, run)
         .outputs(&["out"])
         .params(&params)

@@ -5,6 +5,7 @@ pub mod endpoints;
 pub mod multiway;
 pub mod player;
 pub mod queueing;
+mod rates;
 pub mod routing;
 mod stage;
 

@@ -70,6 +70,7 @@ fn internal_functions() -> Vec<(&'static str, Function)> {
         ("shared", native!(resources::shared)),
         ("verb", native!(resources::verb_named)),
         entry::<resources::Ask>(),
+        ("until_next_shift", native!(resources::until_next_shift)),
         ("peek", native!(resources::peek)),
         ("release", native!(resources::release)),
         ("occupy", Function::of::<resources::Occupy>()),

@@ -5,6 +5,7 @@ local ask, fail, look, occupy, verb = internal.ask, internal.fail, internal.look
 local next, setmetatable, type, pack = next, setmetatable, type, table.pack
 
 local ACQUIRE, PUT, GET, SET_CAPACITY = verb("acquire"), verb("put"), verb("get"), verb("set_capacity")
+local CAPACITY = verb("capacity")
 
 -- All actors share these metatables, so `__metatable` keeps scripts from reaching them.
 local methods = {}
@@ -92,9 +93,21 @@ function Resource.__newindex(_, field)
   fail("a resource has no field to assign; change it with `set_capacity`, `put` or `get`, and keep your own data in a table beside it")
 end
 
+-- Any question makes a resource begin the shift that is due.
+local function change_shifts(resource)
+  for wait in internal.until_next_shift, resource do
+    calls.delay(wait)
+    ask(resource, CAPACITY)
+  end
+end
+
 for _, sort in next, { "resource", "container", "store" } do
   calls[sort] = function(name, options)
-    return setmetatable({ ["(supply)"] = internal.new_resource(sort, name, options) }, Resource)
+    local made = setmetatable({ ["(supply)"] = internal.new_resource(sort, name, options) }, Resource)
+    if internal.until_next_shift(made) then
+      calls.spawn(change_shifts, made)
+    end
+    return made
   end
 end
 

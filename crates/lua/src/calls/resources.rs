@@ -6,13 +6,13 @@
 use std::ffi::c_int;
 
 use anyhow::{Context, Result, bail, ensure};
-use tryst_common::mistake;
+
 use tryst_common::value::Value;
-use tryst_node::binding::resources::{Sort, Spec, Verb};
+use tryst_node::binding::resources::{Sort, Verb};
 use tryst_node::binding::{
-    Found, Kernel, Occupation, Pid, Search, WaitError, add_claim, claim_on, only_claim,
+    self, Found, Kernel, Occupation, Pid, Search, WaitError, add_claim, claim_on, only_claim,
 };
-use tryst_node::{Choice, Claim, Params};
+use tryst_node::{Choice, Claim};
 
 use super::fields::{BRANCH, Fields, is_open, read_handle, read_time, spread};
 use super::operation::{NOT_BEGUN, Operation, Progress, advance, raise, suspend, take_wait_error};
@@ -73,14 +73,8 @@ pub fn new_resource(stack: Stack) -> Result<c_int> {
         Value::Table(options) => options,
         _ => return Err(stack.mistyped(3, "what follows the name", "a table such as { capacity = 2 }")),
     };
-    let is_known = |key: &Value| key.as_str().is_some_and(|key| sort.params().contains(&key));
-    if let Some((key, _)) = options.iter().find(|(key, _)| !is_known(key)) {
-        let hint = mistake::hint(key.as_str().unwrap_or_default(), sort.params().iter().copied());
-        bail!("a {} has no option {key}; {hint}", sort.name());
-    }
-    let spec = Spec::read(sort, &Params::new(options, Default::default()))?;
     with_tasks(stack, |kernel, pid, _| {
-        stack.push_integer(kernel.new_resource(pid, name, spec)?.into());
+        stack.push_integer(binding::new_resource(kernel, pid, sort, name, options)?.into());
         Ok(1)
     })
 }
@@ -98,6 +92,14 @@ pub fn release(stack: Stack) -> Result<c_int> {
     let ticket = read_ticket(stack, 2)?;
     with_tasks(stack, |kernel, pid, _| kernel.release(pid, read_resource(stack, 1)?, ticket))?;
     Ok(0)
+}
+
+/// Takes a resource. Returns the time until its timetable changes its capacity, or nothing if that will not happen.
+pub fn until_next_shift(stack: Stack) -> Result<c_int> {
+    let (kernel, pid) = running(stack).kernel();
+    let Some(wait) = kernel.until_next_shift(pid, read_resource(stack, 1)?) else { return Ok(0) };
+    stack.push_float(wait);
+    Ok(1)
 }
 
 /// Takes a resource and a verb that is a question. Returns the answer, or nil if another actor must be asked.

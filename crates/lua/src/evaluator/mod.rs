@@ -8,8 +8,9 @@ use std::rc::Rc;
 use anyhow::{Result, anyhow, ensure};
 use rustc_hash::FxHashMap;
 use tryst_common::mistake;
-use tryst_common::model::Script;
-use tryst_common::value::{Table, Value};
+use tryst_common::model::{Model, Script};
+use tryst_common::time_unit::TimeUnit;
+use tryst_common::value::Value;
 use tryst_node::binding::CostEvaluator;
 
 use self::arithmetic::Term;
@@ -77,14 +78,25 @@ impl Default for Evaluator {
 impl Evaluator {
     /// For costs, which all the actors of a node evaluate here. No expression can leave anything for the next to
     /// find: `table` is withheld, and [`Self::check_cost`] has refused functions, without which nothing can assign.
-    pub(crate) fn stateless(params: &Table) -> Result<Self> {
+    pub(crate) fn stateless(model: &Model) -> Result<Self> {
         let mut evaluator = Self::default();
+        evaluator.set_time_unit(model.unit());
         evaluator.define("table", &Value::Nil)?;
-        for (name, value) in params.named() {
+        for (name, value) in model.params.named() {
             evaluator.define(name, value)?;
         }
         evaluator.first_serial = Some(evaluator.vm.heap().next_serial.get());
         Ok(evaluator)
+    }
+
+    /// The unit to which a time such as `2ms` converts.
+    pub fn time_unit(&self) -> TimeUnit {
+        self.vm.heap().time_unit.get()
+    }
+
+    /// Changes [`Self::time_unit`], which at first is the second.
+    pub fn set_time_unit(&mut self, unit: TimeUnit) {
+        self.vm.heap().time_unit.set(unit);
     }
 
     /// Gives a name a value in every later expression.
@@ -101,7 +113,7 @@ impl Evaluator {
         if let Some(int) = self.evaluate_term(expression, scope) {
             return Ok(int.into());
         }
-        if let Some(time) = tryst_common::time::seconds(expression) {
+        if let Some(time) = self.time_unit().read(expression) {
             return Ok(time.into());
         }
         let called = self.call(expression, scope);

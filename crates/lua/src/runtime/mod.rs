@@ -32,8 +32,10 @@ pub struct Runtime {
 impl Runtime {
     pub fn new(kernel: SharedKernel, interrupt: Interrupt, memory: usize) -> Self {
         preemption::install();
+        let vm = Rc::new(Vm::new(memory));
+        vm.heap().time_unit.set(kernel.borrow().model().unit());
         Self {
-            vm: Rc::new(Vm::new(memory)),
+            vm,
             kernel,
             interrupt: Subscription::new(interrupt),
             nesting: Nesting::default(),

@@ -3,7 +3,6 @@
 use std::ffi::c_int;
 
 use anyhow::{Error, Result, anyhow};
-use tryst_common::time::seconds;
 
 use super::stack::Stack;
 
@@ -24,7 +23,8 @@ impl<'a> Stack<'a> {
 
     #[inline(never)]
     fn time_with_unit(self, index: c_int, what: &str) -> Result<f64> {
-        self.as_str(index).and_then(seconds).ok_or_else(|| self.mistyped(index, what, "a number"))
+        let time = self.as_str(index).and_then(|text| self.heap().time_unit.get().read(text));
+        time.ok_or_else(|| self.mistyped(index, what, "a number"))
     }
 
     pub fn number_or(self, index: c_int, what: &str, default: f64) -> Result<f64> {

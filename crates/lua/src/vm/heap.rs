@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use mlua_sys::{LUA_TFUNCTION, LUA_TTABLE, LUA_TTHREAD, lua_State};
 use rustc_hash::FxHashMap;
+use tryst_common::time_unit::TimeUnit;
 use tryst_common::value::Table;
 
 use super::index::Index;
@@ -32,6 +33,8 @@ const LARGEST_BLOCK_OVER_CAP: usize = 256 << 20;
 pub struct Heap {
     /// The serial number that the next object gets.
     pub next_serial: Cell<u64>,
+    /// What an argument such as "3 ms" converts to. It is kept here since every call can reach the heap.
+    pub time_unit: Cell<TimeUnit>,
     /// The size of all blocks, including garbage that is not yet collected.
     bytes: Cell<usize>,
     cap: usize,

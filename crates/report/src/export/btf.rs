@@ -62,11 +62,9 @@ struct Trace<'a> {
 
 pub fn write(folder: &Folder, out: &mut dyn Write) -> Result<Vec<String>> {
     let times = RunTimes::of(folder)?;
-    // A model that names none of these units counts as one in seconds.
-    let own_unit = folder.unit().replace('µ', "u");
-    let own_places = UNITS.iter().find(|(unit, _)| *unit == own_unit).map_or(0, |(_, places)| *places);
     let scales = UNITS.map(|(_, places)| TimeScale {
-        tick_places: places - own_places,
+        unit: None,
+        tick_places: places,
         second_places: places,
         most_ticks: i64::MAX as u64,
     });

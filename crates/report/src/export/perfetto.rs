@@ -29,7 +29,12 @@ fn scales() -> Vec<TimeScale> {
     let mut scales = Vec::new();
     for exponent in exponents {
         for (second_places, most_ticks) in [(9, 1 << 50), (6, i64::MAX as u64 / 1000)] {
-            scales.push(TimeScale { tick_places: second_places + exponent, second_places, most_ticks });
+            scales.push(TimeScale {
+                unit: None,
+                tick_places: second_places + exponent,
+                second_places,
+                most_ticks,
+            });
         }
     }
     scales

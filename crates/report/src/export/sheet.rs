@@ -104,7 +104,8 @@ fn looks_like_a_number_or_date(text: &str) -> bool {
 /// Writes `records.csv`.
 pub(crate) fn records(folder: &Folder, out: &mut dyn Write) -> Result<()> {
     let mut sheet = SheetWriter::new(out)?;
-    sheet.row(["time", "actor", "name", "value"].map(Cell::text))?;
+    let time = if folder.unit().is_empty() { "time".to_owned() } else { format!("time ({})", folder.unit()) };
+    sheet.row([&time, "actor", "name", "value"].map(Cell::text))?;
     folder.each_record(|record| {
         let is_text = record.value.get().starts_with(['"', '[', '{']);
         let value = if is_text { Cell::Text(record.text()) } else { Cell::value(record.value) };

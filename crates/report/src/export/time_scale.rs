@@ -4,11 +4,14 @@
 //! apart.
 
 use anyhow::{Result, bail};
+use tryst_common::time_unit::TimeUnit;
 
 use crate::folder::{Activity, Folder};
 
 /// What the choice of a tick needs to know about the times in a run.
 pub struct RunTimes {
+    /// The model's unit, if it names one. The times here are then in seconds.
+    unit: Option<TimeUnit>,
     /// The latest time.
     last: f64,
     /// The most decimal places that any time has. It is negative if all are multiples of ten.
@@ -21,15 +24,21 @@ pub struct RunTimes {
 impl RunTimes {
     /// Reads through the run's timeline and records.
     pub fn of(folder: &Folder) -> Result<Self> {
-        let mut times =
-            Self { last: 0.0, places: i32::MIN, shortest_span: f64::INFINITY, closest: (f64::INFINITY, 0.0) };
+        let mut times = Self {
+            unit: TimeUnit::named(folder.unit()),
+            last: 0.0,
+            places: i32::MIN,
+            shortest_span: f64::INFINITY,
+            closest: (f64::INFINITY, 0.0),
+        };
         let mut previous = 0.0;
         folder.each_activity(|Activity { time, name, value, .. }| {
             times.add(previous, time);
             previous = time;
             if name == "span" && value.from < value.to {
                 times.add(value.from, value.to);
-                times.shortest_span = times.shortest_span.min(value.to - value.from);
+                times.shortest_span =
+                    times.shortest_span.min(times.unit.unwrap_or_default().to_seconds(value.to - value.from));
             } else if name == "transfer" {
                 times.add(value.sent, time);
             }
@@ -49,12 +58,13 @@ impl RunTimes {
         if one == other {
             return;
         }
+        let [one, other] = [one, other].map(|time| self.unit.unwrap_or_default().to_seconds(time));
         for time in [one, other].into_iter().filter(|&time| time > 0.0) {
             self.last = self.last.max(time);
             self.places = self.places.max(-decimal(time).1);
         }
         let gap = (other - one).abs();
-        if gap < self.closest.0 {
+        if gap > 0.0 && gap < self.closest.0 {
             self.closest = (gap, one.min(other));
         }
     }
@@ -82,7 +92,7 @@ impl RunTimes {
         let finest = long_enough().min_by_key(|scale| -scale.tick_places);
         let good = long_enough().find(|&scale| is_good(self, scale));
         match good.or(finest.filter(|&scale| self.is_distinct_in(scale))) {
-            Some(scale) => Ok(scale),
+            Some(scale) => Ok(TimeScale { unit: self.unit, ..scale }),
             None => bail!(
                 "no time unit of this format holds the run: it lasts until time {:e}, yet has two instants only {:e} apart, \
                  at time {:e}; set a coarser `resolution` in [model], or export a shorter run",
@@ -96,7 +106,7 @@ impl RunTimes {
     /// Notes for the user on how times are scaled and rounded, if they are.
     pub fn remarks(&self, scale: TimeScale) -> Vec<String> {
         let rounding = (!self.is_exact_in(scale))
-            .then(|| format!("times are rounded to {:e} units of model time", scale.tick()));
+            .then(|| format!("times are rounded to {:e} {}", scale.tick(), scale.counted()));
         scale.scaling_remark().into_iter().chain(rounding).collect()
     }
 }
@@ -104,6 +114,8 @@ impl RunTimes {
 /// One way to count model time in another tool.
 #[derive(Clone, Copy)]
 pub struct TimeScale {
+    /// The model's unit, if it names one. Model time is then converted to seconds first.
+    pub unit: Option<TimeUnit>,
     /// A tick is 10 to the minus this, in units of model time.
     pub tick_places: i32,
     /// The tool shows a tick as 10 to the minus this, in seconds.
@@ -113,6 +125,11 @@ pub struct TimeScale {
 }
 
 impl TimeScale {
+    /// What model time is counted in.
+    fn counted(self) -> &'static str {
+        if self.unit.is_some() { "seconds of model time" } else { "units of model time" }
+    }
+
     /// The length of a tick in model time.
     fn tick(self) -> f64 {
         format!("1e{}", -self.tick_places).parse().expect("it is a number")
@@ -126,7 +143,7 @@ impl TimeScale {
         } else if time <= 0.0 {
             return 0;
         }
-        let (digits, exponent) = decimal(time);
+        let (digits, exponent) = decimal(self.unit.unwrap_or_default().to_seconds(time));
         let shift = exponent + self.tick_places;
         let factor = 10u64.checked_pow(shift.unsigned_abs());
         if shift >= 0 {
@@ -139,7 +156,7 @@ impl TimeScale {
     /// Says what a second stands for, unless that is one unit of model time.
     pub fn scaling_remark(self) -> Option<String> {
         let exponent = self.second_places - self.tick_places;
-        (exponent != 0).then(|| format!("a second here is 1e{exponent} units of model time"))
+        (exponent != 0).then(|| format!("a second here is 1e{exponent} {}", self.counted()))
     }
 }
 

@@ -131,6 +131,7 @@ fn scales() -> Vec<TimeScale> {
         (!(-2..=15).contains(&places), places % 3 != 0, places < 12, (places - 12).abs())
     });
     let scale = |places: i32| TimeScale {
+        unit: None,
         tick_places: places,
         second_places: if places < -2 { 0 } else { places.min(15) },
         most_ticks: i64::MAX as u64,

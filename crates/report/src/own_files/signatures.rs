@@ -116,7 +116,7 @@ impl OwnFile {
             ),
             Self::Waves => matches("$version tryst ") || is_early_dump(text),
             Self::Btf => matches("#version *\n#creator tryst "),
-            Self::RecordsSheet => matches("\u{feff}\"time\",\"actor\",\"name\",\"value\"\n"),
+            Self::RecordsSheet => matches("\u{feff}\"time*\",\"actor\",\"name\",\"value\"\n"),
             Self::StatisticsSheet => matches("\u{feff}\"statistic\",\"actor\",\"count\",\"mean\","),
             Self::SweepJournal => matches("{\"format\":*}\n"),
             Self::SweepTable => {

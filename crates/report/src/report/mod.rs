@@ -209,7 +209,10 @@ impl Report<'_> {
                 @if self.folder.has(TIMELINE) && outline.is_none() { "The figure after a colon is the number of transfers. " }
                 @if let Some(advice) = self.folder.summary["run"]["parallel"].as_str() { "Of its speed: " (advice) "." }
             }
-            (model_diagram(drawn).unwrap_or_else(|| html! { p.note { "It has too many parts to draw here; `tryst graph` gives it for Graphviz." } }))
+            @match model_diagram(drawn) {
+                Some(svg) => div.drawing { (PreEscaped(svg)) },
+                None => p.note { "It has too many parts to draw here; `tryst graph` gives it for Graphviz." },
+            }
         } }
     }
 

@@ -155,7 +155,10 @@ impl Topology {
 
     fn remove(&mut self, model: &Model, asker: &Group, name: &str) -> Result<Vec<Edit>, String> {
         let actor = self.actor(model, asker, name)?;
-        if !matches!(model.group_of(actor).behaviour, Behaviour::Kind(_) | Behaviour::Script(_)) {
+        if !matches!(
+            model.group_of(actor).behaviour,
+            Behaviour::Kind(_) | Behaviour::Script(_) | Behaviour::Python(_)
+        ) {
             return Err("it is a composite; remove the actors inside it".to_owned());
         }
         self.actors.remove(&*model.name(actor));

@@ -271,7 +271,8 @@ impl Mapping {
     fn warning_for(&self, model: &Model, event: &MappedEvent) -> Option<String> {
         let name = &event.name;
         let group = model.group_of(name.actor);
-        let was_checked_by_loader = !matches!(group.behaviour, Behaviour::Script(_)) && group.ports.is_some();
+        let was_checked_by_loader =
+            !matches!(group.behaviour, Behaviour::Script(_) | Behaviour::Python(_)) && group.ports.is_some();
         if was_checked_by_loader || name.event.ends_with(END_SUFFIX) {
             return None;
         }

@@ -6,19 +6,24 @@
 pub mod occupation;
 pub mod search;
 
-use anyhow::Result;
-use tryst_common::value::Value;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use tryst_common::mistake;
+use tryst_common::value::{Table, Value};
 
 use self::occupation::Occupation;
 use self::search::{Found, Search};
 use super::actor::Actor;
+use super::params::Params;
+use super::timetable::Timetable;
 use crate::kernel::resources::{Sort, Spec, Verb};
-use crate::kernel::{Choice, Claim};
+use crate::kernel::{Choice, Claim, Kernel, Pid};
 
 impl Actor {
     fn add_resource(&mut self, name: &str, spec: Spec) -> Result<Claim> {
         let spec = spec.checked()?;
-        self.with_kernel(|kernel, pid| kernel.new_resource(pid, name, spec)).map(Claim::on)
+        self.with_kernel(|kernel, pid| kernel.new_resource(pid, name, spec, None)).map(Claim::on)
     }
 
     /// Makes a resource with so many slots, for this actor's tasks. The names of its statistics begin with `name`.
@@ -29,6 +34,24 @@ impl Actor {
     /// As [`Self::resource`], but a task of higher priority takes the slots of one of lower, which is interrupted.
     pub fn preemptive_resource(&mut self, name: &str, capacity: u32) -> Result<Claim> {
         self.add_resource(name, Spec { is_preemptive: true, ..plain(Sort::Resource, capacity.into()) })
+    }
+
+    /// Makes a resource whose capacity follows a timetable. It starts a task, which lives until the last change.
+    pub fn resource_in_shifts(&mut self, name: &str, capacities: &Timetable) -> Result<Claim> {
+        let (spec, steps) = (plain(Sort::Resource, 0.0), self.steps_of(capacities)?);
+        let resource =
+            Claim::on(self.with_kernel(|kernel, pid| kernel.new_resource(pid, name, spec, Some(steps)))?);
+        self.spawn(async move |mut task: Self| {
+            let _unsaved = task.unsaved();
+            while let Some(wait) =
+                task.with_kernel(|kernel, pid| kernel.until_next_shift(pid, resource.supply))
+            {
+                task.delay(wait).await?;
+                task.claim(resource, Verb::Capacity, Value::Nil).await?;
+            }
+            Ok(())
+        })?;
+        Ok(resource)
     }
 
     /// Makes a container, which holds a continuous amount.
@@ -151,6 +174,24 @@ impl Actor {
         };
         Ok(answer.and_then(|answer| answer.as_float()).unwrap_or(0.0))
     }
+}
+
+/// Makes a supply from the table of options that a script gives, and returns its position among the actor's.
+pub fn new_resource(
+    kernel: &mut Kernel,
+    pid: Pid,
+    sort: Sort,
+    name: &str,
+    options: Arc<Table>,
+) -> Result<u32> {
+    let is_known = |key: &Value| key.as_str().is_some_and(|key| sort.params().contains(&key));
+    if let Some((key, _)) = options.iter().find(|(key, _)| !is_known(key)) {
+        let hint = mistake::hint(key.as_str().unwrap_or_default(), sort.params().iter().copied());
+        bail!("a {} has no option {key}; {hint}", sort.name());
+    }
+    let options = Params::new(options, Arc::default());
+    let shifts = Spec::read_shifts(&options)?.map(|shifts| shifts.in_ticks(kernel.model().resolution));
+    kernel.new_resource(pid, name, Spec::read(sort, &options)?, shifts.transpose()?)
 }
 
 /// One that starts empty, and does not preempt.

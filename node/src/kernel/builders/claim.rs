@@ -39,6 +39,11 @@ impl Claim {
         self.amount(slots.into())
     }
 
+    /// Whether it has a timeout or a deadline.
+    pub fn has_time_limit(self) -> bool {
+        self.timeout.or(self.deadline).is_some()
+    }
+
     /// The amount or the number of slots, or nil.
     pub(crate) fn wanted(self) -> Value {
         self.amount.map_or(Value::Nil, Value::Float)

@@ -148,7 +148,7 @@ impl<'a> From<&'a str> for Proposal<'a> {
 }
 
 /// An event that was notified.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Notified {
     /// Its short name.

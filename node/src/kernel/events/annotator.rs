@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use tryst_common::mapping::{Cost, Name, check_term};
 use tryst_common::model::{ActorId, ActorSpec, Model};
 use tryst_common::terms::{EventTerms, Terms};
-use tryst_common::value::{Key, Table, Value};
+use tryst_common::value::{Key, Value};
 
 /// Evaluates the expressions in a cost table. No expression may leave anything for the next to find.
 pub trait CostEvaluator {
@@ -15,8 +15,8 @@ pub trait CostEvaluator {
     fn evaluate(&mut self, expression: &str, scope: &[(&str, Value)]) -> Result<Value>;
 }
 
-/// Makes an evaluator from the model's parameters.
-pub type NewCostEvaluator = fn(&Table) -> Result<Box<dyn CostEvaluator>>;
+/// Makes an evaluator from the model's parameters and unit of time.
+pub type NewCostEvaluator = fn(&Model) -> Result<Box<dyn CostEvaluator>>;
 
 /// The positions of an event's rows in the cost table: its actor's own, and its group's.
 pub type Rows = [Option<u32>; 2];
@@ -104,7 +104,7 @@ impl Annotator {
         }
         let evaluator = match &mut self.evaluator {
             Some(evaluator) => evaluator,
-            none => none.insert((self.new_evaluator)(&model.params)?),
+            none => none.insert((self.new_evaluator)(model)?),
         };
         let fields = value
             .as_table()

@@ -226,6 +226,7 @@ impl Kernel {
             histories: self.processes.iter().map(|process| (process.actor(), process.history())).collect(),
             ..Closing::default()
         };
+        closing.slices = self.statistics.slices(self.processes.count(), self.model.resolution);
         self.statistics.close(self.processes.iter().map(|process| process.actor()), &mut closing);
         closing
     }

@@ -113,6 +113,10 @@ impl Kernel {
         let topology = Topology::new(node, setup.nodes, setup.placement.clone(), next_channel, is_rewirable);
         // A removed link's alarms must be found again, and a composite counts each arrival inside it.
         let allows_lazy_alarms = !is_rewirable && !has_csp_composites;
+        let mut statistics = Statistics::new(model.warmup, setup.nodes);
+        if let Some(grain) = model.slice_grain.filter(|_| setup.nodes == 1) {
+            statistics.keep_slices(grain);
+        }
         let mut kernel = Self {
             model: model.clone(),
             instant: Instant::default(),
@@ -124,7 +128,7 @@ impl Kernel {
             events: Events::new(model, new_cost_evaluator, |actor| topology.is_own(actor)),
             tasks: SparseTable::default(),
             outbox: Outbox::default(),
-            statistics: Statistics::new(model.warmup, setup.nodes),
+            statistics,
             tracer: timeline.map(|scope| Box::new(Tracer::new(scope.clone()))),
             topology,
             solo: Solo::new(node, setup.islands.clone()),

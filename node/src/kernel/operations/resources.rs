@@ -10,18 +10,39 @@ use tryst_common::value::Value;
 
 use super::Kernel;
 use crate::kernel::ids::{Pid, Serial};
-use crate::kernel::resources::{Meters, Reading, Spec, Stock, Verb};
+use crate::kernel::resources::{Meters, Reading, Spec, Steps, Stock, Verb};
 
 impl Kernel {
     /// Makes a supply of the actor's own, and gives its position among the actor's supplies.
-    pub fn new_resource(&mut self, pid: Pid, name: &str, spec: Spec) -> Result<u32> {
+    pub fn new_resource(&mut self, pid: Pid, name: &str, spec: Spec, shifts: Option<Steps>) -> Result<u32> {
         ensure!(
             !self.statistics.has_level(pid, &format!("{name}.queue")),
             "this actor has a resource named `{name}` already; give each its own name, for its statistics"
         );
-        let mut stock = Stock::new(spec);
+        let mut stock = self.new_stock(spec, shifts)?;
         let meters = self.new_meters(pid, name, &mut stock);
         Ok(self.with_tasks(pid, |tasks, _| tasks.add_own_supply(name, stock, meters)))
+    }
+
+    pub(crate) fn new_stock(&self, spec: Spec, shifts: Option<Steps>) -> Result<Stock> {
+        let mut stock = Stock::new(spec);
+        if let Some(steps) = shifts {
+            let can_end =
+                self.model.stop_time.is_some() || self.model.iterations.is_some() || self.model.may_stop();
+            ensure!(
+                can_end || !steps.repeats(),
+                "capacities that repeat never end; give the model a `stop_time`"
+            );
+            stock.follow(steps, self.instant.time);
+        }
+        Ok(stock)
+    }
+
+    /// The time until a timetable changes the capacity of one of the actor's own supplies. A task must wait for that long,
+    /// and then ask the supply for its capacity.
+    pub fn until_next_shift(&self, pid: Pid, supply: u32) -> Option<f64> {
+        let next = self.tasks.get(pid)?.own_stock(supply)?.next_shift()?;
+        Some(self.model.resolution.time(next.saturating_sub(self.instant.time)))
     }
 
     /// Finds a supply that the actor `uses`, and gives its position among the actor's supplies.

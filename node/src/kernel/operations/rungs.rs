@@ -35,6 +35,7 @@ impl Kernel {
     #[inline(always)]
     pub(crate) fn begin_instant(&mut self, instant: Instant) {
         self.instant = instant;
+        self.statistics.note_time(instant.time);
         self.processes.refuel();
     }
 

@@ -57,6 +57,11 @@ impl Kernel {
         !self.is_congested() && self.processes.take_fuel(pid)
     }
 
+    /// For an operation that cannot wait for fuel: takes some if there is any.
+    pub fn take_spare_fuel(&mut self, pid: Pid) {
+        self.processes.take_fuel(pid);
+    }
+
     /// The process must suspend, and ask for fuel again when it is resumed.
     pub fn wait_for_fuel(&mut self, pid: Pid) {
         self.processes.pause(pid);

@@ -1,6 +1,7 @@
 //! What a node produces: the items and messages that wait to leave it, its statistics, and its timeline.
 
 mod outbox;
+mod slicer;
 mod statistics;
 mod totals;
 mod tracer;

@@ -1,5 +1,6 @@
 //! Each process's statistics: samples, and levels that are weighted by time.
 
+use std::collections::BTreeMap;
 use std::mem::take;
 use std::sync::Arc;
 
@@ -8,11 +9,13 @@ use tryst_common::level::Level;
 use tryst_common::mapping::Name;
 use tryst_common::model::{ActorId, Model};
 use tryst_common::results::Closing;
+use tryst_common::slices::Slices;
 use tryst_common::stats::{Samples, Statistic};
-use tryst_common::time::Ticks;
+use tryst_common::time::{Resolution, Ticks};
 use tryst_common::totals::Total;
 use tryst_common::totals::TotalChange;
 
+use super::slicer::Slicer;
 use super::totals::LevelTotals;
 use crate::kernel::ids::Pid;
 use crate::kernel::support::{SparseTable, item_mut};
@@ -45,6 +48,9 @@ pub struct Statistics {
     warmup: Ticks,
     /// They have passed the cap on memory, and a copy for the coordinator would take as much again.
     is_dropped: bool,
+    slicer: Option<Box<Slicer>>,
+    /// When the slicer's next mark is due. Without a slicer that is never.
+    next_mark: Ticks,
 }
 
 impl Statistics {
@@ -56,7 +62,43 @@ impl Statistics {
             totals: LevelTotals::new(nodes),
             warmup,
             is_dropped: false,
+            slicer: None,
+            next_mark: Ticks::MAX,
         }
+    }
+
+    /// Also keeps the statistics by slices of time, whose length is a multiple of `grain`.
+    pub fn keep_slices(&mut self, grain: Ticks) {
+        self.next_mark = self.slicer.insert(Box::new(Slicer::new(self.warmup, grain))).next_mark();
+    }
+
+    /// Call this as time advances, before anything happens at `now`.
+    #[inline(always)]
+    pub fn note_time(&mut self, now: Ticks) {
+        if now >= self.next_mark {
+            self.mark_slices(now);
+        }
+    }
+
+    #[cold]
+    fn mark_slices(&mut self, now: Ticks) {
+        self.slicer.take_if(|slicer| !slicer.mark_until(now, &self.samples, &self.levels));
+        self.next_mark = self.slicer.as_ref().map_or(Ticks::MAX, |slicer| slicer.next_mark());
+    }
+
+    /// The slices of the first `processes` processes, if they were kept. Call this before [`Self::close`].
+    pub fn slices(&self, processes: Pid, resolution: Resolution) -> Option<Slices> {
+        let slicer = self.slicer.as_ref()?;
+        let (mut samples, mut levels) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+        for pid in 0..processes {
+            for (name, id, _) in self.samples_of(pid) {
+                samples.entry(&**name).or_default().push(id.0 as usize);
+            }
+            for (name, id, _) in self.levels_of(pid) {
+                levels.entry(&**name).or_default().push(id.0 as usize);
+            }
+        }
+        Some(slicer.close(samples, levels, resolution))
     }
 
     /// A process's samples with this name, which are made if there are none.

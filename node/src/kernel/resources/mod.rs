@@ -6,10 +6,12 @@ mod ask;
 pub mod message;
 mod meters;
 mod spec;
+mod steps;
 mod stock;
 
 pub use self::ask::{Ask, Verb};
 pub use self::meters::Meters;
 pub(super) use self::meters::{ProcessorMeters, Reading};
 pub use self::spec::{Sort, Spec};
+pub use self::steps::Steps;
 pub use self::stock::{Stock, Ticket};

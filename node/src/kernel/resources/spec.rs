@@ -29,13 +29,13 @@ impl Sort {
     /// The names of the parameters that it takes.
     pub fn params(self) -> &'static [&'static str] {
         match self {
-            Self::Resource => &["capacity", "preemptive"],
+            Self::Resource => &["capacity", "preemptive", "capacities", "repeat_every", "phase", "column"],
             Self::Container => &["capacity", "initial"],
             Self::Store => &["capacity"],
         }
     }
 
-    pub(super) fn check_capacity(self, capacity: f64) -> Result<(), &'static str> {
+    pub(crate) fn check_capacity(self, capacity: f64) -> Result<(), &'static str> {
         if capacity.is_nan() || capacity < 0.0 {
             Err("it must be 0 or more")
         } else if self != Self::Container && capacity.floor() != capacity {

@@ -16,6 +16,7 @@ use tryst_common::waits::{Claim, Supply};
 use super::amounts;
 use super::ask::{Ask, Verb};
 use super::spec::{Sort, Spec};
+use super::steps::Steps;
 
 /// Names an ask: its client, and that client's number for it.
 pub type Ticket = (u32, u64);
@@ -45,6 +46,8 @@ pub struct Stock {
     count: f64,
     /// Its capacity has been set since it was made.
     is_resized: bool,
+    /// The capacities that it follows, and when the next begins. Once the last has begun there are none.
+    shifts: Option<Box<(Steps, Ticks)>>,
     queues: [BTreeMap<Turn, Ticket>; 4],
     asks: FxHashMap<Ticket, Waiting>,
     /// The asks that hold slots. The last is the first to be preempted.
@@ -122,6 +125,7 @@ impl Stock {
             spec,
             count: spec.initial,
             is_resized: false,
+            shifts: None,
             queues: Default::default(),
             asks: FxHashMap::default(),
             holders: BTreeMap::new(),
@@ -135,6 +139,30 @@ impl Stock {
             serial: 0,
             waits: Vec::new(),
         }
+    }
+
+    /// From `now` on, its capacity follows a timetable.
+    pub fn follow(&mut self, steps: Steps, now: Ticks) {
+        self.is_resized = true;
+        self.shifts = Some(Box::new((steps, now)));
+        self.change_shift(now);
+    }
+
+    /// When its timetable next changes its capacity. It must then be given an ask, or [`Self::change_shift`] be called.
+    pub fn next_shift(&self) -> Option<Ticks> {
+        self.shifts.as_ref().map(|shifts| shifts.1)
+    }
+
+    /// Begins any shift that is due. Each ask does so first, so that one which comes as the shift changes meets the new capacity.
+    #[inline]
+    pub fn change_shift(&mut self, now: Ticks) {
+        let Some(mut shifts) = self.shifts.take_if(|shifts| shifts.1 <= now) else { return };
+        let next;
+        (self.spec.capacity, next) = shifts.0.at(now);
+        self.shifts = next.map(|next| {
+            shifts.1 = next;
+            shifts
+        });
     }
 
     pub(super) fn spec(&self) -> &Spec {
@@ -207,6 +235,7 @@ impl Stock {
 
     /// Adds an ask to its queue. It must have passed [`Self::check`].
     pub fn enqueue(&mut self, ticket: Ticket, ask: Ask, now: Ticks) {
+        self.change_shift(now);
         let progress =
             ask.resumes.and_then(|earlier| self.resume((ticket.0, earlier), now)).unwrap_or_else(|| {
                 self.serial += 1;
@@ -252,6 +281,7 @@ impl Stock {
 
     /// Ends a wait, or else a hold.
     pub fn withdraw(&mut self, ticket: Ticket, now: Ticks) {
+        self.change_shift(now);
         if let Some(job) = self.end_hold(ticket) {
             self.waits.push((Outcome::Got, job.waited));
         } else if let Some(waiting) =
@@ -440,7 +470,8 @@ impl Stock {
             slots: (self.spec.sort == Sort::Resource).then_some(self.spec.capacity),
             is_preemptive: self.spec.is_preemptive,
             is_resized: self.is_resized,
-            is_unsettled: false,
+            // A later shift may end any wait.
+            is_unsettled: self.shifts.is_some(),
             holders,
             queue,
         })

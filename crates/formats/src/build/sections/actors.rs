@@ -12,12 +12,13 @@ use crate::build::hierarchy::{Context, LevelId, Members};
 use crate::build::scope::mentions_index;
 use crate::document::{Item, entries, flag};
 use crate::playback;
-use crate::source::Loaded;
+use crate::source::{Loaded, Mistake};
 
-const KEYS: [&str; 11] = [
+const KEYS: [&str; 12] = [
     "kind",
     "script",
     "code",
+    "python",
     "composite",
     "params",
     "count",
@@ -38,7 +39,7 @@ impl Builder<'_> {
             let problem = format!("`{name}` cannot name an actor; use letters, digits, `_` and `-`");
             return Err(table.mistake(problem));
         }
-        let [kind, script, code, composite, params, count, node, uses, permissions @ ..] =
+        let [kind, script, code, python, composite, params, count, node, uses, permissions @ ..] =
             table.fields(&format!("[actors.{name}]"), KEYS)?;
         let count = count.map(|count| self.scope.whole(count, &[])).transpose()?;
         if count.unwrap_or(1) > MOST_ACTORS.saturating_sub(self.model.actors.len() as u64) {
@@ -48,21 +49,25 @@ impl Builder<'_> {
         let instances =
             Instances { table, count: count.map(|count| count as u32), params: entries(params)?, node };
 
-        let members = match (kind, script, code, composite) {
-            (Some(kind), None, None, None) => {
+        let members = match (kind, script, code, python, composite) {
+            (Some(kind), None, None, None, None) => {
                 let name = kind.text()?;
                 self.kinds.get(name).map_err(|error| kind.mistake(error))?;
                 self.add_group(level, instances, Behaviour::Kind(name.to_owned()), permissions)?
             }
-            (None, Some(path), None, None) => {
+            (None, Some(path), None, None, None) => {
                 let script = self.script_from_path(level, path)?;
                 self.add_group(level, instances, Behaviour::Script(script), permissions)?
             }
-            (None, None, Some(code), None) => {
+            (None, None, Some(code), None, None) => {
                 let script = self.checked_script(code.text()?, code.at.clone())?;
                 self.add_group(level, instances, Behaviour::Script(script), permissions)?
             }
-            (None, None, None, Some(composite)) => {
+            (None, None, None, Some(python), None) => {
+                let function = self.python_function(level, python)?;
+                self.add_group(level, instances, Behaviour::Python(function), permissions)?
+            }
+            (None, None, None, None, Some(composite)) => {
                 if let Some(stray) = permissions.into_iter().flatten().next() {
                     return Err(
                         stray.mistake(format!("`{}` belongs on the actors inside the composite", stray.key))
@@ -71,8 +76,9 @@ impl Builder<'_> {
                 self.add_composites(level, instances, composite)?
             }
             _ => {
-                let problem =
-                    format!("`{name}` needs exactly one of `kind`, `script`, `code` and `composite`");
+                let problem = format!(
+                    "`{name}` needs exactly one of `kind`, `script`, `code`, `python` and `composite`"
+                );
                 return Err(table.mistake(problem));
             }
         };
@@ -173,12 +179,11 @@ impl Builder<'_> {
         }
         let params = Arc::new(params);
         if let Err(error) = kind.check(&Params::new(params.clone(), context.shared.clone())) {
-            let faulty = error
-                .downcast_ref::<ParamError>()
-                .and_then(|fault| instances.params.iter().find(|param| param.key == fault.name));
-            return Err(faulty
-                .unwrap_or(instances.table)
-                .mistake(format!("`{}`: {error:#}", instances.table.key)));
+            let fault = error.downcast_ref::<ParamError>();
+            let row = fault.and_then(|fault| self.scope.locate_row(params.get(&fault.name)?, fault.row?));
+            let param = fault.and_then(|fault| instances.params.iter().find(|param| param.key == fault.name));
+            let at = row.unwrap_or(&param.unwrap_or(instances.table).at);
+            return Err(Mistake::at(at, format!("`{}`: {error:#}", instances.table.key)));
         }
         Ok(params)
     }
@@ -188,7 +193,9 @@ impl Builder<'_> {
         let Some(path) = params.get("file") else { return Ok(params) };
         let path =
             path.as_str().ok_or_else(|| actor.mistake(format!("`file` must be a path, not {path}")))?;
-        let file = self.files.read(&context.path_from_model(path), &actor.at)?;
-        Ok(Table::from_iter([(Key::from("rows"), playback::read(&file)?)]).over(&params))
+        let file = self.scope.files.read(&context.path_from_model(path), &actor.at)?;
+        let rows = playback::read(&file, self.model.time_unit)?;
+        self.scope.note_times(&rows);
+        Ok(Table::from_iter([(Key::from("rows"), rows.value)]).over(&params))
     }
 }

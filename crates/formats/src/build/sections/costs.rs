@@ -15,7 +15,7 @@ use crate::source::{Loaded, Mistake};
 
 impl Builder<'_> {
     pub fn add_costs(&mut self, level: LevelId, path: &Item) -> Loaded<()> {
-        let rows = costs::read(&self.read(level, path)?)?;
+        let rows = costs::read(&self.read(level, path)?, self.model.time_unit)?;
         let mut lines = FxHashMap::default();
         for row in &rows {
             let refuse = |problem| Mistake::at(&row.at, problem);

@@ -12,6 +12,7 @@ mod instances;
 mod links;
 mod mapping;
 mod ptides;
+mod python;
 mod rates;
 mod requirements;
 mod scripts;

@@ -1,6 +1,5 @@
 //! Reads `[requirements]`, the conditions that a run's figures must meet.
 
-use tryst_common::time::seconds;
 use tryst_common::timing::{Comparison, MISSED_DEADLINES, Requirement};
 use tryst_common::value::Value;
 
@@ -37,7 +36,7 @@ impl Builder<'_> {
             return Err(item
                 .mistake(format!("write the limit `{}` with a decimal point, and no comma", limit.trim())));
         }
-        let limit = match seconds(limit) {
+        let limit = match self.model.unit().read(limit) {
             Some(time) => time,
             None => {
                 let value = self.scope.evaluate(item, limit.trim(), &[])?;

@@ -80,11 +80,13 @@ impl Builder<'_> {
             return None;
         }
         let stem = name.replace('.', "/");
-        [format!("{stem}.lua"), format!("{stem}/init.lua")].into_iter().find(|path| self.files.has(path))
+        [format!("{stem}.lua"), format!("{stem}/init.lua")]
+            .into_iter()
+            .find(|path| self.scope.files.has(path))
     }
 
     fn add_module(&mut self, name: &str, path: &str, wanted_at: &Location) -> Loaded<Script> {
-        let file = self.files.read(path, wanted_at)?;
+        let file = self.scope.files.read(path, wanted_at)?;
         let script = self.script_from_file(&file)?;
         self.model.modules.insert(name.to_owned(), script.clone());
         Ok(script)

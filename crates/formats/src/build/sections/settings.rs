@@ -1,7 +1,9 @@
 //! Reads `[model]`, the settings of the whole run.
 
 use tryst_common::mapping::Matching;
+use tryst_common::mistake;
 use tryst_common::time::{Resolution, Ticks};
+use tryst_common::time_unit::TimeUnit;
 use tryst_common::value::Value;
 
 use crate::build::builder::Builder;
@@ -13,7 +15,7 @@ const KEYS: [&str; 16] = [
     "name",
     "about",
     "left_out",
-    "unit",
+    "time_unit",
     "director",
     "seed",
     "stop_time",
@@ -36,12 +38,23 @@ pub struct NamedFiles<'a> {
 }
 
 impl Builder<'_> {
+    /// Reads `time_unit`, which the parameters need before the other settings can be read.
+    pub fn read_time_unit(&mut self, table: &Item) -> Loaded<()> {
+        let Some(item) = table.entries()?.iter().find(|item| item.key == "time_unit") else { return Ok(()) };
+        let name = item.text()?;
+        let unknown = || format!("`{name}` is no unit of time; write {}", mistake::list(TimeUnit::symbols()));
+        let unit = TimeUnit::named(name).ok_or_else(|| item.mistake(unknown()))?;
+        self.model.time_unit = Some(unit);
+        self.scope.set_time_unit(unit);
+        Ok(())
+    }
+
     pub fn read_settings<'a>(&mut self, table: &'a Item) -> Loaded<NamedFiles<'a>> {
         let [
             name,
             about,
             left_out,
-            unit,
+            _time_unit,
             director,
             seed,
             stop_time,
@@ -63,9 +76,6 @@ impl Builder<'_> {
         }
         for item in items(left_out)? {
             self.model.warnings.insert(item.text()?.replace(char::is_control, " "));
-        }
-        if let Some(item) = unit {
-            self.model.unit = item.text()?.replace(char::is_control, " ");
         }
         if let Some(item) = director {
             self.hierarchy[TOP].context.always_proposes = item.word(&[("csp", false), ("metro2", true)])?;

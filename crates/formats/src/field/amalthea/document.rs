@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use percent_encoding::percent_decode_str;
 use rustc_hash::FxHashMap;
-use tryst_common::time::seconds;
+use tryst_common::time_unit::TimeUnit;
 
 use crate::source::{Loaded, Mistake, Source};
 use crate::xml::Tag;
@@ -137,7 +137,7 @@ impl<'a> Document<'a> {
     pub fn quantity(&self, tag: &Tag) -> Loaded<f64> {
         let value = self.number(tag, "value")?.unwrap_or(0.0);
         let Some(unit) = tag.get("unit") else { return Ok(value) };
-        if let Some(time) = seconds(&format!("{}{unit}", value.abs())) {
+        if let Some(time) = TimeUnit::SECOND.read(&format!("{}{unit}", value.abs())) {
             return Ok(time.copysign(value));
         }
         let unit = unit.trim_end_matches("PerSecond");
