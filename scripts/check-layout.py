@@ -27,6 +27,7 @@ BELOW: dict[str, list[str]] = {
     "crates/runtime": ["node", "coordinator"],
     "crates/cluster": ["crates/runtime", "crates/formats"],
     "crates/report": ["coordinator"],
+    "crates/search": ["crates/formats", "coordinator"],
     "crates/python": ["crates/runtime"],
 }
 USE = re.compile(r"^ *(?:pub\S* )?use ([\w\s:{},*]+);", re.MULTILINE)

@@ -6,8 +6,12 @@
 mod cli;
 #[cfg(feature = "report")]
 mod explore;
+#[cfg(feature = "cluster")]
+mod job;
 mod kinds;
 mod loader;
+#[cfg(feature = "report")]
+mod search;
 #[cfg(feature = "report")]
 mod sweep;
 

@@ -12,7 +12,7 @@ use tryst_runtime::model::ModelInternals;
 use crate::kinds::Kinds;
 
 /// The readers of other tools' formats. The first that recognises a file reads it, and if none does, it is TOML.
-const IMPORTERS: &[Importer] =
+pub(crate) const IMPORTERS: &[Importer] =
     &[tryst_formats::AMALTHEA, tryst_formats::DBC, tryst_formats::SDF3, tryst_ptolemy::MOML];
 
 /// Loads a model from the texts that were stored with a run.
@@ -139,6 +139,25 @@ impl Loader {
             .map_err(|mistake| in_folder(folder, mistake))
     }
 
+    /// Reads the model so that designs can be built from it, with these further requirements, and hands it to `act`.
+    #[cfg(feature = "report")]
+    pub(crate) fn with_blueprint<T>(
+        &self,
+        requirements: &[String],
+        act: impl FnOnce(tryst_formats::Blueprint) -> Result<T, Mistake>,
+    ) -> Result<T, Mistake> {
+        let (source, folder) = self.source();
+        let kinds = self.kinds.registry().clone();
+        let read = tryst_formats::Blueprint::new(
+            source,
+            Some(folder.to_owned()),
+            requirements.to_vec(),
+            kinds,
+            IMPORTERS,
+        );
+        read.and_then(act).map_err(|mistake| in_folder(folder, mistake))
+    }
+
     /// What to load, with every path made relative to the model's folder, and that folder.
     fn source(&self) -> (ModelSource, &Path) {
         let folder = self.path.parent().unwrap_or(Path::new(""));
@@ -163,7 +182,10 @@ impl Loader {
 
 /// Makes the path in a mistake relative to the working directory again, so that the user can open it.
 fn in_folder(folder: &Path, mut mistake: Mistake) -> Mistake {
-    mistake.file = folder.join(&mistake.file);
+    // A mistake in a flag has the flag as its file.
+    if !mistake.file.to_string_lossy().starts_with("--") {
+        mistake.file = folder.join(&mistake.file);
+    }
     mistake
 }
 

@@ -1,6 +1,7 @@
 //! Looks up a figure in a run's summary by its name, for requirements and for sweeps.
 
 use serde_json::Value as Json;
+use tryst_common::text::counted;
 use tryst_common::timing::MISSED_DEADLINES;
 
 /// The figures that are 0, and not missing, for a statistic that has no sample.
@@ -60,4 +61,27 @@ pub fn requirements(summary: &Json) -> impl Iterator<Item = &Json> {
 /// The names of the requirements that the run did not meet.
 pub fn unmet_requirements(summary: &Json) -> impl Iterator<Item = &str> {
     requirements(summary).filter(|own| own["met"] == false).filter_map(|own| own["name"].as_str())
+}
+
+/// Says so if some of a statistic's waits or responses have no end, and so are longer than any limit.
+pub fn never_ending(summary: &Json, statistic: &str) -> Option<String> {
+    let stats = &summary["stats"];
+    let open = stats[statistic]["open"].as_u64().unwrap_or(0);
+    if open > 0 && (summary["end"] == "deadlock" || ends_in_circle(summary)) {
+        return Some(format!("{open} had not ended when the model deadlocked"));
+    }
+    let task = statistic.strip_suffix(".response")?;
+    let dropped =
+        ["lost", "aborted"].map(|how| (stats[format!("{task}.{how}")]["sum"].as_f64().unwrap_or(0.0), how));
+    let (count, how) = dropped.into_iter().find(|&(count, _)| count > 0.0)?;
+    Some(format!("{} {how}", counted(count as u64, "job")))
+}
+
+/// For a maximum, a minimum or a slack, the function that combines it over seeds. Other figures are averaged.
+pub fn extreme_of(key: &str) -> Option<fn(f64, f64) -> f64> {
+    match key {
+        "max" | "oldest" => Some(f64::max),
+        "min" | "slack" => Some(f64::min),
+        _ => None,
+    }
 }

@@ -6,10 +6,10 @@ use serde::Serialize;
 use serde_json::Value as Json;
 use tryst_common::mistake;
 use tryst_common::model::{ActorId, Model};
-use tryst_common::text::counted;
+
 use tryst_common::timing::Requirement;
 
-use crate::figures::{ends_in_circle, figure, figure_with_open, split_name};
+use crate::figures::{figure, figure_with_open, never_ending, split_name};
 use crate::statistics::Figures;
 
 /// Whether a run met one of the model's `[requirements]`.
@@ -149,18 +149,4 @@ fn why_missing(summary: &Json, statistic: &str, key: &str) -> String {
         "`{statistic}` has no figure `{key}`; {}",
         mistake::hint(key, keys(figures).iter().map(String::as_str).skip(1))
     )
-}
-
-/// Says so if some of a statistic's waits or responses have no end, and so are longer than any limit.
-fn never_ending(summary: &Json, statistic: &str) -> Option<String> {
-    let stats = &summary["stats"];
-    let open = stats[statistic]["open"].as_u64().unwrap_or(0);
-    if open > 0 && (summary["end"] == "deadlock" || ends_in_circle(summary)) {
-        return Some(format!("{open} had not ended when the model deadlocked"));
-    }
-    let task = statistic.strip_suffix(".response")?;
-    let dropped =
-        ["lost", "aborted"].map(|how| (stats[format!("{task}.{how}")]["sum"].as_f64().unwrap_or(0.0), how));
-    let (count, how) = dropped.into_iter().find(|&(count, _)| count > 0.0)?;
-    Some(format!("{} {how}", counted(count as u64, "job")))
 }

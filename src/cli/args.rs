@@ -11,8 +11,10 @@ use tryst_common::wire::MOST_NODES;
 use tryst_coordinator::{Placement, Profile};
 use tryst_formats::source::Source;
 use tryst_formats::{GivenTime, TraceOptions};
+use tryst_runtime::model::ModelInternals;
 
-use crate::{Kinds, Loader, Schedule};
+use crate::loader::check_trust;
+use crate::{Kinds, Loader, Model, Schedule};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum GraphFormat {
@@ -107,7 +109,23 @@ pub struct RunArgs {
     pub job: JobArgs,
 }
 
-// What a cluster is told about a run or a sweep.
+// Where a sweep or a search makes its runs.
+#[derive(Args)]
+pub struct StudyArgs {
+    /// Runs at once [default: one for each core, or for each free slot of a cluster]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=512))]
+    pub jobs: Option<u16>,
+    /// Submit it to the standing cluster that this TOML file describes
+    #[arg(long, value_name = "CONFIG")]
+    pub cluster: Option<PathBuf>,
+    /// Print its number, and do not wait for it
+    #[arg(long, requires = "cluster")]
+    pub detach: bool,
+    #[command(flatten)]
+    pub job: JobArgs,
+}
+
+// What a cluster is told about a run, a sweep or a search.
 #[derive(Args)]
 pub struct JobArgs {
     /// What `tryst runs` calls it
@@ -202,7 +220,7 @@ fn resolve(text: &str) -> Result<SocketAddr, &'static str> {
         .ok_or("expected HOST:PORT, as in 127.0.0.1:9400")
 }
 
-fn split_setting(text: &str) -> Result<(String, String), &'static str> {
+pub fn split_setting(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE, as in n=5")?;
     Ok((key.trim().to_owned(), value.to_owned()))
 }
@@ -218,6 +236,20 @@ impl OutputArgs {
     pub fn default_folder_for_report(&mut self, reports: bool) {
         if reports && self.out.is_none() {
             self.out = Some("out".into());
+        }
+    }
+}
+
+impl StudyArgs {
+    pub fn local_jobs(&self) -> usize {
+        self.jobs.map_or(std::thread::available_parallelism().map_or(1, usize::from), usize::from)
+    }
+
+    /// Fails if the model's Python actors could not run there.
+    pub fn check_runnable(&self, model: &Model) -> anyhow::Result<()> {
+        match self.cluster {
+            Some(_) => check_trust(model),
+            None => model.kinds().check_runnable(model.spec()),
         }
     }
 }

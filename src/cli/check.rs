@@ -6,17 +6,20 @@ use std::io::{self, Write};
 use tryst_common::text::counted;
 use tryst_coordinator::Placement;
 use tryst_runtime::model::ModelInternals;
+use tryst_search::Catalogue;
 
 use super::args::ModelArgs;
 use super::status::Status;
 use super::{lint, terminal};
-use crate::{Kinds, Model};
+use crate::{Kinds, Loader, Mistake, Model};
 
 pub fn run(args: &ModelArgs, kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> Status {
-    let (model, files) = match args.loader(kinds).load_with_source() {
-        Ok((model, files)) => (prepare(model), files),
-        Err(mistake) => return Status::BadInput.because(mistake),
-    };
+    let loader = args.loader(kinds);
+    let (model, files) =
+        match loader.clone().load_with_source().and_then(|loaded| check_space(&loader).map(|()| loaded)) {
+            Ok((model, files)) => (prepare(model), files),
+            Err(mistake) => return Status::BadInput.because(mistake),
+        };
     for warning in model.spec().warnings.iter().cloned().chain(lint::warnings(model.spec(), files.texts())) {
         terminal::warn(warning);
     }
@@ -39,4 +42,12 @@ pub fn run(args: &ModelArgs, kinds: Kinds, prepare: impl FnOnce(Model) -> Model)
     writeln!(io::stdout(), "{} is sound: {}\nOn two nodes: {advice}", args.model.display(), parts.join(", "))
         .ok();
     Status::Orderly
+}
+
+/// Looks up the names in the model's `[search]`, and loads it with the values that are listed there.
+fn check_space(loader: &Loader) -> Result<(), Mistake> {
+    loader.with_blueprint(&[], |blueprint| {
+        let space = blueprint.space("")?;
+        if space.is_empty() { Ok(()) } else { Catalogue::new(blueprint, space, Vec::new())?.check() }
+    })
 }

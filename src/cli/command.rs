@@ -7,6 +7,7 @@ use tryst_report::export::Format;
 
 use super::args::ResumeArgs;
 use super::args::{ClusterArgs, GraphFormat, ListArgs, ModelArgs, OutputArgs, RunArgs, RunsArgs};
+use super::search::SearchArgs;
 use super::starter::Template;
 use super::sweep::SweepArgs;
 
@@ -67,6 +68,8 @@ pub enum Command {
     Diff { first: PathBuf, second: PathBuf },
     /// Run a model over parameters, mappings and seeds
     Sweep(Box<SweepArgs>),
+    /// Find the best designs: where tasks run, their priorities and offsets, capacities and parameters
+    Search(Box<SearchArgs>),
     /// Try the other orders that a model allows, to find deadlocks, failures and figures that hang on a tie
     Explore {
         #[command(flatten)]
@@ -92,6 +95,9 @@ pub enum Command {
     /// Make one run of a sweep
     #[command(hide = true)]
     Replicate,
+    /// Make runs of a search
+    #[command(hide = true)]
+    Trials,
 }
 
 // The subcommands that work with a standing cluster.
@@ -103,9 +109,9 @@ pub enum ClusterCommand {
     Node(ClusterArgs),
     /// List a cluster's coordinators and nodes
     Status(ListArgs),
-    /// List a cluster's runs and sweeps
+    /// List a cluster's runs, sweeps and searches
     Runs(RunsArgs),
-    /// Fetch the whole result of a cluster's run or sweep, waiting for it if need be
+    /// Fetch the whole result of a cluster's run, sweep or search, waiting for it if need be
     Results {
         /// The run's number
         id: u64,
@@ -117,7 +123,7 @@ pub enum ClusterCommand {
         #[arg(long)]
         report: bool,
     },
-    /// End a cluster's run or sweep, and keep its output so far
+    /// End a cluster's run, sweep or search, and keep its output so far
     Cancel {
         /// The run's number
         id: u64,

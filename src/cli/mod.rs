@@ -13,6 +13,7 @@ mod profile;
 mod progress;
 mod results;
 mod run;
+mod search;
 mod signals;
 mod starter;
 mod status;
@@ -93,6 +94,9 @@ fn execute(command: Command, kinds: Kinds, prepare: impl FnOnce(Model) -> Model)
         Command::Import { model, out } => import(&model, out.as_deref(), kinds),
         Command::Cluster(command) => cluster::execute(command, kinds, prepare),
         Command::Replicate => crate::sweep::replication::serve(&kinds, prepare)
+            .map_or_else(|error| Status::Failed.because(error), |()| Status::Orderly),
+        Command::Search(args) => search::run(&args, kinds, cluster::submit_search),
+        Command::Trials => crate::search::trials::serve(kinds, prepare)
             .map_or_else(|error| Status::Failed.because(error), |()| Status::Orderly),
         Command::Worker { id, .. } => Status::of_child(workers::serve(id, kinds.registry())),
     }

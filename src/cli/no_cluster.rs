@@ -4,8 +4,10 @@ use std::path::Path;
 
 use super::args::RunArgs;
 use super::command::ClusterCommand;
+use super::search::SearchArgs;
 use super::status::Status;
 use super::sweep::SweepArgs;
+use crate::search::Brief;
 use crate::sweep::Sweep;
 use crate::{Kinds, Model};
 
@@ -19,6 +21,10 @@ pub fn submit(_: &Path, _: &RunArgs, _: Kinds) -> Status {
     Status::BadInput.because(REASON)
 }
 
-pub fn submit_sweep(_: &Path, _: &SweepArgs, _: Sweep) -> Status {
+pub fn submit_sweep(_: &Path, _: &SweepArgs, _: Sweep, _: &Kinds) -> Status {
+    Status::BadInput.because(REASON)
+}
+
+pub fn submit_search(_: &Path, _: &SearchArgs, _: Brief, _: &Kinds) -> Status {
     Status::BadInput.because(REASON)
 }

@@ -65,3 +65,17 @@ fn wait_for(last: &LastCheckpoint, signals: &mut Signals, time_to_halt: Duration
         thread::sleep(POLL_INTERVAL);
     }
 }
+
+/// A flag that the first signal sets, so that a sweep or a search stops in order. A second finds it set, and ends the process.
+pub fn flag() -> io::Result<Arc<AtomicBool>> {
+    let is_interrupted = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register_conditional_shutdown(
+            signal,
+            Status::Interrupted as i32,
+            is_interrupted.clone(),
+        )?;
+        signal_hook::flag::register(signal, is_interrupted.clone())?;
+    }
+    Ok(is_interrupted)
+}

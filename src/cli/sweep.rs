@@ -1,22 +1,21 @@
 //! `tryst sweep`: builds a sweep from the command line, runs it, and prints its table.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use anyhow::{Result, bail, ensure};
 use clap::{Args, value_parser};
-use signal_hook::consts::{SIGINT, SIGTERM};
+
 use tryst_common::mistake;
 use tryst_common::text::counted;
 use tryst_runtime::model::ModelInternals;
 
-use super::args::{JobArgs, ModelArgs};
+use super::args::{ModelArgs, StudyArgs};
+use super::signals;
 use super::status::Status;
 use super::terminal;
 use super::terminal::{note, print};
 use crate::Kinds;
-use crate::loader::check_trust;
+
 use crate::sweep::points::{Axis, Files, MAPPING, Point, cross, read_rows};
 use crate::sweep::precision::Precision;
 use crate::sweep::{Analysis, Goal, Replications, Sweep};
@@ -52,26 +51,17 @@ pub struct SweepArgs {
     /// Where the runs, table.csv, runs.csv and sweep.html go. Runs that are there already are not made again
     #[arg(long, value_name = "DIR", default_value = "sweep")]
     pub out: PathBuf,
-    /// Runs at once [default: one for each core, or for each free slot of a cluster]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=512))]
-    pub jobs: Option<u16>,
     /// Run each point's `warmup` only once, and let all its seeds branch from there
     #[arg(long)]
     warm_once: bool,
-    /// Submit the sweep to the standing cluster that this TOML file describes
-    #[arg(long, value_name = "CONFIG")]
-    cluster: Option<PathBuf>,
-    /// Print the sweep's number, and do not wait for it
-    #[arg(long, requires = "cluster")]
-    pub detach: bool,
     #[command(flatten)]
-    pub job: JobArgs,
+    pub study: StudyArgs,
 }
 
 /// `submit` hands a sweep to the cluster that a config describes.
-pub fn run(args: &SweepArgs, kinds: Kinds, submit: fn(&Path, &SweepArgs, Sweep) -> Status) -> Status {
-    let done = plan(args, kinds).and_then(|sweep| match &args.cluster {
-        Some(config) => Ok(submit(config, args, sweep)),
+pub fn run(args: &SweepArgs, kinds: Kinds, submit: fn(&Path, &SweepArgs, Sweep, &Kinds) -> Status) -> Status {
+    let done = plan(args, kinds.clone()).and_then(|sweep| match &args.study.cluster {
+        Some(config) => Ok(submit(config, args, sweep, &kinds)),
         None => run_here(args, &sweep),
     });
     terminal::clear_progress();
@@ -81,10 +71,7 @@ pub fn run(args: &SweepArgs, kinds: Kinds, submit: fn(&Path, &SweepArgs, Sweep) 
 fn plan(args: &SweepArgs, kinds: Kinds) -> Result<Sweep> {
     let base = args.model.loader(kinds);
     let model = base.clone().load()?;
-    match args.cluster {
-        Some(_) => check_trust(&model)?,
-        None => model.kinds().check_runnable(model.spec())?,
-    }
+    args.study.check_runnable(&model)?;
     let model = model.spec();
     ensure!(!args.warm_once || model.warmup > 0, "--warm-once needs a `warmup` in [model]");
     let params: Vec<_> = model.params.named().map(|(name, _)| name).collect();
@@ -130,21 +117,11 @@ fn plan(args: &SweepArgs, kinds: Kinds) -> Result<Sweep> {
 }
 
 fn run_here(args: &SweepArgs, sweep: &Sweep) -> Result<Status> {
-    let jobs = args.jobs.map_or(std::thread::available_parallelism().map_or(1, usize::from), usize::from);
-    let is_interrupted = Arc::new(AtomicBool::new(false));
-    // The first signal sets the flag, and the sweep stops in order. A second finds it set, and ends the
-    // process.
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register_conditional_shutdown(
-            signal,
-            Status::Interrupted as i32,
-            is_interrupted.clone(),
-        )?;
-        signal_hook::flag::register(signal, is_interrupted.clone())?;
-    }
-    let runs = sweep.run(&args.out, jobs, args.model.trust, &is_interrupted, |done, all| {
-        terminal::show_progress(&format!("{done} of {all} runs"))
-    })?;
+    let is_interrupted = signals::flag()?;
+    let runs =
+        sweep.run(&args.out, args.study.local_jobs(), args.model.trust, &is_interrupted, |done, all| {
+            terminal::show_progress(&format!("{done} of {all} runs"))
+        })?;
     terminal::clear_progress();
     let Some(runs) = runs else {
         note("the same command goes on from here");

@@ -8,6 +8,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use tryst_common::text::counted;
+use tryst_coordinator::figures::extreme_of;
 use tryst_coordinator::figures::{
     ends_in_circle, figure, figure_with_open, requirements, unmet_requirements,
 };
@@ -149,11 +150,7 @@ impl<'a> Analysis<'a> {
 
     /// For a maximum, a minimum or a slack, the function that combines it over seeds. Other figures are averaged.
     fn extreme(&self, name: &str) -> Option<fn(f64, f64) -> f64> {
-        match &name[self.statistic_of(name).len()..] {
-            ".max" | ".oldest" => Some(f64::max),
-            ".min" | ".slack" => Some(f64::min),
-            _ => None,
-        }
+        extreme_of(name[self.statistic_of(name).len()..].strip_prefix('.')?)
     }
 
     /// Combines the values that several runs have for the figure `name`.

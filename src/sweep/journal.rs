@@ -1,5 +1,4 @@
-//! `runs.jsonl`: a line for each run that a sweep has made, so that an interrupted sweep can go on where it
-//! stopped.
+//! `runs.jsonl`: a line for each run that a sweep or a search has made, so that it can go on after an interrupt.
 
 use std::fs::File;
 use std::io::{Read, Write};
@@ -66,11 +65,13 @@ fn check_lines(path: &Path, bytes: &[u8]) -> Result<()> {
 impl Journal {
     /// Locks the folder, and reads or creates its journal. Failed runs are not loaded, so they are made
     /// again: the cause may have passed.
-    pub fn open(folder: &Path) -> Result<Self> {
+    ///
+    /// `files` are all that will be written there.
+    pub fn open(folder: &Path, files: &[OwnFile]) -> Result<Self> {
         lock::exclusive(folder)?;
         // The tables are written last. Check them now, so that no run is spent on a sweep that cannot write
         // them.
-        for file in OwnFile::OF_A_SWEEP {
+        for file in files {
             file.check(folder)?;
         }
         let path = folder.join(OwnFile::SweepJournal.name());

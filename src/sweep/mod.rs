@@ -2,37 +2,38 @@
 //!
 //! A *point* is one setting of the parameters (`points/`), and a *replication* is one run of a point with one
 //! seed (`replication.rs`), which a `runner.rs` has a process make. `rounds.rs` says which runs are needed, and
-//! [`Sweep::run`] makes those that `journal.rs` does not have yet. On a cluster, `job.rs` does that. [`Analysis`] then
+//! [`Sweep::run`] makes those that `journal.rs` does not have yet. On a cluster, `crate::job` does that. [`Analysis`] then
 //! turns the runs into estimates, tables and a page.
 
 mod analysis;
 mod drift;
-mod figures;
-#[cfg(feature = "cluster")]
-pub mod job;
+pub mod figures;
 pub mod journal;
-mod misspelling;
+pub mod misspelling;
 mod page;
 pub mod points;
+pub mod pool;
 pub mod precision;
 pub mod replication;
 pub mod rounds;
-mod runner;
+pub mod runner;
 mod table;
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use tryst_coordinator::figures::figure;
+use tryst_report::own_files::OwnFile;
 
 pub use self::analysis::{Analysis, Goal};
 use self::journal::Journal;
 use self::points::{Files, Point};
+use self::pool::lock;
 use self::precision::Precision;
 use self::rounds::Rounds;
 use self::runner::Runner;
@@ -68,10 +69,6 @@ fn statistics(runs: &[Replications]) -> BTreeSet<String> {
     tables.flat_map(|stats| stats.keys().cloned()).collect()
 }
 
-fn lock(journal: &Mutex<Journal>) -> MutexGuard<'_, Journal> {
-    journal.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Sweep {
     /// Makes all the runs on this machine, `jobs` at a time. Returns each point's runs, or `None` if the sweep was interrupted.
     ///
@@ -84,35 +81,16 @@ impl Sweep {
         is_interrupted: &AtomicBool,
         show_progress: impl Fn(usize, usize) + Sync,
     ) -> Result<Option<Vec<Replications>>> {
-        let journal = Mutex::new(Journal::open(folder)?);
+        let journal = Mutex::new(Journal::open(folder, &OwnFile::OF_A_SWEEP)?);
         let runner = Runner::new(&self.files, self.warm_seed(), jobs, None, is_trusted)?;
         let mut rounds = Rounds::new(self);
         loop {
             let (missing, needed) = (rounds.missing(lock(&journal).known()), rounds.needed());
-            // The index in `missing` of the next run that no thread has taken.
-            let next = AtomicUsize::new(0);
-            let has_failed = AtomicBool::new(false);
-            let is_stopping = || is_interrupted.load(Ordering::Relaxed) || has_failed.load(Ordering::Relaxed);
-            let make_runs = || {
-                while !is_stopping()
-                    && let Some(&(point, seed)) = missing.get(next.fetch_add(1, Ordering::Relaxed))
-                {
-                    let entry = runner.replicate(point, seed, &is_stopping)?;
-                    // A run that fails while the sweep is stopping was interrupted, which is no result to keep.
-                    if entry.outcome.is_ok() || !is_stopping() {
-                        lock(&journal).add(entry)?;
-                    }
-                    let not_begun = missing.len().saturating_sub(next.load(Ordering::Relaxed));
-                    show_progress(needed - not_begun, needed);
-                }
-                anyhow::Ok(())
+            let make = |&(point, seed): &(&Point, u64), is_stopping: &dyn Fn() -> bool| {
+                runner.replicate(point, seed, &is_stopping)
             };
-            let work = || make_runs().inspect_err(|_| has_failed.store(true, Ordering::Relaxed));
-            std::thread::scope(|scope| {
-                let threads: Vec<_> = (0..jobs).map(|_| scope.spawn(work)).collect();
-                threads.into_iter().try_for_each(|thread| thread.join().expect("a job does not panic"))
-            })?;
-            if is_interrupted.load(Ordering::Relaxed) {
+            let show = |made| show_progress(needed - missing.len() + made, needed);
+            if !pool::make_all(&missing, jobs, &journal, is_interrupted, make, show)? {
                 return Ok(None);
             }
             if let Some(runs) = rounds.finish(lock(&journal).known())? {
@@ -122,7 +100,7 @@ impl Sweep {
     }
 
     /// The seed of each point's warm-up, if its runs branch from one.
-    fn warm_seed(&self) -> Option<u64> {
+    pub fn warm_seed(&self) -> Option<u64> {
         self.warms_once.then_some(self.first_seed)
     }
 

@@ -108,7 +108,8 @@ pub fn serve(kinds: &Kinds, prepare: impl FnOnce(Model) -> Model) -> Result<()> 
     Ok(io::stdout().write_all(&serde_json::to_vec(&summary)?)?)
 }
 
-fn run(model: &Model, replay: &mut Replay) -> Result<Outcome> {
+/// Runs a model on one thread. An actor's failure is an error.
+pub fn run(model: &Model, replay: &mut Replay) -> Result<Outcome> {
     // The sweep keeps the cores busy with other runs.
     let run = WatchedRun {
         model,

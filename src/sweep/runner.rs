@@ -19,7 +19,7 @@ use super::points::{Files, Point};
 use super::replication::{Stage, Task};
 
 /// How often a thread that waits for a run checks whether the sweep is stopping.
-const POLL_INTERVAL: Duration = Duration::from_millis(50);
+pub const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// A point's checkpoint at the end of its warm-up, or why there is none. `None` until it has been made.
 type WarmUp = Mutex<Option<Result<Arc<Vec<u8>>, String>>>;
@@ -157,7 +157,7 @@ fn read_output(child: &mut Child, is_stopping: &impl Fn() -> bool) -> io::Result
 }
 
 /// The last `error:` line in what a run wrote to standard error.
-fn last_error(mut messages: File) -> io::Result<Option<String>> {
+pub fn last_error(mut messages: File) -> io::Result<Option<String>> {
     messages.rewind()?;
     let lines = BufReader::new(messages).lines().map_while(Result::ok);
     Ok(lines.filter_map(|line| line.strip_prefix("error: ").map(str::to_owned)).last())

@@ -8,6 +8,8 @@
 //! 2. **Build.** The `build` module walks the tree. It evaluates parameters, makes actors and channels,
 //!    flattens composites, and reads the other files that the model names.
 //!
+//! A search takes the first step once and the second for each [`Design`], through a [`Blueprint`].
+//!
 //! Each format has one module, which knows its syntax and nothing of the model:
 //!
 //! | module | reads |
@@ -27,9 +29,11 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod blueprint;
 mod build;
 mod cells;
 mod costs;
+mod design;
 pub mod document;
 mod field;
 mod importer;
@@ -39,12 +43,18 @@ mod playback;
 mod run_options;
 pub mod sheet;
 pub mod source;
+mod space;
 mod table;
+mod values;
 pub mod xml;
 
+pub use self::blueprint::Blueprint;
+pub use self::design::{Buffer, Design};
 pub use self::field::{AMALTHEA, DBC, SDF3};
 pub use self::importer::{ImportOptions, Importer};
 pub use self::model_source::ModelSource;
 pub use self::run_options::{GivenTime, RunOptions, TraceOptions};
 pub use self::source::Mistake;
+pub use self::space::{Names, Space, Varied};
 pub use self::table::convert;
+pub use self::values::Values;

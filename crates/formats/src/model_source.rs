@@ -9,7 +9,7 @@ use tryst_common::mistake::Location;
 use tryst_common::model::Model;
 use tryst_node::Registry;
 
-use crate::build::{self, Overrides};
+use crate::build::{self, Built, Overrides};
 use crate::document::{self, Item};
 use crate::importer::{ImportOptions, Importer};
 use crate::run_options::RunOptions;
@@ -44,10 +44,10 @@ pub struct ModelSource {
 }
 
 /// The main file, read as tables.
-struct MainFile {
-    source: Source,
-    tables: Item,
-    is_imported: bool,
+pub(crate) struct MainFile {
+    pub source: Source,
+    pub tables: Item,
+    pub is_imported: bool,
 }
 
 impl ModelSource {
@@ -100,7 +100,7 @@ impl ModelSource {
         Ok(document::layout::to_text(&tables))
     }
 
-    fn read_main_file(
+    pub(crate) fn read_main_file(
         &self,
         files: &mut Files,
         kinds: &Registry,
@@ -137,15 +137,16 @@ impl ModelSource {
     }
 
     fn build_model(&mut self, main: &MainFile, files: Files, kinds: &Registry) -> Loaded<Model> {
-        let overrides = if main.is_imported {
-            // The importer has already applied the parameters and the mapping.
-            Overrides { seed: self.seed, params: &[], mapping: None }
-        } else {
-            Overrides { seed: self.seed, params: &self.overrides, mapping: self.mapping.as_deref() }
-        };
-        let (mut model, files) = build::model(&main.tables, &main.source, files, kinds, overrides)?;
+        let mut overrides = Overrides { seed: self.seed, ..Overrides::default() };
+        // An importer has already applied the parameters and the mapping.
+        if !main.is_imported {
+            overrides.params = &self.overrides;
+            overrides.mapping = self.mapping.as_deref();
+        }
+        let Built { mut model, texts, .. } =
+            build::model(&main.tables, &main.source, files, kinds, overrides)?;
         self.run_options.apply_to(&mut model).map_err(|problem| main.source.mistake(problem))?;
-        self.files = files.into_texts();
+        self.files = texts;
         Ok(model)
     }
 }

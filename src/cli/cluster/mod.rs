@@ -19,14 +19,14 @@ use tryst_runtime::model::ModelInternals;
 
 use self::connect::with_client;
 use self::fetch::{Fetch, ModelSource, Signals};
-pub use self::sweeps::submit_sweep;
+pub use self::sweeps::{submit_search, submit_sweep};
 use super::args::{JobArgs, ModelArgs, OutputArgs, RunArgs};
 use super::command::ClusterCommand;
 use super::status::Status;
 use super::streams::Streams;
 use super::terminal::{note, print};
+use crate::job;
 use crate::loader::{check_trust, load_stored};
-use crate::sweep::job;
 use crate::{Kinds, Model};
 
 /// Runs one of the subcommands that work with a standing cluster.
@@ -40,7 +40,7 @@ pub fn execute(command: ClusterCommand, kinds: Kinds, prepare: impl FnOnce(Model
             let outcome = if release { "no longer kept" } else { "kept" };
             change_runs(&cluster.config, &ids, outcome, async |client, id| client.keep(id, !release).await)
         }
-        ClusterCommand::SweepDirector { .. } => Status::of_child(job::direct()),
+        ClusterCommand::SweepDirector { .. } => Status::of_child(job::direct(kinds)),
         ClusterCommand::SweepWorker { id, .. } => Status::of_child(job::work(id)),
         ClusterCommand::Results { id, cluster, mut output, report } => {
             output.default_folder_for_report(report);
@@ -146,7 +146,7 @@ fn results(config: &Path, id: u64, output: &OutputArgs, reports: bool, kinds: Ki
     with_client(config, async |client| {
         let run = client.record(id).await?;
         if run.replications.is_some() {
-            return sweeps::results(client, id, output).await;
+            return sweeps::results(client, &run, output, &kinds).await;
         }
         let streams = match Streams::open(output, run.trace) {
             Ok(streams) => streams,

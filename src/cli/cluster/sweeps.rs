@@ -1,4 +1,4 @@
-//! Submits a sweep to a cluster as one job, and fetches its runs into a sweep's folder.
+//! Submits a sweep or a search to a cluster as one job, and fetches its runs into its folder.
 
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -11,59 +11,100 @@ use tryst_cluster::storage::connection::EtcdConnection;
 use tryst_cluster::storage::output::{OutputLine, StoredLine, pack};
 use tryst_cluster::storage::records::{Replications, Run, State};
 use tryst_common::hash;
+use tryst_report::own_files::OwnFile;
 
 use super::connect::with_client;
 use super::fetch::{Signals, leave, read_until_signal};
 use super::{describe, enqueue};
-use crate::cli::args::OutputArgs;
+use crate::Kinds;
+use crate::cli::args::{ModelArgs, OutputArgs, StudyArgs};
+use crate::cli::search::SearchArgs;
 use crate::cli::status::Status;
-use crate::cli::sweep::{SweepArgs, conclude};
+use crate::cli::sweep::SweepArgs;
 use crate::cli::terminal::{note, print};
+use crate::job::{Job, Study};
+use crate::search::{self, Brief};
 use crate::sweep::Sweep;
-use crate::sweep::job::Job;
 use crate::sweep::journal::{Entry, Journal};
 use crate::sweep::rounds::Rounds;
 
-/// The most runs of a sweep that go on at once, unless `--jobs` says otherwise.
+/// The most runs of a job that go on at once, unless `--jobs` says otherwise.
 const MOST_JOBS: u32 = 100_000;
 
+/// Where a job's result goes.
+struct Destination<'a> {
+    folder: &'a Path,
+    /// Whether a search prints its summary as JSON.
+    prints_json: bool,
+    kinds: &'a Kinds,
+}
+
 /// `tryst sweep --cluster`.
-pub fn submit_sweep(config: &Path, args: &SweepArgs, sweep: Sweep) -> Status {
-    let journal = match Journal::open(&args.out) {
+pub fn submit_sweep(config: &Path, args: &SweepArgs, sweep: Sweep, kinds: &Kinds) -> Status {
+    let destination = Destination { folder: &args.out, prints_json: false, kinds };
+    submit(config, Study::Sweep(sweep), &args.model, &args.study, &destination)
+}
+
+/// `tryst search --cluster`.
+pub fn submit_search(config: &Path, args: &SearchArgs, brief: Brief, kinds: &Kinds) -> Status {
+    let destination = Destination { folder: &args.out, prints_json: args.json, kinds };
+    submit(config, Study::Search(Box::new(brief)), &args.model, &args.study, &destination)
+}
+
+fn open_journal(folder: &Path, is_search: bool) -> Result<Journal> {
+    if is_search { Brief::open_journal(folder) } else { Journal::open(folder, &OwnFile::OF_A_SWEEP) }
+}
+
+/// The runs in the journal that the job can use. Which a search will ask for is not known beforehand.
+fn usable_runs(study: &Study, journal: &Journal) -> Vec<Entry> {
+    let keys: Option<FxHashSet<_>> = match study {
+        Study::Sweep(sweep) => Some(sweep.points.iter().flat_map(|point| &point.key).collect()),
+        Study::Search(_) => None,
+    };
+    let own =
+        journal.known().iter().filter(|((key, _), _)| keys.as_ref().is_none_or(|keys| keys.contains(key)));
+    own.map(|((key, seed), outcome)| Entry { point: key.clone(), seed: *seed, outcome: outcome.clone() })
+        .collect()
+}
+
+fn submit(
+    config: &Path,
+    study: Study,
+    model: &ModelArgs,
+    args: &StudyArgs,
+    destination: &Destination,
+) -> Status {
+    let is_search = matches!(study, Study::Search(_));
+    let journal = match open_journal(destination.folder, is_search) {
         Ok(journal) => journal,
         Err(error) => return Status::BadInput.because(error),
     };
     let status = with_client(config, async |client| {
         // Signals are caught from before the upload, so that what has been submitted is cancelled.
         let signals = Signals::catch()?;
-        let of_folder = hash::named(0, args.out.canonicalize()?.as_os_str().as_bytes());
-        let name = format!("{:016x}", hash::named(of_folder, serde_json::to_vec(&sweep)?));
-        let rounds = Rounds::new(&sweep);
-        let needed = rounds.needed() as u64;
+        let of_folder = hash::named(0, destination.folder.canonicalize()?.as_os_str().as_bytes());
+        let name = format!("{:016x}", hash::named(of_folder, serde_json::to_vec(&study)?));
+        let (title, seed, done, needed) = match &study {
+            Study::Sweep(sweep) => {
+                let rounds = Rounds::new(sweep);
+                let needed = rounds.needed() as u64;
+                (&sweep.name, sweep.first_seed, needed - rounds.missing(journal.known()).len() as u64, needed)
+            }
+            Study::Search(brief) => (&brief.name, brief.settings.seed, 0, brief.settings.budget),
+        };
         let wanted = Run {
-            seed: sweep.first_seed,
+            seed,
             nodes: args.jobs.map_or(MOST_JOBS, u32::from),
             sweep: Some(name.clone()),
-            replications: Some(Replications {
-                done: needed - rounds.missing(journal.known()).len() as u64,
-                needed,
-            }),
-            ..describe(&sweep.name, &args.model, &args.job)
+            is_search,
+            replications: Some(Replications { done, needed }),
+            ..describe(title, model, &args.job)
         };
         let id = match client.find_sweep(&name) {
             Some(id) => id,
             None => {
-                let keys: FxHashSet<_> = sweep.points.iter().flat_map(|point| &point.key).collect();
-                let own = journal.known().iter().filter(|((key, _), _)| keys.contains(key));
-                let known = own
-                    .map(|((key, seed), outcome)| Entry {
-                        point: key.clone(),
-                        seed: *seed,
-                        outcome: outcome.clone(),
-                    })
-                    .collect();
-                let packed = pack(&serde_json::to_vec(&Job { sweep, known })?);
-                enqueue(client, wanted, packed, &args.job).await?
+                let job = Job { known: usable_runs(&study, &journal), study };
+                enqueue(client, wanted, pack(&serde_json::to_vec(&job)?), &args.job).await?
             }
         };
         if args.detach {
@@ -71,7 +112,7 @@ pub fn submit_sweep(config: &Path, args: &SweepArgs, sweep: Sweep) -> Status {
             return Ok(Status::Orderly);
         }
         note(format_args!("submitted as run {id}"));
-        fetch(client, id, &args.out, journal, signals, true).await
+        fetch(client, id, destination, journal, signals, true).await
     });
     if matches!(status, Status::ClusterFailed | Status::Interrupted) {
         note("the same command goes on from here");
@@ -79,16 +120,23 @@ pub fn submit_sweep(config: &Path, args: &SweepArgs, sweep: Sweep) -> Status {
     status
 }
 
-/// `tryst results` of a sweep.
-pub async fn results(client: &Client<EtcdConnection>, id: u64, output: &OutputArgs) -> Result<Status> {
-    if output.json {
+/// `tryst results` of a sweep or a search.
+pub async fn results(
+    client: &Client<EtcdConnection>,
+    run: &Run,
+    output: &OutputArgs,
+    kinds: &Kinds,
+) -> Result<Status> {
+    let id = run.id;
+    if output.json && !run.is_search {
         return Ok(Status::BadInput.because(format!(
             "run {id} is a sweep, which has no summary; leave out --json, and read its table.csv"
         )));
     }
-    let folder = output.out.as_deref().unwrap_or(Path::new("sweep"));
-    match Journal::open(folder) {
-        Ok(journal) => fetch(client, id, folder, journal, Signals::catch()?, false).await,
+    let folder = output.out.as_deref().unwrap_or(Path::new(if run.is_search { "search" } else { "sweep" }));
+    let destination = Destination { folder, prints_json: output.json, kinds };
+    match open_journal(folder, run.is_search) {
+        Ok(journal) => fetch(client, id, &destination, journal, Signals::catch()?, false).await,
         Err(error) => Ok(Status::BadInput.because(error)),
     }
 }
@@ -98,7 +146,7 @@ pub async fn results(client: &Client<EtcdConnection>, id: u64, output: &OutputAr
 async fn fetch(
     client: &Client<EtcdConnection>,
     id: u64,
-    folder: &Path,
+    destination: &Destination<'_>,
     mut journal: Journal,
     mut signals: Signals,
     cancels: bool,
@@ -106,7 +154,7 @@ async fn fetch(
     let (reader, read_all) =
         read_until_signal(client, id, &mut signals, read(client, id, &mut journal)).await;
     let (status, is_fetched) = match read_all {
-        Some(Ok((run, sweep))) => (Ok(finish(&run, &sweep, &journal, folder)), true),
+        Some(Ok((run, study))) => (Ok(finish(&run, &study, &journal, destination)), true),
         Some(Err(error)) => (Err(error), false),
         None if cancels => {
             // The runs that ended last are kept too.
@@ -122,8 +170,8 @@ async fn fetch(
     status
 }
 
-async fn read(client: &Client<EtcdConnection>, id: u64, journal: &mut Journal) -> Result<(Run, Sweep)> {
-    let Job { sweep, known } = Job::unpack(&client.submission(id).await?)?;
+async fn read(client: &Client<EtcdConnection>, id: u64, journal: &mut Journal) -> Result<(Run, Study)> {
+    let Job { study, known } = Job::unpack(&client.submission(id).await?)?;
     let mut add = |entry: Entry| match journal.known().contains_key(&(entry.point.clone(), entry.seed)) {
         true => Ok(()),
         false => journal.add(entry).map_err(io::Error::other),
@@ -133,24 +181,48 @@ async fn read(client: &Client<EtcdConnection>, id: u64, journal: &mut Journal) -
         OutputLine::Replication(entry) => add(serde_json::from_str(entry.get())?),
         _ => Ok(()),
     };
-    Ok((client.follow(id, take, |text| note(text)).await?, sweep))
+    Ok((client.follow(id, take, |text| note(text)).await?, study))
 }
 
-fn finish(run: &Run, sweep: &Sweep, journal: &Journal, folder: &Path) -> Status {
+fn finish(run: &Run, study: &Study, journal: &Journal, destination: &Destination) -> Status {
     let status = match run.state {
         State::Done => {
-            let mut rounds = Rounds::new(sweep);
-            // The director has gone through the same rounds.
-            let runs = std::iter::repeat_with(|| rounds.finish(journal.known()))
-                .find_map(Result::transpose)
-                .expect("the rounds never stop");
-            return runs
-                .and_then(|runs| conclude(sweep, &runs, folder))
+            return conclude(study, journal, destination)
                 .unwrap_or_else(|error| Status::BadInput.because(error));
         }
         State::Cancelled => Status::Interrupted,
         State::Failed => Status::Failed,
+        State::Refused => Status::BadInput,
         _ => Status::ClusterFailed,
     };
-    status.because(run.error.as_deref().unwrap_or("the sweep was cancelled"))
+    status.because(run.error.as_deref().unwrap_or(if run.is_search {
+        "the search was cancelled"
+    } else {
+        "the sweep was cancelled"
+    }))
+}
+
+/// Goes through the same rounds as the director has, and writes what they come to.
+fn conclude(study: &Study, journal: &Journal, destination: &Destination) -> Result<Status> {
+    match study {
+        Study::Sweep(sweep) => {
+            let mut rounds = Rounds::new(sweep);
+            let runs = std::iter::repeat_with(|| rounds.finish(journal.known()))
+                .find_map(Result::transpose)
+                .expect("the rounds never stop");
+            crate::cli::sweep::conclude(sweep, &runs?, destination.folder)
+        }
+        Study::Search(brief) => {
+            let mut rounds = search::Rounds::new(brief, destination.kinds)?;
+            while !rounds.is_over() {
+                rounds.finish(journal.known())?;
+            }
+            crate::cli::search::conclude(
+                brief,
+                &rounds.answer()?,
+                destination.folder,
+                destination.prints_json,
+            )
+        }
+    }
 }

@@ -22,7 +22,7 @@ use crate::Loader;
 pub const MAPPING: &str = "mapping";
 
 /// Keeps a sweep from reusing the runs of another build. If the build cannot be told it is random, so no run is reused.
-static BUILD: LazyLock<u64> = LazyLock::new(|| {
+pub static BUILD: LazyLock<u64> = LazyLock::new(|| {
     program::build().map_or_else(|| RandomState::new().hash_one(()), |build| hash::named(0, build.as_bytes()))
 });
 

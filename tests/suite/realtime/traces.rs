@@ -8,7 +8,7 @@ fn btf_lists_each_change_of_a_jobs_state() {
     let lines = "cpu processor
          long task cpu: period = 10, cost = 3, priority = 1
          short task cpu: period = 10, offset = 1, cost = 1, priority = 2";
-    let desk = Desk::new().with("m.toml", system(9, lines).replace("[model]", "[model]\nunit = 'ms'"));
+    let desk = Desk::new().with("m.toml", system(9, lines).replace("[model]", "[model]\ntime_unit = 'ms'"));
     let [alone, on_nodes] =
         [("a", ""), ("b", "--nodes 2 --placement round-robin")].map(|(folder, options)| {
             desk.succeed(&format!("run m.toml --trace --out {folder} {options}"));

@@ -207,6 +207,8 @@ pub struct Run {
     pub replications: Option<Replications>,
     /// For a sweep: a name by which the same command finds it again.
     pub sweep: Option<String>,
+    /// Whether it is a search, which a cluster treats as a sweep.
+    pub is_search: bool,
     /// The run's number and submission, signed with the shared key. The leader runs nothing without it.
     pub proof: String,
     /// Where it is in its life.

@@ -17,6 +17,7 @@ mod sections;
 mod transit;
 mod wiring;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use tryst_common::model::Model;
@@ -25,31 +26,72 @@ use tryst_node::Registry;
 use self::builder::Builder;
 use self::hierarchy::TOP;
 use self::sections::{Contents, NamedFiles};
+use crate::design::Buffer;
 use crate::document::{Item, entries};
 use crate::source::{Files, Loaded, Mistake, Source};
+use crate::space::Space;
 
 /// The settings that the command line puts in place of the tables' own.
+#[derive(Default)]
 pub struct Overrides<'a> {
     pub seed: Option<u64>,
     /// The name and the new value of each parameter given with `--set`.
     pub params: &'a [(String, String)],
     /// The path of a mapping file.
     pub mapping: Option<&'a str>,
+    /// Whether [`Built::buffers`] is wanted.
+    pub lists_buffers: bool,
 }
 
-/// Builds the model whose main `file` holds `tables`. It gives `files` back, with the texts of all that it
-/// has read.
+pub struct Built {
+    pub model: Model,
+    /// The text of each file that is known, by its path.
+    pub texts: BTreeMap<String, String>,
+    /// The paths of the files that the tables have led to.
+    pub read: BTreeSet<String>,
+    pub buffers: Vec<Buffer>,
+}
+
+/// Builds the model whose main `file` holds `tables`.
 pub fn model<'a>(
     tables: &Item,
     file: &Source,
-    files: Files<'a>,
+    mut files: Files<'a>,
     kinds: &'a Registry,
     overrides: Overrides,
-) -> Loaded<(Model, Files<'a>)> {
-    let keys =
-        ["model", "params", "composites", "actors", "channels", "statistics", "chains", "requirements"];
-    let [settings, params, composites, actors, channels, statistics, chains, requirements] =
-        tables.fields("the model", keys)?;
+) -> Loaded<Built> {
+    let keys = [
+        "model",
+        "params",
+        "composites",
+        "actors",
+        "channels",
+        "statistics",
+        "chains",
+        "requirements",
+        "search",
+        "design",
+        "files",
+    ];
+    let [
+        settings,
+        params,
+        composites,
+        actors,
+        channels,
+        statistics,
+        chains,
+        requirements,
+        search,
+        design,
+        texts,
+    ] = tables.fields("the model", keys)?;
+    // A run has no use for `[search]`, but should not pass over a mistake in it.
+    search.map_or(Ok(()), |search| Space::default().add(search))?;
+    for text in entries(texts)? {
+        files.add(&text.key, text.text()?);
+    }
+    files.take_read();
     let mut builder = Builder::new(files, kinds);
     builder.model.name =
         Path::new(&*file.name).file_stem().unwrap_or_default().to_string_lossy().into_owned();
@@ -90,6 +132,15 @@ pub fn model<'a>(
         builder.add_costs(TOP, costs)?;
     }
 
+    if let Some(design) = design {
+        builder.apply_design(design)?;
+    }
+    let buffers = if overrides.lists_buffers {
+        builder.buffers().into_iter().map(|(_, buffer)| buffer).collect()
+    } else {
+        Vec::new()
+    };
+
     // These add actors, channels and lines of their own, and some depend on the mapping.
     builder.add_links()?;
     ceilings::fill_in(&mut builder.model);
@@ -104,5 +155,6 @@ pub fn model<'a>(
     builder.scope.warn_of_late_rows(&mut builder.model);
     checks::warn_of_unmapped_costs(&mut builder.model);
     checks::warn_of_unmapped_tasks(&mut builder.model);
-    Ok((builder.model, builder.scope.files))
+    let read = builder.scope.files.take_read();
+    Ok(Built { model: builder.model, texts: builder.scope.files.into_texts(), read, buffers })
 }

@@ -106,6 +106,29 @@ impl Item {
         }
         Ok(found)
     }
+
+    /// Says that the item, and all inside it, is written `at` another place.
+    pub(crate) fn move_to(&mut self, at: &Location) {
+        self.at = at.clone();
+        if let Data::List(items) | Data::Table(items) = &mut self.data {
+            items.iter_mut().for_each(|item| item.move_to(at));
+        }
+    }
+
+    /// Puts another item in this one's place. Tables keep the entries that the other lacks, down to a `depth`.
+    pub(crate) fn merge(&mut self, other: Self, depth: usize) {
+        match (&mut self.data, other.data) {
+            (Data::Table(entries), Data::Table(others)) if depth > 0 => {
+                for other in others {
+                    match entries.iter_mut().find(|entry| entry.key == other.key) {
+                        Some(entry) => entry.merge(other, depth - 1),
+                        None => entries.push(other),
+                    }
+                }
+            }
+            (_, data) => *self = Self { data, ..other },
+        }
+    }
 }
 
 /// The entries of a table that may be left out.

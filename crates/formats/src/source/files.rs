@@ -1,6 +1,6 @@
 //! The set of files that one model is loaded from.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use tryst_common::mistake::Location;
@@ -15,11 +15,13 @@ use super::text::Source;
 pub struct Files<'a> {
     folder: Option<&'a Path>,
     texts: BTreeMap<String, String>,
+    /// The paths that have been asked for.
+    read: BTreeSet<String>,
 }
 
 impl<'a> Files<'a> {
     pub(crate) fn new(folder: Option<&'a Path>, texts: BTreeMap<String, String>) -> Self {
-        Self { folder, texts }
+        Self { folder, texts, read: BTreeSet::new() }
     }
 
     /// The model's folder, or `None` if the model is loaded from stored texts alone.
@@ -29,6 +31,7 @@ impl<'a> Files<'a> {
 
     /// Reads a file. If it is missing, the mistake points at `wanted_at`, the line that names it.
     pub fn read(&mut self, name: &str, wanted_at: &Location) -> Loaded<Source> {
+        self.read.insert(name.to_owned());
         if let Some(text) = self.texts.get(name) {
             return Ok(Source::new(name, text.clone()));
         }
@@ -38,6 +41,16 @@ impl<'a> Files<'a> {
         let source = Source::read(folder, name, wanted_at)?;
         self.texts.insert(name.to_owned(), source.text.clone());
         Ok(source)
+    }
+
+    /// Has a text stand in for a file.
+    pub(crate) fn add(&mut self, name: &str, text: &str) {
+        self.texts.insert(name.to_owned(), text.to_owned());
+    }
+
+    /// The paths that have been asked for since the last call.
+    pub(crate) fn take_read(&mut self) -> BTreeSet<String> {
+        std::mem::take(&mut self.read)
     }
 
     pub(crate) fn has(&self, name: &str) -> bool {

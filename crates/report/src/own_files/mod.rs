@@ -12,7 +12,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use tryst_common::inputs::is_input;
 
-pub use self::signatures::OwnFile;
+pub use self::signatures::{DESIGN_TITLE, OwnFile};
 
 /// How much of a file is read to recognise it.
 const SIGNATURE_BYTES: u64 = 64 << 10;

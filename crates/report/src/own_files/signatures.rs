@@ -45,9 +45,23 @@ pub enum OwnFile {
     SweepRuns,
     /// `sweep.html`: a sweep's plots.
     SweepPage,
+    /// `search.json`: what a search has found.
+    SearchSummary,
+    /// `front.csv`: its best designs.
+    SearchFront,
+    /// `designs.csv`: all that it has run.
+    SearchDesigns,
+    /// `search.html`: its plots.
+    SearchPage,
+    /// `nearest.toml`, or one of the models in a search's `front`.
+    Design,
     /// The file of `--save-profile`.
     Profile,
 }
+
+/// The first line of a model that a search has written.
+pub const DESIGN_TITLE: &str =
+    "# A design from `tryst search`. The next search into this folder replaces it.";
 
 /// How [`page`](crate::charts::page) begins a document.
 const PAGE: &str = concat!(
@@ -91,6 +105,11 @@ impl OwnFile {
             Self::SweepTable => "table.csv",
             Self::SweepRuns => "runs.csv",
             Self::SweepPage => "sweep.html",
+            Self::SearchSummary => "search.json",
+            Self::SearchFront => "front.csv",
+            Self::SearchDesigns => "designs.csv",
+            Self::SearchPage => "search.html",
+            Self::Design => "nearest.toml",
             // The user chooses a profile's name. This is only the usual one.
             Self::Profile => "profile.json",
         }
@@ -107,7 +126,11 @@ impl OwnFile {
             Self::Records | Self::Timeline => matches(r#"{"time":*,"actor":"*","name":"*","value":"#),
             Self::Events => matches(r#"{"iteration":*,"time":*,"event":""#),
             Self::Graph => matches(r#"{"is_grouped":*,"boxes":["#),
-            Self::Report | Self::SweepPage => matches(PAGE),
+            Self::Report | Self::SweepPage | Self::SearchPage => matches(PAGE),
+            Self::SearchSummary => matches("{\n  \"search\": \"*\",\n  \"format\": "),
+            Self::SearchFront => matches("\u{feff}\"design\",\"found_at\""),
+            Self::SearchDesigns => matches("\u{feff}\"found_at\",\"seeds\",\"faults\""),
+            Self::Design => matches(DESIGN_TITLE),
             Self::Checkpoint | Self::PreviousCheckpoint | Self::PartialCheckpoint => {
                 matches("tryst checkpoint ")
             }

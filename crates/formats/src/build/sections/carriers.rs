@@ -52,7 +52,7 @@ impl Builder<'_> {
     }
 
     /// For each actor that is mapped to processors: those.
-    fn processors_by_actor(&self) -> FxHashMap<ActorId, BTreeSet<ActorId>> {
+    pub(super) fn processors_by_actor(&self) -> FxHashMap<ActorId, BTreeSet<ActorId>> {
         let mut all = FxHashMap::<_, BTreeSet<_>>::default();
         // A task is where its firings run, and not where it offloads work to.
         for wants_firings in [true, false] {

@@ -174,12 +174,24 @@ impl Builder<'_> {
         actor: ActorId,
         event: &str,
         resource: ActorId,
-        mut terms: Attributes,
+        terms: Attributes,
         declared: &Location,
     ) -> Result<(), String> {
         if !self.model.group_of(resource).schedules {
             return Err(format!("`{}` is no processor, bus or memory", self.model.name(resource)));
         }
+        self.add_job_lines(actor, event, resource, terms, declared)
+    }
+
+    /// As [`Self::add_job`], but the resource may be any actor.
+    pub(super) fn add_job_lines(
+        &mut self,
+        actor: ActorId,
+        event: &str,
+        resource: ActorId,
+        mut terms: Attributes,
+        declared: &Location,
+    ) -> Result<(), String> {
         let own_events = begin_and_end(&Target { event: Some(event), ..Target::default() });
         for (own, theirs) in own_events.into_iter().zip([FIRE_BEGIN, FIRE_END]) {
             let events =
@@ -222,7 +234,7 @@ impl Builder<'_> {
         Ok(Some(Arc::new(terms.into_iter().collect())))
     }
 
-    fn meets_itself(&self, actor: ActorId) -> String {
+    pub(super) fn meets_itself(&self, actor: ActorId) -> String {
         format!("`{}` cannot meet itself", self.model.name(actor))
     }
 }

@@ -1,6 +1,7 @@
 //! One reader for each section of a model's tables. Each adds methods to the builder.
 
 mod actors;
+mod capacities;
 mod carriers;
 mod chains;
 mod channel_notes;
@@ -8,6 +9,7 @@ mod channels;
 mod composites;
 mod costs;
 mod dataflow;
+mod design;
 mod instances;
 mod links;
 mod mapping;
