@@ -15,3 +15,4 @@ go build -o "$peers/go" scripts/bench/peer.go
 python3 -m venv "$peers/python"
 "$peers/python/bin/pip" install --quiet 'simpy==4.1.*' '.[pandas]'
 "$peers/python/bin/python" -B scripts/bench/compare.py "$target" "$@"
+"$peers/python/bin/python" -B scripts/bench/searches.py "$target/release/tryst" "$@"

@@ -51,7 +51,9 @@ def front(summary: Any) -> list[Point]:
 
 
 def best(summary: Any) -> float:
-    return front(summary)[0][0] if summary["front"] else math.inf
+    """The one objective of the best design, or of the nearest."""
+    design = summary["nearest"] or summary["front"][0]
+    return float(*design["figures"].values())
 
 
 def hypervolume(points: list[Point], true_front: list[Point]) -> float:
@@ -100,8 +102,9 @@ def planted_model(periods: list[int], policy: str, seed: int) -> str:
     rng = random.Random(seed)
     tasks: list[tuple[int, float]] = []
     while len(tasks) < 40:
-        cuts = [0, *sorted(rng.random() for _ in range(4)), 1]
-        drawn = [(rng.choice(periods), 0.97 * (cuts[own + 1] - cuts[own])) for own in range(5)]
+        # No task is small enough to fill a gap.
+        weights = [rng.uniform(1, 3) for _ in range(5)]
+        drawn = [(rng.choice(periods), 0.97 * weight / sum(weights)) for weight in weights]
         of_core = [(period, round(period * load, 6)) for period, load in drawn]
         if policy == "edf" or meets_deadlines(of_core):
             tasks += of_core
@@ -147,8 +150,9 @@ def graphs() -> Iterator[str]:
         # On one core the period is all the work, and with a processor for each actor it is the graph's own limit.
         work = best(search(*words, "--only-on=*=core[0]", "--budget=1"))
         bound = max(work / 4, tryst("run", graph)["stats"]["period"]["mean"])
-        flags = (["--budget=100"], ["--budget=100", "--blind"], ["--budget=1000"])
-        own, blind, longer = (best(search(*words, "--priorities=*", *more)) for more in flags)
+        words.append("--priorities=*")
+        own, blind = (best(search(*words, "--budget=30", *manner)) for manner in ([], ["--blind"]))
+        longer = own if own <= bound else best(search(*words, "--budget=300"))
         yield f"{graph.stem}: bound {bound:,.7g}; ten times the budget {longer:,.7g} | {own:,.7g} | {blind:,.7g}"
 
 
@@ -159,8 +163,7 @@ def waters() -> Iterator[str]:
         summary = search(
             model, "--place=*=*", "--priorities=*", "--minimise=missed_deadlines", "--budget=300", *manner
         )
-        design = summary["nearest"] or summary["front"][0]
-        misses.append(f"{design['figures']['missed_deadlines']:,.0f}")
+        misses.append(f"{best(summary):,.0f}")
     yield f"WATERS: misses, {tryst('run', model)['missed_deadlines']:,} as published | {' | '.join(misses)}"
 
 

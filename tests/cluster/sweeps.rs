@@ -1,4 +1,4 @@
-//! A sweep as one job of a cluster.
+//! A sweep or a search as one job of a cluster.
 
 use std::fs;
 
@@ -87,4 +87,28 @@ fn a_sweep_takes_up_a_node_that_joins() {
     assert_eq!(cluster.await_run(1, "running")["nodes"], 1);
     cluster.join("n2", &[("NODE_SLOTS", "1")]);
     until("both nodes to be used", || (cluster.await_run(1, "running")["nodes"] == 2).then_some(()));
+}
+
+#[test]
+fn a_search_gives_what_it_gives_alone_through_the_loss_of_a_node_and_the_leader() {
+    let mut cluster = Cluster::start("", "c1 c2 n1 n2");
+    let model = r#"model.stop_time = 8000
+        requirements.deadlines = true
+        search = { place = { task = "core" }, priorities = ["task"], vary = { speed = "1..3:0.01" } }
+        params.speed = 2
+        actors.core = { kind = "processor", count = 3, params = { speed = "=speed", power = "=speed ^ 2" } }
+        actors.task = { kind = "task", count = 7, params = { period = "=8 + 3 * index", cost = { uniform = [2, 9] } } }"#;
+    fs::write(cluster.desk.path("tasks.toml"), model).unwrap();
+    let line = "search tasks.toml --minimise energy --budget 200";
+    assert_eq!(cluster.tryst(&format!("{line} --cluster c.toml --detach --out unused")).stdout, "1\n");
+    until("some runs", || (cluster.get("live/runs/1")["output_pieces"] != 0).then_some(()));
+    ["n2", "c1"].iter().for_each(|name| cluster.signal(name, SIGKILL));
+    cluster.spawn("client", &mut cluster.command("results 1", &[]));
+    let (ran, alone) = (cluster.wait("client"), cluster.tryst(&format!("{line} --out alone")));
+    assert_eq!((ran.status, &ran.stdout), (Some(0), &alone.stdout), "{ran:?}");
+    for name in ["designs.csv", "front/1.toml"] {
+        assert_eq!(cluster.desk.read(&format!("search/{name}")), cluster.desk.read(&format!("alone/{name}")));
+    }
+    let row = cluster.await_run(1, "done");
+    assert!(row["kind"] == "search" && row["recoveries"] != 0, "{row}");
 }

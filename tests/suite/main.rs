@@ -45,6 +45,7 @@ mod sandbox;
 mod scaling;
 mod schedules;
 mod scripts;
+mod search;
 mod simulation;
 mod statistics;
 mod stepping;

@@ -82,7 +82,8 @@ fn check_command(desk: &Desk, command: &str, shown: &str) {
     let printed = match command.split_once(' ') {
         Some(("cat", file)) => desk.read(file),
         Some(("tryst", arguments)) => {
-            let ran = desk.tryst(arguments);
+            // Quotes keep a shell from expanding a `*`. No argument has a space.
+            let ran = desk.tryst(&arguments.replace('\'', ""));
             if shown.starts_with("error: ") || shown.starts_with("warning: ") {
                 ran.stderr + &ran.stdout
             } else {

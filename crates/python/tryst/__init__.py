@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from ._native import Task as Task
     from ._params import Params as Params
     from ._run import Run as Run
+    from ._search import Search as Search
     from ._study import Study as Study
     from ._tables import Composite as Composite
     from ._types import Notified as Notified
@@ -49,6 +50,7 @@ else:
         "_model": "Model kinds load new",
         "_native": "Actor Hold Resource Signal Stream Task __version__",
         "_run": "Run",
+        "_search": "Search",
         "_study": "Study",
         "_tables": "Composite",
         "_types": "Notified Transition",

@@ -32,7 +32,7 @@ class Cluster(os.PathLike[str]):
         return json.loads(self._execute("runs", json=True, **filters).checked().text)
 
     def results(self, number: int, out: Path | None = None) -> Any:
-        """Waits for a run or a sweep that was submitted, and gives its `Run` or `Study`."""
+        """Waits for what was submitted, and gives its `Run`, `Study` or `Search`."""
         return produce(
             out,
             lambda folder: self._execute("results", number, out=folder),

@@ -10,13 +10,15 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from . import _functions, _points, _toml
+from . import _functions, _points, _space, _toml
 from ._command import Path as AnyPath
 from ._command import Printed, command
 from ._errors import ModelError
 from ._frozen import Frozen
 from ._result import produce, warn_of
 from ._run import Run
+from ._search import Search
+from ._space import Names, Values
 from ._study import Study
 from ._tables import Composite, given
 from ._values import Converter
@@ -202,6 +204,55 @@ class Model(Composite):
         warn_of(study.warnings)
         return study
 
+    def search(
+        self,
+        *,
+        minimise: str | Iterable[str] = (),
+        maximise: str | Iterable[str] = (),
+        require: str | Iterable[str] = (),
+        budget: int | None = None,
+        place: Mapping[str, Names] | None = None,
+        only_on: Mapping[str, Names] | None = None,
+        together: Iterable[Names] = (),
+        apart: Iterable[Names] = (),
+        priorities: Names = (),
+        offsets: Names | Mapping[str, Values] = (),
+        capacities: Mapping[str, Values] | None = None,
+        vary: Mapping[str, Values] | None = None,
+        params: Params | None = None,
+        out: AnyPath | None = None,
+        progress: bool = True,
+        **options: Any,
+    ) -> Search:
+        """Finds the best designs. What is free is as in `[search]`, and adds to the model's own.
+
+        Further options are the flags of `tryst search`, such as `seed`, `bus` or `cluster`.
+        """
+        converter = Converter(_functions.as_pickle)
+        options.update(
+            minimise=_space.listed(minimise),
+            maximise=_space.listed(maximise),
+            require=_space.listed(require),
+            place=_space.pairs(place),
+            only_on=_space.pairs(only_on),
+            together=_space.rules(together),
+            apart=_space.rules(apart),
+            priorities=_space.listed(priorities),
+            offsets=_space.choices(offsets, converter)
+            if isinstance(offsets, Mapping)
+            else _space.listed(offsets),
+            capacities=_space.choices(capacities, converter),
+            vary=_space.choices(vary, converter),
+        )
+        frozen = self._freeze(params, converter, budget=budget, **options)
+        search = produce(
+            out,
+            lambda folder: frozen.execute("search", progress, out=folder),
+            lambda folder, printed: Search(folder, printed.text),
+        )
+        warn_of(search.warnings)
+        return search
+
     def analyse(self, *, params: Params | None = None, **options: Any) -> Bounds:
         """Computes worst-case response times, without running the model."""
         summary = json.loads(self._freeze(params, **options).execute("analyse", json=True).checked().text)
@@ -240,6 +291,14 @@ def load(
     scripts = [f"{name}={os.path.abspath(script)}" for name, script in (bind or {}).items()]
     model._options = given(platform=platform and os.path.abspath(platform), bind=scripts)
     model.check()
+    return model
+
+
+def of_text(text: str) -> Model:
+    """A model from TOML that names no file."""
+    tables = tomllib.loads(text)
+    model = Model(tables["model"]["name"])
+    model.tables.update(tables)
     return model
 
 

@@ -145,8 +145,11 @@ impl Search {
     /// Takes what each run of the round has given, in their order. It fails if a goal is misspelt.
     pub fn take(&mut self, runs: Vec<Run>) -> Result<()> {
         let is_first_round = self.runs == 0;
-        for (ticket, run) in self.round.iter().zip(runs) {
+        for (ticket, mut run) in self.round.iter().zip(runs) {
             let record = &mut self.records[ticket.record];
+            if let Ok(trial) = &mut run {
+                trial.note_overload(overload(&record.genome));
+            }
             record.add(run, ticket.is_fresh, &self.settings.goals);
             for (sort, matters) in self.seed_matters.iter_mut().enumerate() {
                 *matters |= !record

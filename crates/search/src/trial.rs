@@ -130,6 +130,19 @@ impl Trial {
         (trial.violation > cutoff).then_some(trial)
     }
 
+    /// A run can be too short to show that a processor has this share more work than it can do.
+    pub(crate) fn note_overload(&mut self, share: f64) {
+        if share > 0.0 && self.faults.is_empty() {
+            self.add_fault(
+                format!(
+                    "a processor has {}% too much work, which a longer run would show",
+                    brief(100.0 * share)
+                ),
+                share,
+            );
+        }
+    }
+
     fn add_fault(&mut self, words: String, size: f64) {
         self.faults.push(words);
         self.violation = rounded(self.violation + size);

@@ -40,7 +40,7 @@ fn example(name: &str) -> Loader {
     Loader::file(project("configs/realtime").join(name))
 }
 
-fn field_file(name: &str) -> PathBuf {
+pub fn field_file(name: &str) -> PathBuf {
     project("../shared/field").join(name)
 }
 
