@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tryst_cluster::delivery::DirectorInput;
 use tryst_cluster::director;
 use tryst_cluster::storage::output::{OutputLine, Unpacker};
-use tryst_cluster::storage::records::{Replications, State, unpack};
+use tryst_cluster::storage::records::{Replications, State, date, unpack};
 use tryst_common::model::NodeId;
 use tryst_common::wire::Address;
 use tryst_runtime::child::Parent;
@@ -123,9 +123,7 @@ pub fn direct(kinds: Kinds) -> Result<()> {
                     Ok(rounds) => (Rounds::Search(Box::new(rounds)), Setup::Search(brief.clone())),
                     Err(error) => {
                         let error = format!("the cluster cannot begin the search: {error:#}");
-                        return Ok(output.deliver(|pending| {
-                            pending.refuse(&run, error, tryst_cluster::storage::records::date())
-                        })?);
+                        return Ok(output.deliver(|pending| pending.refuse(&run, error, date()))?);
                     }
                 },
             };

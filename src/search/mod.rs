@@ -55,7 +55,8 @@ impl Brief {
 
     /// The key by which the journal finds an order's runs, whatever their seeds.
     fn key_of(&self, order: &Order) -> String {
-        let text = serde_json::to_vec(&(&order.design, order.cutoff)).expect("it is plain data");
+        let text =
+            serde_json::to_vec(&(&order.design, order.cutoff, order.most_steps)).expect("it is plain data");
         format!("{:016x}", hash::named(self.key, text))
     }
 

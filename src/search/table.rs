@@ -1,7 +1,7 @@
 //! A search's answer in words and rows, for the terminal and the page.
 
 use indexmap::IndexMap;
-use tryst_common::text::{brief, columns, counted, shortened};
+use tryst_common::text::{brief, columns, counted, shortened, to_digits};
 use tryst_formats::Design;
 use tryst_search::{Answer, Coverage, Finalist, Goal};
 
@@ -55,8 +55,7 @@ pub fn rows(answer: &Answer, goals: &[Goal]) -> Vec<Vec<String>> {
         let mut row = vec![name];
         for (position, goal) in goals.iter().enumerate() {
             let margin = margin(finalist, position, goal).filter(|&margin| margin > 0.0);
-            let margin =
-                margin.map(|margin| format!(" ± {}", brief(tryst_common::text::to_digits(margin, 2))));
+            let margin = margin.map(|margin| format!(" ± {}", brief(to_digits(margin, 2))));
             row.push(finalist.values[position].map_or("-".to_owned(), brief) + &margin.unwrap_or_default());
         }
         row.push(choices(&answer.tried[finalist.tried].design));
@@ -68,7 +67,7 @@ pub fn rows(answer: &Answer, goals: &[Goal]) -> Vec<Vec<String>> {
 /// What was found, and how far that can be trusted.
 pub fn verdict(answer: &Answer, goals: &[Goal]) -> Vec<String> {
     let finding = match (answer.front.len() as u64, goals.len()) {
-        (0, _) => "No design that was tried meets the requirements.".to_owned(),
+        (0, _) => "No design was found that meets the requirements.".to_owned(),
         (_, 0) => "This design meets the requirements.".to_owned(),
         (_, 1) => "This is the best design that was found.".to_owned(),
         (count, _) => format!("The front has {}.", counted(count, "design")),

@@ -5,7 +5,7 @@
 use std::io::{self, Write};
 use std::sync::mpsc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use tryst_formats::Blueprint;
 use tryst_runtime::model::ModelInternals;
@@ -14,7 +14,7 @@ use tryst_search::{Order, Trial, early_looks};
 
 use super::{Brief, figures_of};
 use crate::sweep::{misspelling, replication};
-use crate::{Kinds, Model, Outcome};
+use crate::{End, Kinds, Model, Outcome};
 
 #[derive(Serialize, Deserialize)]
 pub struct Opening {
@@ -68,20 +68,26 @@ struct Bench<'a> {
 }
 
 impl Bench<'_> {
-    fn try_design(&mut self, Order { design, seed, cutoff }: &Order) -> Result<Trial> {
+    fn try_design(&mut self, Order { design, seed, cutoff, most_steps }: &Order) -> Result<Trial> {
         *self.model.spec_mut() = self.blueprint.build(design, Some(*seed))?;
         let stop_time = self.model.spec().stop_time;
         if let Some(cutoff) = *cutoff {
             for look in early_looks(self.model.spec()) {
-                let outcome = self.run_until(Some(look))?;
+                let outcome = self.run_until(Some(look), u64::MAX)?;
                 if let Some(failed) = Trial::of_look(self.model.spec(), design, &outcome, cutoff) {
                     return Ok(failed);
                 }
             }
         }
-        let outcome = self.run_until(stop_time)?;
+        let most_steps = if stop_time.is_some() { u64::MAX } else { *most_steps };
+        let outcome = self.run_until(stop_time, most_steps)?;
         let (goals, summary) = (&self.brief.settings.goals, serde_json::to_value(&outcome)?);
         let mut trial = Trial::of_run(self.model.spec(), design, goals, &outcome, &summary);
+        // A run may end before the interrupt comes, and the result must not depend on that.
+        ensure!(
+            outcome.end != End::Interrupted && trial.steps <= most_steps,
+            "it had not ended after {most_steps} steps; give the model a `stop_time`"
+        );
         let spelling = misspelling::check(&figures_of(goals), &self.text, &[vec![Ok(summary)]]);
         // A design that deadlocks at once has hardly any figures.
         trial.misspelling =
@@ -89,8 +95,8 @@ impl Bench<'_> {
         Ok(trial)
     }
 
-    fn run_until(&mut self, stop_time: Option<u64>) -> Result<Outcome> {
+    fn run_until(&mut self, stop_time: Option<u64>, most_steps: u64) -> Result<Outcome> {
         self.model.spec_mut().stop_time = stop_time;
-        replication::run(&self.model, &mut Replay::new(&mut (), Mark::default()))
+        replication::run_at_most(&self.model, &mut Replay::new(&mut (), Mark::default()), most_steps)
     }
 }

@@ -109,19 +109,25 @@ pub fn serve(kinds: &Kinds, prepare: impl FnOnce(Model) -> Model) -> Result<()> 
 }
 
 /// Runs a model on one thread. An actor's failure is an error.
-pub fn run(model: &Model, replay: &mut Replay) -> Result<Outcome> {
+fn run(model: &Model, replay: &mut Replay) -> Result<Outcome> {
+    run_at_most(model, replay, u64::MAX)
+}
+
+/// As [`run`], but it is interrupted some time after it has taken so many steps.
+pub fn run_at_most(model: &Model, replay: &mut Replay, most_steps: u64) -> Result<Outcome> {
+    let interrupt = Interrupt::default();
     // The sweep keeps the cores busy with other runs.
     let run = WatchedRun {
         model,
         threads: Some(1),
         placement: Placement::Auto,
-        interrupt: Interrupt::default(),
-        watcher: &mut Unwatched,
+        interrupt: interrupt.clone(),
+        watcher: &mut StepLimit { most_steps, interrupt },
         warn: drop,
         times_solvers: false,
     };
     let (AttemptEnd::Completed(outcome) | AttemptEnd::Abandoned(outcome)) = run.run(replay)?.end;
-    match &outcome.error {
+    match outcome.error.as_ref().filter(|_| outcome.end != End::Interrupted) {
         Some(error) => bail!("{error}"),
         None => Ok(outcome),
     }
@@ -186,10 +192,16 @@ impl Checkpoints for Branching {
     }
 }
 
-struct Unwatched;
+struct StepLimit {
+    most_steps: u64,
+    interrupt: Interrupt,
+}
 
-impl Watcher for Unwatched {
-    fn on_progress(&mut self, _: &Progress) -> bool {
+impl Watcher for StepLimit {
+    fn on_progress(&mut self, progress: &Progress) -> bool {
+        if (progress.transfers + progress.events).max(progress.time_deadlocks) > self.most_steps {
+            self.interrupt.raise();
+        }
         false
     }
 

@@ -8,7 +8,7 @@ use tryst_formats::Design;
 
 use crate::catalogue::Catalogue;
 use crate::goal::Goal;
-use crate::layout::Quantity;
+use crate::layout::{Dial, Quantity};
 use crate::ranking::{infeasible, pareto_front};
 use crate::record::{Record, Run, costs, values, violation};
 
@@ -87,6 +87,8 @@ pub(crate) struct Findings<'a> {
     pub goals: &'a [Goal],
     /// The search's first seed, and the first fresh one.
     pub seeds: [u64; 2],
+    /// How many fresh runs confirm a design.
+    pub fresh_seeds: usize,
     pub is_random: bool,
 }
 
@@ -104,8 +106,10 @@ impl Findings<'_> {
             failed: records.iter().filter_map(Record::error).count() as u64,
             ..Answer::default()
         };
-        let confirmed =
-            records.iter().enumerate().filter(|(_, own)| own.is_feasible() && !own.fresh_runs.is_empty());
+        let confirmed = records
+            .iter()
+            .enumerate()
+            .filter(|(_, own)| own.is_feasible() && own.fresh_runs.len() == self.fresh_seeds);
         for design in pareto_front(
             confirmed.filter_map(|(design, own)| Some((design, costs(&own.fresh_runs, self.goals)?))),
         ) {
@@ -195,7 +199,7 @@ impl Findings<'_> {
     /// With offsets, the worst case may come only once the schedule repeats. A search for a bad case loses nothing by that.
     fn short_for_offsets(&self, record: &Record, model: &Model) -> Option<String> {
         let stop = model.resolution.time(model.stop_time?);
-        let period_of = |dial: &crate::layout::Dial| {
+        let period_of = |dial: &Dial| {
             if let Quantity::Offset { period, .. } = dial.quantity { Some(period) } else { None }
         };
         let longest = record.genome.layout.dials.iter().filter_map(period_of).reduce(f64::max)?;

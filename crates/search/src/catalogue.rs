@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use tryst_common::mistake;
 use tryst_common::model::Model;
 use tryst_formats::source::{Loaded, Mistake};
-use tryst_formats::{Blueprint, Design, Space, Values};
+use tryst_formats::{Blueprint, Design, Space, Values, Varied};
 
 use crate::genome::Genome;
 use crate::goal::rounded;
@@ -52,7 +52,7 @@ impl Catalogue {
     /// Finds the mistakes in the space that need no run, and reads the files that its parameters can lead to.
     pub fn check(&mut self) -> Loaded<()> {
         let own = self.own_params();
-        let listed = |(varied, &own): (&tryst_formats::Varied, &u32)| match varied.values {
+        let listed = |(varied, &own): (&Varied, &u32)| match varied.values {
             Values::Range { count, .. } if count > SHORT_RANGE => vec![own],
             _ => (0..varied.values.count()).take(MOST_COMBINATIONS as usize).collect(),
         };
@@ -123,7 +123,7 @@ impl Catalogue {
 
     /// The position of each varied parameter's value in the model, or else of the nearest or the first.
     pub(crate) fn own_params(&self) -> Vec<u32> {
-        let position = |varied: &tryst_formats::Varied| {
+        let position = |varied: &Varied| {
             let (own, values) = (self.model.params.get(&varied.name)?, &varied.values);
             let number = |position| values.number(position, self.model.unit());
             match (values, own.as_float()) {

@@ -35,6 +35,11 @@ const SMALLEST_ROUND: usize = 4;
 /// While no design meets the requirements, a run is stopped once it is further from them than so many others.
 const NEAR_DESIGNS: usize = 8;
 
+/// A model that ends by itself may never do so with another design. Until a run has ended, one may take the first number of
+/// steps. Then it may take `LONGER_BY` times as many as the longest, and at least the second number.
+const MOST_STEPS: [u64; 2] = [50_000_000, 2_000_000];
+const LONGER_BY: u64 = 100;
+
 /// How to search.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Settings {
@@ -57,6 +62,8 @@ pub struct Order {
     pub seed: u64,
     /// The run may be stopped once its violation is sure to be above this.
     pub cutoff: Option<f64>,
+    /// If the model has no `stop_time`, the run fails once it has taken more steps than this.
+    pub most_steps: u64,
 }
 
 /// A run of the present round.
@@ -132,10 +139,11 @@ impl Search {
     pub fn next_round(&mut self) -> Vec<Order> {
         self.round.clear();
         self.plan_round();
-        let cutoff = self.cutoff();
+        let (cutoff, most_steps) = (self.cutoff(), self.most_steps());
         let order = |ticket: &Ticket| Order {
             design: self.catalogue.design(&self.records[ticket.record].genome),
             seed: self.seed(ticket.position, ticket.is_fresh),
+            most_steps,
             // A design that has come this far may be the nearest, which needs all its figures.
             cutoff: cutoff.filter(|_| self.records[ticket.record].runs.is_empty()),
         };
@@ -196,6 +204,7 @@ impl Search {
         let findings = Findings {
             seeds: [false, true].map(|is_fresh| self.seed(0, is_fresh)),
             is_random: self.seed_matters[0],
+            fresh_seeds: self.fresh_seeds(),
             catalogue: &mut self.catalogue,
             records: &self.records,
             goals: &self.settings.goals,
@@ -253,8 +262,9 @@ impl Search {
             _ => {}
         }
         // Close calls must not keep a search going for ever, as each design in turn fails on a fresh seed.
-        let is_overdue =
-            self.fresh_runs > 0 && self.runs > 2 * self.settings.budget + 20 * FRESH_SEEDS as u64;
+        let has_upset =
+            self.records.iter().any(|record| !record.fresh_runs.is_empty() && !record.is_feasible());
+        let is_overdue = has_upset && self.runs > 2 * self.settings.budget + 20 * FRESH_SEEDS as u64;
         for plan in [Self::plan_race, Self::plan_new_designs, Self::plan_confirmation] {
             if self.round.is_empty() && !is_overdue {
                 plan(self);
@@ -327,10 +337,13 @@ impl Search {
     }
 
     fn plan_confirmation(&mut self) {
-        let seeds = if self.seed_matters.contains(&true) { FRESH_SEEDS } else { 1 };
         for design in self.front() {
-            self.add_runs(design, seeds, true);
+            self.add_runs(design, self.fresh_seeds(), true);
         }
+    }
+
+    fn fresh_seeds(&self) -> usize {
+        if self.seed_matters.contains(&true) { FRESH_SEEDS } else { 1 }
     }
 
     fn add_design(&mut self, genome: Genome) {
@@ -367,5 +380,11 @@ impl Search {
         let least =
             whole.map(|record| record.violation).k_smallest_by(NEAR_DESIGNS, f64::total_cmp).collect_vec();
         if least.first() == Some(&0.0) { Some(0.0) } else { least.get(NEAR_DESIGNS - 1).copied() }
+    }
+
+    fn most_steps(&self) -> u64 {
+        let longest = self.records.iter().flat_map(Record::trials).map(|trial| trial.steps).max();
+        // It is part of a run's key in the journal, so it should seldom change.
+        longest.map_or(MOST_STEPS[0], |steps| (LONGER_BY * steps.next_power_of_two()).max(MOST_STEPS[1]))
     }
 }

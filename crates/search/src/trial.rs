@@ -37,6 +37,8 @@ pub struct Trial {
     pub(crate) stopped_at: Option<f64>,
     /// A hash of the figures that are judged, and one of all the statistics. They show whether the seed matters.
     pub(crate) hashes: [u64; 2],
+    /// How much the run did.
+    pub steps: u64,
     /// The utilisation of each processor that the design uses.
     pub(crate) utilisations: Vec<(String, f64)>,
     /// The tasks that miss deadlines, or whose responses are judged and too long.
@@ -83,7 +85,11 @@ fn describe(verdict: &Verdict) -> String {
 impl Trial {
     /// Judges a whole run. `summary` is its outcome as JSON.
     pub fn of_run(model: &Model, design: &Design, goals: &[Goal], outcome: &Outcome, summary: &Json) -> Self {
-        let mut trial = Self::default();
+        let counts = &outcome.counts;
+        let mut trial = Self {
+            steps: counts.transfers + counts.choices + counts.delays + counts.events,
+            ..Self::default()
+        };
         for (requirement, verdict) in model.requirements.iter().zip(&outcome.requirements) {
             if !verdict.met {
                 let broken = if verdict.slack.is_none() { BROKEN } else { 0.0 };

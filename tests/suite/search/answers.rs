@@ -99,7 +99,7 @@ fn overloaded_designs_are_not_run_and_failing_runs_are_stopped() {
         &desk,
         "m.toml --place task=core --priorities task --require deadlines --minimise task[3].response",
     );
-    // Of the 60 designs, 24 have all on one core, and 6 each the loads 1.2 and 1.1. 
+    // Of the 60 designs, 24 have all on one core, and 6 each the loads 1.2 and 1.1.
     assert_eq!((front(&summary), size(&summary), &summary["discarded"]), (vec![vec![5.0]], 60, &36.into()));
     let summary = search(
         &desk,

@@ -27,10 +27,12 @@ fn a_graph_on_four_cores_comes_close_to_a_quarter_of_its_work() {
         format!("{} --platform {} --place *=core --minimise period", graph.display(), platform.display());
     let desk = Desk::new();
     // One core is too slow for the file's own requirement.
-let work = search(&desk, &format!("{line} --only-on *=core[0]"))["nearest"]["figures"]["period"].as_f64().unwrap();
-let period = front(&search(&desk, &format!("{line} --budget 20")))[0][0];
-assert!(period >= work / 4.0 && period < 1.1 * work / 4.0, "{period} of {work}");
-assert_eq!(desk.tryst("run search/front/1.toml --json").summary()["stats"]["period"]["mean"], period);
+    let work = search(&desk, &format!("{line} --only-on *=core[0]"))["nearest"]["figures"]["period"]
+        .as_f64()
+        .unwrap();
+    let period = front(&search(&desk, &format!("{line} --budget 20")))[0][0];
+    assert!(period >= work / 4.0 && period < 1.1 * work / 4.0, "{period} of {work}");
+    assert_eq!(desk.tryst("run search/front/1.toml --json").summary()["stats"]["period"]["mean"], period);
 }
 
 /// The bounds are pyCPA's.

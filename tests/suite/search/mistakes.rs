@@ -84,3 +84,14 @@ fn a_users_file_in_the_folder_is_never_replaced() {
         assert_eq!((ran.status, &*desk.read(&format!("search/{name}"))), (Some(2), "mine"), "{ran:?}");
     }
 }
+
+#[test]
+fn a_design_that_never_ends_does_not_hold_up_the_search() {
+    let model = "params.n = 1\nactors.a.code = 'repeat delay(params.n) until params.n ~= 2'";
+    let summary = search(&Desk::new().with("m.toml", model), "m.toml --vary n=1..5 --maximise time");
+    assert_eq!(front(&summary), [[5.0]]);
+    assert_has(
+        summary["warnings"][0].as_str().unwrap(),
+        "it had not ended after 2000000 steps; give the model a `stop_time`",
+    );
+}
