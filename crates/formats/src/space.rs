@@ -1,5 +1,6 @@
 //! Reads `[search]`, which says what `tryst search` may change. The names in it are looked up by the search.
 
+use rustc_hash::FxHashSet;
 use tryst_common::mistake::Location;
 
 use crate::document::{Data, Item, entries};
@@ -130,16 +131,16 @@ fn names(item: &Item) -> Loaded<Names> {
 
 fn values(item: &Item) -> Loaded<Values> {
     let as_typed = |value: &Item| value.text().map_or_else(|_| value.to_toml().to_string(), str::to_owned);
-    match &item.data {
-        Data::List(list) if !list.is_empty() => {
-            let mut texts: Vec<_> = list.iter().map(as_typed).collect();
-            let mut seen = rustc_hash::FxHashSet::default();
-            texts.retain(|text| seen.insert(text.clone()));
-            Ok(Values::List(texts))
-        }
+    let mut values = match &item.data {
+        Data::List(list) if !list.is_empty() => Values::List(list.iter().map(as_typed).collect()),
         Data::Plain(_) => {
-            Values::parse(&as_typed(item), LONGEST_RANGE).map_err(|problem| item.mistake(problem))
+            Values::parse(&as_typed(item), LONGEST_RANGE).map_err(|problem| item.mistake(problem))?
         }
-        _ => Err(item.expected("a range such as \"1..8\", or a list with at least one value")),
+        _ => return Err(item.expected("a range such as \"1..8\", or a list with at least one value")),
+    };
+    if let Values::List(texts) = &mut values {
+        let mut seen = FxHashSet::default();
+        texts.retain(|text| seen.insert(text.clone()));
     }
+    Ok(values)
 }

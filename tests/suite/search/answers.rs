@@ -13,6 +13,7 @@ fn designs_that_differ_by_a_swap_of_identical_cores_count_once() {
         ("m.toml", 8),
         ("m.toml --set cores=9", 15),
         ("m.toml --vary cores=1..3", 1 + 8 + 14),
+        ("m.toml --vary cores=2,1..3", 1 + 8 + 14),
         // Lah's numbers count the ways to split them into 1 and 2 ordered lists.
         ("m.toml --priorities task", 24 + 36),
         ("m.toml --together task[0],task[1]", 4),

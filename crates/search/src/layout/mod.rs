@@ -6,6 +6,7 @@ mod dials;
 mod jobs;
 mod placing;
 mod symmetry;
+mod tasks;
 mod work;
 
 use tryst_common::model::Model;
