@@ -21,6 +21,14 @@ use crate::explore::{Counterexample, Findings, explore, extra_waits};
 /// The most figures that are listed as depending on the order.
 const LISTED_FIGURES: usize = 40;
 
+/// What is never varied. A fault may hide behind any of these.
+const HELD_FIXED: [&str; 4] = [
+    "the random draws",
+    "the order of an actor's own tasks",
+    "ties between a timeout and a message",
+    "how a multiway step is completed",
+];
+
 pub fn run(args: &ModelArgs, model: &Model, runs: u64, as_json: bool) -> Status {
     if let Err(refusal) = model.kinds().check_runnable(model.spec()) {
         return Status::BadInput.because(refusal);
@@ -64,7 +72,8 @@ fn to_json(findings: &Findings) -> Json {
         "fault": fault,
         "runs": findings.runs,
         "exhaustive": findings.is_exhaustive && fault.is_none(),
-        "sampled": findings.sampled,
+        "held_fixed": HELD_FIXED,
+    "sampled": findings.sampled,
         "cut_short": findings.cut_short,
         "left_waiting": Vec::from_iter(findings.left_waiting.values()),
         "ties": Vec::from_iter(ties),
@@ -114,6 +123,7 @@ fn write_findings(out: &mut Vec<u8>, args: &ModelArgs, findings: Findings) -> Re
         )?;
         writeln!(out, "That is no proof. To try every order, make the model smaller or raise --runs.")?;
     }
+    writeln!(out, "Not varied: {}.", HELD_FIXED.join("; "))?;
     if !left_waiting.is_empty() {
         writeln!(
             out,

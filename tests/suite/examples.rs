@@ -162,7 +162,12 @@ fn assert_same_on_workers(nodes: u32) {
         let run = |flags: &str| {
             let line = format!("run --json --trace --out out {shorter} {flags}");
             let ran = Ran::from(desk.command(&line).arg(&model).output().unwrap());
-            let status = if model.ends_with("inversion.toml") { 3 } else { 0 };
+            // These fail their requirements as they stand.
+            let status = if ["inversion.toml", "stages.toml"].iter().any(|name| model.ends_with(name)) {
+                3
+            } else {
+                0
+            };
             assert_eq!(ran.status, Some(status), "{model:?}: {ran:?}");
             (
                 ran.result(),

@@ -68,7 +68,8 @@ fn it_keeps_to_priorities_to_earlier_times_and_to_the_draws() {
     ] {
         assert_eq!(
             desk.tryst("explore m.toml").stdout,
-            "Tried every order, in 1 run. None ends in a circle of waits or a failure.\n"
+            "Tried every order, in 1 run. None ends in a circle of waits or a failure.\n\
+             Not varied: the random draws; the order of an actor's own tasks; ties between a timeout and a message; how a multiway step is completed.\n"
         );
     }
 }
