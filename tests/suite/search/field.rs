@@ -32,7 +32,10 @@ fn a_graph_on_four_cores_comes_close_to_a_quarter_of_its_work() {
         .unwrap();
     let period = front(&search(&desk, &format!("{line} --budget 20")))[0][0];
     assert!(period >= work / 4.0 && period < 1.1 * work / 4.0, "{period} of {work}");
-    assert_eq!(desk.tryst("run search/front/1.toml --json").summary()["stats"]["period"]["mean"], period);
+    // The seed breaks ties, and the search gives the mean over several.
+    let alone =
+        desk.tryst("run search/front/1.toml --json").summary()["stats"]["period"]["mean"].as_f64().unwrap();
+    assert!((alone / period - 1.0).abs() < 1e-3, "{alone} and {period}");
 }
 
 /// The bounds are pyCPA's.
