@@ -246,7 +246,15 @@ def test_a_notebook_gets_pages_in_which_text_stays_text():
         assert page.count("<") == 2 and "&lt;/iframe&gt;&lt;b&gt;" in html.unescape(page)
 
 
-def test_other_threads_go_on_and_ctrl_c_ends_the_run_in_order(capsys):
+@pytest.fixture
+def ctrl_c():
+    """A job that a shell has put in the background ignores SIGINT, and so does a Python that it starts."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_other_threads_go_on_and_ctrl_c_ends_the_run_in_order(capsys, ctrl_c):
     def interrupt():
         until(lambda: "a: 1" in capsys.readouterr().out)
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)

@@ -2,14 +2,14 @@
 //!
 //! | module | holds |
 //! |---|---|
-//! | [`command`] | the whole `tryst` command, with Python actors added |
-//! | [`columns`], [`json`] | a reader that turns a run's output into columns for pandas |
-//! | [`body`], [`process`], [`firing`] | a Python actor as the executor sees it, and the running of its coroutines |
-//! | [`state`] | what a running actor has, and which actor that is |
-//! | [`actor`], [`tasks`], [`resources`], [`random`] | the classes that an actor's code sees |
-//! | [`operation`] | what an actor can wait for |
-//! | [`wait`] | the object that it awaits |
-//! | [`values`] | values, between Python and the kernel |
+//! | `command` | the whole `tryst` command, with Python actors added |
+//! | `columns`, `json` | a reader that turns a run's output into columns for pandas |
+//! | `body`, `process`, `firing` | a Python actor as the executor sees it, and the running of its coroutines |
+//! | `state` | what a running actor has, and which actor that is |
+//! | `actor`, `tasks`, `resources`, `random` | the classes that an actor's code sees |
+//! | `operation` | what an actor can wait for |
+//! | `wait` | the object that it awaits |
+//! | `values` | values, between Python and the kernel |
 //!
 //! An actor's calls only read arguments and return results. What they do is in the kernel, which Lua binds too.
 
