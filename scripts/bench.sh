@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Compares tryst with its peers, on the rows whose names hold one of the arguments, or on all.
-# On Debian it needs etcd-server, g++, golang-go, libsystemc-dev, python3-venv and time.
+# On Debian it needs etcd-server, g++, golang-go, libsystemc-dev, python3-venv, spin and time.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -16,3 +16,4 @@ python3 -m venv "$peers/python"
 "$peers/python/bin/pip" install --quiet 'simpy==4.1.*' '.[pandas]'
 "$peers/python/bin/python" -B scripts/bench/compare.py "$target" "$@"
 "$peers/python/bin/python" -B scripts/bench/searches.py "$target/release/tryst" "$@"
+"$peers/python/bin/python" -B scripts/bench/explorer.py "$target/release/tryst" "$@"

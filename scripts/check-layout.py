@@ -25,6 +25,7 @@ BELOW: dict[str, list[str]] = {
     "crates/formats": ["crates/lua", "crates/library"],
     "crates/ptolemy": ["crates/formats"],
     "crates/runtime": ["node", "coordinator"],
+    "crates/explore": ["crates/runtime"],
     "crates/cluster": ["crates/runtime", "crates/formats"],
     "crates/report": ["coordinator"],
     "crates/search": ["crates/formats", "coordinator"],

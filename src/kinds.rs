@@ -21,7 +21,7 @@ impl Kinds {
     pub fn builtin() -> Self {
         let mut kinds = tryst_library::kinds();
         kinds.extend(tryst_ptolemy::kinds());
-        let kinds = kinds.into_iter().map(Kind::self_contained).collect();
+        let kinds = kinds.into_iter().map(|kind| kind.self_contained().keeps_order()).collect();
         Self(Registry::new(kinds, tryst_lua::LUA, tryst_library::start_composite))
     }
 

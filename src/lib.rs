@@ -4,8 +4,6 @@
 
 #[cfg(feature = "report")]
 mod cli;
-#[cfg(feature = "report")]
-mod explore;
 #[cfg(feature = "cluster")]
 mod job;
 mod kinds;
@@ -26,7 +24,7 @@ pub use tryst_common::value::{Key, Table};
 pub use tryst_common::wire::Census;
 pub use tryst_coordinator::{
     ActorFigures, Blocked, Counts, Deadlock, End, Event, Figures, Histogram, Iteration, Meeting, Need,
-    Observer, Outcome, Record, Solver, TaskSummary, TracedEvent, Verdict, Window,
+    Observer, Outcome, PropertyVerdict, Record, Solver, TaskSummary, TracedEvent, Verdict, Window,
 };
 pub use tryst_formats::Mistake;
 pub use tryst_node::Interrupt;

@@ -51,6 +51,19 @@ pub struct Contender {
     pub chooser: Chooser<ActorId>,
     /// The ways in which its choice could end now, in the order listed.
     pub alternatives: Vec<Alternative>,
+    /// Only under a schedule: the ways in which it could go on by itself.
+    pub own_steps: Vec<OwnStep>,
+}
+
+/// A way in which an actor could go on without a partner. Tasks are named by their numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum OwnStep {
+    /// A task that is ready runs, up to its next wait.
+    Run(u64),
+    /// A task's timeout ends its wait, without regard to what else could happen at this time.
+    TimeOut(u64),
+    /// It has work in the next settle, which no other step stands for.
+    Settle,
 }
 
 /// A way for a choice to end, on one channel or on several at once, for which every partner is waiting.
@@ -58,6 +71,8 @@ pub struct Contender {
 pub struct Alternative {
     /// Tells this alternative from the chooser's others. The decision to commit gives it back.
     pub number: u32,
+    /// Names it in the same way in each of the chooser's choices: by its first channel, and its end of that.
+    pub end: u64,
     /// When the last of its channels became ready.
     pub ready_since: InstantKey,
     /// A hash that orders the alternatives which became ready in the same instant.

@@ -11,6 +11,7 @@ use crate::hash;
 pub use crate::ids::{ActorId, ChannelId, NodeId, PortId};
 use crate::mapping::{Constraint, Cost, FIRE_BEGIN, GroupConstraint, Matching};
 use crate::mistake::Location;
+use crate::property::Property;
 use crate::ptides::Platform;
 use crate::rounding::Latency;
 use crate::schedule::Schedule;
@@ -79,6 +80,14 @@ pub struct Model {
     pub details: BTreeMap<String, Detail>,
     /// The conditions that a run's figures must meet.
     pub requirements: Vec<Requirement>,
+    /// The conditions on what actors publish.
+    pub properties: Vec<Property>,
+    /// Whether the explorer takes a loop for a fault if nobody calls `progress` in it.
+    pub demands_progress: bool,
+    /// The most faults that the explorer lets happen in one run, if there is a limit.
+    pub fault_budget: Option<u64>,
+    /// The ways in which links are unreliable. A link names its own by a position here, counted from 1.
+    pub link_flaws: Vec<LinkFlaws>,
     /// The actors that summaries list as tasks.
     pub tasks: Vec<DeclaredTask>,
     /// The cause-effect chains.
@@ -140,6 +149,10 @@ impl Default for Model {
             about: String::new(),
             time_unit: None,
             requirements: Vec::new(),
+            properties: Vec::new(),
+            demands_progress: false,
+            fault_budget: None,
+            link_flaws: Vec::new(),
             tasks: Vec::new(),
             chains: Vec::new(),
             seed: 1,
@@ -212,6 +225,11 @@ impl Model {
     /// The node of an actor that is created in a group while the run goes on.
     pub fn home_of_created(&self, group: u32, actor: ActorId, nodes: u32) -> NodeId {
         self.groups[group as usize].template.1.unwrap_or(actor) % nodes
+    }
+
+    /// The flaws that a link names by this number.
+    pub fn flaws(&self, number: u16) -> LinkFlaws {
+        number.checked_sub(1).map_or(LinkFlaws::default(), |position| self.link_flaws[usize::from(position)])
     }
 
     /// Whether any actor may call `stop()`.
@@ -340,6 +358,8 @@ pub struct Group {
     pub always_proposes: bool,
     /// Whether its actors are resources, whose jobs a scheduler picks.
     pub schedules: bool,
+    /// Whether its actors rely on the usual order of their tasks and timeouts, so that no schedule may vary it.
+    pub keeps_order: bool,
     /// The innermost composite around its actors that runs them in firings.
     pub csp_composite: Option<ActorId>,
     /// The parameters of the model and of the composites around its actors.
@@ -357,6 +377,7 @@ impl Group {
     pub fn new(name: &str, behaviour: Behaviour, declared: Location) -> Self {
         Self {
             name: name.into(),
+            keeps_order: !matches!(behaviour, Behaviour::Script(_) | Behaviour::Python(_)),
             behaviour,
             is_counted: false,
             stops: false,
@@ -546,12 +567,42 @@ pub enum ChannelKind {
     },
     /// The sender never waits, and each value arrives some time later.
     Link {
-        /// How much later.
+        /// How much later, at the least.
         latency: Latency,
+        /// A position in [`Model::link_flaws`], or [`RELIABLE`].
+        flaws: u16,
     },
 }
 
+/// The flaws of a link that has none.
+pub const RELIABLE: u16 = 0;
+
+/// How a link is unreliable.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct LinkFlaws {
+    /// By how much a value may take longer than the link's least latency.
+    pub spread: Ticks,
+    /// The chance that a value is lost.
+    pub loss: f64,
+    /// The chance that a value arrives twice.
+    pub duplicate: f64,
+    /// The chance that a value is held back, so that later ones can overtake it.
+    pub reorder: f64,
+}
+
+impl LinkFlaws {
+    /// Whether the link can do worse than be late.
+    pub fn can_fail(&self) -> bool {
+        self.loss > 0.0 || self.duplicate > 0.0 || self.reorder > 0.0
+    }
+}
+
 impl ChannelKind {
+    /// A link that loses nothing, keeps its order, and always takes the same time.
+    pub fn link(latency: Latency) -> Self {
+        Self::Link { latency, flaws: RELIABLE }
+    }
+
     /// The kind of channel that has this `capacity`: a rendezvous for 0, and otherwise a buffer. `None` if
     /// the number cannot be a capacity.
     pub fn holding(capacity: f64) -> Option<Self> {

@@ -18,6 +18,9 @@ use crate::waits::Waits;
 /// The name under which `print` records its text.
 pub const PRINT: &str = "print";
 
+/// The [`OutputItem::rank`] of a value that an actor publishes, which is for the model's properties alone.
+pub const PUBLISHED: u64 = u64::MAX;
+
 /// One item of a run's output: a `record` or a `print`, a part of the timeline, or an event that an island
 /// has notified.
 #[derive(Debug, Serialize, Deserialize)]
@@ -28,7 +31,7 @@ pub struct OutputItem {
     pub stamp: u64,
     /// The actor that made it.
     pub actor: ActorId,
-    /// 0, except for a part of the timeline, which this orders among those with the same stamp and actor.
+    /// 0, or [`PUBLISHED`], or for a part of the timeline its order among those with the same stamp and actor.
     pub rank: u64,
     /// The name of the record or event.
     pub name: Name,

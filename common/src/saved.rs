@@ -28,6 +28,8 @@ pub struct SavedRun {
     pub events: u64,
     /// The hash of the records so far.
     pub output_hash: u64,
+    /// What has been published, and how the model's properties stand. It is empty if there are none.
+    pub monitor: Vec<u8>,
     /// What the nodes and the ladder held.
     pub share: SavedShare,
     /// Whether every random stream goes on afresh from the model's seed, as in a branch of a sweep.
@@ -136,6 +138,11 @@ impl Pieces {
             restore(actor, reader.get()?);
         }
         Ok(())
+    }
+
+    /// Roughly the bytes that they take.
+    pub fn weight(&self) -> usize {
+        self.bytes.capacity() + self.entries.capacity() * size_of::<Entry>()
     }
 
     /// Copies the pieces that the node with these actors needs.

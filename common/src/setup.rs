@@ -129,7 +129,8 @@ impl Setup {
             costs: whole.costs.clone(),
             warnings: Default::default(),
             about: String::new(),
-
+            properties: whole.properties.clone(),
+            link_flaws: whole.link_flaws.clone(),
             requirements: Vec::new(),
             tasks: Vec::new(),
             chains: Vec::new(),
@@ -148,20 +149,20 @@ impl Setup {
 
     fn share_saved(&self, saved: &SavedRun, node: NodeId) -> SavedRun {
         let mut homes = self.placement.to_vec();
-        for edit in self.saved_edits() {
+        for edit in self.edits_of(saved) {
             if let Edit::Create { home, .. } = edit {
                 homes.push(home);
             }
         }
         let pieces = saved.share.pieces.of_actors(|actor| homes.get(actor as usize) == Some(&node));
         let share = SavedShare { pieces, totals: saved.share.totals.clone(), tally: saved.share.tally };
-        SavedRun { edits: saved.edits.clone(), share, ..*saved }
+        SavedRun { edits: saved.edits.clone(), monitor: Vec::new(), share, ..*saved }
     }
 
-    /// The topology changes of the saved run, with each created actor on the node that it has in this setup.
-    pub fn saved_edits(&self) -> impl Iterator<Item = Edit> {
+    /// The topology changes of a saved run, with each created actor on the node that it has in this setup.
+    pub fn edits_of(&self, saved: &SavedRun) -> impl Iterator<Item = Edit> {
         let mut actors = self.model.actors.len() as ActorId;
-        self.saved.iter().flat_map(|saved| &saved.edits).cloned().map(move |mut edit| {
+        saved.edits.iter().cloned().map(move |mut edit| {
             if let Edit::Create { group, home, .. } = &mut edit {
                 *home = self.model.home_of_created(*group, actors, self.nodes);
                 actors += 1;

@@ -72,6 +72,16 @@ impl Requirement {
         let is_strict = matches!(self.comparison, Comparison::Below | Comparison::Above);
         if is_strict { self.slack(value) > 0.0 } else { self.slack(value) >= 0.0 }
     }
+
+    /// Whether a run that has broken it cannot come to meet it by going on.
+    pub fn is_beyond_repair(&self) -> bool {
+        let figure = &self.figure;
+        // A dataflow graph's period is estimated anew as a run ends.
+        let only_grows = figure == MISSED_DEADLINES
+            || figure.ends_with(".missed.sum")
+            || figure.ends_with(".max") && !figure.ends_with("period.max");
+        only_grows && self.comparison.is_upper_limit()
+    }
 }
 
 /// An actor that reports `NAME.response` for its jobs, and gets a row in the table of tasks.

@@ -9,7 +9,7 @@ use crate::results::{Closing, End, Failure, IterationCount, OutputItem};
 use crate::saved::SavedShare;
 use serde::{Deserialize, Serialize};
 
-use crate::choice::{Contender, Policy};
+use crate::choice::{Contender, OwnStep, Policy};
 pub use crate::edit::Edit;
 use crate::mapping::{Name, Role};
 use crate::model::{ActorId, ChannelId, ChannelKind, NodeId};
@@ -25,7 +25,7 @@ use crate::value::{Table, Value};
 
 /// The version of the protocol. Processes work together only if it is the same for all. Raise its last number
 /// with any change to a message, or to what a model does.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+9");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+10");
 
 /// The sender or the receiver of a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -173,6 +173,13 @@ pub enum Decision {
         actor: ActorId,
         /// The number of the alternative that it takes.
         alternative: u32,
+    },
+    /// Has a [`Contender`] go on by itself.
+    TakeOwnStep {
+        /// The actor.
+        actor: ActorId,
+        /// One of the steps that it has reported.
+        step: OwnStep,
     },
     /// Ends a proposal.
     Notify {

@@ -58,9 +58,16 @@ pub fn requirements(summary: &Json) -> impl Iterator<Item = &Json> {
     summary["requirements"].as_array().into_iter().flatten()
 }
 
-/// The names of the requirements that the run did not meet.
+/// The verdict on each of the model's properties.
+pub fn properties(summary: &Json) -> impl Iterator<Item = &Json> {
+    summary["properties"].as_array().into_iter().flatten()
+}
+
+/// The names of the requirements that the run did not meet, and of the properties that it broke.
 pub fn unmet_requirements(summary: &Json) -> impl Iterator<Item = &str> {
-    requirements(summary).filter(|own| own["met"] == false).filter_map(|own| own["name"].as_str())
+    let unmet = requirements(summary).filter(|own| own["met"] == false);
+    let broken = properties(summary).filter(|own| own["holds"] == false);
+    unmet.chain(broken).filter_map(|own| own["name"].as_str())
 }
 
 /// Says so if some of a statistic's waits or responses have no end, and so are longer than any limit.

@@ -8,15 +8,17 @@ use serde::Serialize;
 use serde_json::json;
 use tryst_common::hash;
 use tryst_common::model::Model;
-use tryst_common::results::{Closing, Cutoff, End, Tally};
+use tryst_common::results::{Closing, Cutoff, End, Failure, Tally};
 use tryst_common::rounding::tidy;
 use tryst_common::slices::Slices;
 use tryst_common::time::Ticks;
 use tryst_common::timing::MISSED_DEADLINES;
 use tryst_common::wire::Census;
+use tryst_semantics::monitor::Monitor;
 
 use crate::deadlock::{Blocked, Judgement, judge};
 use crate::placement::Profile;
+use crate::properties::{self, PropertyVerdict};
 use crate::statistics::{ActorFigures, Figures, Histogram, Pooled};
 use crate::verdict::{self, TaskSummary, Verdict};
 
@@ -80,6 +82,9 @@ pub struct Outcome {
     /// The verdict on each of the model's `[requirements]`, in their order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub requirements: Vec<Verdict>,
+    /// The verdict on each of the model's `[properties]`, in their order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub properties: Vec<PropertyVerdict>,
     /// Each `task` and `frame`, with those first whose deadlines are most in danger.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tasks: Vec<TaskSummary>,
@@ -112,6 +117,9 @@ pub struct Outcome {
     profile: Option<Profile>,
     #[serde(skip)]
     slices: Option<Slices>,
+    /// Whether its schedule stopped it.
+    #[serde(skip)]
+    pub(crate) is_unfinished: bool,
 }
 
 /// Where a run spent its wall time, if its setup asked for that to be measured.
@@ -193,14 +201,40 @@ fn list_warnings(model: &Model, all: &mut Closing, of_statistics: Vec<String>) -
     listed
 }
 
-/// What the director knows of a run's end.
-pub(crate) struct Ending {
+/// What the ladder's side knows of a run's end.
+pub struct Ending {
+    /// Why the run ended.
     pub end: End,
+    /// Its last time.
     pub time: Ticks,
+    /// The hash of its records.
     pub output_hash: u64,
+    /// How its processes stood.
     pub census: Census,
+    /// How many iterations it made.
     pub iterations: u64,
+    /// How many events those notified.
     pub events: u64,
+    /// How the model's properties stood, if it has any.
+    pub monitor: Option<Monitor>,
+    /// Whether it was stopped short of its own end, so that what actors check in their `finish` need not hold yet.
+    pub is_unfinished: bool,
+}
+
+/// The outcome of a run. `all` is the last messages of all nodes, joined, and completed by the solvers.
+pub fn conclude(model: &Model, mut ending: Ending, failure: Option<Failure>, all: Closing) -> Outcome {
+    if let Some(failure) = failure {
+        let time = model.resolution.time(ending.time);
+        let error = format!("`{}` failed at time {time}: {}", model.name(failure.actor), failure.message);
+        return Outcome::failed(model, ending, error);
+    }
+    // An interrupt finds nodes wherever they have come to.
+    ending.time = ending.time.max(all.time);
+    if let Some((actor, why)) = all.finish_errors.iter().min().filter(|_| !ending.is_unfinished) {
+        let error = format!("`{}` failed as the run ended: {why}", model.name(*actor));
+        return Outcome::failed(model, ending, error);
+    }
+    Outcome::new(model, ending, all)
 }
 
 fn digest_text(digest: u64) -> String {
@@ -221,6 +255,7 @@ impl Outcome {
             about: String::new(),
             unit: String::new(),
             requirements: Vec::new(),
+            properties: Vec::new(),
             tasks: Vec::new(),
             missed_deadlines: None,
             counts: Counts::default(),
@@ -234,12 +269,13 @@ impl Outcome {
             remote_transfers: 0,
             profile: None,
             slices: None,
+            is_unfinished: false,
         }
     }
 
     /// The outcome of a run that no failure ended. `all` is the last messages of all nodes, joined.
-    pub(crate) fn new(model: &Model, ending: Ending, mut all: Closing) -> Self {
-        let Ending { end, time, output_hash, census, iterations, events } = ending;
+    fn new(model: &Model, ending: Ending, mut all: Closing) -> Self {
+        let Ending { end, time, output_hash, census, iterations, events, monitor, is_unfinished } = ending;
         all.histories.sort_unstable();
         let digest = all
             .histories
@@ -250,7 +286,7 @@ impl Outcome {
         let cutoff = Cutoff::new(model, end, time);
         let Pooled { stats, histograms, actor_stats, warnings: of_statistics } =
             Pooled::new(model, take(&mut all.stats), take(&mut all.totals), time, cutoff.time);
-        if end.is_early() {
+        if end.is_early() || is_unfinished {
             // Those events may be still to come.
             all.unproposed.clear();
         }
@@ -281,6 +317,7 @@ impl Outcome {
             about: model.about.clone(),
             unit: model.unit_symbol().to_owned(),
             requirements: Vec::new(),
+            properties: monitor.map_or(Vec::new(), |monitor| properties::verdicts(model, monitor, end, time)),
             tasks: verdict::sum_up_tasks(model, &stats),
             missed_deadlines: verdict::missed_deadlines(model, &stats),
             counts: Counts { actors, transfers, choices, delays, iterations, events },
@@ -294,6 +331,7 @@ impl Outcome {
             remote_transfers,
             profile,
             slices: all.slices,
+            is_unfinished,
         };
         outcome.judge_requirements(model);
         outcome
@@ -304,14 +342,18 @@ impl Outcome {
             return;
         }
         let Self { end, deadlock, time, counts, stats, missed_deadlines, .. } = &*self;
+        // What a schedule has stopped is judged as if it were paused.
+        let end = if self.is_unfinished { End::Paused } else { *end };
         let summary = json!({
             "end": end, "deadlock": deadlock, "time": time, "counts": counts, "stats": stats, MISSED_DEADLINES: missed_deadlines,
         });
         self.requirements = model.requirements.iter().map(|own| verdict::judge(own, &summary)).collect();
     }
 
-    /// Whether the run met all the model's requirements. One that failed has met none.
+    /// Whether the run met all the model's requirements, and broke none of its properties. One that failed has met none.
     pub fn meets_requirements(&self) -> bool {
-        self.error.is_none() && self.requirements.iter().all(|verdict| verdict.met)
+        self.error.is_none()
+            && self.requirements.iter().all(|verdict| verdict.met)
+            && self.properties.iter().all(|verdict| verdict.holds)
     }
 }

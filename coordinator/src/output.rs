@@ -8,13 +8,14 @@ use itertools::Itertools;
 use tryst_common::hash;
 use tryst_common::mapping::RETRY;
 use tryst_common::model::{ActorId, Model};
-use tryst_common::results::{OutputItem, PRINT};
+use tryst_common::results::{OutputItem, PRINT, PUBLISHED};
 use tryst_common::rungs::Instant;
 use tryst_common::time::Ticks;
 use tryst_common::value::Value;
 use tryst_semantics::metro::{Status, Transition};
 
 use crate::observer::{Observer, Record, TracedEvent};
+use crate::properties::Checker;
 use crate::spill::{Spill, SpillStore, is_before, merge};
 
 /// Items that weigh more than this together are spilled.
@@ -33,6 +34,8 @@ pub struct Output {
     most_in_memory: usize,
     pub spill_store: Option<SpillStore>,
     spills: Vec<Spill>,
+    /// Takes what actors publish, if the model has properties.
+    pub checker: Option<Box<Checker>>,
     hash: u64,
     /// A buffer for the names of actors.
     name: String,
@@ -62,6 +65,7 @@ impl Default for Output {
             most_in_memory: MOST_IN_MEMORY,
             spill_store: None,
             spills: Vec::new(),
+            checker: None,
             hash: 0,
             name: String::new(),
             island_iterations: 0,
@@ -156,6 +160,9 @@ impl Output {
             let mut all = items.drain(..due).map(Ok).merge_by(merge(&mut spills, watermark), is_before);
             all.try_for_each(|item| self.hand_over(model, &item?, observer))?;
         }
+        if let Some(checker) = &mut self.checker {
+            checker.check(model);
+        }
         spills.retain_mut(|spill| spill.items.peek().is_some());
         self.earliest = if spills.is_empty() {
             items.front().map_or(Instant::NEVER, |item| item.instant)
@@ -169,6 +176,10 @@ impl Output {
 
     fn hand_over(&mut self, model: &Model, item: &OutputItem, observer: &mut dyn Observer) -> io::Result<()> {
         let &OutputItem { instant, stamp, actor, rank, ref name, ref value } = item;
+        if rank == PUBLISHED {
+            self.checker.iter_mut().for_each(|checker| checker.take(model, item));
+            return Ok(());
+        }
         let is_timeline = rank > 0;
         let is_event = stamp == 0;
         if is_timeline {

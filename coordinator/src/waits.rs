@@ -31,6 +31,7 @@ pub fn write_ending(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
         End::Deadlock => writeln!(out, "Drained at time {time}: nothing more can happen."),
         End::StopTime => writeln!(out, "Reached the stop time, {time}."),
         End::Iterations => writeln!(out, "Reached the iteration limit at time {time}."),
+        End::Stopped if outcome.is_unfinished => writeln!(out, "The schedule ends at time {time}."),
         End::Stopped => writeln!(out, "Stopped by an actor at time {time}."),
         End::Interrupted => writeln!(out, "Interrupted at time {time}."),
         End::Paused => writeln!(out, "Paused at time {time}."),

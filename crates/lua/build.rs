@@ -6,6 +6,7 @@ fn main() {
     println!("cargo::rerun-if-changed=src/vm/patches.h");
     println!("cargo::rerun-if-changed=src/vm/internals.h");
     println!("cargo::rerun-if-changed=src/vm/objects.h");
+    println!("cargo::rerun-if-changed=src/vm/liveness.h");
     println!("cargo::rerun-if-env-changed=CFLAGS");
     // A fused multiply-add rounds differently, and only some processors have one.
     let flags = "-Isrc/vm -DLUA_USER_H=<patches.h> -ffp-contract=off";

@@ -13,8 +13,10 @@ pub use crate::api::resources::occupation::Occupation;
 pub use crate::api::resources::search::{Found, Search};
 pub use crate::interrupt::{SIGNAL, Subscription};
 pub use crate::kernel::{
-    CostEvaluator, Kernel, NewCostEvaluator, Pass, Pid, Serial, Turn, WaitError, add_claim, add_signal,
-    claim_on, lost_ticket, only_claim, plain_interrupt, resources,
+    CostEvaluator, Kernel, NewCostEvaluator, Pass, Pid, STEERED_SERIALS, Serial, Turn, WaitError, add_claim,
+    add_signal, claim_on, lost_ticket, only_claim, plain_interrupt, resources,
 };
 pub use crate::random::{named_stream, seeded_stream};
-pub use crate::script::{Interpreter, Language, Python, PythonStarter, Returned, ScriptBody, ScriptError};
+pub use crate::script::{
+    Interpreter, Language, Python, PythonStarter, Returned, ScriptBody, ScriptError, ScriptPrint,
+};

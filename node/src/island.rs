@@ -54,7 +54,7 @@ impl Island {
             ladder.metro.only_count_events(&setup.model);
         }
         if let Some(saved) = &setup.saved {
-            ladder.restore(saved, setup.saved_edits())?;
+            ladder.restore(saved, setup.edits_of(saved))?;
         }
         let counted = (ladder.metro.iterations, ladder.metro.events);
         Ok(Self {

@@ -20,6 +20,7 @@
 //! |---|---|
 //! | `node` | the protocol: commands and batches in, batches and reports out |
 //! | `island` | a node's own ladder, when only links join it to other nodes |
+//! | [`stepper`] | a whole run that the explorer takes rung by rung, and can go back in |
 //! | `executor` | holds each process's body, and resumes those that are ready |
 //! | `api`, `script` | the two sorts of body: a Rust future, and a script |
 //! | `kernel` | the state of processes, channels, choices, timers and events. It runs no actor's code |
@@ -54,6 +55,7 @@ mod node;
 mod random;
 mod registry;
 mod script;
+pub mod stepper;
 
 #[doc(no_inline)]
 pub use self::api::*;

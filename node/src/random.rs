@@ -1,5 +1,7 @@
 //! Random streams. Draws use only integer arithmetic and `libm`, so every machine gives the same.
 
+use std::cell::Cell;
+
 use rand_xoshiro::Xoshiro256PlusPlus;
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -11,7 +13,16 @@ use crate::kernel::fresh_seed;
 ///
 /// Get one from [`Actor::random`](crate::api::Actor::random) or [`Actor::stream`](crate::api::Actor::stream).
 #[derive(Clone, Debug, Serialize)]
-pub struct Random(pub(crate) Xoshiro256PlusPlus);
+pub struct Random(Xoshiro256PlusPlus);
+
+thread_local! {
+    static HAS_DRAWN: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread has drawn from any stream since the last call. The explorer then tries other seeds.
+pub fn take_has_drawn() -> bool {
+    HAS_DRAWN.take()
+}
 
 /// In a branch of a sweep, each stream goes on in a way that depends on the branch's seed.
 impl<'de> Deserialize<'de> for Random {
@@ -35,10 +46,17 @@ pub fn named_stream(actor_key: u64, name: &str) -> Random {
 }
 
 impl Random {
+    /// The generator, for one draw.
+    #[inline]
+    pub(crate) fn bits(&mut self) -> &mut Xoshiro256PlusPlus {
+        HAS_DRAWN.set(true);
+        &mut self.0
+    }
+
     /// Draws a number from 0 up to, but not including, 1.
     #[inline]
     fn unit(&mut self) -> f64 {
-        (self.0.next_u64() >> 11) as f64 / (1u64 << 53) as f64
+        (self.bits().next_u64() >> 11) as f64 / (1u64 << 53) as f64
     }
 
     /// Draws a number from `low` up to, but not including, `high`.
@@ -56,7 +74,7 @@ impl Random {
         let span = high.abs_diff(low);
         let mask = u64::MAX.checked_shr(span.leading_zeros()).unwrap_or(0);
         loop {
-            let offset = self.0.next_u64() & mask;
+            let offset = self.bits().next_u64() & mask;
             if offset <= span {
                 return low.wrapping_add_unsigned(offset);
             }

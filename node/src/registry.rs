@@ -1,8 +1,11 @@
 //! All the code that a program offers to run a model's actors with.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, anyhow, ensure};
 use tryst_common::mistake;
 use tryst_common::model::{Behaviour, Group, Model};
+use tryst_semantics::monitor::Evaluate;
 
 use crate::api::process::Coroutine;
 use crate::api::{Actor, Kind};
@@ -56,6 +59,15 @@ impl Registry {
         let found = self.iter().position(|kind| kind.name() == name);
         found.ok_or_else(|| {
             anyhow!("unknown kind `{name}`; {}", mistake::hint(name, self.kinds.iter().map(Kind::name)))
+        })
+    }
+
+    /// A function that evaluates the conditions in a model's properties. It sets itself up at its first call.
+    pub fn conditions(&self, model: &Arc<Model>) -> Box<Evaluate> {
+        let (model, new, mut made) = (model.clone(), self.language.new_condition_evaluator, None);
+        Box::new(move |condition, scope| match &mut made {
+            None => made.insert(new(&model)?).evaluate(condition, scope),
+            Some(evaluator) => evaluator.evaluate(condition, scope),
         })
     }
 

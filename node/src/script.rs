@@ -4,6 +4,7 @@ use std::any::Any;
 use std::task::Poll;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 use tryst_common::model::{PythonFunction, Script};
 use tryst_common::saved::{Reader, Writer};
 
@@ -19,6 +20,8 @@ pub struct Language {
     pub new_interpreter: fn(SharedKernel, Interrupt, usize) -> Box<dyn Interpreter>,
     /// Makes a node's evaluator of cost expressions.
     pub new_cost_evaluator: NewCostEvaluator,
+    /// Makes an evaluator of the conditions in a model's properties.
+    pub new_condition_evaluator: NewCostEvaluator,
 }
 
 /// Python, which only the program in the Python package has. Its actors can do anything that the user can.
@@ -45,6 +48,9 @@ pub trait Interpreter {
     /// Writes all that one of its scripts holds, between two model times.
     fn save(&mut self, body: &dyn ScriptBody, script: &Script, writer: &mut Writer) -> Result<()>;
 
+    /// Sums up one of its scripts, so that the explorer can tell whether it has been in that state before.
+    fn fingerprint(&mut self, body: &dyn ScriptBody, script: &Script) -> Result<ScriptPrint>;
+
     /// Makes the body of a process from what [`Self::save`] has written.
     fn restore(&mut self, pid: Pid, script: &Script, reader: &mut Reader) -> Result<Box<dyn ScriptBody>>;
 
@@ -52,6 +58,15 @@ pub trait Interpreter {
     fn is_over_cap(&self) -> bool;
     /// The bytes that each process's script holds.
     fn weights(&self) -> Vec<(Pid, usize)>;
+}
+
+/// All of a script's state that bears on what it will do.
+#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ScriptPrint {
+    /// A hash of all but the serials.
+    pub hash: u128,
+    /// The serials of tasks, signals and tickets that it holds, in an order that `hash` fixes.
+    pub serials: Vec<Serial>,
 }
 
 /// The body of a process that is a script.

@@ -125,7 +125,7 @@ pub struct StudyArgs {
     pub job: JobArgs,
 }
 
-// What a cluster is told about a run, a sweep or a search.
+// What a cluster is told about a run, a sweep, a search or an exploration.
 #[derive(Args)]
 pub struct JobArgs {
     /// What `tryst runs` calls it

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand, value_parser};
+use clap::{Parser, Subcommand};
 use tryst_report::export::Format;
 
 use super::args::ResumeArgs;
 use super::args::{ClusterArgs, GraphFormat, ListArgs, ModelArgs, OutputArgs, RunArgs, RunsArgs};
+use super::explore::ExploreArgs;
 use super::search::SearchArgs;
 use super::starter::Template;
 use super::sweep::SweepArgs;
@@ -70,17 +71,8 @@ pub enum Command {
     Sweep(Box<SweepArgs>),
     /// Find the best designs: where tasks run, their priorities and offsets, capacities and parameters
     Search(Box<SearchArgs>),
-    /// Try the other orders that a model allows, to find deadlocks, failures and figures that hang on a tie
-    Explore {
-        #[command(flatten)]
-        model: ModelArgs,
-        /// The most runs to make
-        #[arg(long, value_name = "N", default_value_t = 20_000, value_parser = value_parser!(u64).range(1..))]
-        runs: u64,
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-    },
+    /// Try all that a model leaves open, to find a fault or to prove that it has none
+    Explore(Box<ExploreArgs>),
     /// Print a JSON Schema of model files, for editors
     Schema,
     /// Print annotations of the script calls, for the Lua language server

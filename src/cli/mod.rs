@@ -77,9 +77,10 @@ fn execute(command: Command, kinds: Kinds, prepare: impl FnOnce(Model) -> Model)
         }
         Command::Diff { first, second } => results::diff(&first, &second),
         Command::Sweep(args) => sweep::run(&args, kinds, cluster::submit_sweep),
-        Command::Explore { model: args, runs, json } => {
-            with_model(&args, kinds, |model| explore::run(&args, &prepare(model), runs, json))
-        }
+        Command::Explore(args) => match &args.study.cluster {
+            Some(config) => cluster::submit_exploration(config, &args, kinds),
+            None => with_model(&args.model, kinds, |model| explore::run(&args, &prepare(model))),
+        },
         Command::Analyse { model, json } => {
             with_model(&model, kinds, |model| analyse::run(model.spec(), json))
         }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::args::RunArgs;
 use super::command::ClusterCommand;
+use super::explore::ExploreArgs;
 use super::search::SearchArgs;
 use super::status::Status;
 use super::sweep::SweepArgs;
@@ -26,5 +27,9 @@ pub fn submit_sweep(_: &Path, _: &SweepArgs, _: Sweep, _: &Kinds) -> Status {
 }
 
 pub fn submit_search(_: &Path, _: &SearchArgs, _: Brief, _: &Kinds) -> Status {
+    Status::BadInput.because(REASON)
+}
+
+pub fn submit_exploration(_: &Path, _: &ExploreArgs, _: Kinds) -> Status {
     Status::BadInput.because(REASON)
 }

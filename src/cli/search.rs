@@ -161,7 +161,7 @@ fn plan(args: &SearchArgs, kinds: &Kinds) -> Result<Brief> {
         }
     }
     ensure!(
-        !goals.is_empty() || !model.requirements.is_empty(),
+        !goals.is_empty() || !model.requirements.is_empty() || !model.properties.is_empty(),
         "there is nothing to look for; give --minimise, --maximise or --require, or the model [requirements]"
     );
     ensure!(

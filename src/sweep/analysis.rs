@@ -10,7 +10,7 @@ use serde_json::Value as Json;
 use tryst_common::text::counted;
 use tryst_coordinator::figures::extreme_of;
 use tryst_coordinator::figures::{
-    ends_in_circle, figure, figure_with_open, requirements, unmet_requirements,
+    ends_in_circle, figure, figure_with_open, properties, requirements, unmet_requirements,
 };
 use tryst_report::own_files::OwnFile;
 
@@ -117,9 +117,14 @@ impl<'a> Analysis<'a> {
         self.summaries(point).filter(|summary| unmet_requirements(summary).next().is_some()).count()
     }
 
-    /// How many points meet all requirements in all their runs, or `None` if the model has no requirements.
+    /// How many points meet all requirements in all their runs, or `None` if the model has no requirements and no properties.
     pub(super) fn points_that_pass(&self) -> Option<usize> {
-        self.runs.iter().flatten().flatten().flat_map(requirements).next()?;
+        self.runs
+            .iter()
+            .flatten()
+            .flatten()
+            .flat_map(|own| requirements(own).chain(properties(own)))
+            .next()?;
         let passes =
             |point: &usize| self.runs_with_unmet(*point) == 0 && self.runs[*point].iter().all(Result::is_ok);
         Some((0..self.runs.len()).filter(passes).count())

@@ -1,4 +1,4 @@
-//! A sweep or a search as one job of a cluster.
+//! A sweep, a search or an exploration as one job of a cluster.
 
 use std::fs;
 
@@ -111,4 +111,22 @@ fn a_search_gives_what_it_gives_alone_through_the_loss_of_a_node_and_the_leader(
     }
     let row = cluster.await_run(1, "done");
     assert!(row["kind"] == "search" && row["recoveries"] != 0, "{row}");
+}
+
+#[test]
+fn an_exploration_gives_the_verdict_that_it_gives_alone_through_the_loss_of_a_node() {
+    let mut cluster = Cluster::start("", "c1 n1 n2");
+    fs::copy(project("configs/protocols/raft-election.toml"), cluster.desk.path("raft.toml")).unwrap();
+    let proof = "explore raft.toml --set terms=2 --json";
+    assert_eq!(cluster.tryst(&format!("{proof} --cluster c.toml --detach")).stdout, "1\n");
+    until("both nodes to be used", || (cluster.await_run(1, "running")["nodes"] == 2).then_some(()));
+    cluster.signal("n2", SIGKILL);
+    cluster.spawn("client", &mut cluster.command("results 1 --json", &[]));
+    let (ran, alone) = (cluster.wait("client"), cluster.tryst(proof));
+    assert_eq!((ran.status, &ran.stdout), (Some(0), &alone.stdout), "{ran:?}");
+    assert_eq!(cluster.await_run(1, "done")["kind"], "exploration");
+
+    let [own, alone] = ["--cluster c.toml", ""]
+        .map(|flags| cluster.tryst(&format!("explore raft.toml --set bug=true {flags}")));
+    assert_eq!((own.status, &own.stdout), (Some(3), &alone.stdout), "{own:?}");
 }

@@ -178,3 +178,30 @@ def test_a_queue_in_python_has_the_mean_wait_of_theory():
     wait = model.sweep(seeds=10, figures="till.wait").table.iloc[0]
     # In M/M/1 at half load, the wait is as long as the service.
     assert wait["low"] < 1 < wait["high"] < 1.15
+
+
+def test_draws_and_properties_give_what_counting_gives():
+    """Two dice show at most twelve, and are thrown at most two ticks apart. A throw can be lost."""
+
+    async def die(a):
+        await a.delay(a.between(1, 3))
+        face = a.either(1, 2, 3, 4, 5, 6)
+        if not a.maybe(0.1):
+            a.publish("face", face)
+        a.progress()
+
+    model = tryst.Model(resolution=1, params={"most": 12})
+    model.actor("die", die, count=2)
+    model.claim("bounded", "sum(face) <= most")
+    assert model.explore().exhaustive
+    assert everywhere(model).properties.holds.all()
+
+    fault = model.explore(params={"most": 11}).fault
+    assert (fault["kind"], fault["name"]) == ("property", "bounded")
+    replayed = model.run(params={"most": 11}, schedule=fault["schedule"], nodes=2)
+    assert not replayed.ok and not replayed.properties.holds.any()
+
+    model.claim("both", "any(face)", then="count(face) == 2", within=2)
+    assert model.explore().fault["name"] == "both"
+    model.tables["model"]["faults"] = 0
+    assert model.explore().exhaustive

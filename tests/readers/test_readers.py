@@ -302,6 +302,6 @@ def test_spin_confirms_the_explorers_verdict(twin, model, n, complaint, status, 
         "explore", model, f"--set=n={n}", f"--set=cured={str(cured).lower()}", statuses=(0, 1, 3)
     )
     if cured:
-        assert "errors: 0" in verdict and explored.stdout.startswith("Tried every order")
+        assert "errors: 0" in verdict and explored.stdout.startswith("No fault in any of")
     else:
         assert f"pan:1: {complaint}" in verdict and explored.returncode == status

@@ -18,7 +18,7 @@ use tryst_common::wire::{Address, Census, Command, Directive, Message, NodeCount
 use tryst_semantics::Clock;
 use tryst_semantics::ladder::{Halt, Ladder};
 use tryst_semantics::metro::Solver;
-use tryst_semantics::steering::Path;
+use tryst_semantics::monitor::Evaluate;
 
 pub use self::saving::Reached;
 use self::saving::Saving;
@@ -26,8 +26,9 @@ use crate::checks::{self, Checked, require};
 use crate::iterations::IslandIterations;
 use crate::node_tree::NodeTree;
 use crate::observer::Observer;
-use crate::outcome::{Ending, Outcome};
+use crate::outcome::{Ending, Outcome, conclude};
 use crate::output::Output;
+use crate::properties::Checker;
 use crate::spill::SpillStore;
 use crate::totals::LevelTotals;
 use crate::windows::{NextWindow, Windows};
@@ -151,6 +152,14 @@ impl Director {
     /// Has [`Self::progress`] measure the time spent solving, by this clock.
     pub fn set_clock(&mut self, clock: Clock) {
         self.ladder.set_clock(clock);
+    }
+
+    /// Has the model's properties checked, with this evaluator of their conditions. Call it before the run goes on.
+    pub fn check_properties(&mut self, setup: &Setup, evaluate: Box<Evaluate>) {
+        match Checker::new(&setup.model, evaluate, setup.saved.as_ref().map(|saved| &*saved.monitor)) {
+            Ok(checker) => self.output.checker = Some(Box::new(checker)),
+            Err(error) => self.saving.refuse(error.to_string()),
+        }
     }
 
     /// Lets output that is too much for memory be sorted in files from this store. Without one, all output
@@ -386,11 +395,6 @@ impl Director {
         self.end.is_some_and(End::is_early) || self.abort.is_some()
     }
 
-    /// Takes the list of the forks that an explorer's run has passed.
-    pub fn take_path(&mut self) -> Path {
-        self.ladder.take_path()
-    }
-
     /// Hands over the last output, which [`Self::finish`] otherwise does. What islands did beyond a failure
     /// is dropped, and so after an interrupt is what they did ahead of the slowest.
     pub fn deliver_rest(&mut self, observer: &mut dyn Observer) -> io::Result<()> {
@@ -410,24 +414,16 @@ impl Director {
         if let Some(why) = self.abort.take() {
             return Ok(self.abandon(why));
         }
-        let mut ending = self.ending();
+        let ending = self.ending();
         let model = &self.ladder.model;
         let island_failure = self.windows.as_mut().and_then(Windows::take_failure);
         if let Some(failure) = island_failure.or(self.ladder.failure) {
-            let time = model.resolution.time(ending.time);
-            let error = format!("`{}` failed at time {time}: {}", model.name(failure.actor), failure.message);
-            return Ok(Outcome::failed(model, ending, error));
+            return Ok(conclude(model, ending, Some(failure), Closing::default()));
         }
         let mut all = self.closings.into_iter().reduce(Closing::join).unwrap_or_default();
         // Islands have their own solvers, which have done this already.
         if self.windows.is_none() {
             self.ladder.metro.complete(model, &mut all, |_| true);
-        }
-        // An interrupt finds nodes wherever they have come to.
-        ending.time = ending.time.max(all.time);
-        if let Some((actor, why)) = all.finish_errors.iter().min() {
-            let error = format!("`{}` failed as the run ended: {why}", model.name(*actor));
-            return Ok(Outcome::failed(model, ending, error));
         }
         for report in self.reports {
             self.level_totals.add(report.total_changes);
@@ -435,7 +431,7 @@ impl Director {
         self.level_totals.add(take(&mut all.total_changes));
         self.level_totals.apply_until(Ticks::MAX, model.warmup);
         all.totals.extend(self.level_totals.by_name);
-        Ok(Outcome::new(model, ending, all))
+        Ok(conclude(model, ending, None, all))
     }
 
     /// Gives the outcome of a run that its nodes can no longer finish. Output that has not been delivered
@@ -452,6 +448,10 @@ impl Director {
             census: self.census(),
             iterations: self.iterations(),
             events: self.events(),
+            monitor: self.output.checker.as_ref().map(|checker| checker.monitor.clone()),
+            is_unfinished: self.end == Some(End::Stopped)
+                && self.ladder.is_at_end_of_schedule()
+                && !self.ladder.is_ending(),
         }
     }
 

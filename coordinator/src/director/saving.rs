@@ -52,6 +52,11 @@ impl Saving {
         Self { pause_after: setup.pause_after.map(|time| time.max(start)), ..Self::default() }
     }
 
+    /// Notes why the run cannot go on from its saved state.
+    pub fn refuse(&mut self, why: String) {
+        self.refusal.get_or_insert(why);
+    }
+
     pub fn awaits_answers(&self) -> bool {
         matches!(self.stage, Stage::Restoring | Stage::Gathering(_))
     }
@@ -90,6 +95,7 @@ impl Director {
         let Stage::Reached(mut reached) = take(&mut self.saving.stage) else { return None };
         if let Ok(state) = &mut reached.state {
             state.output_hash = self.output.hash();
+            state.monitor = self.output.checker.as_ref().map_or(Vec::new(), |checker| checker.save());
         }
         self.saving.save_after = None;
         self.saving.is_requested = false;
@@ -188,8 +194,8 @@ impl Director {
             self.ladder.instant = Instant::at(saved.time);
             self.island_iterations.iterations = saved.iterations;
             self.island_iterations.events = saved.events;
-        } else if let Err(error) = self.ladder.restore(saved, setup.saved_edits()) {
-            self.saving.refusal = Some(error.to_string());
+        } else if let Err(error) = self.ladder.restore(saved, setup.edits_of(saved)) {
+            self.saving.refuse(error.to_string());
         }
         self.saving.stage = Stage::Restoring;
         self.await_every_node();
@@ -198,7 +204,7 @@ impl Director {
     pub(super) fn take_restored(&mut self, node: NodeId, result: Result<(), String>) {
         self.awaited.retain(|&other| other != node);
         if let Err(why) = result {
-            self.saving.refusal.get_or_insert(why);
+            self.saving.refuse(why);
         }
         if !self.is_paused() {
             return;

@@ -39,7 +39,7 @@ pub fn couplings(model: &Model) -> impl Iterator<Item = Coupling> + Clone {
         slack: match channel.kind {
             ChannelKind::Rendezvous => Slack::None,
             ChannelKind::Buffer { .. } => Slack::Buffer,
-            ChannelKind::Link { latency } => Slack::Link(latency.exact().least_ticks()),
+            ChannelKind::Link { latency, .. } => Slack::Link(latency.exact().least_ticks()),
         },
     });
     let tight = |actors, cause| Coupling { actors, cause, slack: Slack::None };

@@ -9,7 +9,8 @@ use std::io::Write;
 use tryst_common::results::End;
 use tryst_common::text::{brief, counted, shortened, some_varied};
 
-use self::verdict::{TASK_STATISTICS, write_requirements, write_tasks};
+pub use self::verdict::write_requirements;
+use self::verdict::{TASK_STATISTICS, write_properties, write_tasks};
 use crate::outcome::{Counts, Outcome, Window};
 use crate::statistics::{Figures, Histogram};
 use crate::waits::write_ending;
@@ -53,6 +54,7 @@ pub fn write(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
     }
     write_left_out(out, left_out, "warning")?;
     write_requirements(out, outcome)?;
+    write_properties(out, outcome)?;
     let Counts { actors, transfers, choices, delays, iterations, events, .. } = outcome.counts;
     let counts = [
         (actors, "actor"),

@@ -8,11 +8,13 @@ use tryst_common::timing::is_time;
 
 use super::{LONGEST_NAME, write_left_out};
 use crate::outcome::Outcome;
+use crate::properties::PropertyVerdict;
 use crate::statistics::Figures;
 use crate::verdict::{TaskSummary, Verdict};
 
 const LISTED_TASKS: usize = 20;
 const LISTED_REQUIREMENTS: usize = 20;
+const LONGEST_REASON: usize = 1000;
 /// The statistics of a task that its row stands for.
 pub const TASK_STATISTICS: [&str; 7] =
     ["response", "missed", "lost", "aborted", "preemptions", "migrations", "blocked"];
@@ -73,6 +75,7 @@ pub fn write_tasks(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
     write_left_out(out, outcome.tasks.len().saturating_sub(LISTED_TASKS) as u64, "task")
 }
 
+/// Writes the table of requirements, the unmet ones first.
 pub fn write_requirements(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
     let all = outcome.requirements.len();
     if all == 0 {
@@ -95,4 +98,17 @@ pub fn write_requirements(out: &mut impl Write, outcome: &Outcome) -> io::Result
     rows.extend(unmet.iter().chain(&met).take(LISTED_REQUIREMENTS).map(|verdict| row(verdict)));
     write!(out, "{}", columns(rows))?;
     write_left_out(out, all.saturating_sub(LISTED_REQUIREMENTS) as u64, "requirement")
+}
+
+pub fn write_properties(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
+    for PropertyVerdict { name, time, why, .. } in &outcome.properties {
+        let name = shortened(name, LONGEST_NAME);
+        let why = why.as_ref().map(|why| shortened(why, LONGEST_REASON));
+        match (time, why) {
+            (Some(time), Some(why)) => writeln!(out, "Property `{name}` is broken at time {time}: {why}."),
+            (_, Some(why)) => writeln!(out, "Property `{name}` is undecided: {why}."),
+            _ => writeln!(out, "Property `{name}` held."),
+        }?;
+    }
+    Ok(())
 }

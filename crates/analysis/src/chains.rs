@@ -3,7 +3,7 @@
 //! Data spends at most one response time in each task or frame. Where it waits in a label, it may also just miss a
 //! release, and lose the longest gap between two of those.
 
-use tryst_common::model::{ActorId, ChannelKind, ChannelSpec, Model};
+use tryst_common::model::{ActorId, ChannelKind, ChannelSpec, Model, RELIABLE};
 use tryst_common::timing::Chain;
 
 use crate::arrivals::Time;
@@ -36,7 +36,7 @@ pub fn bound(model: &Model, system: &System, bounds: &Bounds, chain: &Chain) -> 
         let mut inputs = model.channels.iter().filter(|channel| channel.to.actor == actor);
         let from_before = inputs.clone().filter(|channel| Some(channel.from.actor) == before);
         on_links += longest_latency(from_before).ok_or_else(|| {
-            format!("its data goes to `{name}` with a latency that is rounded; set a finer `resolution`")
+            format!("its data goes to `{name}` over a link that is unreliable, or whose latency a finer `resolution` would keep from being rounded")
         })?;
         if !is_label(model, actor) {
             let position = system
@@ -60,12 +60,14 @@ pub fn bound(model: &Model, system: &System, bounds: &Bounds, chain: &Chain) -> 
     Ok([if is_held_over { age.max(reaction) } else { age }, reaction])
 }
 
-/// The longest that a value takes on one of these channels, or `None` if rounding makes that vary.
+/// The longest that a value takes on one of these channels, or `None` if rounding or an unreliable link makes that vary.
 fn longest_latency<'a>(channels: impl Iterator<Item = &'a ChannelSpec>) -> Option<Time> {
     let mut longest = 0;
     for channel in channels {
-        if let ChannelKind::Link { latency } = channel.kind {
-            longest = longest.max(Some(latency.exact()).filter(|exact| exact.is_whole())?.ticks.into());
+        if let ChannelKind::Link { latency, flaws } = channel.kind {
+            longest = longest.max(
+                Some(latency.exact()).filter(|exact| exact.is_whole() && flaws == RELIABLE)?.ticks.into(),
+            );
         }
     }
     Some(longest)

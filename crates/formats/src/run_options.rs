@@ -72,6 +72,7 @@ impl RunOptions {
             model.trace = Some(trace.resolve(model)?);
         }
         model.schedule = self.schedule.clone();
+        model.seed = self.schedule.as_ref().and_then(|schedule| schedule.seed).unwrap_or(model.seed);
         Ok(())
     }
 }

@@ -27,11 +27,12 @@ mod vm;
 
 use tryst_node::binding::Language;
 
-pub use crate::evaluator::Evaluator;
+pub use crate::evaluator::{CONDITION_FUNCTIONS, Evaluator};
 use crate::process::interpreter::Scripts;
 
 /// Lua, as the language of a node's scripts and cost expressions.
 pub const LUA: Language = Language {
     new_interpreter: |kernel, interrupt, memory| Box::new(Scripts::new(kernel, interrupt, memory)),
     new_cost_evaluator: |model| Ok(Box::new(Evaluator::stateless(model)?)),
+    new_condition_evaluator: |model| Ok(Box::new(Evaluator::for_conditions(model)?)),
 };

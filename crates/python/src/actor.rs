@@ -204,6 +204,33 @@ impl Actor {
         })
     }
 
+    #[pyo3(signature = (*options))]
+    fn either<'py>(&self, options: &Bound<'py, PyTuple>) -> Result<Bound<'py, PyAny>> {
+        // A text of Python's own could run the model's code while the kernel is borrowed.
+        let describe = |picked: usize| format!("option {}", picked + 1);
+        Ok(options.get_item(self.with_kernel(|kernel, pid| kernel.either(pid, options.len(), describe))?)?)
+    }
+
+    fn maybe(&self, chance: f64) -> Result<bool> {
+        self.with_kernel(|kernel, pid| kernel.maybe(pid, chance))
+    }
+
+    fn between(&self, low: Number, high: Number) -> Result<f64> {
+        self.with_kernel(|kernel, pid| kernel.between(pid, low.0, high.0))
+    }
+
+    fn publish(&self, name: &str, value: &Bound<PyAny>) -> Result<()> {
+        let value = from_python(value)?;
+        self.with_kernel(|kernel, pid| kernel.publish(pid, name, value))
+    }
+
+    fn progress(&self) -> Result<()> {
+        self.with_kernel(|kernel, pid| {
+            kernel.progress(pid);
+            Ok(())
+        })
+    }
+
     fn observe(&self, name: &str, sample: f64) -> Result<()> {
         self.with_kernel(|kernel, pid| kernel.observe(pid, name, sample))
     }

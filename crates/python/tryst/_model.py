@@ -83,6 +83,14 @@ class Model(Composite):
         """Adds a requirement, as in `require("prompt", "triage.wait.p95 <= 15")`."""
         self.tables.setdefault("requirements", {})[name] = condition
 
+    def claim(
+        self, name: str, condition: str, *, then: str | None = None, within: float | str | None = None
+    ) -> None:
+        """Adds a property: a condition that always holds or, with `then`, one that leads to another."""
+        is_invariant = then is None and within is None
+        claim = condition if is_invariant else given(when=condition, then=then, within=within)
+        self.tables.setdefault("properties", {})[name] = claim
+
     def _text(self, converter: Converter) -> str:
         return _toml.document(converter.convert("model", self.tables))
 
@@ -260,10 +268,15 @@ class Model(Composite):
         return Bounds(summary)
 
     def explore(
-        self, *, runs: int | None = None, params: Params | None = None, **options: Any
+        self,
+        *,
+        states: int | None = None,
+        runs: int | None = None,
+        params: Params | None = None,
+        **options: Any,
     ) -> Exploration:
-        """Tries the other orders that the model allows, to find deadlocks and failures."""
-        printed = self._freeze(params, runs=runs, **options).execute("explore", json=True)
+        """Tries all that the model leaves open, for a fault or for the proof that there is none."""
+        printed = self._freeze(params, states=states, runs=runs, **options).execute("explore", json=True)
         # An order in which an actor fails is a finding, though the command's status is then that of an error.
         return Exploration(json.loads(printed.text or printed.checked().text))
 

@@ -74,6 +74,16 @@ class Actor:
         """What was left of the last timeout, or of a delay that was interrupted."""
     def record(self, name: str, value: Any) -> None:
         """Writes a line of output."""
+    def either(self, *options: _T) -> _T:
+        """One of the options. A run draws it, and `explore` tries each."""
+    def maybe(self, chance: float) -> bool:
+        """Whether a fault with this chance happens. `explore` tries both."""
+    def between(self, low: _Time, high: _Time) -> float:
+        """A duration in this range. `explore` tries the ends, and where the order of events changes."""
+    def publish(self, name: str, value: Any) -> None:
+        """Sets a value that the model's properties can read."""
+    def progress(self) -> None:
+        """Marks a point that a sound model comes to again and again."""
     def observe(self, name: str, sample: float) -> None:
         """Adds a sample to a statistic."""
     def observe_open(self, name: str, age: float) -> None:

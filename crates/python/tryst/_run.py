@@ -70,9 +70,10 @@ class Run(Result):
 
     @property
     def ok(self) -> bool:
-        """Whether it came to its end, with every requirement met and no circle of waits."""
+        """Whether it came to its end, with every requirement met, no property broken and no circle of waits."""
         are_met = all(requirement["met"] for requirement in self.summary.get("requirements", []))
-        return are_met and not self.cycle and self.end not in ("error", "paused", "interrupted")
+        hold = all(own["holds"] for own in self.summary.get("properties", []))
+        return are_met and hold and not self.cycle and self.end not in ("error", "paused", "interrupted")
 
     def _table(self, key: str, columns: list[str]) -> pd.DataFrame:
         from . import _frames
@@ -92,6 +93,10 @@ class Run(Result):
     @cached_property
     def requirements(self) -> pd.DataFrame:
         return self._table("requirements", ["name", "met", "figure", "comparison", "limit", "value", "slack"])
+
+    @cached_property
+    def properties(self) -> pd.DataFrame:
+        return self._table("properties", ["name", "holds", "time", "why"])
 
     @cached_property
     def tasks(self) -> pd.DataFrame:

@@ -46,7 +46,7 @@ class Bounds:
 
 
 class Exploration:
-    """What other orders of a model's steps lead to. Its text says what was and was not tried."""
+    """What a model's other orders and draws lead to. Its text says what was and was not tried."""
 
     def __init__(self, summary: dict[str, Any]) -> None:
         self.summary = summary
@@ -62,12 +62,12 @@ class Exploration:
 
     @property
     def exhaustive(self) -> bool:
-        """Whether every order was tried, and none had a fault."""
+        """Whether every state was visited, and none had a fault."""
         return bool(self.summary["exhaustive"])
 
     @property
     def ties(self) -> pd.DataFrame:
-        """The figures that depend on the order, with their least and greatest values."""
+        """The figures that depend on an order or a draw, with their least and greatest values."""
         from . import _frames
 
         return _frames.of_rows(self.summary["ties"], ["figure", "least", "greatest"])

@@ -42,8 +42,8 @@ pub(crate) struct Entry<'a, V> {
 
 /// A value that an actor recorded, left as JSON text.
 pub(crate) type Record<'a> = Entry<'a, &'a RawValue>;
-/// An entry of the timeline. Its `name` is its type: `span`, `transfer`, `unreceived`, `level`, `sample` or
-/// `last`.
+/// An entry of the timeline. Its `name` is its type: `span`, `transfer`, `unreceived`, `level`, `sample`,
+/// `step` or `last`.
 pub(crate) type Activity<'a> = Entry<'a, Details<'a>>;
 
 /// The value of an [`Activity`]. Each type of entry sets only its own fields.
@@ -76,6 +76,9 @@ pub(crate) struct Details<'a> {
     /// The name of a level or a sample.
     #[serde(borrow)]
     pub name: Cow<'a, str>,
+    /// The line of the script at which a step is taken.
+    #[serde(borrow)]
+    pub line: Cow<'a, str>,
     /// In a `last` entry: the final operations of an actor that has not finished, with their times.
     pub operations: Vec<(f64, String)>,
     /// `core` if a span belongs in the row of a resource's core. Otherwise it belongs in a task's row.

@@ -216,8 +216,11 @@ fn edges(model: &Model, box_of: &[u32]) -> Vec<Edge> {
             _ if is_dataflow(channel.from.actor) && is_dataflow(channel.to.actor) => String::new(),
             ChannelKind::Buffer { capacity: u64::MAX } => ", unbounded".to_owned(),
             ChannelKind::Buffer { capacity } => format!(", holds {capacity}"),
-            ChannelKind::Link { latency } => {
-                format!(", takes {}", model.resolution.time(latency.exact().ticks))
+            ChannelKind::Link { latency, flaws } => {
+                let [least, most] = [0, model.flaws(flaws).spread]
+                    .map(|more| model.resolution.time(latency.exact().ticks + more));
+                let range = if least < most { format!("{least} to {most}") } else { least.to_string() };
+                format!(", takes {range}{}", if model.flaws(flaws).can_fail() { ", unreliable" } else { "" })
             }
         };
         let [inner_from, inner_to] = [from, to].map(|port| port.strip_prefix(INSIDE).unwrap_or(port));

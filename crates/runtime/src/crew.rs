@@ -19,7 +19,7 @@ use crate::worker_loop::{REPORT_INTERVAL, Settings, Worker};
 /// How many processes a node resumes between two looks at its mailbox. A look is cheap, and others wait for it.
 const SLICE: usize = 1024;
 /// The size of each node's stack, which is what Linux gives a program's first thread.
-const STACK_BYTES: usize = 8 << 20;
+pub const STACK_BYTES: usize = 8 << 20;
 
 /// Dropping it ends its threads, even those that are in the middle of a script.
 pub struct Crew {

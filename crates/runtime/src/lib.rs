@@ -77,5 +77,6 @@ pub mod tunnel;
 #[cfg(feature = "network")]
 pub mod workers;
 
+pub use crew::STACK_BYTES;
 pub use model::Model;
 pub use simulation::{Pause, Progress, Simulation};

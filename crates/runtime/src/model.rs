@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use tryst_common::model;
+use tryst_common::schedule::Schedule;
 use tryst_common::setup::Setup;
 use tryst_coordinator::{Director, Placement, Profile, Solver, set_up};
 use tryst_node::Registry;
+use tryst_node::stepper::Stepper;
 
 /// The default cap on a process's memory, in MiB.
 pub const SCRIPT_MEMORY: u32 = 4096;
@@ -83,6 +85,12 @@ pub trait ModelInternals {
     /// Tells the user what limits the speed of a run with each actor on the given node.
     fn advice(&self, homes: &[model::NodeId]) -> String;
 
+    /// Whether all its code can run on several threads, which its user has not asked for.
+    fn may_use_threads(&self) -> bool;
+
+    /// A run that the explorer takes rung by rung.
+    fn stepper(&self) -> anyhow::Result<Stepper>;
+
     /// A director at time 0, with fresh solvers. It sorts large output in temporary files.
     fn director(&self, setup: &Setup) -> Director;
 }
@@ -141,8 +149,35 @@ impl ModelInternals for Model {
             .to_owned()
     }
 
+    fn may_use_threads(&self) -> bool {
+        self.spec.groups.iter().all(|group| match &group.behaviour {
+            model::Behaviour::Kind(name) => {
+                self.kinds.get(name).is_ok_and(|kind| kind.interface().is_self_contained)
+            }
+            // Only one thread at a time runs Python.
+            model::Behaviour::Python(_) => false,
+            _ => true,
+        })
+    }
+
+    fn stepper(&self) -> anyhow::Result<Stepper> {
+        let spec = model::Model {
+            schedule: Some(Schedule::default()),
+            trace: None,
+            slice_grain: None,
+            ..(*self.spec).clone()
+        };
+        let homes = vec![0; spec.actors.len()];
+        let solvers = self.solvers.clone();
+        let new_solvers = Box::new(move || solvers.iter().map(|make| make()).collect());
+        Stepper::new(set_up(Arc::new(spec), 1, homes, false), &self.kinds, new_solvers, self.script_memory)
+    }
+
     fn director(&self, setup: &Setup) -> Director {
         let mut director = Director::new(setup, self.solvers.iter().map(|make| make()).collect());
+        if !setup.model.properties.is_empty() {
+            director.check_properties(setup, self.kinds.conditions(&setup.model));
+        }
         director.set_spill_store(|| Ok(Box::new(tempfile::tempfile()?)));
         director
     }

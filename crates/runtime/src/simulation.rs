@@ -10,7 +10,6 @@ use tryst_common::setup::Setup;
 use tryst_common::wire::Address;
 use tryst_coordinator::{Director, Observer, Outcome, Placement, set_up};
 use tryst_node::{Interrupt, Node};
-use tryst_semantics::steering::Path;
 
 use crate::clock::monotonic;
 use crate::model::{Model, ModelInternals};
@@ -274,12 +273,4 @@ fn island_setup(model: &Model, observer: &dyn Observer) -> Option<Setup> {
     let mut setup = model.place(Placement::Auto, 1);
     setup.list_events(observer.wants_events());
     setup.islands.as_ref().is_some_and(|islands| !islands.lists_events).then_some(setup)
-}
-
-/// Runs a model under its explorer's schedule. Gives the outcome, and the points at which the run could fork.
-pub fn explore(model: &Model) -> Result<(Outcome, Path)> {
-    let mut simulation = Simulation::new(model)?;
-    while simulation.resume(&mut ())? == Progress::Paused {}
-    let path = simulation.director.take_path();
-    Ok((simulation.run(&mut ())?, path))
 }

@@ -6,7 +6,7 @@
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use tryst_common::model::{ActorId, Behaviour};
+use tryst_common::model::ActorId;
 use tryst_common::progress::Progress;
 use tryst_common::setup::Setup;
 use tryst_coordinator::{MOST_ACTORS_OF_A_NODE, Placement};
@@ -111,17 +111,11 @@ impl Spreading {
 /// Whether a model may be given threads that its user has not asked for.
 pub fn may_gain(model: &Model) -> bool {
     let spec = &model.spec;
-    let is_self_contained = |behaviour: &Behaviour| match behaviour {
-        Behaviour::Kind(name) => model.kinds.get(name).is_ok_and(|kind| kind.interface().is_self_contained),
-        // Only one thread at a time runs Python.
-        Behaviour::Python(_) => false,
-        _ => true,
-    };
     // A trace is mostly output, which one thread sorts. A limit on iterations needs a second pass.
     (2..=MOST_ACTORS_OF_A_NODE).contains(&spec.actors.len())
         && spec.trace.is_none()
         && spec.iterations.is_none()
-        && spec.groups.iter().all(|group| is_self_contained(&group.behaviour))
+        && model.may_use_threads()
 }
 
 /// Whether the nodes are islands, and no `stop()` makes them run a second time.

@@ -7,7 +7,7 @@ use tryst_common::hash;
 use tryst_common::model::Model;
 use tryst_common::text::brief;
 use tryst_common::time::Ticks;
-use tryst_common::timing::{MISSED_DEADLINES, Requirement};
+use tryst_common::timing::Requirement;
 use tryst_coordinator::figures::{ends_in_circle, split_name};
 use tryst_coordinator::{Outcome, Verdict};
 use tryst_formats::Design;
@@ -50,20 +50,11 @@ pub struct Trial {
     pub misspelling: Option<String>,
 }
 
-/// Whether a run that has broken the requirement cannot come to meet it by going on.
-fn is_beyond_repair(requirement: &Requirement) -> bool {
-    let figure = &requirement.figure;
-    // A dataflow graph's period is estimated anew as a run ends.
-    let only_grows = figure == MISSED_DEADLINES
-        || figure.ends_with(".missed.sum")
-        || figure.ends_with(".max") && !figure.ends_with("period.max");
-    only_grows && requirement.comparison.is_upper_limit()
-}
-
 /// The times up to which a design is run first, to see whether it has failed by then.
 pub fn early_looks(model: &Model) -> Vec<Ticks> {
     // What a Python module keeps from a short run could change the whole one.
-    let is_of_use = model.requirements.iter().any(is_beyond_repair) && model.python_modules.is_empty();
+    let is_of_use =
+        model.requirements.iter().any(Requirement::is_beyond_repair) && model.python_modules.is_empty();
     let window = model.stop_time.filter(|_| is_of_use).map_or(0, |stop| stop.saturating_sub(model.warmup));
     [64, 8].into_iter().filter(|&parts| window >= parts).map(|parts| model.warmup + window / parts).collect()
 }
@@ -96,6 +87,9 @@ impl Trial {
                 trial.add_fault(describe(verdict), shortfall(requirement, verdict) + broken);
             }
         }
+        for broken in outcome.properties.iter().filter(|own| !own.holds) {
+            trial.add_fault(format!("the property `{}` is broken", broken.name), BROKEN);
+        }
         let figures =
             || goals.iter().flat_map(Goal::figures).chain(model.requirements.iter().map(|own| &*own.figure));
         if ends_in_circle(summary) && figures().all(|figure| figure != "cycle") {
@@ -126,7 +120,7 @@ impl Trial {
     pub fn of_look(model: &Model, design: &Design, outcome: &Outcome, cutoff: f64) -> Option<Self> {
         let mut trial = Self { stopped_at: Some(outcome.time), ..Self::default() };
         for (requirement, verdict) in model.requirements.iter().zip(&outcome.requirements) {
-            if is_beyond_repair(requirement)
+            if requirement.is_beyond_repair()
                 && verdict.value.is_some_and(|value| !requirement.is_met_by(value))
             {
                 trial.add_fault(describe(verdict), shortfall(requirement, verdict));

@@ -13,10 +13,12 @@
 #![warn(missing_docs)]
 
 pub mod choice;
+pub mod guide;
 pub mod ladder;
 pub mod metro;
+pub mod monitor;
 mod scheduling;
-pub mod steering;
+mod steering;
 pub mod termination;
 
 /// Reads a monotonic clock: it gives the time since some fixed start. A caller that wants to know how

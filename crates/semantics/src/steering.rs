@@ -1,39 +1,21 @@
-//! Steers a run by a [`Schedule`], which is how the explorer tries other orders than the usual one.
+//! Steers a run by a [`Schedule`], or for the explorer by a [`Guide`].
 //!
-//! Under a schedule each round commits a single step, so any choice may overtake any other, and meetings that
-//! compete are picked one by one. Where several steps are allowed the run is at a *fork*, and the schedule
-//! says which to take.
+//! A steered round commits a single step, so any choice may overtake any other, and meetings that compete are
+//! picked one by one. Where several steps are allowed the run is at a *fork*.
+
+use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use tryst_common::hash;
 use tryst_common::schedule::Schedule;
 use tryst_common::time::{InstantKey, Ticks};
 
-/// The way that an explorer's run has taken.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Path {
-    /// The forks that it has passed, in order.
-    pub forks: Vec<Fork>,
-    /// The rungs that it has taken and the steps that it has considered, added up.
-    pub effort: u64,
-    /// Whether it was stopped for taking more effort than it was allowed.
-    pub is_cut_short: bool,
-    /// Whether the schedule named a step that its fork does not have.
-    pub is_misfit: bool,
-}
+use crate::guide::Guide;
 
-/// A point at which a run could have taken several steps.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Fork {
-    /// The step that it took.
-    pub pick: u32,
-    /// For each step, a hash of the state that it leads to.
-    pub states: Vec<u64>,
-}
-
-/// Something that could happen next: a rendezvous, a meeting or the start of a job.
+/// Something that could happen next: a rendezvous, a meeting, the start of a job, a task's turn or a timeout.
 pub(crate) struct Step {
-    pub members: Vec<Member>,
+    pub members: SmallVec<[Member; 2]>,
     /// Since when the step has been possible.
     pub since: InstantKey,
 }
@@ -50,105 +32,78 @@ pub(crate) struct Member {
     pub preference: (i128, u64),
 }
 
-pub(crate) struct Steering {
-    schedule: Schedule,
-    /// How many forks the run has passed.
-    forks: u64,
-    /// By chooser: a hash of the branches that it has taken. Processes are deterministic but for their
-    /// choices, so these make up the run's whole state.
-    histories: FxHashMap<u64, u64>,
-    /// A hash of all the histories, which does not depend on the order of independent steps.
-    state: u64,
-    pub path: Path,
+impl Step {
+    /// Names the step, whichever way the run has come to it.
+    pub fn label(&self) -> u64 {
+        let add = |label, member: &Member| {
+            hash::scramble(hash::absorb(hash::absorb(label, member.chooser), member.branch))
+        };
+        self.members.iter().fold(1, add)
+    }
 }
 
-impl Steering {
-    pub fn new(schedule: &Schedule) -> Self {
-        Self {
-            schedule: schedule.clone(),
-            forks: 0,
-            histories: FxHashMap::default(),
-            state: 0,
-            path: Path::default(),
-        }
-    }
-
-    /// Whether the explorer makes this run, and so wants its path.
-    pub fn is_searching(&self) -> bool {
-        self.schedule.search.is_some()
-    }
-
-    /// Adds to the run's effort, and says whether it may go on.
-    pub fn spend(&mut self, effort: u64) -> bool {
-        self.path.effort += effort;
-        self.path.is_cut_short = self.schedule.search.is_some_and(|search| self.path.effort > search.effort);
-        !self.path.is_cut_short
-    }
-
-    /// Picks one of the steps that could be taken, and gives its position; `None` if there are none.
-    pub fn pick(&mut self, steps: &[Step], now: Ticks) -> Option<usize> {
+/// The positions of the steps that the choosers' policies allow, with the one that has waited longest first.
+pub(crate) fn allowed(steps: &[Step]) -> Vec<usize> {
+    let members = || steps.iter().flat_map(|step| &step.members);
+    let mut allowed: Vec<_> = (0..steps.len()).collect();
+    if members().any(|member| member.preference != steps[0].members[0].preference) {
         let mut best = FxHashMap::default();
-        for member in steps.iter().flat_map(|step| &step.members) {
+        for member in members() {
             let preference = best.entry(member.chooser).or_insert(member.preference);
             *preference = member.preference.min(*preference);
         }
         let is_allowed = |&step: &usize| {
             steps[step].members.iter().all(|member| best[&member.chooser] == member.preference)
         };
-        let mut allowed: Vec<_> = (0..steps.len()).filter(is_allowed).collect();
         // If the choosers' preferences conflict, any of them may have its way.
-        if allowed.is_empty() {
-            allowed.extend(0..steps.len());
+        if allowed.iter().any(is_allowed) {
+            allowed.retain(is_allowed);
         }
-        allowed.sort_by_key(|&step| (steps[step].since, &steps[step].members));
-        self.path.effort += steps.len() as u64;
-        let pick =
-            if allowed.len() > 1 { self.fork(allowed.iter().map(|&step| &steps[step]), now) } else { 0 };
-        let taken = *allowed.get(pick)?;
-        self.state = self.state_after(&steps[taken], now);
-        for member in &steps[taken].members {
-            self.histories.insert(member.chooser, self.history_after(member, now));
-        }
-        Some(taken)
+    }
+    allowed.sort_by_key(|&step| (steps[step].since, &steps[step].members));
+    allowed
+}
+
+pub(crate) struct Steering {
+    picks: BTreeMap<u64, u32>,
+    /// The run is stopped after so many rungs.
+    pub end: Option<u64>,
+    /// How many forks the run has passed.
+    forks: u64,
+    /// Whether the schedule has named a step that its fork does not have.
+    pub is_misfit: bool,
+    /// Picks in place of the schedule, if the explorer makes this run.
+    pub guide: Option<Guide>,
+}
+
+impl Steering {
+    pub fn new(schedule: &Schedule) -> Self {
+        Self { picks: schedule.picks.clone(), end: schedule.end, forks: 0, is_misfit: false, guide: None }
     }
 
-    /// Passes a fork, and gives the position of the step to take among `steps`.
-    fn fork<'a>(&mut self, steps: impl ExactSizeIterator<Item = &'a Step> + Clone, now: Ticks) -> usize {
-        let number = self.forks;
-        let count = steps.len();
-        let roll = |seed: u64, what: u64| hash::scramble(hash::absorb(hash::scramble(seed), what));
-        let pick = match self.schedule.search.and_then(|search| search.random_seed) {
-            None => self.schedule.picks.get(&number).map_or(0, |&pick| pick as usize),
-            Some(seed) if seed % 2 == 0 => roll(seed, number) as usize % count,
-            // Some faults need one actor to lag far behind, which even odds seldom give. So with an odd seed
-            // each chooser has a pace, which is drawn anew every 64 forks, and the fastest step is taken.
-            Some(seed) => {
-                let pace = |step: &Step| {
-                    step.members.iter().map(|member| roll(seed + number / 64 * 2, member.chooser)).min()
-                };
-                steps.clone().enumerate().max_by_key(|(_, step)| pace(step)).map_or(0, |(pick, _)| pick)
-            }
-        };
+    /// Picks one of the steps that could be taken, and gives its position; `None` if there are none.
+    pub fn pick(&mut self, steps: &[Step], now: Ticks) -> Option<usize> {
+        let allowed = allowed(steps);
+        let options = allowed.iter().map(|&step| &steps[step]);
+        Some(allowed[self.pick_among(options, now)?])
+    }
+
+    /// The same among steps that are all allowed, and in their order.
+    pub fn pick_among<'a>(
+        &mut self,
+        steps: impl ExactSizeIterator<Item = &'a Step> + Clone,
+        now: Ticks,
+    ) -> Option<usize> {
+        let last = steps.len().checked_sub(1)?;
+        if let Some(guide) = &mut self.guide {
+            return Some(guide.pick(steps, now));
+        }
+        if last == 0 {
+            return Some(0);
+        }
+        let pick = self.picks.get(&self.forks).map_or(0, |&pick| pick as usize);
         self.forks += 1;
-        self.path.is_misfit |= pick >= count;
-        if self.is_searching() {
-            let states = steps.map(|step| self.state_after(step, now)).collect();
-            self.path.forks.push(Fork { pick: pick as u32, states });
-        }
-        pick.min(count - 1)
-    }
-
-    fn history(&self, member: &Member) -> u64 {
-        self.histories.get(&member.chooser).copied().unwrap_or_else(|| hash::scramble(!member.chooser))
-    }
-
-    fn history_after(&self, member: &Member, now: Ticks) -> u64 {
-        hash::scramble(hash::absorb(hash::absorb(self.history(member), member.branch), now))
-    }
-
-    fn state_after(&self, step: &Step, now: Ticks) -> u64 {
-        step.members
-            .iter()
-            .fold(self.state, |state, member| state ^ self.history(member) ^ self.history_after(member, now))
+        self.is_misfit |= pick > last;
+        Some(pick.min(last))
     }
 }

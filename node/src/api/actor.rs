@@ -4,6 +4,7 @@ use std::future::pending;
 use std::sync::Arc;
 
 use anyhow::Result;
+use tryst_common::habits::GroupHabit;
 use tryst_common::hash;
 use tryst_common::model::Group;
 use tryst_common::results::PRINT;
@@ -68,6 +69,11 @@ impl Actor {
         self.process.with_kernel(act)
     }
 
+    #[inline]
+    fn note_habit(&self, habit: GroupHabit) {
+        self.with_kernel(|kernel, pid| kernel.note_group_habit(pid, habit));
+    }
+
     /// Reads the actor's declaration in the model.
     pub(super) fn with_group<T>(&self, read: impl FnOnce(&Group) -> T) -> T {
         self.with_kernel(|kernel, pid| read(kernel.model().group_of(kernel.actor_of(pid))))
@@ -128,6 +134,7 @@ impl Actor {
         port: impl Into<PortName<'a>>,
     ) -> impl Future<Output = Result<(Value, usize)>> {
         let port = port.into();
+        self.note_habit(GroupHabit::TellsChannelsApart);
         self.perform(move |kernel, pid| kernel.recv(pid, port), Kernel::take_received)
     }
 
@@ -152,7 +159,11 @@ impl Actor {
     /// Gives `None` on a timeout. It also does so, at once, if no guard holds and there is no timeout.
     #[inline]
     pub fn choose(&mut self, mut choice: Choice<'_>) -> impl Future<Output = Result<Option<Chosen>>> {
-        self.perform(move |kernel, pid| kernel.choose(pid, &mut choice), Kernel::take_chosen)
+        let begin = move |kernel: &mut Kernel, pid| {
+            kernel.note_group_habit(pid, GroupHabit::TellsChannelsApart);
+            kernel.choose(pid, &mut choice)
+        };
+        self.perform(begin, Kernel::take_chosen)
     }
 
     /// Proposes events, and gives those that were notified: none on a timeout, and otherwise one, unless the
@@ -265,6 +276,7 @@ impl Actor {
 
     /// The actor's full name, such as `fork[2]`.
     pub fn name(&self) -> Arc<str> {
+        self.note_habit(GroupHabit::HasIdentity);
         self.with_kernel(|kernel, pid| kernel.model().name(kernel.actor_of(pid)).into())
     }
 
@@ -275,6 +287,7 @@ impl Actor {
 
     /// The actor's place among those that one `count` declares, from 0.
     pub fn index(&self) -> usize {
+        self.note_habit(GroupHabit::HasIdentity);
         self.with_kernel(|kernel, pid| kernel.model().actor(kernel.actor_of(pid)).index as usize)
     }
 

@@ -26,8 +26,8 @@ const FORMS: [(&str, &str); 11] = [
     ("pareto", "shape, scale"),
 ];
 
-/// A probability distribution. As a parameter it is a random duration: a number, or a table such as
-/// `{ exponential = 2 }`.
+/// A probability distribution. As a parameter it is a random duration: a number, a range such as `[1, 3]`, or a table
+/// such as `{ exponential = 2 }`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Distribution {
@@ -89,7 +89,7 @@ impl From<Sampler> for Distribution {
 
 /// Draws a position in `weights`, each with a chance in proportion to its weight.
 pub fn weighted_position(weights: Vec<f64>, random: &mut Random) -> Result<usize> {
-    Ok(weighted_index(weights)?.sample(&mut random.0))
+    Ok(weighted_index(weights)?.sample(random.bits()))
 }
 
 fn weighted_index(weights: Vec<f64>) -> Result<WeightedIndex<f64>> {
@@ -184,6 +184,17 @@ impl Distribution {
         }
     }
 
+    /// The values that it can give, the greatest first, if it was made of a list of them.
+    pub(super) fn listed_values(&self) -> Option<Vec<f64>> {
+        let Self::Other(other) = self else { return None };
+        let Sampler::Weighted(values, index) = &*other.0 else { return None };
+        let possible = values.iter().zip(index.weights()).filter(|&(_, weight)| weight > 0.0);
+        let mut values: Vec<_> = possible.map(|(&value, _)| value).collect();
+        values.sort_unstable_by(|a, b| b.total_cmp(a));
+        values.dedup();
+        Some(values)
+    }
+
     /// Draws a value from a random stream, such as [`Actor::random`](super::Actor::random).
     #[inline]
     pub fn draw(&self, random: &mut Random) -> f64 {
@@ -203,17 +214,17 @@ impl Sampler {
         match self {
             // Far in the tail `rand_distr` calls the system's `log`, whose last bit can differ between
             // machines. So the lowest 24 bits are dropped.
-            Self::Gamma(gamma) => f64::from_bits(gamma.sample(&mut random.0).to_bits() >> 24 << 24),
+            Self::Gamma(gamma) => f64::from_bits(gamma.sample(random.bits()).to_bits() >> 24 << 24),
             &Self::LogNormal { mu, sigma } => libm::exp(random.normal(mu, sigma)),
-            Self::Weibull(weibull) => weibull.sample(&mut random.0),
-            Self::Triangular(triangular, _) => triangular.sample(&mut random.0),
+            Self::Weibull(weibull) => weibull.sample(random.bits()),
+            Self::Triangular(triangular, _) => triangular.sample(random.bits()),
             &Self::Bounded { low, mean, high } => {
                 let is_below_mean = random.uniform(low, high) >= mean;
                 if is_below_mean { random.uniform(low, mean) } else { random.uniform(mean, high) }
             }
-            Self::Poisson(poisson) => poisson.sample(&mut random.0),
-            Self::Pareto(pareto) => pareto.sample(&mut random.0),
-            Self::Weighted(values, index) => values[index.sample(&mut random.0)],
+            Self::Poisson(poisson) => poisson.sample(random.bits()),
+            Self::Pareto(pareto) => pareto.sample(random.bits()),
+            Self::Weighted(values, index) => values[index.sample(random.bits())],
         }
     }
 }
@@ -228,8 +239,13 @@ impl FromValue for Distribution {
         let durations =
             |list: &Value| Vec::<Value>::from_value(list)?.iter().map(duration).collect::<Result<Vec<_>>>();
         let Some(table) = value.as_table() else { return duration(value).map(Self::Constant) };
+        if let ([low, high], []) = (table.list(), table.fields()) {
+            return Self::named("uniform", &[duration(low)?, duration(high)?]);
+        }
         let (Some((name, given)), 1) = (table.named().next(), table.iter().count()) else {
-            bail!("expected a number or one distribution, such as {{ exponential = 2 }}");
+            bail!(
+                "expected a number, a range such as [1, 3], or one distribution, such as {{ exponential = 2 }}"
+            );
         };
         let pair = |pair: &Value| match durations(pair).as_deref() {
             Ok(&[value, weight]) => Ok((value, weight)),

@@ -76,6 +76,8 @@ pub struct Interface {
     pub is_self_contained: bool,
     /// Whether its actors take part in checkpoints. See [`Kind::saves_state`].
     pub saves_state: bool,
+    /// See [`Kind::keeps_order`].
+    pub keeps_order: bool,
 }
 
 /// A port that a kind has declared.
@@ -239,6 +241,13 @@ impl Kind {
     /// [`Actor::restored`]. A run with an actor of any other kind resumes by replay from time 0.
     pub fn saves_state(mut self) -> Self {
         self.interface.saves_state = true;
+        self
+    }
+
+    /// Declares that its actors rely on the usual order of their tasks, and on a message beating a timeout of the same
+    /// time. `tryst explore` then varies neither for them, and says so.
+    pub fn keeps_order(mut self) -> Self {
+        self.interface.keeps_order = true;
         self
     }
 

@@ -19,6 +19,7 @@
 mod actor;
 mod composite;
 pub(crate) mod distribution;
+mod draws;
 pub(crate) mod exchange;
 mod finish;
 pub(crate) mod firing;

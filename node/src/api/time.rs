@@ -4,6 +4,7 @@ use std::ops::{Add, AddAssign, Mul, Sub};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use tryst_common::habits::Habit;
 use tryst_common::rounding::{Carry, end_of_tick, nearest_tick};
 
 use super::actor::Actor;
@@ -86,7 +87,10 @@ impl Actor {
     /// The model time in ticks. The model's `resolution` is the length of a tick.
     #[inline]
     pub fn tick(&self) -> u64 {
-        self.with_kernel(|kernel, _| kernel.instant().time)
+        self.with_kernel(|kernel, _| {
+            kernel.note_habit(Habit::ReadsClock);
+            kernel.instant().time
+        })
     }
 
     /// Rounds a duration to the nearest number of ticks. It is an error if it is negative or too long.

@@ -2,6 +2,7 @@
 
 mod bodies;
 mod closing;
+mod rewinding;
 mod saving;
 
 use std::ops::Range;
@@ -16,6 +17,7 @@ use tryst_common::setup::Setup;
 use tryst_common::wire::Decision;
 
 use self::bodies::Bodies;
+pub use self::rewinding::{Shelf, StoredScript};
 use crate::api::Actor;
 use crate::api::kind::SettingsCache;
 use crate::api::process::{Coroutine, KernelCell, ProcessHandle, SharedKernel};
@@ -33,6 +35,8 @@ pub struct Executor {
     pub kernel: SharedKernel,
     bodies: Bodies,
     registry: Registry,
+    /// Only for the explorer: the scripts that need not be loaded until they run.
+    shelf: Option<Box<Shelf>>,
     /// Made when the first script starts.
     interpreter: Option<Box<dyn Interpreter>>,
     /// Made when the first Python actor starts.
@@ -79,6 +83,7 @@ impl Executor {
             kernel: KernelCell::new(kernel),
             bodies: Bodies::default(),
             registry: registry.clone(),
+            shelf: None,
             interpreter: None,
             python: None,
             memory_cap,
@@ -180,6 +185,7 @@ impl Executor {
         self.start_new_processes().expect("the model's kinds and scripts were checked when it was loaded");
         let removed = self.kernel.borrow_mut().take_removed();
         for pid in removed {
+            self.fetch(pid);
             self.tear_down(pid, true);
         }
     }
@@ -248,7 +254,8 @@ impl Executor {
             drop(kernel);
             let began = if IS_OBSERVED { (self.clock)() } else { Duration::ZERO };
             let Some(step) = self.bodies.resume(pid, &mut context) else {
-                // A change of topology can remove a process that was ready.
+                // A change of topology can remove a process that was ready, and a script may be on the shelf.
+                self.fetch_ready(pid);
                 kernel = shared.borrow_mut();
                 continue;
             };

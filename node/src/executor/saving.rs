@@ -29,6 +29,8 @@ enum Body {
     Ended,
     Future,
     RunningScript,
+    /// A running script that the explorer keeps apart from the pieces.
+    ShelvedScript,
     FiringScript,
     /// A script that has ended, and is kept for its `finish`.
     ReturnedScript,
@@ -43,6 +45,10 @@ impl Executor {
     /// Saves the node's share of the run. Every process must wait for something that only time can bring.
     pub fn save(&mut self) -> Result<SavedShare> {
         self.check_saveable()?;
+        self.save_unchecked()
+    }
+
+    pub(super) fn save_unchecked(&mut self) -> Result<SavedShare> {
         let numbering = self.kernel.borrow().begin_numbering(None);
         let sleeps = self.kernel.borrow().sleeps();
         let mut pieces = Pieces::default();
@@ -96,6 +102,7 @@ impl Executor {
         let is_finished = self.kernel.borrow().is_finished(pid);
         let body = match (self.bodies.running_script(pid).is_some(), has_returned) {
             _ if !is_finished && !self.kernel.borrow().is_under_way(pid) => Body::Unstarted,
+            _ if self.is_shelved(pid) => Body::ShelvedScript,
             (true, _) => Body::RunningScript,
             (_, true) if has_future => Body::FiringScript,
             (_, true) => Body::ReturnedScript,
@@ -104,7 +111,7 @@ impl Executor {
         };
         writer.put(&body)?;
         let model = self.kernel.borrow().model().clone();
-        if body != Body::Unstarted
+        if !matches!(body, Body::Unstarted | Body::ShelvedScript)
             && let Some((running, interpreter)) = self.bodies.script(pid).zip(self.interpreter.as_mut())
             && let Behaviour::Script(script) = &model.group_of(self.kernel.borrow().actor_of(pid)).behaviour
         {
@@ -118,7 +125,7 @@ impl Executor {
     }
 
     /// Has a process's future save its state and come back to its wait. If it does not, the run cannot go on.
-    fn unwind(&mut self, pid: Pid) -> Result<()> {
+    pub(super) fn unwind(&mut self, pid: Pid) -> Result<()> {
         let before = self.kernel.borrow_mut().begin_resuming(pid);
         self.kernel.borrow_mut().set_pass(Pass::Unwinding);
         let step = self.bodies.coroutines[pid as usize].as_mut().map_or(Poll::Pending, poll);
@@ -181,7 +188,7 @@ impl Executor {
         let body = reader.get()?;
         let actor = self.kernel.borrow().actor_of(pid);
         match (body, &starter.model.group_of(actor).behaviour) {
-            (Body::Ended, _) => {}
+            (Body::Ended | Body::ShelvedScript, _) => {}
             (Body::Unstarted, _) => self.start_process(pid, starter)?,
             (Body::Future, _) => {
                 self.start_process(pid, starter)?;

@@ -10,6 +10,10 @@ pub const NOBODY: Pid = Pid::MAX;
 /// A task's serial is also that of the signal of its end.
 pub type Serial = u64;
 
+/// The serials of a run that has a schedule. Scripts keep serials as plain integers, and by this range the explorer
+/// knows them there. Only their order is part of a state, so a loop that uses up serials can still come back to one.
+pub const STEERED_SERIALS: std::ops::Range<Serial> = 0x1d_5a50_0000_0000..0x1d_5a60_0000_0000;
+
 /// The task that is the actor's own body.
 pub const MAIN: Serial = 0;
 

@@ -10,6 +10,7 @@
 //! | [`choices`] | what choosers offer, and which branches a round can take |
 //! | [`timers`] | who waits for which time |
 //! | [`events`] | what the mapping says of each event, and what follows a notification |
+//! | [`draws`] | the outcomes that a model leaves open |
 //! | [`tasks`] | an actor's tasks, and what each waits for |
 //! | [`resources`] | the contents and queues of resources, containers and stores |
 //! | [`output`] | what waits to leave the node, statistics, and the timeline |
@@ -25,6 +26,7 @@
 mod builders;
 mod channels;
 mod choices;
+mod draws;
 mod events;
 mod ids;
 mod numbering;
@@ -42,10 +44,11 @@ pub use self::builders::{
     Choice, Chosen, Claim, Notified, Proposal, add_claim, add_signal, claim_on, only_claim,
 };
 pub use self::channels::{Port, PortName};
+pub use self::draws::{DrawGuide, Drawn};
 pub use self::events::{CostEvaluator, NewCostEvaluator};
-pub use self::ids::{MAIN, Pid, Serial};
+pub use self::ids::{MAIN, Pid, STEERED_SERIALS, Serial};
 pub(crate) use self::numbering::fresh_seed;
-pub use self::operations::{Connection, Kernel, Pass};
+pub use self::operations::{Connection, Figures, Kernel, Pass, View};
 pub use self::output::{LevelId, SamplesId};
 pub(crate) use self::processes::{Fuel, NotBegun, unawaited};
 pub use self::support::PackedValue;

@@ -61,6 +61,8 @@ pub enum Operation {
     Change,
     AwaitInside,
     Spend,
+    Draw,
+    Publish,
 }
 
 /// Why an operation could not begin.
@@ -469,6 +471,12 @@ impl Processes {
         true
     }
 
+    /// Takes one of so many parts of an instant's fuel, or what is left.
+    pub fn take_share_of_fuel(&mut self, pid: Pid, parts: u64) {
+        let fuel = &mut item_mut(&mut self.list, pid).fuel;
+        *fuel = ((*fuel).max(self.fuel.start) + self.fuel_per_instant.div_ceil(parts)).min(self.fuel.end);
+    }
+
     /// Finds the fuel for an operation of a Rust actor. If there is none, or if it `must_pause`, the process
     /// is paused. Otherwise nothing is written, so the operation itself can share this look-up of the process.
     #[inline(always)]
@@ -520,6 +528,11 @@ impl Processes {
         self.ready.push(pid);
     }
 
+    /// The values that a process has gathered so far.
+    pub fn gathered(&self, pid: Pid) -> &[(ChannelIndex, Value)] {
+        self.gathered.get(pid).map_or(&[], Vec::as_slice)
+    }
+
     pub fn save(&self, pid: Pid, writer: &mut Writer) -> Result<()> {
         writer.put(&(&self[pid], self.gathered.get(pid)))
     }
@@ -528,6 +541,9 @@ impl Processes {
         let (process, gathered): (Process, Option<_>) = reader.get()?;
         self.active += u64::from(process.state != State::Finished);
         self.active -= u64::from(self[pid].state != State::Finished);
+        if process.state == State::Paused {
+            self.out_of_fuel.push(pid);
+        }
         self[pid] = process;
         if let Some(gathered) = gathered {
             self.gathered.insert(pid, gathered);

@@ -228,6 +228,7 @@ async fn show_progress(client: &Client<EtcdConnection>, id: u64) -> Infallible {
 
 fn progress_line(run: &Run) -> String {
     let reached = match run.replications {
+        Some(states) if run.is_exploration => return format!("run {}: {} states", run.id, states.done),
         Some(runs) => format!("{} of {} runs", runs.done, runs.needed),
         None => format!("time {}", brief(run.progress.time)),
     };

@@ -86,7 +86,7 @@ fn describe_run(view: &View, run: &Run) -> Json {
     let warning = || run.warning.clone().filter(|_| !run.state.has_ended());
     json!({
         "id": run.id,
-        "kind": if run.is_search { "search" } else if run.replications.is_some() { "sweep" } else { "run" },
+        "kind": if run.is_exploration { "exploration" } else if run.is_search { "search" } else if run.replications.is_some() { "sweep" } else { "run" },
         "model": run.model,
         "state": run.state,
         "nodes": if run.replications.is_some() { run.attempt.as_ref().map_or(0, |attempt| attempt.nodes.len() as u32) } else { run.nodes },

@@ -1,6 +1,7 @@
 //! The commands that start a cluster's members, and that submit, fetch, cancel and delete its runs.
 
 mod connect;
+mod explorations;
 mod fetch;
 mod listings;
 mod sweeps;
@@ -18,6 +19,7 @@ use tryst_cluster::{director, server};
 use tryst_runtime::model::ModelInternals;
 
 use self::connect::with_client;
+pub use self::explorations::submit_exploration;
 use self::fetch::{Fetch, ModelSource, Signals};
 pub use self::sweeps::{submit_search, submit_sweep};
 use super::args::{JobArgs, ModelArgs, OutputArgs, RunArgs};
@@ -40,8 +42,8 @@ pub fn execute(command: ClusterCommand, kinds: Kinds, prepare: impl FnOnce(Model
             let outcome = if release { "no longer kept" } else { "kept" };
             change_runs(&cluster.config, &ids, outcome, async |client, id| client.keep(id, !release).await)
         }
-        ClusterCommand::SweepDirector { .. } => Status::of_child(job::direct(kinds)),
-        ClusterCommand::SweepWorker { id, .. } => Status::of_child(job::work(id)),
+        ClusterCommand::SweepDirector { .. } => Status::of_child(job::direct(kinds, prepare)),
+        ClusterCommand::SweepWorker { id, .. } => Status::of_child(job::work(id, kinds, prepare)),
         ClusterCommand::Results { id, cluster, mut output, report } => {
             output.default_folder_for_report(report);
             results(&cluster.config, id, &output, report, kinds)
@@ -145,6 +147,9 @@ async fn enqueue(
 fn results(config: &Path, id: u64, output: &OutputArgs, reports: bool, kinds: Kinds) -> Status {
     with_client(config, async |client| {
         let run = client.record(id).await?;
+        if run.is_exploration {
+            return explorations::fetch(client, id, output.json, Signals::catch()?, false).await;
+        }
         if run.replications.is_some() {
             return sweeps::results(client, &run, output, &kinds).await;
         }

@@ -29,7 +29,7 @@ use crate::sweep::journal::{Entry, Journal};
 use crate::sweep::rounds::Rounds;
 
 /// The most runs of a job that go on at once, unless `--jobs` says otherwise.
-const MOST_JOBS: u32 = 100_000;
+pub const MOST_JOBS: u32 = 100_000;
 
 /// Where a job's result goes.
 struct Destination<'a> {
@@ -185,21 +185,21 @@ async fn read(client: &Client<EtcdConnection>, id: u64, journal: &mut Journal) -
 }
 
 fn finish(run: &Run, study: &Study, journal: &Journal, destination: &Destination) -> Status {
+    if run.state != State::Done {
+        return status_of_unfinished(run, if run.is_search { "search" } else { "sweep" });
+    }
+    conclude(study, journal, destination).unwrap_or_else(|error| Status::BadInput.because(error))
+}
+
+/// Says why a job has ended without a result. `what` is its sort.
+pub fn status_of_unfinished(run: &Run, what: &str) -> Status {
     let status = match run.state {
-        State::Done => {
-            return conclude(study, journal, destination)
-                .unwrap_or_else(|error| Status::BadInput.because(error));
-        }
         State::Cancelled => Status::Interrupted,
         State::Failed => Status::Failed,
         State::Refused => Status::BadInput,
         _ => Status::ClusterFailed,
     };
-    status.because(run.error.as_deref().unwrap_or(if run.is_search {
-        "the search was cancelled"
-    } else {
-        "the sweep was cancelled"
-    }))
+    status.because(run.error.clone().unwrap_or_else(|| format!("the {what} was cancelled")))
 }
 
 /// Goes through the same rounds as the director has, and writes what they come to.

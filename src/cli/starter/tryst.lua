@@ -106,6 +106,31 @@ function level(name, value) end
 ---@param amount number
 function spend(name, amount) end
 
+---One of its arguments. A run draws it, and `tryst explore` tries each.
+---@generic T
+---@param ... T
+---@return T
+function either(...) end
+
+---Whether a fault with this chance happens. `tryst explore` tries both.
+---@param chance number
+---@return boolean
+function maybe(chance) end
+
+---A duration in this range. A run draws it, and `tryst explore` varies it.
+---@param shortest Time
+---@param longest Time
+---@return number
+function between(shortest, longest) end
+
+---Shows a value to the model's `[properties]`.
+---@param name string
+---@param value? any
+function publish(name, value) end
+
+---Marks useful work. `tryst explore` looks for loops that have none.
+function progress() end
+
 ---Makes the actor a modal model, of `initial`, `states` and `transitions`.
 ---@param machine table
 function modal(machine) end

@@ -29,7 +29,7 @@ pub fn model(plan: &Plan) -> Model {
             ChannelKind::Rendezvous => String::new(),
             ChannelKind::Buffer { capacity: UNBOUNDED } => "capacity = inf".to_owned(),
             ChannelKind::Buffer { capacity } => format!("capacity = {capacity}"),
-            ChannelKind::Link { latency } => format!("latency = {}", latency.exact().ticks),
+            ChannelKind::Link { latency, .. } => format!("latency = {}", latency.exact().ticks),
         };
         text += &format!("[[channels]]\nfrom = '{from}'\nto = '{to}'\n{kind}\n");
     }

@@ -81,7 +81,7 @@ fn timelines_and_schedules_of_random_models_agree_everywhere() {
 
         // Every fork has at least two steps, so these picks always fit.
         let picks = (0..500).filter(|fork| (fork + seed) % 3 == 0).map(|fork| (fork, 1)).collect();
-        model.spec_mut().schedule = Some(Schedule { picks, search: None });
+        model.spec_mut().schedule = Some(Schedule { picks, ..Schedule::default() });
         let steered = in_one_process(&model);
         assert!(
             steered.outcome.error.as_ref().is_none_or(|error| error.contains("planned")),
@@ -105,7 +105,7 @@ fn random_models_whose_latencies_are_not_whole_ticks_agree_everywhere() {
         let usual = in_one_process(&model);
         let spec = model.spec_mut();
         for (channel, fraction) in spec.channels.iter_mut().zip([1.0 / 3.0, 0.7, 0.45].into_iter().cycle()) {
-            if let ChannelKind::Link { latency } = &mut channel.kind {
+            if let ChannelKind::Link { latency, .. } = &mut channel.kind {
                 *latency =
                     Latency::new(spec.resolution.exact(latency.exact().ticks as f64 + fraction, 0).unwrap());
             }
@@ -148,7 +148,7 @@ fn check(plan: &Plan) -> Run {
     alone
 }
 
-fn model_count() -> u64 {
+pub fn model_count() -> u64 {
     std::env::var("TRYST_MODELS").map_or(MODELS, |count| count.parse().unwrap())
 }
 

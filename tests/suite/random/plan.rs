@@ -118,7 +118,7 @@ impl Plan {
             let kind = match random.u8(..8) {
                 0..4 => ChannelKind::Rendezvous,
                 4..7 => ChannelKind::Buffer { capacity: one_of(random, &[1, 2, 3, UNBOUNDED]) },
-                _ => ChannelKind::Link { latency: Latency::new(Exact::whole(random.u64(1..4))) },
+                _ => ChannelKind::link(Latency::new(Exact::whole(random.u64(1..4)))),
             };
             let ends = [(from, one_of(random, &["out", "put"])), (to, one_of(random, &["in", "get"]))];
             plan.channels.push(Channel { ends, kind });
@@ -152,7 +152,7 @@ impl Plan {
             if island[*from] != island[*to] {
                 // Links that are longer one way than the other give the islands lags.
                 let latency = least + random.u64(..3) + if island[*from] < island[*to] { uphill } else { 0 };
-                *kind = ChannelKind::Link { latency: Latency::new(Exact::whole(latency)) };
+                *kind = ChannelKind::link(Latency::new(Exact::whole(latency)));
             }
         }
         plan.mapping.retain(|[(first, _), (second, _)]| island[*first] == island[*second]);

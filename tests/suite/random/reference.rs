@@ -299,7 +299,7 @@ impl<'a> Reference<'a> {
                 self.complete(actor, branch, stamp, value);
             }
             (kind, Side::Send) => {
-                let ready = if let ChannelKind::Link { latency } = kind {
+                let ready = if let ChannelKind::Link { latency, .. } = kind {
                     [self.now[0] + latency.exact().ticks, 0, 0, 0]
                 } else {
                     self.now

@@ -209,6 +209,8 @@ pub struct Run {
     pub sweep: Option<String>,
     /// Whether it is a search, which a cluster treats as a sweep.
     pub is_search: bool,
+    /// Whether it is an exploration, which a cluster treats as a sweep whose runs are states.
+    pub is_exploration: bool,
     /// The run's number and submission, signed with the shared key. The leader runs nothing without it.
     pub proof: String,
     /// Where it is in its life.

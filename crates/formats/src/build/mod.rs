@@ -69,6 +69,7 @@ pub fn model<'a>(
         "statistics",
         "chains",
         "requirements",
+        "properties",
         "search",
         "design",
         "files",
@@ -82,6 +83,7 @@ pub fn model<'a>(
         statistics,
         chains,
         requirements,
+        properties,
         search,
         design,
         texts,
@@ -151,6 +153,9 @@ pub fn model<'a>(
     builder.add_chains(entries(chains)?)?;
     for requirement in entries(requirements)? {
         builder.add_requirement(requirement)?;
+    }
+    for property in entries(properties)? {
+        builder.add_property(property)?;
     }
     builder.scope.warn_of_late_rows(&mut builder.model);
     checks::warn_of_unmapped_costs(&mut builder.model);

@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashMap;
 use tryst_common::mapping::{EventRef, FIRE_BEGIN, Rule};
-use tryst_common::model::{ActorId, ChannelKind, Model};
+use tryst_common::model::{ActorId, ChannelKind, Model, RELIABLE};
 use tryst_common::rounding::{Exact, Latency};
 use tryst_node::Params;
 
@@ -21,9 +21,11 @@ pub fn add_links(model: &mut Model) -> Loaded<()> {
             [transits.get(&channel.from.actor), transits.get(&channel.to.actor).filter(|_| is_message)];
         let added: i128 = ends.into_iter().flatten().map(|transit| transit.parts()).sum();
         if added > 0 {
-            let own =
-                if let ChannelKind::Link { latency } = channel.kind { latency.exact().parts() } else { 0 };
-            channel.kind = ChannelKind::Link { latency: Latency::new(Exact::from_parts(own + added)) };
+            let (own, flaws) = match channel.kind {
+                ChannelKind::Link { latency, flaws } => (latency.exact().parts(), flaws),
+                _ => (0, RELIABLE),
+            };
+            channel.kind = ChannelKind::Link { latency: Latency::new(Exact::from_parts(own + added)), flaws };
         }
     }
     Ok(())

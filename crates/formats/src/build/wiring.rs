@@ -169,8 +169,13 @@ impl Wiring {
                 (Buffer { capacity }, Buffer { capacity: more }) => {
                     Buffer { capacity: capacity.saturating_add(more) }
                 }
-                (Link { latency }, Link { latency: more }) => Link {
+                (Link { flaws: 1.., .. }, Link { flaws: 1.., .. }) => {
+                    let problem = "this channel joins two unreliable links through a composite's port; keep one of them reliable";
+                    return Err(self.mistake(segment, problem));
+                }
+                (Link { latency, flaws }, Link { latency: more, flaws: further }) => Link {
                     latency: Latency::new(Exact::from_parts(latency.exact().parts() + more.exact().parts())),
+                    flaws: flaws.max(further),
                 },
                 _ => {
                     let problem = "this channel joins a buffer to a link through a composite's port; keep only one of them";

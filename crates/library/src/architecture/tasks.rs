@@ -119,11 +119,11 @@ impl Task {
     }
 
     /// The terms of the current job, whose deadline is at the tick `due`.
-    fn draw_terms(&mut self, due: i128) -> Terms {
-        Terms::new()
-            .with(Term::Time, self.settings.cost.as_ref().map(|cost| cost.draw(self.actor.random())))
+    fn draw_terms(&mut self, due: i128) -> Result<Terms> {
+        Ok(Terms::new()
+            .with(Term::Time, self.settings.cost.as_ref().map(|cost| self.actor.vary(cost)).transpose()?)
             .with(Term::Priority, self.settings.priority)
-            .with(Term::Deadline, self.actor.to_duration(due - self.now()))
+            .with(Term::Deadline, self.actor.to_duration(due - self.now())))
     }
 
     async fn run_jobs(&mut self) -> Result<()> {
@@ -139,7 +139,7 @@ impl Task {
             let mut job = Proposal::new();
             if !self.is_proposed {
                 self.actor.delay_until(self.release).await?;
-                job = Proposal::from(FIRE_BEGIN).figures(self.draw_terms(due)).released(released as u64);
+                job = Proposal::from(FIRE_BEGIN).figures(self.draw_terms(due)?).released(released as u64);
                 self.is_proposed = true;
             }
             self.actor.run_job(job).await?;

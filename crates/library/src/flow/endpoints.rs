@@ -216,7 +216,8 @@ impl Sink {
         while *taken < self.count {
             actor.idle();
             let value = actor.recv(input).await?;
-            *taken += 1;
+            // A count that has no limit would keep a loop from ever coming back to a state.
+            *taken += u64::from(self.count != FOREVER);
             if self.measure == Measure::Age {
                 let born = value.get("time").unwrap_or(&value).as_float().with_context(|| {
                     format!("an age needs a time, or a table with a `time`, not {value}; give the source `send = \"time\"`")
@@ -250,6 +251,9 @@ pub fn sink() -> Kind {
         let input = actor.port("in")?;
         let name = sink.name.clone().unwrap_or_else(|| actor.group().to_string());
         let samples = actor.samples_handle(&name);
+        if sink.count == FOREVER {
+            actor.absorb();
+        }
         let mut taken = actor.restored()?.unwrap_or(0);
         while let Err(error) = sink.take_values(&mut actor, &mut taken, input, (&name, &samples)).await {
             actor.save(error, &taken)?;

@@ -24,7 +24,7 @@ struct Relay {
 /// How far a relay has come.
 #[derive(Default, Serialize, Deserialize)]
 struct Relaying {
-    /// How many values it has sent, the initial ones included.
+    /// How many values it has sent, the initial ones included. Without a `count`, only those.
     sent: u64,
     stage: Stage,
     value: Value,
@@ -61,7 +61,8 @@ impl Relaying {
                 }
                 actor.send(out, take(&mut self.value)).await?;
                 self.stage = Stage::Receiving;
-                self.sent += 1;
+                // A count that has no limit would keep a loop from ever coming back to a state.
+                self.sent += u64::from(relay.count != FOREVER);
             }
             Ok(())
         }

@@ -1,7 +1,7 @@
 //! The time that a step takes, which may be random and may depend on the processor.
 
 use anyhow::{Context, Result, ensure};
-use tryst_node::api::{Distribution, FromValue, Params, Random, Value};
+use tryst_node::api::{Actor, Distribution, FromValue, Params, Value};
 
 /// Which of a random cost's values a task takes.
 #[derive(Clone, Copy)]
@@ -70,7 +70,7 @@ impl Cost {
         })
     }
 
-    pub(crate) fn draw(&self, processor: Option<&str>, random: &mut Random) -> Result<f64> {
-        Ok(self.on(processor)?.draw(random))
+    pub(crate) fn draw(&self, processor: Option<&str>, actor: &mut Actor) -> Result<f64> {
+        actor.vary(self.on(processor)?)
     }
 }

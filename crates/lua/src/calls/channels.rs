@@ -16,6 +16,7 @@ pub struct Send;
 
 impl Operation for Send {
     const NAME: &str = "send";
+    const KEEPS_ARGUMENTS: bool = false;
 
     /// Queues the value until the firing has ended.
     fn in_firing(stack: Stack, exchange: &mut Exchange, kernel: &Kernel, pid: Pid) -> Option<Result<c_int>> {
@@ -38,6 +39,8 @@ pub struct Recv;
 
 impl Operation for Recv {
     const NAME: &str = "recv";
+    const KEEPS_ARGUMENTS: bool = false;
+    const CHANNEL_RESULT: c_int = 2;
 
     /// Gives the value that was taken before the firing began.
     fn in_firing(stack: Stack, exchange: &mut Exchange, _: &Kernel, _: Pid) -> Option<Result<c_int>> {

@@ -19,6 +19,8 @@ pub struct Choose;
 
 impl Operation for Choose {
     const NAME: &str = "choose";
+    const KEEPS_ARGUMENTS: bool = false;
+    const CHANNEL_RESULT: c_int = 3;
 
     fn begin(stack: Stack, kernel: &mut Kernel, pid: Pid) -> Result<()> {
         ensure!(stack.is_table(1) && stack.top() == 1, "`choose` takes one table of branches, {EXAMPLE}");

@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 
 use anyhow::{Result, bail};
+use tryst_common::habits::GroupHabit;
 use tryst_common::mistake;
 use tryst_common::model::Behaviour;
 
@@ -34,7 +35,11 @@ pub fn identity(stack: Stack) -> Result<c_int> {
     let script = running(stack);
     let kernel = script.runtime.kernel.borrow();
     let model = kernel.model();
-    match stack.text(1, "a name")? {
+    let name = stack.text(1, "a name")?;
+    if name != "params" {
+        kernel.note_group_habit(script.pid, GroupHabit::HasIdentity);
+    }
+    match name {
         "name" => stack.push(&model.name(script.actor).into())?,
         "index" => stack.push(&model.actor(script.actor).index.into())?,
         _ => {

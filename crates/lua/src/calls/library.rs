@@ -8,7 +8,8 @@ use tryst_common::model::Script;
 
 use super::operation::entry;
 use super::{
-    channels, choice, coroutines, globals, modal, output, proposal, random, resources, tasks, time, topology,
+    channels, choice, coroutines, draws, globals, modal, output, proposal, random, resources, tasks, time,
+    topology,
 };
 use crate::vm::anchor::Anchor;
 use crate::vm::lazy;
@@ -32,6 +33,11 @@ fn public_functions() -> Vec<(&'static str, Function)> {
         ("timestamp", native!(time::timestamp)),
         ("remaining", native!(time::remaining)),
         ("idle", native!(time::idle)),
+        ("either", native!(draws::either)),
+        ("maybe", native!(draws::maybe)),
+        ("between", native!(draws::between)),
+        ("publish", native!(draws::publish)),
+        ("progress", native!(draws::progress)),
         entry::<output::Record>(),
         ("observe", native!(output::observe)),
         ("observe_open", native!(output::observe_open)),

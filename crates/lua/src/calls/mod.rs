@@ -8,6 +8,7 @@ mod channels;
 mod choice;
 #[allow(unsafe_code)]
 pub mod coroutines;
+mod draws;
 mod fields;
 mod globals;
 pub mod library;

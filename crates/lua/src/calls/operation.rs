@@ -4,6 +4,7 @@ use std::ffi::c_int;
 use std::marker::PhantomData;
 
 use anyhow::{Result, ensure};
+use tryst_common::habits::GroupHabit;
 use tryst_common::value::Value;
 use tryst_node::binding::{Exchange, Kernel, Pid, WaitError, lost_ticket};
 
@@ -27,6 +28,10 @@ pub trait Operation {
     /// The name of the Lua function.
     const NAME: &str;
     const SUSPENSION: Suspension = Suspension::Possible;
+    /// Whether it looks at its arguments again once it has waited.
+    const KEEPS_ARGUMENTS: bool = true;
+    /// Which of its results is the number of a channel, if one is.
+    const CHANNEL_RESULT: c_int = c_int::MAX;
 
     /// What an error calls it.
     fn describe() -> String {
@@ -105,18 +110,48 @@ pub fn advance<O: Operation>(stack: Stack, context: isize) -> Result<Progress> {
             kernel.wait_for_fuel(pid);
             return Ok(Progress::Suspended(NOT_BEGUN));
         }
+        if kernel.is_steered() {
+            watch_call(stack, &mut kernel, pid, O::CHANNEL_RESULT);
+        }
         O::begin(stack, &mut kernel, pid)?;
         if !can_suspend {
             // The node cannot send its output until the script yields, so an endless loop would pile it up.
             stack.heap().check_cap(kernel.unsent_output());
         }
         if O::SUSPENSION != Suspension::Never && kernel.is_waiting(pid) {
+            // They would tell apart states that go on alike.
+            if !O::KEEPS_ARGUMENTS && kernel.is_steered() {
+                stack.set_top(0);
+            }
             return Ok(Progress::Suspended(BEGUN));
         }
     } else if kernel.has_wait_failed(pid) {
         return Ok(Progress::Failed);
     }
     O::finish(stack, &mut kernel, pid).map(Progress::Finished)
+}
+
+/// Tells the kernel what the explorer and its list of steps need to know of a call.
+#[cold]
+fn watch_call(stack: Stack, kernel: &mut Kernel, pid: Pid, channel_result: c_int) {
+    if channel_result != c_int::MAX
+        && stack.thread().wanted_results().is_none_or(|wanted| wanted >= channel_result)
+    {
+        kernel.note_group_habit(pid, GroupHabit::TellsChannelsApart);
+    }
+    if kernel.tells_steps() {
+        kernel.note_line(pid, stack.thread().location());
+    }
+}
+
+/// Lends the kernel to a call that never waits, but may be a step of its own.
+#[inline]
+pub fn with_line<T>(stack: Stack, act: impl FnOnce(&mut Kernel, Pid) -> T) -> T {
+    let (mut kernel, pid) = running(stack).kernel();
+    if kernel.tells_steps() {
+        kernel.note_line(pid, stack.thread().location());
+    }
+    act(&mut kernel, pid)
 }
 
 /// Yields all the way out to the executor.

@@ -8,6 +8,7 @@ use tryst_node::Choice;
 use tryst_node::binding::{Kernel, Pid, Serial, add_signal};
 
 use super::fields::{BRANCH, Fields, is_open, read_handle, spread};
+use super::operation::with_line;
 use crate::runtime::script::{Tasks, running};
 use crate::vm::anchor::OwnedThread;
 use crate::vm::stack::Stack;
@@ -15,11 +16,11 @@ use crate::vm::stack::Stack;
 /// For a call that may give the actor its first task, signal or resource. It tells the kernel that the script's
 /// process switches between the tasks, so that the executor does not.
 pub fn with_tasks<T>(stack: Stack, act: impl FnOnce(&mut Kernel, Pid, &mut Tasks) -> Result<T>) -> Result<T> {
-    let script = running(stack);
-    let (mut kernel, pid) = script.kernel();
-    let result = act(&mut kernel, pid, &mut script.use_tasks());
-    kernel.take_over_tasks(pid);
-    result
+    with_line(stack, |kernel, pid| {
+        let result = act(kernel, pid, &mut running(stack).use_tasks());
+        kernel.take_over_tasks(pid);
+        result
+    })
 }
 
 /// The serial number of a task or a signal.

@@ -13,6 +13,7 @@ pub struct Delay;
 
 impl Operation for Delay {
     const NAME: &str = "delay";
+    const KEEPS_ARGUMENTS: bool = false;
 
     #[inline(always)]
     fn begin(stack: Stack, kernel: &mut Kernel, pid: Pid) -> Result<()> {

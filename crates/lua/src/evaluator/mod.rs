@@ -39,6 +39,12 @@ const SETUP: &str = "local unknown = ...
       return shared[name]
     end }";
 
+/// The names that the condition of a property finds defined, beside the model's parameters.
+pub const CONDITION_FUNCTIONS: [&str; 13] = [
+    "count", "any", "all", "sum", "distinct", "math", "string", "tostring", "tonumber", "ipairs", "pairs",
+    "type", "inf",
+];
+
 /// Evaluates Lua expressions, each with a limit on its steps. They cannot reach the machine.
 ///
 /// ```
@@ -85,6 +91,15 @@ impl Evaluator {
         for (name, value) in model.params.named() {
             evaluator.define(name, value)?;
         }
+        evaluator.first_serial = Some(evaluator.vm.heap().next_serial.get());
+        Ok(evaluator)
+    }
+
+    /// For the conditions of a model's properties, which can also call [`CONDITION_FUNCTIONS`].
+    pub(crate) fn for_conditions(model: &Model) -> Result<Self> {
+        let mut evaluator = Self::stateless(model)?;
+        evaluator.vm.with_stack(|stack| stack.push_copy(DEFINED));
+        evaluator.vm.run_own(include_str!("conditions.lua"), 1, Some(0));
         evaluator.first_serial = Some(evaluator.vm.heap().next_serial.get());
         Ok(evaluator)
     }

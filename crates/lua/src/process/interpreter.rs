@@ -6,10 +6,11 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
+use tryst_common::fingerprint::Fingerprint;
 use tryst_common::model::Script;
 use tryst_common::saved::{Reader, Writer};
 use tryst_node::Interrupt;
-use tryst_node::binding::{Interpreter, Pid, ScriptBody, SharedKernel};
+use tryst_node::binding::{Interpreter, Pid, ScriptBody, ScriptPrint, SharedKernel};
 
 use super::ScriptProcess;
 use super::firing::FiringScript;
@@ -29,6 +30,8 @@ pub struct Scripts {
     /// The same by group, which spares hashing a script for each actor.
     by_group: FxHashMap<u32, Rc<Anchor>>,
     pub(super) shared_names: SharedNames,
+    /// Kept for its room.
+    pub(super) print: Fingerprint,
 }
 
 impl Scripts {
@@ -45,6 +48,7 @@ impl Scripts {
             compiled: FxHashMap::default(),
             by_group: FxHashMap::default(),
             shared_names,
+            print: Fingerprint::default(),
         }
     }
 
@@ -58,6 +62,14 @@ impl Scripts {
         };
         self.by_group.insert(group, function.clone());
         Ok(function.clone())
+    }
+}
+
+/// Lends out the process of a script, whether that fires or not.
+fn with_process<T>(body: &dyn Any, act: impl FnOnce(&ScriptProcess) -> T) -> T {
+    match body.downcast_ref::<FiringScript>() {
+        Some(firing) => act(&firing.process.borrow()),
+        None => act(body.downcast_ref().expect("it is a script in Lua")),
     }
 }
 
@@ -79,11 +91,11 @@ impl Interpreter for Scripts {
     }
 
     fn save(&mut self, body: &dyn ScriptBody, script: &Script, writer: &mut Writer) -> Result<()> {
-        let body: &dyn Any = body;
-        match body.downcast_ref::<FiringScript>() {
-            Some(firing) => self.save_process(&firing.process.borrow(), script, writer),
-            None => self.save_process(body.downcast_ref().expect("it is a script in Lua"), script, writer),
-        }
+        with_process(body, |process| self.save_process(process, script, writer))
+    }
+
+    fn fingerprint(&mut self, body: &dyn ScriptBody, script: &Script) -> Result<ScriptPrint> {
+        with_process(body, |process| self.fingerprint_process(process, script))
     }
 
     fn restore(&mut self, pid: Pid, script: &Script, reader: &mut Reader) -> Result<Box<dyn ScriptBody>> {

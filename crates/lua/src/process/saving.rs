@@ -7,7 +7,7 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 use tryst_common::model::{ActorId, Script};
 use tryst_common::saved::{Reader, Writer};
-use tryst_node::binding::{Pid, Serial};
+use tryst_node::binding::{Pid, ScriptPrint, Serial};
 
 use super::ScriptProcess;
 use super::interpreter::Scripts;
@@ -30,7 +30,8 @@ impl Scripts {
         let model = self.runtime.kernel.borrow().model().clone();
         let group = model.actor(actor).group;
         let function = self.function_of(group, script)?;
-        let SharedNames { end_of_shared, catalogue, code_by_group, sources } = &mut self.shared_names;
+        let SharedNames { end_of_shared, catalogue, code_by_group, sources, liveness } =
+            &mut self.shared_names;
         self.runtime.vm.with_stack(|stack| {
             let catalogue = catalogue.get_or_insert_with(|| Catalogue::new(stack, *end_of_shared));
             let script = match code_by_group.entry(group) {
@@ -42,21 +43,21 @@ impl Scripts {
             };
             stack.set_top(0);
             let params = [&model.settings_of(actor).params, &model.group_of(actor).shared];
-            let result = act(stack, &self.library, Surroundings { catalogue, script, params, sources });
+            let liveness = model.schedule.is_some().then_some(liveness);
+            let result =
+                act(stack, &self.library, Surroundings { catalogue, script, params, sources, liveness });
             stack.set_top(0);
             result
         })
     }
 
-    pub(super) fn save_process(
-        &mut self,
-        process: &ScriptProcess,
-        script: &Script,
-        writer: &mut Writer,
-    ) -> Result<()> {
+    /// Gives the snapshot of a script, and the serials of its tasks in the order in which it has their threads.
+    fn take_snapshot(&mut self, process: &ScriptProcess, script: &Script) -> Result<(Snapshot, Vec<Serial>)> {
         let ScriptProcess { state, main } = process;
         let tasks = state.tasks.borrow();
-        let (serials, threads): (Vec<Serial>, Vec<_>) = tasks.iter().flat_map(|tasks| &tasks.threads).unzip();
+        let mut threads: Vec<_> = tasks.iter().flat_map(|tasks| &tasks.threads).collect();
+        threads.sort_unstable_by_key(|&(serial, _)| serial);
+        let (serials, threads): (Vec<Serial>, Vec<_>) = threads.into_iter().unzip();
         let snapshot = self.with_surroundings(state.actor, script, |stack, library, surroundings| {
             state.globals.push(stack);
             main.push(stack);
@@ -71,6 +72,33 @@ impl Scripts {
             library.push_copies(stack);
             Snapshot::take(stack, surroundings)
         })?;
+        Ok((snapshot, serials))
+    }
+
+    pub(super) fn fingerprint_process(
+        &mut self,
+        process: &ScriptProcess,
+        script: &Script,
+    ) -> Result<ScriptPrint> {
+        let (snapshot, mut serials) = self.take_snapshot(process, script)?;
+        let (state, print) = (&process.state, &mut self.print);
+        let catalogue = self.shared_names.catalogue.as_ref().expect("a snapshot has been taken");
+        snapshot.fingerprint(catalogue, state.used_globals.get().count_ones(), print, &mut serials);
+        let tasks = state.tasks.borrow();
+        print.whole(&tasks.as_ref().map(|tasks| (&tasks.occupations, &tasks.searches)))?;
+        print.whole(&(&state.exchange, &state.is_modal, &state.streams))?;
+        Ok(ScriptPrint { hash: print.finish(), serials })
+    }
+
+    pub(super) fn save_process(
+        &mut self,
+        process: &ScriptProcess,
+        script: &Script,
+        writer: &mut Writer,
+    ) -> Result<()> {
+        let (snapshot, serials) = self.take_snapshot(process, script)?;
+        let state = &process.state;
+        let tasks = state.tasks.borrow();
         writer.put(&(snapshot, serials, state.next_serial.get() - first_serial_of(state.pid)))?;
         writer.put(&tasks.as_ref().map(|tasks| (&tasks.occupations, &tasks.searches)))?;
         writer.put(&(&state.used_globals, &state.exchange, &state.is_modal, &state.streams))

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::vm::snapshot::{Catalogue, Code, Sources};
+use crate::vm::snapshot::{Catalogue, Code, Liveness, Sources};
 use crate::vm::state::Vm;
 
 /// What the snapshots of a node's scripts have in common. A run without checkpoints makes none of it.
@@ -12,6 +12,7 @@ pub(super) struct SharedNames {
     pub catalogue: Option<Catalogue>,
     pub code_by_group: FxHashMap<u32, Code>,
     pub sources: Sources,
+    pub liveness: Liveness,
 }
 
 impl SharedNames {
@@ -23,6 +24,7 @@ impl SharedNames {
             catalogue: None,
             code_by_group: FxHashMap::default(),
             sources: Sources::default(),
+            liveness: Liveness::default(),
         }
     }
 }

@@ -175,3 +175,6 @@ void tryst_weigh_objects(lua_State *L, void (*add)(void *, const void *, size_t)
     }
   }
 }
+
+/* How many results the innermost call is to give, or LUA_MULTRET. */
+int tryst_wanted_results(const lua_State *thread) { return thread->ci->nresults; }

@@ -85,6 +85,8 @@ unsafe extern "C-unwind" {
 unsafe extern "C" {
     /// Whether the table's field `when` was ever assigned, even with nil.
     pub fn tryst_had_guard(table: TableAddress) -> c_int;
+    /// How many results the innermost call is to give, or -1 for all that it has.
+    pub fn tryst_wanted_results(thread: *mut lua_State) -> c_int;
     pub fn tryst_is_indexed(table: TableAddress) -> c_int;
     pub fn tryst_set_indexed(table: TableAddress, is_indexed: c_int);
     /// How many entries the table has room for, which is what a scan of it costs.

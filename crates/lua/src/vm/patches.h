@@ -74,4 +74,5 @@ double tryst_sin(double), tryst_cos(double), tryst_tan(double), tryst_asin(doubl
 #if defined(lstate_c)
 #include "internals.h"
 #include "objects.h"
+#include "liveness.h"
 #endif

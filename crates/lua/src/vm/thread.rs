@@ -38,6 +38,12 @@ impl Thread<'_> {
         unsafe { lua_isyieldable(self.lua) != 0 }
     }
 
+    /// How many results the caller of the running function takes, or `None` if it takes all.
+    pub fn wanted_results(self) -> Option<c_int> {
+        // SAFETY: the thread is alive.
+        Some(unsafe { super::internals::tryst_wanted_results(self.lua) }).filter(|&wanted| wanted >= 0)
+    }
+
     pub fn has_yielded(self) -> bool {
         // SAFETY: the thread is alive.
         unsafe { lua_status(self.lua) == LUA_YIELD }

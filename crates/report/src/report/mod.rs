@@ -2,6 +2,7 @@
 
 mod outline;
 mod schedule;
+mod sequence;
 mod series;
 mod timeline;
 mod trace_data;
@@ -48,7 +49,7 @@ pub fn write(folder: &Folder) -> Result<PathBuf> {
     let (tasks, all_tasks) = verdict::task_rows(folder, &report.graph);
     let body = html! {
         script { (PreEscaped(include_str!("view.js"))) }
-        (report.headline()) (report.verdict(&tasks, all_tasks)) (report.waits()) (report.schedule(&tasks)?) (report.utilisation()) (report.timeline()) (report.structure())
+        (report.headline()) (report.verdict(&tasks, all_tasks)) (report.waits()) (report.sequence()) (report.schedule(&tasks)?) (report.utilisation()) (report.timeline()) (report.structure())
         (report.over_time()) (report.statistics())
     };
     OwnFile::Report.write(&folder.path, &page(&display(&folder.summary["run"]["model"]), body))?;
@@ -86,7 +87,7 @@ impl Report<'_> {
             (_, Some(_)) => "Drained",
             ("stop_time", _) => "Stopped",
             ("iterations", _) => "Reached the iteration limit",
-            ("stopped", _) => "Stopped by an actor",
+            ("stopped", _) => "Stopped by an actor or the schedule",
             ("interrupted", _) => "Interrupted",
             ("error", _) => "Failed",
             _ => "Finished",

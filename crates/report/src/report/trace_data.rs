@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tryst_common::model::HIDDEN;
+use tryst_common::steps::STEP;
 
+use super::sequence::Sequence;
 use super::series::{Series, Window};
 use super::timeline::Timeline;
 use crate::folder::{Activity, Folder};
@@ -34,6 +36,7 @@ impl<T: Default> FirstNames<T> {
 #[derive(Default)]
 pub struct TraceData {
     pub timeline: Timeline,
+    pub sequence: Sequence,
     pub levels: FirstNames<Series>,
     pub records: FirstNames<Series>,
     /// For each channel: the changes in the number of values in it, and the total time that values spent
@@ -73,7 +76,9 @@ impl TraceData {
                 }
                 _ => false,
             };
-            if !is_hidden {
+            if line.name == STEP {
+                trace_data.sequence.add(line);
+            } else if !is_hidden {
                 trace_data.add(folder, graph, window, line);
             }
             Ok(())

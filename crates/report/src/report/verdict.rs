@@ -55,7 +55,23 @@ impl Report<'_> {
     }
 
     pub(super) fn verdict(&self, tasks: &[TaskRow], all_tasks: usize) -> Markup {
-        html! { div #verdict { (self.requirements()) (self.tasks(tasks, all_tasks)) (self.chains()) } }
+        html! { div #verdict { (self.properties()) (self.requirements()) (self.tasks(tasks, all_tasks)) (self.chains()) } }
+    }
+
+    fn properties(&self) -> Markup {
+        let row = |verdict: &Json| {
+            let judged = match (verdict["holds"] == true, verdict.get("why")) {
+                (true, None) => html! { span.met { "held" } },
+                (true, Some(_)) => html! { "undecided" },
+                (false, _) => html! { span.alert { "broken at time " (display(&verdict["time"])) } },
+            };
+            [html! { (display(&verdict["name"])) }, judged, html! { (display(&verdict["why"])) }]
+        };
+        let all = list(&self.folder.summary["properties"]);
+        html! { @if !all.is_empty() {
+            h2 { "Properties" }
+            div.requirements { (table(&["property", "verdict", "because"], all.iter().map(row))) }
+        } }
     }
 
     fn requirements(&self) -> Markup {

@@ -4,14 +4,10 @@
 //! and theirs in turn. So it is taken only if it can be grown into a *step*: an alternative for each chooser
 //! involved, such that all of them fit together.
 
-use std::collections::BTreeMap;
-
 use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
 use tryst_common::choice::{Alternative, Chooser, Contender, Policy};
 use tryst_common::model::{ActorId, ChannelId};
-use tryst_common::time::Ticks;
-
-use crate::steering::{Member, Steering, Step};
 
 /// How often the search for one step may go back on a guess. Only a contrived model comes near.
 const MOST_BACKTRACKS: usize = 1_000_000;
@@ -21,6 +17,9 @@ pub struct TooTangled(pub ActorId);
 
 /// A chooser, and the number of the alternative that it takes.
 type Commit = (ActorId, u32);
+
+/// The choosers of a step, each with the alternative that it takes.
+pub type Members<'a> = SmallVec<[(ActorId, &'a Alternative); 2]>;
 
 /// What an alternative needs of a partner: this chooser must take an alternative with this channel.
 type Demand = (ActorId, ChannelId);
@@ -34,7 +33,9 @@ pub fn decide<'a>(contenders: impl Iterator<Item = &'a Contender>) -> Result<Vec
     choosers.sort_unstable_by_key(|(chooser, alternatives)| chooser.precedence(alternatives.len()));
     for (chooser, alternatives) in choosers {
         for alternative in alternatives {
-            if search.taken.contains_key(&chooser.id) || search.grow_step(chooser.id, alternative)? {
+            if search.taken.contains_key(&chooser.id)
+                || search.grow_steps(chooser.id, alternative, |_| true)?
+            {
                 break;
             }
         }
@@ -42,38 +43,32 @@ pub fn decide<'a>(contenders: impl Iterator<Item = &'a Contender>) -> Result<Vec
     Ok(search.taken.into_iter().map(|(actor, alternative)| (actor, alternative.number)).collect())
 }
 
-/// Lists the step of every alternative, and commits only the one that the schedule picks.
-pub fn steer<'a>(
-    contenders: impl Iterator<Item = &'a Contender>,
-    steering: &mut Steering,
-    now: Ticks,
-) -> Result<Vec<Commit>, TooTangled> {
+/// Every step in which choosers take branches, each as the alternatives of its members in the order of their actors.
+pub fn all_steps<'a>(
+    contenders: impl Iterator<Item = &'a Contender> + Clone,
+) -> Result<Vec<Members<'a>>, TooTangled> {
+    let alternatives =
+        || contenders.clone().flat_map(|own| own.alternatives.iter().map(|one| (own.chooser.id, one)));
+    if alternatives().all(|(_, alternative)| alternative.partners.is_empty()) {
+        return Ok(alternatives().map(|member| smallvec![member]).collect());
+    }
     let (mut search, choosers) = Search::new(contenders);
-    let by_id: FxHashMap<_, _> = choosers.iter().map(|(chooser, _)| (chooser.id, chooser)).collect();
-    let member = |(actor, taken): (&ActorId, &&Alternative)| {
-        let rank = match by_id[actor].policy {
-            Policy::Fair => taken.ready_since.time,
-            Policy::Priority => taken.number.into(),
-        };
-        Member { chooser: (*actor).into(), branch: taken.number.into(), preference: (0, rank) }
-    };
-    // Each member of a step finds it again, and the map keeps it once.
-    let mut steps = BTreeMap::new();
+    let mut steps = Vec::new();
     for (chooser, alternatives) in &choosers {
         for alternative in alternatives {
             search.taken.clear();
-            if search.grow_step(chooser.id, alternative)? {
-                let mut members: Vec<_> = search.taken.iter().map(member).collect();
-                members.sort_unstable();
-                let since =
-                    search.taken.iter().map(|(actor, taken)| by_id[actor].since.max(taken.ready_since));
-                steps.insert(members, since.max().unwrap_or_default());
-            }
+            search.grow_steps(chooser.id, alternative, |taken| {
+                // Each member of a step finds it again, and only the first keeps it.
+                if taken.keys().all(|&actor| actor >= chooser.id) {
+                    let mut members: Members = taken.iter().map(|(&actor, &taken)| (actor, taken)).collect();
+                    members.sort_unstable_by_key(|&(actor, _)| actor);
+                    steps.push(members);
+                }
+                false
+            })?;
         }
     }
-    let steps: Vec<_> = steps.into_iter().map(|(members, since)| Step { members, since }).collect();
-    let Some(picked) = steering.pick(&steps, now) else { return Ok(Vec::new()) };
-    Ok(steps[picked].members.iter().map(|member| (member.chooser as ActorId, member.branch as u32)).collect())
+    Ok(steps)
 }
 
 struct Search<'a> {
@@ -140,9 +135,14 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Tries to grow an alternative into a step, depth first, and says whether it could. If so, the step's
-    /// choosers stay in `taken`.
-    fn grow_step(&mut self, actor: ActorId, alternative: &'a Alternative) -> Result<bool, TooTangled> {
+    /// Grows an alternative into one step after another, depth first, until one is accepted. Says whether one was.
+    /// If so, its choosers stay in `taken`.
+    fn grow_steps(
+        &mut self,
+        actor: ActorId,
+        alternative: &'a Alternative,
+        mut is_accepted: impl FnMut(&FxHashMap<ActorId, &'a Alternative>) -> bool,
+    ) -> Result<bool, TooTangled> {
         self.taken.insert(actor, alternative);
         let mut demands = alternative.partners.to_vec();
         let mut guesses = Vec::<Guess>::new();
@@ -163,7 +163,9 @@ impl<'a> Search<'a> {
                 } else {
                     false
                 }
-            } else if self.has_no_ring(guesses.iter().map(|guess| demands[guess.demand].0)) {
+            } else if self.has_no_ring(guesses.iter().map(|guess| demands[guess.demand].0))
+                && is_accepted(&self.taken)
+            {
                 return Ok(true);
             } else {
                 false

@@ -8,6 +8,8 @@
 mod contenders;
 mod csp_composites;
 mod state;
+mod steered_round;
 mod topology;
 
 pub use self::state::{Halt, Ladder};
+pub use self::steered_round::RoundStep;

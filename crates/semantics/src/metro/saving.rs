@@ -9,7 +9,8 @@ use super::Metro;
 impl Metro {
     pub(crate) fn save(&self, model: &Model, pieces: &mut Pieces) -> Result<()> {
         ensure!(self.user_solvers.is_empty(), "a solver of your own cannot be saved");
-        ensure!(self.steering.is_none(), "a run that follows a schedule cannot be saved");
+        let has_schedule = self.steering.as_ref().is_some_and(|steering| steering.guide.is_none());
+        ensure!(!has_schedule, "a run that follows a schedule cannot be saved");
         self.pool.save(pieces)?;
         self.jobs.save(pieces)?;
         self.whole_jobs.save(pieces)?;

@@ -234,6 +234,10 @@ impl Channel {
     }
 
     /// The value of the send that is waiting, or nil.
+    pub fn offered(&self) -> &PackedValue {
+        &self.offered
+    }
+
     #[inline(always)]
     pub fn offered_mut(&mut self) -> &mut PackedValue {
         &mut self.offered

@@ -16,7 +16,7 @@ use std::ops::{Index, IndexMut};
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
-use tryst_common::model::{ActorId, ChannelId, ChannelKind, Side, UNBOUNDED};
+use tryst_common::model::{ActorId, ChannelId, ChannelKind, RELIABLE, Side, UNBOUNDED};
 use tryst_common::rounding::Exact;
 use tryst_common::saved::{Reader, Writer};
 use tryst_common::time::{InstantKey, Ticks};
@@ -26,7 +26,7 @@ pub use self::first_ports::FirstPorts;
 use self::ledger::Ledger;
 pub use self::ports::{DirectChannel, Port, PortName, Ports, Way};
 use self::queue::Queue;
-pub use self::queue::{InTransit, Needs, Transit};
+pub use self::queue::{InTransit, Lateness, Needs, Transit};
 pub use self::request::Request;
 use super::ids::{ChannelIndex, Pid, PortIndex};
 use super::support::PackedValue;
@@ -90,8 +90,12 @@ impl Channels {
     ) {
         let queue = match kind {
             ChannelKind::Rendezvous => None,
-            ChannelKind::Buffer { capacity } => Some(self.new_queue(capacity, Exact::whole(0), now)),
-            ChannelKind::Link { latency } => Some(self.new_queue(UNBOUNDED, latency.exact(), now)),
+            ChannelKind::Buffer { capacity } => {
+                Some(self.new_queue(capacity, (Exact::whole(0), RELIABLE), now))
+            }
+            ChannelKind::Link { latency, flaws } => {
+                Some(self.new_queue(UNBOUNDED, (latency.exact(), flaws), now))
+            }
         };
         let mut channel = Channel::new(id, ends, queue);
         if channel.peer().is_some() {
@@ -108,9 +112,9 @@ impl Channels {
         self.list.push(channel);
     }
 
-    fn new_queue(&mut self, capacity: u64, latency: Exact, now: InstantKey) -> Box<Queue> {
+    fn new_queue(&mut self, capacity: u64, (latency, flaws): (Exact, u16), now: InstantKey) -> Box<Queue> {
         self.longest_latency = self.longest_latency.max(latency.least_ticks());
-        Box::new(Queue::new(capacity, latency, now, self.ledger.longest, self.allows_lazy_alarms))
+        Box::new(Queue::new(capacity, (latency, flaws), now, self.ledger.longest, self.allows_lazy_alarms))
     }
 
     /// Removes a channel and drops its values. Says whether any of those were on a link.
@@ -288,7 +292,7 @@ mod tests {
     }
 
     fn link() -> Channels {
-        incoming(ChannelKind::Link { latency: Latency::new(Exact::whole(5)) })
+        incoming(ChannelKind::link(Latency::new(Exact::whole(5))))
     }
 
     /// Says what the value needs if some other alarm is set for its arrival, and whether the channels hold too much.

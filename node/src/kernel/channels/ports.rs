@@ -124,7 +124,7 @@ pub struct Ports {
     further: FxHashMap<Pid, FxHashMap<Arc<str>, PortIndex>>,
     /// By `PortId`: each name, and its hash.
     names: Vec<(Arc<str>, u64)>,
-    /// False if every operation needs a request, because the run is traced.
+    /// False if every operation needs a request, because the run is traced or has a schedule.
     allows_direct: bool,
     /// The topology can change. A wait that such a change withdraws must then have a request, unless its
     /// channel shows all of it: that it is on a whole port of one channel, and the value that it sends.
@@ -306,8 +306,9 @@ impl Ports {
         }
     }
 
+    /// A process's ports, in the order in which they got their first channels.
     #[inline]
-    fn listed(&self, pid: Pid) -> impl Iterator<Item = PortIndex> {
+    pub fn listed(&self, pid: Pid) -> impl Iterator<Item = PortIndex> {
         let mut next = self.first.get(pid as usize).copied().unwrap_or(NO_PORT);
         std::iter::from_fn(move || {
             let state = self.list.get(next.0 as usize)?;

@@ -7,10 +7,11 @@ use std::collections::VecDeque;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use tryst_common::model::UNBOUNDED;
+use tryst_common::fingerprint::Fingerprint;
+use tryst_common::model::{RELIABLE, UNBOUNDED};
 use tryst_common::rounding::{Carry, Exact};
 use tryst_common::saved::{Reader, Writer};
-use tryst_common::time::{InstantKey, Ticks};
+use tryst_common::time::{END_OF_TIME, InstantKey, Ticks};
 use tryst_common::wire::Departure;
 
 use crate::kernel::support::{PackedValue, Ring};
@@ -28,7 +29,7 @@ pub struct Held {
 #[derive(Clone, Copy)]
 pub struct Transit {
     pub arrival: Ticks,
-    /// Only on a link whose latency is not whole ticks.
+    /// Only on a link that is unreliable, or whose latency is not whole ticks.
     pub departure: Option<Departure>,
 }
 
@@ -37,6 +38,15 @@ pub struct InTransit {
     pub transit: Transit,
     pub stamp: u64,
     pub value: PackedValue,
+}
+
+/// How a value on an unreliable link takes longer than the link's least latency.
+#[derive(Clone, Copy)]
+pub enum Lateness {
+    /// It is late by so many ticks, and arrives after the one before it.
+    InTurn { by: Ticks },
+    /// It takes twice the longest latency, which is `spread` above the least. Later values do not wait for it.
+    HeldBack { spread: Ticks },
 }
 
 /// What a value that has joined a queue needs before it can be received.
@@ -50,21 +60,23 @@ pub enum Needs {
     Nothing,
 }
 
-/// For a link whose latency is not whole ticks. A value goes on from its sender's exact time, and so does
+/// For a link that is unreliable, or whose latency is not whole ticks. A value goes on from its sender's exact time, and so does
 /// the receiver that takes it on arrival, so a token keeps its rate around a ring.
-struct FractionalLatency {
+struct Irregular {
     latency: Exact,
     /// The sender's view. No value overtakes the one before it.
     last_arrival: Ticks,
     /// The receiver's view: one for each of the queue's values.
     departures: VecDeque<Departure>,
+    /// A position in the model's list of links' flaws.
+    flaws: u16,
 }
 
 pub struct Queue {
     capacity: u64,
     /// The least time that a value takes. Zero for a buffer.
     latency: Ticks,
-    fractional: Option<Box<FractionalLatency>>,
+    irregular: Option<Box<Irregular>>,
 
     // The sender's view.
     /// The slots that it has filled and not heard to be free.
@@ -88,25 +100,25 @@ pub struct Queue {
 impl Queue {
     pub(super) fn new(
         capacity: u64,
-        latency: Exact,
+        (latency, flaws): (Exact, u16),
         now: InstantKey,
         longest_backlog: usize,
         has_lazy_alarms: bool,
     ) -> Self {
-        let fractional = (!latency.is_whole())
-            .then(|| Box::new(FractionalLatency { latency, last_arrival: 0, departures: VecDeque::new() }));
+        let irregular = (!latency.is_whole() || flaws != RELIABLE)
+            .then(|| Box::new(Irregular { latency, last_arrival: 0, departures: VecDeque::new(), flaws }));
         Self {
             capacity,
             latency: latency.least_ticks(),
-            fractional,
+            irregular,
             filled: 0,
             sends: 0,
             last_send: now,
             rate_checked_at: now.time,
-            next_rate_check: longest_backlog as u64 - 1,
+            next_rate_check: if flaws == RELIABLE { longest_backlog as u64 - 1 } else { 0 },
             values: Ring::default(),
             spare_up_to: 0,
-            has_lazy_alarms,
+            has_lazy_alarms: has_lazy_alarms && flaws == RELIABLE,
             is_counted: false,
         }
     }
@@ -144,16 +156,40 @@ impl Queue {
         self.filled += u64::from(self.is_bounded());
         self.sends += 1;
         self.last_send = now;
-        let Some(fractional) = &mut self.fractional else {
+        let Some(irregular) = &mut self.irregular else {
             return Transit { arrival: now.time + self.latency, departure: None };
         };
         let mut carry = senders_carry();
-        let arrival = now.time.saturating_add(carry.round(fractional.latency)).max(fractional.last_arrival);
-        fractional.last_arrival = arrival;
+        let arrival = now.time.saturating_add(carry.round(irregular.latency)).max(irregular.last_arrival);
+        irregular.last_arrival = arrival;
         Transit { arrival, departure: Some(Departure { time: now.time, carry_at_arrival: carry }) }
     }
 
-    /// Whether the next send makes up the limit's number since the sender's rate was last checked.
+    /// Its position in the model's list of links' flaws.
+    pub fn flaws(&self) -> u16 {
+        self.irregular.as_ref().map_or(RELIABLE, |irregular| irregular.flaws)
+    }
+
+    /// As [`Self::send`], on an unreliable link.
+    pub fn send_late(&mut self, now: InstantKey, mut carry: Carry, lateness: Lateness) -> Transit {
+        self.sends += 1;
+        self.next_rate_check = self.sends;
+        self.last_send = now;
+        let irregular = self.irregular.as_mut().expect("an unreliable link is irregular");
+        let least = carry.round(irregular.latency);
+        let after = |ticks: Ticks| now.time.saturating_add(ticks).min(END_OF_TIME);
+        let arrival = match lateness {
+            Lateness::HeldBack { spread } => after(least.saturating_add(spread).saturating_mul(2)),
+            Lateness::InTurn { by } => {
+                irregular.last_arrival = after(least.saturating_add(by)).max(irregular.last_arrival);
+                irregular.last_arrival
+            }
+        };
+        Transit { arrival, departure: Some(Departure { time: now.time, carry_at_arrival: carry }) }
+    }
+
+    /// Whether the next send makes up the limit's number since the sender's rate was last checked. On an unreliable
+    /// link that is true of every send, so that other links need no second test.
     #[inline(always)]
     pub fn is_rate_check_due(&self) -> bool {
         self.sends == self.next_rate_check
@@ -163,7 +199,9 @@ impl Queue {
     #[cold]
     pub fn check_for_flood(&mut self, now: Ticks, longest_backlog: usize) -> bool {
         let elapsed = now - std::mem::replace(&mut self.rate_checked_at, now);
-        self.next_rate_check += longest_backlog as u64;
+        if self.flaws() == RELIABLE {
+            self.next_rate_check += longest_backlog as u64;
+        }
         elapsed < self.latency
     }
 
@@ -206,8 +244,8 @@ impl Queue {
 
     /// When the value at this position was sent.
     pub fn sent_at(&self, position: usize) -> Ticks {
-        match &self.fractional {
-            Some(fractional) => fractional.departures[position].time,
+        match &self.irregular {
+            Some(irregular) => irregular.departures[position].time,
             None => self.values.get(position).expect("a value is there").ready_since.time - self.latency,
         }
     }
@@ -218,9 +256,10 @@ impl Queue {
         if self.latency == 0 {
             return (self.values.len() as u64) < self.capacity;
         }
-        let previous = self.values.last().map_or(0, |held| held.ready_since.time);
+        let last = self.values.last().filter(|_| self.flaws() == RELIABLE);
+        let previous = last.map_or(0, |held| held.ready_since.time);
         transit.arrival >= now.max(previous).max(self.latency)
-            && transit.departure.is_some() == self.fractional.is_some()
+            && transit.departure.is_some() == self.irregular.is_some()
     }
 
     /// Whether one more value needs no new slots, and passes no limit.
@@ -252,8 +291,11 @@ impl Queue {
             return Needs::Receiver;
         }
         let Transit { arrival, departure } = transit;
-        if let (Some(departure), Some(fractional)) = (departure, &mut self.fractional) {
-            fractional.departures.push_back(departure);
+        if let (Some(departure), Some(irregular)) = (departure, &mut self.irregular) {
+            irregular.departures.push_back(departure);
+            if irregular.flaws != RELIABLE {
+                return self.insert_by_arrival(Held { ready_since: InstantKey::at(arrival), stamp, value });
+            }
         }
         let is_covered = if self.has_lazy_alarms {
             has_any_alarm && !(self.values.is_empty() && is_awaited)
@@ -264,25 +306,61 @@ impl Queue {
         if is_covered { Needs::Nothing } else { Needs::Alarm }
     }
 
-    /// Whether it is a link whose latency is not whole ticks.
+    /// Adds a value, whose departure is the last, before all that arrive later.
+    #[cold]
+    fn insert_by_arrival(&mut self, held: Held) -> Needs {
+        let place = self.values.partition_point(|other| other.ready_since.time <= held.ready_since.time);
+        self.values.push(held);
+        for position in (place + 1..self.values.len()).rev() {
+            self.values.swap(position - 1, position);
+            if let Some(irregular) = &mut self.irregular {
+                irregular.departures.swap(position - 1, position);
+            }
+        }
+        Needs::Alarm
+    }
+
+    /// When the sender last sent.
+    pub fn last_send(&self) -> Ticks {
+        self.last_send.time
+    }
+
+    /// Adds its values and their arrivals. `rank` gives what stands for a time that has come.
+    pub fn fingerprint(&self, print: &mut Fingerprint, now: Ticks, rank: impl Fn(Ticks) -> usize) {
+        print.size(self.values.len());
+        for held in self.values.iter() {
+            let time = held.ready_since.time;
+            print.number(time.saturating_sub(now));
+            print.size(if time <= now { rank(time) } else { 0 });
+            print.value(&held.value.to_value());
+        }
+        let Some(irregular) = &self.irregular else { return };
+        print.number(irregular.last_arrival.saturating_sub(now));
+        for (departure, held) in irregular.departures.iter().zip(self.values.iter()) {
+            print.number(if held.ready_since.time >= now { departure.carry_at_arrival.0 as u64 } else { 0 });
+            print.number(held.ready_since.time == now);
+        }
+    }
+
+    /// Whether it is a link that is unreliable, or whose latency is not whole ticks.
     #[inline(always)]
-    pub fn is_fractional(&self) -> bool {
-        self.fractional.is_some()
+    pub fn is_irregular(&self) -> bool {
+        self.irregular.is_some()
     }
 
     /// If the next value has only just arrived over such a link: the carry with which its receiver goes on.
     #[inline(always)]
     pub fn carry_at_arrival(&self, now: Ticks) -> Option<Carry> {
-        let departure = self.fractional.as_ref()?.departures.front()?;
+        let departure = self.irregular.as_ref()?.departures.front()?;
         (self.values.first()?.ready_since.time == now).then_some(departure.carry_at_arrival)
     }
 
     /// Takes the next value, with its stamp.
     #[inline(always)]
     pub(super) fn pop(&mut self) -> Option<(u64, PackedValue)> {
-        if let Some(fractional) = &mut self.fractional {
+        if let Some(irregular) = &mut self.irregular {
             std::hint::cold_path();
-            fractional.departures.pop_front();
+            irregular.departures.pop_front();
         }
         let held = self.values.pop()?;
         Some((held.stamp, std::mem::take(&mut held.value)))
@@ -300,7 +378,7 @@ impl Queue {
     }
 
     pub(super) fn save_senders_view(&self, writer: &mut Writer) -> Result<()> {
-        let last_arrival = self.fractional.as_ref().map_or(0, |fractional| fractional.last_arrival);
+        let last_arrival = self.irregular.as_ref().map_or(0, |irregular| irregular.last_arrival);
         writer.put(&(
             self.filled,
             self.sends,
@@ -315,14 +393,14 @@ impl Queue {
         let last_arrival;
         (self.filled, self.sends, self.last_send, self.rate_checked_at, self.next_rate_check, last_arrival) =
             reader.get()?;
-        if let Some(fractional) = &mut self.fractional {
-            fractional.last_arrival = last_arrival;
+        if let Some(irregular) = &mut self.irregular {
+            irregular.last_arrival = last_arrival;
         }
         Ok(())
     }
 
     pub(super) fn save_receivers_view(&self, writer: &mut Writer) -> Result<()> {
-        let departures = self.fractional.as_ref().map(|fractional| &fractional.departures);
+        let departures = self.irregular.as_ref().map(|irregular| &irregular.departures);
         writer.put(&(self.has_lazy_alarms, departures, self.values.len()))?;
         self.values.iter().try_for_each(|held| writer.put(held))
     }
@@ -335,8 +413,8 @@ impl Queue {
     ) -> Result<()> {
         let (has_lazy_alarms, departures, count): (_, Option<_>, usize) = reader.get()?;
         self.has_lazy_alarms = has_lazy_alarms;
-        if let Some((fractional, departures)) = self.fractional.as_mut().zip(departures) {
-            fractional.departures = departures;
+        if let Some((irregular, departures)) = self.irregular.as_mut().zip(departures) {
+            irregular.departures = departures;
         }
         for _ in 0..count {
             let held: Held = reader.get()?;

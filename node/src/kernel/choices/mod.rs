@@ -69,6 +69,7 @@ impl Choices {
     }
 
     /// Whether the ladder decides every choice.
+    #[inline(always)]
     pub fn is_steered(&self) -> bool {
         self.is_steered
     }
@@ -229,6 +230,22 @@ impl Choices {
     pub fn end_of(&self, (pid, number): EntryId) -> Option<(ChannelIndex, Side)> {
         let entry = self.offers.get(pid)?.entries.get(number as usize)?;
         Some((entry.channel, entry.side))
+    }
+
+    /// The position, among all the branches of its choice, of the branch that an entry stands for.
+    pub fn position_of(&self, (pid, number): EntryId) -> u32 {
+        let offers = &self.offers[pid];
+        offers.open[offers.entries[number as usize].branch as usize].position
+    }
+
+    /// The policy of a process's present choice, and when that began.
+    pub fn policy_and_since(&self, pid: Pid) -> (Policy, InstantKey) {
+        (self.offers[pid].policy, self.offers[pid].since)
+    }
+
+    /// The positions of the events of a process's present choice.
+    pub fn event_positions(&self, pid: Pid) -> &[u32] {
+        self.offers.get(pid).map_or(&[], |offers| &offers.events)
     }
 
     /// The entry by which a process offers a channel, if it does.

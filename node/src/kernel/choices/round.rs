@@ -199,9 +199,13 @@ impl Choices {
         let first @ Possible { tag: (pid, number), .. } = ends[0];
         let offers = &self.offers[pid];
         let channel_id = |end: &PossibleEntry| channels[offers.entries[end.tag.1 as usize].channel].id();
-        let branch = &offers.open[offers.entries[number as usize].branch as usize];
+        let Entry { branch, side, .. } = offers.entries[number as usize];
+        let branch = &offers.open[branch as usize];
         Alternative {
             number,
+            // Several multiway branches may begin at one end.
+            end: (u64::from(channel_id(&first)) << 1 | side as u64)
+                + if offers.is_joint { u64::from(number) << 33 } else { 0 },
             ready_since: ends.iter().map(|end| end.ready_since).fold(first.ready_since, Ord::max),
             tie: first.tie,
             partners: ends.iter().filter_map(|end| Some((end.partner?, channel_id(end)))).collect(),
@@ -244,7 +248,11 @@ impl Choices {
                 self.watchers.candidates.add(channel.pid(side.other()));
             }
         }
-        self.contenders.push(Contender { chooser: self.chooser(pid, processes), alternatives });
+        self.contenders.push(Contender {
+            chooser: self.chooser(pid, processes),
+            alternatives,
+            own_steps: Vec::new(),
+        });
         true
     }
 
@@ -277,7 +285,7 @@ impl Choices {
         for (chooser, branches) in all.iter() {
             if crossing.contains(&chooser.id) {
                 let alternatives = branches.chunks(1).map(|end| self.alternative(end, channels)).collect();
-                self.contenders.push(Contender { chooser, alternatives });
+                self.contenders.push(Contender { chooser, alternatives, own_steps: Vec::new() });
             } else {
                 self.rivals.enter(chooser, branches.iter().copied());
             }

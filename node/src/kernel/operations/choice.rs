@@ -4,6 +4,7 @@ use std::mem::take;
 
 use anyhow::{Result, ensure};
 use tryst_common::choice::Policy;
+use tryst_common::habits::Habit;
 use tryst_common::hash;
 use tryst_common::model::Side;
 use tryst_common::time::InstantKey;
@@ -43,6 +44,12 @@ impl Kernel {
                     others.push((position, Want::Claim(claim.supply, ask)));
                 }
             }
+        }
+        if self.is_steered()
+            && timeout.is_some_and(|expiry| expiry.time == self.instant.time)
+            && self.is_varied(pid)
+        {
+            self.note_habit(Habit::HasPrecedence);
         }
         let is_empty = open.is_empty() && others.is_empty() && timeout.is_none();
         // Only a task set can wait for a signal or a supply, even if it has just one task.
@@ -86,6 +93,7 @@ impl Kernel {
     ) -> Result<Option<Expiry>> {
         let after = self.expiry(pid, timeout)?;
         let Some(deadline) = deadline else { return Ok(after) };
+        self.note_habit(Habit::ReadsClock);
         // Not `max`, which would hide a NaN.
         let time = self.model.resolution.ticks(if deadline < 0.0 { 0.0 } else { deadline }, 0)?;
         let at = Expiry { time: time.max(self.instant.time), carry: self.processes[pid].carry };
@@ -131,6 +139,9 @@ impl Kernel {
         let process = &mut self.processes[pid];
         process.begin_wait(Operation::Choose, State::Choosing);
         self.choices.begin(pid, policy, open, || self.model.actor_key(process.actor()));
+        if self.is_steered() {
+            self.note_habits_of_choice(pid, policy);
+        }
         if self.is_traced() {
             self.trace_choice(pid);
         }

@@ -85,7 +85,8 @@ impl Kernel {
             tracing.proposal(pid, &events);
         }
         let process = &self.processes[pid];
-        let (idle, stamp) = (process.is_idle, process.stamp());
+        // The explorer writes no output, and stamps would only tell its states apart.
+        let (idle, stamp) = (process.is_idle, if self.draws.guide.is_some() { 0 } else { process.stamp() });
         let proposed =
             Proposed { events, rules: None, several, idle, policy, since, stamp, tie, tie_of_end: None };
         self.outbox.ladder_input().proposals.push((process.actor(), Some(proposed)));

@@ -5,7 +5,7 @@
 
 use std::fmt::Arguments;
 
-use tryst_common::model::{ActorId, ChannelId, ChannelKind, Side};
+use tryst_common::model::{ActorId, ChannelId, ChannelKind, RELIABLE, Side};
 use tryst_common::scheduling::Fact;
 use tryst_common::wire::{Decision, Edit, Notice, Notification};
 
@@ -69,6 +69,10 @@ impl Kernel {
                     self.commit((pid, alternative))
                 }
                 _ => self.reject(format_args!("actor {actor} is not choosing on this node")),
+            },
+            Decision::TakeOwnStep { actor, step } => match self.processes.find(actor) {
+                Some(pid) if self.could_take(pid, step) => self.take_own_step(pid, step),
+                _ => self.reject(format_args!("actor {actor} has no such step of its own on this node")),
             },
             Decision::Notify { actor, stamp, events } => match self.processes.find(actor) {
                 Some(pid) if stamp < STAMP_LIMIT && self.could_be_notified(pid, &events) => {
@@ -145,9 +149,9 @@ impl Kernel {
             }
             &Edit::Remove(actor) => self.topology.has_actor(actor),
             Edit::Connect { ends: [from, to], kind } => {
-                let is_instant_link = matches!(kind, ChannelKind::Link { latency } if latency.exact() != latency.exact().at_least_a_tick());
+                let is_impossible_link = matches!(kind, ChannelKind::Link { latency, flaws } if *flaws != RELIABLE || latency.exact() != latency.exact().at_least_a_tick());
                 from != to
-                    && !is_instant_link
+                    && !is_impossible_link
                     && self.could_connect(from.0, &from.1, Side::Send)
                     && self.could_connect(to.0, &to.1, Side::Recv)
             }

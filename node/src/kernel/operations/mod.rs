@@ -7,6 +7,7 @@
 // What actors call.
 mod choice;
 mod composite;
+mod draws;
 mod events;
 mod jobs;
 mod ports;
@@ -16,19 +17,26 @@ mod tasks;
 mod time;
 mod topology;
 mod transfer;
+mod unreliable;
 mod whole_jobs;
 
 // What the executor and the node call.
 mod closing;
+mod fingerprint;
+mod habits;
 mod limits;
 mod messages;
+mod own_steps;
 mod rungs;
 mod running;
 mod saving;
+mod telling;
 mod tracing;
 
+use std::cell::Cell;
 use std::sync::Arc;
 
+use tryst_common::habits::{Habit, Habits};
 use tryst_common::model::{ActorId, ChannelId, ChannelKind, ChannelSpec, Model, NodeId, PortRef, Side};
 use tryst_common::results::{Cutoff, Tally};
 use tryst_common::rungs::Instant;
@@ -36,10 +44,12 @@ use tryst_common::setup::Setup;
 use tryst_common::waits::Waits;
 use tryst_common::wire::Notice;
 
+pub use self::fingerprint::{Figures, View};
 pub use self::saving::Pass;
 pub use self::topology::Connection;
 use super::channels::{Channel, Channels, End, Ports, Way};
 use super::choices::Choices;
+use super::draws::Draws;
 use super::events::{Events, NewCostEvaluator};
 use super::ids::{ChannelIndex, Pid};
 use super::output::{Outbox, Statistics, Tracer};
@@ -63,6 +73,7 @@ pub struct Kernel {
     choices: Choices,
     timers: Timers,
     events: Events,
+    draws: Draws,
     /// For each process that has ever had a task, a signal or a supply.
     tasks: SparseTable<Pid, TaskSet>,
     outbox: Outbox,
@@ -78,6 +89,10 @@ pub struct Kernel {
     /// Whether any composite runs its inside in firings.
     has_csp_composites: bool,
     tally: Tally,
+    /// What its actors have been seen to do, for the explorer.
+    habits: Cell<Habits>,
+    /// Under a schedule: the processes that take every value, and in whatever order.
+    absorbing: SparseTable<Pid, ()>,
     pass: Pass,
     /// Why a message from another process made no sense, until the node has been told.
     protocol_error: Option<String>,
@@ -112,7 +127,9 @@ impl Kernel {
         let next_channel = channel_id(model.channels.len());
         let topology = Topology::new(node, setup.nodes, setup.placement.clone(), next_channel, is_rewirable);
         // A removed link's alarms must be found again, and a composite counts each arrival inside it.
-        let allows_lazy_alarms = !is_rewirable && !has_csp_composites;
+        // A schedule counts rungs, so those must not depend on which alarms were spared.
+        let is_steered = model.schedule.is_some();
+        let allows_lazy_alarms = !is_rewirable && !has_csp_composites && !is_steered;
         let mut statistics = Statistics::new(model.warmup, setup.nodes);
         if let Some(grain) = model.slice_grain.filter(|_| setup.nodes == 1) {
             statistics.keep_slices(grain);
@@ -121,11 +138,17 @@ impl Kernel {
             model: model.clone(),
             instant: Instant::default(),
             processes: Processes::new(own_actors, model.fuel),
-            ports: Ports::new(own_actors, 2 * model.channels.len(), timeline.is_none(), is_rewirable),
+            ports: Ports::new(
+                own_actors,
+                2 * model.channels.len(),
+                timeline.is_none() && !is_steered,
+                is_rewirable,
+            ),
             channels: Channels::new(model.channels.len(), model.backlog, memory, allows_lazy_alarms),
-            choices: Choices::new(model.schedule.is_some(), is_rewirable),
+            choices: Choices::new(is_steered, is_rewirable),
             timers: Timers::default(),
             events: Events::new(model, new_cost_evaluator, |actor| topology.is_own(actor)),
+            draws: Draws::default(),
             tasks: SparseTable::default(),
             outbox: Outbox::default(),
             statistics,
@@ -136,6 +159,8 @@ impl Kernel {
             store_weights: SparseTable::default(),
             has_csp_composites,
             tally: Tally::default(),
+            habits: Cell::default(),
+            absorbing: SparseTable::default(),
             pass: Pass::Running,
             protocol_error: None,
             cutoff: None,
@@ -197,6 +222,7 @@ impl Kernel {
     /// Model time, in the model's unit.
     #[inline]
     pub fn now(&self) -> f64 {
+        self.note_habit(Habit::ReadsClock);
         self.model.resolution.time(self.instant.time)
     }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
+use tryst_common::habits::Habit;
 use tryst_common::model::{ActorId, Behaviour, Side};
 use tryst_common::value::Value;
 
@@ -89,6 +90,7 @@ impl Kernel {
 
     /// How many values an input's buffers hold. Only at quiescence is that the same on every placement.
     pub(crate) fn backlog(&self, port: Port) -> usize {
+        self.note_habit(Habit::HasPrecedence);
         if self.ports.side(port.index()) == Side::Send {
             return 0;
         }

@@ -70,7 +70,15 @@ impl Kernel {
         if !self.processes.is_running(pid) {
             return Ok(());
         }
+        if self.tells_steps() {
+            let words = format!("releases {}", self.supply_name(pid, supply));
+            self.tell(pid, || words);
+        }
         self.with_tasks(pid, |tasks, host| tasks.release(host, supply, ticket))
+    }
+
+    pub(super) fn supply_name(&self, pid: Pid, supply: u32) -> &str {
+        self.tasks.get(pid).map_or("", |tasks| tasks.supply_name(supply))
     }
 
     /// Makes the statistics of a new stock, among those of the process that keeps it.

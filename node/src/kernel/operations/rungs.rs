@@ -73,7 +73,10 @@ impl Kernel {
     /// Prepares the next round, and says whether this node has work of its own in it.
     #[inline(always)]
     fn prepare_round(&mut self) -> bool {
-        (self.choices.has_candidates() && self.prepare_choices())
+        if self.is_steered() {
+            self.prepare_steered_round();
+        }
+        (!self.is_steered() && self.choices.has_candidates() && self.prepare_choices())
             || self.processes.is_any_out_of_fuel()
             || self.has_overlong_backlog()
     }

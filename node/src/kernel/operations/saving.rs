@@ -1,4 +1,5 @@
-//! The kernel in a checkpoint, which is taken when every process waits and only time can end a wait.
+//! The kernel in a checkpoint, which is taken when every process waits and only time can end a wait. The explorer
+//! also saves it at other quiescences.
 //!
 //! A process and each end of a channel is a piece of its own, so any node can load it. What only speeds the kernel up,
 //! such as a selector, is left out and is built anew. The executor saves the bodies.
@@ -143,15 +144,26 @@ impl Kernel {
         sleeps
     }
 
-    /// Writes the first part of a process's piece. From then on its ports and statistics can be written.
+    /// From now on a process's ports and statistics can be written.
+    pub(crate) fn number_process(&self, pid: Pid, numbering: &Numbering) {
+        numbering.change(|numbers| {
+            numbers.ports.set(self.ports.of_process(pid).into_iter().map(u32::from));
+            numbers.samples.set(self.statistics.samples_of(pid).map(|(_, id, _)| id.0));
+            numbers.levels.set(self.statistics.levels_of(pid).map(|(_, id, _)| id.0));
+        });
+    }
+
+    /// Whether a process has a task that is ready, or is out of fuel. A future cannot be saved then.
+    pub(crate) fn awaits_turn(&self, pid: Pid) -> bool {
+        self.processes[pid].state() == State::Paused
+            || self.tasks.get(pid).is_some_and(|tasks| !tasks.is_at_rest())
+    }
+
+    /// Writes the first part of a process's piece, and numbers the process.
     pub(crate) fn save_statistics(&self, pid: Pid, numbering: &Numbering, writer: &mut Writer) -> Result<()> {
         let samples = || self.statistics.samples_of(pid);
         let levels = || self.statistics.levels_of(pid);
-        numbering.change(|numbers| {
-            numbers.ports.set(self.ports.of_process(pid).into_iter().map(u32::from));
-            numbers.samples.set(samples().map(|(_, id, _)| id.0));
-            numbers.levels.set(levels().map(|(_, id, _)| id.0));
-        });
+        self.number_process(pid, numbering);
         writer.put(&self.topology.first_ports.get(&pid))?;
         writer.put(&samples().map(|(name, _, samples)| (name, samples)).collect::<Vec<_>>())?;
         writer.put(&levels().map(|(name, _, level)| (name, level)).collect::<Vec<_>>())
@@ -159,13 +171,14 @@ impl Kernel {
 
     pub(crate) fn save_process(&self, pid: Pid, sleep: Sleep, writer: &mut Writer) -> Result<()> {
         ensure!(
-            self.is_finished(pid) || self.tasks.get(pid).is_none_or(TaskSet::is_at_rest),
+            self.is_finished(pid) || self.is_steered() || !self.awaits_turn(pid),
             "`{}` has a task that waits for its turn",
             self.model.name(self.actor_of(pid))
         );
         self.processes.save(pid, writer)?;
         self.choices.save(pid, writer)?;
         self.events.save(pid, writer)?;
+        self.draws.save(pid, writer)?;
         writer.put(&(self.tasks.get(pid), self.processors.get(pid), self.store_weights.get(pid)))?;
         writer.put(&self.topology.request(pid, self.processes[pid].history()))?;
         writer.put(&(sleep, self.timers.timeout(pid), self.timers.remaining(pid)))?;
@@ -196,7 +209,7 @@ impl Kernel {
 impl Kernel {
     /// Gives a new kernel the time and the topology of a saved run.
     pub(crate) fn restore_shape(&mut self, setup: &Setup, saved: &SavedRun) {
-        for edit in setup.saved_edits() {
+        for edit in setup.edits_of(saved) {
             self.edit(edit);
         }
         self.topology.take_created();
@@ -257,6 +270,7 @@ impl Kernel {
         self.processes.restore(pid, reader)?;
         self.choices.restore(pid, reader)?;
         self.events.restore(pid, reader)?;
+        self.draws.restore(pid, reader)?;
         self.restore_tables(pid, reader)?;
         if let Some(request) = reader.get()? {
             self.topology.remember_request(pid, &request, self.processes[pid].history());
@@ -294,7 +308,12 @@ impl Kernel {
         if remaining > 0 {
             self.timers.set_remaining(pid, remaining);
         }
-        if self.processes[pid].state() == State::AwaitingInside {
+        // Only the explorer saves a run while a process waits for a deadlock.
+        let awaits_deadlock = self.processes[pid].state() == State::Delayed && sleep.is_none();
+        if awaits_deadlock {
+            self.timers.await_deadlock(pid);
+        }
+        if awaits_deadlock || self.processes[pid].state() == State::AwaitingInside {
             self.count_timed_waits(pid, 1);
         }
         Ok(())

@@ -6,6 +6,7 @@ use std::task::Poll;
 
 use anyhow::{Result, ensure};
 use tryst_common::choice::Policy;
+use tryst_common::habits::{GroupHabit, Habit};
 use tryst_common::mapping::Name;
 use tryst_common::model::Side;
 use tryst_common::rounding::{Carry, Exact};
@@ -15,7 +16,7 @@ use tryst_common::wire::ProposedEvent;
 
 use super::Kernel;
 use crate::kernel::channels::Request;
-use crate::kernel::ids::{ChannelIndex, Pid, PortIndex, Serial};
+use crate::kernel::ids::{ChannelIndex, Pid, PortIndex, STEERED_SERIALS, Serial};
 use crate::kernel::processes::{Operation, State};
 use crate::kernel::resources::{Meters, Stock};
 use crate::kernel::tasks::{
@@ -144,7 +145,8 @@ impl Kernel {
     #[cold]
     fn new_task_set(&mut self, pid: Pid) -> Box<TaskSet> {
         self.ports.close_shortcuts(pid);
-        Box::new(TaskSet::new())
+        self.note_group_habit(pid, GroupHabit::TellsChannelsApart);
+        Box::new(TaskSet::new(if self.is_steered() { STEERED_SERIALS.start } else { 0 }))
     }
 
     /// Whether the process's operations are those of one task among several.
@@ -194,6 +196,7 @@ impl Kernel {
     /// Wakes the tasks that wait for a signal. Whoever keeps the signal must remember that it is set.
     pub fn set_signal(&mut self, pid: Pid, signal: Serial) {
         if self.processes.is_running(pid) {
+            self.tell(pid, || "sets a signal".to_owned());
             self.with_tasks(pid, |tasks, host| tasks.set_signal(host, signal));
         }
     }
@@ -256,7 +259,24 @@ impl Kernel {
         timer: Option<(Expiry, Timer)>,
         policy: Policy,
     ) -> Result<()> {
+        if self.tells_steps() {
+            self.tell_wait(pid, wants.as_ref(), timer);
+        }
         self.file_wait(pid, |tasks, host, caller| tasks.wait_for_any(host, caller, wants, timer, policy))
+    }
+
+    #[cold]
+    fn tell_wait(&mut self, pid: Pid, wants: &[(u32, Want)], timer: Option<(Expiry, Timer)>) {
+        let describe = |(_, want): &(u32, Want)| match want {
+            Want::Port(branch) => self.describe_request(branch.request.port, branch.request.only),
+            Want::Event(event) => format!("propose {}", event.name),
+            Want::Signal(_) => "wait for a signal or a task".to_owned(),
+            Want::Claim(supply, ask) => format!("{} {}", ask.verb.name(), self.supply_name(pid, *supply)),
+        };
+        let until =
+            timer.map(|(expiry, _)| format!("wait until {}", self.model.resolution.time(expiry.time)));
+        let words: Vec<_> = wants.iter().map(describe).chain(until).collect();
+        self.tell(pid, || format!("begins to {}", words.join(" or ")));
     }
 
     /// A plain send or receive of the running task.
@@ -292,7 +312,11 @@ impl Kernel {
                 tasks.end_actor_wait(host, outcome);
             }
             let fuel = host.kernel.model.fuel;
-            let next = tasks.next(host, fuel);
+            let next = if host.kernel.is_steered() {
+                host.kernel.next_steered(pid, tasks)
+            } else {
+                tasks.next(host, fuel)
+            };
             match next {
                 Turn::Run(task) => host.kernel.switch_to(pid, tasks.resumption(task)),
                 Turn::Wait => host.kernel.wait_for_tasks(pid, tasks),
@@ -300,6 +324,16 @@ impl Kernel {
             }
             next
         })
+    }
+
+    #[cold]
+    fn next_steered(&mut self, pid: Pid, tasks: &mut TaskSet) -> Turn {
+        let (fuel, is_varied) = (self.model.fuel, self.is_varied(pid));
+        if !is_varied && tasks.is_multiplexed() {
+            self.note_habit(Habit::KeepsOrder);
+        }
+        let host = &mut ProcessHost { kernel: self, pid };
+        if is_varied { tasks.next_varied(host, fuel) } else { tasks.next(host, fuel) }
     }
 
     /// Gives a process the state of the task that is about to run.
@@ -320,8 +354,9 @@ impl Kernel {
 
     #[inline]
     fn wait_for_tasks(&mut self, pid: Pid, tasks: &mut TaskSet) {
-        let is_steered = self.choices.is_steered();
-        match tasks.plan_wait(self.instant.key(), is_steered, || self.choices.spare_branches(pid)) {
+        let (is_steered, is_varied) = (self.is_steered(), self.is_varied(pid));
+        match tasks.plan_wait(self.instant.key(), is_steered, is_varied, || self.choices.spare_branches(pid))
+        {
             ActorWait::SleepUntil(time) => {
                 self.choices.set_taken(pid, None);
                 self.processes[pid].begin_wait(Operation::Delay, State::Delayed);

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use tryst_common::choice::Policy;
+use tryst_common::habits::Habit;
 use tryst_common::model::Side;
 use tryst_common::rounding::{Carry, Exact};
 use tryst_common::time::Ticks;
@@ -116,6 +117,7 @@ impl Kernel {
 
     /// What was left of the process's last timeout when that wait ended.
     pub fn remaining(&self, pid: Pid) -> f64 {
+        self.note_habit(Habit::ReadsRemaining);
         self.model.resolution.time(self.timers.remaining(pid))
     }
 
@@ -160,14 +162,26 @@ impl Kernel {
     fn time_out(&mut self, rung: EndsOn) {
         while let Some((pid, carry)) = self.timers.next_expired(self.instant.time, rung) {
             self.count_timed_waits(pid, -1);
-            let process = &mut self.processes[pid];
-            process.carry = carry;
-            if process.state() == State::Proposing {
-                self.withdraw_proposal(pid);
-            } else {
-                self.end_choice(pid);
+            self.processes[pid].carry = carry;
+            if self.tells_steps()
+                && self.is_varied(pid)
+                && rung == EndsOn::Settle
+                && !self.is_waiting_for_tasks(pid)
+            {
+                self.tell_timeout(pid, 0);
             }
-            self.resume(pid, 0);
+            self.end_timed_wait(pid);
         }
+    }
+
+    /// Ends a choice or a proposal, none of whose branches is taken.
+    #[inline(always)]
+    pub(super) fn end_timed_wait(&mut self, pid: Pid) {
+        if self.processes[pid].state() == State::Proposing {
+            self.withdraw_proposal(pid);
+        } else {
+            self.end_choice(pid);
+        }
+        self.resume(pid, 0);
     }
 }

@@ -42,7 +42,7 @@ impl Kernel {
                     latency.ticks > 0,
                     "a `latency` must be at least one tick; for none, give `capacity = math.huge`"
                 );
-                ChannelKind::Link { latency: Latency::new(latency) }
+                ChannelKind::link(Latency::new(latency))
             }
         })
     }

@@ -74,7 +74,9 @@ impl Kernel {
         if let Some(queue) = self.channels[index].queue()
             && let Some(held) = queue.values().first()
         {
-            self.trace_transfer(index, queue.sent_at(0), held.stamp, true);
+            let (sent, stamp, value) = (queue.sent_at(0), held.stamp, held.value.to_value());
+            self.trace_transfer(index, sent, stamp, true);
+            self.tell_receipt(index, stamp.saturating_sub(1), &value);
         }
     }
 

@@ -5,7 +5,8 @@
 
 use anyhow::{Result, ensure};
 use smallvec::SmallVec;
-use tryst_common::model::Side;
+use tryst_common::habits::GroupHabit;
+use tryst_common::model::{RELIABLE, Side};
 use tryst_common::rounding::Carry;
 use tryst_common::rungs::Instant;
 use tryst_common::time::END_OF_TIME;
@@ -164,7 +165,7 @@ impl Kernel {
         }
         let now = self.instant.time;
         let queue = self.channels[index].queue();
-        if queue.is_some_and(|queue| queue.is_fractional()) {
+        if queue.is_some_and(|queue| queue.is_irregular()) {
             // Only the general way gives the receiver the value's exact time.
             return self.recv_by_request(pid, port);
         }
@@ -212,6 +213,9 @@ impl Kernel {
         let port = self.ports.find(pid, name)?;
         let request = Request::new(port.index(), self.ports.named_channel(port, side)?, value);
         request.value.check_limits()?;
+        if request.only.is_some() && self.is_steered() {
+            self.note_group_habit(pid, GroupHabit::TellsChannelsApart);
+        }
         if side == Side::Send && self.is_near_end_of_time() {
             let mut queues =
                 self.channels_of(&request).iter().filter_map(|&index| self.channels[index].queue());
@@ -283,6 +287,7 @@ impl Kernel {
             self.trace_operation(pid, "take inputs".into());
         }
         self.topology.take_request(pid);
+        self.note_group_habit(pid, GroupHabit::TellsChannelsApart);
         let process = &mut self.processes[pid];
         process.await_transfers(State::Gathering, ports.len() as u32);
         let stamp = process.stamp();
@@ -384,10 +389,14 @@ impl Kernel {
             self.tally.remote_transfers += u64::from(sender == NOBODY);
             if self.is_traced() {
                 self.trace_transfer(index, self.instant.time, senders_stamp, true);
+                self.tell_receipt(index, senders_stamp, &value.to_value());
             }
             self.deliver(receiver, index, senders_stamp, value);
         }
         if sender != NOBODY {
+            if self.is_traced() {
+                self.tell_meeting(index, senders_stamp);
+            }
             self.count_sent(sender, receivers_stamp);
         }
     }
@@ -395,14 +404,27 @@ impl Kernel {
     /// Puts a value on a buffer or a link that has room. The caller ends the sender's operation.
     #[inline(always)]
     fn put(&mut self, index: ChannelIndex, senders_stamp: u64, value: PackedValue) {
-        let (channel, ledger) = self.channels.with_ledger(index);
+        let channel = &mut self.channels[index];
         let sender = channel.pid(Side::Send);
         let queue = channel.queue_mut().expect("only a buffer or a link has room");
         if queue.is_rate_check_due() {
             return self.check_rate_and_put(index, senders_stamp, value);
         }
-        let (now, stamp) = (self.instant.key(), senders_stamp + 1);
-        let transit = queue.send(now, || self.processes[sender].carry);
+        let transit = queue.send(self.instant.key(), || self.processes[sender].carry);
+        self.carry_value(index, transit, senders_stamp + 1, value);
+    }
+
+    /// Takes a value that has been sent to the receiver's view of its queue, which may be on another node.
+    #[inline(always)]
+    pub(super) fn carry_value(
+        &mut self,
+        index: ChannelIndex,
+        transit: Transit,
+        stamp: u64,
+        value: PackedValue,
+    ) {
+        let (channel, ledger) = self.channels.with_ledger(index);
+        let now = self.instant.key();
         if let Some(peer) = channel.peer() {
             let Transit { arrival, departure } = transit;
             let notice = Notice::Sent { time: arrival, stamp, value: value.unpack(), departure };
@@ -427,13 +449,26 @@ impl Kernel {
     #[cold]
     #[inline(never)]
     fn check_rate_and_put(&mut self, index: ChannelIndex, senders_stamp: u64, value: PackedValue) {
-        self.check_for_flood(index);
-        self.put(index, senders_stamp, value);
+        let queue = self.channels[index].queue().expect("only a buffer or a link has room");
+        let (flaws, sends) = (queue.flaws(), queue.sends());
+        if flaws == RELIABLE {
+            self.check_for_flood(index);
+            return self.put(index, senders_stamp, value);
+        }
+        let flaws = self.model.flaws(flaws);
+        if (sends + 1) % self.channels.longest_backlog() as u64 == 0 {
+            self.check_for_flood(index);
+        }
+        self.put_unreliably(index, flaws, senders_stamp, value.unpack());
     }
 
     #[inline(never)]
     fn put_for_waiting_sender(&mut self, index: ChannelIndex, senders_stamp: u64, value: PackedValue) {
-        let sender = self.channels[index].pid(Side::Send);
+        let channel = &self.channels[index];
+        let sender = channel.pid(Side::Send);
+        if self.is_traced() && channel.queue().is_some_and(|queue| queue.flaws() == RELIABLE) {
+            self.tell_send(index, senders_stamp, &value.to_value(), "");
+        }
         self.put(index, senders_stamp, value);
         self.count_sent(sender, 0);
     }

@@ -8,4 +8,4 @@ mod tracer;
 
 pub use self::outbox::Outbox;
 pub use self::statistics::{LevelId, SamplesId, Statistics};
-pub use self::tracer::{Figure, Tracer, Tracing, Transfer};
+pub use self::tracer::{Figure, Passage, Tracer, Tracing, Transfer};

@@ -128,8 +128,9 @@ impl Drop for PackedValue {
     }
 }
 
-impl Serialize for PackedValue {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+impl PackedValue {
+    /// A copy of the value.
+    pub fn to_value(&self) -> Value {
         let copy = match &*self.0 {
             Packed::Nil => Packed::Nil,
             Packed::Bool(truth) => Packed::Bool(*truth),
@@ -138,7 +139,13 @@ impl Serialize for PackedValue {
             Packed::Table(table) => Packed::Table(table.clone()),
             Packed::Text(bytes) => Packed::Text(bytes.clone()),
         };
-        copy.unpack().serialize(serializer)
+        copy.unpack()
+    }
+}
+
+impl Serialize for PackedValue {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.to_value().serialize(serializer)
     }
 }
 

@@ -63,6 +63,12 @@ impl<T: Default> Ring<T> {
         older.partition_point(&condition) + newer.partition_point(&condition)
     }
 
+    /// Exchanges the items at two positions.
+    pub fn swap(&mut self, one: usize, other: usize) {
+        let (one, other) = (self.slot(one), self.slot(other));
+        self.slots.swap(one, other);
+    }
+
     /// Makes sure of a slot for one more item.
     pub fn reserve_one(&mut self) {
         if self.len < self.slots.len() {

@@ -67,6 +67,11 @@ impl TaskSet {
         supply
     }
 
+    /// The name of the supply at a position, or nothing if a script has made that up.
+    pub fn supply_name(&self, supply: u32) -> &str {
+        self.supplies.get(supply as usize).map_or("", |supply| &supply.name)
+    }
+
     fn add_supply(&mut self, name: &str, keeper: Keeper) -> u32 {
         self.supplies.push(Supply { name: name.into(), keeper });
         self.supplies.len() as u32 - 1

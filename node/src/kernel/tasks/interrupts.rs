@@ -3,7 +3,7 @@
 use std::fmt;
 
 use anyhow::Error;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use tryst_common::value::Value;
 
 use crate::kernel::ids::Serial;
@@ -41,11 +41,20 @@ impl fmt::Display for Interrupted {
 impl std::error::Error for Interrupted {}
 
 /// Why a task's wait has failed.
+#[derive(Serialize, Deserialize)]
 pub enum WaitError {
     /// It is not yet an [`Error`], since making one may take a backtrace.
     Interrupted(Interrupted),
     /// What the task asked for cannot be done.
-    Refused(Error),
+    Refused(#[serde(serialize_with = "save_error", deserialize_with = "restore_error")] Error),
+}
+
+fn save_error<S: Serializer>(error: &Error, serializer: S) -> Result<S::Ok, S::Error> {
+    format!("{error:#}").serialize(serializer)
+}
+
+fn restore_error<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Error, D::Error> {
+    String::deserialize(deserializer).map(Error::msg)
 }
 
 impl From<WaitError> for Error {

@@ -9,6 +9,7 @@
 //! of the kernel is reached only through a [`Host`].
 
 mod claims;
+mod fingerprint;
 mod host;
 mod interrupts;
 mod masks;
@@ -17,6 +18,7 @@ mod steps;
 #[cfg(test)]
 mod tests;
 mod turns;
+mod varied;
 mod waits;
 
 use std::cell::Cell;
@@ -28,6 +30,7 @@ use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
+use tryst_common::choice::OwnStep;
 use tryst_common::ordered::Ordered;
 use tryst_common::rounding::Carry;
 use tryst_common::time::Ticks;
@@ -61,7 +64,6 @@ struct Task {
     #[serde(skip)]
     handle: Option<Weak<Cell<bool>>>,
     /// How its wait has ended, until it runs.
-    #[serde(skip)]
     ending: Option<Ending>,
     /// The interrupts that came while it could not take them.
     interrupts: VecDeque<Interrupted>,
@@ -132,6 +134,8 @@ pub struct TaskSet {
     offered: Vec<Offered>,
     /// While the actor waits: the rung in which its timer, if it has one, would end that.
     waiting: Option<EndsOn>,
+    /// Under a schedule: the step with which the ladder has just ended that wait.
+    picked: Option<OwnStep>,
     /// How many times a task has been switched to since the actor last waited.
     switches: u32,
     /// A send that the choice has taken, and whose event must be notified before its value leaves.
@@ -141,9 +145,9 @@ pub struct TaskSet {
 }
 
 impl TaskSet {
-    /// A set of only the actor's body, which is running.
-    pub fn new() -> Self {
-        let mut set = Self::default();
+    /// A set of only the actor's body, which is running. Its serials come after `last_serial`.
+    pub fn new(last_serial: Serial) -> Self {
+        let mut set = Self { last_serial, ..Self::default() };
         set.begin_alone();
         set
     }

@@ -85,13 +85,13 @@ fn next(set: &mut TaskSet, host: &mut Bare) -> Option<Serial> {
 
 #[test]
 fn the_actor_sleeps_until_its_first_task_is_due_and_a_join_ends_with_the_task() {
-    let (set, host) = (&mut TaskSet::new(), &mut Bare::default());
+    let (set, host) = (&mut TaskSet::new(0), &mut Bare::default());
     let child = set.spawn(Carry::default());
     wait(set, host, Some(Want::Signal(Some(child))), Some(9));
     assert_eq!(next(set, host), Some(child));
     wait(set, host, None, Some(4));
     assert_eq!(next(set, host), None);
-    assert!(matches!(set.plan_wait(host.now(), false, Vec::new), ActorWait::SleepUntil(4)));
+    assert!(matches!(set.plan_wait(host.now(), false, false, Vec::new), ActorWait::SleepUntil(4)));
 
     host.now = 4;
     set.end_actor_wait(host, None);
@@ -103,7 +103,7 @@ fn the_actor_sleeps_until_its_first_task_is_due_and_a_join_ends_with_the_task() 
 
 #[test]
 fn an_interrupt_of_a_task_that_is_not_waiting_ends_its_next_wait() {
-    let (set, host) = (&mut TaskSet::new(), &mut Bare::default());
+    let (set, host) = (&mut TaskSet::new(0), &mut Bare::default());
     let child = set.spawn(Carry::default());
     set.interrupt(host, child, Value::Int(7)).unwrap();
     wait(set, host, None, Some(1));
@@ -118,11 +118,11 @@ fn an_interrupt_of_a_task_that_is_not_waiting_ends_its_next_wait() {
 
 #[test]
 fn a_slot_of_a_shared_resource_is_asked_for_accepted_and_given_back() {
-    let (set, host) = (&mut TaskSet::new(), &mut Bare::default());
+    let (set, host) = (&mut TaskSet::new(0), &mut Bare::default());
     let supply = set.shared_supply("cpu", PortIndex(0), PortIndex(1));
     let ask = Ask { verb: Verb::Acquire, value: Value::Nil, priority: 0.0, resumes: None };
     wait(set, host, Some(Want::Claim(supply, ask)), None);
-    let ActorWait::Choose(choice) = set.plan_wait(host.now(), false, Vec::new) else {
+    let ActorWait::Choose(choice) = set.plan_wait(host.now(), false, false, Vec::new) else {
         panic!("it must listen")
     };
     assert_eq!(choice.open[0].request.port, PortIndex(1));

@@ -74,7 +74,7 @@ impl TaskSet {
     }
 
     /// Whether anything but time could end a task's wait.
-    fn looks_outside(&self) -> bool {
+    pub(super) fn looks_outside(&self) -> bool {
         !self.queues.is_empty() || self.listening().next().is_some()
     }
 
@@ -88,7 +88,17 @@ impl TaskSet {
             self.end_timers(host, Timer::Timeout);
         }
         let must_look = looks_outside && self.switches >= fuel;
-        if !must_look && let Some(task) = self.ready.pop_front() {
+        self.give_turn((!must_look).then_some(0))
+    }
+
+    /// Runs the task at this position among those that are ready, if there is one.
+    #[inline(always)]
+    pub(super) fn give_turn(&mut self, position: Option<usize>) -> Turn {
+        let task = match position {
+            Some(0) => self.ready.pop_front(),
+            _ => position.and_then(|position| self.ready.remove(position)),
+        };
+        if let Some(task) = task {
             self.current = Some(task);
             self.switches = self.switches.saturating_add(1);
             Turn::Run(task)
@@ -110,7 +120,7 @@ impl TaskSet {
     }
 
     /// Ends the waits whose timer is overdue, or is due and of this sort or an earlier one.
-    fn end_timers(&mut self, host: &mut impl Host, latest: Timer) {
+    pub(super) fn end_timers(&mut self, host: &mut impl Host, latest: Timer) {
         while let Some(&((time, sort, _), task)) = self.timers.first()
             && (time, sort) <= (host.now().time, latest)
         {
@@ -125,10 +135,11 @@ impl TaskSet {
         &mut self,
         now: InstantKey,
         is_steered: bool,
+        is_varied: bool,
         spare_branches: impl FnOnce() -> Vec<OpenBranch>,
     ) -> ActorWait {
         self.switches = 0;
-        let timer = if self.ready.is_empty() {
+        let timer = if self.ready.is_empty() || is_varied {
             self.timers.first().map(|&((time, sort, _), _)| (time, sort))
         } else {
             // The ready tasks go on as soon as nothing else can happen now.
@@ -137,6 +148,7 @@ impl TaskSet {
         if let Some((time, sort)) = timer
             && sort != Timer::Deadlock
             && !self.looks_outside()
+            && !(is_varied && self.has_own_steps(now.time))
         {
             self.waiting = Some(EndsOn::Advance);
             return ActorWait::SleepUntil(time);

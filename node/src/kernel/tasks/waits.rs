@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use tryst_common::choice::Policy;
+use tryst_common::fingerprint::Fingerprint;
 use tryst_common::mapping::{END_SUFFIX, FIRE_END, Name, priority_rank};
 use tryst_common::model::ActorId;
 use tryst_common::rounding::Carry;
@@ -136,6 +137,21 @@ impl Wait {
 
     pub fn has_timer(&self) -> bool {
         self.timer.is_some()
+    }
+
+    /// Adds all but its branches.
+    pub fn fingerprint(&self, print: &mut Fingerprint, now: Ticks) {
+        let WaitMode { policy, needs_all, is_certain, is_idle, is_busy } = self.mode;
+        for flag in [policy == Policy::Priority, needs_all, is_certain, is_idle, is_busy] {
+            print.number(flag);
+        }
+        print.optional(self.timer.map(|(time, ..)| time.saturating_sub(now)));
+        if let Some((time, sort, serial)) = self.timer {
+            print.number(sort as u8);
+            print.number(time <= now && self.since.time == now);
+            print.number(self.carry_at_timer.0 as u64);
+            print.ranked(serial);
+        }
     }
 }
 

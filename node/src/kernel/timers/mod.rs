@@ -153,6 +153,12 @@ impl Timers {
         &self.awaiting_deadlock
     }
 
+    /// The processes that a settle at this time would wake.
+    pub fn settling(&self, now: Ticks) -> impl Iterator<Item = Pid> {
+        let due = self.timeouts.iter().take_while(move |&&(time, ..)| time <= now);
+        due.map(|&(.., pid)| pid).chain(self.awaiting_deadlock.iter().copied())
+    }
+
     /// Takes one of the processes that wait for a deadlock.
     #[inline]
     pub fn next_awaiting_deadlock(&mut self) -> Option<Pid> {

@@ -114,6 +114,7 @@ impl Builder<'_> {
         made.stops = flag(stops)?;
         made.rewires = flag(rewires)?;
         made.resumable = flag(resumable)?;
+        made.keeps_order = interface.map_or(made.keeps_order, |interface| interface.keeps_order);
         made.schedules = interface.is_some_and(|interface| interface.schedules);
         if let Some(rules) = interface.and_then(|interface| interface.ports.as_ref()) {
             let side = |is_input| if is_input { Side::Recv } else { Side::Send };

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use tryst_common::mistake;
 use tryst_common::model::{ActorId, ChannelKind, MOST_CHANNELS, PortId, PortRef, Side, inner_port, is_name};
-use tryst_common::rounding::Latency;
 use tryst_common::value::Value;
 
 use super::channel_notes::Written;
@@ -80,10 +79,24 @@ impl<'a> Endpoint<'a> {
 impl Builder<'_> {
     pub fn add_channels(&mut self, level: LevelId, table: &Item) -> Loaded<()> {
         let keys = [
-            "from", "to", "capacity", "latency", "each", "when", "delay", "produce", "consume", "tokens",
-            "size", "via", "frame",
+            "from",
+            "to",
+            "capacity",
+            "latency",
+            "each",
+            "when",
+            "delay",
+            "loss",
+            "duplicate",
+            "reorder",
+            "produce",
+            "consume",
+            "tokens",
+            "size",
+            "via",
+            "frame",
         ];
-        let [from, to, capacity, latency, each, when, delay, noted @ ..] =
+        let [from, to, capacity, latency, each, when, delay, loss, duplicate, reorder, noted @ ..] =
             table.fields("[[channels]]", keys)?;
         let mut from = Endpoint::parse(from, Side::Send, table, level)?;
         let mut to = Endpoint::parse(to, Side::Recv, table, level)?;
@@ -93,6 +106,11 @@ impl Builder<'_> {
         }
         if is_on_platform && let Some(stray) = capacity.or(latency) {
             return Err(stray.mistake("on a Ptides platform a channel has only a model `delay`"));
+        }
+
+        let chances = [loss, duplicate, reorder];
+        if let Some(stray) = chances.into_iter().flatten().next().filter(|_| latency.is_none()) {
+            return Err(stray.mistake(format!("`{}` is for a link; give the channel a `latency`", stray.key)));
         }
 
         let ranges = each.map_or(Ok(Vec::new()), |each| self.ranges(each))?;
@@ -110,8 +128,10 @@ impl Builder<'_> {
 
         let declared = table;
         let table = self.wiring.declare_table(&table.at);
-        let has_expressions =
-            [capacity, latency, delay].into_iter().flatten().any(|item| item.text().is_ok());
+        let has_expressions = [capacity, latency, delay, loss, duplicate, reorder]
+            .into_iter()
+            .flatten()
+            .any(|item| item.plain().is_none_or(|value| value.as_str().is_some()));
         let mut variables: Vec<_> = ranges.iter().map(|&(name, _)| (name, Value::Nil)).collect();
         let mut previous = None;
         for repetition in 0..repetitions {
@@ -124,7 +144,7 @@ impl Builder<'_> {
             let (kind, delay) = match previous {
                 Some(same) if !has_expressions => same,
                 _ => {
-                    let kind = self.channel_kind(capacity, latency, &variables)?;
+                    let kind = self.channel_kind(capacity, latency, chances, &variables)?;
                     *previous.insert((kind, self.duration(delay, &variables)?))
                 }
             };
@@ -160,6 +180,7 @@ impl Builder<'_> {
         &mut self,
         capacity: Option<&Item>,
         latency: Option<&Item>,
+        chances: [Option<&Item>; 3],
         variables: Variables,
     ) -> Loaded<ChannelKind> {
         match (capacity, latency) {
@@ -167,16 +188,7 @@ impl Builder<'_> {
             (Some(item), None) => self.scope.setting(item, variables, "a whole number or inf", |value| {
                 ChannelKind::holding(value.as_float()?)
             }),
-            (None, Some(item)) => {
-                let wanted = "above 0 (for none, write `capacity = inf`)";
-                let positive = |value: &Value| value.as_float().filter(|&duration| duration > 0.0);
-                let duration = self.scope.setting(item, variables, wanted, positive)?;
-                let latency = self.round_to_ticks(item, duration)?;
-                if latency.ticks == 0 {
-                    return Err(item.mistake("`latency` rounds to zero; set a finer `resolution` in [model]"));
-                }
-                Ok(ChannelKind::Link { latency: Latency::new(latency) })
-            }
+            (None, Some(item)) => self.link(item, chances, variables),
             (Some(item), Some(_)) => {
                 Err(item.mistake("a channel with `latency` is never full, so it has no `capacity`; drop one"))
             }

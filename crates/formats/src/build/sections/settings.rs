@@ -11,7 +11,7 @@ use crate::build::hierarchy::TOP;
 use crate::document::{Item, items};
 use crate::source::Loaded;
 
-const KEYS: [&str; 16] = [
+const KEYS: [&str; 17] = [
     "name",
     "about",
     "left_out",
@@ -28,6 +28,7 @@ const KEYS: [&str; 16] = [
     "modules",
     "mapping",
     "costs",
+    "faults",
 ];
 
 /// The keys of `[model]` whose files name actors, and so can be read only once the actors are known.
@@ -67,9 +68,18 @@ impl Builder<'_> {
             modules,
             mapping,
             costs,
+            faults,
         ] = table.fields("[model]", KEYS)?;
         if let Some(item) = name {
             self.model.name = item.text()?.to_owned();
+        }
+        if let Some(item) = faults {
+            let read = |value: &Value| match value.as_float()? {
+                f64::INFINITY => Some(None),
+                _ => value.as_int()?.try_into().ok().map(Some),
+            };
+            self.model.fault_budget =
+                self.scope.setting(item, &[], "a whole number, 0 or more, or inf", read)?;
         }
         if let Some(item) = about {
             self.model.about = item.text()?.to_owned();

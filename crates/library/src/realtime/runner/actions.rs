@@ -122,7 +122,7 @@ impl Runner {
         step: fn(f64) -> Step,
     ) -> Result<bool> {
         let actor = self.actor();
-        let time = if actor.is_resuming() { 0.0 } else { cost.draw(running.processor(), actor.random())? };
+        let time = if actor.is_resuming() { 0.0 } else { cost.draw(running.processor(), actor)? };
         self.step(job, running, step(time)).await
     }
 
@@ -146,7 +146,7 @@ impl Runner {
     ) -> Result<bool> {
         let released = self.actor().tick();
         if !self.actor().is_resuming() {
-            self.progress.place.offloaded = (cost.draw(None, self.actor().random())?, released);
+            self.progress.place.offloaded = (cost.draw(None, self.actor())?, released);
         }
         let (time, released) = self.progress.place.offloaded;
         let terms = Terms::new().with(Term::Time, time).with(Term::Priority, self.spec.priority);

@@ -12,6 +12,7 @@ use tryst_common::hash;
 use tryst_common::value::{Table, Value};
 
 use super::raw::{self, Address, C_FUNCTION, LUA_FUNCTION, TABLE};
+use super::{Liveness, Slot};
 use crate::vm::heap::header_of;
 use crate::vm::internals::TaggedValue;
 use crate::vm::stack::Stack;
@@ -82,6 +83,8 @@ pub struct Catalogue {
     /// Each object's tag and address, in the order of their serial numbers.
     pub(super) objects: Numbered<(u8, Address)>,
     pub(super) code: Code,
+    /// The built-in globals by name, each with its value if all actors share that.
+    pub(super) globals: FxHashMap<Box<[u8]>, Option<Slot>>,
     /// A hash of the addresses of their C functions.
     pub(super) build: u32,
 }
@@ -111,7 +114,12 @@ impl Catalogue {
             }
         }
         found.sort_unstable();
-        let mut catalogue = Self { objects: Numbered::default(), code: Code::default(), build: 0 };
+        let mut catalogue = Self {
+            objects: Numbered::default(),
+            code: Code::default(),
+            globals: FxHashMap::default(),
+            build: 0,
+        };
         let mut build = 0;
         for (_, tag, address) in found {
             catalogue.objects.add((tag, address));
@@ -124,7 +132,25 @@ impl Catalogue {
             }
         }
         catalogue.build = hash::scramble(build) as u32;
+        catalogue.list_globals(stack);
         catalogue
+    }
+
+    fn list_globals(&mut self, stack: Stack) {
+        self.globals
+            .extend(["_G", "params", "index", "name", "require"].map(|name| (name.as_bytes().into(), None)));
+        stack.push_shared_globals();
+        let mut entries = stack.entries(stack.top());
+        while entries.push_next() {
+            let value = stack.as_tagged(-1);
+            let slot = match value.tag {
+                raw::BARE_FUNCTION => Some(Slot::Native(raw::offset_of(value.payload as usize))),
+                _ => self.objects.position((value.tag, value.address())).map(Slot::Shared),
+            };
+            self.globals.insert(stack.as_bytes(-2).unwrap_or_default().into(), slot);
+            stack.pop(2);
+        }
+        stack.pop(1);
     }
 }
 
@@ -227,4 +253,6 @@ pub struct Surroundings<'a> {
     /// The actor's own parameters, and those of its group.
     pub params: [&'a Arc<Table>; 2],
     pub sources: &'a mut Sources,
+    /// If it is there, a snapshot leaves out the variables that will not be read again.
+    pub liveness: Option<&'a mut Liveness>,
 }

@@ -5,6 +5,8 @@
 //! its address within the program, so only the same build can load a snapshot.
 
 mod catalogue;
+mod fingerprint;
+mod liveness;
 mod load;
 mod raw;
 mod save;
@@ -13,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 pub use self::catalogue::{Catalogue, Code, Sources, Surroundings};
+pub use self::liveness::Liveness;
 use self::raw::ThreadShape;
 
 /// The objects that some values lead to.
@@ -25,7 +28,7 @@ pub struct Snapshot {
 }
 
 /// A value.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 enum Slot {
     Nil,
     Bool(bool),
@@ -104,6 +107,18 @@ struct Frame {
     continuation: Option<isize>,
     outer_handler: isize,
     context: isize,
+}
+
+impl Frame {
+    /// The slot of its function.
+    fn function(&self) -> i32 {
+        self.numbers[0]
+    }
+
+    /// For a Lua function: the position of its next instruction.
+    fn instruction(&self) -> i32 {
+        self.numbers[5]
+    }
 }
 
 /// For each pointer at the start of the state of `string.gmatch`: whether it is into the text, or the pattern.

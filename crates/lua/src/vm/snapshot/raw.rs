@@ -74,7 +74,7 @@ fn origin() -> usize {
 #[repr(C)]
 #[derive(Default, Serialize, Deserialize)]
 pub struct ThreadShape {
-    status: c_int,
+    pub status: c_int,
     size: c_int,
     pub top: c_int,
     handler: isize,

@@ -8,7 +8,7 @@ use serde_bytes::ByteBuf;
 
 use super::catalogue::{Numbered, for_each_entry, metatable_and_list_size, native_parts, upvalues_of};
 use super::raw::{self, *};
-use super::{Frame, MATCHER_STRINGS, Object, Prototype, Slot, Snapshot, Surroundings, Thread};
+use super::{Frame, Liveness, MATCHER_STRINGS, Object, Prototype, Slot, Snapshot, Surroundings, Thread};
 use crate::vm::heap::shown_serial;
 use crate::vm::internals::{FLOAT_TAG, INTEGER_TAG, TaggedValue, tryst_had_guard};
 use crate::vm::stack::Stack;
@@ -168,15 +168,15 @@ impl<'a> Walk<'a> {
         let mut shape = ThreadShape::default();
         // SAFETY: the caller vouches for the thread. Lua's collector too relies on every slot below its top, and the
         // thread's block begins with its extra space.
-        let (serial, stack) = unsafe {
+        let (serial, mut values) = unsafe {
             let first = tryst_thread_shape(thread, &mut shape);
-            let values = (0..shape.top as usize).map(|position| fetch(first.add(position)));
-            (shown_serial(thread.byte_sub(LUA_EXTRASPACE)), self.slots(values)?)
+            let values: Vec<_> = (0..shape.top as usize).map(|position| fetch(first.add(position))).collect();
+            (shown_serial(thread.byte_sub(LUA_EXTRASPACE)), values)
         };
         let mut copy = Thread {
             serial,
             shape,
-            stack,
+            stack: Vec::new(),
             frames: Vec::new(),
             open_upvalues: Vec::new(),
             to_close: Vec::new(),
@@ -204,6 +204,33 @@ impl<'a> Walk<'a> {
                 slot = tryst_next_to_close(thread, slot, &mut distance);
             }
         }
+        if let Some(liveness) = &mut self.surroundings.liveness {
+            // SAFETY: the values and the frames are those of a live thread.
+            unsafe { clear_dead(liveness, &copy, &mut values) };
+        }
+        copy.stack = self.slots(values)?;
         Ok(copy)
+    }
+}
+
+/// Sets to nil the variables that a thread's calls will not read again.
+///
+/// # Safety
+/// `values` must be the stack of the live thread that `copy` is of, and its functions those of scripts or libraries.
+unsafe fn clear_dead(liveness: &mut Liveness, copy: &Thread, values: &mut [TaggedValue]) {
+    let is_kept = |slot| {
+        copy.open_upvalues.iter().any(|&(open, _)| open == slot)
+            || copy.to_close.iter().any(|&[closed, _]| closed == slot)
+    };
+    for frame in &copy.frames {
+        let (base, function) = (frame.function() + 1, values[frame.function() as usize]);
+        if function.tag == LUA_FUNCTION {
+            // SAFETY: the function is alive, and all code is compiled once and kept.
+            let dead =
+                unsafe { liveness.dead_registers(tryst_prototype(function.address()), frame.instruction()) };
+            for slot in dead.iter().map(|register| base + register).filter(|&slot| !is_kept(slot)) {
+                values.get_mut(slot as usize).map(std::mem::take);
+            }
+        }
     }
 }

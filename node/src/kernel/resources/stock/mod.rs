@@ -1,5 +1,7 @@
 //! What a resource, a container or a store holds, and whose turn it is.
 
+mod fingerprint;
+
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,6 +1,9 @@
-//! A sweep or a search as one job of a cluster. Its director hands out the runs, and each worker makes many of them in turn.
+//! A sweep, a search or an exploration as one job of a cluster. Its director hands out the runs, and each worker makes
+//! many of them in turn.
 //!
 //! The job's output is a line for each run. After a fault, the next director goes on from those that are stored.
+
+mod exploration;
 
 use std::collections::VecDeque;
 use std::sync::{Mutex, PoisonError, mpsc};
@@ -19,16 +22,18 @@ use tryst_runtime::child::Parent;
 use tryst_runtime::sockets::{Sockets, runtime};
 use tryst_runtime::workers::Allowance;
 
-use crate::Kinds;
+pub use self::exploration::Commission;
+use self::exploration::Direction;
 use crate::search::{self, Brief};
 use crate::sweep::journal::{Entry, Known};
 use crate::sweep::points::{Files, Point};
 use crate::sweep::{self, Sweep};
+use crate::{Kinds, Model};
 
 /// How often the director checks whether the job has been cancelled.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-/// The submission. It is stored as gzipped JSON, so give each new field of it a default.
+/// The submission of a sweep or a search. It is stored as gzipped JSON, so give each new field of it a default.
 #[derive(Serialize, Deserialize)]
 pub struct Job {
     #[serde(flatten)]
@@ -56,6 +61,7 @@ enum Setup {
     /// The files, and the seed of the warm-ups.
     Sweep(Files, Option<u64>),
     Search(Box<Brief>),
+    Exploration(Box<Commission>),
 }
 
 enum Rounds<'a> {
@@ -97,14 +103,37 @@ async fn receive<T: DeserializeOwned>(sockets: &mut Sockets) -> Result<T> {
     Ok(serde_json::from_slice(&sockets.receive_frame().await?)?)
 }
 
+/// Answers the first message of each of so many workers. A worker speaks again only once it has been given work.
+async fn set_up(sockets: &mut Sockets, workers: usize, setup: &Setup) -> Result<()> {
+    for _ in 0..workers {
+        let node = receive(sockets).await?;
+        send(sockets, Address::Node(node), setup).await?;
+    }
+    Ok(())
+}
+
 /// The main function of a job's director.
-pub fn direct(kinds: Kinds) -> Result<()> {
+pub fn direct(kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> Result<()> {
     director::serve_with(
         async |DirectorInput { submission, output: stored, run, is_trusted, .. },
                sockets,
                output,
                parent,
                _| {
+            let (kinds, slots) =
+                (kinds.trusting(is_trusted), run.attempt.clone().context("no attempt")?.slots);
+            let refuse = |error: String| Ok(output.deliver(|pending| pending.refuse(&run, error, date()))?);
+            if run.is_exploration {
+                let commission: Commission = unpack(&submission).context("the stored job is damaged")?;
+                let model = match commission.load(&kinds) {
+                    Ok(model) => prepare(model),
+                    Err(error) => return refuse(format!("the cluster cannot load the model: {error:#}")),
+                };
+                set_up(sockets, slots.len(), &Setup::Exploration(Box::new(commission.clone()))).await?;
+                return Direction { sockets, slots: &slots, output: &output, parent }
+                    .explore(model, commission, &run)
+                    .await;
+            }
             let Job { study, known: mut entries } = Job::unpack(&submission)?;
             Unpacker::default().feed(&stored, |line| {
                 if let OutputLine::Replication(entry) = line {
@@ -119,20 +148,12 @@ pub fn direct(kinds: Kinds) -> Result<()> {
                     Rounds::Sweep(sweep::rounds::Rounds::new(sweep)),
                     Setup::Sweep(sweep.files.clone(), sweep.warm_seed()),
                 ),
-                Study::Search(brief) => match search::Rounds::new(brief, &kinds.trusting(is_trusted)) {
+                Study::Search(brief) => match search::Rounds::new(brief, &kinds) {
                     Ok(rounds) => (Rounds::Search(Box::new(rounds)), Setup::Search(brief.clone())),
-                    Err(error) => {
-                        let error = format!("the cluster cannot begin the search: {error:#}");
-                        return Ok(output.deliver(|pending| pending.refuse(&run, error, date()))?);
-                    }
+                    Err(error) => return refuse(format!("the cluster cannot begin the search: {error:#}")),
                 },
             };
-            let slots = run.attempt.context("no attempt")?.slots;
-            for _ in &slots {
-                let node = receive(sockets).await?;
-                // The worker speaks again only once it has been given a run.
-                send(sockets, Address::Node(node), &setup).await?;
-            }
+            set_up(sockets, slots.len(), &setup).await?;
             let all_slots = slots.iter().sum::<u32>() as usize;
             loop {
                 let (mut missing, mut progress) = rounds.missing(&known)?;
@@ -197,39 +218,53 @@ fn maker(setup: &Setup, Allowance { script_memory, threads, is_trusted }: Allowa
             let runner = search::runner::Runner::new(brief, Some(script_memory), is_trusted)?;
             Box::new(move |message, is_stopping| runner.make(&serde_json::from_slice(message)?, is_stopping))
         }
+        Setup::Exploration(_) => unreachable!("an exploration has no runs"),
     })
 }
 
+/// The frames that a worker's threads have made for the director.
+type Made = tokio::sync::mpsc::UnboundedReceiver<Result<Vec<u8>>>;
+
+/// Passes the director's frames to a worker's threads, and theirs back. The threads end once this has dropped its ends
+/// of the channels.
+async fn relay(mut sockets: Sockets, tasks: mpsc::Sender<Vec<u8>>, mut made: Made) -> Result<()> {
+    loop {
+        tokio::select! {
+            Some(frame) = made.recv() => sockets.send_frame(Address::Coordinator, frame?).await?,
+            task = sockets.receive_frame() => tasks.send(task?.to_vec()).ok().context("its threads have ended")?,
+        }
+    }
+}
+
 /// The main function of a job's worker.
-pub fn work(node: NodeId) -> Result<()> {
+pub fn work(node: NodeId, kinds: Kinds, prepare: impl FnOnce(Model) -> Model) -> Result<()> {
     Parent::serve(|parent, config, allowance: Allowance| {
         let runtime = runtime()?;
         let mut sockets = runtime.block_on(Sockets::bind(config, parent.meter.clone()))?;
         runtime.block_on(send(&mut sockets, Address::Coordinator, &node))?;
         let setup = runtime.block_on(receive(&mut sockets))?;
+        let serve = |tasks, made| runtime.block_on(relay(sockets, tasks, made));
         let threads = allowance.threads;
+        if let Setup::Exploration(commission) = &setup {
+            let model = prepare(commission.load(&kinds.trusting(allowance.is_trusted))?);
+            let mib = (allowance.script_memory >> 20).try_into().unwrap_or(u32::MAX);
+            return exploration::work(&model.with_script_memory(mib), node, threads, serve);
+        }
         let make = maker(&setup, allowance)?;
         let (tasks, queue) = mpsc::channel::<Vec<u8>>();
         let queue = Mutex::new(queue);
         let next_task = || queue.lock().unwrap_or_else(PoisonError::into_inner).recv();
-        let (results, mut made) = tokio::sync::mpsc::unbounded_channel();
+        let (results, made) = tokio::sync::mpsc::unbounded_channel();
         std::thread::scope(|scope| {
             for _ in 0..threads {
                 scope.spawn(|| {
                     while let Ok(message) = next_task() {
-                        results.send(make(&message, &|| results.is_closed())).ok();
+                        let entry = make(&message, &|| results.is_closed());
+                        results.send(entry.and_then(|entry| Ok(serde_json::to_vec(&(node, entry))?))).ok();
                     }
                 });
             }
-            // The threads end once this has dropped its ends of the channels.
-            runtime.block_on(async move {
-                loop {
-                    tokio::select! {
-                        Some(entry) = made.recv() => send(&mut sockets, Address::Coordinator, &(node, entry?)).await?,
-                        task = sockets.receive_frame() => tasks.send(task?.to_vec()).ok().context("its threads have ended")?,
-                    }
-                }
-            })
+            serve(tasks, made)
         })
     })
 }

@@ -1,6 +1,8 @@
 //! The timeline: what each actor does for how long, and what passes between actors. It holds only what no
 //! order of running can change, so it is output like any other.
 
+mod steps;
+
 use std::collections::VecDeque;
 use std::mem::take;
 
@@ -16,6 +18,7 @@ use tryst_common::time::Ticks;
 use tryst_common::value::Value;
 use tryst_common::wire::{Notification, ProposedEvent};
 
+pub use self::steps::Passage;
 use super::outbox::Outbox;
 use super::statistics::{LevelId, SamplesId};
 use crate::kernel::events::Events;
@@ -55,6 +58,8 @@ struct Traced {
     partner: Option<ActorId>,
     /// Its last operations, each with its time.
     operations: VecDeque<(Ticks, Name)>,
+    /// Under a schedule: the line of its script's last call.
+    line: Option<String>,
     /// How many items it has written.
     items: u64,
 }
@@ -236,6 +241,9 @@ impl Tracing<'_> {
     pub fn notified(&mut self, pid: Pid, events: &[Notification]) {
         self.end_span(pid);
         for Notification { event, partner, .. } in events {
+            if self.model.schedule.is_some() {
+                self.event_step(pid, event, *partner);
+            }
             let is_beginning = self.is_beginning(self.processes[pid].actor(), event);
             let is_job = partner.is_some_and(|partner| self.model.group_of(partner).schedules);
             let Some(traced) = self.traced(pid) else { return };

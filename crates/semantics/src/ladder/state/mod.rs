@@ -1,5 +1,7 @@
 //! The state of a run at quiescence, and the step from there to the next rung.
 
+mod steered;
+
 use std::collections::BTreeMap;
 use std::mem::take;
 use std::sync::Arc;
@@ -11,6 +13,7 @@ use tryst_common::node_set::NodeSet;
 use tryst_common::results::{Cutoff, End, Failure};
 use tryst_common::rungs::{Delegation, Instant, Pending, Rung, earliest};
 use tryst_common::saved::{Pieces, SavedRun};
+use tryst_common::schedule::MISFIT;
 use tryst_common::time::{InstantKey, Ticks};
 use tryst_common::wire::{Decision, Edit, LadderInput, QueuedChange};
 
@@ -19,11 +22,6 @@ use super::csp_composites::CspComposites;
 use super::topology::Topology;
 use crate::Clock;
 use crate::metro::{Metro, Solver};
-use crate::steering::{Path, Steering};
-
-/// The effort that an explorer's run is charged for a round that only refuels processes. Each of those has
-/// run many operations, where other rungs cost 1.
-const REFUELLING_EFFORT: u64 = 2000;
 
 /// Picks each rung of a run or an island, and makes the decisions that no node can make alone.
 pub struct Ladder {
@@ -155,11 +153,6 @@ impl Ladder {
         self.metro.solve_time
     }
 
-    /// Takes the list of the forks that an explorer's run has passed.
-    pub fn take_path(&mut self) -> Path {
-        self.metro.steering.as_mut().map(|steering| take(&mut steering.path)).unwrap_or_default()
-    }
-
     /// Takes in the instant that a node has come to at quiescence.
     #[inline]
     pub fn follow(&mut self, instant: &Instant) {
@@ -254,19 +247,17 @@ impl Ladder {
             self.instant = self.instant.after(Rung::Rejoin);
             return Ok(Rung::Rejoin);
         }
-        // Under a schedule the ladder decides every choice, so a node's own round can only be for fuel.
-        if let Some(steering) = &mut self.metro.steering
-            && !steering.spend(if pending.round { REFUELLING_EFFORT } else { 1 })
-        {
+        if self.metro.steering.is_none() {
+            pending.round |= self.has_new_contenders && self.decide_contenders();
+        } else if self.is_at_end_of_schedule() {
             return Err(Halt::End(End::Stopped));
+        } else {
+            pending.round |= self.steer_round(pending);
         }
-        pending.round |= self.has_new_contenders && self.decide_contenders();
         let directed = if pending.round { None } else { self.directed_rung(pending.settle) };
         pending.wake = earliest(pending.wake, self.metro.wake());
-        if self.metro.steering.as_ref().is_some_and(|steering| steering.path.is_misfit) {
-            let problem =
-                "the schedule does not fit this model and seed; `tryst explore` gives one that does";
-            self.fail(0, None, problem);
+        if self.metro.steering.as_ref().is_some_and(|steering| steering.is_misfit) {
+            self.fail(0, None, MISFIT);
         }
         if self.failure.is_some() {
             return Err(Halt::End(End::Error));
@@ -293,11 +284,10 @@ impl Ladder {
     /// work. It is `None` if the ladder must take the next rung itself.
     #[inline]
     pub fn delegation(&self, others: Pending, horizon: Ticks) -> Option<Delegation> {
-        // An explorer's run charges every rung to its effort.
-        let is_searching = self.metro.steering.as_deref().is_some_and(Steering::is_searching);
+        // A schedule counts every rung, so the ladder takes them all.
         if self.last_rung == Rung::Change
             || self.has_reached_iteration_limit()
-            || is_searching
+            || self.metro.steering.is_some()
             || self.has_new_contenders
             || self.instant.time >= self.last_instant.time
         {
@@ -322,23 +312,21 @@ impl Ladder {
     /// Commits the choices that nodes cannot decide alone, and says whether there were any.
     #[inline(never)]
     fn decide_contenders(&mut self) -> bool {
-        let all = self.contenders.values().flatten();
-        let commits = match &mut self.metro.steering {
-            Some(steering) => contenders::steer(all, steering, self.instant.time),
-            None => contenders::decide(all),
-        };
-        let commits = commits.unwrap_or_else(|TooTangled(actor)| {
-            let problem =
-                "its multiway rendezvous has too many combinations to try; put a buffer among its merges";
-            self.fail(actor, None, problem);
-            Vec::new()
-        });
+        let commits = contenders::decide(self.contenders.values().flatten());
+        let commits = commits.unwrap_or_else(|tangled| self.give_up(tangled));
         for &(actor, alternative) in &commits {
             post(&mut self.decisions, &self.homes, actor, Decision::Commit { actor, alternative });
         }
-        // A schedule commits one step in a round, so others may be left.
-        self.has_new_contenders = self.metro.steering.is_some() && !commits.is_empty();
+        self.has_new_contenders = false;
         !commits.is_empty()
+    }
+
+    #[cold]
+    fn give_up<T>(&mut self, TooTangled(actor): TooTangled) -> Vec<T> {
+        let problem =
+            "its multiway rendezvous has too many combinations to try; put a buffer among its merges";
+        self.fail(actor, None, problem);
+        Vec::new()
     }
 
     /// Does the work of the first rung that has any, among those that only the ladder knows of: iteration,
