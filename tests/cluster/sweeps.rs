@@ -4,7 +4,7 @@ use std::fs;
 
 use libc::{SIGINT, SIGKILL, SIGTERM};
 
-use crate::desk::{Ran, child_of, signal, until};
+use crate::desk::{Ran, child_of, project, signal, until};
 use crate::rig::Cluster;
 use crate::usage::{Usage, children};
 

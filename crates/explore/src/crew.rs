@@ -12,7 +12,7 @@ use tryst_node::stepper::Stepper;
 use tryst_runtime::model::ModelInternals;
 use tryst_runtime::{Model, STACK_BYTES};
 
-use crate::endings::Ending;
+use crate::ending::Ending;
 use crate::expansion::{Expander, Expansion, Keys, State};
 use crate::graph::StateId;
 use crate::plan::Plan;

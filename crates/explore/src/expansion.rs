@@ -15,7 +15,7 @@ use tryst_common::schedule::Outcomes;
 use tryst_node::stepper::{Snapshot, Stepper};
 use tryst_semantics::guide::Plan as Picks;
 
-use crate::endings::Ending;
+use crate::ending::Ending;
 use crate::plan::{NARROW_SPAN, Plan};
 use crate::reduction;
 use crate::trail::{Trail, want_draws};

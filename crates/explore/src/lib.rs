@@ -11,7 +11,7 @@
 //! | `reduction`, `symmetry` | leave out orders and states that stand for nothing new |
 //! | `graph`, `loops` | the states and the passages between them, and the faults that are loops |
 //! | `walk`, `sampling`, `spans` | whole runs: replays, random samples, and the durations at which an order changes |
-//! | `endings`, `shortening` | judge the ends of runs, and shorten the way to a fault |
+//! | `ending`, `judge`, `shortening` | judge the ends of runs, and shorten the way to a fault |
 //! | `crew` | shares the work among threads, or among the workers of a cluster |
 //! | `findings`, `story`, `verdict` | what was found, as data and as text |
 //!
@@ -22,10 +22,11 @@
 #![warn(missing_docs)]
 
 mod crew;
-mod endings;
+mod ending;
 mod expansion;
 mod findings;
 mod graph;
+mod judge;
 mod loops;
 mod plan;
 mod reduction;

@@ -4,8 +4,8 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 use tryst_common::fingerprint::Fingerprint;
 
-use crate::endings::Faulty;
 use crate::findings::{Counterexample, Fault};
+use crate::judge::Faulty;
 use crate::loops::Lasso;
 use crate::plan::Plan;
 use crate::trail::Trail;

@@ -8,7 +8,7 @@ use tryst_coordinator::{self as coordinator, Outcome};
 use tryst_node::stepper::{Closed, Drawn, Stepper};
 use tryst_semantics::guide::Plan;
 
-use crate::endings::Ending;
+use crate::ending::Ending;
 use crate::trail::{Trail, want_draws};
 
 /// *Effort* measures the explorer's work, alike on every machine. This is that of a rung.

@@ -7,8 +7,6 @@ use smallvec::SmallVec;
 use tryst_common::hash;
 use tryst_common::time::Ticks;
 
-use crate::steering::Step;
-
 /// Picks a step at each fork, and keeps a list of the forks.
 ///
 /// It knows steps by their *labels*. A run that goes on from a saved state may list a fork's steps in another order
@@ -65,19 +63,19 @@ impl History {
 }
 
 impl Guide {
-    /// There must be a step.
-    pub(crate) fn pick<'a>(
+    /// There must be a step. `choosers_of` gives those that take part in the step at a position.
+    pub(crate) fn pick<C: Iterator<Item = u64>>(
         &mut self,
-        mut steps: impl Iterator<Item = &'a Step> + Clone,
+        labels: SmallVec<[u64; 4]>,
+        choosers_of: impl FnOnce(usize) -> C,
         now: Ticks,
     ) -> usize {
-        let labels: SmallVec<[_; 4]> = steps.clone().map(Step::label).collect();
         let taken = if labels.len() > 1 { self.plan.pick(&labels) } else { 0 };
         self.considered += labels.len() as u64;
         self.first_label.get_or_insert(labels[taken]);
-        if let Some((history, step)) = self.history.as_mut().zip(steps.nth(taken)) {
-            for member in &step.members {
-                let own = history.0.entry(member.chooser).or_insert_with(|| hash::scramble(!member.chooser));
+        if let Some(history) = &mut self.history {
+            for chooser in choosers_of(taken) {
+                let own = history.0.entry(chooser).or_insert_with(|| hash::scramble(!chooser));
                 *own = hash::scramble(hash::absorb(hash::absorb(*own, labels[taken]), now));
             }
         }

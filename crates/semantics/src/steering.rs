@@ -96,7 +96,10 @@ impl Steering {
     ) -> Option<usize> {
         let last = steps.len().checked_sub(1)?;
         if let Some(guide) = &mut self.guide {
-            return Some(guide.pick(steps, now));
+            let labels = steps.clone().map(Step::label).collect();
+            let choosers_of =
+                |taken| steps.skip(taken).take(1).flat_map(|step| &step.members).map(|member| member.chooser);
+            return Some(guide.pick(labels, choosers_of, now));
         }
         if last == 0 {
             return Some(0);

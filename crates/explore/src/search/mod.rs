@@ -17,8 +17,9 @@ use tryst_runtime::model::ModelInternals;
 
 use self::pass::{Pass, Stop};
 use crate::crew::{Crew, Done, Hand, Known, Order, Task};
-use crate::endings::{Ending, Endings, Weight};
+use crate::ending::Ending;
 use crate::findings::Findings;
+use crate::judge::{Judge, Weight};
 use crate::plan::{Limits, Plan, Spans};
 use crate::sampling::Sample;
 use crate::shortening::shorten;
@@ -30,6 +31,8 @@ const EFFORT_OF_A_STATE: u64 = 150;
 const EFFORT_OF_A_RUN: u64 = 1000;
 /// The states of the first stretch. Each further stretch is four times as long.
 const FIRST_STRETCH: u64 = 5000;
+/// The verdict does not depend on the ranges of figures, so they get one state for so many that the limits allow.
+const STATES_TO_ONE_FOR_FIGURES: u64 = 50;
 /// If the usual run does not end, most samples are stopped after this effort.
 const SHORT_RUN: u64 = 2000;
 /// How many tasks go into one order, and the most that go into one batch.
@@ -53,7 +56,7 @@ struct Search<'a, 'c> {
     known: &'a Known,
     tell: &'a mut dyn FnMut(Progress) -> Result<()>,
     findings: Findings,
-    endings: Endings,
+    judge: Judge,
     spans: Spans,
     /// How many passes it has begun.
     passes: u64,
@@ -79,7 +82,7 @@ pub fn explore(
         known,
         tell,
         findings: Findings::default(),
-        endings: Endings::default(),
+        judge: Judge::default(),
         spans: Spans::new(),
         passes: 0,
         usual: (0, false),
@@ -107,7 +110,8 @@ impl Search<'_, '_> {
             self.find_figures()?;
         }
         let has_all_figures = self.findings.has_all_figures || self.findings.has_endless_runs;
-        if !self.has_fault() && !(self.findings.is_proof() && has_all_figures) {
+        let is_complete = self.findings.is_proof() && has_all_figures;
+        if !self.has_fault() && !is_complete {
             self.make_usual_run()?;
             self.sample(if self.findings.is_proof() {
                 self.limits.runs.div_ceil(10)
@@ -149,6 +153,9 @@ impl Search<'_, '_> {
             if samples {
                 self.sample((stretch / 20).min(self.limits.runs / 2))?;
             }
+            if self.has_fault() {
+                break;
+            }
             stretch = most.min(4 * stretch);
             let stop = self.go_on(&mut pass, stretch)?;
             self.findings.states = pass.states();
@@ -178,7 +185,7 @@ impl Search<'_, '_> {
     fn find_figures(&mut self) -> Result<()> {
         while !self.findings.has_endless_runs && !self.has_fault() {
             let mut pass = self.begin_pass(true);
-            let stop = self.go_on(&mut pass, self.limits.states.div_ceil(10))?;
+            let stop = self.go_on(&mut pass, self.limits.states.div_ceil(STATES_TO_ONE_FOR_FIGURES))?;
             self.findings.has_all_figures = stop == Stop::Done && !pass.has_gaps;
             if stop != Stop::NewHabit {
                 break;
@@ -283,9 +290,8 @@ impl Search<'_, '_> {
     ) -> Result<()> {
         let weight = weight.unwrap_or(if ending.is_unfinished { Weight::CutShort } else { Weight::Final });
         let mut walker = self.hand.walker();
-        let faulty = self
-            .endings
-            .judge(&mut self.findings, (ending, weight, is_of_own_seed), || replay(&mut walker))?;
+        let faulty =
+            self.judge.take(&mut self.findings, (ending, weight, is_of_own_seed), || replay(&mut walker))?;
         if let Some(faulty) = faulty {
             anyhow::ensure!(faulty.other.is_some() || faulty.walk.ending.fault.is_some(), NOT_REPEATED);
             self.findings.counterexample = Some(shorten(&mut walker, faulty)?);

@@ -10,10 +10,11 @@ use tryst_common::habits::GroupHabit;
 
 use super::{BATCH_SIZE, EFFORT_OF_A_STATE, ORDER_SIZE, Progress, Search};
 use crate::crew::{Done, Task};
-use crate::endings::{Ending, Weight};
+use crate::ending::Ending;
 use crate::expansion::{Arrival, Expansion, Passage, State};
 use crate::findings::Counterexample;
 use crate::graph::{END, Graph, StateId};
+use crate::judge::Weight;
 use crate::loops::{self, Lasso};
 use crate::plan::Plan;
 use crate::shortening::tighten;
