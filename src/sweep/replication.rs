@@ -27,8 +27,9 @@ use crate::loader::load_stored;
 use crate::{Kinds, Model};
 
 /// The keys of a summary that a sweep keeps.
-const KEPT_KEYS: [&str; 10] = [
+const KEPT_KEYS: [&str; 11] = [
     "requirements",
+    "properties",
     "missed_deadlines",
     "end",
     "deadlock",

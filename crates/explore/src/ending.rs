@@ -16,6 +16,8 @@ pub struct Ending {
     /// The explorer has stopped the run.
     pub is_unfinished: bool,
     pub reaches_limit: bool,
+    /// A bit for each property whose `then` is still awaited as the run comes to the model's own limit, or to a `stop`.
+    pub awaited: u64,
     pub left_waiting: Vec<Place>,
     /// The end time, and the mean and the maximum of each statistic.
     pub figures: Vec<(String, f64)>,
@@ -53,7 +55,11 @@ impl Ending {
             [(format!("{name}.mean"), figures.mean()), (format!("{name}.max"), figures.max())]
         });
         let figures = stats.filter(|(_, figure)| !figure.is_nan()).chain([("time".to_owned(), outcome.time)]);
+        let awaited = outcome.properties.iter().enumerate().map(|(position, verdict)| {
+            u64::from(!is_unfinished && verdict.holds && verdict.why.is_some()) << position
+        });
         Self {
+            awaited: awaited.sum(),
             fault,
             is_unfinished,
             reaches_limit: matches!(outcome.end, End::StopTime | End::Iterations),

@@ -66,6 +66,10 @@ pub struct Findings {
     pub has_endless_runs: bool,
     /// Whether some runs reach the model's `stop_time` or `iterations`.
     pub reaches_limit: bool,
+    /// A bit for each property whose `then` has been awaited in some state or passage.
+    pub awaited: u64,
+    /// A bit for each that was still awaited as some run ended.
+    pub awaited_at_end: u64,
     /// If some range has too many durations to try all: how many were tried beside the ends.
     pub inner_durations: Option<u64>,
     /// What actors were seen to do.

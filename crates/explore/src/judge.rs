@@ -39,6 +39,7 @@ impl Judge {
     ) -> Result<Option<Faulty>> {
         findings.runs += 1;
         findings.reaches_limit |= ending.reaches_limit;
+        findings.awaited_at_end |= ending.awaited;
         if let Some(fault) = ending.fault {
             return Ok(Some(Faulty { fault, walk: replay()?, other: None }));
         }

@@ -28,11 +28,19 @@ fn lasso(graph: &Graph, fault: Fault, entry: StateId, way: &[Edge]) -> Lasso {
     Lasso { fault, way_in: graph.way_to(entry).0, way_round }
 }
 
-/// The sets of states in which a run goes round for ever, once it has come there.
-pub fn traps(graph: &Graph) -> Vec<Vec<StateId>> {
-    let mut all = if graph.has_back_edge { graph.components(|_| true) } else { Vec::new() };
-    all.retain(|own| own.iter().flat_map(|&state| graph.edges(state)).all(|&edge| is_inside(own, edge)));
-    all
+fn is_trap(graph: &Graph, component: &[StateId]) -> bool {
+    component.iter().flat_map(|&state| graph.edges(state)).all(|&edge| is_inside(component, edge))
+}
+
+/// The sets of states in which a run can go round: the *traps*, which it never leaves, and those that have an exit.
+pub fn traps_and_others(graph: &Graph) -> (Vec<Vec<StateId>>, Vec<Vec<StateId>>) {
+    let all = if graph.has_back_edge { graph.components(|_| true) } else { Vec::new() };
+    all.into_iter().partition(|own| is_trap(graph, own))
+}
+
+/// Whether a fair run can stay among these states for ever.
+pub fn has_fair_loop(graph: &Graph, component: &[StateId]) -> bool {
+    fair_way_round(graph, component, |_| true).is_some()
 }
 
 /// A loop in a trap, if time never passes there though something waits for it.
@@ -68,30 +76,38 @@ pub fn starvation(graph: &Graph, model: &Model, plan: &Plan) -> Option<Lasso> {
 
 fn fair_loop(graph: &Graph, fault: Fault, may_follow: impl Fn(Edge) -> bool) -> Option<Lasso> {
     graph.components(&may_follow).iter().find_map(|component| {
-        let may_follow = |edge| is_inside(component, edge) && may_follow(edge);
-        let has_step =
-            |state, label| graph.edges(state).iter().any(|&edge| graph.passage(edge).label == label);
-        // Inside a passage of several rungs, only one step is possible at a time.
-        let does_justice = |edge: Edge, label| {
-            let passage = graph.passage(edge);
-            passage.label == label || passage.trail.length > 1 || !has_step(edge.to, label)
-        };
-        let entry = component[0];
-        let mut way: Vec<Edge> = Vec::new();
-        let end_of = |way: &[Edge]| way.last().map_or(entry, |edge| edge.to);
-        // A step that is possible all the way round is so in the first state.
-        for label in graph.edges(entry).iter().map(|&edge| graph.passage(edge).label) {
-            if !way.iter().any(|&edge| does_justice(edge, label)) {
-                let further = graph.shortest_way(end_of(&way), may_follow, |edge| does_justice(edge, label));
-                if further.is_empty() {
-                    return None;
-                }
-                way.extend(further);
-            }
-        }
-        if end_of(&way) != entry {
-            way.extend(graph.shortest_way(end_of(&way), may_follow, |edge| edge.to == entry));
-        }
-        Some(lasso(graph, fault, entry, &way))
+        Some(lasso(graph, fault, component[0], &fair_way_round(graph, component, &may_follow)?))
     })
+}
+
+/// It leads from the component's first state back to that.
+fn fair_way_round(
+    graph: &Graph,
+    component: &[StateId],
+    may_follow: impl Fn(Edge) -> bool,
+) -> Option<Vec<Edge>> {
+    let may_follow = |edge| is_inside(component, edge) && may_follow(edge);
+    let has_step = |state, label| graph.edges(state).iter().any(|&edge| graph.passage(edge).label == label);
+    // Inside a passage of several rungs, only one step is possible at a time.
+    let does_justice = |edge: Edge, label| {
+        let passage = graph.passage(edge);
+        passage.label == label || passage.trail.length > 1 || !has_step(edge.to, label)
+    };
+    let entry = component[0];
+    let mut way: Vec<Edge> = Vec::new();
+    let end_of = |way: &[Edge]| way.last().map_or(entry, |edge| edge.to);
+    // A step that is possible all the way round is so in the first state.
+    for label in graph.edges(entry).iter().map(|&edge| graph.passage(edge).label) {
+        if !way.iter().any(|&edge| does_justice(edge, label)) {
+            let further = graph.shortest_way(end_of(&way), may_follow, |edge| does_justice(edge, label));
+            if further.is_empty() {
+                return None;
+            }
+            way.extend(further);
+        }
+    }
+    if end_of(&way) != entry {
+        way.extend(graph.shortest_way(end_of(&way), may_follow, |edge| edge.to == entry));
+    }
+    Some(way)
 }

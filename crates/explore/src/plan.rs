@@ -47,6 +47,15 @@ impl Reductions {
 /// By actor and by the width of a range: the outcomes to try beside its ends.
 pub type Spans = BTreeMap<(ActorId, u64), Vec<u64>>;
 
+/// What a pass is to show beside what the model asks for.
+#[derive(Clone, Copy)]
+pub struct Wants {
+    /// To tell apart all runs whose statistics could differ.
+    pub figures: bool,
+    /// To tell which loops are fair.
+    pub fair_loops: bool,
+}
+
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     pub view: View,
@@ -64,17 +73,10 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// A plan that `wants_figures` tells apart all runs whose statistics could differ.
-    pub fn new(
-        model: &Model,
-        mut habits: Habits,
-        allowed: Reductions,
-        spans: &Spans,
-        wants_figures: bool,
-    ) -> Self {
+    pub fn new(model: &Model, mut habits: Habits, allowed: Reductions, spans: &Spans, wants: Wants) -> Self {
         let required = || model.requirements.iter().map(|requirement| &*requirement.figure);
         let knows_content =
-            allowed.content && !wants_figures && !required().any(|figure| COUNTS.contains(&figure));
+            allowed.content && !wants.figures && !required().any(|figure| COUNTS.contains(&figure));
         let knows_history = !knows_content || habits.has(Habit::KeepsHistory);
         if knows_history || model.stop_time.is_some() || !model.requirements.is_empty() {
             habits = habits.with(Habit::ReadsClock);
@@ -82,7 +84,7 @@ impl Plan {
         let demands_progress = model.demands_progress || habits.has(Habit::MarksProgress);
         let has_leads_to =
             model.properties.iter().any(|property| matches!(property.claim, Claim::LeadsTo { .. }));
-        let checks_loops = demands_progress || has_leads_to;
+        let checks_loops = demands_progress || has_leads_to || wants.fair_loops;
         let is_symmetric =
             allowed.symmetry && !knows_history && !checks_loops && model.requirements.is_empty();
         let symmetries = if is_symmetric { symmetry::interchangeable(model, habits) } else { Vec::new() };

@@ -273,8 +273,7 @@ fn other_seeds_are_tried_and_the_schedule_names_the_one_that_fails() {
 
 #[test]
 fn the_least_budget_gives_a_verdict() {
-    let desk =
-        model("actors.a.code = 'for _ = 1, 5 do delay(either(1, 2)) end assert(now() > 0)'");
+    let desk = model("actors.a.code = 'for _ = 1, 5 do delay(either(1, 2)) end assert(now() > 0)'");
     assert_has(&desk.tryst("explore m.toml --states 1 --runs 1").stdout, "That is no proof");
 }
 

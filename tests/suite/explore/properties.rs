@@ -1,7 +1,7 @@
 //! `[properties]` in a run and under the explorer, and the loops that are faults.
 
 use super::{fault_of, model, replay};
-use crate::support::{assert_has, run, wires};
+use crate::support::{assert_has, project, run, wires};
 
 /// Two actors that only a link joins, so that they can run as islands. The first publishes at time 2, and the second at 5.
 fn question_and_answer(properties: &str, settings: &str) -> String {
@@ -32,6 +32,17 @@ fn a_run_says_when_each_property_is_broken() {
         "Property `silent` is broken at time 2: `not any(asked)` is false, with asked = {\"a\":true}.",
     );
     assert_has(&ran.stdout, "Property `late` is undecided");
+}
+
+#[test]
+fn sweeps_and_searches_take_a_broken_property_for_an_unmet_requirement() {
+    let late = "p = { when = 'any(asked)', then = 'all(answered)', within = 'limit' }";
+    let desk = model(question_and_answer(late, "params.limit = 3"));
+    let swept = desk.tryst("sweep m.toml --vary limit=2,3 --seeds 2 --figure time --out swept");
+    assert_eq!(swept.status, Some(3));
+    assert_has(&(swept.stdout + &swept.stderr), "1 of 2 points met every requirement");
+    let searched = desk.tryst("search m.toml --vary limit=1,2,3,4 --minimise limit --out searched");
+    assert_has(&searched.stdout, "limit=3");
 }
 
 #[test]
@@ -89,6 +100,50 @@ fn a_loop_without_progress_is_a_fault_once_progress_is_marked_or_demanded() {
     // They back off in step for ever.
     let polite = "actors.a.code = 'while true do delay(1) if either(true, false) then progress() end end'";
     assert_eq!(fault_of(polite).as_deref(), Some("no_progress"));
+}
+
+/// A Java monitor that wakes only one waiter. It is known to deadlock just if it has more threads than twice its capacity.
+#[test]
+fn a_deadlock_that_is_the_only_way_to_end_is_a_fault_if_a_run_could_go_on() {
+    let toml = |producers: u32, capacity: u32| {
+        format!(
+            "actors.monitor.code = '''local held, sleepers = 0, {{}}
+            local function notify()
+              local places = {{}}
+              for place = 1, #sleepers do places[place] = place end
+              if #places > 0 then table.remove(sleepers, either(table.unpack(places))):set() end
+            end
+            local function work(limit, change)
+              while true do
+                if held == limit then table.insert(sleepers, signal()) sleepers[#sleepers]:wait()
+                else held = held + change notify() delay(0) end
+              end
+            end
+            for _ = 1, {producers} do spawn(work, {capacity}, 1) end
+            spawn(work, 0, -1)'''"
+        )
+    };
+    for (producers, capacity) in [(1, 1), (2, 1), (2, 2), (3, 1)] {
+        let expected = (producers + 1 > 2 * capacity).then_some("left_waiting");
+        assert_eq!(fault_of(&toml(producers, capacity)).as_deref(), expected, "{producers}, {capacity}");
+    }
+    // Polling is a loop too, but no fair one. So every run leaves this lock's memory waiting.
+    let lock = std::fs::read_to_string(project("configs/protocols/peterson.toml")).unwrap();
+    assert_has(&model(lock.replace("idle()", "")).tryst("explore m.toml").stdout, "Each run leaves");
+}
+
+#[test]
+fn a_property_that_passes_without_a_test_is_pointed_out() {
+    let verdict = |when: &str, answer: &str| {
+        let toml = format!(
+            "model.stop_time = 5\nproperties.p = {{ when = \"any(state, '{when}')\", then = \"any(state, 'served')\" }}
+            actors.a.code = 'publish(\"state\", \"asking\") delay({answer}) publish(\"state\", \"served\")'"
+        );
+        model(toml).tryst("explore m.toml --json").summary()["doubts"].to_string()
+    };
+    assert_eq!(verdict("asking", "5"), "[]");
+    assert_has(&verdict("asking", "either(5, 6)"), "`p` is undecided");
+    assert_has(&verdict("askng", "5"), "`p` asks for nothing");
 }
 
 #[test]

@@ -20,7 +20,7 @@ use crate::crew::{Crew, Done, Hand, Known, Order, Task};
 use crate::ending::Ending;
 use crate::findings::Findings;
 use crate::judge::{Judge, Weight};
-use crate::plan::{Limits, Plan, Spans};
+use crate::plan::{Limits, Plan, Spans, Wants};
 use crate::sampling::Sample;
 use crate::shortening::shorten;
 use crate::spans::Bisection;
@@ -63,6 +63,8 @@ struct Search<'a, 'c> {
     /// The forks of the usual run, and whether that ended.
     usual: (u64, bool),
     sampling_effort: u64,
+    /// Whether runs leave tasks waiting, but some loop could keep a run from coming that far.
+    may_escape_waits: bool,
 }
 
 /// Searches a model. A `crew` whose hands share this process's memory must have the same `known`. An error from `tell`
@@ -87,6 +89,7 @@ pub fn explore(
         passes: 0,
         usual: (0, false),
         sampling_effort: 0,
+        may_escape_waits: false,
     };
     search.run()?;
     Ok(search.findings)
@@ -123,7 +126,8 @@ impl Search<'_, '_> {
     }
 
     fn plan(&self, wants_figures: bool) -> Plan {
-        Plan::new(self.model, self.findings.habits, self.limits.reductions, &self.spans, wants_figures)
+        let wants = Wants { figures: wants_figures, fair_loops: self.may_escape_waits };
+        Plan::new(self.model, self.findings.habits, self.limits.reductions, &self.spans, wants)
     }
 
     fn note_habits(&mut self, habits: Habits) {

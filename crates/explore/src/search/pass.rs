@@ -152,10 +152,12 @@ impl Search<'_, '_> {
         for (passage, arrival) in passages {
             pass.passages += 1;
             pass.takes_time |= passage.takes_time;
+            self.findings.awaited |= passage.served;
             match arrival {
                 _ if self.has_fault() => break,
                 Arrival::End(ending) => self.take_ending(pass, from, passage, &ending)?,
                 Arrival::State { keys, awaited, awaits_time, state } => {
+                    self.findings.awaited |= awaited;
                     let mut known = self.known.0.write().unwrap_or_else(PoisonError::into_inner);
                     let to = match keys.iter().flatten().find_map(|key| known.get(key)) {
                         Some(&to) => {
@@ -214,9 +216,9 @@ impl Search<'_, '_> {
     /// ever, so that is expanded again in full.
     fn judge_loops(&mut self, pass: &mut Pass) -> Result<()> {
         pass.turns += 1;
-        self.findings.has_endless_runs |=
-            pass.graph.has_back_edge && !pass.graph.components(|_| true).is_empty();
-        for trap in loops::traps(&pass.graph) {
+        let (traps, with_exits) = loops::traps_and_others(&pass.graph);
+        self.findings.has_endless_runs |= !traps.is_empty() || !with_exits.is_empty();
+        for trap in traps {
             if trap.iter().all(|&state| pass.graph.vertex(state).is_reduced) {
                 for &id in &trap[..if pass.turns > GENTLE_TURNS { trap.len() } else { 1 }] {
                     let (since, faults) = pass.graph.way_to(id);
@@ -225,14 +227,31 @@ impl Search<'_, '_> {
                     pass.queue(id, State { saved: None, since, faults }, false);
                 }
             } else if pass.judged_traps.insert(trap[0]) && !self.has_fault() {
-                let walk = self.hand.walker().retrace(&pass.graph.way_to(trap[0]).0, false)?;
-                pass.effort += walk.effort;
-                self.note_who_waits(pass, &walk.ending);
-                self.judge(&walk.ending.clone(), Some(Weight::Final), true, |_| Ok(walk))?;
+                self.judge_endless_run(pass, trap[0])?;
                 self.show_loop(&pass.plan, |search| loops::standstill(&pass.graph, search.model, &trap))?;
             }
         }
+        // Every run that ends may leave the same tasks waiting, and yet one that goes round for ever need not.
+        if pass.waiting.is_empty() && !self.findings.left_waiting.is_empty() {
+            self.may_escape_waits |= !with_exits.is_empty();
+            for component in with_exits {
+                if pass.plan.checks_loops
+                    && !self.has_fault()
+                    && loops::has_fair_loop(&pass.graph, &component)
+                {
+                    self.judge_endless_run(pass, component[0])?;
+                }
+            }
+        }
         self.show_loop(&pass.plan, |search| loops::starvation(&pass.graph, search.model, &pass.plan))
+    }
+
+    /// Judges a run that comes to this state, and then goes round through it for ever.
+    fn judge_endless_run(&mut self, pass: &mut Pass, state: StateId) -> Result<()> {
+        let walk = self.hand.walker().retrace(&pass.graph.way_to(state).0, false)?;
+        pass.effort += walk.effort;
+        self.note_who_waits(pass, &walk.ending);
+        self.judge(&walk.ending.clone(), Some(Weight::Final), true, |_| Ok(walk))
     }
 
     fn show_loop(&mut self, plan: &Plan, find: impl FnOnce(&Self) -> Option<Lasso>) -> Result<()> {

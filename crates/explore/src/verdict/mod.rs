@@ -1,5 +1,6 @@
 //! Says what a search has shown, for people and for programs.
 
+mod claims;
 mod fault;
 
 use std::io::Write;
@@ -81,6 +82,7 @@ impl Verdict {
             "gaps": if fault.is_null() { gaps(findings) } else { Vec::new() },
             "bounds": bounds(spec, findings),
             "held_fixed": held_fixed(spec, findings),
+            "doubts": if fault.is_null() { claims::doubts(spec, findings) } else { Vec::new() },
             "left_waiting": Vec::from_iter(findings.left_waiting.values()),
             "ties": Vec::from_iter(ties),
             "ties_exhaustive": findings.is_proof() && findings.has_all_figures,
@@ -168,34 +170,17 @@ fn write_clearance(out: &mut Vec<u8>, model: &Spec, findings: &Findings) -> Resu
             )?;
         }
     }
-    write_claims(out, model, findings)?;
+    claims::write(out, model, findings)?;
     let held_fixed = held_fixed(model, findings);
     if !held_fixed.is_empty() {
         writeln!(out, "Not varied: {}.", held_fixed.join("; "))?;
     }
     if !findings.left_waiting.is_empty() {
-        let which = if findings.cut_short == 0 { "Each run" } else { "Some run" };
+        let which = if findings.is_proof() { "Each run" } else { "Some run" };
         writeln!(out, "{which} leaves tasks waiting for good, here:")?;
         write_waits(out, &Vec::from_iter(findings.left_waiting.values()), true)?;
     }
     write_varying_figures(out, findings)
-}
-
-/// Names the properties and requirements that were checked.
-fn write_claims(out: &mut Vec<u8>, model: &Spec, findings: &Findings) -> Result<()> {
-    let demands_progress = model.demands_progress || findings.habits.has(Habit::MarksProgress);
-    let properties =
-        model.properties.iter().map(|property| &*property.name).chain(demands_progress.then_some("progress"));
-    let requirements = model.requirements.iter().map(|requirement| &*requirement.name);
-    let names: Vec<_> =
-        properties.chain(requirements).map(|name| format!("`{}`", name.escape_debug())).collect();
-    if !names.is_empty() {
-        writeln!(out, "Checked: {}.", names.join(", "))?;
-    }
-    if !model.requirements.is_empty() && (findings.has_endless_runs || findings.cut_short > 0) {
-        writeln!(out, "A run that does not end was held only to limits on a `max` and on missed deadlines.")?;
-    }
-    Ok(())
 }
 
 /// Lists the figures whose least and greatest values differ, with the schedules that give each.

@@ -82,7 +82,7 @@ impl Kernel {
         ensure!(low <= high, "the shortest duration, {low}, is above the longest, {high}");
         let duration = resolution.time(least + self.draw_ticks(pid, most - least));
         self.take_fuel_for_draw(pid);
-        self.tell(pid, || format!("takes {duration} of {} to {}", brief(low), brief(high)));
+        self.tell(pid, || format!("draws {duration} from [{}, {}]", brief(low), brief(high)));
         Ok(duration)
     }
 
