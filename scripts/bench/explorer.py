@@ -30,8 +30,8 @@ CASES = [
         "explore: 12 cured philosophers",
         "configs/philosophers-untimed.toml",
         ["n=12", "cured=true"],
-        "tests/readers/philosophers.pml",
-        ["N=12", "CURED=1"],
+        "scripts/bench/philosophers.pml",
+        ["N=12"],
     ),
     Case(
         "explore: Raft's election, with 3 nodes, 3 terms and loss",
@@ -78,13 +78,13 @@ def row(case: Case) -> str:
     cells = [
         f"{own:.3g} s, {states[0]:,} states",
         f"{spins:.3g} s, {states[1]:,} states",
-        f"{own / spins:.3g} × the cost",
+        f"{own / spins:.3g} × the cost" if own > spins else f"{spins / own:.3g} × as fast",
     ]
     return " | ".join([case.name, *cells])
 
 
 def main(wanted: list[str]) -> None:
-    print("| workload | tryst | spin | ratio |\n|---|---|---|---|")
+    print("| protocol | tryst | spin | ratio |\n|---|---|---|---|")
     for case in CASES:
         if not wanted or any(word in case.name for word in wanted):
             print(f"| {row(case)} |", flush=True)
