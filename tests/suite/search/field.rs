@@ -6,6 +6,7 @@ use crate::support::{Desk, project};
 
 /// The two ends are those of SDF3's own analysis of this graph.
 #[test]
+#[ignore = "it needs ../shared"]
 fn the_decoders_buffers_run_from_the_least_that_work_to_full_speed() {
     let graph = field_file("sdf3-gpl/h263decoder.xml");
     let line = format!("{} --capacities *=1..1024 --minimise total_capacity", graph.display());
@@ -18,6 +19,7 @@ fn the_decoders_buffers_run_from_the_least_that_work_to_full_speed() {
 }
 
 #[test]
+#[ignore = "it needs ../shared"]
 fn a_graph_on_four_cores_comes_close_to_a_quarter_of_its_work() {
     let [graph, platform] = [
         field_file("sdf3-gpl/mp3decoder_granule_parallelism.xml"),
@@ -40,6 +42,7 @@ fn a_graph_on_four_cores_comes_close_to_a_quarter_of_its_work() {
 
 /// The bounds are pyCPA's.
 #[test]
+#[ignore = "it needs ../shared"]
 fn offsets_bring_a_frames_response_close_to_its_bound() {
     let matrix = field_file("dbc/ford_lincoln_base_pt.dbc");
     let desk = Desk::new()
@@ -59,6 +62,7 @@ fn offsets_bring_a_frames_response_close_to_its_bound() {
 }
 
 #[test]
+#[ignore = "it needs ../shared"]
 fn waters_gets_fewer_misses_than_its_published_mapping() {
     let line = format!("{} --set duration=1.2", field_file("amalthea/waters2019-mapped.amxmi").display());
     let desk = Desk::new();
