@@ -5,7 +5,7 @@
 //! sends no message.
 //!
 //! Start with [`ladder::Ladder::climb`], which decides what happens next when no process can run. It draws on
-//! [`metro`] for Metro II events and the scheduling of resources, and on [`steering`] when a run follows a
+//! [`metro`] for Metro II events and the scheduling of resources, and on `steering` when a run follows a
 //! schedule. Nodes use [`choice`] for the choices that they decide alone, and [`termination`] to find out
 //! together when no process can run.
 
