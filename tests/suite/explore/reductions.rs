@@ -160,7 +160,7 @@ fn rarest(tally: &Tally, count: usize) -> Vec<&Vec<u64>> {
 #[test]
 fn the_explorer_finds_all_that_plain_enumeration_does() {
     let (mut compared, mut spared) = (0, [0; 3]);
-    for seed in 0..model_count() / 48 {
+    for seed in 0..model_count() / 32 {
         let (text, actors) = model_text(seed);
         let load = |section: &str, name: &str, value: String| {
             Loader::text(format!("{text}{section}")).set(name, value).load().unwrap()
@@ -209,7 +209,7 @@ fn the_explorer_finds_all_that_plain_enumeration_does() {
         }
     }
     assert!(
-        compared > model_count() / 96 && spared.iter().all(|&models| models > compared / 30),
+        compared > model_count() / 64 && spared.iter().all(|&models| models > compared / 30),
         "{compared} models, {spared:?}"
     );
 }
@@ -218,7 +218,7 @@ fn the_explorer_finds_all_that_plain_enumeration_does() {
 #[test]
 fn a_run_under_a_schedule_does_what_the_explorer_has_seen_from_saved_states() {
     let mut replayed = 0;
-    for seed in 0..model_count() / 60 {
+    for seed in 0..model_count() / 40 {
         let model = any_model(seed);
         let findings = explore(&model, 300, Reductions::ALL);
         let under = |schedule: &tryst::Schedule| {
@@ -241,5 +241,5 @@ fn a_run_under_a_schedule_does_what_the_explorer_has_seen_from_saved_states() {
             replayed += 1;
         }
     }
-    assert!(replayed > model_count() / 80, "{replayed}");
+    assert!(replayed > model_count() / 54, "{replayed}");
 }

@@ -143,7 +143,7 @@ fn spin(desk: &Desk, definitions: &[&str]) -> String {
 #[ignore = "it needs spin"]
 fn the_explorer_comes_to_just_the_facts_that_spin_does() {
     // spin allows 255 sorts of process.
-    let models = (model_count() / 120).min(48);
+    let models = (model_count() / 80).min(48);
     let report = spin(&Desk::new().with("m.pml", promela(models)), &[]);
     assert!(report.contains("errors: 0"), "{report}");
     let numbers = |line: &str| {

@@ -25,7 +25,7 @@ use crate::network::{
 };
 
 /// How many models to try. The variable `TRYST_MODELS` overrides the default.
-const MODELS: u64 = 2400;
+const MODELS: u64 = 1600;
 
 /// The four families of models take turns.
 pub fn any_model(seed: u64) -> Model {

@@ -134,13 +134,14 @@ impl Builder<'_> {
             .filter_map(|call| call.trim_start().strip_prefix(['"', '\''])?.split(['"', '\'']).next())
     }
 
-    /// `None` if that cannot be told, since a name is computed or a kind of the user's may publish it.
+    /// `None` if that cannot be told, since a name is computed, or a kind of the user's or pickled Python may publish it.
     fn is_published(&self, name: &str) -> Option<bool> {
         if self.published_names().any(|published| published == name) {
             return Some(true);
         }
         let is_own_kind = |group| self.kind_of(group).is_some_and(|kind| !kind.interface().keeps_order);
         let has_unseen = self.publishing_calls().count() > self.published_names().count()
+            || !self.model.python_modules.is_empty()
             || (0..self.model.groups.len() as u32).any(is_own_kind);
         (!has_unseen).then_some(false)
     }
