@@ -603,6 +603,12 @@ impl ChannelKind {
         Self::Link { latency, flaws: RELIABLE }
     }
 
+    /// Whether it is a link that no change of topology can make: one that is unreliable, or takes less than a tick.
+    pub fn is_impossible_link(&self) -> bool {
+        let Self::Link { latency, flaws } = self else { return false };
+        *flaws != RELIABLE || latency.exact() != latency.exact().at_least_a_tick()
+    }
+
     /// The kind of channel that has this `capacity`: a rendezvous for 0, and otherwise a buffer. `None` if
     /// the number cannot be a capacity.
     pub fn holding(capacity: f64) -> Option<Self> {

@@ -82,6 +82,11 @@ impl Requirement {
             || figure.ends_with(".max") && !figure.ends_with("period.max");
         only_grows && self.comparison.is_upper_limit()
     }
+
+    /// Whether a run whose figure has come to this value has broken it, however that run goes on.
+    pub fn is_broken_for_good(&self, value: Option<f64>) -> bool {
+        self.is_beyond_repair() && value.is_some_and(|value| !self.is_met_by(value))
+    }
 }
 
 /// An actor that reports `NAME.response` for its jobs, and gets a row in the table of tasks.

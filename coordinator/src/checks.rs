@@ -6,7 +6,7 @@
 
 use std::ops::RangeInclusive;
 
-use tryst_common::model::{ActorId, ChannelKind, Model, RELIABLE};
+use tryst_common::model::{ActorId, ChannelKind, Model};
 use tryst_common::results::{Closing, End, OutputItem};
 use tryst_common::time::{END_OF_TIME, Ticks};
 use tryst_common::waits::{Cause, Waits};
@@ -70,9 +70,7 @@ fn is_possible_channel(kind: ChannelKind) -> bool {
     match kind {
         ChannelKind::Rendezvous => true,
         ChannelKind::Buffer { capacity } => capacity > 0,
-        ChannelKind::Link { latency, flaws } => {
-            flaws == RELIABLE && latency.exact() == latency.exact().at_least_a_tick()
-        }
+        ChannelKind::Link { .. } => !kind.is_impossible_link(),
     }
 }
 

@@ -37,7 +37,7 @@ pub fn verdicts(model: &Model, mut monitor: Monitor, end: End, last: Ticks) -> V
             &Standing::Awaited(since) => {
                 (None, Some(describe_demand(model, property, since, "before the run was stopped")))
             }
-            Standing::Broken(time, why) | Standing::Failed(time, why) => (Some(*time), Some(why.clone())),
+            Standing::Broken(time, why) => (Some(*time), Some(why.clone())),
         };
         let time = time.map(|time| model.resolution.time(time));
         PropertyVerdict { name: property.name.clone(), holds: time.is_none(), time, why }

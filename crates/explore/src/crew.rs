@@ -17,7 +17,7 @@ use crate::expansion::{Expander, Expansion, Keys, State};
 use crate::graph::StateId;
 use crate::plan::Plan;
 use crate::sampling::Sample;
-use crate::walk::Walker;
+use crate::walk::{Walk, Walker};
 
 /// The states that the search has, by their hashes. Hands that share its memory look here, and save only new states.
 #[derive(Clone, Default)]
@@ -32,7 +32,7 @@ pub(crate) enum Task {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Done {
     Expanded(Expansion),
-    Sampled { ending: Box<Ending>, habits: Habits, effort: u64, width: [u64; 2] },
+    Sampled { ending: Box<Ending>, habits: Habits, effort: u64, labels: u64 },
 }
 
 /// Some work for one hand.
@@ -110,10 +110,13 @@ impl Hand {
                 expander.expand(may_reduce).map(Done::Expanded)
             }
             Task::Sample(sample) => {
-                let walk = sample.walk(&mut self.walker(), &plan.spans)?;
-                let (habits, width) =
-                    (self.stepper.take_habits(), [walk.labels, walk.course.positions.len() as u64]);
-                Ok(Done::Sampled { ending: Box::new(walk.ending), habits, effort: walk.effort, width })
+                let Walk { ending, effort, labels, .. } = sample.walk(&mut self.walker(), &plan.spans)?;
+                Ok(Done::Sampled {
+                    ending: Box::new(ending),
+                    habits: self.stepper.take_habits(),
+                    effort,
+                    labels,
+                })
             }
         });
         done.collect::<Result<_>>().map(Reply)

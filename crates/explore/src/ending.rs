@@ -1,13 +1,11 @@
 //! What the end of one run shows by itself.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 use tryst_common::model::Model;
-use tryst_common::timing::Requirement;
-use tryst_coordinator::{Blocked, Deadlock, End, Outcome, Verdict};
+use tryst_coordinator::{Deadlock, End, Outcome, Verdict};
 
 use crate::findings::{Fault, Place};
+use crate::waiting::{self, place_of};
 
 /// What the search needs of an outcome.
 #[derive(Clone, Serialize, Deserialize)]
@@ -23,20 +21,11 @@ pub struct Ending {
     pub figures: Vec<(String, f64)>,
 }
 
-pub fn place_of(wait: &Blocked) -> Place {
-    (wait.actor.clone(), wait.task, wait.location.clone(), wait.waits.clone())
-}
-
-/// Whether a requirement is broken by a figure that could only grow if the run went on.
-fn is_broken_for_good(requirement: &Requirement, verdict: &Verdict) -> bool {
-    requirement.is_beyond_repair() && verdict.value.is_some_and(|value| !requirement.is_met_by(value))
-}
-
 impl Ending {
     pub fn of(model: &Model, outcome: &Outcome, is_unfinished: bool) -> Self {
         let is_unmet = |(position, verdict): (usize, &Verdict)| {
             if is_unfinished {
-                is_broken_for_good(&model.requirements[position], verdict)
+                model.requirements[position].is_broken_for_good(verdict.value)
             } else {
                 !verdict.met
             }
@@ -63,25 +52,13 @@ impl Ending {
             fault,
             is_unfinished,
             reaches_limit: matches!(outcome.end, End::StopTime | End::Iterations),
-            left_waiting: outcome
-                .blocked
-                .iter()
-                .filter(|wait| wait.is_left_waiting())
-                .map(place_of)
-                .collect(),
+            left_waiting: waiting::left_waiting(outcome).map(place_of).collect(),
             figures: if is_unfinished { Vec::new() } else { figures.collect() },
         }
     }
 
-    /// How many more tasks it leaves waiting than another does. Another run may spawn an actor's tasks in another order,
-    /// so those are only counted.
+    /// How many more tasks it leaves waiting than another does.
     pub fn extra_waits(&self, other: &Self) -> usize {
-        let mut excess = BTreeMap::<_, isize>::new();
-        for (ending, sign) in [(self, 1), (other, -1)] {
-            for (actor, task, ..) in &ending.left_waiting {
-                *excess.entry((actor, *task > 0)).or_default() += sign;
-            }
-        }
-        excess.values().map(|&excess| excess.max(0) as usize).sum()
+        waiting::extra_places(&self.left_waiting, &other.left_waiting).len()
     }
 }

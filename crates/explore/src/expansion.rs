@@ -244,7 +244,7 @@ impl Expander<'_> {
             if self.stepper.is_ending() {
                 continue;
             }
-            if self.stepper.monitor.first_broken().is_some() || effort > LONGEST_RUN {
+            if self.stepper.monitor.has_broken() || effort > LONGEST_RUN {
                 break Some((End::Stopped, true));
             }
             if self.is_at_state(effort, origin) {

@@ -58,7 +58,7 @@ pub struct Findings {
     pub sampled: u64,
     /// How many of those had seeds of their own.
     pub seeds: u64,
-    /// The most different steps, and the most forks, that a run has had.
+    /// The most different steps that a sampled run has had, and the forks of the usual run.
     pub widest: [u64; 2],
     /// How many runs were stopped for their length.
     pub cut_short: u64,

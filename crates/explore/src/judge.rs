@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 
-use crate::ending::{Ending, place_of};
+use crate::ending::Ending;
 use crate::findings::{Fault, Findings};
+use crate::waiting::{left_waiting, place_of};
 use crate::walk::Walk;
 
 /// A run with a fault, before it is shortened.
@@ -63,7 +64,7 @@ impl Judge {
             return Ok(None);
         }
         let walk = replay()?;
-        for wait in walk.outcome.blocked.iter().filter(|wait| wait.is_left_waiting()) {
+        for wait in left_waiting(&walk.outcome) {
             findings.left_waiting.entry(place_of(wait)).or_insert_with(|| wait.clone());
         }
         let schedule = walk.schedule();

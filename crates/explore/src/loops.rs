@@ -70,8 +70,10 @@ pub fn starvation(graph: &Graph, model: &Model, plan: &Plan) -> Option<Lasso> {
             |edge: Edge| (graph.vertex(edge.to).awaited & !graph.passage(edge).served) >> position & 1 == 1;
         fair_loop(graph, Fault::NeverServed(position), is_awaited)
     });
-    let is_futile = |edge| !graph.passage(edge).makes_progress;
-    unserved.or_else(|| fair_loop(graph, Fault::NoProgress, is_futile).filter(|_| plan.demands_progress))
+    if unserved.is_some() || !plan.demands_progress {
+        return unserved;
+    }
+    fair_loop(graph, Fault::NoProgress, |edge| !graph.passage(edge).makes_progress)
 }
 
 fn fair_loop(graph: &Graph, fault: Fault, may_follow: impl Fn(Edge) -> bool) -> Option<Lasso> {

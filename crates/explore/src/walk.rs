@@ -142,7 +142,7 @@ impl Walker<'_> {
                 Until::Effort(most) => effort > most,
                 Until::Length(most) => length >= most,
             };
-            if !stepper.is_ending() && (is_over || stepper.monitor.first_broken().is_some()) {
+            if !stepper.is_ending() && (is_over || stepper.monitor.has_broken()) {
                 break (End::Stopped, true);
             }
             if let Some(end) = stepper.step()? {

@@ -120,9 +120,7 @@ impl Trial {
     pub fn of_look(model: &Model, design: &Design, outcome: &Outcome, cutoff: f64) -> Option<Self> {
         let mut trial = Self { stopped_at: Some(outcome.time), ..Self::default() };
         for (requirement, verdict) in model.requirements.iter().zip(&outcome.requirements) {
-            if requirement.is_beyond_repair()
-                && verdict.value.is_some_and(|value| !requirement.is_met_by(value))
-            {
+            if requirement.is_broken_for_good(verdict.value) {
                 trial.add_fault(describe(verdict), shortfall(requirement, verdict));
             }
         }

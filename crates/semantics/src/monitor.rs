@@ -33,10 +33,8 @@ pub enum Standing {
     Holds,
     /// Its `when` has held at this time, and its `then` has not since.
     Awaited(Ticks),
-    /// It was broken at this time, for this reason.
+    /// It was broken at this time, or a condition could not be evaluated, for this reason.
     Broken(Ticks, String),
-    /// A condition could not be evaluated at this time, for this reason.
-    Failed(Ticks, String),
 }
 
 impl Monitor {
@@ -50,11 +48,9 @@ impl Monitor {
         &self.standings
     }
 
-    /// The position of the first property that is broken, or could not be evaluated.
-    pub fn first_broken(&self) -> Option<usize> {
-        self.standings
-            .iter()
-            .position(|standing| matches!(standing, Standing::Broken(..) | Standing::Failed(..)))
+    /// Whether any property is broken.
+    pub fn has_broken(&self) -> bool {
+        self.standings.iter().any(|standing| matches!(standing, Standing::Broken(..)))
     }
 
     /// A bit for each property whose `then` is awaited.
@@ -88,7 +84,7 @@ impl Monitor {
             if let Standing::Holds | Standing::Awaited(_) = self.standings[position] {
                 let judged = self.judge(model, property, &self.standings[position], now, evaluate);
                 self.standings[position] = judged.unwrap_or_else(|error| {
-                    Standing::Failed(now, format!("{}: {error:#}", property.declared))
+                    Standing::Broken(now, format!("{}: {error:#}", property.declared))
                 });
             }
         }

@@ -1,6 +1,6 @@
 //! The order of the search's work, and its budget.
 //!
-//! It makes the usual run, and then visits states breadth first, so the first fault that it meets is one of the nearest.
+//! It visits states breadth first, so the first fault that it meets is one of the nearest.
 //! Between ever longer stretches of that it samples some runs, since a deep fault is met sooner so.
 
 mod pass;
@@ -251,12 +251,12 @@ impl Search<'_, '_> {
             let plan = Arc::new(self.plan(false));
             let done = self.hand_out(&plan, samples.iter().copied().map(Task::Sample).collect(), 2)?;
             for (sample, done) in samples.into_iter().zip(done) {
-                let Done::Sampled { ending, habits, effort, width } = done else { continue };
+                let Done::Sampled { ending, habits, effort, labels } = done else { continue };
                 self.note_habits(habits);
                 self.sampling_effort += effort;
                 self.findings.sampled += 1;
                 self.findings.seeds += u64::from(sample.varies_seed);
-                self.findings.widest = [self.findings.widest[0].max(width[0]), self.usual.0];
+                self.findings.widest = [self.findings.widest[0].max(labels), self.usual.0];
                 self.judge(&ending, None, !sample.varies_seed, |walker| sample.walk(walker, &plan.spans))?;
                 if self.has_fault() {
                     return Ok(());

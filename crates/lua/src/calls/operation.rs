@@ -139,6 +139,11 @@ fn watch_call(stack: Stack, kernel: &mut Kernel, pid: Pid, channel_result: c_int
     {
         kernel.note_group_habit(pid, GroupHabit::TellsChannelsApart);
     }
+    note_line(stack, kernel, pid);
+}
+
+#[inline]
+fn note_line(stack: Stack, kernel: &mut Kernel, pid: Pid) {
     if kernel.tells_steps() {
         kernel.note_line(pid, stack.thread().location());
     }
@@ -148,9 +153,7 @@ fn watch_call(stack: Stack, kernel: &mut Kernel, pid: Pid, channel_result: c_int
 #[inline]
 pub fn with_line<T>(stack: Stack, act: impl FnOnce(&mut Kernel, Pid) -> T) -> T {
     let (mut kernel, pid) = running(stack).kernel();
-    if kernel.tells_steps() {
-        kernel.note_line(pid, stack.thread().location());
-    }
+    note_line(stack, &mut kernel, pid);
     act(&mut kernel, pid)
 }
 

@@ -25,11 +25,6 @@ pub(crate) enum Action {
 }
 
 impl RoundStep {
-    /// The name by which a guide knows it.
-    pub fn label(&self) -> u64 {
-        self.step.label()
-    }
-
     /// The actors whose waits it ends. There are none if it leaves the decision to the rest of the ladder.
     pub fn actors(&self) -> impl Iterator<Item = ActorId> {
         self.step.members.iter().filter_map(|member| member.chooser.try_into().ok())

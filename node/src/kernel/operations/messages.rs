@@ -5,7 +5,7 @@
 
 use std::fmt::Arguments;
 
-use tryst_common::model::{ActorId, ChannelId, ChannelKind, RELIABLE, Side};
+use tryst_common::model::{ActorId, ChannelId, Side};
 use tryst_common::scheduling::Fact;
 use tryst_common::wire::{Decision, Edit, Notice, Notification};
 
@@ -149,9 +149,8 @@ impl Kernel {
             }
             &Edit::Remove(actor) => self.topology.has_actor(actor),
             Edit::Connect { ends: [from, to], kind } => {
-                let is_impossible_link = matches!(kind, ChannelKind::Link { latency, flaws } if *flaws != RELIABLE || latency.exact() != latency.exact().at_least_a_tick());
                 from != to
-                    && !is_impossible_link
+                    && !kind.is_impossible_link()
                     && self.could_connect(from.0, &from.1, Side::Send)
                     && self.could_connect(to.0, &to.1, Side::Recv)
             }
@@ -172,7 +171,7 @@ impl Kernel {
 mod tests {
     use std::sync::Arc;
 
-    use tryst_common::model::{Behaviour, ChannelSpec, Group, Model, PortRef};
+    use tryst_common::model::{Behaviour, ChannelKind, ChannelSpec, Group, Model, PortRef};
     use tryst_common::rungs::{Instant, Rung};
     use tryst_common::setup::Setup;
     use tryst_common::value::Value;

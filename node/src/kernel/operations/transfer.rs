@@ -213,7 +213,7 @@ impl Kernel {
         let port = self.ports.find(pid, name)?;
         let request = Request::new(port.index(), self.ports.named_channel(port, side)?, value);
         request.value.check_limits()?;
-        if request.only.is_some() && self.is_steered() {
+        if request.only.is_some() {
             self.note_group_habit(pid, GroupHabit::TellsChannelsApart);
         }
         if side == Side::Send && self.is_near_end_of_time() {
@@ -466,7 +466,7 @@ impl Kernel {
     fn put_for_waiting_sender(&mut self, index: ChannelIndex, senders_stamp: u64, value: PackedValue) {
         let channel = &self.channels[index];
         let sender = channel.pid(Side::Send);
-        if self.is_traced() && channel.queue().is_some_and(|queue| queue.flaws() == RELIABLE) {
+        if self.tells_steps() && channel.queue().is_some_and(|queue| queue.flaws() == RELIABLE) {
             self.tell_send(index, senders_stamp, &value.to_value(), "");
         }
         self.put(index, senders_stamp, value);
