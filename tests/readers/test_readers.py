@@ -41,9 +41,17 @@ def in_a_folder_of_its_own(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def browser():
+def chromium():
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def browser(chromium):
+    """Closes a test's pages after it, since Perfetto's would go on drawing and starve later ones."""
+    yield chromium
+    for context in chromium.contexts:
+        context.close()
 
 
 @pytest.fixture
@@ -157,8 +165,9 @@ def open_in_perfetto(browser):
     page.wait_for_function("() => window.app?.trace")
 
     def count(rows):
-        query = "async sql => Number((await app.trace.engine.query(sql)).firstRow({ n: 0n }).n)"
-        return page.evaluate(query, f"select count(*) as n from {rows}")
+        # Unlike `evaluate`, this gives up on a page that never answers. The list keeps a count of 0 truthy.
+        query = "async sql => [Number((await app.trace.engine.query(sql)).firstRow({ n: 0n }).n)]"
+        return page.wait_for_function(query, arg=f"select count(*) as n from {rows}").json_value()[0]
 
     assert count("stats where severity in ('error', 'data_loss') and value > 0") == 0
     return count
