@@ -21,7 +21,9 @@ impl Kinds {
     pub fn builtin() -> Self {
         let mut kinds = tryst_library::kinds();
         kinds.extend(tryst_ptolemy::kinds());
-        let kinds = kinds.into_iter().map(|kind| kind.self_contained().keeps_order()).collect();
+        kinds.extend(tryst_cosim::kinds());
+        let declare = |kind: Kind| if kind.interface().needs_trust { kind } else { kind.self_contained() };
+        let kinds = kinds.into_iter().map(|kind| declare(kind).keeps_order()).collect();
         Self(Registry::new(kinds, tryst_lua::LUA, tryst_library::start_composite))
     }
 
@@ -41,8 +43,7 @@ impl Kinds {
     }
 
     /// Lets models run code that can touch the machine, as `--trust` does.
-    #[cfg(feature = "report")]
-    pub(crate) fn trusting(mut self, is_trusted: bool) -> Self {
+    pub fn trusting(mut self, is_trusted: bool) -> Self {
         self.0.is_trusted = is_trusted;
         self
     }

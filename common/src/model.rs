@@ -360,6 +360,8 @@ pub struct Group {
     pub schedules: bool,
     /// Whether its actors rely on the usual order of their tasks and timeouts, so that no schedule may vary it.
     pub keeps_order: bool,
+    /// Whether a checkpoint cannot hold its actors, though it can hold others of their kind.
+    pub cannot_save: bool,
     /// The innermost composite around its actors that runs them in firings.
     pub csp_composite: Option<ActorId>,
     /// The parameters of the model and of the composites around its actors.
@@ -385,6 +387,7 @@ impl Group {
             resumable: false,
             always_proposes: false,
             schedules: false,
+            cannot_save: false,
             csp_composite: None,
             shared: Arc::default(),
             template: Default::default(),

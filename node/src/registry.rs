@@ -57,9 +57,8 @@ impl Registry {
 
     pub(crate) fn position(&self, name: &str) -> Result<usize> {
         let found = self.iter().position(|kind| kind.name() == name);
-        found.ok_or_else(|| {
-            anyhow!("unknown kind `{name}`; {}", mistake::hint(name, self.kinds.iter().map(Kind::name)))
-        })
+        let listed = self.kinds.iter().filter(|kind| !kind.interface().is_unlisted).map(Kind::name);
+        found.ok_or_else(|| anyhow!("unknown kind `{name}`; {}", mistake::hint(name, listed)))
     }
 
     /// A function that evaluates the conditions in a model's properties. It sets itself up at its first call.
@@ -73,9 +72,16 @@ impl Registry {
 
     /// Fails if the actors of a group may not run. The error names no line.
     pub fn check_trust(&self, group: &Group) -> Result<()> {
+        let what = match &group.behaviour {
+            Behaviour::Python(_) => "is written in Python",
+            Behaviour::Kind(name) if self.get(name).is_ok_and(|kind| kind.interface().needs_trust) => {
+                "runs outside code"
+            }
+            _ => return Ok(()),
+        };
         ensure!(
-            self.is_trusted || !matches!(group.behaviour, Behaviour::Python(_)),
-            "`{}` is written in Python, which can do anything that you can; if you trust the model, add --trust, \
+            self.is_trusted,
+            "`{}` {what}, which can do anything that you can; if you trust the model, add --trust, \
              and for a cluster also set `trust = true` under [cluster] in its members' config",
             group.name
         );
@@ -95,8 +101,12 @@ impl Registry {
 
     /// Fails, with a line, if some of a model's actors may not or cannot run.
     pub fn check_runnable(&self, model: &Model) -> Result<()> {
-        for group in model.groups.iter().filter(|group| matches!(group.behaviour, Behaviour::Python(_))) {
-            self.python_for(group).with_context(|| group.declared.to_string())?;
+        for group in &model.groups {
+            let checked = match group.behaviour {
+                Behaviour::Python(_) => self.python_for(group).map(drop),
+                _ => self.check_trust(group),
+            };
+            checked.with_context(|| group.declared.to_string())?;
         }
         Ok(())
     }
@@ -104,6 +114,7 @@ impl Registry {
     /// If the actors of a group cannot be saved in a checkpoint: what they are, as in "the kind `sum`".
     pub fn unsaved(&self, group: &Group) -> Option<String> {
         match &group.behaviour {
+            Behaviour::Kind(_) if group.cannot_save => Some(format!("the actor `{}`", group.name)),
             Behaviour::Kind(name) => {
                 let is_saved = self.get(name).is_ok_and(|kind| kind.interface().saves_state);
                 (!is_saved).then(|| format!("the kind `{name}`"))

@@ -68,7 +68,8 @@ fn execute(command: Command, kinds: Kinds, prepare: impl FnOnce(Model) -> Model)
         Command::New { folder, template } => Status::of_text(starter::new(&folder, template, &kinds)),
         Command::Kinds { name: Some(name) } => Status::of_text(kinds.get(&name).map(starter::describe)),
         Command::Kinds { name: None } => {
-            Status::of_printed(print(&kinds.iter().map(starter::describe).collect::<String>()))
+            let listed = kinds.iter().filter(|kind| !kind.interface().is_unlisted);
+            Status::of_printed(print(&listed.map(starter::describe).collect::<String>()))
         }
         Command::Report { folder } => results::report(&folder),
         Command::Export { folder, format } => results::export(&folder, format),

@@ -13,7 +13,7 @@ use crate::build::{self, Built, Overrides};
 use crate::document::{self, Item};
 use crate::importer::{ImportOptions, Importer};
 use crate::run_options::RunOptions;
-use crate::source::{Files, Loaded, Source};
+use crate::source::{ENCODED, Files, Loaded, Source};
 
 /// A model as its user gave it: the texts of its files, and what the command line changed.
 ///
@@ -51,9 +51,9 @@ pub(crate) struct MainFile {
 }
 
 impl ModelSource {
-    /// The texts of all the model's files.
+    /// The texts of all the model's files that are text.
     pub fn texts(&self) -> impl Iterator<Item = &str> + Clone {
-        self.files.values().map(String::as_str)
+        self.files.iter().filter(|(name, _)| !name.ends_with(ENCODED)).map(|(_, text)| text.as_str())
     }
 
     /// Loads the model. The first importer that recognises the main file reads it. If none does, the file is

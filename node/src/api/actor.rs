@@ -13,6 +13,7 @@ use tryst_common::value::Value;
 use super::operation::{NoResult, Operation};
 use super::params::Params;
 use super::process::ProcessHandle;
+use crate::interrupt::Interrupt;
 use crate::kernel::{Choice, Chosen, Kernel, Notified, PackedValue, Pid, Port, PortName, Proposal};
 use crate::random::{Random, named_stream, seeded_stream};
 
@@ -230,6 +231,12 @@ impl Actor {
     #[inline]
     pub fn now(&self) -> f64 {
         self.with_kernel(|kernel, _| kernel.now())
+    }
+
+    /// What is raised when the run is to end early, as on Ctrl-C. Code that blocks its thread should look at it now and
+    /// then. Once it is raised, the actor may wait for ever, on [`std::future::pending`].
+    pub fn run_interrupt(&self) -> Interrupt {
+        self.process.kernel.interrupt.clone()
     }
 
     /// The time that was left of the last timeout, or of a delay that was interrupted.

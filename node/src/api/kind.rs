@@ -66,6 +66,10 @@ pub struct Interface {
     pub serves_users: bool,
     /// Whether the loader reads a `file` for its actors. See [`Kind::reads_rows`].
     pub reads_rows: bool,
+    /// What the loader asks for the files that an actor needs. See [`Kind::reads_files`].
+    pub files: Option<ListFiles>,
+    /// What the loader asks for the ports that an actor has. See [`Kind::outlines`].
+    pub outline: Option<GiveOutline>,
     /// What the loader asks for each actor's links. See [`Kind::links`].
     pub links: Option<ListLinks>,
     /// Whether its actors can be stages of a chain. See [`Kind::joins_chains`].
@@ -78,6 +82,27 @@ pub struct Interface {
     pub saves_state: bool,
     /// See [`Kind::keeps_order`].
     pub keeps_order: bool,
+    /// Whether its actors run code that comes with the model. See [`Kind::needs_trust`].
+    pub needs_trust: bool,
+    /// Whether lists of kinds leave it out. See [`Kind::unlisted`].
+    pub is_unlisted: bool,
+}
+
+/// Gives the paths of the files that an actor needs, from its parameters.
+pub type ListFiles = fn(&Params) -> Result<Vec<String>>;
+
+/// Gives an actor's outline from its parameters.
+pub type GiveOutline = fn(&Params) -> Result<Outline>;
+
+/// What a kind can declare only once it has an actor's parameters. See [`Kind::outlines`].
+#[derive(Clone, Debug, Default)]
+pub struct Outline {
+    /// The ports on which the actor may receive.
+    pub inputs: Vec<String>,
+    /// The ports on which it may send.
+    pub outputs: Vec<String>,
+    /// Whether it is an exception to [`Kind::saves_state`].
+    pub cannot_save: bool,
 }
 
 /// A port that a kind has declared.
@@ -205,6 +230,32 @@ impl Kind {
     /// actor gets the parameter `rows`, a list of `[time, value]`, since it may read no file itself.
     pub fn reads_rows(mut self) -> Self {
         self.interface.reads_rows = true;
+        self
+    }
+
+    /// Has the loader read the files that `list` gives for an actor's parameters, so that they travel with the model.
+    /// The paths start from the model file that declares the actor. [`Params::file`] gives each file's bytes.
+    pub fn reads_files(mut self, list: ListFiles) -> Self {
+        self.interface.files = Some(list);
+        self
+    }
+
+    /// Declares ports that depend on the parameters. For actors with a `count`, the first one's outline holds for all.
+    pub fn outlines(mut self, give: GiveOutline) -> Self {
+        self.interface.outline = Some(give);
+        self
+    }
+
+    /// Declares that its actors run code which comes with the model and can touch the machine. They then run only
+    /// under `--trust`.
+    pub fn needs_trust(mut self) -> Self {
+        self.interface.needs_trust = true;
+        self
+    }
+
+    /// Keeps the kind out of `tryst kinds` and out of hints, because only an importer writes it.
+    pub fn unlisted(mut self) -> Self {
+        self.interface.is_unlisted = true;
         self
     }
 

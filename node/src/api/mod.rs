@@ -55,7 +55,7 @@ pub use self::distribution::{Distribution, OtherDistribution};
 pub use self::finish::Finish;
 pub use self::firing::{Fire, Firing};
 pub use self::firings::Firings;
-pub use self::kind::{Interface, Kind, PortRule};
+pub use self::kind::{GiveOutline, Interface, Kind, ListFiles, Outline, PortRule};
 pub use self::links::{FindNeighbour, Link, ListLinks, Neighbour};
 pub use self::modal::Modal;
 pub use self::params::{FromValue, ParamError, Params};

@@ -56,6 +56,10 @@ impl fmt::Display for ParamError {
 impl std::error::Error for ParamError {}
 
 impl Params {
+    /// The parameter in which the loader puts a table of [files](Self::file). A model cannot write this name.
+    #[doc(hidden)]
+    pub const FILES: &str = "(files)";
+
     /// Joins an actor's own parameters with the model's.
     pub fn new(own: Arc<Table>, shared: Arc<Table>) -> Self {
         Self { own, shared: Some(shared) }
@@ -89,6 +93,21 @@ impl Params {
         match self.get(name)? {
             Some(value) => Ok(value),
             None => bail!(ParamError::new(name, "it is missing; add it to the actor's `params`")),
+        }
+    }
+
+    /// The names of the actor's own parameters, sorted.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.own.named().map(|(name, _)| name).filter(|name| *name != Self::FILES)
+    }
+
+    /// The bytes of a file that the kind has [asked for](super::Kind::reads_files) under this path.
+    pub fn file(&self, path: &str) -> Result<Arc<[u8]>> {
+        match self.own.get(Self::FILES).and_then(|files| files.get(path)) {
+            Some(Value::Text(bytes)) => Ok(bytes.clone()),
+            _ => {
+                bail!("`{path}` was not loaded with the model; an actor that a run creates can have no files")
+            }
         }
     }
 

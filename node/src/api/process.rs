@@ -8,6 +8,7 @@ use std::rc::Rc;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
+use crate::interrupt::Interrupt;
 use crate::kernel::{Kernel, Pid, Serial};
 
 /// The body of a process or a task that is written in Rust.
@@ -32,16 +33,18 @@ pub struct KernelCell {
     pub(crate) states: RefCell<FxHashMap<u32, Vec<u8>>>,
     /// How many guards from `Actor::unsaved` exist.
     pub(crate) unsaved: Cell<usize>,
+    pub(crate) interrupt: Interrupt,
 }
 
 impl KernelCell {
-    pub(crate) fn new(kernel: Kernel) -> SharedKernel {
+    pub(crate) fn new(kernel: Kernel, interrupt: Interrupt) -> SharedKernel {
         Rc::new(Self {
             kernel: RefCell::new(kernel),
             new_tasks: RefCell::default(),
             finish_handlers: RefCell::default(),
             states: RefCell::default(),
             unsaved: Cell::new(0),
+            interrupt,
         })
     }
 }

@@ -107,6 +107,11 @@ impl Actor {
         if ticks < 0 { -length } else { length }
     }
 
+    /// How many seconds a model time of 1 stands for. That is 1 unless the model has a `time_unit`.
+    pub fn seconds_per_unit(&self) -> f64 {
+        self.with_kernel(|kernel, _| kernel.model().unit().to_seconds(1.0))
+    }
+
     /// Takes a duration as it is, without rounding it to ticks. It is an error if it is negative or too long.
     ///
     /// The duration counts towards the run's warning about a `resolution` that is too coarse.

@@ -80,7 +80,7 @@ impl Executor {
     ) -> Result<Self> {
         let kernel = Kernel::new(setup, node, memory_cap, registry.language.new_cost_evaluator);
         let mut executor = Self {
-            kernel: KernelCell::new(kernel),
+            kernel: KernelCell::new(kernel, interrupt.clone()),
             bodies: Bodies::default(),
             registry: registry.clone(),
             shelf: None,
@@ -140,7 +140,14 @@ impl Executor {
                         last_kind.insert((key, self.registry.position(name)?)).1
                     }
                 };
-                self.registry.at(kind).start(self.actor(pid), settings)
+                let kind = self.registry.at(kind);
+                if kind.interface().needs_trust
+                    && let Err(refusal) = self.registry.check_trust(model.group_of(id))
+                {
+                    Box::pin(std::future::ready(Err(refusal)))
+                } else {
+                    kind.start(self.actor(pid), settings)
+                }
             }
             composite @ (Behaviour::CspComposite(_) | Behaviour::Dataflow(_) | Behaviour::Platform(_)) => {
                 (self.registry.start_composite)(composite, self.actor(pid))

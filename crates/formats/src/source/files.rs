@@ -2,11 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use tryst_common::mistake::Location;
 
 use super::mistake::{Loaded, Mistake};
-use super::text::Source;
+use super::text::{Source, read_bytes};
+
+/// A file that is no text is kept among the texts in base64, under its path and this ending.
+pub(crate) const ENCODED: &str = " (base64)";
 
 /// Gives out a model's files, by their paths from its folder.
 ///
@@ -17,11 +22,13 @@ pub struct Files<'a> {
     texts: BTreeMap<String, String>,
     /// The paths that have been asked for.
     read: BTreeSet<String>,
+    /// The files that are no text, so that many actors can share one copy.
+    decoded: BTreeMap<String, Arc<[u8]>>,
 }
 
 impl<'a> Files<'a> {
     pub(crate) fn new(folder: Option<&'a Path>, texts: BTreeMap<String, String>) -> Self {
-        Self { folder, texts, read: BTreeSet::new() }
+        Self { folder, texts, read: BTreeSet::new(), decoded: BTreeMap::new() }
     }
 
     /// The model's folder, or `None` if the model is loaded from stored texts alone.
@@ -35,12 +42,34 @@ impl<'a> Files<'a> {
         if let Some(text) = self.texts.get(name) {
             return Ok(Source::new(name, text.clone()));
         }
-        let Some(folder) = self.folder else {
-            return Err(Mistake::at(wanted_at, format!("`{name}` was not submitted with the model")));
-        };
-        let source = Source::read(folder, name, wanted_at)?;
+        let source = Source::read(self.folder_for(name, wanted_at)?, name, wanted_at)?;
         self.texts.insert(name.to_owned(), source.text.clone());
         Ok(source)
+    }
+
+    /// As [`Self::read`], for a file that need not be text.
+    pub fn read_bytes(&mut self, name: &str, wanted_at: &Location) -> Loaded<Arc<[u8]>> {
+        let key = format!("{name}{ENCODED}");
+        self.read.insert(key.clone());
+        if let Some(bytes) = self.decoded.get(name) {
+            return Ok(bytes.clone());
+        }
+        let bytes = match self.texts.get(&key) {
+            Some(text) => BASE64_STANDARD.decode(text).map_err(|error| {
+                Mistake::at(wanted_at, format!("the stored copy of `{name}` is damaged: {error}"))
+            })?,
+            None => {
+                let bytes = read_bytes(self.folder_for(name, wanted_at)?, name, wanted_at)?;
+                self.texts.insert(key, BASE64_STANDARD.encode(&bytes));
+                bytes
+            }
+        };
+        Ok(self.decoded.entry(name.to_owned()).or_insert(bytes.into()).clone())
+    }
+
+    fn folder_for(&self, name: &str, wanted_at: &Location) -> Loaded<&'a Path> {
+        self.folder
+            .ok_or_else(|| Mistake::at(wanted_at, format!("`{name}` was not submitted with the model")))
     }
 
     /// Has a text stand in for a file.

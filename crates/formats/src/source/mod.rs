@@ -4,6 +4,7 @@ mod files;
 mod mistake;
 mod text;
 
+pub(crate) use self::files::ENCODED;
 pub use self::files::Files;
 pub use self::mistake::{Loaded, Mistake};
 pub use self::text::Source;

@@ -25,7 +25,8 @@ pub struct Source {
 }
 
 impl Source {
-    pub(crate) fn new(name: &str, text: String) -> Self {
+    /// A text that is in no file of its own, such as a member of an archive.
+    pub fn new(name: &str, text: String) -> Self {
         let breaks = text.match_indices('\n').map(|(offset, _)| offset + 1);
         Self { name: name.into(), line_starts: [0].into_iter().chain(breaks).collect(), text }
     }
@@ -33,18 +34,10 @@ impl Source {
     /// Reads a file from disk. If it cannot be read, the mistake points at `wanted_at`, the line that names
     /// it.
     pub fn read(folder: &Path, name: &str, wanted_at: &Location) -> Loaded<Self> {
-        let path = folder.join(name);
-        tryst_common::inputs::remember(&path);
-        let refuse = |why| Mistake::at(wanted_at, format!("cannot read `{name}`: {why}"));
-        let mut bytes = Vec::new();
-        File::open(&path)
-            .and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes))
-            .map_err(|error| refuse(format!("{error}{}", similar_file_hint(&path))))?;
-        if bytes.len() as u64 > LARGEST_FILE {
-            return Err(refuse(format!("it is larger than {} MiB", LARGEST_FILE >> 20)));
-        }
+        let bytes = read_bytes(folder, name, wanted_at)?;
         // The tools that write DBC files use Windows-1252.
-        let is_dbc = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("dbc"));
+        let is_dbc =
+            Path::new(name).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("dbc"));
         let (text, _, is_malformed) =
             if is_dbc { encoding_rs::WINDOWS_1252 } else { encoding_rs::UTF_8 }.decode(&bytes);
         let source = Self::new(name, text.into_owned());
@@ -78,6 +71,21 @@ impl Source {
     pub(crate) fn mistake(&self, message: impl fmt::Display) -> Mistake {
         Mistake::at(&self.line(0), message)
     }
+}
+
+/// Reads a file of any sort. If it cannot be read, the mistake points at `wanted_at`.
+pub(super) fn read_bytes(folder: &Path, name: &str, wanted_at: &Location) -> Loaded<Vec<u8>> {
+    let path = folder.join(name);
+    tryst_common::inputs::remember(&path);
+    let refuse = |why| Mistake::at(wanted_at, format!("cannot read `{name}`: {why}"));
+    let mut bytes = Vec::new();
+    File::open(&path)
+        .and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes))
+        .map_err(|error| refuse(format!("{error}{}", similar_file_hint(&path))))?;
+    if bytes.len() as u64 > LARGEST_FILE {
+        return Err(refuse(format!("it is larger than {} MiB", LARGEST_FILE >> 20)));
+    }
+    Ok(bytes)
 }
 
 /// Suggests a file in the same folder whose name is close to that of a missing one.

@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 use tryst_common::choice::Policy;
 use tryst_common::mapping::Name;
 use tryst_common::model::Side;
+use tryst_common::time::Ticks;
 use tryst_common::value::Value;
 
 use super::claim::Claim;
@@ -41,6 +42,7 @@ pub struct Choice<'a> {
     pub(in crate::kernel) branches: SmallVec<[Branch<'a>; 2]>,
     pub(in crate::kernel) timeout: Option<f64>,
     pub(in crate::kernel) deadline: Option<f64>,
+    pub(in crate::kernel) until: Option<Ticks>,
     pub(in crate::kernel) policy: Policy,
 }
 
@@ -162,6 +164,13 @@ impl<'a> Choice<'a> {
     #[inline]
     pub fn deadline(self, time: impl Into<Option<f64>>) -> Self {
         Self { deadline: time.into(), ..self }
+    }
+
+    /// Ends the choice at this time in ticks, in place of any timeout. It ends as a delay does: before any branch
+    /// that becomes possible only then. If the time has come already, this is a timeout of 0.
+    #[inline]
+    pub fn until(self, tick: impl Into<Option<Ticks>>) -> Self {
+        Self { until: tick.into(), ..self }
     }
 
     /// How one branch is picked when several are possible.

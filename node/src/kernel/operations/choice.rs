@@ -7,7 +7,8 @@ use tryst_common::choice::Policy;
 use tryst_common::habits::Habit;
 use tryst_common::hash;
 use tryst_common::model::Side;
-use tryst_common::time::InstantKey;
+use tryst_common::rounding::Carry;
+use tryst_common::time::{END_OF_TIME, InstantKey, Ticks};
 use tryst_common::value::Value;
 use tryst_common::wire::ProposedEvent;
 use tryst_semantics::choice::Possible;
@@ -25,7 +26,10 @@ use crate::kernel::timers::{EndsOn, Expiry};
 impl Kernel {
     /// Begins a choice, and takes the values out of it. [`Self::take_chosen`] says how it has ended.
     pub fn choose(&mut self, pid: Pid, choice: &mut Choice) -> Result<()> {
-        let timeout = self.earlier_expiry(pid, choice.timeout, choice.deadline)?;
+        let (timeout, ends_on) = match choice.until {
+            Some(tick) => self.expiry_at(tick),
+            None => (self.earlier_expiry(pid, choice.timeout, choice.deadline)?, EndsOn::Settle),
+        };
         // The branches that send or receive, and the others, each with its position.
         let (mut open, mut others) = (self.choices.spare_branches(pid), Vec::new());
         for (position, branch) in (0..).zip(&mut choice.branches).filter(|(_, branch)| branch.guard) {
@@ -60,12 +64,8 @@ impl Kernel {
                 others.sort_by_key(|&(position, _)| position);
             }
             self.choices.return_spare_branches(pid, open);
-            return self.wait_in_task(
-                pid,
-                others,
-                timeout.map(|expiry| (expiry, Timer::Timeout)),
-                choice.policy,
-            );
+            let timer = if ends_on == EndsOn::Advance { Timer::Delay } else { Timer::Timeout };
+            return self.wait_in_task(pid, others, timeout.map(|expiry| (expiry, timer)), choice.policy);
         }
         self.begin_choice(pid, choice.policy, open);
         if !others.is_empty() {
@@ -76,11 +76,20 @@ impl Kernel {
             self.offer_events(pid, events.collect(), self.instant.key());
         }
         match timeout {
-            Some(expiry) => self.set_timeout(pid, expiry, EndsOn::Settle),
+            Some(expiry) => self.set_timeout(pid, expiry, ends_on),
             None if is_empty => self.resume(pid, 0),
             None => {}
         }
         Ok(())
+    }
+
+    /// When and how a choice ends that lasts until a tick.
+    #[cold]
+    fn expiry_at(&mut self, tick: Ticks) -> (Option<Expiry>, EndsOn) {
+        self.note_habit(Habit::ReadsClock);
+        let now = self.instant.time;
+        let expiry = Expiry { time: tick.clamp(now, END_OF_TIME), carry: Carry::default() };
+        (Some(expiry), if expiry.time > now { EndsOn::Advance } else { EndsOn::Settle })
     }
 
     /// The earlier of a timeout that starts now and a deadline.

@@ -35,7 +35,7 @@ pub struct Expiry {
 /// The rung in which a timeout ends a wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum EndsOn {
-    /// As soon as time comes to it. Such a timeout stands for the delay of one task among several.
+    /// As soon as time comes to it. Such a timeout stands for a delay: of one task among several, or beside a choice.
     Advance,
     /// Once nothing else can happen at its time.
     Settle,

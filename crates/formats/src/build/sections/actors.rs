@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tryst_common::model::{ActorId, Behaviour, MOST_ACTORS, Side, is_name};
-use tryst_common::value::{Key, Table};
+use tryst_common::value::{Key, Table, Value};
 use tryst_node::{Kind, ParamError, Params};
 
 use super::instances::Instances;
@@ -109,6 +109,16 @@ impl Builder<'_> {
         if interface.is_some_and(|interface| interface.links.is_some()) {
             self.linked.extend((first..self.model.actors.len() as ActorId).map(|actor| (actor, level)));
         }
+        if let Some(give) = interface.and_then(|interface| interface.outline)
+            && first < self.model.actors.len() as ActorId
+        {
+            let outline = give(&self.params_of(first)).map_err(|error| instances.table.mistake(error))?;
+            let inputs = outline.inputs.into_iter().map(|port| (port.into(), Side::Recv));
+            let outputs = outline.outputs.into_iter().map(|port| (port.into(), Side::Send));
+            let made = &mut self.model.groups[group as usize];
+            made.ports = Some(inputs.chain(outputs).collect());
+            made.cannot_save = outline.cannot_save;
+        }
         let made = &mut self.model.groups[group as usize];
         made.template = template;
         made.stops = flag(stops)?;
@@ -178,15 +188,31 @@ impl Builder<'_> {
         if let Some(known) = &kind.interface().params {
             instances.check_param_names(known.iter().map(String::as_str))?;
         }
-        let params = Arc::new(params);
-        if let Err(error) = kind.check(&Params::new(params.clone(), context.shared.clone())) {
-            let fault = error.downcast_ref::<ParamError>();
-            let row = fault.and_then(|fault| self.scope.locate_row(params.get(&fault.name)?, fault.row?));
-            let param = fault.and_then(|fault| instances.params.iter().find(|param| param.key == fault.name));
-            let at = row.unwrap_or(&param.unwrap_or(instances.table).at);
-            return Err(Mistake::at(at, format!("`{}`: {error:#}", instances.table.key)));
+        let mut params = Arc::new(params);
+        if let Some(list) = kind.interface().files {
+            let paths = list(&Params::new(params.clone(), context.shared.clone()))
+                .map_err(|error| self.mistake_in_params(&error, &params, instances))?;
+            let mut files = Vec::new();
+            for path in &paths {
+                let bytes =
+                    self.scope.files.read_bytes(&context.path_from_model(path), &instances.table.at)?;
+                files.push((path.as_str(), Value::Text(bytes)));
+            }
+            params =
+                Arc::new(Table::from_iter([(Key::from(Params::FILES), Value::table(files))]).over(&params));
         }
+        kind.check(&Params::new(params.clone(), context.shared.clone()))
+            .map_err(|error| self.mistake_in_params(&error, &params, instances))?;
         Ok(params)
+    }
+
+    /// Points a kind's error at the parameter or the row that it is about, or else at the actor.
+    fn mistake_in_params(&self, error: &anyhow::Error, params: &Table, instances: Instances) -> Mistake {
+        let fault = error.downcast_ref::<ParamError>();
+        let row = fault.and_then(|fault| self.scope.locate_row(params.get(&fault.name)?, fault.row?));
+        let param = fault.and_then(|fault| instances.params.iter().find(|param| param.key == fault.name));
+        let at = row.unwrap_or(&param.unwrap_or(instances.table).at);
+        Mistake::at(at, format!("`{}`: {error:#}", instances.table.key))
     }
 
     /// A running model reads no files, so the actor gets the contents of its `file` as the parameter `rows`.

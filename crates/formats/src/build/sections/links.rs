@@ -45,7 +45,7 @@ impl Builder<'_> {
         Ok(())
     }
 
-    fn params_of(&self, actor: ActorId) -> Params {
+    pub(super) fn params_of(&self, actor: ActorId) -> Params {
         Params::new(self.model.settings_of(actor).params.clone(), self.model.group_of(actor).shared.clone())
     }
 
