@@ -8,7 +8,7 @@ target=${CARGO_TARGET_DIR:-target}
 peers=$target/peers
 mkdir -p "$peers"
 cargo build --release --locked --quiet -p tryst -p tryst-runtime --bins --example round_trip
-for source in peer noc edf; do
+for source in peer noc edf echo round_trip; do
   g++ -O2 -std=c++17 "scripts/bench/$source.cpp" -lsystemc -o "$peers/systemc-$source"
 done
 go build -o "$peers/go" scripts/bench/peer.go

@@ -145,6 +145,11 @@ def tight(model: str, spread: str, how: str) -> Row:
     return Row(f"tight: {model} {how}", own, "one thread", alone, SPEED, MS, 2)
 
 
+def exchange(how: str, cores: int) -> Row:
+    own, trip = partial(PROGRAMS.exchange_with_systemc, 100_000), inverse(PROGRAMS.socket, 200_000)
+    return Row(f"echo: an exchange with SystemC, {how}", own, "a bare round trip", trip, COST, US, cores)
+
+
 def gallery(model: str, horizon: int) -> tuple[Cost, str, Cost, str, tuple[str, float]]:
     own = whole(f"../gallery/{model}", horizon=horizon)
     return own, "SimPy", partial(PROGRAMS.simpy_gallery, model, horizon), SPEED, MS
@@ -232,6 +237,8 @@ def rows() -> list[Row]:
             "a ZeroMQ round trip", trip, SPEED, US, 2),
         Row("steps: a time step across nodes", further("steps", "n", 30_000, TWO_NODES),
             "a ZeroMQ round trip", trip, COST, US, 2),
+        exchange("on one core", 1),
+        exchange("on two cores", 2),
         *on_two_cores("phold", phold),
         *on_two_cores("slow phold", partial(phold, has_work=True)),
         *measured_once(on_two_cores("vehicle", partial(whole, "vehicle"))),

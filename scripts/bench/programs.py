@@ -58,6 +58,18 @@ class Programs:
     def systemc_edf(self, duration: int) -> list[float]:
         return [float(word) for word in output(self.target / "peers/systemc-edf", duration).split()]
 
+    def exchange_with_systemc(self, values: int) -> float:
+        """The seconds for one exchange. It also checks that every value has come back."""
+        program = (self.target / "peers/systemc-echo").resolve()
+        command = [self.target / "release/tryst", "run", HERE / "echo.toml", "--json", "--trust"]
+        summary = json.loads(output(*command, f"--set=program='{program}'", f"--set=values={values}"))
+        if summary["stats"]["sink"]["count"] != values:
+            raise RuntimeError(f"SystemC has not sent back all {values} values")
+        return float(summary["run"]["wall_seconds"]) / (2 * values)
+
+    def socket(self, trips: int) -> float:
+        return float(output(self.target / "peers/systemc-round_trip", trips))
+
     def simpy(self, workload: str, processes: int, operations: int) -> float:
         return float(output(sys.executable, HERE / "peer.py", workload, processes, operations))
 

@@ -61,7 +61,7 @@ pub struct ModelArgs {
     /// Take the text of one of the model's files from another. The Python package so passes what is built in code
     #[arg(long, hide = true, value_name = "NAME=FILE", value_parser = read_stand_in)]
     stand_in: Vec<(String, String)>,
-    /// Let the model run its Python actors, which can do anything that you can
+    /// Let the model run its Python actors, FMUs and programs, which can do anything that you can
     #[arg(long, env = "TRYST_TRUST", value_parser = clap::builder::FalseyValueParser::new())]
     pub trust: bool,
 }

@@ -77,6 +77,8 @@ pub enum Command {
     Schema,
     /// Print annotations of the script calls, for the Lua language server
     Annotations,
+    /// Print tryst.hpp, which lets a SystemC model run as an actor
+    Header,
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
     #[command(flatten)]

@@ -87,6 +87,7 @@ fn execute(command: Command, kinds: Kinds, prepare: impl FnOnce(Model) -> Model)
         }
         Command::Schema => Status::of_printed(print(&starter::schema(&kinds))),
         Command::Annotations => Status::of_printed(print(starter::ANNOTATIONS)),
+        Command::Header => Status::of_printed(print(tryst_cosim::SYSTEMC_HEADER)),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "tryst", &mut script);

@@ -249,6 +249,41 @@ fn runs_stored_in_format_1_still_open() {
 }
 
 #[test]
+fn zz_generate() {
+    let mut cluster = Cluster::start("", "c1 n1");
+    assert_eq!(cluster.tryst("run m.toml --set n=3 --trace --cluster c.toml --out o").status, Some(0));
+    assert_eq!(cluster.tryst("sweep m.toml --vary n=2,3 --seeds 2 --cluster c.toml --out s").status, Some(0));
+    for name in ["n1", "c1"] {
+        cluster.signal(name, libc::SIGTERM);
+        cluster.wait(name);
+    }
+    cluster.detach("m.toml --set n=4 --trace");
+    for key in cluster.keys("") {
+        let mut value = cluster.etcdctl(&format!("get --print-value-only tryst/default/{key}")).output().unwrap().stdout;
+        value.pop();
+        let path = Path::new("/tmp/s/h/gen/etcd").join(key);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, value).unwrap();
+    }
+    cluster.program("cp", "-R home /tmp/s/h/gen/home").status().unwrap();
+}
+
+/// The script itself may not be run, so a node can only have run the copy that came with the model.
+#[test]
+fn a_program_travels_to_the_nodes_and_runs_only_where_it_is_trusted() {
+    let script = "#!/bin/sh\nread -r _; read -r _; printf 'record answer 42\\nexit\\n' >&0";
+    for is_trusted in [true, false] {
+        let mut cluster = Cluster::start("trust = true", "c1");
+        cluster.join("n1", &[("CLUSTER_TRUST", &is_trusted.to_string())]);
+        let files = [("it", script), ("it.toml", "actors.it = { kind = 'program', params.command = './it' }")];
+        files.iter().for_each(|(name, text)| fs::write(cluster.desk.path(name), text).unwrap());
+        let ran = cluster.tryst("run it.toml --cluster c.toml --trust");
+        assert_eq!(ran.stdout.contains("[0] it: answer = 42"), is_trusted, "{ran:?}");
+        assert_eq!(ran.stderr.contains("`it` runs outside code"), !is_trusted, "{ran:?}");
+    }
+}
+
+#[test]
 fn the_script_starts_and_stops_a_local_cluster() {
     let cluster = Cluster::plan("");
     let script = |word| {

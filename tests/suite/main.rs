@@ -10,6 +10,7 @@ mod command;
 mod compatibility;
 mod composites;
 mod constraints;
+mod cosim;
 mod deadlock;
 mod desk;
 mod examples;

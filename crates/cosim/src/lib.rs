@@ -20,6 +20,9 @@ use tryst_node::api::Kind;
 
 pub use self::fmu::port_name as fmu_port_name;
 
+/// The text of `tryst.hpp`.
+pub const SYSTEMC_HEADER: &str = include_str!("../include/tryst.hpp");
+
 /// The kinds `fmu` and `program`.
 pub fn kinds() -> [Kind; 2] {
     [fmu::kind(), program::kind()]

@@ -56,7 +56,7 @@ impl fmt::Display for ParamError {
 impl std::error::Error for ParamError {}
 
 impl Params {
-    /// The parameter in which the loader puts a table of [files](Self::file). A model cannot write this name.
+    /// The shared parameter in which the loader puts a group's [files](Self::file). A model cannot write this name.
     #[doc(hidden)]
     pub const FILES: &str = "(files)";
 
@@ -67,7 +67,12 @@ impl Params {
 
     /// Only the actor's own parameters, so that a model's parameter of the same name cannot stand in.
     pub fn own(&self) -> Self {
-        Self { own: self.own.clone(), shared: None }
+        let only_files = |files: &Value| Arc::new(Table::from_iter([(Self::FILES.into(), files.clone())]));
+        Self { own: self.own.clone(), shared: self.files().map(only_files) }
+    }
+
+    fn files(&self) -> Option<&Value> {
+        self.shared.as_ref()?.get(Self::FILES)
     }
 
     /// The fields of a table that is inside a parameter. It is an error if the table has any but the `known` ones.
@@ -98,15 +103,17 @@ impl Params {
 
     /// The names of the actor's own parameters, sorted.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.own.named().map(|(name, _)| name).filter(|name| *name != Self::FILES)
+        self.own.named().map(|(name, _)| name)
     }
 
     /// The bytes of a file that the kind has [asked for](super::Kind::reads_files) under this path.
     pub fn file(&self, path: &str) -> Result<Arc<[u8]>> {
-        match self.own.get(Self::FILES).and_then(|files| files.get(path)) {
+        match self.files().and_then(|files| files.get(path)) {
             Some(Value::Text(bytes)) => Ok(bytes.clone()),
             _ => {
-                bail!("`{path}` was not loaded with the model; an actor that a run creates can have no files")
+                bail!(
+                    "`{path}` was not loaded with the model; a run can create actors only with the files that their table names"
+                )
             }
         }
     }

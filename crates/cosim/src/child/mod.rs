@@ -9,9 +9,11 @@ mod output;
 
 use std::fmt::{self, Display};
 use std::io::{self, ErrorKind, Read, Write};
+use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{self, Command, ExitStatus, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -104,7 +106,16 @@ impl Child {
             .stdout(printer.try_clone()?)
             .stderr(printer)
             .process_group(0);
-        let mut process = spawn(&mut command).with_context(|| format!("cannot start {name}"))?;
+        let is_copy = Path::new(command.get_program()).starts_with(folder.path());
+        let mut process = spawn(&mut command).map_err(|error| {
+            let hint = match error.kind() {
+                ErrorKind::PermissionDenied if is_copy => "; set TMPDIR to a folder whose files may be run",
+                ErrorKind::NotFound if is_copy => "; its interpreter or loader is not on this machine",
+                ErrorKind::NotFound => "; for a file beside the model, begin its name with `./`",
+                _ => "",
+            };
+            anyhow!("cannot start {name}: {error}{hint}")
+        })?;
         let guard = Command::new("/bin/sh")
             .args(["-c", GUARD, "tryst-guard", &process.id().to_string()])
             .arg(folder.path())
@@ -128,6 +139,12 @@ impl Child {
             }
             Ok(bytes.is_empty().then_some(()))
         })
+    }
+
+    /// Writes a few last bytes, if the child is still there, and closes the socket for writing.
+    pub fn send_last(&mut self, bytes: &[u8]) {
+        self.socket.write_all(bytes).ok();
+        self.socket.shutdown(Shutdown::Write).ok();
     }
 
     /// Waits for bytes from the child's socket, and adds them to `bytes`. Gives `false` if the child has closed it.

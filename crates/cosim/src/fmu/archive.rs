@@ -35,9 +35,10 @@ impl Archive {
             let name = String::from_utf8_lossy(member.name_raw()).replace('\\', "/");
             let path: PathBuf =
                 Path::new(&name).components().filter(|part| *part != Component::CurDir).collect();
+            let shown = name.escape_debug().to_string();
             let stays_inside = path.components().all(|part| matches!(part, Component::Normal(_)));
-            ensure!(stays_inside, "its member {name:.80?} would lie outside the FMU's folder");
-            ensure!(!member.is_symlink(), "its member {name:.80?} is a link; pack the file itself");
+            ensure!(stays_inside, "its member `{shown:.80}` would lie outside the FMU's folder");
+            ensure!(!member.is_symlink(), "its member `{shown:.80}` is a link; pack the file itself");
             total = total.saturating_add(member.size());
             members.push((!name.ends_with('/')).then_some((path, member.size())));
         }

@@ -66,7 +66,7 @@ impl Description {
         let is_fmi3 = version.starts_with("3.");
         ensure!(
             is_fmi3 || version.starts_with("2."),
-            "it is of FMI version {version:.20?}; export it for FMI 2 or 3"
+            "it is of FMI version `{version:.20}`; export it for FMI 2 or 3"
         );
         let Some(interface) = root.child("CoSimulation") else {
             bail!(

@@ -36,12 +36,13 @@ pub struct Course {
 pub struct Instance {
     host: Host,
     settings: Rc<Settings>,
+    pub step_in_seconds: f64,
     pub course: Course,
 }
 
 impl Instance {
     /// Starts the FMU, and takes it through its initialisation.
-    pub fn start(settings: Rc<Settings>, actor: &Actor) -> Result<Self> {
+    pub fn start(settings: Rc<Settings>, step_in_seconds: f64, actor: &Actor) -> Result<Self> {
         let description = &settings.description;
         let library = library_for_this_machine(&settings)?;
         let folder = Folder::new()?;
@@ -62,7 +63,7 @@ impl Instance {
         let data = [actor.name().as_bytes(), description.token.as_bytes(), &resources, b""].join(&0);
         let flags = u32::from(description.has_event_mode) | u32::from(description.has_variable_step) << 1;
         host.queue(Shape::Instantiate, function, Arguments { count: flags, data: &data, reference: 0 });
-        let mut instance = Self { host, settings, course: Course::default() };
+        let mut instance = Self { host, settings, step_in_seconds, course: Course::default() };
         instance.initialise()?;
         Ok(instance)
     }
@@ -119,7 +120,9 @@ impl Instance {
             self.queue_set(variable, value)?;
             return self.leave_event_mode();
         }
-        self.queue_set(variable, value)
+        self.queue_set(variable, value)?;
+        // If the FMU refuses the value, the run must fail now and not at the next step.
+        self.host.answer().map(drop)
     }
 
     pub fn get(&mut self, variables: &[usize]) -> Result<Vec<Value>> {
@@ -141,7 +144,12 @@ impl Instance {
 
     /// Takes one step towards a later time. It ends earlier if the FMU meets an event.
     pub fn step(&mut self, until: f64) -> Result<()> {
-        let data = [self.course.time, until - self.course.time].map(f64::to_ne_bytes);
+        let mut length = until - self.course.time;
+        // The difference of two times varies in its last digit, which an FMU with a fixed step may refuse.
+        if !self.settings.description.has_variable_step {
+            length = self.step_in_seconds;
+        }
+        let data = [self.course.time, length].map(f64::to_ne_bytes);
         self.host.queue(
             Shape::Step,
             "DoStep",

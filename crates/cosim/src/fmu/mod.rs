@@ -18,7 +18,7 @@ mod values;
 
 use std::rc::Rc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 use tryst_node::api::{Actor, Choice, Chosen, Kind, Policy, Port, SamplesHandle, Value};
 
@@ -67,6 +67,12 @@ async fn run(mut actor: Actor, settings: Rc<Settings>) -> Result<()> {
             .collect::<Result<Vec<_>>>()
     };
     let (inputs, outputs) = (ports(true)?, ports(false)?);
+    // Such a send would wait for the bus, and the FMU would fall behind the model's time.
+    if let Some((port, _)) = connected(false).find(|(name, _)| actor.is_mapped(name)) {
+        bail!(
+            "an FMU cannot wait for a bus, so its port `{port}` cannot be mapped; give the channel a `via`"
+        );
+    }
     let widths = connected(false).map(|(name, _)| actor.width(name)).collect();
     let stepping = Stepping::start(settings.clone(), !inputs.is_empty(), &actor)?;
     let dropped = actor.samples_handle(&format!("{}.dropped", actor.group()));

@@ -62,13 +62,24 @@ impl Settings {
         let watch = Watch::read(&params)?;
         let mut settings =
             Self { archive, description, step, watch, starts: Vec::new(), recorded: Vec::new(), ports };
-        for name in params.get::<Vec<String>>("record")?.unwrap_or_default() {
-            let found =
-                settings.find(&name, |_| true, &[]).map_err(|error| ParamError::new("record", error))?;
-            settings.recorded.push(found);
-        }
+        settings.recorded = settings.read_recorded(&params)?;
         settings.read_starts(&params)?;
         Ok(settings)
+    }
+
+    /// `record` is a list of variables, or `true` for all outputs.
+    fn read_recorded(&self, params: &Params) -> Result<Vec<usize>> {
+        if let Some(Value::Bool(is_wanted)) = params.get("record")? {
+            let all = 0..self.description.variables.len();
+            return Ok(all
+                .filter(|&variable| is_wanted && self.variable(variable).role == Role::Output)
+                .collect());
+        }
+        let names = params.get::<Vec<String>>("record")?.unwrap_or_default();
+        let find = |name: &String| {
+            self.find(name, |_| true, &[]).map_err(|error| ParamError::new("record", error).into())
+        };
+        names.iter().map(find).collect()
     }
 
     fn read_starts(&mut self, params: &Params) -> Result<()> {

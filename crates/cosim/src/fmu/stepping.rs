@@ -14,7 +14,7 @@ use tryst_node::api::{Actor, ExactTime, Value};
 use super::instance::{Course, Instance};
 use super::settings::Settings;
 
-/// The most steps in a row in which the FMU may return without having advanced.
+/// The most steps in a row in which the FMU may return without having advanced by a tick.
 const MOST_IDLE_STEPS: usize = 10_000;
 
 /// What a checkpoint holds of a [`Stepping`].
@@ -23,7 +23,9 @@ pub struct Saved {
     #[serde(with = "serde_bytes")]
     state: Vec<u8>,
     course: Course,
+    origin: u64,
     steps: u64,
+    tick: u64,
     held: Vec<(usize, Value)>,
 }
 
@@ -31,10 +33,15 @@ pub struct Stepping {
     pub instance: Instance,
     settings: Rc<Settings>,
     step: ExactTime,
-    step_in_seconds: f64,
     seconds_per_tick: f64,
+    /// The model's time at the FMU's time 0. It is later than 0 for an actor that a run has created.
+    origin: u64,
     /// The number of whole steps that lie behind.
     steps: u64,
+    /// The model's time when the FMU was last brought to it.
+    tick: u64,
+    /// The number of stops in a row at that time.
+    idle_stops: usize,
     looks_ahead: bool,
     /// While the FMU is ahead of the model: its course before that step.
     before_step: Option<Course>,
@@ -54,15 +61,17 @@ impl Stepping {
         );
         Ok(Self {
             step: actor.to_exact(step)?,
-            step_in_seconds: step * unit,
             seconds_per_tick: actor.to_duration(1) * unit,
+            origin: actor.tick(),
             steps: 0,
+            tick: actor.tick(),
+            idle_stops: 0,
             looks_ahead: description.may_return_early
                 && description.has_variable_step
                 && (description.can_rewind || !has_inputs),
             before_step: None,
             held: Vec::new(),
-            instance: Instance::start(settings.clone(), actor)?,
+            instance: Instance::start(settings.clone(), step * unit, actor)?,
             settings,
         })
     }
@@ -72,12 +81,21 @@ impl Stepping {
             self.instance.keep_state();
         }
         let course = self.before_step.unwrap_or(self.instance.course);
-        Ok(Saved { state: self.instance.write_state()?, course, steps: self.steps, held: self.held.clone() })
+        Ok(Saved {
+            state: self.instance.write_state()?,
+            course,
+            origin: self.origin,
+            steps: self.steps,
+            tick: self.tick,
+            held: self.held.clone(),
+        })
     }
 
-    pub fn restore(&mut self, Saved { state, course, steps, held }: Saved) {
+    pub fn restore(&mut self, Saved { state, course, origin, steps, tick, held }: Saved) {
         self.instance.load_state(&state, course);
+        self.origin = origin;
         self.steps = steps;
+        self.tick = tick;
         self.held = held;
     }
 
@@ -87,14 +105,14 @@ impl Stepping {
     }
 
     fn to_tick(&self, seconds: f64) -> u64 {
-        (seconds / self.seconds_per_tick).round() as u64
+        self.origin.saturating_add((seconds / self.seconds_per_tick).round() as u64)
     }
 
     /// The end of the present step, in ticks and in seconds.
     fn end_of_step(&self) -> (u64, f64) {
         let count = self.steps + 1;
         let tick = (self.step * count.into()).nearest_tick().try_into().unwrap_or(u64::MAX);
-        (tick, count as f64 * self.step_in_seconds)
+        (self.origin.saturating_add(tick), count as f64 * self.instance.step_in_seconds)
     }
 
     /// The next stop that is known beforehand: the end of the step, or an event that the FMU has announced.
@@ -125,6 +143,9 @@ impl Stepping {
 
     /// Brings the FMU to its stop, which is at the tick `now`.
     pub fn arrive(&mut self, now: u64) -> Result<()> {
+        self.idle_stops = if now > self.tick { 0 } else { self.idle_stops + 1 };
+        self.check_progress(self.idle_stops)?;
+        self.tick = now;
         match self.before_step.take() {
             Some(_) => self.handle_due_event()?,
             None => self.advance(self.planned_stop().1)?,
@@ -150,13 +171,15 @@ impl Stepping {
         if let Some(course) = self.before_step.take() {
             self.instance.rewind(course);
         }
-        if now > self.to_tick(self.instance.course.time) {
+        if now > self.tick {
             if !self.settings.description.has_variable_step {
                 self.held.retain(|&(earlier, _)| earlier != variable);
                 self.held.push((variable, value));
                 return Ok(());
             }
-            self.advance(now as f64 * self.seconds_per_tick)?;
+            self.advance((now - self.origin) as f64 * self.seconds_per_tick)?;
+            self.tick = now;
+            self.idle_stops = 0;
         }
         if self.has_ended() { Ok(()) } else { self.instance.set(variable, &value) }
     }
@@ -165,19 +188,25 @@ impl Stepping {
     fn advance(&mut self, until: f64) -> Result<()> {
         let mut idle_steps = 0;
         while !self.instance.course.has_ended && self.instance.course.time < until {
-            let from = self.instance.course.time;
+            let from = self.to_tick(self.instance.course.time);
             self.instance.step(until)?;
             self.handle_due_event()?;
-            idle_steps = if self.instance.course.time > from { 0 } else { idle_steps + 1 };
-            ensure!(
-                idle_steps < MOST_IDLE_STEPS,
-                "the FMU has returned {MOST_IDLE_STEPS} times without advancing from {from} s"
-            );
+            idle_steps = if self.to_tick(self.instance.course.time) > from { 0 } else { idle_steps + 1 };
+            self.check_progress(idle_steps)?;
             // What rounding has left of the step is too short to take.
             if self.to_tick(self.instance.course.time) >= self.to_tick(until) {
                 break;
             }
         }
+        Ok(())
+    }
+
+    fn check_progress(&self, idle_steps: usize) -> Result<()> {
+        let time = self.instance.course.time;
+        ensure!(
+            idle_steps < MOST_IDLE_STEPS,
+            "the FMU has returned {MOST_IDLE_STEPS} times without advancing from {time} s"
+        );
         Ok(())
     }
 

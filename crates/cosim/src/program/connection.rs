@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Error, Result, ensure};
+use anyhow::{Error, Result, bail, ensure};
 use tryst_common::value::MAX_WEIGHT;
 use tryst_node::api::{Actor, ParamError, Params, Value};
 
@@ -19,7 +20,7 @@ pub struct Connection {
 }
 
 /// The words of the parameter `command`.
-pub fn command(params: &Params) -> Result<Vec<String>> {
+fn command(params: &Params) -> Result<Vec<String>> {
     let given = params.own().require::<Value>("command")?;
     let words = given.as_table().map_or(std::slice::from_ref(&given), |table| table.list());
     let words: Vec<_> =
@@ -31,9 +32,25 @@ pub fn command(params: &Params) -> Result<Vec<String>> {
     Ok(words)
 }
 
-/// Whether a word of a command names one of the model's files, which travels with it.
-pub fn is_file(word: &str) -> bool {
-    word.starts_with("./") || word.starts_with("../")
+/// The words of the command that name files of the model, which travel with it.
+pub fn files(params: &Params) -> Result<Vec<String>> {
+    let mut files: Vec<String> = Vec::new();
+    for (position, word) in command(params)?.into_iter().enumerate() {
+        // An argument with a slash may be anything, but a program with one is a path.
+        let is_program = position == 0 && word.contains('/') && !word.starts_with('/');
+        if !(is_program || word.starts_with("./") || word.starts_with("../")) || files.contains(&word) {
+            continue;
+        }
+        if let Some(twin) =
+            files.iter().find(|other| Path::new(other).file_name() == Path::new(&word).file_name())
+        {
+            let problem =
+                format!("`{twin}` and `{word}` are copied into one folder, so they need different names");
+            bail!(ParamError::new("command", problem));
+        }
+        files.push(word);
+    }
+    Ok(files)
 }
 
 impl Connection {
@@ -42,10 +59,9 @@ impl Connection {
         let words = command(&params)?;
         let folder = Folder::new()?;
         let mut copies = BTreeMap::new();
-        for word in words.iter().filter(|word| is_file(word)) {
-            if !copies.contains_key(word) {
-                copies.insert(word, OsString::from(folder.add(word, &params.file(word)?)?));
-            }
+        for file in files(&params)? {
+            let copy = folder.add(&file, &params.file(&file)?)?;
+            copies.insert(file, OsString::from(copy));
         }
         let argument = |word: &String| copies.get(word).cloned().unwrap_or_else(|| word.into());
         let mut command = Command::new(argument(&words[0]));

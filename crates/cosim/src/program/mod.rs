@@ -7,7 +7,7 @@ mod connection;
 mod protocol;
 mod threads;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io::Write;
 use std::rc::Rc;
 
@@ -15,7 +15,7 @@ use anyhow::Result;
 use tryst_common::value::Json;
 use tryst_node::api::{Actor, Choice, Finish, Kind, Params, Value};
 
-use self::connection::{Connection, command, is_file};
+use self::connection::{Connection, files};
 use self::protocol::{Line, VERSION};
 use self::threads::Threads;
 use crate::child::{Watch, unless_interrupted};
@@ -23,7 +23,7 @@ use crate::child::{Watch, unless_interrupted};
 pub fn kind() -> Kind {
     let check = |params: &Params| Watch::read(params).map(drop);
     Kind::configured("program", check, |actor, ()| unless_interrupted(run(actor)))
-        .reads_files(|params| Ok(command(params)?.into_iter().filter(|word| is_file(word)).collect()))
+        .reads_files(files)
         .needs_trust()
         .about("Runs the program in `command`, such as a SystemC model, in step with the model. It gets the other parameters.")
 }
@@ -32,7 +32,7 @@ async fn run(mut actor: Actor) -> Result<()> {
     let connection = Rc::new(RefCell::new(Connection::open(&actor)?));
     let mut threads = Threads::default();
     let mut message = greeting(&mut actor)?;
-    let now = Rc::new(std::cell::Cell::new(0));
+    let now = Rc::new(Cell::new(0));
     let (at_the_end, end_time) = (connection.clone(), now.clone());
     let tick = actor.to_duration(1);
     actor.on_finish(move |finish| {
@@ -52,6 +52,9 @@ async fn run(mut actor: Actor) -> Result<()> {
                 Some(Line::Record(name, value)) => actor.record(&name, value).await?,
                 Some(Line::Observe(name, sample)) => actor.observe(&name, sample)?,
                 Some(Line::Level(name, value)) => actor.level(&name, value)?,
+                Some(Line::Open(..)) => {
+                    return Err(connection.borrow_mut().child.failure("sent `open` before the run's end"));
+                }
                 Some(Line::Wait(None)) if !threads.are_waiting() => return threads.end(&mut actor),
                 Some(Line::Wait(tick)) => break tick,
                 Some(Line::Exit) => return threads.end(&mut actor),
@@ -90,11 +93,13 @@ fn end_program(connection: &mut Connection, tick: u64, finish: &mut Finish) -> R
     if connection.child.is_killed() {
         return Ok(());
     }
-    connection.child.send(format!("end {tick}\n").as_bytes())?;
+    connection.child.send_last(format!("end {tick}\n").as_bytes());
     while let Some(line) = connection.next_line()? {
         match line {
             Line::Record(name, value) => finish.record(&name, value)?,
             Line::Observe(name, sample) => finish.observe(&name, sample)?,
+            Line::Open(name, age) => finish.observe_open(&name, age)?,
+            // Nothing can happen any more, though the program's threads may not know that.
             _ => {}
         }
     }

@@ -3,10 +3,12 @@
 use anyhow::{Context, Result, bail};
 use serde_json::Value as Json;
 use tryst_common::mistake;
+use tryst_common::value::Key;
 use tryst_node::api::{Params, Value};
 
 pub const VERSION: u32 = 1;
-const VERBS: [&str; 9] = ["send", "recv", "propose", "settle", "record", "observe", "level", "wait", "exit"];
+const VERBS: [&str; 10] =
+    ["send", "recv", "propose", "settle", "record", "observe", "level", "open", "wait", "exit"];
 
 pub enum Line {
     /// One of the program's threads begins something that may wait.
@@ -14,6 +16,8 @@ pub enum Line {
     Record(String, Value),
     Observe(String, f64),
     Level(String, f64),
+    /// A statistic, and the age of a wait that had not ended when the run did.
+    Open(String, f64),
     /// The program has done all that it can. It wants to run again at this tick, if nothing comes earlier.
     Wait(Option<u64>),
     Exit,
@@ -38,6 +42,7 @@ impl Line {
             "record" => Self::Record(words.name()?, words.value()?),
             "observe" => Self::Observe(words.name()?, words.number()?),
             "level" => Self::Level(words.name()?, words.number()?),
+            "open" => Self::Open(words.name()?, words.number()?),
             "wait" if words.is_empty() => Self::Wait(None),
             "wait" => Self::Wait(Some(words.number()?)),
             "exit" => Self::Exit,
@@ -65,13 +70,21 @@ impl<'a> Words<'a> {
         Some(word).filter(|word| !word.is_empty()).context("it has too few words")
     }
 
+    /// A name is a word, or a string of JSON.
     fn name(&mut self) -> Result<String> {
-        self.next().map(str::to_owned)
+        let rest = self.0.trim_ascii_start();
+        if !rest.starts_with('"') {
+            return self.next().map(str::to_owned);
+        }
+        let mut strings = serde_json::Deserializer::from_str(rest).into_iter();
+        let name = strings.next().and_then(Result::ok).context("its name is not a string of JSON")?;
+        self.0 = &rest[strings.byte_offset()..];
+        Ok(name)
     }
 
     fn number<T: std::str::FromStr>(&mut self) -> Result<T> {
         let word = self.next()?;
-        word.parse().ok().with_context(|| format!("{word:.40?} is not the number that belongs there"))
+        word.parse().ok().with_context(|| format!("`{word:.40}` is not the number that belongs there"))
     }
 
     /// A value is the rest of the line.
@@ -95,7 +108,7 @@ fn from_json(json: Json) -> Value {
         Json::String(text) => text.into(),
         Json::Array(items) => Value::list(items.into_iter().map(from_json)),
         Json::Object(fields) => {
-            Value::table(fields.iter().map(|(name, field)| (name.as_str(), from_json(field.clone()))))
+            Value::table(fields.into_iter().map(|(name, field)| (Key::from(&*name), from_json(field))))
         }
     }
 }

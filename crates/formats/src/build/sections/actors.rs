@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tryst_common::model::{ActorId, Behaviour, MOST_ACTORS, Side, is_name};
 use tryst_common::value::{Key, Table, Value};
+use tryst_node::api::Outline;
 use tryst_node::{Kind, ParamError, Params};
 
 use super::instances::Instances;
@@ -109,16 +110,7 @@ impl Builder<'_> {
         if interface.is_some_and(|interface| interface.links.is_some()) {
             self.linked.extend((first..self.model.actors.len() as ActorId).map(|actor| (actor, level)));
         }
-        if let Some(give) = interface.and_then(|interface| interface.outline)
-            && first < self.model.actors.len() as ActorId
-        {
-            let outline = give(&self.params_of(first)).map_err(|error| instances.table.mistake(error))?;
-            let inputs = outline.inputs.into_iter().map(|port| (port.into(), Side::Recv));
-            let outputs = outline.outputs.into_iter().map(|port| (port.into(), Side::Send));
-            let made = &mut self.model.groups[group as usize];
-            made.ports = Some(inputs.chain(outputs).collect());
-            made.cannot_save = outline.cannot_save;
-        }
+        self.outline_group(group, first, &template.0, &context, instances)?;
         let made = &mut self.model.groups[group as usize];
         made.template = template;
         made.stops = flag(stops)?;
@@ -148,10 +140,10 @@ impl Builder<'_> {
                 let all = self.scope.table(instances.params, &variables)?;
                 let varies = |key: &Key| varying.iter().any(|param| Key::from(&*param.key) == *key);
                 unvarying = all.fields().iter().filter(|(key, _)| !varies(key)).cloned().collect();
-                params = self.checked_params(all, kind, context, instances)?;
+                params = self.checked_params(all, group, kind, context, instances)?;
             } else if !varying.is_empty() {
                 let all = self.scope.table(varying.iter().copied(), &variables)?.over(&unvarying);
-                params = self.checked_params(all, kind, context, instances)?;
+                params = self.checked_params(all, group, kind, context, instances)?;
             }
             let pin = instances.pin(&mut self.scope, context, &variables)?;
             self.model.add_actor(group, index, &params, pin);
@@ -177,6 +169,7 @@ impl Builder<'_> {
     fn checked_params(
         &mut self,
         mut params: Table,
+        group: u32,
         kind: Option<&Kind>,
         context: &Context,
         instances: Instances,
@@ -188,22 +181,73 @@ impl Builder<'_> {
         if let Some(known) = &kind.interface().params {
             instances.check_param_names(known.iter().map(String::as_str))?;
         }
-        let mut params = Arc::new(params);
+        let params = Arc::new(params);
         if let Some(list) = kind.interface().files {
-            let paths = list(&Params::new(params.clone(), context.shared.clone()))
+            let paths = list(&self.with_shared(&params, group))
                 .map_err(|error| self.mistake_in_params(&error, &params, instances))?;
-            let mut files = Vec::new();
-            for path in &paths {
-                let bytes =
-                    self.scope.files.read_bytes(&context.path_from_model(path), &instances.table.at)?;
-                files.push((path.as_str(), Value::Text(bytes)));
-            }
-            params =
-                Arc::new(Table::from_iter([(Key::from(Params::FILES), Value::table(files))]).over(&params));
+            self.add_files(group, &paths, context, instances)?;
         }
-        kind.check(&Params::new(params.clone(), context.shared.clone()))
+        kind.check(&self.with_shared(&params, group))
             .map_err(|error| self.mistake_in_params(&error, &params, instances))?;
         Ok(params)
+    }
+
+    fn with_shared(&self, own: &Arc<Table>, group: u32) -> Params {
+        Params::new(own.clone(), self.model.groups[group as usize].shared.clone())
+    }
+
+    /// The group holds the files, so that each travels once however many actors read it.
+    fn add_files(
+        &mut self,
+        group: u32,
+        paths: &[String],
+        context: &Context,
+        instances: Instances,
+    ) -> Loaded<()> {
+        for path in paths {
+            let shared = &mut self.model.groups[group as usize].shared;
+            let known = shared.get(Params::FILES).and_then(Value::as_table).cloned().unwrap_or_default();
+            if known.get(path).is_none() {
+                let bytes =
+                    self.scope.files.read_bytes(&context.path_from_model(path), &instances.table.at)?;
+                let files = Table::from_iter([(Key::from(&**path), Value::Text(bytes))]).over(&known);
+                let files = Table::from_iter([(Key::from(Params::FILES), Value::Table(Arc::new(files)))]);
+                *shared = Arc::new(files.over(shared));
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives a group what its kind can say only from parameters. They are its first actor's, or else the `template` of
+    /// those that a run creates, which may be incomplete.
+    fn outline_group(
+        &mut self,
+        group: u32,
+        first: ActorId,
+        template: &Arc<Table>,
+        context: &Context,
+        instances: Instances,
+    ) -> Loaded<()> {
+        let Some(interface) = self.kind_of(group).map(Kind::interface) else { return Ok(()) };
+        let is_empty = instances.count == Some(0);
+        if is_empty && let Some(list) = interface.files {
+            let paths = list(&self.with_shared(template, group)).unwrap_or_default();
+            self.add_files(group, &paths, context, instances)?;
+        }
+        let Some(give) = interface.outline else { return Ok(()) };
+        let outline = if is_empty {
+            give(&self.with_shared(template, group)).ok()
+        } else {
+            Some(give(&self.params_of(first)).map_err(|error| instances.table.mistake(error))?)
+        };
+        let made = &mut self.model.groups[group as usize];
+        made.cannot_save = outline.as_ref().is_none_or(|outline| outline.cannot_save);
+        if let Some(Outline { inputs, outputs, .. }) = outline {
+            let inputs = inputs.into_iter().map(|port| (port.into(), Side::Recv));
+            made.ports =
+                Some(inputs.chain(outputs.into_iter().map(|port| (port.into(), Side::Send))).collect());
+        }
+        Ok(())
     }
 
     /// Points a kind's error at the parameter or the row that it is about, or else at the actor.
