@@ -248,24 +248,27 @@ fn runs_stored_in_format_1_still_open() {
     assert_has(&cluster.tryst("results 3").stderr, "a later version of tryst stored run 3");
 }
 
+/// `format-2` has what version 0.1.0 left in etcd and in the storage: a run and a sweep that are done, and a run that is
+/// queued.
 #[test]
-fn zz_generate() {
-    let mut cluster = Cluster::start("", "c1 n1");
-    assert_eq!(cluster.tryst("run m.toml --set n=3 --trace --cluster c.toml --out o").status, Some(0));
-    assert_eq!(cluster.tryst("sweep m.toml --vary n=2,3 --seeds 2 --cluster c.toml --out s").status, Some(0));
-    for name in ["n1", "c1"] {
-        cluster.signal(name, libc::SIGTERM);
-        cluster.wait(name);
+fn runs_stored_in_format_2_still_open() {
+    let (mut cluster, stored) = (Cluster::start("", ""), project("tests/cluster/format-2"));
+    let storage = cluster.desk.path("home/tryst/storage");
+    fs::create_dir_all(storage.parent().unwrap()).unwrap();
+    assert!(
+        cluster.program("cp", "-R").arg(stored.join("storage")).arg(&storage).status().unwrap().success()
+    );
+    restore(&cluster, &stored.join("etcd"), &stored.join("etcd"));
+    cluster.put("live/storage-place", storage.to_str().unwrap());
+
+    cluster.assert_same_as_alone(&cluster.tryst("results 1 --json --out out"), "m.toml --set n=3 --trace");
+    for line in ["results 2 --out stored", "sweep m.toml --vary n=2,3 --seeds 2 --out new"] {
+        let ran = cluster.tryst(line);
+        assert_eq!(ran.status, Some(0), "{ran:?}");
     }
-    cluster.detach("m.toml --set n=4 --trace");
-    for key in cluster.keys("") {
-        let mut value = cluster.etcdctl(&format!("get --print-value-only tryst/default/{key}")).output().unwrap().stdout;
-        value.pop();
-        let path = Path::new("/tmp/s/h/gen/etcd").join(key);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, value).unwrap();
-    }
-    cluster.program("cp", "-R home /tmp/s/h/gen/home").status().unwrap();
+    assert_eq!(cluster.desk.read("stored/table.csv"), cluster.desk.read("new/table.csv"));
+    ["c1", "n1"].iter().for_each(|name| cluster.join(name, &[]));
+    cluster.assert_same_as_alone(&cluster.tryst("results 3 --json --out out"), "m.toml --set n=4 --trace");
 }
 
 /// The script itself may not be run, so a node can only have run the copy that came with the model.
@@ -275,7 +278,8 @@ fn a_program_travels_to_the_nodes_and_runs_only_where_it_is_trusted() {
     for is_trusted in [true, false] {
         let mut cluster = Cluster::start("trust = true", "c1");
         cluster.join("n1", &[("CLUSTER_TRUST", &is_trusted.to_string())]);
-        let files = [("it", script), ("it.toml", "actors.it = { kind = 'program', params.command = './it' }")];
+        let files =
+            [("it", script), ("it.toml", "actors.it = { kind = 'program', params.command = './it' }")];
         files.iter().for_each(|(name, text)| fs::write(cluster.desk.path(name), text).unwrap());
         let ran = cluster.tryst("run it.toml --cluster c.toml --trust");
         assert_eq!(ran.stdout.contains("[0] it: answer = 42"), is_trusted, "{ran:?}");

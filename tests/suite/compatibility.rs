@@ -1,5 +1,5 @@
 //! What version 0.1 wrote, and a program written for it. Add to `tests/compatibility`, and change nothing
-//! there. `tests/cluster/format-1` has what it left in etcd.
+//! there. `tests/cluster/format-1` and `format-2` have what it left on a cluster.
 
 #[path = "../compatibility/api-0.1.rs"]
 mod program;
@@ -75,6 +75,30 @@ fn a_sweep_in_format_1_goes_on_and_a_later_one_is_refused() {
     let stored_rows = table.lines().filter(|row| !row.starts_with("\"task.response"));
     assert_eq!(Vec::from_iter(desk.read("sweep/table.csv").lines()), Vec::from_iter(stored_rows));
     assert_has(&desk.tryst(&format!("{sweep} later")).stderr, "a later version of tryst");
+}
+
+/// As in a sweep, each stored run's key is replaced by today's.
+#[test]
+fn a_search_in_format_1_goes_on_and_its_designs_run() {
+    let (desk, search) =
+        (stored(), "search designs.toml --minimise energy --minimise task[1].response --out");
+    for (design, response) in [(1, 7.0), (2, 3.5)] {
+        let summary = desk.tryst(&format!("run search/front/{design}.toml --json")).summary();
+        assert_eq!(summary["stats"]["task[1].response"]["max"], response);
+    }
+    desk.succeed(&format!("{search} new"));
+    let runs =
+        |journal: &str| Vec::from_iter(journal.lines().skip(1).map(|line| line.parse::<Json>().unwrap()));
+    let (mut journal, today) = (desk.read("search/runs.jsonl"), runs(&desk.read("new/runs.jsonl")));
+    for old in runs(&journal) {
+        let is_same = |new: &&Json| new["seed"] == old["seed"] && new["Ok"]["values"] == old["Ok"]["values"];
+        let key = &today.iter().find(is_same).unwrap()["point"];
+        journal = journal.replace(&old["point"].to_string(), &key.to_string());
+    }
+    let (front, desk) = (desk.read("search/front.csv"), desk.with("search/runs.jsonl", &journal));
+    desk.succeed(&format!("{search} search"));
+    assert_eq!(desk.read("search/runs.jsonl"), journal, "a run was made again");
+    assert_eq!(desk.read("search/front.csv"), front);
 }
 
 /// `finished` has the report, the exports and the tables that go with the stored folders.
