@@ -103,7 +103,7 @@ fn the_pool_models_rely_on_their_sleeps_as_they_do_upstream() {
 #[ignore = "it needs ../shared"]
 fn every_other_model_runs_or_is_refused_with_all_that_it_lacks() {
     let (mut ran, mut refused) = (0, 0);
-    let supported = fs::read_to_string(project("crates/ptolemy/src/moml/classes.toml")).unwrap();
+    let supported = fs::read_to_string(project("crates/ptolemy/src/classes/library.toml")).unwrap();
     for Listed { path, classes, .. } in index().into_iter().filter(|model| !model.checks_itself) {
         let (text, is_metro) = (read(&path), path.contains("metroII"));
         let desk = Desk::new().with("m.xml", &text);

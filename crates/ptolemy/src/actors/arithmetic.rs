@@ -56,7 +56,7 @@ async fn scale(mut firings: TypedFirings, factor: Value) -> Result<()> {
 }
 
 /// Applies an operator from the left. Returns `None` if there are no operands.
-fn fold(operator: Operator, operands: impl IntoIterator<Item = Token>) -> Result<Option<Token>> {
+pub fn fold(operator: Operator, operands: impl IntoIterator<Item = Token>) -> Result<Option<Token>> {
     let mut operands = operands.into_iter();
     let Some(first) = operands.next() else { return Ok(None) };
     operands.try_fold(first, |result, next| operator.apply(&result, &next)).map(Some)
@@ -97,20 +97,23 @@ async fn multiply_divide(mut firings: TypedFirings, (): ()) -> Result<()> {
         .await
 }
 
-/// Reads which rounding to use. Each narrows to 32 bits as Java's cast does: `round` goes by way of a long
-/// and loses its high bits, and the others stop at the limits.
-fn rounding(params: &Params) -> Result<fn(f64) -> i32> {
-    let nearest: fn(f64) -> i32 = |number| round(number) as i32;
-    let functions = [
-        ("round", nearest),
-        ("ceil", |number| libm::ceil(number) as i32),
-        ("floor", |number| libm::floor(number) as i32),
-        ("truncate", |number| number as i32),
-    ];
-    Ok(params.word("function", &functions)?.unwrap_or(nearest))
+/// Narrows a double to 32 bits.
+pub type Rounding = fn(f64) -> i32;
+
+/// Each narrows as Java's cast does: `round` goes by way of a long and loses its high bits, and the others stop at the
+/// limits.
+pub const ROUNDINGS: [(&str, Rounding); 4] = [
+    ("round", |number| round(number) as i32),
+    ("ceil", |number| libm::ceil(number) as i32),
+    ("floor", |number| libm::floor(number) as i32),
+    ("truncate", |number| number as i32),
+];
+
+fn rounding(params: &Params) -> Result<Rounding> {
+    Ok(params.word("function", &ROUNDINGS)?.unwrap_or(ROUNDINGS[0].1))
 }
 
-async fn round_to_int(mut firings: TypedFirings, function: fn(f64) -> i32) -> Result<()> {
+async fn round_to_int(mut firings: TypedFirings, function: Rounding) -> Result<()> {
     firings
         .for_ever(async |firings| {
             let mut value = firings.take("in").await?;

@@ -26,4 +26,22 @@ impl JavaRandom {
         let low = self.bits(27);
         (high << 27 | low) as f64 / (1u64 << 53) as f64
     }
+
+    /// The next two numbers of Java's `nextGaussian`, which draws them in pairs by the polar method.
+    pub fn normal_pair(&mut self) -> (f64, f64) {
+        loop {
+            let x = 2.0 * self.fraction() - 1.0;
+            let y = 2.0 * self.fraction() - 1.0;
+            let square = x * x + y * y;
+            if square < 1.0 && square != 0.0 {
+                let factor = libm::sqrt(-2.0 * libm::log(square) / square);
+                return (x * factor, y * factor);
+            }
+        }
+    }
+}
+
+/// Java's `String.hashCode`, by which Ptolemy II gives each source of a model a seed of its own.
+pub fn java_hash(text: &str) -> i32 {
+    text.encode_utf16().fold(0, |hash: i32, unit| hash.wrapping_mul(31).wrapping_add(unit.into()))
 }

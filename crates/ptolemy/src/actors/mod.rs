@@ -16,6 +16,10 @@ mod types;
 
 use tryst_node::api::Kind;
 
+pub use self::arithmetic::{ROUNDINGS, fold};
+pub use self::java_random::{JavaRandom, java_hash};
+pub use self::sinks::is_close;
+
 /// The kinds that come from Ptolemy II's library, such as `ramp`, `expression` and `philosopher`.
 pub fn kinds() -> impl Iterator<Item = Kind> {
     let families = [

@@ -115,7 +115,7 @@ impl Expectation {
 }
 
 /// Whether two values are equal, with numbers allowed to differ by `tolerance` at any depth.
-fn is_close(got: &Value, wanted: &Value, tolerance: f64) -> bool {
+pub fn is_close(got: &Value, wanted: &Value, tolerance: f64) -> bool {
     match (got, wanted, got.as_float().zip(wanted.as_float())) {
         (Value::Int(a), Value::Int(b), _) => a.abs_diff(*b) as f64 <= tolerance,
         (.., Some((a, b))) => a == b || (a - b).abs() <= tolerance || a.is_nan() && b.is_nan(),

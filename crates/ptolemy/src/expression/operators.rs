@@ -45,6 +45,7 @@ impl Operator {
     pub const SUBTRACT: Self = Self("-");
     pub const MULTIPLY: Self = Self("*");
     pub const DIVIDE: Self = Self("/");
+    pub const EQUALS: Self = Self("==");
 
     pub(super) fn at_start_of(text: &str) -> Option<Self> {
         SIGNS.iter().find(|(sign, _)| text.starts_with(sign)).map(|(sign, _)| Self(sign))

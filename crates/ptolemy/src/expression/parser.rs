@@ -5,7 +5,7 @@ use tryst_common::value::{MAX_DEPTH, Value};
 
 use super::functions::RANGE;
 use super::operators::Operator;
-use super::syntax::Expression;
+use super::syntax::{Assignment, Expression, Function};
 use super::token::Token;
 use super::types::Type;
 
@@ -22,6 +22,31 @@ impl Expression {
         let expression = parser.conditional()?;
         ensure!(parser.peek().is_empty(), "unexpected `{:.20}`", parser.rest);
         Ok(expression)
+    }
+
+    /// Parses a transition's actions, such as `out(1) = in; count = count + 1`.
+    pub fn parse_assignments(text: &str) -> Result<Vec<Assignment>> {
+        let mut parser = Parser { rest: text, depth: 0 };
+        let mut assignments = Vec::new();
+        while !parser.peek().is_empty() {
+            assignments.push(parser.assignment()?);
+            ensure!(parser.eat(";") || parser.peek().is_empty(), parser.expected("`;`"));
+        }
+        Ok(assignments)
+    }
+
+    /// Parses `function(x:int, y) body`, or gives `None` if the text is no function.
+    pub fn parse_function(text: &str) -> Result<Option<Function>> {
+        let mut parser = Parser { rest: text, depth: 0 };
+        if parser.word() != "function" || !parser.eat("(") {
+            return Ok(None);
+        }
+        let arguments = parser.list(")", |parser| Ok((parser.word().to_owned(), parser.annotation()?)))?;
+        ensure!(
+            parser.annotation()?.is_none(),
+            "a function that declares its result's type is not supported"
+        );
+        Ok(Some(Function { arguments, body: Self::parse(parser.rest)? }))
     }
 }
 
@@ -72,6 +97,26 @@ impl<'a> Parser<'a> {
         self.depth += 1;
         ensure!(self.depth <= MAX_DEPTH, "an expression may nest at most {MAX_DEPTH} deep");
         Ok(())
+    }
+
+    fn assignment(&mut self) -> Result<Assignment> {
+        let mut target = self.word().to_owned();
+        ensure!(!target.is_empty(), self.expected("a name"));
+        while self.eat(".") {
+            target = format!("{target}.{}", self.word());
+        }
+        let mut channel = None;
+        if self.eat("(") {
+            channel = Some(self.word().parse().map_err(|_| anyhow!("a channel must be a plain number"))?);
+            self.expect(")")?;
+        }
+        self.expect("=")?;
+        Ok(Assignment { target, channel, value: self.conditional()? })
+    }
+
+    /// Parses a `:type`, if one comes next.
+    fn annotation(&mut self) -> Result<Option<Type>> {
+        if self.eat(":") { Type::parse(self.word()).map(Some) } else { Ok(None) }
     }
 
     /// Parses a whole expression, since `? :` has the lowest precedence.

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::functions::{self, constant};
 use super::operators::Operator;
 use super::token::Token;
+use super::types::Type;
 
 #[derive(Clone, Debug)]
 pub enum Expression {
@@ -25,7 +26,36 @@ pub enum Expression {
     Method(String, Vec<Self>),
 }
 
+/// One action of a transition.
+pub struct Assignment {
+    /// The name of a port, or the path of a parameter.
+    pub target: String,
+    pub channel: Option<usize>,
+    pub value: Expression,
+}
+
+/// A function that a model defines.
+pub struct Function {
+    /// Each argument's name, and its type if that is declared.
+    pub arguments: Vec<(String, Option<Type>)>,
+    pub body: Expression,
+}
+
 impl Expression {
+    /// The expressions directly inside this one.
+    pub fn operands_mut(&mut self) -> Vec<&mut Self> {
+        match self {
+            Self::Literal(_) | Self::Name(_) => Vec::new(),
+            Self::Unary(_, operand) => vec![operand],
+            Self::Chain(first, rest) => {
+                std::iter::once(&mut **first).chain(rest.iter_mut().map(|(_, operand)| operand)).collect()
+            }
+            Self::If(parts) => parts.iter_mut().collect(),
+            Self::Array(items) | Self::Call(_, items) | Self::Method(_, items) => items.iter_mut().collect(),
+            Self::Record(fields) => fields.iter_mut().map(|(_, field)| field).collect(),
+        }
+    }
+
     /// Every name that could be a variable, each with whether a built-in function or constant also has that
     /// name.
     pub fn names(&self) -> BTreeSet<(&str, bool)> {

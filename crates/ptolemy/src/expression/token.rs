@@ -57,7 +57,7 @@ impl Token {
     }
 
     /// An array whose items are converted to their common type.
-    pub(super) fn array(items: Vec<Self>) -> Result<Self> {
+    pub fn array(items: Vec<Self>) -> Result<Self> {
         ensure!(!items.iter().any(|item| item.value.is_nil()), "nil in an array is not supported");
         let mut common = Type::common(items.iter().map(|item| &item.ty));
         if common == Type::Any && items.iter().any(|item| has_float(&item.value)) {
@@ -75,19 +75,19 @@ impl Token {
         Self { value: Value::list(items.into_iter().map(|item| item.value)), ty }
     }
 
-    pub(super) fn record(fields: Vec<(&str, Self)>) -> Self {
+    pub fn record(fields: Vec<(&str, Self)>) -> Self {
         let ty = Type::record(fields.iter().map(|(name, field)| (*name, field.ty.clone())));
         Self { value: Value::table(fields.into_iter().map(|(name, field)| (name, field.value))), ty }
     }
 
     /// The items of an array, or `None` if this is not one.
-    pub(super) fn items(&self) -> Option<Vec<Self>> {
+    pub fn items(&self) -> Option<Vec<Self>> {
         let array = self.value.as_table().filter(|table| table.fields().is_empty())?;
         let hint = self.ty.item();
         Some(array.list().iter().map(|item| Self::new(item.clone(), &hint)).collect())
     }
 
-    pub(super) fn field(&self, name: &str) -> Option<Self> {
+    pub fn field(&self, name: &str) -> Option<Self> {
         Some(Self::new(self.value.get(name)?.clone(), &self.ty.field(name)))
     }
 

@@ -4,10 +4,11 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use tryst_common::value::Value;
 
-use super::classes::{ActorClass, Sends};
 use super::read::tree::{Director, ElementId};
 use super::resolve::connections::Wire;
 use super::resolve::evaluated::Evaluated;
+use crate::classes::{ActorClass, Sends};
+use crate::domains::description::Description;
 use crate::expression::{Expression, Type};
 
 /// The position, in a composite's graph, of the vertex that stands for the composite's own ports.
@@ -72,13 +73,24 @@ pub struct Vertex {
 pub enum Body {
     /// The built-in kind of this name.
     Kind(&'static str),
-    /// The script of the binding at this position.
+    /// The script or the FMU of the binding at this position.
     Script(usize),
     /// The graph at this position in the list of all graphs.
     Composite(usize),
+    /// The kind that runs a composite under the inner directors.
+    Interpreted(Box<Interpreted>),
     /// Nothing: the vertex is a composite's ports.
     #[default]
     Boundary,
+}
+
+#[derive(Clone)]
+pub struct Interpreted {
+    pub description: Description,
+    /// The Metro II events that it may propose.
+    pub events: Vec<String>,
+    /// Whether it ends the run when it finishes.
+    pub stops: bool,
 }
 
 #[derive(Clone)]
@@ -189,6 +201,10 @@ impl Vertex {
 
     pub fn is_script(&self) -> bool {
         matches!(self.body, Body::Script(_))
+    }
+
+    pub fn is_interpreted(&self) -> bool {
+        matches!(self.body, Body::Interpreted(_))
     }
 
     pub fn is_class(&self, class_name: &str) -> bool {

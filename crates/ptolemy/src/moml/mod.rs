@@ -4,7 +4,6 @@
 //!
 //! | module | job |
 //! |---|---|
-//! | [`classes`] | says what Ptolemy II's class names mean, and which kind stands for each actor class |
 //! | [`read`] | turns the XML into a tree of elements, with local classes expanded |
 //! | [`resolve`] | finds what each entity is, what each parameter comes to, and which ports are joined |
 //! | [`graph`] | holds the actors under one director while they are translated |
@@ -13,12 +12,12 @@
 //!
 //! A model that tryst cannot run as Ptolemy II does is refused, with all its [`problems`] in one message.
 
-mod classes;
 mod graph;
 mod passes;
 mod problems;
 mod read;
 mod resolve;
+mod stand_in;
 mod translation;
 mod write;
 
@@ -29,7 +28,6 @@ use tryst_formats::source::{Files, Loaded, Source};
 use tryst_formats::xml::Tag;
 use tryst_formats::{ImportOptions, Importer};
 
-use self::classes::Domain;
 use self::problems::{Problem, Problems};
 use self::read::overrides;
 use self::read::tree::{Director, ElementId, ROOT, Tree};
@@ -37,9 +35,11 @@ use self::resolve::connections::Connections;
 use self::resolve::entities::{Category, Entities};
 use self::resolve::evaluated::Evaluated;
 use self::resolve::parameters::Parameters;
+use self::stand_in::StandIn;
 use self::translation::Translation;
 use self::write::tables::TableWriter;
 use self::write::{mapping, settings};
+use crate::classes::Domain;
 
 /// The importer of MoML. It reads files whose names end in `.xml` or `.moml`.
 pub const MOML: Importer = Importer {
@@ -56,14 +56,14 @@ fn import(file: &Source, files: &mut Files, options: ImportOptions) -> Loaded<It
     let mut problems = Problems::default();
     let root = Tag::parse(file)?;
     let mut tree = Tree::read(&root, &mut problems).map_err(in_file)?;
-    for (name, value) in options.overrides {
-        overrides::apply(&mut tree, name, value).map_err(in_file)?;
-    }
     let bound_names: Vec<_> = options.bindings.iter().map(|(name, _)| &**name).collect();
+    for (name, value) in options.overrides {
+        overrides::apply(&mut tree, name, value, &bound_names).map_err(in_file)?;
+    }
     let entities = Entities::classify(&tree, &bound_names, &mut problems);
-    let scripts = options.bindings.iter().map(|(_, script)| files.read(script, &file.line(0)));
-    let scripts = scripts.collect::<Loaded<Vec<_>>>()?;
-    let input = Input { file, tree: &tree, entities: &entities, scripts: &scripts, options };
+    let stand_ins = options.bindings.iter().map(|(_, path)| StandIn::read(path, file, files));
+    let stand_ins = stand_ins.collect::<Loaded<Vec<_>>>()?;
+    let input = Input { file, tree: &tree, entities: &entities, stand_ins: &stand_ins, options };
 
     // A parameter of the model can be kept in `[params]` only if no use of it had to be folded to a constant.
     // That shows only by translating, so the first attempt keeps all, the second keeps the rest, and the last
@@ -84,8 +84,8 @@ struct Input<'a> {
     file: &'a Source,
     tree: &'a Tree<'a>,
     entities: &'a Entities,
-    /// The script of each binding.
-    scripts: &'a [Source],
+    /// One for each binding.
+    stand_ins: &'a [StandIn],
     options: ImportOptions<'a>,
 }
 
@@ -104,7 +104,7 @@ impl Input<'_> {
         mut problems: Problems,
         may_keep: &dyn Fn(ElementId) -> bool,
     ) -> Loaded<Attempt> {
-        let Self { file, tree, entities, scripts, options } = *self;
+        let Self { file, tree, entities, stand_ins, options } = *self;
         let in_file = |problem: Problem| problem.in_file(file);
         let director = match entities.category(ROOT) {
             Category::Composite(Some(director)) => director,
@@ -114,11 +114,19 @@ impl Input<'_> {
         let mut parameters = Parameters::new(tree, may_keep);
         let connections =
             Connections::find(tree, entities, &mut parameters, &mut problems).map_err(in_file)?;
-        let mut translation =
-            Translation { tree, entities, kinds: options.kinds, parameters, connections, problems };
+        let mut translation = Translation {
+            tree,
+            entities,
+            stand_ins,
+            kinds: options.kinds,
+            parameters,
+            connections,
+            problems,
+            names_read: Default::default(),
+        };
         let graphs = passes::run(&mut translation, director);
 
-        let settings = settings::of_model(tree, &mut translation.parameters, director);
+        let settings = settings::of_model(&mut translation, &graphs[graphs.len() - 1]);
         let settings = translation.problems.ok_or_note(settings).unwrap_or_default();
         let mapping_name = translation.parameters.optional(director.element, "mappingFileName");
         let mapping_name = translation.problems.ok_or_note(mapping_name).flatten();
@@ -130,10 +138,10 @@ impl Input<'_> {
         problems.into_result(file, files.folder())?;
 
         let mapping = match self.read_mapping(files, &mut parameters, mapping_name)? {
-            Some(mapping) => mapping::translate(&mapping, tree, &graphs),
-            None => Vec::new(),
+            Some(mapping) => mapping::translate(&mapping, tree, &graphs, options.mapping.is_none())?,
+            None => mapping::Mapping::default(),
         };
-        let mut writer = TableWriter { file, tree, scripts, graphs: &graphs, parameters: &mut parameters };
+        let mut writer = TableWriter { file, tree, stand_ins, graphs: &graphs, parameters: &mut parameters };
         let tables = writer.model(&settings, mapping).map_err(in_file)?;
         Ok(Attempt { tables, folded: parameters.into_folded() })
     }

@@ -7,30 +7,12 @@ use indexmap::IndexMap;
 use tryst_formats::source::{Loaded, Mistake, Source};
 use tryst_formats::xml::Tag;
 
+pub use crate::problem::{Checked, Problem};
+
 /// The most different problems that the message lists.
 const MOST_LISTED: usize = 200;
 /// The most further lines that it lists for one problem.
 const MOST_OTHER_LINES: usize = 40;
-
-/// One reason why the model cannot be imported.
-#[derive(Clone)]
-pub struct Problem {
-    /// The line in the MoML file, or 0 if the code that found the problem does not know it.
-    pub line: u32,
-    pub message: String,
-}
-
-pub type Checked<T> = Result<T, Problem>;
-
-impl Problem {
-    pub fn at(line: u32, message: impl Display) -> Self {
-        Self { line, message: format!("{message:#}") }
-    }
-
-    pub fn in_file(self, file: &Source) -> Mistake {
-        Mistake::at(&file.line(self.line), self.message)
-    }
-}
 
 /// An attribute that a tag must have.
 pub fn require<'a>(tag: &'a Tag, attribute: &str) -> Checked<&'a str> {
@@ -88,8 +70,7 @@ impl Problems {
             text += &format!("\nand {} more problems", self.lines.len() - MOST_LISTED);
         }
         if self.suggests_binding {
-            text +=
-                "\nA Lua script can stand in for a class or a whole composite: add `--bind NAME=script.lua`.";
+            text += "\nA Lua script or an FMU can stand in for a class or a whole composite: add `--bind NAME=script.lua`.";
         }
         Err(Mistake::at(&file.line(lines_of_first[0]), text))
     }

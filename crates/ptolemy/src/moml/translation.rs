@@ -1,5 +1,6 @@
 //! What the passes share while they translate a model.
 
+use rustc_hash::FxHashSet;
 use tryst_node::Registry;
 
 use super::problems::Problems;
@@ -7,15 +8,20 @@ use super::read::tree::{ElementId, Tree};
 use super::resolve::connections::Connections;
 use super::resolve::entities::Entities;
 use super::resolve::parameters::Parameters;
+use super::stand_in::StandIn;
 
 /// Each pass adds its methods to this.
 pub struct Translation<'a> {
     pub tree: &'a Tree<'a>,
     pub entities: &'a Entities,
+    /// One for each binding.
+    pub stand_ins: &'a [StandIn],
     pub kinds: &'a Registry,
     pub parameters: Parameters<'a>,
     pub connections: Connections<'a>,
     pub problems: Problems,
+    /// The names of the parameters that the inner directors read. They evaluate those themselves.
+    pub names_read: FxHashSet<String>,
 }
 
 impl Translation<'_> {

@@ -4,8 +4,8 @@ use std::mem::{replace, take};
 
 use tryst_common::value::Value;
 
-use crate::moml::classes::{Domain, Sends};
-use crate::moml::graph::{Body, Graph, Port};
+use crate::classes::{Domain, Sends};
+use crate::moml::graph::{Body, Graph, Port, Vertex};
 use crate::moml::translation::Translation;
 
 impl Translation<'_> {
@@ -121,6 +121,31 @@ fn close_loose_ends(graph: &mut Graph) {
         }
         for wire in unread {
             graph.add_adapter(position, "drain", "discard", Some(wire), None);
+        }
+    }
+}
+
+/// A recorder takes from its channels in turn, so one that has nothing holds up the others. A composite under the inner
+/// directors sends at a pace of its own, and so each channel of a recorder that it feeds gets a recorder of its own.
+pub fn split_recorders(graph: &mut Graph) {
+    let interpreted = graph.vertices.iter().filter(|vertex| vertex.is_interpreted());
+    let unsteady: rustc_hash::FxHashSet<_> = interpreted.flat_map(Vertex::output_wires).copied().collect();
+    for vertex in take(&mut graph.vertices) {
+        let wires: Vec<_> = vertex.input_wires().copied().collect();
+        if !vertex.is_kind("recorder") || wires.len() < 2 || !wires.iter().any(|wire| unsteady.contains(wire))
+        {
+            graph.vertices.push(vertex);
+            continue;
+        }
+        for (channel, wire) in wires.into_iter().enumerate() {
+            let mut single = vertex.clone();
+            single.inputs = vec![Port { wires: vec![wire], ..vertex.inputs[0].clone() }];
+            single.set_param("name", format!("{}[{channel}]", vertex.name));
+            if channel > 0 {
+                single.name = graph.names.claim(&format!("{}-{channel}", vertex.name));
+                single.entity = None;
+            }
+            graph.vertices.push(single);
         }
     }
 }

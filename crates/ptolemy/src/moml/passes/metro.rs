@@ -4,7 +4,7 @@
 //! come. In tryst an actor waits for its inputs. The two agree unless some actor would send in a firing that
 //! lacks an input.
 
-use crate::moml::classes::{Domain, SAMPLE_DELAY};
+use crate::classes::{Domain, SAMPLE_DELAY};
 use crate::moml::graph::{Body, Graph, Vertex};
 use crate::moml::problems::Checked;
 use crate::moml::translation::Translation;
@@ -26,6 +26,8 @@ impl Translation<'_> {
         let model = &graphs[graphs.len() - 1];
         if let Some(limit) = self.parameters.optional(model.director.element, "iterations")?
             && limit.value.as_int() == Some(0)
+            // Before version 10, that meant no limit.
+            && !self.tree.is_from_before((10, 0, ""))
         {
             let problem = "`iterations = 0`, which fires nothing, is not supported by tryst; -1 is no limit";
             self.problems.note(limit.line.unwrap_or(0), problem);
@@ -75,6 +77,10 @@ impl Translation<'_> {
         if sender.is_script() || receiver.is_script() {
             return Supply::Scripted;
         }
+        // It makes no difference to a record in which iteration it is taken.
+        if sender.is_interpreted() && receiver.is_kind("recorder") {
+            return Supply::Gaps;
+        }
         if !sender.is_class(SAMPLE_DELAY) {
             let problem = format!(
                 "under a Metro II director `{receiver}` would fire before `{sender}` has sent to it, which is \
@@ -93,7 +99,9 @@ impl Translation<'_> {
             let dataflow = &graphs[inner].dataflow;
             return dataflow.firings.is_some() || dataflow.has_absence;
         }
-        let (Some(class), Some(entity)) = (vertex.class, vertex.entity) else { return false };
+        let (Some(class), Some(entity)) = (vertex.class, vertex.entity) else {
+            return vertex.is_interpreted();
+        };
         let lifetime = class.lifetime.as_ref().and_then(|limit| self.positive_count(entity, limit));
         lifetime.is_some() || !class.rates.is_empty()
     }
@@ -106,6 +114,11 @@ fn sends_despite_gaps(vertex: &Vertex, graphs: &[Graph]) -> bool {
         Body::Kind("add_subtract" | "multiply_divide") => channels > 1,
         Body::Kind("ramp" | "const" | "uniform") => channels > 0,
         Body::Composite(inner) => channels > 0 && graphs[inner].director.domain == Domain::Sr,
+        Body::Interpreted(ref composite) => {
+            let director = composite.description.parts[composite.description.root].director.as_ref();
+            channels > 0
+                && director.and_then(|director| Domain::of_director(&director.class)) != Some(Domain::Sdf)
+        }
         _ => vertex.is_class("domains.sr.lib.NonStrictDelay"),
     }
 }

@@ -10,10 +10,10 @@ mod time;
 mod types;
 mod vertices;
 
-use super::classes::Domain;
 use super::graph::Graph;
 use super::read::tree::{Director, ROOT};
 use super::translation::Translation;
+use crate::classes::Domain;
 
 /// Runs the passes in order, and notes what they refuse in the translation's problems.
 ///
@@ -21,6 +21,9 @@ use super::translation::Translation;
 pub fn run(translation: &mut Translation, director: Director) -> Vec<Graph> {
     let vertices::Built { mut graphs, composite_ports } = translation.build_graphs(director);
     for graph in graphs.iter().filter(|graph| graph.director.domain != Domain::Unsupported) {
+        if translation.entities.is_interpreted(graph.entity) {
+            continue;
+        }
         let checked = translation.check_clock(graph.director);
         translation.problems.ok_or_note(checked);
     }
@@ -32,11 +35,13 @@ pub fn run(translation: &mut Translation, director: Director) -> Vec<Graph> {
         return graphs;
     }
 
+    graphs.iter_mut().for_each(adapters::split_recorders);
     translation.resolve_types(&mut graphs, composite_ports);
     translation.check_sleeps(&graphs);
     let seeded = translation.seed_sources(&mut graphs);
     translation.problems.ok_or_note(seeded);
-    for graph in graphs.iter_mut().filter(|graph| graph.director.domain.is_dataflow()) {
+    for graph in graphs.iter_mut().filter(|graph| graph.director.domain.is_dataflow() && graph.entity != ROOT)
+    {
         let scheduled = translation.schedule(graph, director.domain);
         translation.problems.ok_or_note(scheduled);
     }

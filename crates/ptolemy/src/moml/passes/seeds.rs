@@ -1,5 +1,6 @@
 //! Seeds random sources as Ptolemy II does, so that a seeded model draws the same numbers in tryst.
 
+use crate::actors::java_hash;
 use crate::moml::graph::Graph;
 use crate::moml::problems::{Checked, Problem};
 use crate::moml::read::tree::{ElementId, ROOT};
@@ -46,9 +47,4 @@ impl Translation<'_> {
             None => Err(Problem::at(line, format!("`{name}` must be a whole number"))),
         }
     }
-}
-
-/// Java's `String.hashCode`.
-fn java_hash(text: &str) -> i32 {
-    text.encode_utf16().fold(0, |hash: i32, unit| hash.wrapping_mul(31).wrapping_add(unit.into()))
 }

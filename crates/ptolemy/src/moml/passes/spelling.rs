@@ -2,7 +2,7 @@
 
 use tryst_common::mistake;
 
-use crate::moml::classes::{ActorClass, is_parameter};
+use crate::classes::{ActorClass, is_parameter};
 use crate::moml::read::tree::{ElementId, ElementKind, ROOT};
 use crate::moml::resolve::entities::Category;
 use crate::moml::translation::Translation;
@@ -30,7 +30,9 @@ impl Translation<'_> {
                     self.check_names(entity, &known.collect::<Vec<_>>());
                 }
                 (Category::Composite(_), _) if entity == ROOT => {}
-                (Category::Composite(_), _) => self.check_names(entity, &[]),
+                (Category::Composite(_), _) => {
+                    self.check_names(entity, &["directorClass", "stateDependentCausality"])
+                }
                 _ => continue,
             }
             for director in tree.directors(entity) {
@@ -55,7 +57,12 @@ impl Translation<'_> {
             let property = &tree[id];
             let name = property.name;
             let is_given = is_parameter(property.class) && property.value.is_some();
-            if !is_given || name.starts_with('_') || known.contains(&name) || self.parameters.has_read(id) {
+            if !is_given
+                || name.starts_with('_')
+                || known.contains(&name)
+                || self.parameters.has_read(id)
+                || self.names_read.contains(name)
+            {
                 continue;
             }
             let path = tree.path(owner);

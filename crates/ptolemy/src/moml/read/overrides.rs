@@ -3,7 +3,7 @@
 use tryst_common::mistake;
 
 use super::tree::{ElementKind, ROOT, Tree};
-use crate::moml::classes::is_parameter;
+use crate::classes::{Domain, is_parameter};
 use crate::moml::problems::{Checked, Problem};
 
 /// The parameters of the model's director that can be set by their names alone.
@@ -11,11 +11,14 @@ const DIRECTOR_PARAMETERS: [&str; 6] =
     ["iterations", "stopTime", "timeResolution", "printTrace", "printDebug", "mappingFileName"];
 
 /// `path` is the name of a parameter of the model or of its director, or the dotted path of any other
-/// parameter.
-pub fn apply<'a>(tree: &mut Tree<'a>, path: &'a str, value: &'a str) -> Checked<()> {
+/// parameter. `bound_names` are the entities that something stands in for.
+pub fn apply<'a>(tree: &mut Tree<'a>, path: &'a str, value: &'a str, bound_names: &[&str]) -> Checked<()> {
     let found = tree.split_path(ROOT, path);
     if let Some((owner, name)) = found
-        && tree.property(owner, name).is_some_and(|id| is_parameter(tree[id].class))
+        && (tree.property(owner, name).is_some_and(|id| is_parameter(tree[id].class))
+            || Domain::of_director(tree[owner].class).is_some_and(|domain| domain.parameters().contains(&name))
+            // An FMU needs a `step`, which the composite that it stands in for does not have.
+            || name == "step" && bound_names.contains(&&*tree.path(owner)))
     {
         return tree.set(owner, name, value);
     }

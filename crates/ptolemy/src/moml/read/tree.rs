@@ -8,7 +8,7 @@ use std::ops::Index;
 use indexmap::IndexMap;
 use tryst_formats::xml::{DEEPEST, Tag};
 
-use crate::moml::classes::{self, ActorClass, Domain};
+use crate::classes::{self, ActorClass, Domain};
 use crate::moml::problems::{Checked, Problem, Problems, require};
 
 /// The most elements and links that a tree may have. Classes that instantiate classes can make it grow
@@ -67,9 +67,8 @@ pub struct Tree<'a> {
     elements: Vec<Element<'a>>,
     /// The number of elements and links.
     size: usize,
-    /// Whether the file is from before version 7.2, when a relation was 1 wide by default and a width of 0
-    /// meant "infer".
-    pub has_old_widths: bool,
+    /// The version of Ptolemy II that has saved the file, if it says.
+    version: Option<&'a str>,
 }
 
 impl<'a> Index<ElementId> for Tree<'a> {
@@ -103,15 +102,42 @@ impl Tree<'_> {
             .is_some_and(|id| self[id].value.is_none_or(|value| value.trim() != "false"))
     }
 
+    /// Whether a parameter is plain text, or text with `$` substitutions, and no expression.
+    pub fn is_text(&self, parameter: ElementId) -> bool {
+        let class = self[parameter].class;
+        class == classes::TEXT
+            || class.ends_with("StringParameter")
+            || class.ends_with("FileParameter")
+            || self.has_flag(parameter, "stringMode")
+    }
+
+    /// Whether the file was saved before a version. Ptolemy II compares a part that is not a number as text.
+    pub fn is_from_before(&self, version: (u32, u32, &str)) -> bool {
+        let Some(own) = self.version else { return false };
+        let mut parts = own.trim().split(['.', '-', '_']);
+        let mut next = || parts.next().unwrap_or("0");
+        let major = next().parse().unwrap_or(u32::MAX);
+        let minor = next().parse().unwrap_or(u32::MAX);
+        (major, minor, next()) < version
+    }
+
+    /// Before version 7.2, a relation was 1 wide by default and a width of 0 meant "infer".
+    pub fn has_old_widths(&self) -> bool {
+        self.is_from_before((7, 2, "devel"))
+    }
+
     pub fn directors(&self, owner: ElementId) -> impl Iterator<Item = Director> {
         self.children(owner, ElementKind::Property).filter_map(|element| {
             Some(Director { element, domain: Domain::of_director(self[element].class)? })
         })
     }
 
-    /// The director in force in a composite. Of several, that is the last.
+    /// The director in force in a composite. Of several, that is the last. A modal model that names none stands for its
+    /// own.
     pub fn director(&self, owner: ElementId) -> Option<Director> {
-        self.directors(owner).last()
+        let implied = classes::is_modal_model(self[owner].class)
+            .then_some(Director { element: owner, domain: Domain::Modal });
+        self.directors(owner).last().or(implied)
     }
 
     /// An element, then its parent, and so on out to the root.
@@ -160,8 +186,8 @@ impl<'a> Tree<'a> {
         let class = root.get("extends").map_or_else(|| require(root, "class"), Ok)?;
         let model = Element { name: require(root, "name")?, class, line: root.line, ..Element::default() };
         let version = root.children.iter().find(|tag| tag.get("name") == Some("_createdBy"));
-        let has_old_widths = version.and_then(|tag| tag.get("value")).is_some_and(precedes_width_inference);
-        let mut tree = Self { elements: vec![model], size: 0, has_old_widths };
+        let version = version.and_then(|tag| tag.get("value"));
+        let mut tree = Self { elements: vec![model], size: 0, version };
         tree.read_contents(ROOT, root, problems)?;
         Ok(tree)
     }
@@ -188,7 +214,7 @@ impl<'a> Tree<'a> {
             let inner = match &*tag.name {
                 // These only serve the editor.
                 "vertex" | "doc" | "display" | "configure" | "location" | "rendition" => continue,
-                "entity" if name == "state library" => continue,
+                "entity" if name == "state library" || name == "StateLibrary" => continue,
                 "property" if classes::is_decoration(name, class) => continue,
                 "link" => {
                     self.grow(1, tag.line)?;
@@ -326,13 +352,4 @@ impl<'a> Tree<'a> {
         }
         Ok(())
     }
-}
-
-/// Whether a version comes before `7.2.devel`. Ptolemy II compares a part that is not a number as text.
-fn precedes_width_inference(version: &str) -> bool {
-    let mut parts = version.trim().split(['.', '-', '_']);
-    let mut next = || parts.next().unwrap_or("0");
-    let major = next().parse().unwrap_or(u32::MAX);
-    let minor = next().parse().unwrap_or(u32::MAX);
-    (major, minor, next()) < (7, 2, "devel")
 }

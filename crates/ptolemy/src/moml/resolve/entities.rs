@@ -3,7 +3,7 @@
 use indexmap::{IndexMap, IndexSet};
 use tryst_common::mistake;
 
-use crate::moml::classes::{self, ActorClass, Domain};
+use crate::classes::{self, ActorClass, Domain};
 use crate::moml::problems::Problems;
 use crate::moml::read::tree::{Director, ElementId, ElementKind, ROOT, Tree};
 
@@ -16,29 +16,41 @@ pub enum Category {
     Script(usize),
     /// A composite. One without a director is flattened into the composite around it.
     Composite(Option<Director>),
+    /// A state machine.
+    Machine,
     Unsupported,
 }
 
 /// The category of the model and of each entity that is reached from it through composites, in the order of
 /// the file.
-pub struct Entities(IndexMap<ElementId, Category>);
+pub struct Entities {
+    categories: IndexMap<ElementId, Category>,
+    /// The outermost composites that run under the inner directors.
+    interpreted: IndexSet<ElementId>,
+}
 
 impl Entities {
     /// `bound_names` says what each binding replaces: an entity by its path, or a class by its full or last
     /// name.
     pub fn classify(tree: &Tree, bound_names: &[&str], problems: &mut Problems) -> Self {
-        let mut classifier = Classifier { tree, bound_names, problems, categories: IndexMap::new() };
-        classifier.visit(ROOT, None, true);
+        let entities = Self { categories: IndexMap::new(), interpreted: IndexSet::new() };
+        let mut classifier = Classifier { tree, bound_names, problems, entities };
+        classifier.visit(ROOT, Place { outer: None, is_interpreted: false, is_translated: true });
         classifier.check_bindings_apply();
-        Self(classifier.categories)
+        classifier.entities
     }
 
     pub fn category(&self, entity: ElementId) -> Category {
-        self.0.get(&entity).copied().unwrap_or(Category::Unsupported)
+        self.categories.get(&entity).copied().unwrap_or(Category::Unsupported)
+    }
+
+    /// Whether a composite becomes one actor, which runs all inside it under Ptolemy II's own directors.
+    pub fn is_interpreted(&self, composite: ElementId) -> bool {
+        self.interpreted.contains(&composite)
     }
 
     pub fn all(&self) -> impl Iterator<Item = (ElementId, Category)> {
-        self.0.iter().map(|(&id, &category)| (id, category))
+        self.categories.iter().map(|(&id, &category)| (id, category))
     }
 
     pub fn composites(&self) -> impl Iterator<Item = ElementId> {
@@ -50,57 +62,131 @@ struct Classifier<'a> {
     tree: &'a Tree<'a>,
     bound_names: &'a [&'a str],
     problems: &'a mut Problems,
-    categories: IndexMap<ElementId, Category>,
+    entities: Entities,
+}
+
+/// What is around an entity.
+#[derive(Clone, Copy)]
+struct Place {
+    /// Only the model itself has no domain around it.
+    outer: Option<Domain>,
+    is_interpreted: bool,
+    /// What is inside an unsupported entity is not translated. It is visited only so that its problems are listed too.
+    is_translated: bool,
 }
 
 impl Classifier<'_> {
-    /// Classifies an entity and all inside it. `outer` is the domain around it, which only the model itself
-    /// lacks.
-    ///
-    /// What is inside an unsupported entity is not translated. It is visited only so that its problems are
-    /// listed too.
-    fn visit(&mut self, entity: ElementId, outer: Option<Domain>, is_translated: bool) {
+    /// Classifies an entity and all inside it.
+    fn visit(&mut self, entity: ElementId, place: Place) {
         let tree = self.tree;
         let element = &tree[entity];
-        let director = tree.director(entity);
+        // By Kahn's theorem, a network inside a network gives the same streams as a flat one.
+        let director =
+            tree.director(entity).filter(|own| own.domain != Domain::Pn || place.outer != Some(Domain::Pn));
         let class = ActorClass::named(element.class);
         let category = match self.binding_of(entity) {
-            Some(binding) if is_translated => Category::Script(binding),
+            Some(binding) if place.is_translated => Category::Script(binding),
             _ if classes::is_composite(element.class) => Category::Composite(director),
+            _ if classes::is_machine(element.class) && entity != ROOT => Category::Machine,
             _ if class.is_some() && entity != ROOT => Category::Actor,
             _ => Category::Unsupported,
         };
-        if is_translated {
-            self.categories.insert(entity, category);
+        if place.is_translated {
+            self.entities.categories.insert(entity, category);
+        }
+        let begins_interpreting = !place.is_interpreted
+            && matches!(category, Category::Composite(Some(director)) if self.needs_inner_directors(entity, director));
+        if begins_interpreting {
+            self.entities.interpreted.insert(entity);
         }
 
-        let is_fired = matches!(outer, Some(Domain::Metro | Domain::Sdf | Domain::Sr));
-        match category {
+        let is_fired =
+            !place.outer.is_some_and(|outer| outer.has_rendezvous() || outer == Domain::Unsupported);
+        let is_inner_only = category == Category::Machine || class.is_some_and(|class| class.is_inner_only);
+        // An OrderedMerge only needs reads that wait, or a director that fires it for each token.
+        let is_process = class.is_some_and(|class| {
+            class.is_process && !(place.is_interpreted && class.kind == "ordered_merge")
+        });
+        let problem = match category {
             Category::Script(_) => return,
-            Category::Unsupported => {
-                self.note_bindable(element.line, format!("the class `{}` is not supported", element.class))
+            Category::Unsupported => Some("is not supported"),
+            _ if is_process && is_fired => Some("is supported only under a CSP or rendezvous director"),
+            _ if is_inner_only && !place.is_interpreted && place.outer != Some(Domain::Unsupported) => {
+                Some("is supported only under a DE, PN, SDF, SR or Ptides director")
             }
-            Category::Actor if is_fired && class.is_some_and(|class| class.is_process) => {
-                let problem = "is supported only under a CSP or rendezvous director";
-                self.note_bindable(element.line, format!("the class `{}` {problem}", element.class));
+            _ => None,
+        };
+        match problem {
+            Some(problem) => {
+                self.note_bindable(element.line, format!("the class `{}` {problem}", element.class))
             }
-            _ => self.check_properties(entity),
+            None => self.check_properties(entity, begins_interpreting),
         }
         if entity == ROOT && director.is_none() {
             self.problems
-                .note(element.line, "the model has no director; give it a CSP, rendezvous or Metro II one");
+                .note(element.line, "the model has no director; give it one, such as a DE or a CSP director");
         }
         for director in tree.directors(entity) {
-            self.check_director(director, outer);
+            self.check_director(director, place.outer);
         }
+        self.check_modal_director(entity);
 
-        let inner = director.map(|director| director.domain).or(outer).unwrap_or(Domain::Unsupported);
+        let inner = Place {
+            outer: director.map(|director| director.domain).or(place.outer).or(Some(Domain::Unsupported)),
+            is_interpreted: place.is_interpreted || begins_interpreting,
+            is_translated: place.is_translated && matches!(category, Category::Composite(_)),
+        };
         for child in tree.children(entity, ElementKind::Entity) {
-            if category == Category::Actor {
-                let problem = format!("`{}` is no composite, so it can hold no entity", element.name);
+            if category == Category::Machine && tree[child].class == classes::STATE {
+                self.check_properties(child, false);
+                continue;
+            }
+            if matches!(category, Category::Actor | Category::Machine) {
+                let problem = format!("`{}` is no composite, so it can hold no such entity", element.name);
                 self.problems.note(tree[child].line, problem);
             }
-            self.visit(child, Some(inner), is_translated && matches!(category, Category::Composite(_)));
+            self.visit(child, inner);
+        }
+    }
+
+    /// An SDF or SR composite under one of tryst's own directors becomes a dataflow composite if it can, so that its
+    /// actors stay actors of the model.
+    fn needs_inner_directors(&self, composite: ElementId, director: Director) -> bool {
+        match director.domain {
+            Domain::Sdf | Domain::Sr
+                if composite != ROOT && !classes::is_metro_form(self.tree[director.element].class) =>
+            {
+                self.holds_inner_parts(composite)
+            }
+            Domain::SystemC | Domain::Unsupported => false,
+            domain => !domain.is_native(),
+        }
+    }
+
+    fn holds_inner_parts(&self, composite: ElementId) -> bool {
+        let unbound = self
+            .tree
+            .children(composite, ElementKind::Entity)
+            .filter(|&child| self.binding_of(child).is_none());
+        unbound.into_iter().any(|child| {
+            let class = self.tree[child].class;
+            classes::is_machine(class)
+                || ActorClass::named(class).is_some_and(|class| class.is_inner_only)
+                || self.tree.director(child).is_some()
+                || self.holds_inner_parts(child)
+        })
+    }
+
+    /// A modal model picks its director by a parameter.
+    fn check_modal_director(&mut self, entity: ElementId) {
+        let tree = self.tree;
+        let given =
+            tree.property(entity, "directorClass").filter(|_| classes::is_modal_model(tree[entity].class));
+        if let Some(given) = given.map(|id| &tree[id]).filter(|given| !given.is_blank()) {
+            let class = given.value.unwrap_or_default().trim();
+            if Domain::of_director(class) != Some(Domain::Modal) {
+                self.note_bindable(given.line, format!("the director `{class}` is not supported"));
+            }
         }
     }
 
@@ -117,10 +203,10 @@ impl Classifier<'_> {
 
     fn check_bindings_apply(&mut self) {
         for (binding, name) in self.bound_names.iter().enumerate() {
-            if self.categories.values().any(|category| *category == Category::Script(binding)) {
+            if self.entities.categories.values().any(|category| *category == Category::Script(binding)) {
                 continue;
             }
-            let entities = self.categories.keys().filter(|&&id| id != ROOT);
+            let entities = self.entities.categories.keys().filter(|&&id| id != ROOT);
             let names = entities.flat_map(|&id| [self.tree.path(id), self.tree[id].class.to_owned()]);
             let names: IndexSet<_> = names.filter(|known| known != name).collect();
             let hint = mistake::hint(name, names.iter().map(String::as_str));
@@ -134,15 +220,15 @@ impl Classifier<'_> {
         self.problems.note(line, message);
     }
 
-    /// CSP, rendezvous and Metro II may direct only the whole model. SDF and SR may direct only a composite
-    /// under those.
+    /// CSP, rendezvous and Metro II may direct only the whole model.
     fn check_director(&mut self, director: Director, outer: Option<Domain>) {
         let place = match (director.domain, outer) {
             (Domain::Unsupported, _) => "",
-            (Domain::Sdf | Domain::Sr, None) => " for a whole model, only for a composite",
-            (Domain::Sdf | Domain::Sr, Some(Domain::Sdf | Domain::Sr)) => " under an SDF or SR director",
-            (Domain::Sdf | Domain::Sr, _) | (_, None) => return,
-            _ => " for a composite, only for a whole model",
+            (Domain::SystemC, outer) if outer != Some(Domain::Metro) => {
+                " here, only directly under a Metro II director"
+            }
+            (domain, Some(_)) if domain.is_native() => " for a composite, only for a whole model",
+            _ => return,
         };
         let element = &self.tree[director.element];
         self.problems.suggests_binding |= outer.is_some();
@@ -150,7 +236,7 @@ impl Classifier<'_> {
     }
 
     /// Notes ports, relations and properties whose behaviour the translation would otherwise drop silently.
-    fn check_properties(&mut self, entity: ElementId) {
+    fn check_properties(&mut self, entity: ElementId, begins_interpreting: bool) {
         let tree = self.tree;
         let connections =
             tree.children(entity, ElementKind::Port).chain(tree.children(entity, ElementKind::Relation));
@@ -169,6 +255,8 @@ impl Classifier<'_> {
             let class = tree[id].class;
             let is_understood = classes::is_type_declaration(tree[id].name, class)
                 || classes::is_parameter(class)
+                || class == classes::THROTTLE
+                || class == classes::EXPECTED_ERROR && entity == ROOT && begins_interpreting
                 || Domain::of_director(class).is_some();
             if !is_understood {
                 self.problems.note(tree[id].line, format!("the attribute class `{class}` is not supported"));

@@ -13,8 +13,8 @@ use tryst_common::value::Value;
 
 use super::evaluated::Evaluated;
 use super::lua;
+use crate::classes::{TEXT, is_parameter};
 use crate::expression::{Evaluation, Expression, Token};
-use crate::moml::classes::{TEXT, is_parameter};
 use crate::moml::problems::{Checked, Problem};
 use crate::moml::read::tree::{ElementId, ElementKind, ROOT, Tree};
 
@@ -122,10 +122,7 @@ impl<'a> Parameters<'a> {
         if element.class == TEXT {
             self.spend(text.len())?;
             Ok(Evaluated::constant(text))
-        } else if element.class.ends_with("StringParameter")
-            || element.class.ends_with("FileParameter")
-            || tree.has_flag(id, "stringMode")
-        {
+        } else if tree.is_text(id) {
             self.substitute(owner, id, text)
         } else if element.is_blank() {
             Err(Problem::at(0, "it has no value"))
@@ -275,7 +272,8 @@ impl<'a> Parameters<'a> {
         Ok(Evaluated::constant(text + rest))
     }
 
-    fn spend(&mut self, amount: usize) -> Checked<()> {
+    /// Charges the budget. The problem that it may give has no line.
+    pub fn spend(&mut self, amount: usize) -> Checked<()> {
         if amount > self.budget {
             self.budget = 0;
             return Err(Problem::at(0, "the expressions compute too much; use smaller arrays"));

@@ -1,17 +1,16 @@
 //! Finds the settings of `[model]` in the parameters of the model's director.
 
-use crate::moml::classes::Domain;
+use crate::classes::Domain;
+use crate::moml::graph::{Body, Graph};
 use crate::moml::problems::{Checked, Problem};
-use crate::moml::read::tree::{Director, ROOT, Tree};
+use crate::moml::read::tree::ROOT;
 use crate::moml::resolve::evaluated::Evaluated;
-use crate::moml::resolve::parameters::Parameters;
+use crate::moml::translation::Translation;
 
-/// Each key of `[model]` with its value, except for `mapping`.
-pub fn of_model(
-    tree: &Tree,
-    parameters: &mut Parameters,
-    director: Director,
-) -> Checked<Vec<(&'static str, Evaluated)>> {
+/// Each key of `[model]` with its value, except for `mapping`. `graph` is the model's own.
+pub fn of_model(translation: &mut Translation, graph: &Graph) -> Checked<Vec<(&'static str, Evaluated)>> {
+    let Translation { tree, entities, parameters, .. } = translation;
+    let director = graph.director;
     if let Some(flag) = parameters.optional(ROOT, "enableBackwardTypeInference")? {
         let line = flag.line.unwrap_or(0);
         if parameters.fold(flag) != false.into() {
@@ -19,15 +18,32 @@ pub fn of_model(
         }
     }
     let mut settings = vec![("name", Evaluated::constant(tree[ROOT].name))];
-    let clock = tree.property(director.element, "localClock").unwrap_or(director.element);
     // Each key, with the owner and the name of a parameter that gives it. Of two for one key, the first wins.
-    let mut sources = vec![
-        ("stop_time", director.element, "stopTime"),
-        ("resolution", director.element, "timeResolution"),
-        ("resolution", clock, "globalTimeResolution"),
-    ];
+    let mut sources = Vec::new();
+    // An inner director stops by itself.
+    if !entities.is_interpreted(ROOT) {
+        sources.push(("stop_time", director.element, "stopTime"));
+    }
+    // All the directors of a model share one resolution.
+    let has_inner_directors = graph.vertices.iter().any(|vertex| vertex.is_interpreted());
+    for owner in entities.composites().filter(|&owner| owner == ROOT || has_inner_directors) {
+        for director in tree.directors(owner) {
+            let clock = tree.property(director.element, "localClock").unwrap_or(director.element);
+            sources.extend([
+                ("resolution", director.element, "timeResolution"),
+                ("resolution", clock, "globalTimeResolution"),
+            ]);
+        }
+    }
     if director.domain == Domain::Metro {
-        settings.push(("director", Evaluated::constant("metro2")));
+        // The inner directors propose their events in any case, and a script that stands in for one of their actors
+        // must not.
+        let is_member = |entity| !tree.outward(entity).any(|outer| entities.is_interpreted(outer));
+        let mut members =
+            graph.vertices.iter().filter(|vertex| !matches!(vertex.body, Body::Kind(crate::systemc::KIND)));
+        if members.any(|vertex| vertex.entity.is_some_and(is_member)) {
+            settings.push(("director", Evaluated::constant("metro2")));
+        }
         settings.push(("matching", Evaluated::constant("ptolemy")));
         sources.extend([
             ("iterations", director.element, "iterations"),

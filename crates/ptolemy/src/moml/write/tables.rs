@@ -5,18 +5,20 @@ use tryst_common::model::TICK;
 use tryst_formats::document::{Item, ItemMaker};
 use tryst_formats::source::Source;
 
-use crate::moml::classes::{Domain, METRO_COMPOSITE};
+use super::mapping::Mapping;
+use crate::classes::{Domain, METRO_COMPOSITE};
 use crate::moml::graph::{BOUNDARY, Body, Graph, Port, Vertex};
 use crate::moml::problems::Checked;
 use crate::moml::read::tree::{ROOT, Tree};
 use crate::moml::resolve::evaluated::Evaluated;
 use crate::moml::resolve::parameters::Parameters;
+use crate::moml::stand_in::StandIn;
 
 pub struct TableWriter<'a, 'b> {
     pub file: &'a Source,
     pub tree: &'a Tree<'a>,
-    /// The script of each binding.
-    pub scripts: &'a [Source],
+    /// One for each binding.
+    pub stand_ins: &'a [StandIn],
     /// All graphs, with the model's own last.
     pub graphs: &'a [Graph],
     pub parameters: &'a mut Parameters<'b>,
@@ -24,7 +26,7 @@ pub struct TableWriter<'a, 'b> {
 
 impl<'a> TableWriter<'a, '_> {
     /// The whole model, with the given `settings` and lines of `mapping` in its `[model]`.
-    pub fn model(&mut self, settings: &[(&str, Evaluated)], mapping: Vec<Item>) -> Checked<Item> {
+    pub fn model(&mut self, settings: &[(&str, Evaluated)], mapping: Mapping) -> Checked<Item> {
         let line = self.tree[ROOT].line;
         let make = self.at(line);
         let mut keys = Vec::new();
@@ -36,7 +38,8 @@ impl<'a> TableWriter<'a, '_> {
                 self.param(key, setting, line)?
             });
         }
-        keys.extend(make.list("mapping", mapping));
+        keys.extend(make.list("left_out", mapping.left_out));
+        keys.extend(make.list("mapping", mapping.lines));
         let contents = self.contents(&self.graphs[self.graphs.len() - 1])?;
 
         // Only now is it known which parameters the other tables refer to.
@@ -76,7 +79,14 @@ impl<'a> TableWriter<'a, '_> {
                 Body::Boundary => continue,
                 Body::Kind("stop") => vec![make.plain("kind", "stop"), make.plain("stops", true)],
                 Body::Kind(kind) => vec![make.plain("kind", kind)],
-                Body::Script(binding) => script_keys(make, &self.scripts[binding]),
+                Body::Script(binding) => match &self.stand_ins[binding] {
+                    StandIn::Script(script) => script_keys(make, script),
+                    StandIn::Fmu(..) => vec![make.plain("kind", "fmu")],
+                },
+                Body::Interpreted(ref composite) => {
+                    let stops = composite.stops.then(|| make.plain("stops", true));
+                    [make.plain("kind", crate::domains::KIND)].into_iter().chain(stops).collect()
+                }
                 Body::Composite(inner) => {
                     let definition = self.composite(&self.graphs[inner], graph.director.domain)?;
                     composites.extend(make.table(&vertex.name, definition));
@@ -98,6 +108,17 @@ impl<'a> TableWriter<'a, '_> {
     fn actor_params(&mut self, vertex: &Vertex) -> Checked<Vec<Item>> {
         let make = self.at(vertex.line);
         let mut params = self.params(&vertex.params, vertex.line)?;
+        match &vertex.body {
+            Body::Interpreted(composite) => {
+                params.push(make.param("description", &composite.description.to_value()))
+            }
+            Body::Script(binding) => {
+                if let StandIn::Fmu(path, _) = &self.stand_ins[*binding] {
+                    params.push(make.param("file", &path.as_str().into()));
+                }
+            }
+            _ => {}
+        }
         if let Some(formula) = &vertex.formula {
             params.extend(port_names(make, "inputs", &vertex.inputs));
             params.extend(make.table("values", self.params(&formula.values, vertex.line)?));

@@ -5,13 +5,14 @@
 //! input gets that many ticks, and the others are paced by their inputs.
 
 mod absence;
-mod balance;
+mod edges;
 
 use std::collections::BTreeMap;
 
 use tryst_common::model::TICK;
 
-use crate::moml::classes::{Domain, SAMPLE_DELAY};
+use crate::balance;
+use crate::classes::{Domain, SAMPLE_DELAY};
 use crate::moml::graph::{BOUNDARY, Body, Graph, Port, UniqueNames, Vertex};
 use crate::moml::problems::{Checked, Problem};
 use crate::moml::read::tree::ElementId;
@@ -30,14 +31,10 @@ impl Translation<'_> {
             check_single_rates(graph)?;
         }
 
-        let edges = balance::edges(graph)?;
-        let repetitions = balance::solve(graph, &edges, factor).ok_or_else(|| {
-            let most = balance::MOST_REPETITIONS;
-            let problem = format!(
-                "the rates under this director do not balance, or need over {most} firings of an actor"
-            );
-            Problem::at(self.tree[director.element].line, problem)
-        })?;
+        let edges = edges::edges(graph)?;
+        let actor_count = graph.vertices.len() + graph.vertices[BOUNDARY].ports().count();
+        let repetitions = balance::solve(actor_count, &edges, factor)
+            .ok_or_else(|| Problem::at(self.tree[director.element].line, balance::failure()))?;
         let (of_vertices, of_ports) = repetitions.split_at(graph.vertices.len());
 
         let last_firing = if director.domain == Domain::Sr {
@@ -51,7 +48,7 @@ impl Translation<'_> {
             [last_firing, iterations, stops_at_once.then_some(1)].into_iter().flatten().min();
 
         let initial_counts: Vec<_> = graph.vertices.iter().map(|vertex| self.initial_count(vertex)).collect();
-        balance::check_no_deadlock(graph, &edges, &repetitions, &initial_counts)?;
+        edges::check_no_deadlock(graph, &edges, &repetitions, &initial_counts)?;
         let Vertex { inputs, outputs, .. } = &mut graph.vertices[BOUNDARY];
         for (port, &rate) in inputs.iter_mut().chain(outputs).zip(of_ports) {
             port.rate = rate;

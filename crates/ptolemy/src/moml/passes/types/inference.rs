@@ -106,7 +106,7 @@ fn least_by_class(vertex: &Vertex, port: &Port, is_input: bool) -> Result<Type> 
     }
     if is_input {
         Ok(Type::Unknown)
-    } else if vertex.is_script() {
+    } else if vertex.is_script() || vertex.is_interpreted() {
         Ok(Type::Any)
     } else if let Some(formula) = &vertex.formula {
         type_of_formula(vertex, formula)

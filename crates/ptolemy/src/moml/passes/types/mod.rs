@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 
 use self::conversions::Conversions;
 use self::inference::WireTypes;
+use crate::expression::Type;
 use crate::moml::graph::{Body, Graph, Vertex};
 use crate::moml::read::tree::ROOT;
 use crate::moml::resolve::connections::Wire;
@@ -21,7 +22,8 @@ impl Translation<'_> {
     /// Types flow across the whole model at once, through the `composite_ports` that join its graphs.
     pub fn resolve_types(&mut self, graphs: &mut [Graph], mut composite_ports: Vec<Vertex>) {
         let actors = graphs.iter_mut().flat_map(|graph| &mut graph.vertices);
-        let actors = actors.filter(|vertex| matches!(vertex.body, Body::Kind(_) | Body::Script(_)));
+        let actors = actors
+            .filter(|vertex| matches!(vertex.body, Body::Kind(_) | Body::Script(_) | Body::Interpreted(_)));
         let mut vertices: Vec<_> = actors.chain(&mut composite_ports).collect();
 
         let mut types = WireTypes::default();
@@ -51,6 +53,20 @@ impl Translation<'_> {
                     input.resolved_type
                 );
                 self.problems.note(input.line, problem);
+            } else if let Body::Interpreted(composite) = &mut vertex.body {
+                let root = &mut composite.description.parts[composite.description.root];
+                for input in
+                    vertex.inputs.iter().filter(|input| !input.resolved_type.contains(&Type::Unknown))
+                {
+                    for port in root.ports.iter_mut().filter(|port| port.links.contains(&input.name)) {
+                        let so_far = port
+                            .declared_type
+                            .as_ref()
+                            .and_then(|name| Type::parse(name).ok())
+                            .unwrap_or_default();
+                        port.declared_type = Some(so_far.join(&input.resolved_type).to_string());
+                    }
+                }
             } else if self.needs_types_param(vertex) {
                 conversions.set_types_param(vertex);
             }

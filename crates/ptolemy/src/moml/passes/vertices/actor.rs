@@ -4,8 +4,8 @@ use rustc_hash::FxHashSet;
 use tryst_common::mistake;
 use tryst_common::model::is_name;
 
+use crate::classes::{ActorClass, Domain, PortRule};
 use crate::expression::{Expression, Type};
-use crate::moml::classes::{ActorClass, Domain, PortRule};
 use crate::moml::graph::{Body, Formula, Port, Vertex};
 use crate::moml::problems::{Checked, Problem};
 use crate::moml::read::tree::{ElementId, ElementKind};
@@ -106,8 +106,7 @@ impl Translation<'_> {
     ) -> FxHashSet<String> {
         let tree = self.tree;
         let mut names = FxHashSet::default();
-        let has_own_expression = class.formula.is_some() && class.formulas.is_empty();
-        if !has_own_expression {
+        if !class.has_added_ports {
             return names;
         }
         for id in tree.children(entity, ElementKind::Port) {

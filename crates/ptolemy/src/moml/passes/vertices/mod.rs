@@ -2,13 +2,15 @@
 //! director.
 
 mod actor;
+mod description;
+mod interpreted;
 mod script;
 
 use tryst_common::mistake;
 use tryst_common::model::TICK;
 
+use crate::classes::{ActorClass, Domain, is_type_declaration};
 use crate::expression::Type;
-use crate::moml::classes::{ActorClass, Domain, is_type_declaration};
 use crate::moml::graph::{Body, Graph, Port, UniqueNames, Vertex};
 use crate::moml::problems::Problem;
 use crate::moml::read::tree::{Director, ElementId, ElementKind, ROOT};
@@ -40,7 +42,11 @@ impl Translation<'_> {
     /// Fills a graph with the members of its entity, and returns its position in `built`.
     fn add_graph(&mut self, mut graph: Graph, built: &mut Built) -> usize {
         let mut undirected = Vec::new();
-        self.add_members(graph.entity, "", &mut graph, &mut undirected, built);
+        if self.entities.is_interpreted(graph.entity) {
+            self.add_interpreted(ROOT, self.tree[ROOT].name, &mut graph);
+        } else {
+            self.add_members(graph.entity, "", &mut graph, &mut undirected, built);
+        }
         self.infer_directions(&mut graph, undirected);
         built.graphs.push(graph);
         built.graphs.len() - 1
@@ -68,6 +74,13 @@ impl Translation<'_> {
                     self.add_members(entity, &format!("{path}."), graph, undirected, built);
                     continue;
                 }
+                Category::Composite(_) if self.entities.is_interpreted(entity) => {
+                    self.add_interpreted(entity, &path, graph);
+                    continue;
+                }
+                Category::Composite(Some(director)) if director.domain == Domain::SystemC => {
+                    self.systemc_vertex(entity, director)
+                }
                 Category::Composite(Some(director)) => self.composite_vertex(entity, director, built),
                 Category::Script(binding) => {
                     let (script, ports) = self.script_vertex(entity, binding);
@@ -75,8 +88,14 @@ impl Translation<'_> {
                     undirected.extend(ports.into_iter().map(|port| UndirectedPort { vertex, port }));
                     script
                 }
+                // That is a problem already.
+                Category::Actor
+                    if ActorClass::named(tree[entity].class).is_some_and(|class| class.is_inner_only) =>
+                {
+                    continue;
+                }
                 Category::Actor => self.actor_vertex(entity, graph.director.domain),
-                Category::Unsupported => continue,
+                Category::Machine | Category::Unsupported => continue,
             };
             let name = graph.names.claim(&path);
             graph.vertices.push(Vertex { name, line: tree[entity].line, entity: Some(entity), ..vertex });

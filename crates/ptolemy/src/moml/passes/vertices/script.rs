@@ -1,20 +1,25 @@
-//! Makes the vertex for an entity that `--bind` replaces by a Lua script.
+//! Makes the vertex for an entity that `--bind` replaces by a Lua script or an FMU.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::UndirectedPort;
-use crate::moml::classes::{ActorClass, is_parameter};
+use crate::classes::{ActorClass, is_parameter};
 use crate::moml::graph::{Body, Graph, Port, UniqueNames, Vertex};
 use crate::moml::read::tree::{ElementId, ElementKind, ROOT};
 use crate::moml::resolve::connections::Wire;
 use crate::moml::resolve::evaluated::Evaluated;
+use crate::moml::stand_in::StandIn;
 use crate::moml::translation::Translation;
 
 impl Translation<'_> {
     /// Returns the vertex, and separately the ports whose direction must be inferred once the whole graph is
     /// known.
     pub(super) fn script_vertex(&mut self, entity: ElementId, binding: usize) -> (Vertex, Vec<Port>) {
-        let params = self.visible_parameters(entity);
+        let mut params = self.visible_parameters(entity);
+        if let StandIn::Fmu(_, known) = &self.stand_ins[binding] {
+            let is_own = |name: &str| self.tree.property(entity, name).is_some();
+            params.retain(|(name, _)| known.contains(name) || name == "step" && is_own(name));
+        }
         let mut vertex = Vertex { body: Body::Script(binding), params, ..Vertex::default() };
         let mut undirected = Vec::new();
         let mut names = UniqueNames::default();
@@ -101,12 +106,15 @@ impl Translation<'_> {
                 vertex.outputs.push(port);
             } else {
                 let path = self.tree.path(vertex.entity.unwrap_or(ROOT));
-                let name = &port.name;
-                let hint = format!(
-                    "add `<port name=\"{name}\"><property name=\"output\"/></port>` to it, or the same with `input`"
-                );
-                self.problems.note(port.line, format!("the direction of `{path}.{name}` is unknown; {hint}"));
+                self.problems.note(port.line, unknown_direction(&path, &port.name));
             }
         }
     }
+}
+
+pub fn unknown_direction(owner: &str, port: &str) -> String {
+    let hint = format!(
+        "add `<port name=\"{port}\"><property name=\"output\"/></port>` to it, or the same with `input`"
+    );
+    format!("the direction of `{owner}.{port}` is unknown; {hint}")
 }

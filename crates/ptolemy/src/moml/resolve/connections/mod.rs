@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use self::widths::Widths;
 use super::entities::{Category, Entities};
 use super::parameters::Parameters;
-use crate::moml::classes::ActorClass;
+use crate::classes::{ActorClass, is_platform_contents};
 use crate::moml::problems::{Checked, Problem, Problems, require};
 use crate::moml::read::tree::{ElementId, ElementKind, Tree};
 use tryst_formats::xml::Tag;
@@ -126,7 +126,11 @@ impl<'a> Connections<'a> {
         let (entity, name) = match path.split_once('.') {
             None => (composite, path),
             Some((entity, name)) => match tree.child(composite, ElementKind::Entity, entity) {
-                Some(entity) if !name.contains('.') => (entity, name),
+                // A Ptides platform is only a shell, whose ports are those of its contents.
+                Some(entity) if !name.contains('.') => {
+                    let mut inner = tree.children(entity, ElementKind::Entity);
+                    (inner.find(|&inner| is_platform_contents(tree[inner].class)).unwrap_or(entity), name)
+                }
                 _ => return Err(refuse(format!("`{path:.80}` is not a port of an entity here"))),
             },
         };

@@ -31,13 +31,13 @@ pub(super) fn declared(
     {
         let group = groups.representative(relation);
         let Some(width) = problems.ok_or_note(parameters.optional(relation, "width")).flatten() else {
-            if tree.has_old_widths {
+            if tree.has_old_widths() {
                 widths.entry(group).or_insert(1);
             }
             continue;
         };
         match parameters.fold(width).as_int() {
-            Some(0) if tree.has_old_widths && is_written_as_zero(tree, relation) => {}
+            Some(0) if tree.has_old_widths() && is_written_as_zero(tree, relation) => {}
             Some(width @ 0..) => {
                 widths.insert(group, (width as usize).min(TOO_WIDE));
             }

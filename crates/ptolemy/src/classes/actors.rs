@@ -1,5 +1,5 @@
-//! The actor classes that tryst supports. `moml/classes.toml` lists them, and [`ActorClass`] explains its
-//! keys.
+//! The actor classes that tryst supports. `library.toml` and `inner.toml` list them, and [`ActorClass`] explains
+//! their keys.
 
 use std::sync::LazyLock;
 
@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 type Pairs = IndexMap<String, String>;
 
-/// How an actor class of Ptolemy II becomes an actor of a built-in kind.
+/// An actor class of Ptolemy II: how it becomes an actor of a built-in kind, and how an inner director runs it.
 ///
 /// The expressions here are in Ptolemy II's language, over the parameters of the actor in the file.
 #[derive(Default, Deserialize)]
@@ -22,6 +22,27 @@ pub struct ActorClass {
     inputs: Pairs,
     /// The same for the outputs.
     outputs: Pairs,
+    /// The behaviour that an inner director gives it, if that is not named as its kind is.
+    behaviour: Option<String>,
+    /// The inputs of a class that has no built-in kind, with a `*` after each multiport.
+    takes: Vec<String>,
+    /// The same for the outputs.
+    gives: Vec<String>,
+    /// Whether a file may declare further ports.
+    pub has_added_ports: bool,
+    /// The inputs that act on the outputs only later. Each has the parameter that gives the least delay, if any.
+    pub delays: Pairs,
+    /// The outputs to which `delays` does not apply.
+    pub undelayed: Vec<String>,
+    /// The inputs that have no bearing on the order of firings.
+    pub ignores: Vec<String>,
+    /// Whether SR may fire it before all its inputs are known.
+    pub is_non_strict: bool,
+    /// The multiports that Ptolemy II makes equally wide.
+    pub same_width: Vec<String>,
+    /// Whether it is in `inner.toml`, and so has no built-in kind.
+    #[serde(skip)]
+    pub is_inner_only: bool,
     /// The class's parameters, each with the expression that it has if the file gives none.
     pub defaults: Pairs,
     /// The same for parameters that are plain text.
@@ -91,26 +112,36 @@ struct ClassTable {
     class: Vec<ActorClass>,
 }
 
-static CLASSES: LazyLock<ClassTable> =
-    LazyLock::new(|| toml::from_str(include_str!("../classes.toml")).expect("the table of classes is valid"));
+static CLASSES: LazyLock<Vec<ActorClass>> = LazyLock::new(|| {
+    let read = |text| toml::from_str::<ClassTable>(text).expect("the table of classes is valid").class;
+    let mut classes = read(include_str!("library.toml"));
+    let inner = read(include_str!("inner.toml"));
+    classes.extend(inner.into_iter().map(|class| ActorClass { is_inner_only: true, ..class }));
+    classes
+});
 
 impl ActorClass {
     /// Looks up a full Java name, such as `ptolemy.actor.lib.Ramp`.
     pub fn named(name: &str) -> Option<&'static Self> {
         let name = name.strip_prefix("ptolemy.")?;
-        CLASSES.class.iter().find(|class| class.names.iter().any(|known| known == name))
+        CLASSES.iter().find(|class| class.names.iter().any(|known| known == name))
     }
 
     /// The inputs, and then the outputs.
     pub fn ports(&self) -> impl Iterator<Item = PortRule<'_>> {
-        [(&self.inputs, true), (&self.outputs, false)].into_iter().flat_map(|(ports, is_input)| {
-            ports.iter().map(move |(key, name)| PortRule {
+        let sides = [(&self.inputs, &self.takes, true), (&self.outputs, &self.gives, false)];
+        sides.into_iter().flat_map(|(renamed, plain, is_input)| {
+            renamed.iter().chain(plain.iter().zip(plain)).map(move |(key, name)| PortRule {
                 ptolemy_name: key.trim_end_matches('*'),
                 name,
                 is_input,
                 is_multiport: key.ends_with('*'),
             })
         })
+    }
+
+    pub fn behaviour(&self) -> &str {
+        self.behaviour.as_ref().unwrap_or(&self.kind)
     }
 
     pub fn port(&self, ptolemy_name: &str) -> Option<PortRule<'_>> {
