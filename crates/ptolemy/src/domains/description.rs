@@ -11,6 +11,12 @@ pub const OF_DIRECTOR: &str = "(director).";
 /// The same for a parameter that holds back a source on a Ptides platform.
 pub const OF_THROTTLE: &str = "(throttle).";
 
+/// How the errors begin that a model can expect, beside those of a ThrowException. They are Ptolemy II's words.
+pub const CAUSALITY_LOOP: &str = "Unknown inputs remain. Possible causality loop:";
+pub const IMMEDIATE_CYCLE: &str = "Cycle of immediate transitions found.";
+pub const TIMING_MISMATCH: &str = "Timing incompatibility error:";
+pub const IN_REFINEMENT: &str = "Exception occurred executing refinement.";
+
 /// A position in [`Description::parts`].
 pub type PartId = usize;
 

@@ -250,6 +250,7 @@ fn range(first: &Token, step: &Token, last: &Token) -> Result<Option<Token>> {
 pub fn method_result_type(name: &str, arguments: &[Type]) -> Result<Type> {
     Ok(match (name, arguments) {
         (_, [record @ Type::Record(fields)]) if fields.contains_key(name) => record.field(name),
+        ("equals" | "startsWith" | "endsWith" | "contains", [_, _]) => Type::Boolean,
         (_, [Type::Any, ..]) => Type::Any,
         ("length" | "intValue", [_]) => Type::Int,
         ("longValue", [_]) => Type::Long,
@@ -271,6 +272,14 @@ pub fn method(name: &str, arguments: &[Token]) -> Result<Token> {
         ("length", Value::Table(table), []) => Some(count(table.iter().count())),
         ("length", string, []) => string.as_str().map(|string| count(string.encode_utf16().count())),
         ("getElement", _, [index]) => Some(element(receiver, index)?),
+        ("equals", value, [other]) => Some(Token::of(*value == other.value && receiver.ty == other.ty)),
+        ("startsWith" | "endsWith" | "contains", whole, [part]) => {
+            whole.as_str().zip(part.value.as_str()).map(|(whole, part)| match name {
+                "startsWith" => Token::of(whole.starts_with(part)),
+                "endsWith" => Token::of(whole.ends_with(part)),
+                _ => Token::of(whole.contains(part)),
+            })
+        }
         ("subarray", ..) => Some(call(name, arguments)?),
         ("toString", _, []) => Some(Token::of(receiver.to_literal())),
         ("doubleValue", number, []) if receiver.ty != Type::Long => number.as_float().map(Token::of),

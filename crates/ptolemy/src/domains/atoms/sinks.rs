@@ -50,7 +50,8 @@ impl Behaviour for Recorder {
 impl Progress {
     fn begin(io: &dyn Io) -> Result<Self> {
         let required = if io.flag("requireAllCorrectValues")? { io.length("correctValues")? } else { 0 };
-        Ok(Self { has_fired: false, seen: 0, required })
+        // A test that expects nothing need not fire.
+        Ok(Self { has_fired: io.length("correctValues")? == 0, seen: 0, required })
     }
 
     /// What is wrong if the run ends now.

@@ -251,6 +251,13 @@ impl Plan {
         self.ports[port].takes.iter().flat_map(|&receiver| &self.receivers[receiver].sources).copied()
     }
 
+    /// Whether an actor gives to an input, perhaps through the ports of the composites around it.
+    pub fn is_fed(&self, input: PortId) -> bool {
+        let mut sources = self.sources(input);
+        !self.ports[input].links.is_empty() && self.ports[input].owner == self.root
+            || sources.any(|source| self.ports[source].is_output || self.is_fed(source))
+    }
+
     /// The ports that a port gives to.
     pub fn sinks(&self, port: PortId) -> impl Iterator<Item = PortId> {
         self.ports[port].gives.iter().flatten().map(|&receiver| self.receivers[receiver].port)

@@ -82,6 +82,19 @@ impl Planner<'_> {
             };
             let (from, to) = from.zip(to).ok_or_else(problem)?;
             match self.read_transition(part, written, to) {
+                // Only of a state machine is it known, while outputs can still be set, that it is about to end.
+                Ok(transition)
+                    if transition.is_termination
+                        && !transition.output_actions.is_empty()
+                        && machine.states[from]
+                            .refinements
+                            .iter()
+                            .any(|&own| !self.plan.parts[own].is_modal_refinement) =>
+                {
+                    let problem =
+                        "a termination transition can set outputs only if the refinements are state machines";
+                    self.problems.push(Problem::at(written.line, problem));
+                }
                 Ok(transition) => {
                     machine.states[from].outgoing.push(machine.transitions.len());
                     machine.transitions.push(transition);

@@ -164,6 +164,10 @@ impl Planner<'_> {
                 return Err(Problem::at(line, format!("`{name}` is supported only as {wanted}")));
             }
         }
+        // The outermost clock is the model's, which cannot be set back.
+        if is_root {
+            self.constant(part, &setting("startTime"))?;
+        }
         match domain {
             Domain::Modal => {
                 let name = self.text(part, &setting("controllerName"))?;

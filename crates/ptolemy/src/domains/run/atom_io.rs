@@ -49,7 +49,7 @@ impl Io for Loan<'_> {
 
     fn is_fed(&self, port: &str) -> bool {
         let plan = &self.run.plan;
-        plan.port(self.part, port).is_some_and(|port| plan.sources(port).next().is_some())
+        plan.port(self.part, port).is_some_and(|port| plan.is_fed(port))
     }
 
     fn port_names(&self, are_inputs: bool) -> Vec<String> {

@@ -38,18 +38,20 @@ impl std::error::Error for Fault {}
 impl std::error::Error for Blocked {}
 
 impl Run {
-    pub fn fault(&self, part: PartId, message: impl fmt::Display) -> Error {
-        self.fault_among(part, &message.to_string(), &[self.plan.full_name(part)])
+    pub fn fault(&self, part: PartId, problem: impl fmt::Display) -> Error {
+        let problem = problem.to_string();
+        self.expectable_fault(part, &problem, &problem, &[self.plan.full_name(part)])
     }
 
-    /// `objects` are the full names of all that Ptolemy II's message points at.
-    pub fn fault_among(&self, part: PartId, message: &str, objects: &[String]) -> Error {
-        let report = format!("{}: {}", self.place(part), message.trim().replace('\n', " "));
+    /// A fault that a self-checking model may expect by Ptolemy II's `message`. `objects` are the full names of all that
+    /// the message points at.
+    pub fn expectable_fault(&self, part: PartId, problem: &str, message: &str, objects: &[String]) -> Error {
+        let report = format!("{}: {problem}", self.place(part));
         Fault { part, report, original: format!("{message}\n  in {}", objects.join(" and ")) }.into()
     }
 
     /// A part's name and its line in the MoML file.
-    pub fn place(&self, part: PartId) -> String {
+    fn place(&self, part: PartId) -> String {
         let part = &self.plan.parts[part];
         format!("`{}` (line {})", if part.path.is_empty() { &part.name } else { &part.path }, part.line)
     }

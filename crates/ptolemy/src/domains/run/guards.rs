@@ -10,6 +10,13 @@ use crate::domains::plan::{Action, Formula, Meaning, PortId, Target, Transition}
 use crate::domains::time::Time;
 use crate::expression::Token;
 
+/// What comes of an expression: its value, or an input that it needs but cannot have.
+enum Outcome {
+    Value(Token),
+    Absent(PortId),
+    Unknown(PortId),
+}
+
 impl Run {
     /// Reads the inputs that come from the present state's refinements, or else all the others.
     pub fn read_machine_inputs(&mut self, part: PartId, from_refinements: bool) -> Result<()> {
@@ -39,8 +46,7 @@ impl Run {
         }
     }
 
-    /// Gives `None` if the value depends on an input that is unknown.
-    fn evaluate_in_machine(&mut self, part: PartId, formula: &Formula) -> Result<Option<Token>> {
+    fn evaluate_in_machine(&mut self, part: PartId, formula: &Formula) -> Result<Outcome> {
         let composite = self.outer(part);
         let (now, is_too_early) = (self.time(composite), self.microstep(composite) == Some(0));
         let missing = RefCell::new(None);
@@ -71,16 +77,14 @@ impl Run {
         for deadline in deadlines.take() {
             self.watch_timeout(part, deadline, now, is_too_early)?;
         }
-        let problem = match (result, missing.take()) {
-            (Ok(token), _) => return Ok(Some(token)),
-            (Err(_), Some((_, false))) => return Ok(None),
-            (Err(_), Some((port, true))) => {
-                let name = &self.plan.ports[port].name;
-                format!("reads `{name}`, which is absent; test `{name}_isPresent` first")
+        match (result, missing.take()) {
+            (Ok(token), _) => Ok(Outcome::Value(token)),
+            (Err(_), Some((port, true))) => Ok(Outcome::Absent(port)),
+            (Err(_), Some((port, false))) => Ok(Outcome::Unknown(port)),
+            (Err(error), None) => {
+                Err(self.fault(part, format!("the expression at line {} fails: {error:#}", formula.line)))
             }
-            (Err(error), None) => format!("fails: {error:#}"),
-        };
-        Err(self.fault(part, format!("the expression at line {} {problem}", formula.line)))
+        }
     }
 
     /// Has a machine fired when a `timeout` in one of its guards expires.
@@ -100,7 +104,11 @@ impl Run {
     /// Whether a transition's guard holds, or `None` if that depends on an input that is unknown.
     pub fn check_guard(&mut self, part: PartId, transition: &Transition) -> Result<Option<bool>> {
         let Some(guard) = &transition.guard else { return Ok(Some(true)) };
-        let Some(token) = self.evaluate_in_machine(part, guard)? else { return Ok(None) };
+        let token = match self.evaluate_in_machine(part, guard)? {
+            Outcome::Value(token) => token,
+            Outcome::Absent(_) => return Ok(Some(false)),
+            Outcome::Unknown(_) => return Ok(None),
+        };
         let problem = || {
             self.fault(part, format!("the guard at line {} is {}, and no boolean", guard.line, token.value))
         };
@@ -127,9 +135,17 @@ impl Run {
     pub fn perform(&mut self, part: PartId, actions: &[Action]) -> Result<()> {
         let plan = self.plan.clone();
         for Action { target, value } in actions {
-            let problem =
-                format_args!("the action at line {} reads an input that is not known yet", value.line);
-            let token = self.evaluate_in_machine(part, value)?.ok_or_else(|| self.fault(part, problem))?;
+            let token = match self.evaluate_in_machine(part, value)? {
+                Outcome::Value(token) => token,
+                Outcome::Absent(port) | Outcome::Unknown(port) => {
+                    let (line, name) = (value.line, &plan.ports[port].name);
+                    let hint = format!("test `{name}_isPresent` in the guard");
+                    return Err(self.fault(
+                        part,
+                        format!("the action at line {line} reads `{name}`, which has no token; {hint}"),
+                    ));
+                }
+            };
             match *target {
                 Target::Variable(variable) => self.assign(variable, token)?,
                 Target::Port(id, channel) => {

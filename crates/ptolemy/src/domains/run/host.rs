@@ -291,10 +291,10 @@ impl Body {
         };
         match chosen {
             Some(Chosen { branch, value, .. }) if branch < run.feeds.len() => {
-                drop(run.accept_answer(branch, value, None)?)
+                run.accept_answer(branch, value, None)?;
             }
             Some(Chosen { branch, .. }) => {
-                drop(run.state.notified.insert(run.state.proposed[branch - run.feeds.len()]))
+                run.state.notified.insert(run.state.proposed[branch - run.feeds.len()]);
             }
             None => {}
         }

@@ -8,7 +8,7 @@ use anyhow::{Error, Result};
 use super::fault::Fault;
 use super::lifecycle::Recursion;
 use super::state::{MachineState, Run};
-use crate::domains::description::PartId;
+use crate::domains::description::{IMMEDIATE_CYCLE, IN_REFINEMENT, PartId};
 use crate::domains::plan::{ERROR_VARIABLES, Transition};
 use crate::expression::Token;
 
@@ -142,10 +142,15 @@ impl Run {
 
     /// Chooses an error transition for a refinement's error, or else passes the error on.
     async fn catch(&mut self, part: PartId, error: Error) -> Result<()> {
-        let Some(fault) = error.downcast_ref::<Fault>() else { return Err(error) };
-        self.tell_of_error(part, Some(fault))?;
+        let mut fault: Fault = error.downcast()?;
+        self.tell_of_error(part, Some(&fault))?;
         self.choose_chain(part, ERROR, Occasion::Firing).await?;
-        if self.machine(part).chosen.is_empty() { Err(error) } else { Ok(()) }
+        if !self.machine(part).chosen.is_empty() {
+            return Ok(());
+        }
+        fault.original =
+            format!("{IN_REFINEMENT}\n  in {}\nBecause:\n{}", self.plan.full_name(part), fault.original);
+        Err(fault.into())
     }
 
     fn tell_of_error(&mut self, part: PartId, fault: Option<&Fault>) -> Result<()> {
@@ -199,13 +204,10 @@ impl Run {
                 return Err(self.fault(part, "a transition from a state to itself cannot be immediate"));
             }
             if visited.contains(&state) {
-                // A self-checking model may expect this message, so it is in Ptolemy II's words.
-                let objects = [plan.full_name(machine.states[state].part), plan.full_name(part)];
-                return Err(self.fault_among(
-                    machine.states[state].part,
-                    "Cycle of immediate transitions found.",
-                    &objects,
-                ));
+                let again = machine.states[state].part;
+                let problem = "immediate transitions lead back to it, so that the firing has no end";
+                let objects = [plan.full_name(again), plan.full_name(part)];
+                return Err(self.expectable_fault(again, problem, IMMEDIATE_CYCLE, &objects));
             }
             visited.push(state);
             chosen = None;

@@ -155,7 +155,10 @@ impl Run {
             Domain::Sdf => return self.resume_dataflow(composite).await,
             Domain::Sr => return self.resume_tick(composite).await,
             Domain::Pn => {
-                return self.run_rounds(composite, true).await.map(|()| self.director(composite).is_finishing);
+                return self
+                    .run_rounds(composite, true)
+                    .await
+                    .map(|()| self.director(composite).is_finishing);
             }
             _ => {
                 let controller = self.controller(composite);

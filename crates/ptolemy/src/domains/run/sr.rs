@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::state::Run;
 use crate::classes::Domain;
-use crate::domains::description::{PartId, Role};
+use crate::domains::description::{CAUSALITY_LOOP, PartId, Role};
 use crate::domains::plan::PortId;
 
 impl Run {
@@ -139,12 +139,15 @@ impl Run {
         Ok(!is_last)
     }
 
-    /// A self-checking model may expect this message, so it is in Ptolemy II's words.
     fn causality_loop(&self, part: PartId) -> anyhow::Error {
         let unknown = self.plan.parts[part].inputs.iter().filter(|&&input| !self.is_input_known(input));
         let names: Vec<_> = unknown.map(|&input| &*self.plan.ports[input].name).collect();
         let owner = self.plan.full_name(part);
-        let message = format!("Unknown inputs remain. Possible causality loop:\n{}\n", names.join("\n"));
-        self.fault_among(part, &message, &[owner.clone(), format!("{owner}.{}", names[0])])
+        let problem = format!(
+            "its input `{}` is on a loop that no actor resolves; put a NonStrictDelay in it",
+            names[0]
+        );
+        let message = format!("{CAUSALITY_LOOP}\n{}\n", names.join("\n"));
+        self.expectable_fault(part, &problem, &message, &[owner.clone(), format!("{owner}.{}", names[0])])
     }
 }

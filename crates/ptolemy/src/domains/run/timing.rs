@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::state::Run;
 use crate::classes::Domain;
-use crate::domains::description::{Host, PartId};
+use crate::domains::description::{Host, PartId, TIMING_MISMATCH};
 use crate::domains::time::{NEVER, Time};
 
 impl Run {
@@ -133,19 +133,18 @@ impl Run {
         if offered == asked {
             return self.to_local_time(composite, offered);
         }
-        // A self-checking model may expect this message, so it is in Ptolemy II's words.
-        let part = &self.plan.parts[composite];
-        let outer =
-            part.director.map_or("the model's director", |outer| &self.plan.inside(outer).director_name);
+        let plan = &self.plan;
+        let part = &plan.parts[composite];
+        let outer = part.director.map_or("the model's director", |outer| &plan.inside(outer).director_name);
+        let [asked, offered] =
+            [time, self.to_local_time(composite, offered)?].map(|time| self.resolution.seconds(time));
+        let problem = format!("it must fire at {asked}, but `{outer}` can fire it only at {offered}");
         let message = format!(
-            "Timing incompatibility error: {outer} is unable to fire {} at the requested time: {:?}. It responds it will \
-             fire it at: {:?}.",
+            "{TIMING_MISMATCH} {outer} is unable to fire {} at the requested time: {asked:?}. It responds it will fire it \
+             at: {offered:?}.",
             part.name,
-            self.resolution.seconds(time),
-            self.resolution.seconds(self.to_local_time(composite, offered)?),
         );
-        let director =
-            format!("{}.{}", self.plan.full_name(composite), self.plan.inside(composite).director_name);
-        Err(self.fault_among(composite, &message, &[director]))
+        let director = format!("{}.{}", plan.full_name(composite), plan.inside(composite).director_name);
+        Err(self.expectable_fault(composite, &problem, &message, &[director]))
     }
 }

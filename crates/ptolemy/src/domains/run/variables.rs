@@ -90,8 +90,10 @@ impl Run {
                 continue;
             }
             stale.extend(&variable.dependents);
-            if variable.name.strip_prefix(OF_DIRECTOR) == Some("clockRate") {
-                self.adopt_clock_rate(variable.owner)?;
+            match variable.name.strip_prefix(OF_DIRECTOR) {
+                Some("clockRate") => self.adopt_clock_rate(variable.owner)?,
+                Some("startTime") => self.start_clock(variable.owner)?,
+                _ => {}
             }
             self.call(variable.owner, (), |atom, io| atom.notice(io, &variable.name))?;
         }

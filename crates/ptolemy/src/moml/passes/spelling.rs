@@ -36,7 +36,10 @@ impl Translation<'_> {
                 _ => continue,
             }
             for director in tree.directors(entity) {
-                self.check_names(director.element, &director.domain.parameters());
+                let mut known = director.domain.parameters();
+                // Files from before version 10 have this in place of `mappingFileName`, and Ptolemy II ignores it.
+                known.extend(tree.is_from_before((10, 0, "")).then_some("mapping"));
+                self.check_names(director.element, &known);
             }
             for port in tree.children(entity, ElementKind::Port) {
                 self.check_names(port, &PORT_PARAMETERS);

@@ -4,8 +4,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::classes::{self, ActorClass, CONTROLLER, Domain, EXPECTED_ERROR, THROTTLE};
 use crate::domains::description::{
-    Description, Director, ExpectedError, FORMAT, Host, OF_DIRECTOR, OF_THROTTLE, Parameter, Part, Port,
-    Role, Transition,
+    CAUSALITY_LOOP, Description, Director, ExpectedError, FORMAT, Host, IMMEDIATE_CYCLE, OF_DIRECTOR,
+    OF_THROTTLE, Parameter, Part, Port, Role, TIMING_MISMATCH, Transition,
 };
 use crate::moml::read::tree::{self, ElementId, ElementKind, ROOT};
 use crate::moml::resolve::entities::Category;
@@ -324,6 +324,19 @@ impl Translation<'_> {
             self.problems.note(
                 tree[attribute].line,
                 "an expected error is supported only with its message, and not in `trainingMode`",
+            );
+        }
+        let is_thrown =
+            self.entities.all().any(|(entity, _)| tree[entity].class.ends_with(".ThrowException"));
+        let innermost = message.rsplit("Because:\n").next().unwrap_or_default();
+        if !is_thrown
+            && ![CAUSALITY_LOOP, IMMEDIATE_CYCLE, TIMING_MISMATCH]
+                .iter()
+                .any(|start| innermost.starts_with(start))
+        {
+            self.problems.note(
+                tree[attribute].line,
+                "expecting this error is not supported by tryst, which has other words for it",
             );
         }
         let length =

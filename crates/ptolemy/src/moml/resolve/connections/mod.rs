@@ -181,6 +181,21 @@ impl<'a> Connections<'a> {
                 };
                 port.outside = port.outside_links.iter().flatten().flat_map(&mut wires_of).collect();
                 port.inside = port.inside_links.iter().flatten().flat_map(&mut wires_of).collect();
+                // An actor reads only the first channel of a wide relation at a single port.
+                let is_interpreted = || tree.outward(entity).any(|outer| entities.is_interpreted(outer));
+                let is_input = || {
+                    ActorClass::named(tree[entity].class)
+                        .and_then(|class| class.port(name))
+                        .is_some_and(|rule| rule.is_input)
+                };
+                if !port.is_multiport
+                    && port.width() > 1
+                    && port.outside_links.len() == 1
+                    && is_input()
+                    && is_interpreted()
+                {
+                    port.outside.truncate(1);
+                }
                 if !port.is_multiport && port.width() > 1 {
                     let problem = "is not a multiport in tryst, so more than one channel is not supported";
                     problems.note(port.line, format!("`{}.{name}` {problem}", tree.path(entity)));
