@@ -77,7 +77,10 @@ int fmi2FreeFMUstate(void *servo, void **state) {
 
 const char *fmi2GetVersion(void) { return "2.0"; }
 const char *fmi2GetTypesPlatform(void) { return "default"; }
-int fmi2SetupExperiment(void *servo, int has_tolerance, double tolerance, double start, int has_stop, double stop) { return OK; }
+int fmi2SetupExperiment(void *servo, int has_tolerance, double tolerance, double start, int has_stop, double stop) {
+    return OK;
+}
+
 int fmi2SetDebugLogging(void *servo, int logs, size_t count, const char *const *categories) { return OK; }
 int fmi2EnterInitializationMode(void *servo) { return OK; }
 int fmi2ExitInitializationMode(void *servo) { return OK; }

@@ -52,8 +52,10 @@ class Value {
 
     bool is_nil() const { return std::holds_alternative<std::monostate>(content); }
     bool truth() const { return as<bool>("true or false"); }
-    const std::string &text() const { return as<std::string>("a text"); }
-    const List &list() const { return as<List>("a list"); }
+    std::string text() const { return as<std::string>("a text"); }
+    const List &list() const & { return as<List>("a list"); }
+    // A temporary gives a copy, so that `for (auto &item : recv("in").list())` is safe.
+    List list() const && { return list(); }
 
     double number() const {
         if (auto whole = std::get_if<std::int64_t>(&content)) return static_cast<double>(*whole);
@@ -70,7 +72,7 @@ class Value {
     }
 
     // A table's field. It is nil if there is none.
-    const Value &operator[](std::string_view name) const {
+    const Value &operator[](std::string_view name) const & {
         static const Value nil;
         if (auto fields = std::get_if<Table>(&content)) {
             for (auto &[key, field] : *fields) {
@@ -79,6 +81,7 @@ class Value {
         }
         return nil;
     }
+    Value operator[](std::string_view name) const && { return (*this)[name]; }
 
     // This value, or `fallback` if it is nil.
     Value otherwise(const Value &fallback) const { return is_nil() ? fallback : *this; }
@@ -208,8 +211,10 @@ class Value {
     }
 };
 
+using Fields = std::initializer_list<Value::Table::value_type>;
+
 // Makes a table, as in `table({{"size", 64}, {"to", "memory"}})`.
-inline Value table(std::initializer_list<Value::Table::value_type> fields) { return Value::Table(fields); }
+inline Value table(Fields fields) { return Value::Table(fields); }
 
 // What the partner of a notified event has given. Each is nil if there is no partner.
 struct Notified {
@@ -422,7 +427,7 @@ class Link {
 inline const Value &param(std::string_view name) { return detail::Link::get().facts["params"][name]; }
 
 // The actor's name, and its place in its `count`.
-inline const std::string &name() { return detail::Link::get().facts["name"].text(); }
+inline std::string name() { return detail::Link::get().facts["name"].text(); }
 inline std::int64_t index() { return detail::Link::get().facts["index"].integer(); }
 
 // A number to seed the program's own draws with. It follows from the model's seed and the actor.
@@ -433,7 +438,11 @@ inline sc_core::sc_time to_time(double duration) {
     if (!(duration >= 0 && std::isfinite(duration))) throw Error(Value(duration).json() + " is no duration");
     return {duration * detail::Link::get().facts["unit"].number(), sc_core::SC_SEC};
 }
-inline double to_duration(const sc_core::sc_time &time) { return time / to_time(1); }
+inline double to_duration(const sc_core::sc_time &time) {
+    // A ratio of two times is exact, but SystemC's resolution may be too coarse to hold one unit.
+    if (to_time(1) != sc_core::SC_ZERO_TIME) return time / to_time(1);
+    return time.to_seconds() / detail::Link::get().facts["unit"].number();
+}
 
 // Sends on all channels of a port.
 inline void send(std::string_view port, const Value &value = {}) { detail::Link::get().perform("send", port, &value); }
@@ -443,7 +452,7 @@ inline Value recv(std::string_view port) { return detail::Link::get().perform("r
 
 // Waits until an event is notified, or gives nothing on a timeout. The options are `value`, `terms`, `with`, `mapped`,
 // `serves` and `timeout`, as in a script.
-inline std::optional<Notified> propose(std::string_view event, std::initializer_list<Value::Table::value_type> options = {}) {
+inline std::optional<Notified> propose(std::string_view event, Fields options = {}) {
     const Value given = table(options), answer = detail::Link::get().perform("propose", event, &given);
     if (answer.is_nil()) return std::nullopt;
     return Notified{answer["partner"], answer["value"], answer["terms"]};

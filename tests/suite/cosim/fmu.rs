@@ -140,6 +140,15 @@ fn an_fmu_that_ends_finishes_its_actor_and_is_shut_down() {
 }
 
 #[test]
+fn an_fmu_is_shut_down_at_the_end_of_a_run() {
+    let desk = desk_with(tank(3, &[]), &tank_model(1.0, "step = 1, echo = true", "inflow", ""));
+    for flags in ["", "--threads 2", "--nodes 2"] {
+        let ran = tidily(&desk, &format!("run m.toml --trust --placement round-robin {flags}"));
+        assert_has(&ran.stderr, "freed in mode 32");
+    }
+}
+
+#[test]
 fn a_run_creates_actors_with_the_fmu_that_their_table_names() {
     let toml = r#"model.stop_time = 2.5
         actors.tank = { kind = "fmu", count = 0, params = { file = "tank.fmu", step = 1, record = ["level"] } }

@@ -7,6 +7,7 @@ using namespace sc_core;
 
 void echo() {
     tryst::record("a \"name\"\nwait", tryst::param("given"));
+    for (auto &item : tryst::Value(tryst::param("given"))["list"].list()) tryst::observe("item", item.number());
     while (true) tryst::send("out", tryst::recv("in"));
 }
 

@@ -153,6 +153,13 @@ fn a_program_that_stalls_is_reported_and_killed_with_all_that_it_started() {
 }
 
 #[test]
+fn what_a_program_leaves_behind_at_the_end_is_killed_though_it_holds_the_socket() {
+    let desk = desk_with("exec 3<&0; sleep 600 & echo $! >processes; turn; say exit", "");
+    assert_eq!(tidily(&desk, "run m.toml --trust").status, Some(0));
+    await_all_gone(&desk);
+}
+
+#[test]
 fn no_program_is_left_running_when_tryst_is_killed_or_interrupted() {
     for flags in ["", "--nodes 2"] {
         for (sent, status) in [(libc::SIGKILL, None), (libc::SIGINT, Some(130))] {

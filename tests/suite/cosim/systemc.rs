@@ -102,6 +102,7 @@ fn values_pass_through_systemc_unchanged() {
         run.transcript.records.iter().filter(|(_, _, own, _)| own == name).map(|(.., value)| value).collect()
     };
     assert_eq!((run.outcome.error.as_ref(), named("sent").len()), (None, 15));
+    assert_eq!(run.mean("item"), 1.5);
     assert!(format!("{:?}", named("sent")) == format!("{:?}", named("back")));
     assert_eq!(named("a \"name\"\nwait")[0].to_string(), r#"{"list":[1,2.0],"text":"a\tb"}"#);
 }
@@ -128,9 +129,13 @@ fn a_systemc_model_that_fails_is_reported_with_its_last_output() {
     for (mode, rest, problems) in [
         ("fail", "", ["about to fail", "expected a number, not nil"]),
         ("crash", "", ["about to crash", "SIGABRT"]),
-        ("method", "", ["exit status: 1", "`recv` waits, so only an SC_THREAD may call it"]),
         (
-            "echo",
+            "method",
+            "params.given.list = []",
+            ["exit status: 1", "`recv` waits, so only an SC_THREAD may call it"],
+        ),
+        (
+            "fail",
             "[model]\nresolution = 1.5e-12",
             ["exit status: 1", "must be a multiple or a whole part of SystemC's"],
         ),

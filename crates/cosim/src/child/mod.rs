@@ -79,6 +79,8 @@ pub struct Child {
     /// What messages call it, such as "the FMU".
     name: String,
     process: process::Child,
+    /// Whether it has been seen to have exited. What it has started may still hold the socket open.
+    has_exited: bool,
     guard: process::Child,
     socket: UnixStream,
     output: Output,
@@ -126,7 +128,8 @@ impl Child {
             .spawn();
         let guard = guard.inspect_err(|_| drop(process.kill())).context("cannot start `/bin/sh`")?;
         let interrupt = actor.run_interrupt();
-        Ok(Self { name, process, guard, socket, output, timeout: watch.timeout, interrupt, folder })
+        let Watch { timeout, .. } = watch;
+        Ok(Self { name, process, has_exited: false, guard, socket, output, timeout, interrupt, folder })
     }
 
     /// Writes bytes to the child's socket.
@@ -147,11 +150,12 @@ impl Child {
         self.socket.shutdown(Shutdown::Write).ok();
     }
 
-    /// Waits for bytes from the child's socket, and adds them to `bytes`. Gives `false` if the child has closed it.
+    /// Waits for bytes from the child's socket, and adds them to `bytes`. Gives `false` if the child has closed it, or
+    /// has exited.
     pub fn receive(&mut self, bytes: &mut Vec<u8>) -> Result<bool> {
         let mut chunk = [0; 4096];
         let count = self.wait_for(|child| match child.socket.read(&mut chunk) {
-            Err(error) if is_passing(&error) => Ok(None),
+            Err(error) if is_passing(&error) => Ok(child.has_exited.then_some(0)),
             read => Ok(Some(read.unwrap_or(0))),
         })?;
         bytes.extend_from_slice(&chunk[..count]);
@@ -162,17 +166,16 @@ impl Child {
     /// stalls meanwhile, or if the run is interrupted.
     pub fn wait_for<T>(&mut self, mut attempt: impl FnMut(&mut Self) -> Result<Option<T>>) -> Result<T> {
         let mut waited = Duration::ZERO;
-        let mut has_exited = false;
         loop {
             let began = Instant::now();
             if let Some(done) = attempt(self)? {
                 return Ok(done);
             }
-            if has_exited {
+            if self.has_exited {
                 return Err(self.death());
             }
             // It gets one more attempt, since it may have answered just before it exited.
-            has_exited = self.process.try_wait()?.is_some();
+            self.has_exited = self.process.try_wait()?.is_some();
             if self.interrupt.is_raised() {
                 self.kill();
                 return Err(RunInterrupted.into());
