@@ -18,7 +18,7 @@ mod program;
 
 use tryst_node::api::Kind;
 
-pub use self::fmu::port_name as fmu_port_name;
+pub use self::fmu::settable_names as fmu_settable_names;
 
 /// The text of `tryst.hpp`.
 pub const SYSTEMC_HEADER: &str = include_str!("../include/tryst.hpp");

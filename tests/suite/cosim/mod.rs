@@ -11,6 +11,7 @@ use std::process::Command;
 
 use tryst::{Kinds, Loader, Model};
 
+pub use self::tank::{library_path, pack};
 use crate::support::{Desk, Ran, run_to_end, until};
 
 fn trusted(loader: Loader) -> Model {

@@ -1,10 +1,8 @@
 //! Models under the Metro II director, and scripts that stand in for Java classes.
 
 use super::upstream::read;
-use super::{CSP, assert_refused, desk, run, run_and_import};
+use super::{CSP, METRO, assert_refused, desk, run, run_and_import};
 use crate::support::{Desk, assert_has};
-
-const METRO: &str = "domains.metroII.kernel.MetroIIDirector";
 
 fn mapped(iterations: u32, sketch: &str, mapping: &str) -> Desk {
     let file = r#"<property name="director.mappingFileName" class="ptolemy.data.expr.FileParameter" value="map.csv"/>"#;

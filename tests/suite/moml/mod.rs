@@ -3,9 +3,15 @@
 mod absence;
 mod actors;
 mod dataflow;
+mod demos;
 mod format;
+mod inner;
+mod machines;
 mod metro;
+mod metro_forms;
 mod refusals;
+mod stand_ins;
+mod suites;
 mod types;
 mod upstream;
 
@@ -15,6 +21,11 @@ use crate::network::Run;
 use crate::support::{Desk, assert_has, everywhere};
 
 const CSP: &str = "domains.csp.kernel.CSPDirector";
+const DE: &str = "domains.de.kernel.DEDirector";
+const PN: &str = "domains.pn.kernel.PNDirector";
+const SDF: &str = "domains.sdf.kernel.SDFDirector";
+const SR: &str = "domains.sr.kernel.SRDirector";
+const METRO: &str = "domains.metroII.kernel.MetroIIDirector";
 const RENDEZVOUS: &str = "domains.rendezvous.kernel.RendezvousDirector";
 
 /// Writes a line of MoML for each line of a sketch, so that both have the same numbers.
@@ -22,7 +33,8 @@ const RENDEZVOUS: &str = "domains.rendezvous.kernel.RendezvousDirector";
 /// | line | meaning |
 /// |---|---|
 /// | `name: Class; p = 1; q = 2` | an entity, or a director; a class without a dot is of `actor.lib` |
-/// | `name {` … `}` | a composite |
+/// | `name {` … `}`, `name: Class {` … `}` | a composite, or an entity of that class with contents |
+/// | `a -> b; guardExpression = c` | a transition between two states |
 /// | `p = 1` | a parameter |
 /// | `output: double`, after a `;` | the declared type of a port |
 /// | `a.output > b.input, c.input` | a relation and its links |
@@ -58,8 +70,16 @@ fn moml(sketch: &str) -> String {
             xml += line;
         } else if line == "}" {
             xml += "</entity>";
-        } else if let Some(name) = line.strip_suffix(" {") {
-            write!(xml, r#"<entity name="{name}" class="ptolemy.actor.TypedCompositeActor">"#).unwrap();
+        } else if let Some(head) = line.strip_suffix(" {") {
+            let (name, class) = head.split_once(": ").unwrap_or((head, "actor.TypedCompositeActor"));
+            write!(xml, r#"<entity name="{name}" class="ptolemy.{class}">"#).unwrap();
+        } else if let Some((from, to)) = head.trim().split_once(" -> ") {
+            let inner: String = line.split(';').skip(1).map(parameter).collect();
+            let class = "ptolemy.domains.modal.kernel.Transition";
+            write!(xml, r#"<relation name="r{number}" class="{class}">{inner}</relation>"#).unwrap();
+            for port in [format!("{from}.outgoingPort"), format!("{to}.incomingPort")] {
+                write!(xml, r#"<link port="{port}" relation="r{number}"/>"#).unwrap();
+            }
         } else if let Some((name, class)) = head.split_once(": ") {
             let tag = if class.ends_with("Director") { "property" } else { "entity" };
             let package = if class.contains('.') { "" } else { "actor.lib." };
@@ -122,5 +142,12 @@ impl Run {
         assert_eq!(self.outcome.error, None);
         let records = self.transcript.records.iter().filter(|record| record.2 == name);
         records.map(|record| record.3.to_string()).collect::<Vec<_>>().join(" ")
+    }
+
+    /// The same, with `@` and its time after each value.
+    fn timed(&self, name: &str) -> String {
+        assert_eq!(self.outcome.error, None);
+        let records = self.transcript.records.iter().filter(|record| record.2 == name);
+        records.map(|(time, .., value)| format!("{value}@{time}")).collect::<Vec<_>>().join(" ")
     }
 }

@@ -101,24 +101,30 @@ fn the_pool_models_rely_on_their_sleeps_as_they_do_upstream() {
 
 #[test]
 #[ignore = "it needs ../shared"]
-fn every_other_model_runs_or_is_refused_with_all_that_it_lacks() {
-    let (mut ran, mut refused) = (0, 0);
-    let supported = fs::read_to_string(project("crates/ptolemy/src/classes/library.toml")).unwrap();
-    for Listed { path, classes, .. } in index().into_iter().filter(|model| !model.checks_itself) {
-        let (text, is_metro) = (read(&path), path.contains("metroII"));
-        let desk = Desk::new().with("m.xml", &text);
-        if !is_metro {
-            let run = run_and_import(&desk, "--set stopTime=5");
-            assert!(run.values().len() > 4 && run.outcome.cycle.is_empty(), "{path}");
-            ran += 1;
+fn the_demos_of_the_rendezvous_domains_run() {
+    let is_demo = |model: &Listed| !model.checks_itself && !model.path.contains("metroII");
+    let demos: Vec<_> = index().into_iter().filter(is_demo).collect();
+    assert_eq!(demos.len(), 7);
+    for Listed { path, .. } in demos {
+        let run = run_and_import(&Desk::new().with("m.xml", read(&path)), "--set stopTime=5");
+        assert!(run.values().len() > 4 && run.outcome.cycle.is_empty(), "{path}");
+    }
+}
+
+#[test]
+#[ignore = "it needs ../shared"]
+fn a_model_is_refused_with_the_line_of_each_class_that_only_a_solver_or_python_could_run() {
+    let mut refused = 0;
+    for Listed { path, classes, .. } in index() {
+        let is_lacking = |class: &&String| class.contains(".continuous.") || class.contains(".python.");
+        let lacking: Vec<_> = classes.iter().filter(is_lacking).collect();
+        if lacking.is_empty() {
             continue;
         }
-        let refusal = desk.tryst("run m.xml");
+        let text = read(&path);
+        let refusal = Desk::new().with("m.xml", &text).tryst("run m.xml");
         assert_eq!((refusal.status, &*refusal.stdout), (Some(2), ""), "{path}");
-        let is_lacking = |class: &&String| {
-            !class.ends_with("CompositeActor") && !supported.contains(&format!("\"{}\"", &class[8..]))
-        };
-        for class in classes.iter().filter(is_lacking) {
+        for class in lacking {
             let row = refusal.stderr.lines().find(|row| row.contains(&format!("`{class}`")));
             let row = row.unwrap_or_else(|| panic!("{path}: {class} is not in {}", refusal.stderr));
             let line: usize = row.split("m.xml:").nth(1).unwrap().split(':').next().unwrap().parse().unwrap();
@@ -126,7 +132,7 @@ fn every_other_model_runs_or_is_refused_with_all_that_it_lacks() {
         }
         refused += 1;
     }
-    assert_eq!((ran, refused), (7, 13));
+    assert_eq!(refused, 7);
 }
 
 /// Each of these models has a comment at its top that says what Ptolemy II records.

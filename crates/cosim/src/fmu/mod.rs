@@ -23,7 +23,6 @@ use serde::{Deserialize, Serialize};
 use tryst_node::api::{Actor, Choice, Chosen, Kind, Policy, Port, SamplesHandle, Value};
 
 use self::settings::Settings;
-pub use self::settings::port_name;
 use self::stepping::Stepping;
 use crate::child::unless_interrupted;
 
@@ -147,4 +146,11 @@ impl Fmu {
         }
         Ok(())
     }
+}
+
+/// The names of the variables that an FMU lets a model set before the run.
+pub fn settable_names(fmu: std::sync::Arc<[u8]>) -> Result<Vec<String>> {
+    let description = description::Description::parse(archive::Archive::open(fmu)?.description()?)?;
+    let settable = description.variables.into_iter().filter(|variable| variable.start.is_some());
+    Ok(settable.map(|variable| variable.name).collect())
 }

@@ -21,6 +21,10 @@ pub const STATE: &str = "ptolemy.domains.modal.kernel.State";
 /// The name of a modal model's own state machine.
 pub const CONTROLLER: &str = "_Controller";
 
+/// The parameters of modal models that name their parts. They are plain text, even where a file gives them no class.
+pub const NAMES_OF_PARTS: [&str; 4] =
+    ["refinementName", "initialStateName", "finalStateNames", "controllerName"];
+
 fn is_one_of(class: &str, known: &[&str]) -> bool {
     class.strip_prefix("ptolemy.").is_some_and(|class| known.contains(&class))
 }
@@ -74,6 +78,16 @@ pub fn is_metro_form(class: &str) -> bool {
 /// Whether a port of this class sets the parameter of its name.
 pub fn is_parameter_port(class: &str) -> bool {
     is_one_of(class, &["actor.parameters.ParameterPort", "actor.parameters.ParameterMirrorPort"])
+}
+
+/// Today's name for a parameter of a class, if older files call it otherwise.
+pub fn present_name<'a>(class: &str, parameter: &'a str) -> &'a str {
+    match (class.strip_prefix("ptolemy.domains."), parameter) {
+        (Some("de.lib.VariableDelay"), "defaultDelay") => "delay",
+        (Some("de.lib.Server"), "newServiceTime") => "serviceTime",
+        (Some("pn.kernel.PNDirector"), "Initial_queue_capacity") => "initialQueueCapacity",
+        _ => parameter,
+    }
 }
 
 /// A name from a file as part of an event's name, which can have no spaces or brackets.

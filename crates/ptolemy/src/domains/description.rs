@@ -4,6 +4,7 @@
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use tryst_common::value::{Json, Value};
+use tryst_formats::xml::DEEPEST;
 
 pub const FORMAT: u32 = 1;
 /// What comes before the name of a director's parameter in [`Part::parameters`]. No expression can spell it.
@@ -162,6 +163,11 @@ impl Description {
         let is_tree = (0..).zip(parts).all(|(id, part)| part.parent.map_or(id == 0, |parent| parent < id));
         let has_root = parts.get(description.root).is_some_and(|root| root.role == Role::Composite);
         ensure!(is_tree && has_root, "its parts do not fit together; import the MoML file again");
+        let mut depths: Vec<usize> = Vec::new();
+        for part in parts {
+            depths.push(part.parent.map_or(0, |parent| depths[parent] + 1));
+        }
+        ensure!(depths.iter().all(|&depth| depth <= DEEPEST), "its parts may nest at most {DEEPEST} deep");
         Ok(description)
     }
 }

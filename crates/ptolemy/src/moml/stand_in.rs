@@ -1,6 +1,6 @@
 //! What `--bind` puts in the place of a class or an entity.
 
-use tryst_formats::source::{Files, Loaded, Source};
+use tryst_formats::source::{Files, Loaded, Mistake, Source};
 
 pub enum StandIn {
     Script(Source),
@@ -14,7 +14,9 @@ impl StandIn {
         if !path.to_lowercase().ends_with(".fmu") {
             return files.read(path, &model.line(0)).map(Self::Script);
         }
-        Ok(Self::Fmu(path.to_owned(), Vec::new()))
+        let names = tryst_cosim::fmu_settable_names(files.read_bytes(path, &model.line(0))?);
+        let names = names.map_err(|error| Mistake::at(&model.line(0), format!("`{path}`: {error:#}")))?;
+        Ok(Self::Fmu(path.to_owned(), names))
     }
 
     pub fn is_fmu(&self) -> bool {

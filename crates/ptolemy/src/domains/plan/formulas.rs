@@ -65,7 +65,9 @@ impl Planner<'_> {
     pub fn owner_of(&self, from: PartId, name: &str) -> Option<PartId> {
         let scopes = std::iter::successors(Some(from), |&part| self.plan.parts[part].scope);
         // States may refine one another in a circle.
-        scopes.take(self.plan.parts.len()).find(|&part| self.parameter(part, name).is_some())
+        scopes
+            .take(self.plan.parts.len())
+            .find(|&part| self.written.contains_key(&(part, name)) || self.parameter(part, name).is_some())
     }
 
     /// Evaluates a part's own parameter, or gives `None` if it has none of that name.
@@ -280,7 +282,7 @@ impl Planner<'_> {
             // Ptolemy II's classes define these names for special values of limits.
             Expression::Name(name) => match &**name {
                 "NONE" | "AUTO" | "UNBOUNDED" if self.visible_owner(name, site).is_none() => {
-                    *expression = Expression::Literal(Token::of(if name == "UNBOUNDED" { -1 } else { 0 }));
+                    *expression = Expression::Literal(Token::of(if name == "AUTO" { -1 } else { 0 }));
                 }
                 _ => {}
             },
@@ -306,7 +308,8 @@ impl Planner<'_> {
             return self.parse(&text, site, Expression::parse).map(Some);
         }
         let Some(owner) = self.visible_owner(name, site) else { return Ok(None) };
-        let Some(written) = self.parameter(owner, name) else { return Ok(None) };
+        let written = self.written.get(&(owner, name)).filter(|written| written.value.contains("function"));
+        let Some(&written) = written else { return Ok(None) };
         let Some(mut function) = self.parse(&written.value, site, Expression::parse_function)? else {
             return Ok(None);
         };

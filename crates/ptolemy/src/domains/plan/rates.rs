@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::layout::PortId;
+use super::layout::{Plan, PortId};
 use super::planner::Planner;
 use crate::balance::{self, Edge};
 use crate::classes::Domain;
@@ -20,6 +20,34 @@ impl Planner<'_> {
             }
             Ok(())
         });
+        self.for_each_part(Self::check_single_rate_modes);
+    }
+
+    /// Where tokens are counted, Ptolemy II has a director of its own for a modal model whose refinements do more than
+    /// take one token and give one.
+    fn check_single_rate_modes(&mut self, modal: PartId) -> Checked<()> {
+        let plan = &self.plan;
+        if plan.domain(modal) != Some(Domain::Modal)
+            || !matches!(plan.outer_domain(modal), Some(Domain::Sdf | Domain::Pn))
+        {
+            return Ok(());
+        }
+        let mut unvisited = plan.inside(modal).members.clone();
+        while let Some(id) = unvisited.pop() {
+            let part = &plan.parts[id];
+            let mut ports = part.inputs.iter().chain(&part.outputs);
+            if ports.any(|&port| plan.ports[port].rate > 1 || gives_initial_tokens(plan, port)) {
+                let problem = "has initial tokens or a rate above 1, which under SDF or PN a refinement may not in tryst";
+                return Err(self.refuse(id, problem));
+            }
+            unvisited.extend(
+                part.inside
+                    .iter()
+                    .filter(|inside| inside.controller.is_some())
+                    .flat_map(|inside| &inside.members),
+            );
+        }
+        Ok(())
     }
 
     /// A class's own rule for a rate wins over what the file declares.
@@ -116,4 +144,15 @@ impl Planner<'_> {
         }
         Ok(())
     }
+}
+
+/// Whether a port is a composite's output that a SampleDelay gives to.
+fn gives_initial_tokens(plan: &Plan, port: PortId) -> bool {
+    let port_of = &plan.ports[port];
+    port_of.is_output
+        && !port_of.is_input
+        && plan.sources(port).any(|source| {
+            plan.parts[plan.ports[source].owner].behaves_as("sample_delay")
+                || gives_initial_tokens(plan, source)
+        })
 }

@@ -7,7 +7,7 @@ use super::layout::{Device, PortId};
 use super::planner::Planner;
 use crate::actors::java_hash;
 use crate::classes::{self, ActorClass, Domain};
-use crate::domains::description::{Host, OF_DIRECTOR, OF_THROTTLE, PartId};
+use crate::domains::description::{Host, OF_DIRECTOR, OF_THROTTLE, PartId, Role};
 use crate::expression::Expression;
 use crate::problem::{Checked, Problem};
 
@@ -173,8 +173,7 @@ impl Planner<'_> {
                 let name = self.text(part, &setting("controllerName"))?;
                 let name = if name.is_empty() { classes::CONTROLLER } else { &name };
                 let controller = self.children.get(&(part, name)).copied();
-                let controller =
-                    controller.filter(|&id| classes::is_machine(&self.description.parts[id].class));
+                let controller = controller.filter(|&id| self.plan.parts[id].role == Role::Machine);
                 if controller.is_none() {
                     return Err(self.refuse(part, format!("has no state machine `{name}`")));
                 }

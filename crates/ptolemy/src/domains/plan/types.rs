@@ -101,7 +101,7 @@ fn least_type(plan: &Plan, id: PortId) -> Result<Type> {
     } else if let Some(variable) = part.target {
         hold(&plan.variables[variable].ty);
     } else if part.behaves_as("record_disassembler") {
-        hold(&plan.ports[part.inputs[0]].ty.field(&port.name));
+        part.inputs.iter().for_each(|&input| hold(&plan.ports[input].ty.field(&port.name)));
     } else if let Some(class) = part.class.filter(|class| !class.types.contains_key(&port.name)) {
         for input in part.inputs.iter().map(|&input| &plan.ports[input]) {
             if input.name != "trigger" && !class.types.contains_key(&input.name) {

@@ -102,8 +102,17 @@ impl Run {
         feeds.iter().fold(Choice::new().policy(Policy::Priority), |choice, (link, _)| choice.recv(&**link))
     }
 
+    /// Lets the bound parts catch up with a new time.
+    pub async fn await_bound_parts(&mut self) -> Result<()> {
+        // A script's timeout ends together with the first of these waits, so only the second sees what it then sends.
+        for _ in 0..if self.feeds.is_empty() { 0 } else { 2 } {
+            self.collect_answers(None).await?;
+        }
+        Ok(())
+    }
+
     /// Takes all that the bound parts send at the present time. `firing` is the one that will look for its answers itself.
-    pub async fn collect_answers(&mut self, firing: Option<PartId>) -> Result<()> {
+    async fn collect_answers(&mut self, firing: Option<PartId>) -> Result<()> {
         let _unsaved = self.actor.unsaved();
         let mut last_sender = self.plan.root;
         for _ in 0..MOST_AT_ONCE {

@@ -47,9 +47,11 @@ impl Run {
         } else if stop_time != NEVER {
             self.schedule_request(composite, composite, stop_time, 1)?;
         }
-        let has_asked = self.ask_for_next_event(composite)?;
+        // A bound part may ask to fire before the composite ever has.
+        let may_be_woken = !self.feeds.is_empty() && !self.keeps_own_time(composite);
+        let forwards_requests = self.ask_for_next_event(composite)? || may_be_woken;
         let events = &mut self.director_mut(composite).events;
-        events.forwards_requests = has_asked;
+        events.forwards_requests = forwards_requests;
         events.is_initializing = false;
         Ok(())
     }

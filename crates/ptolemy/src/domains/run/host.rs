@@ -165,6 +165,7 @@ impl Body {
                 match host {
                     _ if !goes_on => Stage::End,
                     Host::None => Stage::AwaitTime,
+                    Host::Process if self.has_nothing_left() => Stage::End,
                     _ => Stage::AwaitInputs,
                 }
             }
@@ -209,7 +210,22 @@ impl Body {
         }
         self.run.initialize(plan.root).await?;
         self.run.state.is_starting = false;
+        // What a bound part sends as it starts is there for the first iteration.
+        self.run.await_bound_parts().await?;
         Ok(Stage::SendOutputs(true))
+    }
+
+    /// A DE composite without inputs and without events would fire for ever, to no effect.
+    fn has_nothing_left(&self) -> bool {
+        let Run { plan, feeds, .. } = &self.run;
+        let has_inputs = plan.parts[plan.root].inputs.iter().any(|&input| plan.is_fed(input));
+        let is_waiting =
+            self.run.director(plan.root).events.first().is_some() || has_inputs || !feeds.is_empty();
+        let mut inner_ends =
+            plan.parts[plan.root].outputs.iter().flat_map(|&output| &plan.ports[output].takes);
+        plan.domain(plan.root) == Some(Domain::De)
+            && !is_waiting
+            && inner_ends.all(|&receiver| self.run.state.receivers[receiver].queue.is_empty())
     }
 
     async fn send_outputs(&mut self) -> Result<()> {
@@ -298,7 +314,7 @@ impl Body {
             }
             None => {}
         }
-        if run.feeds.is_empty() { Ok(()) } else { run.collect_answers(None).await }
+        run.await_bound_parts().await
     }
 
     async fn await_events(&mut self) -> Result<()> {

@@ -172,21 +172,19 @@ impl Run {
     }
 
     async fn resume_dataflow(&mut self, composite: PartId) -> Result<bool> {
-        let schedule = self.director(composite).schedule.clone();
-        while let Some(&(part, firings)) = schedule.get(self.director(composite).step) {
-            if self.state.parts[part].phase == Phase::Idle && !self.prefire(part)? {
-                return Err(self.not_ready(part));
-            }
-            if !self.resume_firing(part).await? {
-                return Ok(false);
-            }
+        let director = self.director(composite);
+        let Some(&(part, firings)) = director.schedule.get(director.step) else { return Ok(true) };
+        if self.state.parts[part].phase == Phase::Idle && !self.prefire(part)? {
+            return Err(self.not_ready(part));
+        }
+        if self.resume_firing(part).await? {
             let goes_on = self.postfire(part).await?;
             let director = self.director_mut(composite);
             director.is_finishing |= !goes_on;
             director.repetition = (director.repetition + 1) % firings;
             director.step += usize::from(director.repetition == 0);
         }
-        Ok(true)
+        Ok(false)
     }
 
     /// In each pass, all the actors that are ready propose their names, and each fires when that is notified.

@@ -75,8 +75,8 @@ impl Run {
     /// Counts an iteration, and says whether it was the last of the director's `iterations`.
     pub fn count_iteration(&mut self, composite: PartId) -> bool {
         let given = self.number_setting(composite, "iterations").unwrap_or(0.0);
-        // For a whole model under SDF, `AUTO` means one iteration.
-        let is_single = given == 0.0
+        // For a whole model under SDF, `AUTO`, which is -1, means one iteration.
+        let is_single = given == -1.0
             && self.keeps_own_time(composite)
             && self.plan.domain(composite) == Some(Domain::Sdf);
         let director = self.director_mut(composite);

@@ -106,6 +106,7 @@ impl Tree<'_> {
     pub fn is_text(&self, parameter: ElementId) -> bool {
         let class = self[parameter].class;
         class == classes::TEXT
+            || class.is_empty() && classes::NAMES_OF_PARTS.contains(&self[parameter].name)
             || class.ends_with("StringParameter")
             || class.ends_with("FileParameter")
             || self.has_flag(parameter, "stringMode")
@@ -254,6 +255,8 @@ impl<'a> Tree<'a> {
         }
         let (owner, name) =
             self.split_path(owner, path).ok_or_else(|| refuse(format!("`{path}` leads to nothing")))?;
+        let name =
+            if kind == ElementKind::Property { classes::present_name(self[owner].class, name) } else { name };
         let needs_class = matches!(kind, ElementKind::Entity | ElementKind::Class);
         let base = if needs_class { self.local_class(owner, class) } else { None };
         let class = base.map_or(class, |base| self[base].class);

@@ -27,17 +27,26 @@ pub struct Entities {
     categories: IndexMap<ElementId, Category>,
     /// The outermost composites that run under the inner directors.
     interpreted: IndexSet<ElementId>,
+    shared_parameters: Vec<ElementId>,
 }
 
 impl Entities {
     /// `bound_names` says what each binding replaces: an entity by its path, or a class by its full or last
     /// name.
     pub fn classify(tree: &Tree, bound_names: &[&str], problems: &mut Problems) -> Self {
-        let entities = Self { categories: IndexMap::new(), interpreted: IndexSet::new() };
+        let entities =
+            Self { categories: IndexMap::new(), interpreted: IndexSet::new(), shared_parameters: Vec::new() };
         let mut classifier = Classifier { tree, bound_names, problems, entities };
         classifier.visit(ROOT, Place { outer: None, is_interpreted: false, is_translated: true });
         classifier.check_bindings_apply();
-        classifier.entities
+        let mut entities = classifier.entities;
+        for name in ["seed", "requireAllCorrectValues"] {
+            let given = entities.categories.keys().filter_map(|&entity| tree.property(entity, name));
+            let mut given =
+                given.filter(|&id| tree[id].class.ends_with(".SharedParameter") && !tree[id].is_implied);
+            entities.shared_parameters.extend(given.next_back());
+        }
+        entities
     }
 
     pub fn category(&self, entity: ElementId) -> Category {
@@ -47,6 +56,11 @@ impl Entities {
     /// Whether a composite becomes one actor, which runs all inside it under Ptolemy II's own directors.
     pub fn is_interpreted(&self, composite: ElementId) -> bool {
         self.interpreted.contains(&composite)
+    }
+
+    /// The parameters whose value holds for all the actors that have one of their name. Each is the last of its name.
+    pub fn shared_parameters(&self) -> &[ElementId] {
+        &self.shared_parameters
     }
 
     pub fn all(&self) -> impl Iterator<Item = (ElementId, Category)> {

@@ -11,8 +11,6 @@ use crate::moml::read::tree::{self, ElementId, ElementKind, ROOT};
 use crate::moml::resolve::entities::Category;
 use crate::moml::translation::Translation;
 
-/// The parameters that have one value in all the actors of a model: the last that the file gives.
-const SHARED: [&str; 2] = ["seed", "requireAllCorrectValues"];
 /// What a transition's description keeps of its parameters.
 const OF_TRANSITIONS: [&str; 11] = [
     "guardExpression",
@@ -47,10 +45,6 @@ impl Translation<'_> {
         }
 
         let positions: FxHashMap<_, _> = entities.iter().copied().zip(0..).collect();
-        let shared = SHARED.map(|name| {
-            let given = self.entities.all().filter_map(|(entity, _)| tree.property(entity, name));
-            given.filter(|&id| tree[id].class.ends_with(".SharedParameter") && !tree[id].is_implied).last()
-        });
         let mut parts = Vec::new();
         for (position, &entity) in entities.iter().enumerate() {
             let element = &tree[entity];
@@ -62,7 +56,7 @@ impl Translation<'_> {
                 parameters: self.parameters_of(entity, ""),
                 ..Part::default()
             };
-            for id in shared.into_iter().flatten() {
+            for &id in self.entities.shared_parameters() {
                 if ActorClass::named(element.class)
                     .is_some_and(|class| class.defaults.contains_key(tree[id].name))
                 {
@@ -326,8 +320,9 @@ impl Translation<'_> {
                 "an expected error is supported only with its message, and not in `trainingMode`",
             );
         }
-        let is_thrown =
-            self.entities.all().any(|(entity, _)| tree[entity].class.ends_with(".ThrowException"));
+        let mut throwers =
+            self.entities.all().filter(|(entity, _)| tree[*entity].class.ends_with(".ThrowException"));
+        let is_thrown = throwers.any(|(entity, _)| message.ends_with(&tree.path(entity)));
         let innermost = message.rsplit("Because:\n").next().unwrap_or_default();
         if !is_thrown
             && ![CAUSALITY_LOOP, IMMEDIATE_CYCLE, TIMING_MISMATCH]
