@@ -104,7 +104,7 @@ impl Loader {
         self
     }
 
-    /// Has a Lua script stand in for a class or an actor of a MoML model, as `--bind` does.
+    /// Has a Lua script or an FMU stand in for a class or an actor of a MoML model, as `--bind` does.
     pub fn bind(mut self, name: &str, script: impl Into<PathBuf>) -> Self {
         self.bindings.push((name.to_owned(), script.into()));
         self

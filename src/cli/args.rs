@@ -55,7 +55,7 @@ pub struct ModelArgs {
     /// Map an SDF3 graph onto the processors and buses in this TOML file
     #[arg(long, value_name = "FILE")]
     platform: Option<PathBuf>,
-    /// Have a Lua script stand in for a class or an actor of a MoML model; may be repeated
+    /// Have a Lua script or an FMU stand in for a class or an actor of a MoML model; may be repeated
     #[arg(long, value_name = "NAME=SCRIPT", value_parser = split_setting)]
     bind: Vec<(String, String)>,
     /// Take the text of one of the model's files from another. The Python package so passes what is built in code

@@ -22,6 +22,8 @@ fn the_timed_demos_display_what_ptolemy_does() {
     let run = run_and_import(&demo("demo/MetroIIPtidesMulticoreDirector"), "");
     assert_eq!(run.timed("MetroIICompositeActor.Display"), "10.0@10");
     assert_eq!(run.timed("MetroIICompositeActor.Display2"), "15.0@15");
+    // So many events does Ptolemy II notify, before it moves on to an infinite time.
+    assert_eq!(run.events().len(), 78);
 }
 
 #[test]

@@ -16,6 +16,8 @@ fn modal(transitions: &str, refinements: [&str; 2]) -> String {
           in a
           out b
           _Controller: domains.modal.modal.ModalController {{
+            in a
+            out b
             first: {STATE}; isInitialState = true; refinementName = first
             second: {STATE}; refinementName = second
             {transitions}
@@ -77,7 +79,7 @@ fn an_error_transition_catches_what_a_refinement_throws() {
     assert_eq!(run(&director, &sketch).shown("R"), "0 1 -1 0");
     assert_has(
         run(&director, &sketch.replace("\"too\"", "\"other\"")).error(),
-        "`modes.first.fail` (line 16): too big",
+        "`modes.first.fail` (line 18): too big",
     );
 }
 

@@ -137,6 +137,17 @@ impl Planner<'_> {
                 false => self.plan.sources(port).next().is_some(),
             };
             if self.plan.ports[port].variable.is_none() {
+                // Ptolemy II would give such an input the rate 0, and then never fire what sends to it.
+                if !is_used
+                    && self.plan.ports[port].is_input
+                    && self.plan.is_fed(port)
+                    && self.plan.outer_domain(composite) == Some(Domain::Sdf)
+                {
+                    let port = &self.plan.ports[port];
+                    let problem =
+                        "leads nowhere inside its SDF composite, which under SDF is not supported by tryst";
+                    return Err(Problem::at(port.line, format!("the input `{}` {problem}", port.name)));
+                }
                 self.plan.ports[port].rate =
                     if is_used { count } else { u64::from(self.plan.ports[port].is_input) };
                 self.read_declared_rate(port)?;

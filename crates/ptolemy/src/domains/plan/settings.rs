@@ -11,6 +11,9 @@ use crate::domains::description::{Host, OF_DIRECTOR, OF_THROTTLE, PartId, Role};
 use crate::expression::Expression;
 use crate::problem::{Checked, Problem};
 
+/// Says whether a director's parameter may have a value.
+type Holds<'a> = &'a dyn Fn(f64) -> bool;
+
 impl Planner<'_> {
     pub fn read_settings(&mut self) {
         // A refinement sees the parameters of its state, so that link comes before any expression is read.
@@ -147,7 +150,7 @@ impl Planner<'_> {
         let first_value =
             |name: &str| self.plan.initial(part, &setting(name)).map(|token| token.value.as_float());
         let is_root = part == self.plan.root;
-        let rules: [(&str, &str, &dyn Fn(f64) -> bool); 5] = [
+        let rules: [(&str, &str, Holds); 5] = [
             ("stopTime", "a number", &|time| !time.is_nan()),
             ("iterations", "a whole number", &|count| count.fract() == 0.0),
             ("period", "0 or more", &|period| period >= 0.0 && period.is_finite()),

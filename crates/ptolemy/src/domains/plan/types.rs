@@ -15,7 +15,11 @@ impl Planner<'_> {
         let plan = &mut self.plan;
         let all_parts = plan.root..plan.parts.len();
         let mut unvisited = BTreeSet::from_iter(all_parts.clone());
-        while let Some(part) = unvisited.pop_first() {
+        // Going round and round in order visits a part with many inputs once for all of them, and not once for each.
+        let mut next = plan.root;
+        while let Some(&part) = unvisited.range(next..).next().or(unvisited.first()) {
+            unvisited.remove(&part);
+            next = part + 1;
             for port in [&plan.parts[part].inputs[..], &plan.parts[part].outputs].concat() {
                 // An error may go away as other types grow, so it is reported only at the end.
                 let least = least_type(plan, port).unwrap_or_default();

@@ -29,6 +29,10 @@ impl Planner<'_> {
                 }
             }
         }
+        // Receivers get a token in the order of their links, which decides among events of one depth.
+        for receivers in wires.values_mut() {
+            receivers.sort_by_key(|&receiver| self.plan.ports[self.plan.receivers[receiver].port].line);
+        }
         for (port, written) in givers {
             self.connect(port, written, &wires);
         }

@@ -56,6 +56,10 @@ impl Run {
             Domain::Sdf => self.start_dataflow(composite),
             Domain::Sr => self.start_ticks(composite),
             Domain::Modal => self.start_modal(composite),
+            Domain::Pn => {
+                self.start_network(composite);
+                Ok(())
+            }
             _ => Ok(()),
         }
     }
@@ -106,7 +110,7 @@ impl Run {
             Domain::Ptides => self.fire_platform(composite).await,
             Domain::Sdf => self.fire_dataflow(composite).await,
             Domain::Sr => self.fire_tick(composite).await,
-            Domain::Pn => self.fire_network(composite).await,
+            Domain::Pn => self.fire_network(composite, false).await,
             Domain::Modal => self.fire(self.controller(composite)).await,
             _ => self.fire_in_order(composite).await,
         }

@@ -156,7 +156,7 @@ impl Run {
             Domain::Sr => return self.resume_tick(composite).await,
             Domain::Pn => {
                 return self
-                    .run_rounds(composite, true)
+                    .fire_network(composite, true)
                     .await
                     .map(|()| self.director(composite).is_finishing);
             }
@@ -290,6 +290,10 @@ impl Run {
 
     /// All safe events begin their firings at once. Only a mapping makes them wait for one another.
     async fn resume_platform(&mut self, platform: PartId) -> Result<bool> {
+        // As in Ptolemy II, the firing ends one iteration after the platform has found nothing to do.
+        if self.director(platform).step > 0 {
+            return Ok(true);
+        }
         // Time may have passed in the firings under way. The devices work meanwhile, or a sensor would stamp too late.
         self.follow_outer_time(platform)?;
         self.take_inputs(platform)?;
@@ -309,10 +313,8 @@ impl Run {
             }
         }
         self.emit_outputs(platform)?;
-        if !has_ended {
-            self.ask_to_wake_platform(platform)?;
-        }
-        Ok(has_ended)
+        self.director_mut(platform).step = usize::from(has_ended);
+        self.ask_to_wake_platform(platform).map(|()| false)
     }
 
     /// Resumes an actor's firing, and begins another if it has tokens left. Says whether one is still under way.

@@ -6,67 +6,102 @@
 use anyhow::Result;
 
 use super::fault::Blocked;
-use super::state::{Attempt, EventKind, Run};
+use super::state::{Attempt, Event, EventKind, Run};
 use crate::domains::description::{PartId, Role};
 use crate::domains::plan::ReceiverId;
 
-/// The rounds of turns in one firing of the network.
-const ROUNDS: usize = 64;
+/// The most turns in one firing of the network, for each of its processes.
+const TURNS: usize = 64;
 
 impl Run {
-    pub async fn fire_network(&mut self, composite: PartId) -> Result<()> {
-        self.run_rounds(composite, false).await
+    pub fn start_network(&mut self, composite: PartId) {
+        self.director_mut(composite).ready.clear();
+        for &member in &self.plan.clone().inside(composite).members {
+            self.wake(member);
+        }
+    }
+
+    /// Gives a process a turn, after those that are waiting for one already.
+    fn wake(&mut self, part: PartId) {
+        if !std::mem::replace(&mut self.state.parts[part].process.is_ready, true) {
+            self.director_mut(self.outer(part)).ready.push_back(part);
+        }
+    }
+
+    fn wake_senders(&mut self, receiver: ReceiverId) {
+        let plan = self.plan.clone();
+        for &source in &plan.receivers[receiver].sources {
+            self.wake(plan.ports[source].owner);
+        }
     }
 
     /// With `proposes`, each send waits for its event `put.begin`, and each read is followed by `get.end`.
-    pub async fn run_rounds(&mut self, composite: PartId, proposes: bool) -> Result<()> {
+    pub async fn fire_network(&mut self, composite: PartId, proposes: bool) -> Result<()> {
         let plan = self.plan.clone();
-        let proposed_before = self.state.proposed.len();
-        for _ in 0..ROUNDS {
-            self.state.proposed.truncate(proposed_before);
-            let mut has_moved = false;
-            for &member in &plan.inside(composite).members {
-                has_moved |= self.take_turn(member, proposes).await?;
+        let members = &plan.inside(composite).members;
+        for &member in members.iter().filter(|_| proposes) {
+            self.wake(member);
+        }
+        for _ in 0..TURNS * members.len().max(1) {
+            if self.director(composite).is_finishing {
+                return Ok(());
             }
-            if !has_moved && self.state.proposed.len() > proposed_before
-                || self.director(composite).is_finishing
-            {
+            if let Some(part) = self.director_mut(composite).ready.pop_front() {
+                self.state.parts[part].process.is_ready = false;
+                if self.take_turn(part, proposes).await? {
+                    self.wake(part);
+                }
+            } else if proposes && members.iter().any(|&member| self.awaited_event(member).is_some()) {
                 break;
-            }
-            if !has_moved && !self.make_room(composite)? {
+            } else if !self.make_room(composite)? {
                 self.report_circle(composite).await?;
                 self.director_mut(composite).is_finishing = true;
-                break;
             }
         }
+        let awaited = members.iter().filter(|_| proposes).filter_map(|&member| self.awaited_event(member));
+        let awaited: Vec<_> = awaited.filter(|event| !self.state.notified.contains(event)).collect();
+        self.state.proposed.extend(awaited);
         Ok(())
+    }
+
+    /// The event that a process of the Metro II form needs before it can go on.
+    fn awaited_event(&self, part: PartId) -> Option<Event> {
+        let process = &self.state.parts[part].process;
+        if process.has_just_read {
+            return Some((part, EventKind::GetEnd));
+        }
+        (!process.outbox.is_empty() && !process.may_put).then_some((part, EventKind::PutBegin))
     }
 
     /// Lets a process do one thing, and says whether it could.
     async fn take_turn(&mut self, part: PartId, proposes: bool) -> Result<bool> {
-        let process = &self.state.parts[part].process;
-        let (next_put, wanted) = (process.outbox.front().map(|(receiver, _)| *receiver), process.wanted);
-        if process.has_just_read {
-            let is_notified = self.await_event((part, EventKind::GetEnd));
-            self.state.parts[part].process.has_just_read = !is_notified;
+        if let Some(event) = self.awaited_event(part).filter(|_| proposes) {
+            let is_notified = self.state.notified.remove(&event);
+            let process = &mut self.state.parts[part].process;
+            process.may_put = is_notified && !process.has_just_read;
+            process.has_just_read &= !is_notified;
             return Ok(is_notified);
         }
-        if let Some(receiver) = next_put {
-            let may_put = !proposes || process.may_put || self.await_event((part, EventKind::PutBegin));
-            let puts = may_put && self.state.receivers[receiver].queue.len() < self.capacity(receiver);
+        let process = &self.state.parts[part].process;
+        if let Some(&(receiver, _)) = process.outbox.front() {
+            if self.state.receivers[receiver].queue.len() >= self.capacity(receiver) {
+                return Ok(false);
+            }
             let process = &mut self.state.parts[part].process;
-            process.may_put = may_put && !puts;
-            let token = process.outbox.pop_front_if(|_| puts).map(|(_, token)| token);
+            process.may_put = false;
+            let token = process.outbox.pop_front().map(|(_, token)| token);
             self.state.receivers[receiver].queue.extend(token);
-            return Ok(puts);
+            self.wake(self.plan.ports[self.plan.receivers[receiver].port].owner);
+            return Ok(true);
         }
-        if let Some((receiver, count)) = wanted {
+        if let Some((receiver, count)) = process.wanted {
             let tokens = &mut self.state.receivers[receiver];
             let Some(token) = tokens.queue.pop_front() else { return Ok(false) };
             tokens.read.push(token);
             let process = &mut self.state.parts[part].process;
             process.has_just_read = proposes;
-            process.wanted = wanted.filter(|_| tokens.read.len() < count);
+            process.wanted = process.wanted.filter(|_| tokens.read.len() < count);
+            self.wake_senders(receiver);
             return Ok(true);
         }
         if self.state.parts[part].is_finished {
@@ -146,6 +181,7 @@ impl Run {
             return Err(self.fault(port.owner, problem));
         }
         self.state.receivers[smallest].doublings += 1;
+        self.wake_senders(smallest);
         Ok(true)
     }
 

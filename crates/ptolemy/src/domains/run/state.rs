@@ -109,6 +109,8 @@ saved! {
         pub known_count: u64,
         /// Under SDF: each actor with how often it fires in a row.
         pub schedule: Rc<Vec<(PartId, u64)>>,
+        /// Under PN: the processes that may be able to move.
+        pub ready: VecDeque<PartId>,
         pub events: EventQueue,
         pub platform: Platform,
         /// For a Metro II form: how far its firing has come, and the members whose own firings are under way.
@@ -158,6 +160,8 @@ saved! {
 
     /// An actor under a PN director.
     pub struct Process {
+        /// Whether it is among its director's `ready` ones.
+        pub is_ready: bool,
         /// The tokens that it has sent, but that are not in their channels yet.
         pub outbox: VecDeque<(ReceiverId, Token)>,
         /// The receiver from which it must read, and how many tokens the firing needs from that in all.
