@@ -120,6 +120,7 @@ impl Behaviour for DiscreteClock {
     fn fire(&mut self, io: &mut dyn Io) -> Result<()> {
         self.is_triggered |= !io.take_each("trigger")?.is_empty();
         if io.take("start", 0)?.is_some() {
+            io.reset_parameters()?;
             self.initialize(io)?;
             self.is_enabled = true;
         }
@@ -190,7 +191,7 @@ impl Behaviour for Clock {
 
     fn notice(&mut self, io: &mut dyn Io, parameter: &str) -> Result<()> {
         match parameter {
-            "offsets" => self.initialize(io),
+            "offsets" => io.reset_parameters().and_then(|()| self.initialize(io)),
             // Between two cycles, a new period also moves the start of the next one, unless that would be in the past.
             "period" => {
                 let old_period = std::mem::replace(&mut self.period, period(io)?);

@@ -30,6 +30,8 @@ pub trait Io {
     fn optional(&self, parameter: &str) -> Option<Token>;
     /// Sets a parameter from the port of its name, and says whether that had a token.
     fn update(&mut self, parameter: &str) -> Result<bool>;
+    /// Forgets what the ports have set the parameters to.
+    fn reset_parameters(&mut self) -> Result<()>;
     /// Evaluates the actor's formula over a token from each input.
     fn compute(&mut self, iteration: i64) -> Result<Token>;
     /// The parameter that a SetVariable sets.

@@ -95,6 +95,10 @@ impl Io for Loan<'_> {
         self.run.plan.port(self.part, parameter).map_or(Ok(false), |port| self.run.update_from(port))
     }
 
+    fn reset_parameters(&mut self) -> Result<()> {
+        self.run.reset_port_parameters(self.part)
+    }
+
     fn compute(&mut self, iteration: i64) -> Result<Token> {
         let plan = self.run.plan.clone();
         let part = &plan.parts[self.part];
