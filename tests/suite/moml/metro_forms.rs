@@ -33,7 +33,7 @@ fn mapped(architecture: &str) -> Desk {
         }}",
         platform(&format!("{KERNEL}Ptides"), "", 2.5)
     );
-    let mapping = format!("{WORK}.FIRE_BEGIN, Task.Begin\n{WORK}.FIRE_END, Task.End\n");
+    let mapping = format!("Work on the processor\n{WORK}.FIRE_BEGIN, Task.Begin\n{WORK}.FIRE_END Task.End\n");
     desk(&format!("{METRO}; stopTime = 6; mappingFileName = 'm.csv'"), &sketch).with("m.csv", mapping)
 }
 

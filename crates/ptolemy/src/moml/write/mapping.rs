@@ -10,6 +10,8 @@ use crate::classes::{Domain, event_name};
 use crate::moml::graph::{Body, Graph, Vertex};
 use crate::moml::read::tree::{ROOT, Tree};
 
+const SEPARATORS: [char; 3] = [',', ';', '\t'];
+
 /// The items for the keys `mapping` and `left_out`.
 #[derive(Default)]
 pub struct Mapping {
@@ -41,8 +43,10 @@ pub fn translate(file: &Source, tree: &Tree, graphs: &[Graph], passes_over_stale
         if line.trim().is_empty() || line.trim_start().starts_with('#') {
             continue;
         }
+        // Ptolemy II's names may have spaces, so those separate events only on a line that has no other separator.
+        let is_spaced = has_inner_directors && !line.contains(SEPARATORS);
         let written = line
-            .split([',', ';', '\t'])
+            .split(|c| SEPARATORS.contains(&c) || is_spaced && c == ' ')
             .map(|event| event.trim_matches(|c: char| c.is_whitespace() || c == '"'));
         let written: Vec<_> = written.filter(|event| !event.is_empty()).collect();
         let found: Vec<_> = written.iter().map(|event| find(event, tree, &actors)).collect();
@@ -59,6 +63,8 @@ pub fn translate(file: &Source, tree: &Tree, graphs: &[Graph], passes_over_stale
             );
             continue;
         }
+        // A line that names no actor at all may be a title.
+        let program = program.filter(|_| found.iter().any(Option::is_some));
         let mut events = Vec::new();
         for (written, found) in written.into_iter().zip(found) {
             events.push(match (found, program) {
@@ -67,7 +73,7 @@ pub fn translate(file: &Source, tree: &Tree, graphs: &[Graph], passes_over_stale
                     format!("{actor}{}", event_name(event))
                 }
                 (Some((actor, _, event)), _) => format!("{actor}{event}"),
-                (None, Some(program)) if !written.starts_with('.') && !written.contains('=') => {
+                (None, Some(program)) if !written.starts_with('.') && !written.contains(['=', ':']) => {
                     format!("{program}.{}", event_name(written))
                 }
                 (None, _) => written.to_owned(),
