@@ -103,15 +103,26 @@ fn an_event_that_the_composite_lacks_is_refused_by_its_line() {
 }
 
 #[test]
-fn an_imported_composite_can_be_mapped_onto_a_built_in_processor() {
+fn work_that_is_past_its_deadline_shows_even_if_it_never_ends() {
+    let run = run_and_import(&mapped("").with("cpu.lua", script(100.0)), "--bind cpu=cpu.lua");
+    assert_eq!(run.timed("function.R"), "");
+    assert_eq!(run.timed("function.board.PtidesPlatformContents.overdue"), "3.5@6");
+}
+
+#[test]
+fn a_job_on_a_built_in_processor_keeps_its_place_while_its_composite_goes_on() {
     let desk = mapped("").with("cpu.lua", "").with("m.csv", "");
     let imported = desk.tryst("import m.xml --bind cpu=cpu.lua").stdout;
-    let desk = desk.with("m.toml", imported + "\n[actors.core]\nkind = \"processor\"\n").with(
-        "core.map",
-        format!("{WORK}.FIRE_BEGIN core.FIRE_BEGIN time=0.25\n{WORK}.FIRE_END core.FIRE_END"),
+    let added = "[actors.core]\nkind = 'processor'\n[actors.hog]\ncode = 'propose(\"work\")'";
+    let lines = format!(
+        "hog.work core time=1.5 priority=5\n{WORK}.FIRE_BEGIN core.FIRE_BEGIN time=0.25\n{WORK}.FIRE_END core.FIRE_END"
     );
+    let desk = desk.with("m.toml", format!("{imported}\n{added}")).with("core.map", lines);
     let run = everywhere(&desk.loader("m.toml").mapping(desk.path("core.map")).load().unwrap());
-    assert_eq!(run.timed("function.R"), "2@0.25 2@1.25 2@2.25 2@3.25 2@4.25 2@5.25");
+    // The first result, of timestamp 2.5, cannot leave until the job of timestamp 1 has ended.
+    assert_eq!(run.timed("function.R"), "2@2 2@2 2@2.25 2@3.25 2@4.25 2@5.25");
+    // The first of six jobs has waited from 0 to 1.5, through the sensor's event at 1. Each takes 0.25.
+    assert_eq!(run.mean("function.response"), 0.5);
 }
 
 /// The events are those that Ptolemy II 11.0 notifies, in its order.

@@ -103,6 +103,8 @@ pub struct Port {
     pub rate: u64,
     /// Under Ptides, how long before its timestamp an event may be processed.
     pub delay_offset: Option<f64>,
+    /// Under Ptides, how long after its timestamp an event here is due at the platform's outputs, if it can reach any.
+    pub slack: Option<f64>,
     /// For a port of a Ptides platform.
     pub device: Option<Device>,
 }

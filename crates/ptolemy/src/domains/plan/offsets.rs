@@ -72,6 +72,7 @@ impl Planner<'_> {
         }
         for member in members {
             self.number(member, "delayOffset")?;
+            find_slacks(&mut self.plan, member);
         }
         self.inside_mut(platform).least_delays = least_delays;
         Ok(())
@@ -94,6 +95,23 @@ fn origins(plan: &Plan, platform: PartId) -> Vec<(PortId, f64)> {
         }
     }
     origins
+}
+
+/// Finds how soon what an actor sends, and so what it takes, is due at an actuator or a network transmitter.
+fn find_slacks(plan: &mut Plan, part: PartId) {
+    for output in plan.parts[part].outputs.clone() {
+        let ends = trace(plan, output).into_values().filter_map(|path| {
+            let device = plan.ports[path.output].device.filter(|_| plan.ports[path.output].is_output)?;
+            Some(path.delay + if device.is_network { device.lateness_bound } else { 0.0 })
+        });
+        plan.ports[output].slack = ends.reduce(f64::min);
+    }
+    for input in plan.parts[part].inputs.clone() {
+        let effects = plan.ports[input].effects.iter();
+        plan.ports[input].slack = effects
+            .filter_map(|effect| Some(effect.delay + plan.ports[effect.output].slack?))
+            .reduce(f64::min);
+    }
 }
 
 /// The inputs of the same actor whose events must be processed in order with this one's.

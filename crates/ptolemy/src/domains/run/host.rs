@@ -3,15 +3,18 @@
 //! Each wait is a [`Stage`] of its own, so that the actor can come straight back to it after a checkpoint.
 
 use std::cell::RefCell;
+use std::mem::take;
 use std::rc::Rc;
 
 use anyhow::{Context, Error, Result, anyhow};
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
-use tryst_node::api::{Actor, Chosen, Proposal};
+use tryst_node::api::{Actor, Chosen, Finish, Proposal};
 
 use super::bound::feeds;
 use super::fault::Fault;
 use super::metro::name_of;
+use super::proposals::Proposals;
 use super::state::{PartState, Patience, Run, State, Tokens};
 use crate::classes::Domain;
 use crate::domains::atoms::{Atom, Progress};
@@ -42,31 +45,41 @@ enum Stage {
 struct Verdict {
     unfinished_test: Option<(PartId, Progress)>,
     has_met_expected_error: bool,
+    /// Each platform that has unfinished work, with the first time by which some of that is due.
+    deadlines: Vec<(PartId, Time)>,
 }
 
 struct Body {
     run: Run,
+    proposals: Option<Proposals>,
     stage: Stage,
     iterations: u32,
     tests: Vec<PartId>,
+    platforms: Vec<PartId>,
     verdict: Rc<RefCell<Verdict>>,
 }
 
 pub async fn run(mut actor: Actor, plan: Rc<Plan>) -> Result<()> {
     let verdict = Rc::<RefCell<Verdict>>::default();
     let (final_verdict, final_plan) = (verdict.clone(), plan.clone());
-    actor.on_finish(move |finish| {
-        final_verdict.borrow().problem(&final_plan).map_or(Ok(()), |problem| finish.fail(problem))
-    });
-    let (state, stage, iterations, has_met_expected_error) = match actor.restored()? {
+    let resolution = Resolution(actor.to_duration(1));
+    actor.on_finish(move |finish| final_verdict.borrow().deliver(&final_plan, resolution, finish));
+    let (state, proposals, stage, iterations, has_met_expected_error) = match actor.restored()? {
         Some(saved) => saved,
-        None => (new_state(&plan)?, Stage::Start, 0, false),
+        None => {
+            let has_tasks = plan.host == Host::Metro && Proposals::are_needed(&actor, &plan);
+            (new_state(&plan)?, has_tasks.then(Proposals::default), Stage::Start, 0, false)
+        }
     };
+    if let Some(proposals) = &proposals {
+        proposals.start_tasks(&mut actor, &plan)?;
+    }
     verdict.borrow_mut().has_met_expected_error = has_met_expected_error;
     let tests = (0..plan.parts.len()).filter(|&part| state.parts[part].atom.progress().is_some()).collect();
-    let (resolution, interrupt) = (Resolution(actor.to_duration(1)), actor.run_interrupt());
+    let platforms = (0..plan.parts.len()).filter(|&part| plan.domain(part) == Some(Domain::Ptides)).collect();
+    let interrupt = actor.run_interrupt();
     let run = Run { feeds: feeds(&plan), plan, state, actor, resolution, interrupt, attempt: None };
-    let mut body = Body { run, stage, iterations, tests, verdict };
+    let mut body = Body { run, proposals, stage, iterations, tests, platforms, verdict };
     loop {
         match body.take_step().await {
             Ok(true) => {}
@@ -74,9 +87,10 @@ pub async fn run(mut actor: Actor, plan: Rc<Plan>) -> Result<()> {
             Err(error) if error.is::<Fault>() => body.handle_fault(error).await?,
             Err(error) => {
                 let has_met_expected_error = body.verdict.borrow().has_met_expected_error;
-                body.run
-                    .actor
-                    .save(error, &(&body.run.state, body.stage, body.iterations, has_met_expected_error))?;
+                body.run.actor.save(
+                    error,
+                    &(&body.run.state, &body.proposals, body.stage, body.iterations, has_met_expected_error),
+                )?;
             }
         }
     }
@@ -100,6 +114,19 @@ fn new_state(plan: &Plan) -> Result<State> {
 }
 
 impl Verdict {
+    fn deliver(&self, plan: &Plan, resolution: Resolution, finish: &mut Finish) -> Result<()> {
+        for &(platform, deadline) in &self.deadlines {
+            let lateness = resolution.ticks(finish.now()).saturating_sub(deadline);
+            if lateness > 0 {
+                finish.record(
+                    &format!("{}.overdue", plan.parts[platform].path),
+                    lateness as f64 / resolution.0.recip(),
+                )?;
+            }
+        }
+        self.problem(plan).map_or(Ok(()), |problem| finish.fail(problem))
+    }
+
     fn problem(&self, plan: &Plan) -> Option<String> {
         if let Some(expected) = &plan.expected_error {
             return (!self.has_met_expected_error)
@@ -153,13 +180,18 @@ impl Body {
         let mut tests =
             self.tests.iter().filter_map(|&part| Some((part, self.run.state.parts[part].atom.progress()?)));
         self.verdict.borrow_mut().unfinished_test = tests.find(|(_, progress)| !progress.is_complete());
+        let deadlines = self
+            .platforms
+            .iter()
+            .filter_map(|&platform| Some((platform, self.run.first_deadline(platform)?)));
+        self.verdict.borrow_mut().deadlines = deadlines.collect();
         self.run.write_records().await?;
         let (root, host) = (self.run.plan.root, self.run.plan.host);
         self.stage = match self.stage {
             Stage::Start => self.start().await?,
             Stage::SendOutputs(goes_on) => {
                 self.send_outputs().await?;
-                for (variable, token) in std::mem::take(&mut self.run.state.deferred) {
+                for (variable, token) in take(&mut self.run.state.deferred) {
                     self.run.assign(variable, token)?;
                 }
                 match host {
@@ -187,12 +219,22 @@ impl Body {
             Stage::Resume => {
                 self.run.state.proposed.clear();
                 self.run.state.patience = Patience::UntilNotified;
-                match self.run.resume_firing(root).await? {
-                    true => Stage::SendOutputs(self.run.postfire(root).await?),
-                    false => Stage::AwaitEvents,
+                let has_ended = self.run.resume_firing(root).await?;
+                if let Some(proposals) = &self.proposals {
+                    proposals.propose(&mut self.run.actor, &take(&mut self.run.state.proposed));
+                }
+                if has_ended {
+                    Stage::SendOutputs(self.run.postfire(root).await?)
+                } else {
+                    Stage::AwaitEvents
                 }
             }
-            Stage::AwaitEvents => self.await_events().await.map(|()| Stage::Resume)?,
+            Stage::AwaitEvents => {
+                let patience = self.run.state.patience;
+                let has_run_out = self.await_change(patience).await?;
+                self.run.state.has_timed_out = has_run_out || matches!(patience, Patience::Until(_));
+                Stage::Resume
+            }
             // What stands in for a part, such as a plant, would go on for ever.
             Stage::End if host == Host::None && self.run.plan.parts.iter().any(|part| part.is_bound()) => {
                 return self.run.actor.stop().await.map(|()| false);
@@ -282,58 +324,67 @@ impl Body {
             return Ok(Stage::Iterate);
         }
         self.iterations = 0;
-        self.await_change(next_time).await?;
+        self.await_change(Patience::Until(next_time)).await?;
         Ok(Stage::AwaitTime)
     }
 
-    /// Waits until a time, or until a bound part sends or one of the proposed events is notified.
-    async fn await_change(&mut self, time: Time) -> Result<()> {
+    /// Waits until an event is notified, or for as long as `patience` says. Says whether that ran out.
+    async fn await_change(&mut self, patience: Patience) -> Result<bool> {
         let run = &mut self.run;
+        let is_timed = matches!(patience, Patience::Until(_));
+        if self.proposals.is_none() && !is_timed {
+            return self.propose_together(patience).await;
+        }
+        let feeds = if is_timed { &run.feeds[..] } else { &[] };
         let names: Vec<_> = run.state.proposed.iter().map(|&event| name_of(&run.plan, event)).collect();
-        let choice =
-            names.iter().fold(Run::choice_of_answers(&run.feeds), |choice, name| choice.event(&**name));
-        let choice = choice.until((time != NEVER).then_some(time as u64));
+        let choice = names.iter().fold(Run::choice_of_answers(feeds), |choice, name| choice.event(&**name));
+        let choice = match &self.proposals {
+            Some(proposals) => choice.wait(&proposals.notification(&mut run.actor)),
+            // Nothing can wake it, but it has not finished as far as Metro II is concerned.
+            None if patience == Patience::Until(NEVER) && feeds.len() + names.len() == 0 => {
+                choice.wait(&run.actor.signal())
+            }
+            None => choice,
+        };
+        let choice = match patience {
+            Patience::UntilNotified | Patience::Until(NEVER) => choice,
+            Patience::UntilSettled => choice.timeout(0.0),
+            Patience::Until(time) => choice.until(time as u64),
+        };
+        // If the composite is stuck, that shows in the task that proposes the event.
         if names.is_empty() {
             run.actor.idle();
         }
-        let chosen = match (time, names.len() + run.feeds.len()) {
-            // Nothing can wake it, but it has not finished as far as Metro II is concerned.
-            (NEVER, 0) => {
-                let never = run.actor.signal();
-                run.actor.idle();
-                return run.actor.wait(&never).await.map(drop);
-            }
-            _ => run.actor.choose(choice).await?,
-        };
+        let feed_count = feeds.len();
+        let chosen = run.actor.choose(choice).await?;
+        let has_run_out = chosen.is_none();
         match chosen {
-            Some(Chosen { branch, value, .. }) if branch < run.feeds.len() => {
+            Some(Chosen { branch, value, .. }) if branch < feed_count => {
                 run.accept_answer(branch, value, None)?;
             }
             Some(Chosen { branch, .. }) => {
-                run.state.notified.insert(run.state.proposed[branch - run.feeds.len()]);
+                run.state.notified.extend(run.state.proposed.get(branch - feed_count))
             }
             None => {}
         }
-        run.await_bound_parts().await
+        if is_timed {
+            run.await_bound_parts().await?;
+        }
+        run.state.notified.extend(self.proposals.iter().flat_map(Proposals::take_notified));
+        Ok(has_run_out)
     }
 
-    async fn await_events(&mut self) -> Result<()> {
-        let patience = self.run.state.patience;
-        if let Patience::Until(time) = patience {
-            self.await_change(time).await?;
-            self.run.state.has_timed_out = true;
-            return Ok(());
-        }
+    /// Has as many of the proposed events notified as one iteration allows. Says whether `patience` ran out instead.
+    async fn propose_together(&mut self, patience: Patience) -> Result<bool> {
         let Run { plan, state, actor, .. } = &mut self.run;
         let names: Vec<_> = state.proposed.iter().map(|&event| name_of(plan, event)).collect();
         let proposal =
             names.iter().fold(Proposal::new(), |proposal, name| proposal.event(name)).several(true);
         let notified =
             actor.propose(proposal.timeout((patience == Patience::UntilSettled).then_some(0.0))).await?;
-        state.has_timed_out = notified.is_empty();
-        let notified: rustc_hash::FxHashSet<_> = notified.iter().map(|notified| &*notified.event).collect();
+        let notified: FxHashSet<_> = notified.iter().map(|notified| &*notified.event).collect();
         let events = state.proposed.iter().zip(&names).filter(|(_, name)| notified.contains(name.as_str()));
         state.notified.extend(events.map(|(&event, _)| event));
-        Ok(())
+        Ok(notified.is_empty())
     }
 }

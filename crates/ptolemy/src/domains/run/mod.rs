@@ -16,6 +16,7 @@ mod metro;
 mod modal;
 mod periodic;
 mod pn;
+mod proposals;
 mod ptides;
 mod sdf;
 mod signals;

@@ -244,6 +244,23 @@ impl Run {
         sinks.map(waiting).sum()
     }
 
+    /// The first time, by the model's clock, at which work that waits for an architecture is due at a platform's outputs.
+    pub fn first_deadline(&self, platform: PartId) -> Option<Time> {
+        let state = &self.director(platform).platform;
+        state.running.first()?;
+        let deadlines =
+            state.running.iter().chain(&state.tokens).chain(&state.requests).filter_map(|event| {
+                let ports = self
+                    .port_of(event)
+                    .map_or_else(|| self.plan.parts[event.part].outputs.clone(), |port| vec![port]);
+                let slack =
+                    ports.into_iter().filter_map(|port| self.plan.ports[port].slack).reduce(f64::min)?;
+                Some(self.resolution.after(event.time, slack))
+            });
+        // The Metro II form of DE, which is around such a platform, keeps the model's time.
+        self.director(platform).clock.to_outer(deadlines.min()?, self.resolution).ok()
+    }
+
     pub fn wake_platform_at(&mut self, platform: PartId, time: Time) {
         let wake_at = &mut self.director_mut(platform).platform.wake_at;
         *wake_at = Some(wake_at.map_or(time, |earlier| earlier.min(time)));
