@@ -44,3 +44,11 @@ fn read_plan(params: &Params) -> Result<Plan> {
     let (plan, _) = plan::make(&description).map_err(|problems| refuse(problems[0].message.clone()))?;
     Ok(plan)
 }
+
+/// Declares states, which start from their defaults and can be saved.
+macro_rules! states {
+    ($($state:item)*) => {
+        $(#[derive(Clone, Default, serde::Serialize, serde::Deserialize)] $state)*
+    };
+}
+use states;

@@ -2,8 +2,9 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::io::{Behaviour, Io, states};
+use super::io::{Behaviour, Io};
 use super::sources::{Generator, is_triggered};
+use crate::domains::states;
 use crate::domains::time::{NEVER, Time};
 use crate::expression::Token;
 

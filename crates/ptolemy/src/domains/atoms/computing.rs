@@ -2,8 +2,9 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::io::{Behaviour, Io, is_true, states};
+use super::io::{Behaviour, Io, is_true};
 use crate::actors::{ROUNDINGS, fold};
+use crate::domains::states;
 use crate::domains::time::Time;
 use crate::expression::{Operator, Token, order};
 

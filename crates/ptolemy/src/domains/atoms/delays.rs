@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 
 use anyhow::{Result, ensure};
 
-use super::io::{Behaviour, Io, states};
+use super::io::{Behaviour, Io};
+use crate::domains::states;
 use crate::domains::time::Time;
 use crate::expression::Token;
 

@@ -203,11 +203,3 @@ pub trait Behaviour {
         Ok(())
     }
 }
-
-/// Declares the states of behaviours, which start from their defaults and can be saved.
-macro_rules! states {
-    ($($state:item)*) => {
-        $(#[derive(Clone, Default, serde::Serialize, serde::Deserialize)] $state)*
-    };
-}
-pub(super) use states;

@@ -2,7 +2,8 @@
 
 use anyhow::{Result, ensure};
 
-use super::io::{Behaviour, Io, is_true, states};
+use super::io::{Behaviour, Io, is_true};
+use crate::domains::states;
 use crate::domains::time::Time;
 use crate::expression::Token;
 

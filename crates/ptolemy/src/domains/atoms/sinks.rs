@@ -2,8 +2,9 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::io::{Behaviour, Io, states};
+use super::io::{Behaviour, Io};
 use crate::actors::is_close;
+use crate::domains::states;
 use crate::expression::Token;
 
 states! {

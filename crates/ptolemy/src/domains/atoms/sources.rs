@@ -2,8 +2,9 @@
 
 use anyhow::{Result, ensure};
 
-use super::io::{Behaviour, Io, is_true, states};
+use super::io::{Behaviour, Io, is_true};
 use crate::actors::JavaRandom;
+use crate::domains::states;
 use crate::expression::{Operator, Token};
 
 states! {

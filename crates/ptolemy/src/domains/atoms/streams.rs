@@ -3,7 +3,8 @@
 use anyhow::{Context, Result, ensure};
 use tryst_node::api::Value;
 
-use super::io::{Behaviour, Io, states};
+use super::io::{Behaviour, Io};
+use crate::domains::states;
 use crate::expression::{Token, order, sorted};
 
 states! {

@@ -244,8 +244,7 @@ impl Plan {
     }
 
     pub fn port(&self, part: PartId, name: &str) -> Option<PortId> {
-        let Part { inputs, outputs, .. } = &self.parts[part];
-        inputs.iter().chain(outputs).copied().find(|&port| self.ports[port].name == name)
+        self.parts[part].ports().find(|&port| self.ports[port].name == name)
     }
 
     /// The ports that give to a port.
@@ -278,12 +277,31 @@ impl Plan {
 }
 
 impl Part {
+    /// The inputs, and then the outputs.
+    pub fn ports(&self) -> impl Iterator<Item = PortId> {
+        self.inputs.iter().chain(&self.outputs).copied()
+    }
+
     pub fn is_bound(&self) -> bool {
         matches!(self.role, Role::Bound | Role::BoundPlant)
     }
 
     pub fn behaves_as(&self, behaviour: &str) -> bool {
         self.class.is_some_and(|class| class.behaviour() == behaviour)
+    }
+}
+
+impl Port {
+    /// The number of channels on its wider side.
+    pub fn width(&self) -> usize {
+        self.takes.len().max(self.gives.len())
+    }
+}
+
+impl Device {
+    /// How long after its timestamp an event may be here. Only a network port allows any time.
+    pub fn network_lateness(self) -> f64 {
+        if self.is_network { self.lateness_bound } else { 0.0 }
     }
 }
 

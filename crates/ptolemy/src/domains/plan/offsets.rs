@@ -84,8 +84,7 @@ fn origins(plan: &Plan, platform: PartId) -> Vec<(PortId, f64)> {
     let mut origins = Vec::new();
     for &input in &plan.parts[platform].inputs {
         let Some(device) = plan.ports[input].device else { continue };
-        origins
-            .push((input, -device.delay_bound - if device.is_network { device.lateness_bound } else { 0.0 }));
+        origins.push((input, -device.delay_bound - device.network_lateness()));
     }
     for &member in &plan.inside(platform).members {
         let part = &plan.parts[member];
@@ -102,7 +101,7 @@ fn find_slacks(plan: &mut Plan, part: PartId) {
     for output in plan.parts[part].outputs.clone() {
         let ends = trace(plan, output).into_values().filter_map(|path| {
             let device = plan.ports[path.output].device.filter(|_| plan.ports[path.output].is_output)?;
-            Some(path.delay + if device.is_network { device.lateness_bound } else { 0.0 })
+            Some(path.delay + device.network_lateness())
         });
         plan.ports[output].slack = ends.reduce(f64::min);
     }

@@ -35,8 +35,7 @@ impl Planner<'_> {
         let mut unvisited = plan.inside(modal).members.clone();
         while let Some(id) = unvisited.pop() {
             let part = &plan.parts[id];
-            let mut ports = part.inputs.iter().chain(&part.outputs);
-            if ports.any(|&port| plan.ports[port].rate > 1 || gives_initial_tokens(plan, port)) {
+            if part.ports().any(|port| plan.ports[port].rate > 1 || gives_initial_tokens(plan, port)) {
                 let problem = "has initial tokens or a rate above 1, which under SDF or PN a refinement may not in tryst";
                 return Err(self.refuse(id, problem));
             }
@@ -54,12 +53,8 @@ impl Planner<'_> {
     fn read_class_rates(&mut self, id: PartId) -> Checked<()> {
         let part = &self.plan.parts[id];
         let (class, line) = (part.class, part.line);
-        let ports = [&part.inputs[..], &part.outputs].concat();
-        let widths = ports
-            .iter()
-            .map(|&port| &self.plan.ports[port])
-            .map(|port| port.takes.len().max(port.gives.len()));
-        let width = widths.max().unwrap_or(1);
+        let ports = Vec::from_iter(part.ports());
+        let width = ports.iter().map(|&port| self.plan.ports[port].width()).max().unwrap_or(1);
         for port in ports {
             match class.and_then(|class| class.rates.get(&self.plan.ports[port].name)) {
                 Some(rule) => {
@@ -105,7 +100,7 @@ impl Planner<'_> {
         let plan = &self.plan;
         let inside = plan.inside(composite);
         let (members, line) = (inside.members.clone(), inside.line);
-        let ports = [&plan.parts[composite].inputs[..], &plan.parts[composite].outputs].concat();
+        let ports = Vec::from_iter(plan.parts[composite].ports());
         let positions: FxHashMap<_, _> = members.iter().copied().zip(0..).collect();
         let end = |port: PortId| match ports.iter().position(|&own| own == port) {
             Some(position) => (members.len() + position, 1),

@@ -59,11 +59,9 @@ impl Planner<'_> {
                 ));
             }
         }
-        let widths = class.same_width.iter().filter_map(|name| self.plan.port(part, name)).map(|port| {
-            let port = &self.plan.ports[port];
-            port.takes.len().max(port.gives.len())
-        });
-        let widths: Vec<_> = widths.filter(|&width| width > 0).collect();
+        let ports = class.same_width.iter().filter_map(|name| self.plan.port(part, name));
+        let widths: Vec<_> =
+            ports.map(|port| self.plan.ports[port].width()).filter(|&width| width > 0).collect();
         if widths.iter().any(|&width| width != widths[0]) {
             let problem = "has multiports of different widths, which is not supported by tryst; give their relations a `width`";
             return Err(self.refuse(part, problem));
@@ -183,8 +181,7 @@ impl Planner<'_> {
                 self.inside_mut(part).controller = controller;
             }
             Domain::Ptides => {
-                let ports = [&self.plan.parts[part].inputs[..], &self.plan.parts[part].outputs].concat();
-                for port in ports {
+                for port in Vec::from_iter(self.plan.parts[part].ports()) {
                     if self.plan.ports[port].variable.is_none() {
                         self.plan.ports[port].device = Some(self.read_device(port)?);
                     }

@@ -20,7 +20,7 @@ impl Planner<'_> {
         while let Some(&part) = unvisited.range(next..).next().or(unvisited.first()) {
             unvisited.remove(&part);
             next = part + 1;
-            for port in [&plan.parts[part].inputs[..], &plan.parts[part].outputs].concat() {
+            for port in Vec::from_iter(plan.parts[part].ports()) {
                 // An error may go away as other types grow, so it is reported only at the end.
                 let least = least_type(plan, port).unwrap_or_default();
                 let own = &plan.ports[port];

@@ -177,8 +177,7 @@ impl Planner<'_> {
         let plan = &self.plan;
         let part = &plan.parts[id];
         let Some(inside) = &part.inside else { return Ok(()) };
-        let has_ports =
-            part.inputs.iter().chain(&part.outputs).any(|&port| !plan.ports[port].takes.is_empty());
+        let has_ports = part.ports().any(|port| !plan.ports[port].takes.is_empty());
         let is_top = id == plan.root && plan.host == Host::None;
         let place = match inside.domain {
             Domain::Pn if !is_top && (id != plan.root || has_ports) => {

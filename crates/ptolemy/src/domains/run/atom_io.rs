@@ -44,7 +44,7 @@ impl Loan<'_> {
 
 impl Io for Loan<'_> {
     fn width(&self, port: &str) -> usize {
-        self.port(port).map_or(0, |port| port.takes.len().max(port.gives.len()))
+        self.port(port).map_or(0, Port::width)
     }
 
     fn is_fed(&self, port: &str) -> bool {

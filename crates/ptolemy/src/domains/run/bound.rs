@@ -67,8 +67,7 @@ impl Run {
         if !answers_later {
             self.give_answers(id)?;
         }
-        let mut inner_ends = part.outputs.iter().flat_map(|&output| &plan.ports[output].takes);
-        if has_events && inner_ends.any(|&receiver| !self.state.receivers[receiver].queue.is_empty()) {
+        if has_events && self.has_waiting_output(id) {
             self.ask_to_fire(id, self.time(self.outer(id)), 1)?;
         }
         Ok(())

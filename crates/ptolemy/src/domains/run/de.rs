@@ -23,6 +23,10 @@ impl EventQueue {
         self.queue.first_key_value().map(|(&(time, microstep, ..), &part)| (time, microstep, part))
     }
 
+    pub fn next_time(&self) -> Time {
+        self.first().map_or(NEVER, |(time, ..)| time)
+    }
+
     fn drop_first(&mut self) {
         if let Some(((time, microstep, depth, _), part)) = self.queue.pop_first() {
             self.members.remove(&(time, microstep, depth, part));
@@ -174,9 +178,7 @@ impl Run {
 
     pub fn postfire_events(&mut self, composite: PartId) -> Result<bool> {
         let plan = self.plan.clone();
-        let mut inner_ends =
-            plan.parts[composite].outputs.iter().flat_map(|&output| &plan.ports[output].takes);
-        let has_more_outputs = inner_ends.any(|&receiver| !self.state.receivers[receiver].queue.is_empty());
+        let has_more_outputs = self.has_waiting_output(composite);
         // A bound part may send at any time, and under Metro II so may a firing that is under way.
         let expects_more = !self.feeds.is_empty()
             || plan.inside(composite).is_metro_form && plan.parts[composite].is_resumable;

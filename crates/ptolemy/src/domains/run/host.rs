@@ -263,11 +263,8 @@ impl Body {
         let has_inputs = plan.parts[plan.root].inputs.iter().any(|&input| plan.is_fed(input));
         let is_waiting =
             self.run.director(plan.root).events.first().is_some() || has_inputs || !feeds.is_empty();
-        let mut inner_ends =
-            plan.parts[plan.root].outputs.iter().flat_map(|&output| &plan.ports[output].takes);
-        plan.domain(plan.root) == Some(Domain::De)
-            && !is_waiting
-            && inner_ends.all(|&receiver| self.run.state.receivers[receiver].queue.is_empty())
+
+        plan.domain(plan.root) == Some(Domain::De) && !is_waiting && !self.run.has_waiting_output(plan.root)
     }
 
     async fn send_outputs(&mut self) -> Result<()> {
@@ -313,7 +310,7 @@ impl Body {
         let run = &mut self.run;
         let root = run.plan.root;
         let next_time = match run.plan.inside(root).domain {
-            Domain::De => run.director(root).events.first().map_or(NEVER, |(time, ..)| time),
+            Domain::De => run.director(root).events.next_time(),
             _ => run.time(root),
         };
         let is_over = run.plan.domain(root) == Some(Domain::De) && next_time > run.stop_time(root);

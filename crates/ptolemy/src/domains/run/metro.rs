@@ -13,7 +13,6 @@ use super::state::{Event, EventKind, Patience, Phase, Run};
 use crate::classes::{Domain, event_name};
 use crate::domains::description::PartId;
 use crate::domains::plan::Plan;
-use crate::domains::time::NEVER;
 
 /// The steps of a firing of the DE form. Around the step in which it fires its actors, it lets the firings of its
 /// composites go as far as they can. Each of the three waits ends with an event of the director's own.
@@ -236,7 +235,7 @@ impl Run {
                         // The busy composites propose again what they are waiting for, so that they can end the wait.
                         self.resume_busy(composite).await?;
                     }
-                    let next_time = self.director(composite).events.first().map_or(NEVER, |(time, ..)| time);
+                    let next_time = self.director(composite).events.next_time();
                     let is_over =
                         self.time(composite) >= self.stop_time(composite) && next_time > self.time(composite);
                     if next_time > self.host_time() && !is_over && !has_timed_out {

@@ -45,7 +45,7 @@ impl Run {
         let is_active =
             |part| part == controller || states.clone().any(|state| state.refinements.contains(&part));
 
-        for channel in 0..port.takes.len().max(port.gives.len()) {
+        for channel in 0..port.width() {
             let signal = match port.takes.get(channel) {
                 Some(&receiver) if self.is_known(receiver) => Some(self.take(receiver)?),
                 Some(_) => None,

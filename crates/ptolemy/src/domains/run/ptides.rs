@@ -86,14 +86,8 @@ impl Run {
             self.set_tag(platform, None);
             fired?;
         }
-        Err(self.runs_ahead(platform))
-    }
-
-    pub fn runs_ahead(&self, platform: PartId) -> anyhow::Error {
-        self.fault(
-            platform,
-            "a source on it runs ahead without end; connect its output, or give it a `delayOffset`",
-        )
+        let problem = "a source on it runs ahead without end; connect its output, or give it a `delayOffset`";
+        Err(self.fault(platform, problem))
     }
 
     pub fn set_tag(&mut self, platform: PartId, event: Option<&PlatformEvent>) {
@@ -180,13 +174,13 @@ impl Run {
             plan.initial(event.part, "maxFutureEvents").and_then(|limit| limit.value.as_float())
         } else {
             // Ptolemy II looks only at the tokens of the same time, and only if none is earlier.
-            let rivals = state.tokens.iter().take_while(|other| other.time == event.time);
+            let mut rivals = state.tokens.iter().take_while(|other| other.time == event.time);
             let is_reached = |other: &PlatformEvent| {
                 let pair = self.port_of(other).zip(self.port_of(event));
                 other.part != event.part
                     && pair.and_then(|pair| plan.inside(platform).least_delays.get(&pair)) == Some(&0.0)
             };
-            if rivals.into_iter().any(is_reached) {
+            if rivals.any(is_reached) {
                 return false;
             }
             plan.throttle(event.part, "FutureEvents")

@@ -77,16 +77,24 @@ impl Run {
 
     /// Whether some input of a part has a token that is still to be taken.
     pub fn has_waiting_input(&self, part: PartId) -> bool {
-        let mut receivers =
-            self.plan.parts[part].inputs.iter().flat_map(|&input| &self.plan.ports[input].takes);
+        self.has_waiting_token(&self.plan.parts[part].inputs)
+    }
+
+    /// Whether a composite or a bound part has a token that has reached one of its outputs, but has not left it.
+    pub fn has_waiting_output(&self, part: PartId) -> bool {
+        self.has_waiting_token(&self.plan.parts[part].outputs)
+    }
+
+    fn has_waiting_token(&self, ports: &[PortId]) -> bool {
+        let mut receivers = ports.iter().flat_map(|&port| &self.plan.ports[port].takes);
         receivers.any(|&receiver| !self.state.receivers[receiver].queue.is_empty())
     }
 
     /// Gives a token on one channel of a port, if the port has that channel. `None` says that it is absent.
     pub fn give(&mut self, port: PortId, channel: usize, token: Option<Token>) -> Result<()> {
         let plan = self.plan.clone();
-        let receivers = plan.ports[port].gives.get(channel).into_iter().flatten();
-        receivers.into_iter().try_for_each(|&receiver| self.put(receiver, token.clone()))
+        let mut receivers = plan.ports[port].gives.get(channel).into_iter().flatten();
+        receivers.try_for_each(|&receiver| self.put(receiver, token.clone()))
     }
 
     /// Converts a token to the type of the port at which it arrives.

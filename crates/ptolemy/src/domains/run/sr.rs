@@ -38,7 +38,7 @@ impl Run {
 
     pub fn take_signal(&mut self, port: PortId) -> Result<()> {
         let plan = self.plan.clone();
-        for channel in 0..plan.ports[port].takes.len().max(plan.ports[port].gives.len()) {
+        for channel in 0..plan.ports[port].width() {
             let token = match plan.ports[port].takes.get(channel) {
                 Some(&receiver) if self.is_known(receiver) => self.take(receiver)?,
                 Some(_) => continue,

@@ -10,6 +10,7 @@ use tryst_node::api::{Actor, Value};
 use crate::domains::atoms::Atom;
 use crate::domains::description::PartId;
 use crate::domains::plan::{Plan, PortId, ReceiverId, VariableId};
+use crate::domains::states;
 use crate::domains::time::{Clock, Resolution, Time};
 use crate::expression::Token;
 
@@ -26,14 +27,7 @@ pub struct Run {
     pub attempt: Option<Attempt>,
 }
 
-/// Declares structs that start from their defaults and can be saved.
-macro_rules! saved {
-    ($($state:item)*) => {
-        $(#[derive(Clone, Default, Serialize, Deserialize)] $state)*
-    };
-}
-
-saved! {
+states! {
     pub struct State {
         pub parts: Vec<PartState>,
         pub receivers: Vec<Tokens>,

@@ -28,7 +28,7 @@ type Actors<'a> = FxHashMap<String, (String, &'a Vertex)>;
 /// over those, and with `passes_over_stale` so does this, if neither of a line's two events exists.
 pub fn translate(file: &Source, tree: &Tree, graphs: &[Graph], passes_over_stale: bool) -> Loaded<Mapping> {
     let actors = actors_by_path(tree, graphs);
-    let has_inner_directors = actors.values().any(|(_, vertex)| matches!(vertex.body, Body::Interpreted(_)));
+    let has_inner_directors = actors.values().any(|(_, vertex)| vertex.is_interpreted());
     // A SystemC program names its events without the composite that runs it.
     let mut programs = actors.values().filter(|(_, vertex)| {
         vertex
