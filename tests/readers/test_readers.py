@@ -161,8 +161,11 @@ def open_in_perfetto(browser):
     context.route("**", answer)
     page = context.new_page()
     page.goto("http://localhost/index.html")
+    page.wait_for_selector("input.trace_file", state="attached")
+    # Perfetto freezes as it draws a trace of 8e9 s, and a query would race with that. So it draws nothing.
+    page.evaluate("() => { window.requestAnimationFrame = () => 0 }")
     page.set_input_files("input.trace_file", "out/trace.json")
-    page.wait_for_function("() => window.app?.trace")
+    page.wait_for_function("() => window.app?.trace", polling=50)
 
     def count(rows):
         # Unlike `evaluate`, this gives up on a page that never answers. The list keeps a count of 0 truthy.
